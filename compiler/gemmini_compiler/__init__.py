@@ -1,0 +1,1 @@
+"""A tiling compiler for Gemmini."""

@@ -1,0 +1,249 @@
+"""From the three words of a command to what it asks for.
+
+`decode` changes nothing but the description of the current command, so one that breaks a rule can
+be refused without a trace. `configure` then applies an accepted CONFIG.
+"""
+
+from enum import IntEnum
+from typing import Annotated
+
+from gemmini_sim._config import Config
+from gemmini_sim._isa import encoding as e
+from gemmini_sim._isa.build import Build, build_of
+from gemmini_sim._isa.encoding import Funct, Selector, get
+from gemmini_sim._native import Items, Record, kernel, view
+
+LOAD_SLOTS = 3
+
+
+class Kind(IntEnum):
+    PRELOAD = 0
+    COMPUTE = 1
+    LOAD = 2
+    STORE = 3
+    CONFIG_EXECUTE = 4
+    CONFIG_LOAD = 5
+    CONFIG_STORE = 6
+    CONFIG_NORM = 7
+    FENCE = 8
+    OTHER = 9
+    """It touches no data and never enters the reservation station."""
+
+
+class Space(IntEnum):
+    GARBAGE = 0
+    SCRATCHPAD = 1
+    ACCUMULATOR = 2
+
+
+class Operand(Record):
+    space: int
+    row: int
+    """The first row, wrapped into its memory as the hardware does."""
+    rows: int
+    columns: int
+    accumulates: bool
+    full_width: bool
+
+
+class LoadSlot(Record):
+    configured: bool
+    shrunk: bool
+    pixel_repeats: int
+    block_stride: int
+    scale: int
+    """The bits of a float32, like every scale."""
+    stride: int
+
+
+class Pooling(Record):
+    stride: int
+    size: int
+    top: int
+    left: int
+    image_columns: int
+    """The width of the whole pooled image in DRAM."""
+    pooled_rows: int
+    pooled_columns: int
+    tile_rows: int
+    tile_columns: int
+
+
+class StoreRegisters(Record):
+    configured: bool
+    activation: int
+    scale: int
+    stride: int
+    pooling: Pooling
+
+
+class ExecuteRegisters(Record):
+    configured: bool
+    weight_stationary: bool
+    transpose_a: bool
+    transpose_b: bool
+    activation: int
+    shift: int
+    a_stride: int
+    c_stride: int
+
+
+class Op(Record):
+    """The current command, decoded, with the configuration that is in force for it."""
+
+    kind: int
+    funct: int
+    rs1: int
+    rs2: int
+    index: int
+    """The host command's place in the stream; all that a hardware loop emits shares one."""
+    site: int
+
+    # A move.
+    local: Operand
+    address: int
+    """In DRAM. A load from 0 is a zero fill."""
+    stride: int
+    element_bytes: int
+    """In DRAM."""
+    blocks: int
+    """Its width in blocks of DIM columns."""
+    accessed_rows: int
+    """The rows that count as DRAM accesses: all, but for a loop's read past the end of B."""
+    slot: int
+
+    # The latest preload, which its compute can still read.
+    stationary: Operand
+    """B in WS, D in OS."""
+    c: Operand
+
+    # A compute.
+    a: Operand
+    streamed: Operand
+    """D in WS, B in OS."""
+
+    loads: Annotated[Items[LoadSlot], LOAD_SLOTS]
+    store: StoreRegisters
+    execute: ExecuteRegisters
+    build: Build
+
+
+def reset(op: Op, config: Config) -> None:
+    """Prepare a zeroed `Op`. Registers that have no reset value in hardware get a neutral one."""
+    op.build = build_of(config)
+    op.store.scale = e.ONE
+    op.execute.a_stride = op.execute.c_stride = 1
+    for index in range(LOAD_SLOTS):
+        slot = view(LoadSlot, op.loads, index)
+        slot.pixel_repeats, slot.block_stride, slot.scale = 1, config.dim, e.ONE
+
+
+@kernel
+def _decode_operand(operand: Operand, word: int, build: Build) -> None:
+    operand.rows = get(word, e.ROWS)
+    operand.columns = get(word, e.COLUMNS)
+    operand.accumulates = get(word, e.ACCUMULATE) != 0
+    operand.full_width = get(word, e.FULL_WIDTH) != 0
+    # GARBAGE is the top three bits, every bit of a row number, and the one bit above those.
+    garbage = 0xE000_0000 | (2 * max(build.scratchpad_rows, build.accumulator_rows) - 1)
+    if get(word, e.IN_ACCUMULATOR) == 0:
+        operand.space = Space.SCRATCHPAD
+        operand.row = word & (build.scratchpad_rows - 1)
+    else:
+        operand.space = Space.GARBAGE if word & garbage == garbage else Space.ACCUMULATOR
+        operand.row = word & (build.accumulator_rows - 1)
+
+
+@kernel
+def _decode_move(op: Op) -> None:
+    build, local = op.build, op.local
+    _decode_operand(local, op.rs2, build)
+    op.address = op.rs1
+    op.blocks = (local.columns + build.dim - 1) >> build.dim_bits
+    op.accessed_rows = local.rows
+    if op.funct == Funct.MVOUT:
+        op.kind = Kind.STORE
+        op.stride = op.store.stride
+        wide = local.full_width
+    else:
+        op.kind = Kind.LOAD
+        op.slot = 0 if op.funct == Funct.MVIN else 1 if op.funct == Funct.MVIN2 else 2
+        op.stride = op.loads[op.slot].stride
+        wide = not op.loads[op.slot].shrunk
+    wide = wide and local.space != Space.SCRATCHPAD
+    op.element_bytes = build.accumulator_bytes if wide else build.element_bytes
+
+
+@kernel
+def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
+    """Make a command the current one."""
+    op.funct = funct
+    op.rs1 = rs1
+    op.rs2 = rs2
+    if funct == Funct.PRELOAD:
+        op.kind = Kind.PRELOAD
+        _decode_operand(op.stationary, rs1, op.build)
+        _decode_operand(op.c, rs2, op.build)
+    elif funct == Funct.COMPUTE_PRELOADED or funct == Funct.COMPUTE_ACCUMULATED:
+        op.kind = Kind.COMPUTE
+        _decode_operand(op.a, rs1, op.build)
+        _decode_operand(op.streamed, rs2, op.build)
+    elif Funct.MVIN2 <= funct <= Funct.MVOUT or funct == Funct.MVIN3:
+        _decode_move(op)
+    elif funct == Funct.CONFIG:
+        op.kind = Kind.CONFIG_EXECUTE + get(rs1, e.SELECTOR) - Selector.EXECUTE
+    else:
+        op.kind = Kind.FENCE if funct == Funct.FENCE else Kind.OTHER
+
+
+@kernel
+def _configure_execute(registers: ExecuteRegisters, rs1: int, rs2: int) -> None:
+    registers.a_stride = get(rs1, e.A_STRIDE)
+    registers.c_stride = get(rs2, e.C_STRIDE)
+    if get(rs1, e.STRIDES_ONLY) == 0:
+        registers.configured = True
+        registers.weight_stationary = get(rs1, e.WEIGHT_STATIONARY) != 0
+        registers.transpose_a = get(rs1, e.TRANSPOSE_A) != 0
+        registers.transpose_b = get(rs1, e.TRANSPOSE_B) != 0
+        registers.activation = get(rs1, e.EXECUTE_ACTIVATION)
+        registers.shift = get(rs2, e.SHIFT) & 31
+
+
+@kernel
+def _configure_load(slot: LoadSlot, rs1: int, rs2: int) -> None:
+    slot.configured = True
+    slot.shrunk = get(rs1, e.SHRUNK) != 0
+    slot.pixel_repeats = max(get(rs1, e.PIXEL_REPEATS), 1)
+    slot.block_stride = get(rs1, e.BLOCK_STRIDE)
+    slot.scale = get(rs1, e.LOAD_SCALE)
+    slot.stride = rs2
+
+
+@kernel
+def _configure_store(registers: StoreRegisters, rs1: int, rs2: int) -> None:
+    registers.configured = True
+    registers.activation = get(rs1, e.STORE_ACTIVATION)
+    registers.stride = get(rs2, e.STORE_STRIDE)
+    if get(rs2, e.STORE_SCALE) != e.KEEP_SCALE:
+        registers.scale = get(rs2, e.STORE_SCALE)
+    pooling = registers.pooling
+    pooling.stride = get(rs1, e.POOL_STRIDE)
+    pooling.size = get(rs1, e.POOL_SIZE)
+    pooling.top = get(rs1, e.POOL_TOP)
+    pooling.left = get(rs1, e.POOL_LEFT)
+    pooling.image_columns = get(rs1, e.POOL_IMAGE_COLUMNS)
+    pooling.pooled_rows = get(rs1, e.POOLED_ROWS)
+    pooling.pooled_columns = get(rs1, e.POOLED_COLUMNS)
+    pooling.tile_rows = get(rs1, e.TILE_ROWS)
+    pooling.tile_columns = get(rs1, e.TILE_COLUMNS)
+
+
+@kernel
+def configure(op: Op) -> None:
+    """If the current command is a CONFIG, write its registers."""
+    if op.kind == Kind.CONFIG_EXECUTE:
+        _configure_execute(op.execute, op.rs1, op.rs2)
+    elif op.kind == Kind.CONFIG_LOAD:
+        _configure_load(op.loads[get(op.rs1, e.LOAD_SLOT)], op.rs1, op.rs2)
+    elif op.kind == Kind.CONFIG_STORE:
+        _configure_store(op.store, op.rs1, op.rs2)

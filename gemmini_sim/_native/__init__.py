@@ -1,0 +1,71 @@
+"""What compiled code is written with.
+
+State is a `Record`. Code is small `@kernel` functions over records, reached through a few `@entry`
+points. numba translates an entry point and everything that it calls into one object file, which is
+cached, so a warm start does not import numba at all.
+
+In compiled code every integer is a signed 64-bit one. `rs1`, `rs2` and DRAM addresses are bit
+patterns in that type, because numba turns a mix of signed and unsigned into a float.
+"""
+
+from gemmini_sim._native.functions import Entry, entry, intrinsic, kernel, on_compile
+from gemmini_sim._native.primitives import (
+    allocate,
+    call,
+    count_ones,
+    float_from_bits,
+    items,
+    leading_zeros,
+    location,
+    release,
+    trailing_zeros,
+)
+from gemmini_sim._native.records import (
+    Items,
+    Link,
+    Record,
+    Span,
+    address_of,
+    attach,
+    dtype_of,
+    f32,
+    i8,
+    i16,
+    i32,
+    link,
+    new,
+    u8,
+    view,
+)
+
+__all__ = [
+    "Entry",
+    "Items",
+    "Link",
+    "Record",
+    "Span",
+    "address_of",
+    "allocate",
+    "attach",
+    "call",
+    "count_ones",
+    "dtype_of",
+    "entry",
+    "f32",
+    "float_from_bits",
+    "i8",
+    "i16",
+    "i32",
+    "intrinsic",
+    "items",
+    "kernel",
+    "leading_zeros",
+    "link",
+    "location",
+    "new",
+    "on_compile",
+    "release",
+    "trailing_zeros",
+    "u8",
+    "view",
+]

@@ -1,0 +1,179 @@
+"""Operations that compiled code needs and Python cannot express.
+
+Each is a declaration, which mypy reads, and a typer, which emits its LLVM IR. The typers import
+numba themselves so that a warm start does not.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from gemmini_sim._native.functions import CRASHED, intrinsic
+from gemmini_sim._native.records import Items, Link, Record, Span
+
+T = TypeVar("T")
+
+
+def _word_pointer(builder: Any, record: Any, index: int) -> Any:
+    """The address of a record's `index`th 64-bit field."""
+    from llvmlite import ir
+
+    word = ir.IntType(64)
+    return builder.gep(builder.bitcast(record, word.as_pointer()), [word(index)])
+
+
+def _c_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    from llvmlite import ir
+    from numba.core import cgutils
+
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _emit_items(_typing: Any, span: Any) -> Any:
+    from numba.core import types
+
+    kind = types.Array(span.typeof("item").dtype, 1, "C")
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address, length = (builder.load(_word_pointer(builder, arguments[0], i)) for i in (0, 1))
+        array = context.make_array(kind)(context, builder)
+        size = length.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        data = builder.inttoptr(address, array.data.type)
+        context.populate_array(
+            array, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(span), emit
+
+
+@intrinsic(_emit_items)
+def items(span: Span[T]) -> Items[T]:
+    """The array that a span points at. `NUMBA_BOUNDSCHECK=1` checks accesses to it."""
+    raise NotImplementedError
+
+
+def _emit_allocate(_typing: Any, span: Any, _length: Any) -> Any:
+    from numba.core import cgutils, types
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        record, length = arguments
+        word = length.type
+        size = word(context.get_abi_sizeof(context.get_data_type(span.typeof("item").dtype)))
+        memory = _c_call(builder, "calloc", cgutils.voidptr_t, length, size)
+        address = builder.ptrtoint(memory, word)
+        succeeded = builder.icmp_unsigned("!=", address, word(0))
+        with builder.if_then(succeeded):
+            builder.store(address, _word_pointer(builder, record, 0))
+            builder.store(length, _word_pointer(builder, record, 1))
+        return succeeded
+
+    return types.boolean(span, types.int64), emit
+
+
+@intrinsic(_emit_allocate)
+def allocate(span: Span[T], length: int) -> bool:
+    """Point a span at new zeroed memory, to be `release`d. If there is none, change nothing."""
+    raise NotImplementedError
+
+
+def _emit_release(_typing: Any, _address: Any) -> Any:
+    from llvmlite import ir
+    from numba.core import cgutils, types
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        _c_call(builder, "free", ir.VoidType(), builder.inttoptr(arguments[0], cgutils.voidptr_t))
+        return context.get_dummy_value()
+
+    return types.none(types.int64), emit
+
+
+@intrinsic(_emit_release)
+def release(address: int) -> None:
+    """Free what `allocate` gave."""
+    raise NotImplementedError
+
+
+def _emit_location(_typing: Any, record: Any) -> Any:
+    from numba.core import types
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(arguments[0], context.get_value_type(types.int64))
+
+    return types.int64(record), emit
+
+
+@intrinsic(_emit_location)
+def location(record: Record) -> int:
+    """A record's address: how it is passed through `call`."""
+    raise NotImplementedError
+
+
+def _emit_call(_typing: Any, target: Any, _first: Any, _second: Any, _third: Any) -> Any:
+    from llvmlite import ir
+    from numba.core import types
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address, state = (builder.load(_word_pointer(builder, arguments[0], i)) for i in (0, 1))
+        word = address.type
+        function = builder.inttoptr(address, ir.FunctionType(word, [word] * 4).as_pointer())
+        result = builder.call(function, [state, *arguments[1:]])
+        if context.enable_boundscheck:
+            with builder.if_then(builder.icmp_signed("==", result, word(CRASHED))):
+                context.call_conv.return_user_exc(builder, IndexError)
+        return result
+
+    return types.int64(target, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic(_emit_call)
+def call(target: Link, first: int, second: int, third: int) -> int:
+    """Call a linked entry point with its state and three words; it may take fewer."""
+    raise NotImplementedError
+
+
+def _emit_float_from_bits(_typing: Any, _bits: Any) -> Any:
+    from llvmlite import ir
+    from numba.core import types
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(builder.trunc(arguments[0], ir.IntType(32)), ir.FloatType())
+
+    return types.float32(types.int64), emit
+
+
+@intrinsic(_emit_float_from_bits)
+def float_from_bits(bits: int) -> float:
+    """The float32 whose pattern is the low 32 bits."""
+    raise NotImplementedError
+
+
+def _bit_count(operation: str) -> Callable[..., Any]:
+    def typer(_typing: Any, _word: Any) -> Any:
+        from numba.core import cgutils, types
+
+        def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            zero_is_defined = () if operation == "ctpop" else (cgutils.false_bit,)
+            return getattr(builder, operation)(arguments[0], *zero_is_defined)
+
+        return types.int64(types.int64), emit
+
+    return typer
+
+
+@intrinsic(_bit_count("cttz"))
+def trailing_zeros(word: int) -> int:
+    """The index of the lowest set bit, or 64."""
+    raise NotImplementedError
+
+
+@intrinsic(_bit_count("ctlz"))
+def leading_zeros(word: int) -> int:
+    """The clear bits above the highest set bit, or 64."""
+    raise NotImplementedError
+
+
+@intrinsic(_bit_count("ctpop"))
+def count_ones(word: int) -> int:
+    """The number of set bits."""
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Operators for Gemmini, each a schedule with a numpy reference."""
