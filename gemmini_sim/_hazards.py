@@ -1,0 +1,47 @@
+"""Findings, as users see them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gemmini_sim._errors import GemminiError
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """Something that a program leaves to luck, or probably does not mean."""
+
+    kind: str
+    """A short name that scripts can match, such as "host-read"."""
+    severity: Literal["error", "warning"]
+    message: str
+    """A headline, then an indented line for each access and for the fix."""
+    count: int = 1
+    """How often it happened. The message describes the first time."""
+
+    def to_dict(self) -> dict[str, str | int]:
+        """The finding as `--json` prints it."""
+        return {
+            "kind": self.kind,
+            "severity": self.severity,
+            "message": self.message,
+            "count": self.count,
+        }
+
+    def __str__(self) -> str:
+        headline, newline, details = self.message.partition("\n")
+        repeats = f" ({self.count:,} times)" if self.count > 1 else ""
+        return f"{self.severity}: {headline}{repeats}{newline}{details}"
+
+
+class HazardError(GemminiError):
+    """A finding of severity "error", under `hazards="raise"`."""
+
+    hazard: Hazard
+
+    def __init__(self, hazard: Hazard) -> None:
+        # Pickle rebuilds an exception from its `args`.
+        super().__init__(hazard)
+        self.hazard = hazard
+
+    def __str__(self) -> str:
+        return self.hazard.message
