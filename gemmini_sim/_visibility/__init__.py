@@ -1,0 +1,109 @@
+"""The reader that finds the accesses which the hardware leaves unordered.
+
+It knows addresses and shapes, but no data and no time. `rows` follows the dependences between
+commands, `loads` says from them when a load has finished, `dram` holds the bytes moved since the
+last fence, and `reader` applies the rules.
+"""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from gemmini_sim._config import Config
+from gemmini_sim._errors import GemminiError
+from gemmini_sim._hazards import Hazard
+from gemmini_sim._native import Link, Span, dtype_of, link, new, view
+from gemmini_sim._visibility.dram import reset_pending
+from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, Access, Finding
+from gemmini_sim._visibility.loads import Contest, Load, Writer
+from gemmini_sim._visibility.messages import Names, describe
+from gemmini_sim._visibility.pool import discard_array, prepare
+from gemmini_sim._visibility.reader import OUT_OF_MEMORY, RACE, State, on_command, on_host_access
+from gemmini_sim._visibility.rows import reset_rows
+
+__all__ = ["Names", "Visibility"]
+
+
+def _growing_spans(state: State) -> list[Span[Any]]:
+    loads = state.loads
+    spans: list[Span[Any]] = [loads.local.pieces, loads.loads, loads.writers, loads.contests]
+    for pending in (state.reads, state.writes):
+        spans += [pending.moves, pending.marks, pending.lines]
+    return spans
+
+
+def _free(spans: list[Span[Any]]) -> None:
+    for span in spans:
+        discard_array(span.address, span.length)
+
+
+def _signed(word: int) -> int:
+    return (int(word) + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+class Visibility:
+    """The findings of one machine's stream."""
+
+    state: State
+    """For a compiled host: the first argument of `reader.is_near`."""
+
+    def __init__(self, config: Config) -> None:
+        self.state = state = new(State)
+        self._access = np.zeros(1, dtype_of(Access))
+        self._access_record = view(Access, self._access, 0)
+        reset_rows(state.loads.local, config)
+        prepare(state.loads.loads, Load)
+        prepare(state.loads.writers, Writer)
+        prepare(state.loads.contests, Contest)
+        reset_pending(state.reads)
+        reset_pending(state.writes)
+        # Load its code now: the garbage collector must not start a compilation.
+        discard_array(0, 0)
+        # A link keeps the state alive, and may outlive this object.
+        weakref.finalize(state, _free, _growing_spans(state)).atexit = False
+
+    def connect(self, target: Link) -> None:
+        """Let `call(target, location(op), 0, 0)` pass on each accepted command and fence.
+
+        The call gives 0, or 1 for an error finding, or -1 if memory ran out.
+        """
+        link(target, on_command, self.state)
+
+    def connect_host(self, target: Link) -> None:
+        """Let `call(target, location(access), 0, 0)` check a host `Access`, with those results."""
+        link(target, on_host_access, self.state)
+
+    def host_access(
+        self,
+        address: int,
+        rows: int,
+        row_bytes: int,
+        stride: int,
+        is_store: bool,
+        index: int,
+        site: int,
+        cycle: int,
+    ) -> bool:
+        """Check a load or store by the host. True means an error finding."""
+        funct = HOST_STORE if is_store else HOST_LOAD
+        shape = (_signed(address), rows, row_bytes, _signed(stride), 1, 0)
+        self._access[0] = (funct, index, site, cycle, *shape)
+        outcome = on_host_access(self.state, self._access_record)
+        if outcome == OUT_OF_MEMORY:
+            raise GemminiError("out of memory for the bytes moved since the last fence")
+        return outcome == RACE
+
+    def hazards(self, names: Names) -> list[Hazard]:
+        """Every finding so far, in the order in which each first happened."""
+        kept = self.state.findings.kept
+        findings = [view(Finding, kept, index) for index in range(len(kept))]
+        found = sorted((one for one in findings if one.count), key=lambda one: one.order)
+        return [self._describe(finding, names) for finding in found]
+
+    def latest_error(self, names: Names) -> Hazard:
+        """The latest error finding by itself, not folded. There must have been one."""
+        return self._describe(self.state.findings.latest_error, names)
+
+    def _describe(self, finding: Finding, names: Names) -> Hazard:
+        return describe(finding, names, self.state.loads.local.scratchpad_rows)

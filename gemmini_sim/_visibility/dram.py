@@ -1,0 +1,318 @@
+"""The DRAM bytes that moves have read, or written, since the last fence.
+
+A move is only queued, as a shape, and a repeat of it replaces it. The queue is spread over a
+table of 64-byte lines, exact to the byte, when it fills or when an access falls within the extent.
+"""
+
+import numpy as np
+
+from gemmini_sim._native import Record, Span, allocate, attach, i32, items, kernel, trailing_zeros
+from gemmini_sim._visibility.extent import Extent, bounds, clear, include, meets
+from gemmini_sim._visibility.findings import Access, Finding
+from gemmini_sim._visibility.loads import Loads, drop, finished, finished_before_store, same_place
+from gemmini_sim._visibility.pool import Node, Pool, discard, empty, give, prepare, take
+from gemmini_sim._visibility.rows import low_bits
+
+LINE_BITS = 6
+LINE_BYTES = 1 << LINE_BITS
+QUEUE_LENGTH = 1 << 14
+RECENT_LENGTH = 1 << 14
+LOADS_PER_BYTE = 64
+"""Unfinished loads to different places that a byte remembers. An older one counts as finished."""
+_SCATTER = -0x61C8_8646_80B5_83EB
+"""2**64 over the golden ratio, as a signed word."""
+
+
+class Move(Node):
+    marks: int
+    """How many refer to it: none while it is queued."""
+    position: int
+    """In the queue, or -1."""
+    load: int
+    """The index of its `Load`, or 0 in a store."""
+    access: Access
+
+
+class Mark(Node):
+    """In a line's list, newest first: a bit for each byte that a move touches."""
+
+    bits: int
+    move: int
+
+
+class Line(Record):
+    number: int
+    epoch: int
+    """The slot is empty unless this is the table's."""
+    marks: int
+
+
+class Pending(Record):
+    """The moves in one direction."""
+
+    extent: Extent
+    epoch: int
+    queued: int
+    queue: Span[i32]
+    """In program order, with 0 where a move was that has been repeated since."""
+    recent: Span[i32]
+    """By the hash of a move, where the last with that hash was put."""
+    moves: Span[Move]
+    move_pool: Pool
+    marks: Span[Mark]
+    mark_pool: Pool
+    lines: Span[Line]
+    line_pool: Pool
+
+
+def reset_pending(pending: Pending) -> None:
+    """Prepare a zeroed `Pending`."""
+    attach(pending.queue, np.zeros(QUEUE_LENGTH, np.int32))
+    attach(pending.recent, np.zeros(RECENT_LENGTH, np.int32))
+    prepare(pending.moves, Move)
+    prepare(pending.marks, Mark)
+    prepare(pending.lines, Line)
+    forget(pending)
+
+
+@kernel
+def forget(pending: Pending) -> None:
+    """A fence."""
+    clear(pending.extent)
+    pending.epoch += 1
+    pending.queued = 0
+    empty(pending.move_pool)
+    empty(pending.mark_pool)
+    empty(pending.line_pool)
+
+
+@kernel
+def out_of_memory(pending: Pending) -> bool:
+    return pending.move_pool.failed | pending.mark_pool.failed | pending.line_pool.failed
+
+
+@kernel
+def _hash(key: int, length: int) -> int:
+    key *= _SCATTER
+    return (((key ^ (key >> 32)) * _SCATTER) >> 32) & (length - 1)
+
+
+@kernel
+def _slot(pending: Pending, number: int) -> Line:
+    """A line's slot, or the empty one that it would take."""
+    lines = items(pending.lines)
+    index = _hash(number, len(lines))
+    while lines[index].epoch == pending.epoch and lines[index].number != number:
+        index = (index + 1) & (len(lines) - 1)
+    return lines[index]
+
+
+@kernel
+def _grow_table(pending: Pending) -> bool:
+    old, address = items(pending.lines), pending.lines.address
+    if not allocate(pending.lines, 2 * len(old)):
+        pending.line_pool.failed = True
+        return False
+    for index in range(len(old)):
+        line = old[index]
+        if line.epoch == pending.epoch:
+            slot = _slot(pending, line.number)
+            slot.number, slot.epoch, slot.marks = line.number, line.epoch, line.marks
+    discard(address, len(old))
+    return True
+
+
+@kernel
+def _stands_for(state: Loads, newer: int, older: int) -> bool:
+    """Whether all that races with an older move on a byte races with a newer one too."""
+    if older == 0:
+        return True
+    load = items(state.loads)[older]
+    return finished(load, state.store_clock) or same_place(
+        load.place, items(state.loads)[newer].place
+    )
+
+
+@kernel
+def _displace(pending: Pending, state: Loads, line: Line, bits: int, load: int) -> None:
+    """Take a new move's bytes out of the marks that it makes needless."""
+    previous, index, rivals = 0, line.marks, 0
+    while index != 0:
+        mark = items(pending.marks)[index]
+        following, move = mark.next, items(pending.moves)[mark.move]
+        if mark.bits & bits != 0:
+            if rivals == LOADS_PER_BYTE or _stands_for(state, load, move.load):
+                mark.bits &= ~bits
+            else:
+                rivals += 1
+        if mark.bits != 0:
+            previous = index
+        else:
+            if previous == 0:
+                line.marks = following
+            else:
+                items(pending.marks)[previous].next = following
+            move.marks -= 1
+            if move.marks == 0:
+                if move.load != 0:
+                    drop(state, move.load)
+                give(pending.move_pool, move, mark.move)
+            give(pending.mark_pool, mark, index)
+        index = following
+
+
+@kernel
+def _mark(pending: Pending, state: Loads, number: int, bits: int, move: int) -> None:
+    if 2 * pending.line_pool.used >= pending.lines.length and not _grow_table(pending):
+        return
+    line = _slot(pending, number)
+    if line.epoch != pending.epoch:
+        line.number, line.epoch, line.marks = number, pending.epoch, 0
+        pending.line_pool.used += 1
+    elif line.marks != 0 and items(pending.marks)[line.marks].move == move:
+        bits |= items(pending.marks)[line.marks].bits
+    # Counted first, because the move may displace its own earlier mark.
+    items(pending.moves)[move].marks += 1
+    _displace(pending, state, line, bits, items(pending.moves)[move].load)
+    index = take(pending.mark_pool, pending.marks)
+    mark = items(pending.marks)[index]
+    mark.bits, mark.move, mark.next, line.marks = bits, move, line.marks, index
+
+
+@kernel
+def _runs(access: Access) -> tuple[int, int]:
+    """How many runs of bytes a plane of an access has, and how long each is."""
+    if 0 <= access.stride <= access.row_bytes:
+        return 1, (access.rows - 1) * access.stride + access.row_bytes
+    return access.rows, access.row_bytes
+
+
+@kernel
+def _first_line(address: int, length: int) -> tuple[int, int]:
+    """The bytes of a run that lie in its first line: as bits, and how many."""
+    within = address & (LINE_BYTES - 1)
+    count = min(length, LINE_BYTES - within)
+    return low_bits(count) << within, count
+
+
+@kernel
+def _spread(pending: Pending, state: Loads) -> None:
+    """Empty the queue into the table."""
+    for position in range(pending.queued):
+        index = items(pending.queue)[position]
+        if index == 0:
+            continue
+        move = items(pending.moves)[index]
+        move.position, access = -1, move.access
+        runs, length = _runs(access)
+        for plane in range(access.planes):
+            for run in range(runs):
+                address = access.address + plane * access.plane_stride + run * access.stride
+                left = length
+                while left > 0:
+                    bits, count = _first_line(address, left)
+                    _mark(pending, state, address >> LINE_BITS, bits, index)
+                    address += count
+                    left -= count
+    pending.queued = 0
+
+
+@kernel
+def _make_room(pending: Pending, state: Loads) -> None:
+    queue, kept = items(pending.queue), 0
+    for position in range(pending.queued):
+        index = queue[position]
+        if index != 0:
+            queue[kept] = index
+            items(pending.moves)[index].position = kept
+            kept += 1
+    pending.queued = kept
+    if kept > QUEUE_LENGTH // 2:
+        _spread(pending, state)
+
+
+@kernel
+def _same_bytes(one: Access, other: Access) -> bool:
+    return (
+        one.address == other.address
+        and one.rows == other.rows
+        and one.row_bytes == other.row_bytes
+        and one.stride == other.stride
+        and one.planes == other.planes
+        and one.plane_stride == other.plane_stride
+    )
+
+
+@kernel
+def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
+    """Note a move of at least one byte. It takes over the caller's reference to `load`."""
+    if pending.queued == QUEUE_LENGTH:
+        _make_room(pending, state)
+    row = items(state.loads)[load].place.row
+    recent = _hash(access.address + (row << 40), RECENT_LENGTH)
+    index = items(pending.recent)[recent]
+    move = items(pending.moves)[index]
+    if (
+        0 < index <= pending.move_pool.used
+        and move.position >= 0
+        and _same_bytes(move.access, access)
+        and _stands_for(state, load, move.load)
+    ):
+        items(pending.queue)[move.position] = 0
+        if move.load != 0:
+            drop(state, move.load)
+    else:
+        low, high = bounds(access)
+        include(pending.extent, low, high)
+        index = take(pending.move_pool, pending.moves)
+        items(pending.recent)[recent] = index
+        move = items(pending.moves)[index]
+        move.marks = 0
+    move.position, move.load, move.access = pending.queued, load, access
+    items(pending.queue)[pending.queued] = index
+    pending.queued += 1
+
+
+@kernel
+def _find_in_line(
+    pending: Pending, state: Loads, number: int, bits: int, chains: bool, finding: Finding
+) -> bool:
+    line = _slot(pending, number)
+    index = line.marks if line.epoch == pending.epoch else 0
+    while index != 0:
+        mark = items(pending.marks)[index]
+        move = items(pending.moves)[mark.move]
+        if mark.bits & bits != 0 and not (chains and finished_before_store(state, move.load)):
+            finding.first = move.access
+            finding.place = (number << LINE_BITS) + trailing_zeros(mark.bits & bits)
+            return True
+        index = mark.next
+    return False
+
+
+@kernel
+def _search(pending: Pending, state: Loads, access: Access, chains: bool, finding: Finding) -> bool:
+    _spread(pending, state)
+    runs, length = _runs(access)
+    for plane in range(access.planes):
+        for run in range(runs):
+            address = access.address + plane * access.plane_stride + run * access.stride
+            left = length
+            while left > 0:
+                bits, count = _first_line(address, left)
+                if _find_in_line(pending, state, address >> LINE_BITS, bits, chains, finding):
+                    finding.second = access
+                    return True
+                address += count
+                left -= count
+    return False
+
+
+@kernel
+def find(pending: Pending, state: Loads, access: Access, chains: bool, finding: Finding) -> bool:
+    """Whether an access shares a byte with a pending move. If so, put both in `finding`.
+
+    With `chains`, a load does not count if a chain leads from it to the latest store.
+    """
+    low, high = bounds(access)
+    return meets(pending.extent, low, high) and _search(pending, state, access, chains, finding)

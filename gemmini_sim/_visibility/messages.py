@@ -1,0 +1,164 @@
+"""From a finding's data to its words."""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from gemmini_sim._hazards import Hazard
+from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._site import Site
+from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, Access, Finding, Race
+
+_WORD = 1 << 64
+
+
+class Array(Protocol):
+    """A named, C-contiguous array in DRAM."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def nbytes(self) -> int: ...
+
+
+class Names(Protocol):
+    """What turns addresses, site ids and command indices into the user's terms."""
+
+    def buffer_at(self, address: int, /) -> Array | None:
+        """The array that holds a byte."""
+
+    def site(self, site: int, /) -> Site | None:
+        """The site with an id."""
+
+    def transfer_window(self, index: int, address: int, /) -> tuple[int, int] | None:
+        """The first and last cycle on the bus of a command's move that starts at `address`."""
+
+
+_HEADLINES = {
+    Race.HOST_READ: "host reads {} before the accelerator's write is visible",
+    Race.HOST_WRITE: "host writes {} while the accelerator may still be {verb} it",
+    Race.LOAD_AFTER_STORE: "mvin reads {} before an earlier mvout's write is visible",
+    Race.STORE_AFTER_LOAD: "mvout overwrites {} while an earlier mvin may still be reading it",
+    Race.LOAD_AFTER_LOAD: "two mvins write {} in no fixed order, and the result is read",
+}
+
+
+def _slices(array: Array, access: Access) -> str | None:
+    """The index expression for the bytes of an access, if they are a box within the array."""
+    rows = access.rows if access.stride else 1
+    offset, size = access.address % _WORD - array.address, np.dtype(array.dtype).itemsize
+    if not array.shape or max(abs(offset), abs(access.stride), rows) > array.nbytes:
+        return None
+    planes = np.arange(access.planes)[:, None] * access.plane_stride
+    starts = np.unique(offset + planes + np.arange(rows) * access.stride)
+    if (
+        starts[0] < 0
+        or starts[-1] + access.row_bytes > array.nbytes
+        or access.row_bytes % size
+        or (starts % size).any()
+        or (np.diff(starts) < access.row_bytes).any()
+    ):
+        return None
+    firsts = np.unravel_index(starts // size, array.shape)
+    lasts = np.unravel_index((starts + access.row_bytes - 1) // size, array.shape)
+    box, carried = [], False
+    for first, last, length in zip(firsts, lasts, array.shape, strict=True):
+        box.append(range(length) if carried else range(first.min(), last.max() + 1))
+        carried = carried or bool((first != last).any())
+    if math.prod(map(len, box)) * size != len(starts) * access.row_bytes:
+        return None
+    return ", ".join(f"{r.start}:{r.stop}" if len(r) > 1 else str(r.start) for r in box)
+
+
+def _bytes(access: Access, names: Names, shared: int | None) -> str:
+    if access.address == 0 and access.planes == 0:
+        return "zero fill"
+    start = access.address % _WORD
+    array = names.buffer_at(start if shared is None else shared)
+    if array is not None and (slices := _slices(array, access)) is not None:
+        return f"{array.name}[{slices}]"
+    origin = f"{start:#x}"
+    if array is not None and 0 <= start - array.address < array.nbytes:
+        origin = f"byte {start - array.address} of {array.name}"
+    run = f"{access.row_bytes} byte{'s' * (access.row_bytes != 1)}"
+    if (rows := access.rows * access.planes) == 1:
+        return f"{run} at {origin}"
+    return f"{rows} rows of {run} from {origin} with stride {access.stride}"
+
+
+def _line(access: Access, what: str, names: Names) -> str:
+    """Who made an access, to what, and from where."""
+    if access.funct in (HOST_LOAD, HOST_STORE):
+        parts = ["host", what]
+    else:
+        parts = [Funct(access.funct).name.lower(), f"command {access.index}", what]
+    if (site := names.site(access.site)) is not None:
+        parts.append(site.where)
+    return ", ".join(filter(None, parts))
+
+
+def _verb(access: Access) -> str:
+    return "write" if access.funct in (Funct.MVOUT, HOST_STORE) else "read"
+
+
+def _cycles(first: Access, second: Access, names: Names) -> str:
+    """When the second access began and the first ended, as far as that is known."""
+    began = second.cycle
+    if second.funct >= 0 and (
+        window := names.transfer_window(second.index, second.address % _WORD)
+    ):
+        began = window[0]
+    text = f", at cycle {began}" if began >= 0 else ""
+    if window := names.transfer_window(first.index, first.address % _WORD):
+        ends = "the write lands" if first.funct == Funct.MVOUT else "the earlier read ends"
+        text += f"; {ends} at cycle {window[1]}"
+    return text
+
+
+def _fix(finding: Finding, names: Names) -> str:
+    first, second = finding.first, finding.second
+    site = names.site(first.site)
+    if site is not None and site.fence_after:
+        return site.fence_after
+    if second.funct in (HOST_LOAD, HOST_STORE):
+        return f"put a fence after command {first.index}, before the host's {_verb(second)}"
+    return f"put a fence between commands {first.index} and {second.index}"
+
+
+def describe(finding: Finding, names: Names, scratchpad_rows: int) -> Hazard:
+    """A finding in the user's terms."""
+    race, first, second = Race(finding.race), finding.first, finding.second
+    is_local = race == Race.LOAD_AFTER_LOAD
+    shared = None if is_local else finding.place % _WORD
+    if shared is not None:
+        array = names.buffer_at(shared)
+        subject = f"address {shared:#x}" if array is None else array.name
+    elif finding.place < scratchpad_rows:
+        subject = f"scratchpad row {finding.place}"
+    else:
+        subject = f"accumulator row {finding.place - scratchpad_rows}"
+
+    earlier, later = (_line(one, _bytes(one, names, shared), names) for one in (first, second))
+    later += _cycles(first, second, names)
+    if is_local:
+        lines = [("write", earlier), ("write", later), ("read", _line(finding.reader, "", names))]
+    else:
+        lines = [(_verb(first), earlier), (_verb(second), later)]
+    lines.append(("fix", _fix(finding, names)))
+    if finding.mixed:
+        lines.append(("note", "the count includes findings of this kind at other places"))
+    verb = "writing" if first.funct == Funct.MVOUT else "reading"
+    headline = _HEADLINES[race].format(subject, verb=verb)
+    return Hazard(
+        kind=race.name.lower().replace("_", "-"),
+        severity="warning" if is_local else "error",
+        message="\n".join([headline, *(f"  {label:<6} {text}" for label, text in lines)]),
+        count=finding.count,
+    )

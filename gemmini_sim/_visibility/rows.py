@@ -1,0 +1,237 @@
+"""Which commands wait for which, through the local rows that they share.
+
+Each queue issues in order, so all that a command comes after is a `Clock`. A command stamps its
+rows with its clock, and a later one that conflicts with it there takes the stamp into its own.
+Rows are grouped in tiles of DIM, so that an aligned operand costs one stamp and not DIM.
+"""
+
+from enum import IntEnum
+from typing import Annotated
+
+import numpy as np
+
+from gemmini_sim._config import Config
+from gemmini_sim._isa.decode import Op, Operand, Space
+from gemmini_sim._native import Items, Record, Span, attach, dtype_of, items, kernel, trailing_zeros
+from gemmini_sim._visibility.pool import Node, Pool, prepare, take
+
+
+class Clock(Record):
+    """How many execute commands and stores are sure to have issued."""
+
+    execute: int
+    store: int
+
+
+class Stamp(IntEnum):
+    LOADED = 0
+    ARRAY_READ = 1
+    ARRAY_WROTE = 2
+    STORED = 3
+
+
+STAMPS = len(Stamp)
+
+
+class Tile(Record):
+    unexecuted: int
+    """A bit for each row that no execute command has touched since it was loaded."""
+    contests: int
+    writers: int
+    epoch: int
+    """`writers` is an empty list unless this is the number of fences so far."""
+    latest: Annotated[Items[Clock], STAMPS]
+    """The latest stamp on any row."""
+    whole: Annotated[Items[Clock], STAMPS]
+    """The latest stamp on all rows at once, which the rows' own stamps leave out."""
+
+
+class Piece(Node):
+    """A rectangle within one tile: a bit for each row, and a bit for each column."""
+
+    tile: int
+    rows: int
+    cells: int
+
+
+class Placement(Record):
+    """The cells that a load writes."""
+
+    row: int
+    rows: int
+    columns: int
+    block_stride: int
+    pixel_repeats: int
+    accumulates: bool
+
+
+class Rows(Record):
+    """Both local memories. The accumulator's rows are numbered after the scratchpad's."""
+
+    dim: int
+    dim_bits: int
+    all_rows: int
+    scratchpad_rows: int
+    accumulator_rows: int
+    tiles: Span[Tile]
+    stamps: Span[Clock]
+    pieces: Span[Piece]
+    """From index 1, what the latest `cover_` function found."""
+    piece_pool: Pool
+
+
+def reset_rows(local: Rows, config: Config) -> None:
+    """Prepare a zeroed `Rows`."""
+    local.dim, local.dim_bits = config.dim, config.dim.bit_length() - 1
+    local.all_rows = low_bits(config.dim) if config.dim < 64 else -1
+    local.scratchpad_rows, local.accumulator_rows = config.scratchpad_rows, config.accumulator_rows
+    rows = config.scratchpad_rows + config.accumulator_rows
+    attach(local.tiles, np.zeros(rows // config.dim, dtype_of(Tile)))
+    attach(local.stamps, np.zeros(rows * STAMPS, dtype_of(Clock)))
+    prepare(local.pieces, Piece)
+
+
+@kernel
+def low_bits(count: int) -> int:
+    """A word with its lowest `count` bits set, for a count from 0 to 64."""
+    return (1 << count) - 1 if count < 64 else -1
+
+
+@kernel
+def _merge(clock: Clock, other: Clock) -> None:
+    clock.execute = max(clock.execute, other.execute)
+    clock.store = max(clock.store, other.store)
+
+
+@kernel
+def _row_stamp(local: Rows, kind: int, tile: int, rows: int) -> int:
+    """Where the stamp of the first of `rows` is."""
+    return ((tile * STAMPS + kind) << local.dim_bits) + trailing_zeros(rows)
+
+
+@kernel
+def wait(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
+    """Advance `clock` past the commands that left a kind of stamp on some rows of a tile."""
+    stamps = items(local.tiles)[tile]
+    latest = stamps.latest[kind]
+    if rows == local.all_rows:
+        _merge(clock, latest)
+    elif latest.execute > clock.execute or latest.store > clock.store:
+        _merge(clock, stamps.whole[kind])
+        while rows != 0:
+            _merge(clock, items(local.stamps)[_row_stamp(local, kind, tile, rows)])
+            rows &= rows - 1
+
+
+@kernel
+def _set(target: Clock, execute: int, store: int) -> None:
+    target.execute = execute
+    target.store = store
+
+
+@kernel
+def stamp(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
+    """Leave `clock` on some rows. One queue makes each kind of stamp, so they only rise."""
+    stamps = items(local.tiles)[tile]
+    execute, store = clock.execute, clock.store
+    _set(stamps.latest[kind], execute, store)
+    if rows == local.all_rows:
+        _set(stamps.whole[kind], execute, store)
+    else:
+        while rows != 0:
+            _set(items(local.stamps)[_row_stamp(local, kind, tile, rows)], execute, store)
+            rows &= rows - 1
+
+
+@kernel
+def first_row(local: Rows, operand: Operand) -> int:
+    """An operand's first row, in the numbering of `Rows`."""
+    return operand.row + (0 if operand.space == Space.SCRATCHPAD else local.scratchpad_rows)
+
+
+@kernel
+def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
+    """Add `count` rows from `base + offset`, wrapped within the memory that holds `base`."""
+    origin, size = 0, local.scratchpad_rows
+    if base >= size:
+        origin, size = size, local.accumulator_rows
+    while count > 0 and cells != 0:
+        row = origin + ((base - origin + offset) & (size - 1))
+        within = row & (local.dim - 1)
+        run = min(count, local.dim - within)
+        index = take(local.piece_pool, local.pieces)
+        piece = items(local.pieces)[index]
+        piece.tile, piece.rows, piece.cells = row >> local.dim_bits, low_bits(run) << within, cells
+        offset += run
+        count -= run
+
+
+@kernel
+def cover_operand(local: Rows, row: int, offset: int, count: int, stride: int, cells: int) -> None:
+    """Add to the pieces `count` rows, `stride` apart, that start `offset` after `row`."""
+    runs, run = (1, count) if stride == 1 else (count, 1)
+    for index in range(runs):
+        _cover(local, row, offset + index * stride, run, cells)
+
+
+@kernel
+def _cover_blocks(
+    local: Rows, row: int, offset: int, count: int, columns: int, block_stride: int
+) -> None:
+    while columns > 0:
+        _cover(local, row, offset, count, low_bits(min(columns, local.dim)))
+        offset += block_stride
+        columns -= local.dim
+
+
+@kernel
+def cover_load(local: Rows, place: Placement) -> None:
+    """Find the pieces that a load writes."""
+    local.piece_pool.used = 0
+    _cover_blocks(local, place.row, 0, place.rows, place.columns, place.block_stride)
+    half = local.scratchpad_rows >> 1
+    for repeat in range(1, place.pixel_repeats):
+        cells = (low_bits(place.columns) << (repeat * place.columns)) & local.all_rows
+        row, end = place.row, place.row + place.rows
+        while row < end:
+            # A copy is dropped if it falls below the half of the scratchpad that its row is in.
+            floor = row & -half
+            start, row = max(row - repeat, floor), min(end, floor + half)
+            _cover(local, 0, start, row - repeat - start, cells)
+
+
+@kernel
+def _in_a_window(position: int, windows: int, stride: int, size: int) -> bool:
+    return windows > 0 and position - min(position // stride, windows - 1) * stride < size
+
+
+@kernel
+def _cover_pooling(local: Rows, op: Op, row: int) -> None:
+    pool = op.store.pooling
+    for y in range(pool.tile_rows):
+        if not _in_a_window(y + pool.top, pool.pooled_rows, pool.stride, pool.size):
+            continue
+        run = 0
+        for x in range(pool.tile_columns + 1):
+            inside = _in_a_window(x + pool.left, pool.pooled_columns, pool.stride, pool.size)
+            if inside and x < pool.tile_columns:
+                run += 1
+            else:
+                start = y * pool.tile_columns + x - run
+                _cover_blocks(local, row, start, run, op.local.columns, local.dim)
+                run = 0
+
+
+@kernel
+def cover_store(local: Rows, op: Op) -> None:
+    """Find the pieces that a store reads."""
+    local.piece_pool.used = 0
+    pool, row, count = op.store.pooling, first_row(local, op.local), op.local.rows
+    if pool.stride != 0:
+        _cover_pooling(local, op, row)
+        return
+    if pool.size != 0:
+        count = pool.tile_rows * pool.tile_columns
+    # GARBAGE stands for the first row only; the address then wraps to the accumulator's start.
+    skipped = 1 if op.local.space == Space.GARBAGE else 0
+    _cover_blocks(local, row, skipped, count - skipped, op.local.columns, local.dim)
