@@ -114,6 +114,13 @@ def new(layout: type[R]) -> R:
     return cast(R, _Handle(np.zeros(1, dtype_of(layout)), {}))
 
 
+def clone(record: R) -> R:
+    """A copy of a record. Its spans still point at the same arrays."""
+    handle = cast(_Handle, record)
+    cell = handle._cell.view(np.uint8).copy().view(handle._cell.dtype)
+    return cast(R, _Handle(cell, dict(handle._owned)))
+
+
 def view(layout: type[R], array: Any, index: int) -> R:
     """One record of an array of them, for Python to read and write in place."""
     if array.dtype != dtype_of(layout):

@@ -1,0 +1,130 @@
+"""The timing reader: when each command is accepted, issued and completed.
+
+It sees addresses and shapes, never data. Each `Unit` keeps the cycle of its next event.
+Between events a unit works out as much of its future as is already decided, so the cost is per
+pass and per memory request, not per cycle. docs/timing.md describes the mechanisms.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_sim._config import Config
+from gemmini_sim._isa.decode import reset
+from gemmini_sim._isa.encoding import Command, Funct
+from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
+from gemmini_sim._timing.engine import offer, touch
+from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
+from gemmini_sim._timing.resources import NEVER, fill
+from gemmini_sim._timing.state import FIRST_PUT, Cause, Logged, Queue, Sizes, State, Unit
+from gemmini_sim._timing.summary import Summary, summarize
+
+__all__ = ["Summary", "Timing"]
+
+_RECENT_MOVES = 1024
+
+
+def _log2(value: int) -> int:
+    return max(value, 1).bit_length() - 1
+
+
+def _set_sizes(sizes: Sizes, config: Config) -> None:
+    sizes.dim = config.dim
+    sizes.scratchpad_bank_bits = _log2(config.scratchpad_bank_rows)
+    sizes.accumulator_bank_bits = _log2(config.accumulator_bank_rows)
+    sizes.beat_bits = _log2(config.dma_bus_bytes)
+    sizes.largest_request = min(config.dma_max_bytes, LINE_BYTES)
+    sizes.set_mask = config.l2_sets - 1
+    sizes.way_bits = _log2(config.l2_ways)
+    sizes.dram_latency = config.dram_latency
+    sizes.refill_cycles = LINE_BYTES // config.dram_bus_bytes
+    sizes.refill_beat_bits = _log2(config.dma_bus_bytes // config.dram_bus_bytes)
+
+
+def _reset(state: State, config: Config) -> None:
+    _set_sizes(state.sizes, config)
+    reset(state.front.op, config)
+    state.front.held_by = Cause.HOST
+    for unit in Unit:
+        state.alarms[unit] = NEVER << 3
+    for unit in (Unit.LOAD, Unit.EXECUTE, Unit.STORE):
+        queue, name = view(Queue, state.queues, unit), unit.name.lower()
+        queue.size = getattr(config, f"{name}_station_entries")
+        queue.depth = getattr(config, f"{name}_queue_entries")
+        queue.latency = 1
+        queue.starved = True
+        if unit == Unit.EXECUTE:
+            queue.depth += TRANSPOSE_UNROLLER_DEPTH
+            queue.latency = ISSUE_TO_EXECUTE
+        fill(queue.vacancies, 0, queue.size)
+        fill(queue.trackers, 0, config.dma_requests_in_flight // config.dim + 1)
+    fill(state.gets.sources, 0, config.dma_requests_in_flight)
+    fill(state.puts.sources, FIRST_PUT, config.dma_requests_in_flight)
+    fill(state.cache.idle, 0, config.l2_mshrs)
+    mshrs: Any = state.cache.mshrs
+    mshrs["set"] = mshrs["current"] = -1
+    state.cache.lfsr = 1
+
+
+class Timing:
+    """A timing model at reset, with cold caches.
+
+    `trace` is how many of the latest commands to keep the cycles of; otherwise only moves are kept.
+    """
+
+    def __init__(self, config: Config, trace: int = 0) -> None:
+        self._state = new(State)
+        self._arrays: tuple[NDArray[Any], ...] = (
+            np.zeros(config.l2_sets * config.l2_ways, np.int64),
+            np.zeros(config.l2_sets, np.uint8),
+            np.zeros(2 << _log2(max(trace, _RECENT_MOVES) - 1), dtype_of(Logged)),
+        )
+        self._attach(self._state, self._arrays)
+        _reset(self._state, config)
+        self._state.logs_all = trace > 0
+
+    @staticmethod
+    def _attach(state: State, arrays: tuple[NDArray[Any], ...]) -> None:
+        lines, owners, log = arrays
+        attach(state.cache.lines, lines)
+        attach(state.cache.owners, owners)
+        attach(state.log, log)
+
+    def connect(self, target: Link) -> None:
+        """Let compiled code offer commands: `call(target, command, cycle, index)`."""
+        link(target, offer, self._state)
+
+    def host_access(self, address: int, length: int, is_store: bool, cycle: int) -> None:
+        """A host load or store leaves its lines in L2."""
+        touch(self._state, address, length, is_store)
+
+    def _finished(self) -> tuple[State, NDArray[Any]]:
+        """A copy of the model, and its log, run until all accepted commands have ended."""
+        state, arrays = clone(self._state), tuple(array.copy() for array in self._arrays)
+        self._attach(state, arrays)
+        fence = new(Command)
+        fence.funct = Funct.FENCE
+        host_cycle, fence_stall = state.host_cycle, state.host_fence_stall
+        offer(state, fence, host_cycle, 0)
+        state.host_cycle, state.host_fence_stall = host_cycle, fence_stall
+        log = arrays[-1]
+        return state, np.roll(log, -state.logged) if state.logged > len(log) else log[
+            : state.logged
+        ]
+
+    def summary(self) -> Summary:
+        """The totals once all accepted commands have ended. The model itself does not move."""
+        return summarize(self._finished()[0])
+
+    def log(self) -> NDArray[Any]:
+        """The latest commands (`Logged`), in the order in which they entered the station."""
+        return self._finished()[1]
+
+    def transfer_window(self, index: int, address: int) -> tuple[int, int] | None:
+        """When a move of host command `index` started and landed, unless it is long past."""
+        log = self.log()
+        moves = log[(log["index"] == index) & (log["landed"] > 0)]
+        exact = moves[moves["rs1"].view(np.uint64) == address % 2**64]
+        moves = exact if len(exact) else moves
+        return (int(moves["started"].min()), int(moves["landed"].max())) if len(moves) else None

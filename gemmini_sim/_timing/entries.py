@@ -1,0 +1,136 @@
+"""What the station and the controllers need to know of a decoded command."""
+
+from gemmini_sim._isa.decode import Kind, Op, Operand, Space
+from gemmini_sim._isa.encoding import ONE, Funct
+from gemmini_sim._native import kernel
+from gemmini_sim._timing.state import (
+    ACCUMULATOR_WRITE_PORTS,
+    NO_PORT,
+    Entry,
+    Rows,
+    Sizes,
+    State,
+    Stream,
+    Unit,
+)
+
+_ACCUMULATOR_BASE = 1 << 40
+
+
+@kernel
+def unit_of(kind: int) -> int:
+    """The queue that a kind of command goes to."""
+    if kind <= Kind.COMPUTE or kind == Kind.CONFIG_EXECUTE:
+        return Unit.EXECUTE
+    return Unit.LOAD if kind == Kind.LOAD or kind == Kind.CONFIG_LOAD else Unit.STORE
+
+
+@kernel
+def _no_rows(rows: Rows) -> None:
+    rows.first = rows.end = -1
+
+
+@kernel
+def _locate(rows: Rows, stream: Stream, operand: Operand, extent: int, sizes: Sizes) -> None:
+    stream.rows = operand.rows
+    if operand.space == Space.GARBAGE:
+        stream.port = NO_PORT
+        _no_rows(rows)
+        return
+    if operand.space == Space.SCRATCHPAD:
+        stream.port = operand.row >> sizes.scratchpad_bank_bits
+        rows.first = operand.row
+    else:
+        stream.port = ACCUMULATOR_WRITE_PORTS + (operand.row >> sizes.accumulator_bank_bits)
+        rows.first = _ACCUMULATOR_BASE + operand.row
+    rows.end = rows.first + extent
+
+
+@kernel
+def _describe_execute(state: State, entry: Entry, op: Op) -> None:
+    registers, sizes = op.execute, state.sizes
+    entry.weight_stationary = registers.weight_stationary
+    entry.transposes_a = registers.transpose_a == registers.weight_stationary
+    entry.transposes_b = registers.transpose_b
+    if op.kind == Kind.PRELOAD:
+        _locate(entry.primary, entry.second, op.c, op.c.rows * registers.c_stride, sizes)
+        _locate(entry.secondary, entry.first, op.stationary, op.stationary.rows, sizes)
+        entry.accumulates = op.c.accumulates
+        if registers.transpose_b and registers.weight_stationary:
+            entry.first.rows = op.stationary.columns
+        return
+    rows = op.a.columns if registers.transpose_a else op.a.rows
+    _locate(entry.primary, entry.first, op.a, rows * registers.a_stride, sizes)
+    _locate(entry.secondary, entry.second, op.streamed, op.streamed.rows, sizes)
+    entry.first.rows = rows
+    entry.new_weights = op.funct == Funct.COMPUTE_PRELOADED
+    if registers.transpose_b and not registers.weight_stationary:
+        entry.second.rows = op.streamed.columns
+    if op.a.space != Space.GARBAGE:
+        columns = op.c.columns if registers.weight_stationary else op.streamed.columns
+        state.macs += op.a.rows * op.a.columns * min(columns, sizes.dim)
+
+
+@kernel
+def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
+    slot = op.loads[op.slot]
+    extent = (op.blocks - 1) * slot.block_stride + op.local.rows
+    _locate(entry.primary, entry.first, op.local, extent, sizes)
+    entry.accumulates = op.local.accumulates
+    entry.wide = op.local.space != Space.SCRATCHPAD and not slot.shrunk
+    entry.scaled = slot.scale != ONE and not entry.wide
+    entry.copies = 1 if entry.wide else slot.pixel_repeats
+    if op.local.space == Space.SCRATCHPAD:
+        # The station moves the whole interval down for pixel repeats, its end too.
+        half = op.build.scratchpad_rows >> 1
+        shift = min(slot.pixel_repeats - 1, op.local.row & (half - 1))
+        entry.primary.first -= shift
+        entry.primary.end -= shift
+    if op.stride == 0 and op.address != 0:
+        entry.copies *= entry.rows
+        entry.rows = 1
+
+
+@kernel
+def _describe_store(entry: Entry, op: Op, sizes: Sizes) -> None:
+    pooling = op.store.pooling
+    extent = (op.blocks - 1) * sizes.dim + op.local.rows
+    entry.line_rows = entry.rows
+    if pooling.stride != 0:
+        # A pooling store claims the rest of its accumulator bank, or of the scratchpad.
+        bank_rows = 1 << sizes.accumulator_bank_bits
+        extent = bank_rows - (op.local.row & (bank_rows - 1))
+        if op.local.space == Space.SCRATCHPAD:
+            extent = op.build.scratchpad_rows
+        entry.blocks = pooling.size * pooling.size
+        entry.line_rows = pooling.pooled_columns
+        entry.rows = pooling.pooled_rows * pooling.pooled_columns
+    elif pooling.size != 0:
+        entry.line_rows = pooling.tile_columns
+        entry.rows = pooling.tile_rows * pooling.tile_columns
+    entry.line_stride = pooling.image_columns * op.stride
+    entry.rows = max(entry.rows, 1)
+    entry.line_rows = max(entry.line_rows, 1)
+    _locate(entry.primary, entry.first, op.local, extent, sizes)
+
+
+@kernel
+def describe(state: State, entry: Entry, op: Op) -> None:
+    """Fill in a vacant entry."""
+    entry.kind = op.kind
+    if op.kind <= Kind.COMPUTE:
+        _describe_execute(state, entry, op)
+        return
+    _no_rows(entry.primary)
+    _no_rows(entry.secondary)
+    if op.kind > Kind.STORE:
+        return
+    entry.address = op.address
+    entry.stride = op.stride
+    entry.rows = op.local.rows
+    entry.row_bytes = op.local.columns * op.element_bytes
+    entry.blocks = op.blocks
+    if op.kind == Kind.LOAD:
+        _describe_load(entry, op, state.sizes)
+    else:
+        _describe_store(entry, op, state.sizes)

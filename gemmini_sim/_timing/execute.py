@@ -1,0 +1,321 @@
+"""The execute controller and the array.
+
+Work is done in passes. A pass streams up to three operands out of the scratchpad: a compute's two,
+and the next preload's one. The results of a preload's C come out while the pass after it goes in
+(two passes after, in OS), so with nothing to follow the controller pushes empty passes through.
+"""
+
+from gemmini_sim._isa.decode import Kind
+from gemmini_sim._native import kernel
+from gemmini_sim._timing.latencies import (
+    ARRAY_INPUT,
+    ARRAY_TAGS,
+    CONTROL_QUEUE_DEPTH,
+    SCRATCHPAD_READ,
+    SHORTEST_PASS,
+)
+from gemmini_sim._timing.resources import NEVER, occupy, taken
+from gemmini_sim._timing.state import (
+    ACCUMULATOR_READ_PORTS,
+    ACCUMULATOR_WRITE_PORTS,
+    NO_PORT,
+    SHORT_RING,
+    Array,
+    Cause,
+    Entry,
+    Queue,
+    State,
+    Stream,
+    Unit,
+    wake,
+)
+from gemmini_sim._timing.station import arrival, await_command, complete, note_start, pop, ticket
+
+_NONE = -1
+
+
+@kernel
+def _slot(queue: Queue, place: int) -> int:
+    return ticket(queue, queue.popped + place).slot
+
+
+@kernel
+def _tag_room(array: Array) -> int:
+    """When the array can take another pass."""
+    oldest = array.tags[(array.tags_made - ARRAY_TAGS) % SHORT_RING]
+    return max(array.last_feed, oldest.cleared) + 1
+
+
+@kernel
+def _write_results(state: State, owner: Entry, first: int, last: int, rows: int) -> None:
+    """Take C's bank for the `rows` results that come out between two cycles."""
+    port, written = owner.second.port, min(owner.second.rows, rows)
+    adds = owner.accumulates and port >= ACCUMULATOR_WRITE_PORTS
+    # Rows come out as evenly as they went in. OS delivers the last row first.
+    run = written if last - first < rows else 1
+    skipped = 0 if owner.weight_stationary else rows - written
+    for row in range(skipped, skipped + written, max(run, 1)):
+        cycle = first + row
+        if last - first >= rows:
+            cycle = first + row * (last - first) // (rows - 1)
+        occupy(state.ports[port], cycle, run)
+        if adds:
+            occupy(state.ports[port - ACCUMULATOR_WRITE_PORTS + ACCUMULATOR_READ_PORTS], cycle, run)
+
+
+@kernel
+def _feed(state: State, first: int, last: int, rows: int) -> None:
+    """A pass enters the array between two cycles, and pushes out the results that are due."""
+    array = state.array
+    array.passes += 1
+    array.last_feed = last
+    crossing = ARRAY_INPUT + 2 * state.sizes.dim
+    while array.tags_cleared < array.tags_made:
+        tag = array.tags[array.tags_cleared % SHORT_RING]
+        if tag.due > array.passes:
+            return
+        array.tags_cleared += 1
+        tag.cleared = last + crossing
+        if tag.slot != _NONE:
+            owner = state.queues[Unit.EXECUTE].entries[tag.slot]
+            _write_results(state, owner, first + crossing, tag.cleared, rows)
+            array.open_results -= 1
+            array.results_until = tag.cleared + 1
+            complete(state, Unit.EXECUTE, tag.slot, tag.cleared)
+
+
+@kernel
+def _flush(state: State) -> None:
+    queue, dim = state.queues[Unit.EXECUTE], state.sizes.dim
+    first = max(state.now + 1, _tag_room(state.array))
+    _feed(state, first, first + dim - 1, dim)
+    queue.free_at = first + dim + ARRAY_INPUT
+    queue.stalls[Cause.PIPELINE] += queue.free_at - queue.busy_until
+    queue.busy_until = queue.free_at
+    wake(state, Unit.EXECUTE, queue.free_at)
+
+
+@kernel
+def _operands_written_at(state: State, preload: Entry, compute: Entry) -> int:
+    """When the array has written the results that a pair reads. Only first rows are compared."""
+    array = state.array
+    written = 0
+    if array.scratchpad_results_until + ARRAY_TAGS > array.tags_made:
+        for number in range(array.tags_made - ARRAY_TAGS, array.tags_made):
+            tag = array.tags[number % SHORT_RING]
+            if tag.slot != _NONE and (
+                tag.row == preload.secondary.first
+                or tag.row == compute.primary.first
+                or tag.row == compute.secondary.first
+            ):
+                written = max(written, tag.cleared + 1)
+    return min(written, NEVER)
+
+
+@kernel
+def _choose(stream: Stream, source: Stream, wanted: bool) -> None:
+    stream.port = source.port if wanted else NO_PORT
+    stream.rows = source.rows if stream.port != NO_PORT else 0
+
+
+@kernel
+def _shares_bank(one: Stream, other: Stream) -> int:
+    return int((one.port == other.port) & (one.port != NO_PORT))
+
+
+@kernel
+def _begin_pass(state: State, compute: int, preload: int, following: int) -> None:
+    """Start on a compute, a preload, or both. `following` is the command after the preload."""
+    array, queue = state.array, state.queues[Unit.EXECUTE]
+    array.compute = compute
+    array.preload = preload
+    mode = queue.entries[preload if compute == _NONE else compute]
+    # What goes through the transposer is read a pass early, along with its own preload.
+    for_a = following if mode.transposes_a else compute
+    for_b = following if mode.transposes_b and not mode.weight_stationary else compute
+    _choose(array.a, queue.entries[max(for_a, 0)].first, for_a != _NONE)
+    _choose(array.b, queue.entries[max(for_b, 0)].second, for_b != _NONE)
+    _choose(array.d, queue.entries[max(preload, 0)].first, preload != _NONE and not array.unrolling)
+    array.rows = state.sizes.dim
+    plain = mode.weight_stationary and not mode.transposes_a and not mode.transposes_b
+    if plain and array.d.port == NO_PORT:
+        array.rows = max(array.a.rows, array.b.rows, SHORTEST_PASS)
+    clashes = _shares_bank(array.a, array.b) + _shares_bank(array.a, array.d)
+    array.steps_per_row = 1 + min(clashes + _shares_bank(array.b, array.d), 2)
+    steps = array.rows * array.steps_per_row
+    # Reads run ahead of the array only as far as the control queue reaches.
+    admitted = _tag_room(array) if steps > CONTROL_QUEUE_DEPTH else array.last_feed + 1
+    array.started = array.cursor = max(state.now, admitted - CONTROL_QUEUE_DEPTH)
+    array.steps_done = 0
+    array.streaming = True
+    array.impatient = False
+    if preload != _NONE and compute == _NONE and following != _NONE:
+        later = following if queue.entries[following].ready > mode.ready + 1 else preload
+        note_start(state, queue, queue.entries[later], state.now)
+    note_start(state, queue, mode, state.now)
+    wake(state, Unit.EXECUTE, array.cursor + steps)
+
+
+@kernel
+def _stream(state: State) -> bool:
+    """Catch up with the present. A write to a bank delays the read that wanted that cycle."""
+    array = state.array
+    steps = array.rows * array.steps_per_row
+    a_steps, b_steps = array.a.rows * array.steps_per_row, array.b.rows * array.steps_per_row
+    d_from = steps - array.d.rows * array.steps_per_row
+    while array.cursor < state.now and array.steps_done < steps:
+        span = min(state.now - array.cursor, steps - array.steps_done, 63)
+        a = taken(state.ports[array.a.port], array.cursor)
+        b = taken(state.ports[array.b.port], array.cursor)
+        d = taken(state.ports[array.d.port], array.cursor)
+        done = array.steps_done
+        if (a | b | d) & ((1 << span) - 1) == 0:
+            done += span
+        else:
+            for bit in range(span):
+                wanted = a * (done < a_steps) | b * (done < b_steps) | d * (done >= d_from)
+                done += ~wanted >> bit & 1
+        array.steps_done = done
+        array.cursor += span
+    if array.steps_done < steps:
+        wake(state, Unit.EXECUTE, array.cursor + steps - array.steps_done)
+    return array.steps_done == steps
+
+
+@kernel
+def bank_free_at(array: Array, port: int, cycle: int) -> int:
+    """The first cycle from `cycle` on in which the pass under way may leave a bank unread."""
+    if not array.streaming or cycle < array.started:
+        return cycle
+    origin = array.cursor - array.steps_done
+    if port == array.a.port:
+        cycle = max(cycle, origin + array.a.rows * array.steps_per_row)
+    if port == array.b.port:
+        cycle = max(cycle, origin + array.b.rows * array.steps_per_row)
+    if port == array.d.port and cycle >= origin + (array.rows - array.d.rows) * array.steps_per_row:
+        cycle = max(cycle, origin + array.rows * array.steps_per_row)
+    return cycle
+
+
+@kernel
+def _account(queue: Queue, array: Array) -> None:
+    working = 0
+    if array.compute != _NONE and not array.unrolling:
+        working = min(max(queue.entries[array.compute].first.rows, 1), array.rows)
+    queue.busy += working
+    padding = Cause.WEIGHTS if array.compute == _NONE or array.d.rows > 0 else Cause.PIPELINE
+    queue.stalls[padding] += array.rows - working
+    queue.stalls[Cause.PIPELINE] += array.started - queue.busy_until
+    queue.stalls[Cause.BANK_CONFLICT] += array.cursor - array.started - array.rows
+    queue.busy_until = array.cursor
+
+
+@kernel
+def _end_pass(state: State) -> None:
+    array, queue = state.array, state.queues[Unit.EXECUTE]
+    array.streaming = False
+    _account(queue, array)
+    end = array.cursor - 1
+    reads = array.a.rows + array.b.rows + array.d.rows > 0
+    latency = SCRATCHPAD_READ if reads else 1
+    first = max(array.started + latency, _tag_room(array))
+    last = max(first + array.rows * array.steps_per_row - 1, end + latency)
+    _feed(state, first, last, array.rows)
+
+    tag = array.tags[array.tags_made % SHORT_RING]
+    array.tags_made += 1
+    mode = queue.entries[array.preload if array.compute == _NONE else array.compute]
+    tag.slot = _NONE
+    tag.due = array.passes + (1 if mode.weight_stationary else 2)
+    tag.cleared = NEVER
+    queue.free_at = array.completions_until = end + 1
+    if array.compute != _NONE and not array.unrolling:
+        complete(state, Unit.EXECUTE, array.compute, end + 1)
+        pop(state, Unit.EXECUTE, end)
+        array.completions_until += 1
+    if array.preload == _NONE:
+        return
+    preload = queue.entries[array.preload]
+    # Transposed weights take two passes: one into the transposer, and one out of it.
+    if preload.transposes_b and preload.weight_stationary and not array.unrolling:
+        following = queue.entries[_slot(queue, 1)]
+        if arrival(queue, 1) < NEVER and following.kind == Kind.COMPUTE and following.new_weights:
+            array.unrolling = True
+            return
+    array.unrolling = False
+    pop(state, Unit.EXECUTE, end)
+    if preload.second.port == NO_PORT:
+        complete(state, Unit.EXECUTE, array.preload, array.completions_until)
+        array.completions_until += 1
+        return
+    tag.slot = array.preload
+    tag.row = preload.primary.first
+    array.open_results += 1
+    array.output_stationary = not preload.weight_stationary
+    if preload.second.port < ACCUMULATOR_WRITE_PORTS:
+        array.scratchpad_results_until = array.tags_made
+
+
+@kernel
+def _configure(state: State) -> None:
+    array, queue = state.array, state.queues[Unit.EXECUTE]
+    if state.now < array.completions_until:
+        wake(state, Unit.EXECUTE, array.completions_until)
+        return
+    slot = _slot(queue, 0)
+    note_start(state, queue, queue.entries[slot], state.now)
+    complete(state, Unit.EXECUTE, slot, state.now)
+    pop(state, Unit.EXECUTE, state.now)
+    wake(state, Unit.EXECUTE, queue.free_at)
+
+
+@kernel
+def _decide(state: State) -> None:
+    """Start whatever the commands at the head of the queue allow."""
+    array, queue, now = state.array, state.queues[Unit.EXECUTE], state.now
+    has_head = arrival(queue, 0) <= now
+    kind = ticket(queue, queue.popped).kind if has_head else Kind.OTHER.value
+    compute = _slot(queue, 0) if kind == Kind.COMPUTE else _NONE
+    place = int(kind == Kind.COMPUTE)
+    preload = following = _NONE
+    operands_at = NEVER
+    if array.unrolling:
+        preload = _slot(queue, 0)
+        compute = following = _slot(queue, 1)
+    elif (
+        arrival(queue, place + 1) <= now
+        and ticket(queue, queue.popped + place).kind == Kind.PRELOAD
+    ):
+        operands_at = _operands_written_at(
+            state, queue.entries[_slot(queue, place)], queue.entries[_slot(queue, place + 1)]
+        )
+        if operands_at <= now:
+            preload, following = _slot(queue, place), _slot(queue, place + 1)
+    in_progress = array.open_results > 0 or now < array.results_until
+    if array.impatient and kind == Kind.PRELOAD and not in_progress:
+        preload = _slot(queue, 0)
+    if compute != _NONE or preload != _NONE:
+        _begin_pass(state, compute, preload, following)
+    elif in_progress and (
+        array.output_stationary or array.impatient or kind == Kind.CONFIG_EXECUTE
+    ):
+        _flush(state)
+    elif kind == Kind.CONFIG_EXECUTE:
+        _configure(state)
+    elif has_head and arrival(queue, 1) <= now:
+        wake(state, Unit.EXECUTE, operands_at)
+    else:
+        await_command(state, Unit.EXECUTE, int(has_head))
+
+
+@kernel
+def step_execute(state: State) -> None:
+    if state.array.streaming:
+        if not _stream(state):
+            return
+        _end_pass(state)
+    free_at = state.queues[Unit.EXECUTE].free_at
+    if state.now < free_at:
+        wake(state, Unit.EXECUTE, free_at)
+    else:
+        _decide(state)

@@ -1,0 +1,69 @@
+"""The depths of the hardware's fixed pipelines and buffers. Sizes that builds vary are in `Config`.
+
+Each is a count of registers or of queue entries in the RTL: a latency is in cycles, and a depth is
+in whatever the queue holds. "The bus" is the port at which Gemmini meets the system bus.
+"""
+
+# Front end: router, raw and convolution-unit queues; then the matmul unit's; then the unrolled one.
+FRONT_QUEUE_DEPTH = 2
+HOST_QUEUES = 3
+
+# Execute.
+TRANSPOSE_UNROLLER_DEPTH = 2
+"""Commands that wait between the station and the execute queue."""
+ISSUE_TO_EXECUTE = 2
+SCRATCHPAD_READ = 5
+"""The SRAM and its four-stage pipeline."""
+CONTROL_QUEUE_DEPTH = 5
+"""Rows that have been requested from the scratchpad and have not entered the array."""
+ARRAY_TAGS = 6
+"""Passes whose results the array can be waiting for."""
+ARRAY_INPUT = 1
+"""The input buffer; a row then takes 2 * DIM cycles to cross the array and be realigned."""
+SHORTEST_PASS = 4
+"""Rows; two additions to one accumulator row must be this far apart."""
+
+# Both DMA engines.
+DMA_TO_BUS = 4
+"""Two stages of address translation and two buffers."""
+BUS_TO_DMA = 2
+
+# Loads.
+ROW_QUEUE_DEPTH = 5
+"""Rows between the load controller and the DMA."""
+RESPONSE_BUFFER_BEATS = 8
+"""Beats between L2's data array and the DMA."""
+NARROW_LOAD_STAGES = 3
+"""From the beat merger to the SRAM: the scaler's input, its slot, and the pixel repeater."""
+NARROW_LOAD_DEPTH = 5
+"""The scaler's input, its three slots, and the pixel repeater."""
+WIDE_LOAD_STAGES = 1
+"""Accumulator-width rows pass one register and no scaler."""
+LOAD_SCALE_MULTIPLIERS = 4
+LOAD_SCALE_LATENCY = 5
+ZERO_FILL_STAGES = 2
+
+# Stores.
+STORE_DISPATCH_DEPTH = 2
+ACCUMULATOR_READ = 2
+"""The SRAM and the normaliser's bypass queue."""
+ACCUMULATOR_READ_DEPTH = 3
+ACCUMULATOR_SCALE = 8
+STORE_ISSUE_DEPTH = 5
+"""Rows between the SRAM, or the accumulator's scaler, and the DMA."""
+PUT_BUFFER_BEATS = 9
+"""Beats between the DMA and L2."""
+
+# L2.
+LINE_BITS = 6
+LINE_BYTES = 1 << LINE_BITS
+BUS_TO_L2 = 1
+DIRECTORY_READ = 2
+L2_TO_BUS = 3
+"""From the read of the data array."""
+SECONDARY_REQUESTS = 28
+"""Requests that can queue behind another to the same set."""
+MSHR_TO_DRAM = 2
+DRAM_TO_L2 = 1
+PERMISSION_ROUND_TRIP = 4
+"""A miss that overwrites its whole line is answered just outside L2, with no data."""

@@ -1,0 +1,74 @@
+"""What loads and stores share: how a controller starts a move, and how bytes become requests."""
+
+from gemmini_sim._isa.decode import Kind
+from gemmini_sim._native import kernel
+from gemmini_sim._timing.latencies import BUS_TO_L2, DMA_TO_BUS
+from gemmini_sim._timing.resources import NEVER, POOL_SIZE, earliest, give, take
+from gemmini_sim._timing.state import Channel, Request, State, Unit, wake
+from gemmini_sim._timing.station import (
+    arrival,
+    await_command,
+    complete,
+    note_busy,
+    note_start,
+    pop,
+    ticket,
+)
+
+
+@kernel
+def start_move(state: State, unit: int) -> int:
+    """Pass over CONFIGs and start the next move; returns its cycle, or NEVER if it must wait."""
+    queue = state.queues[unit]
+    while True:
+        cycle = max(arrival(queue, 0), queue.free_at)
+        if cycle >= NEVER:
+            await_command(state, unit, 0)
+            return NEVER
+        if ticket(queue, queue.popped).kind <= Kind.STORE:
+            break
+        pop(state, unit, cycle)
+    cycle = max(cycle, earliest(queue.trackers))
+    if cycle > state.now:
+        wake(state, unit, cycle)
+        return NEVER
+    take(queue.trackers)
+    note_start(state, queue, queue.entries[ticket(queue, queue.popped).slot], cycle)
+    return cycle
+
+
+@kernel
+def finish_move(state: State, unit: int, slot: int, cycle: int) -> None:
+    """A move's last SRAM access is at `cycle`."""
+    queue = state.queues[unit]
+    note_busy(queue, cycle + 1)
+    give(queue.trackers, cycle + 2, 0)
+    complete(state, unit, slot, cycle + 1)
+    wake(state, unit, cycle + 2)
+
+
+@kernel
+def next_piece(state: State, address: int, length: int) -> int:
+    """How many of `length` bytes one request can carry."""
+    largest = state.sizes.largest_request
+    return min(length, largest - (address & (largest - 1)))
+
+
+@kernel
+def send(state: State, channel: Channel, address: int, length: int, cycle: int) -> Request:
+    """Request a piece, in the smallest aligned window that holds it."""
+    number = take(channel.sources)
+    request = state.requests[number]
+    size = 1 << state.sizes.beat_bits
+    while (address & (size - 1)) + length > size:
+        size *= 2
+    request.address = address & -size
+    request.beats = size >> state.sizes.beat_bits
+    request.whole = length == size
+    request.arrives = cycle + DMA_TO_BUS + BUS_TO_L2
+    if channel.sent == channel.admitted:
+        wake(state, Unit.ADMIT, max(request.arrives, state.cache.admit_free_at))
+    channel.requests[channel.sent % POOL_SIZE] = number
+    channel.sent += 1
+    channel.payload_bytes += length
+    return request

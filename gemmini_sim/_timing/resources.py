@@ -1,0 +1,115 @@
+"""The two shapes of shared resource: a pool of like things, and a port that serves one a cycle."""
+
+from typing import Annotated
+
+from gemmini_sim._native import Items, Record, kernel, trailing_zeros
+
+NEVER = 1 << 56
+"""A cycle that is not known yet."""
+
+POOL_SIZE = 64
+_ITEM_BITS = 7
+_PORT_WORDS = 32
+
+
+class Pool(Record):
+    """Numbered things whose cycle of release is known, earliest first."""
+
+    head: int
+    tail: int
+    keys: Annotated[Items[int], POOL_SIZE]
+
+
+@kernel
+def give(pool: Pool, cycle: int, item: int) -> None:
+    """Make `item` available from `cycle` on."""
+    key = cycle << _ITEM_BITS | item
+    place = pool.tail
+    pool.tail = place + 1
+    while place > pool.head and pool.keys[(place - 1) % POOL_SIZE] > key:
+        pool.keys[place % POOL_SIZE] = pool.keys[(place - 1) % POOL_SIZE]
+        place -= 1
+    pool.keys[place % POOL_SIZE] = key
+
+
+@kernel
+def earliest(pool: Pool) -> int:
+    """When the next item is available."""
+    return NEVER if pool.head == pool.tail else pool.keys[pool.head % POOL_SIZE] >> _ITEM_BITS
+
+
+@kernel
+def take(pool: Pool) -> int:
+    """Remove the next item."""
+    pool.head += 1
+    return pool.keys[(pool.head - 1) % POOL_SIZE] & ((1 << _ITEM_BITS) - 1)
+
+
+@kernel
+def withdraw(pool: Pool, item: int) -> None:
+    """Remove an item that is somewhere in the pool."""
+    pool.tail -= 1
+    place = pool.tail
+    key = pool.keys[place % POOL_SIZE]
+    while key & ((1 << _ITEM_BITS) - 1) != item:
+        place -= 1
+        key, pool.keys[place % POOL_SIZE] = pool.keys[place % POOL_SIZE], key
+
+
+@kernel
+def fill(pool: Pool, first: int, count: int) -> None:
+    """Make `count` items available from the start."""
+    for item in range(first, first + count):
+        give(pool, 0, item)
+
+
+class _Word(Record):
+    number: int
+    cycles: int
+
+
+class Port(Record):
+    """The cycles around the present in which an SRAM port is taken, one bit each."""
+
+    quiet_from: int
+    words: Annotated[Items[_Word], _PORT_WORDS]
+
+
+@kernel
+def _word(port: Port, number: int) -> int:
+    word = port.words[number % _PORT_WORDS]
+    return word.cycles if word.number == number else 0
+
+
+@kernel
+def taken(port: Port, cycle: int) -> int:
+    """A bit for each of the 64 cycles from `cycle` on."""
+    if cycle >= port.quiet_from:
+        return 0
+    number, skip = cycle >> 6, cycle & 63
+    low = (_word(port, number) >> skip) & ~(-2 << (63 - skip))
+    return low | (_word(port, number + 1) << (63 - skip)) << 1
+
+
+@kernel
+def occupy(port: Port, cycle: int, count: int) -> None:
+    """Take `count` cycles in a row, whoever else has them."""
+    end = cycle + count
+    port.quiet_from = max(port.quiet_from, end)
+    while cycle < end:
+        number, skip = cycle >> 6, cycle & 63
+        run = min(end - cycle, 64 - skip)
+        word = port.words[number % _PORT_WORDS]
+        word.cycles = _word(port, number) | ~(-2 << (run - 1)) << skip
+        word.number = number
+        cycle += run
+
+
+@kernel
+def next_free(port: Port, cycle: int) -> int:
+    """The first cycle from `cycle` on that nobody has taken."""
+    while True:
+        wait = trailing_zeros(~taken(port, cycle))
+        cycle += wait
+        if wait < 64:
+            return cycle

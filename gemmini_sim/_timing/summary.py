@@ -1,0 +1,64 @@
+"""What the timing model tells a report."""
+
+from dataclasses import dataclass
+
+from gemmini_sim._native import view
+from gemmini_sim._timing.latencies import LINE_BYTES
+from gemmini_sim._timing.state import Cause, Queue, State, Unit
+
+_STALL_NAMES = {
+    Cause.LOAD: "load",
+    Cause.EXECUTE: "execute",
+    Cause.STORE: "store",
+    Cause.HOST: "host",
+    Cause.BANK_CONFLICT: "bank_conflict",
+    Cause.WEIGHTS: "weights",
+    Cause.PIPELINE: "pipeline",
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    cycles: int
+    macs: int
+    units: dict[str, dict[str, int]]
+    """By unit, cycles by what they went on. Each unit's add up to `cycles`."""
+    traffic: dict[str, int]
+
+
+def _unit_cycles(state: State, unit: Unit, cycles: int) -> dict[str, int]:
+    queue = view(Queue, state.queues, unit)
+    causes = list(Cause) if unit == Unit.EXECUTE else list(Cause)[: Cause.HOST + 1]
+    stalls = {cause: int(queue.stalls[cause]) for cause in causes}
+    # A unit that has run dry cannot have been held up by its own full queue, only by the host.
+    stalls[Cause.HOST] += stalls.pop(Cause(unit))
+    if unit == Unit.EXECUTE:
+        # The array may still be flushing when the last result is written.
+        stalls[Cause.PIPELINE] -= max(queue.busy_until - cycles, 0)
+    spent = {"busy": queue.busy} | {_STALL_NAMES[cause]: count for cause, count in stalls.items()}
+    return spent | {"done": cycles - sum(spent.values())}
+
+
+def summarize(state: State) -> Summary:
+    """The totals of a model that has nothing left to do."""
+    cycles = max(state.host_cycle, state.idle_at)
+    waits = {"queue_full": state.host_queue_stall, "fence": state.host_fence_stall}
+    host = {
+        "busy": state.host_cycle - sum(waits.values()),
+        **waits,
+        "done": cycles - state.host_cycle,
+    }
+    units = {
+        unit.name.lower(): _unit_cycles(state, unit, cycles)
+        for unit in (Unit.LOAD, Unit.EXECUTE, Unit.STORE)
+    }
+    cache = state.cache
+    traffic = {
+        "loaded_bytes": state.gets.payload_bytes,
+        "stored_bytes": state.puts.payload_bytes,
+        "dram_read_bytes": cache.lines_read * LINE_BYTES,
+        "dram_written_bytes": cache.lines_written * LINE_BYTES,
+        "l2_hits": cache.hits,
+        "l2_misses": cache.misses,
+    }
+    return Summary(cycles, state.macs, {"host": host, **units}, traffic)
