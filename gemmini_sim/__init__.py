@@ -1,1 +1,24 @@
 """A cycle-approximate simulator of the Gemmini accelerator."""
+
+from gemmini_sim._buffer import Buffer
+from gemmini_sim._config import Config
+from gemmini_sim._errors import CommandError, GemminiError
+from gemmini_sim._hazards import Hazard, HazardError
+from gemmini_sim._machine import Machine
+from gemmini_sim._program import Program
+from gemmini_sim._replay import Replay, replay
+from gemmini_sim._untimed import Report
+
+__all__ = [
+    "Buffer",
+    "CommandError",
+    "Config",
+    "GemminiError",
+    "Hazard",
+    "HazardError",
+    "Machine",
+    "Program",
+    "Replay",
+    "Report",
+    "replay",
+]

@@ -3,3 +3,20 @@
 
 class GemminiError(Exception):
     """The base of every error that gemmini-sim raises for bad input or a bad program."""
+
+
+class CommandError(GemminiError):
+    """A command was refused, and had no effect. Those before it have run."""
+
+    def __init__(self, index: int, disassembly: str, rule: str, cause: str, where: str) -> None:
+        super().__init__(index, disassembly, rule, cause, where)
+        self.index = index
+        """Its place among all the commands that the machine has taken."""
+        self.disassembly = disassembly
+        self.rule = rule
+        self.cause = cause
+        self._where = where
+
+    def __str__(self) -> str:
+        command = f"command {self.index} ({self.disassembly}) {self._where}".rstrip()
+        return f"{command}: {self.rule}; {self.cause}"

@@ -143,3 +143,8 @@ STORE_SCALE = Field(32, 32)
 def operand(address: int, columns: int, rows: int) -> int:
     """The word for `rows` x `columns` elements at a local address."""
     return put(LOCAL_ADDRESS, address) | put(COLUMNS, columns) | put(ROWS, rows)
+
+
+def signed(word: int) -> int:
+    """The int64 with the same low 64 bits, which is how compiled code takes a word."""
+    return (word + 2**63) % 2**64 - 2**63

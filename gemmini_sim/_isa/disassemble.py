@@ -1,0 +1,108 @@
+"""Commands as text, in the terms of `Program`."""
+
+import numpy as np
+
+from gemmini_sim._isa import encoding as e
+from gemmini_sim._isa.encoding import Activation, Field, Funct, Selector, get
+
+POOL_FIELDS = {
+    "pool_stride": e.POOL_STRIDE,
+    "pool_size": e.POOL_SIZE,
+    "pool_out_dim": e.POOL_IMAGE_COLUMNS,
+    "porows": e.POOLED_ROWS,
+    "pocols": e.POOLED_COLUMNS,
+    "orows": e.TILE_ROWS,
+    "ocols": e.TILE_COLUMNS,
+    "upad": e.POOL_TOP,
+    "lpad": e.POOL_LEFT,
+}
+"""The pooling fields of a store CONFIG, under the vendor's names."""
+
+
+def _operand(word: int) -> str:
+    if get(word, e.LOCAL_ADDRESS) == e.GARBAGE:
+        return "GARBAGE"
+    shape = f"{get(word, e.ROWS)}x{get(word, e.COLUMNS)}"
+    if not get(word, e.IN_ACCUMULATOR):
+        return f"spad[{get(word, e.ROW)}] {shape}"
+    flags = " add" * get(word, e.ACCUMULATE) + " full" * get(word, e.FULL_WIDTH)
+    norm = f" norm={get(word, e.NORM_COMMAND)}" if get(word, e.NORM_COMMAND) else ""
+    return f"acc[{get(word, e.ROW)}] {shape}{flags}{norm}"
+
+
+def _setting(name: str, word: int, field: Field, *usual: int) -> str:
+    """A field, unless it has a usual value."""
+    value = get(word, field)
+    if value in usual:
+        return ""
+    return f" {name}" if field.width == 1 else f" {name}={value}"
+
+
+def _scale(bits: int) -> str:
+    return "" if bits == e.ONE else f" scale={np.uint32(bits).view(np.float32)!s}"
+
+
+def _activation(code: int) -> str:
+    return f" activation={Activation(code).name.lower()}" if code else ""
+
+
+def _config_execute(rs1: int, rs2: int) -> str:
+    strides = _setting("a_stride", rs1, e.A_STRIDE, 1) + _setting("c_stride", rs2, e.C_STRIDE, 1)
+    if get(rs1, e.STRIDES_ONLY):
+        return f"config_ex strides_only{strides}"
+    return (
+        f"config_ex {'ws' if get(rs1, e.WEIGHT_STATIONARY) else 'os'}"
+        + _activation(get(rs1, e.EXECUTE_ACTIVATION))
+        + _setting("shift", rs2, e.SHIFT, 0)
+        + strides
+        + _setting("a_transpose", rs1, e.TRANSPOSE_A, 0)
+        + _setting("b_transpose", rs1, e.TRANSPOSE_B, 0)
+    )
+
+
+def _config_load(rs1: int, rs2: int) -> str:
+    return (
+        f"config_ld slot={get(rs1, e.LOAD_SLOT)} stride={e.signed(rs2)}"
+        + _setting("block_stride", rs1, e.BLOCK_STRIDE)
+        + _scale(get(rs1, e.LOAD_SCALE))
+        + _setting("shrunk", rs1, e.SHRUNK, 0)
+        + _setting("pixel_repeats", rs1, e.PIXEL_REPEATS, 0, 1)
+    )
+
+
+def _config_store(rs1: int, rs2: int) -> str:
+    scale = get(rs2, e.STORE_SCALE)
+    return (
+        f"config_st stride={get(rs2, e.STORE_STRIDE)}"
+        + _activation(get(rs1, e.STORE_ACTIVATION))
+        + (" scale=keep" if scale == e.KEEP_SCALE else _scale(scale))
+        + "".join(_setting(name, rs1, field, 0) for name, field in POOL_FIELDS.items())
+    )
+
+
+def disassemble(funct: int, rs1: int, rs2: int) -> str:
+    """One line for any command, legal or not. A shape is rows x columns."""
+    rs1, rs2 = rs1 % 2**64, rs2 % 2**64
+    name = Funct(funct).name.lower() if funct in Funct.__members__.values() else f"funct_{funct}"
+    match funct, get(rs1, e.SELECTOR):
+        case Funct.CONFIG, Selector.EXECUTE:
+            return _config_execute(rs1, rs2)
+        case Funct.CONFIG, Selector.LOAD:
+            return _config_load(rs1, rs2)
+        case Funct.CONFIG, Selector.STORE:
+            return _config_store(rs1, rs2)
+        case Funct.CONFIG, _:
+            name = "config_norm"
+        case Funct.MVIN | Funct.MVIN2 | Funct.MVIN3, _:
+            return f"{name} {hex(rs1) if rs1 else 'zeros'} -> {_operand(rs2)}"
+        case Funct.MVOUT, _:
+            return f"{name} {rs1:#x} <- {_operand(rs2)}"
+        case Funct.PRELOAD, _:
+            return f"{name} {_operand(rs1)} -> {_operand(rs2)}"
+        case Funct.COMPUTE_PRELOADED | Funct.COMPUTE_ACCUMULATED, _:
+            return f"{name} {_operand(rs1)}, {_operand(rs2)}"
+        case Funct.FLUSH, _:
+            return "flush skip" if rs1 & 1 else "flush"
+        case Funct.FENCE, _:
+            return name
+    return f"{name} {rs1:#x}, {rs2:#x}"

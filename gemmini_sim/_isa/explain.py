@@ -1,0 +1,144 @@
+"""The words for a broken rule: what it demands, and the likely cause."""
+
+from gemmini_sim._isa.decode import Kind, LoadSlot, Op, Space
+from gemmini_sim._isa.encoding import Activation, Funct
+from gemmini_sim._isa.extent import is_image_store, memory_rows
+from gemmini_sim._isa.rules import MAX_GAP, Rule, column_limit, misshapen
+from gemmini_sim._native import view
+
+_MAX_DIM = 64
+
+_FIXED = {
+    Rule.GAP: (
+        f"a command comes 0 to {MAX_GAP:,} cycles after the one before",
+        "is its gap a cycle number, or not a count of cycles at all?",
+    ),
+    Rule.LOAD_SLOT: ("the load slots are 0, 1 and 2", "mvin uses slot 0, mvin2 1 and mvin3 2"),
+    Rule.TRANSPOSES: (
+        "WS cannot transpose both A and B, and OS cannot transpose B alone",
+        "the array has one transposer: use the other dataflow",
+    ),
+    Rule.OPERAND_SPACE: (
+        "A, B and D must be in the scratchpad; the hardware hangs on one in the accumulator",
+        "is bit 31 of an address set by mistake, or are two operands swapped?",
+    ),
+    Rule.LOAD_GARBAGE: (
+        "an mvin cannot write to GARBAGE",
+        "was a local address of -1 passed for an operand that is absent?",
+    ),
+    Rule.SHRUNK_ZEROS: (
+        "a zero fill of the accumulator needs a load slot that is not shrunk",
+        "is the DRAM address null by mistake, or the slot left over from an int8 load?",
+    ),
+    Rule.SHRUNK_REPEATS: (
+        "pixel repeats cannot go to the accumulator",
+        "is the load slot left over from a convolution's input?",
+    ),
+    Rule.POOL_WIDE: (
+        "a pooling mvout stores int8",
+        "clear bit 29 of the address, or turn pooling off with config_st",
+    ),
+    Rule.STORE_AFTER_PRELOAD: (
+        "an mvout of a preload's C hangs until another execute command follows that preload",
+        "is the compute missing, or after the mvout?",
+    ),
+    Rule.LOAD_BEHIND_PRELOAD: (
+        "an mvin to a preload's rows waits for it, and a preload waits for the next execute "
+        "command, so a fence or a full load station between them hangs",
+        "is the compute missing, or after the mvin?",
+    ),
+}
+
+
+def _size_cause(count: int, unit: str, dim: int) -> str:
+    if count == 0:
+        return f"it has 0 {unit}: is this an empty edge tile, or an address with no size?"
+    if count & (count - 1) == 0 and count <= _MAX_DIM:
+        return f"{count} {unit} on a DIM {dim} machine: was this built for DIM {count}?"
+    return f"{count} {unit} on a DIM {dim} machine: split it, or check that it is for this DIM"
+
+
+def _funct(op: Op) -> tuple[str, str]:
+    if op.funct not in set(Funct):
+        return f"no command has function code {op.funct}", "is this for another accelerator?"
+    name = Funct(op.funct).name
+    rule = f"{name} (function code {op.funct}) is not modelled"
+    if Funct.MVOUT_SPAD <= op.funct <= Funct.LOOP_WS_SPAD_C:
+        return rule, "was this built for a Gemmini later than v0.7.2?"
+    if op.funct == Funct.COUNTER:
+        return rule, "the report has the machine's own counts"
+    return rule, "use mvin, preload, compute and mvout in place of the hardware loop"
+
+
+def _normalization(op: Op) -> tuple[str, str]:
+    feature = "CONFIG norm" if op.kind == Kind.CONFIG_NORM else Activation(op.store.activation).name
+    return (
+        f"{feature} needs the normalisation unit, which is not modelled",
+        "was this built for a Gemmini with has_normalizations (layernorm, iGELU, softmax)?",
+    )
+
+
+def _operand_shape(op: Op) -> tuple[str, str]:
+    dim = op.build.dim
+    operands = (op.stationary, op.c) if op.kind == Kind.PRELOAD else (op.a, op.streamed)
+    bad = next(operand for operand in operands if misshapen(operand, dim))
+    size = (bad.columns, "columns") if 1 <= bad.rows <= dim else (bad.rows, "rows")
+    return f"a matrix has 1 to {dim} rows and at most {dim} columns", _size_cause(*size, dim)
+
+
+def _move_columns(op: Op) -> tuple[str, str]:
+    columns, limit = op.local.columns, column_limit(op)
+    is_wide, is_store = op.element_bytes > op.build.element_bytes, op.kind == Kind.STORE
+    move = "a pooling mvout" if is_store and is_image_store(op) else "a move"
+    rule = f"{move} of {'int32' if is_wide else 'int8'} has 1 to {limit} columns"
+    if columns == 0 or limit == op.build.dim:
+        cause = _size_cause(columns, "columns", op.build.dim)
+    else:
+        cause = f"{columns} columns exceed the DMA's {op.build.dma_max_bytes} bytes a row"
+    if is_wide and not is_store and columns > limit:
+        cause += " (int8 data for the accumulator needs a shrunk load slot)"
+    return rule, cause
+
+
+def _pool_shape(op: Op) -> tuple[str, str]:
+    pooling = op.store.pooling
+    memory = "scratchpad" if op.local.space == Space.SCRATCHPAD else "accumulator"
+    return (
+        f"pooling needs a window, and a tile and a result of 1 to {memory_rows(op)} pixels, "
+        f"the size of the {memory}",
+        f"config_st gave a window of {pooling.size}, a {pooling.tile_rows}x{pooling.tile_columns} "
+        f"tile and a {pooling.pooled_rows}x{pooling.pooled_columns} result",
+    )
+
+
+def explain(rule: Rule, op: Op) -> tuple[str, str]:
+    """The rule that the current command breaks, and the likely cause."""
+    dim, rows, slot = op.build.dim, op.local.rows, view(LoadSlot, op.loads, op.slot)
+    match rule:
+        case Rule.FUNCT:
+            return _funct(op)
+        case Rule.NORMALIZATION:
+            return _normalization(op)
+        case Rule.OPERAND_SHAPE:
+            return _operand_shape(op)
+        case Rule.MOVE_COLUMNS:
+            return _move_columns(op)
+        case Rule.POOL_SHAPE:
+            return _pool_shape(op)
+        case Rule.LOAD_ROWS:
+            return f"an mvin has 1 to {dim} rows", _size_cause(rows, "rows", dim)
+        case Rule.STORE_ROWS:
+            return f"an mvout has 1 to {2 * dim - 1} rows", _size_cause(rows, "rows", dim)
+        case Rule.BLOCK_STRIDE:
+            return (
+                "an mvin's block stride is at least its rows, even for one block",
+                f"config_ld gave slot {op.slot} a block stride of {slot.block_stride} "
+                f"for {rows} rows; it is normally DIM, {dim}",
+            )
+        case Rule.REPEAT_WIDTH:
+            return (
+                f"repeated pixels must fit in one row of {dim} columns",
+                f"slot {op.slot} repeats {op.local.columns} columns {slot.pixel_repeats} times: "
+                "is it left over from a convolution's input?",
+            )
+    return _FIXED[rule]

@@ -1,0 +1,45 @@
+"""The run of local rows that a move spans, gaps included, as the reservation station sees it."""
+
+from gemmini_sim._isa.decode import Op, Space
+from gemmini_sim._native import kernel
+
+
+@kernel
+def memory_rows(op: Op) -> int:
+    """The size of the memory that a move names."""
+    build = op.build
+    return build.scratchpad_rows if op.local.space == Space.SCRATCHPAD else build.accumulator_rows
+
+
+@kernel
+def load_extent(op: Op) -> int:
+    return (op.blocks - 1) * op.loads[op.slot].block_stride + op.local.rows
+
+
+@kernel
+def is_image_store(op: Op) -> bool:
+    """Whether a store takes its shape from the pooling registers, and ignores its own rows."""
+    return op.store.pooling.stride != 0 or op.store.pooling.size != 0
+
+
+@kernel
+def store_extent(op: Op) -> int:
+    if is_image_store(op):
+        return op.store.pooling.tile_rows * op.store.pooling.tile_columns
+    return (op.blocks - 1) * op.build.dim + op.local.rows
+
+
+@kernel
+def stored_rows(op: Op) -> int:
+    """The rows of DRAM that a store writes."""
+    pooling = op.store.pooling
+    if pooling.stride != 0:
+        return pooling.pooled_rows * pooling.pooled_columns
+    return store_extent(op) if pooling.size != 0 else op.local.rows
+
+
+@kernel
+def rows_meet(op: Op, row: int, rows: int, extent: int) -> bool:
+    """Whether `rows` rows from `row` meet the first `extent` of a move's. Both may wrap."""
+    mask = memory_rows(op) - 1
+    return (row - op.local.row) & mask < extent or (op.local.row - row) & mask < rows

@@ -1,0 +1,297 @@
+"""One simulated Gemmini, with its DRAM and its host."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from gemmini_sim._buffer import Buffer, Layout, layout_of
+from gemmini_sim._caller import caller_site
+from gemmini_sim._config import Config
+from gemmini_sim._door import Door, Outcome, admit
+from gemmini_sim._errors import CommandError, GemminiError
+from gemmini_sim._hazards import HazardError
+from gemmini_sim._isa.decode import reset
+from gemmini_sim._isa.disassemble import disassemble
+from gemmini_sim._isa.encoding import Command, Funct
+from gemmini_sim._isa.explain import explain
+from gemmini_sim._isa.rules import Rule
+from gemmini_sim._native import attach, dtype_of, new
+from gemmini_sim._program import Program
+from gemmini_sim._recording import Recording, Run, runs_in, write_recording
+from gemmini_sim._region import Region
+from gemmini_sim._site import Site
+from gemmini_sim._untimed import Report, Timing, make_report
+from gemmini_sim._values import Values, memory_limit
+from gemmini_sim._visibility import Visibility
+
+HazardMode = Literal["raise", "warn", "stale", "off"]
+
+_FIRST_ADDRESS = 0x8100_0000
+"""Above where a bare-metal program is linked, so that a recording also runs on an SoC."""
+_ALIGNMENT = 64
+_NO_CYCLES = np.zeros(0, np.int64)
+
+
+@dataclass
+class _Tape:
+    """What a machine that records has been given."""
+
+    commands: list[NDArray[np.int64]] = field(default_factory=list)
+    accepted: list[NDArray[np.int64]] = field(default_factory=list)
+    stores: list[Run] = field(default_factory=list)
+    loads: list[Run] = field(default_factory=list)
+
+
+class _Names:
+    """What a finding needs to describe its accesses."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def buffer_at(self, address: int) -> Buffer | None:
+        """The latest buffer that holds the address; one with a name comes first."""
+        layouts = reversed(self._machine._layouts)
+        holders = (each for each in layouts if 0 <= address % 2**64 - each.address < each.nbytes)
+        layout = min(holders, key=lambda each: each.name is None, default=None)
+        return None if layout is None else Buffer(self._machine, layout)
+
+    def site(self, id: int) -> Site | None:
+        sites = self._machine._sites
+        return sites[id - 1] if 1 <= id <= len(sites) else None
+
+    def transfer_window(self, index: int, address: int) -> tuple[int, int] | None:
+        timing = self._machine._timing
+        return None if timing is None else timing.transfer_window(index, address)
+
+
+class Machine:
+    """An accelerator and its DRAM. Both start as zeros, and keep their state from run to run.
+
+    `hazards` is what a race does: "raise", "warn" (report it), "stale" (report it, and land stores
+    only at a fence) or "off". `values` and `timing` switch those parts of the simulation off.
+    `record` keeps all that `save_recording` needs. One thread at a time may use a machine.
+    """
+
+    def __init__(
+        self,
+        config: Config | None = None,
+        *,
+        hazards: HazardMode = "raise",
+        values: bool = True,
+        timing: bool = True,
+        record: bool = False,
+    ) -> None:
+        if not isinstance(config, Config | None):
+            raise GemminiError(f"config is {config!r}; it must be a Config")
+        if hazards not in (modes := get_args(HazardMode)):
+            raise GemminiError(f"hazards is {hazards!r}; it must be one of {', '.join(modes)}")
+        if record and not values:
+            raise GemminiError("a recording holds data, so record=True needs values=True")
+        self._config = config = config or Config()
+        self._values = Values(config, delays_stores=hazards == "stale") if values else None
+        self._visibility = Visibility(config) if hazards != "off" else None
+        self._timing = Timing(config) if timing and Timing else None
+        self._tape = _Tape() if record else None
+        self._layouts: dict[Layout, None] = {}
+        self._sites: list[Site] = []
+        self._site_ids: dict[Site, int] = {}
+        self._free_address = _FIRST_ADDRESS
+        self._seconds = 0.0
+
+        self._door = door = new(Door)
+        reset(door.op, config)
+        door.history.load_station_entries = config.load_station_entries
+        door.stops_at_hazard = hazards == "raise"
+        for reader, target in (
+            (self._values, door.values),
+            (self._visibility, door.visibility),
+            (self._timing, door.timing),
+        ):
+            if reader is not None:
+                reader.connect(target)
+        # With no commands this only loads the code, which must not count as simulation.
+        admit(door)
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    @property
+    def scratchpad(self) -> NDArray[np.int8]:
+        """A read-only view of its rows, in program order."""
+        return self._data.scratchpad
+
+    @property
+    def accumulator(self) -> NDArray[np.int32]:
+        """A read-only view of its rows, in program order."""
+        return self._data.accumulator
+
+    @property
+    def _data(self) -> Values:
+        if self._values is None:
+            raise GemminiError("this machine has values=False, so it holds no data to read")
+        return self._values
+
+    def buffer(
+        self, address: int, shape: int | Sequence[int], dtype: DTypeLike, name: str | None = None
+    ) -> Buffer:
+        """A view of DRAM at any address. It reserves nothing."""
+        layout = layout_of(address, shape, dtype, name)
+        self._layouts[layout] = None
+        return Buffer(self, layout)
+
+    def alloc(
+        self, shape: int | Sequence[int], dtype: DTypeLike, name: str | None = None
+    ) -> Buffer:
+        """A new buffer of zeros, on a 64-byte boundary. Findings call it by `name`."""
+        layout = layout_of(self._free_address, shape, dtype, name)
+        if self._values is not None:
+            _check_fits(layout.nbytes)
+            self._values.clear(Region.run(layout.address, layout.nbytes))
+        self._free_address += -(-max(layout.nbytes, 1) // _ALIGNMENT) * _ALIGNMENT
+        return self.buffer(*layout)
+
+    def array(self, array: ArrayLike, name: str | None = None) -> Buffer:
+        """A new buffer with a copy of `array`, placed straight in DRAM: no cache holds it."""
+        try:
+            source = np.asarray(array)
+        except ValueError as error:
+            raise GemminiError(f"that is not an array: {error}") from None
+        buffer = self.alloc(source.shape, source.dtype, name)
+        if self._values is not None and buffer.nbytes:
+            data = np.ascontiguousarray(source, buffer.dtype).reshape(-1).view(np.uint8)
+            region = Region.run(buffer.address, buffer.nbytes)
+            self._values.write(region, data)
+            if self._tape is not None:
+                self._tape.stores.append(Run(0, region, data.copy()))
+        return buffer
+
+    def run(self, program: Program) -> Report:
+        """Issue a program's commands, with no fence after them, and give the report so far."""
+        if not isinstance(program, Program):
+            raise GemminiError(f"run takes a Program, not {type(program).__name__}")
+        self._submit(program._encoded(self._site))
+        return self.report()
+
+    def fence(self) -> None:
+        """Wait until the accelerator is idle and its stores have landed."""
+        self._submit(np.array([[Funct.FENCE, 0, 0, 1, self._site(caller_site())]], np.int64))
+
+    def report(self) -> Report:
+        """Everything since the machine was made."""
+        return make_report(
+            self._config,
+            None if self._timing is None else self._timing.summary(),
+            commands=self._door.taken,
+            fences=self._door.fences,
+            hazards=[] if self._visibility is None else self._visibility.hazards(_Names(self)),
+            sim_seconds=self._seconds,
+        )
+
+    def save_recording(self, path: str | PathLike[str]) -> None:
+        """Write all that the machine has run, for `replay`. It needs `record=True`."""
+        from gemmini_sim._replay import with_expected
+
+        if (tape := self._tape) is None:
+            raise GemminiError("this machine keeps no recording; make it with record=True")
+        commands = np.concatenate([np.zeros((0, 5), np.int64), *tape.commands])
+        accepted = None if self._timing is None else np.concatenate([_NO_CYCLES, *tape.accepted])
+        recording = Recording(commands, tape.stores, tape.loads, [], accepted)
+        write_recording(path, with_expected(recording, self._config))
+
+    def _site(self, site: Site) -> int:
+        """The id by which a `Command` names a site. It is never 0."""
+        if site not in self._site_ids:
+            self._sites.append(site)
+            self._site_ids[site] = len(self._sites)
+        return self._site_ids[site]
+
+    def _submit(
+        self, commands: NDArray[np.int64], accepted: NDArray[np.int64] = _NO_CYCLES
+    ) -> None:
+        """Run rows of `Command`. `accepted`, if given, receives the cycle of each."""
+        count = len(commands)
+        if commands.dtype != np.int64 or commands.shape != (count, 5):
+            raise TypeError(f"commands are int64 [N, 5], not {commands.dtype} {commands.shape}")
+        if self._tape is not None and len(accepted) == 0:
+            accepted = np.zeros(count, np.int64)
+        if len(accepted) not in (0, count):
+            raise TypeError(f"{count} commands need as many cycles, not {len(accepted)}")
+        door, outcome = self._door, int(Outcome.ACCEPTED)
+        attach(door.commands, np.ascontiguousarray(commands).view(dtype_of(Command)))
+        attach(door.accepted, accepted)
+        door.position = 0
+        started = time.perf_counter()
+        try:
+            while outcome == Outcome.ACCEPTED and door.position < count:
+                outcome = admit(door)
+        finally:
+            self._seconds += time.perf_counter() - started
+            if self._tape is not None:
+                self._tape.commands.append(commands[: door.position].copy())
+                self._tape.accepted.append(accepted[: door.position].copy())
+        if outcome != Outcome.ACCEPTED:
+            raise self._failure(outcome)
+
+    def _failure(self, outcome: int) -> GemminiError:
+        """The error for the command at which the door stopped."""
+        op, names = self._door.op, _Names(self)
+        if outcome == Outcome.HAZARD and self._visibility is not None:
+            return HazardError(self._visibility.latest_error(names))
+        text = disassemble(op.funct, op.rs1, op.rs2)
+        if outcome == Outcome.OUT_OF_MEMORY:
+            return GemminiError(f"out of memory part way through command {op.index} ({text})")
+        site = names.site(op.site)
+        rule, cause = explain(Rule(self._door.broken_rule), op)
+        return CommandError(op.index, text, rule, cause, site.where if site else "")
+
+    def _check_host_access(self, regions: list[Region], *, is_store: bool, site: int) -> None:
+        """Show a host access to visibility, which may raise, and then to timing."""
+        index, cycle = self._door.taken, self._door.cycle
+        if index == 0:
+            return
+        if self._visibility is not None:
+            for region in regions:
+                races = self._visibility.host_access(*region, is_store, index, site, cycle)
+                if races and self._door.stops_at_hazard:
+                    raise HazardError(self._visibility.latest_error(_Names(self)))
+        if self._timing is not None:
+            for region in regions:
+                for address in region.row_addresses:
+                    self._timing.host_access(address, region.row_bytes, is_store, cycle)
+
+    def _host_load(self, regions: list[Region]) -> NDArray[np.uint8]:
+        """The regions' bytes, end to end."""
+        values = self._data
+        _check_fits(sum(region.nbytes for region in regions))
+        if self._tape is not None:
+            # Even one that is about to raise, so that a replay shows the same finding.
+            for region in regions:
+                self._tape.loads += runs_in(self._door.taken, region)
+        self._check_host_access(regions, is_store=False, site=self._site(caller_site()))
+        parts: list[NDArray[Any]] = [values.read(region) for region in regions]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint8), *parts])
+
+    def _host_store(self, regions: list[Region], data: NDArray[np.uint8]) -> None:
+        """Store `data`, which the caller gives up, across the regions."""
+        self._check_host_access(regions, is_store=True, site=self._site(caller_site()))
+        for region in regions:
+            part, data = data[: region.nbytes], data[region.nbytes :]
+            if self._values is not None:
+                self._values.write(region, part)
+            if self._tape is not None:
+                self._tape.stores += runs_in(self._door.taken, region, part)
+
+
+def _check_fits(size: int) -> None:
+    if size > memory_limit():
+        raise GemminiError(
+            f"{size:,} bytes do not fit in this computer's memory; values=False needs none"
+        )

@@ -1,0 +1,270 @@
+"""A list of commands, written by hand."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable
+from typing import Final, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_sim._buffer import Buffer
+from gemmini_sim._caller import caller_site
+from gemmini_sim._config import Config
+from gemmini_sim._errors import GemminiError
+from gemmini_sim._isa import encoding as e
+from gemmini_sim._isa.decode import LOAD_SLOTS
+from gemmini_sim._isa.disassemble import POOL_FIELDS, disassemble
+from gemmini_sim._isa.encoding import Activation, Field, Funct, Selector, put
+from gemmini_sim._site import Site
+
+_ACTIVATIONS = {None: Activation.NONE, "relu": Activation.RELU}
+
+
+def _integer(name: str, value: int, least: int, most: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise GemminiError(f"{name} is {value!r}; it must be an integer") from None
+    if not least <= number <= most:
+        raise GemminiError(f"{name} is {number}; it must be from {least} to {most}")
+    return number
+
+
+def _field(name: str, value: int, field: Field) -> int:
+    return put(field, _integer(name, value, 0, (1 << field.width) - 1))
+
+
+def _word(name: str, value: int) -> int:
+    return _integer(name, value, -(2**63), 2**64 - 1)
+
+
+def _scale(value: float, field: Field) -> int:
+    try:
+        if not math.isnan(value):
+            return put(field, int.from_bytes(struct.pack("<f", value), "little"))
+    except (TypeError, OverflowError):
+        pass
+    raise GemminiError(f"scale is {value!r}; it must be a number that float32 can hold")
+
+
+def _activation(name: str | None, field: Field) -> int:
+    if not isinstance(name, str | None) or name not in _ACTIVATIONS:
+        raise GemminiError(f"activation is {name!r}; it must be 'relu' or None")
+    return put(field, _ACTIVATIONS[name])
+
+
+def _stride(stride: Buffer | int) -> int:
+    if isinstance(stride, Buffer):
+        return math.prod(stride.shape[-1:]) * stride.dtype.itemsize
+    return stride
+
+
+class Program:
+    """Commands for `Machine.run`, with methods named after the vendor's C macros.
+
+    As in those, columns come before rows. A size that is left out is the DIM of `config`, or for a
+    move that of its `Buffer` if that is smaller. `str` gives the disassembly.
+    """
+
+    GARBAGE: Final = e.GARBAGE
+    """The local address of a zero matrix, or of a result that is discarded."""
+
+    def __init__(self, config: Config | None = None) -> None:
+        if not isinstance(config, Config | None):
+            raise GemminiError(f"config is {config!r}; it must be a Config")
+        self._dim = (config or Config()).dim
+        self._commands: list[tuple[int, int, int, int, int]] = []
+        self._sites: dict[Site, int] = {}
+
+    @staticmethod
+    def acc(row: int, *, add: bool = False, full: bool = False) -> int:
+        """The local address of an accumulator row; a scratchpad row's is its number.
+
+        A write with `add` adds to the row. An mvout with `full` stores raw int32.
+        """
+        flags = put(e.ACCUMULATE, bool(add)) | put(e.FULL_WIDTH, bool(full))
+        return put(e.IN_ACCUMULATOR, 1) | flags | _field("row", row, e.ROW)
+
+    def __len__(self) -> int:
+        return len(self._commands)
+
+    def __str__(self) -> str:
+        return "\n".join(disassemble(*command[:3]) for command in self._commands)
+
+    def _encoded(self, site_id: Callable[[Site], int]) -> NDArray[np.int64]:
+        commands = np.array(self._commands, np.int64).reshape(-1, 5)
+        ids = np.array([site_id(site) for site in self._sites], np.int64)
+        commands[:, 4] = ids[commands[:, 4]]
+        return commands
+
+    def command(self, funct: int, rs1: int = 0, rs2: int = 0) -> None:
+        """Any command, as its funct7 and two words."""
+        funct = _integer("funct", funct, 0, int(Funct.FENCE))
+        words = e.signed(_word("rs1", rs1)), e.signed(_word("rs2", rs2))
+        site = self._sites.setdefault(caller_site("program.fence()"), len(self._sites))
+        self._commands.append((funct, *words, 1, site))
+
+    def config_ex(
+        self,
+        dataflow: Literal["ws", "os"] = "ws",
+        *,
+        activation: Literal["relu"] | None = None,
+        shift: int = 0,
+        a_stride: int = 1,
+        c_stride: int = 1,
+        a_transpose: bool = False,
+        b_transpose: bool = False,
+        strides_only: bool = False,
+    ) -> None:
+        """Configure the array. `activation` is for results in the scratchpad, `shift` for OS."""
+        if dataflow not in ("ws", "os"):
+            raise GemminiError(f"dataflow is {dataflow!r}; it must be 'ws' or 'os'")
+        self.command(
+            Funct.CONFIG,
+            put(e.SELECTOR, Selector.EXECUTE)
+            | put(e.WEIGHT_STATIONARY, dataflow == "ws")
+            | _activation(activation, e.EXECUTE_ACTIVATION)
+            | put(e.STRIDES_ONLY, bool(strides_only))
+            | put(e.TRANSPOSE_A, bool(a_transpose))
+            | put(e.TRANSPOSE_B, bool(b_transpose))
+            | _field("a_stride", a_stride, e.A_STRIDE)
+            | put(e.EXECUTE_SCALE, e.ONE),
+            put(e.SHIFT, _integer("shift", shift, 0, 31))
+            | _field("c_stride", c_stride, e.C_STRIDE),
+        )
+
+    def config_ld(
+        self,
+        stride: Buffer | int,
+        *,
+        scale: float = 1.0,
+        shrunk: bool = False,
+        block_stride: int | None = None,
+        pixel_repeats: int = 1,
+        slot: int = 0,
+    ) -> None:
+        """Configure mvin (slot 0), mvin2 or mvin3. `stride` is in bytes, or a buffer's own."""
+        block_stride = self._dim if block_stride is None else block_stride
+        self.command(
+            Funct.CONFIG,
+            put(e.SELECTOR, Selector.LOAD)
+            | put(e.SHRUNK, bool(shrunk))
+            | put(e.LOAD_SLOT, _integer("slot", slot, 0, LOAD_SLOTS - 1))
+            | _field("pixel_repeats", pixel_repeats, e.PIXEL_REPEATS)
+            | _field("block_stride", block_stride, e.BLOCK_STRIDE)
+            | _scale(scale, e.LOAD_SCALE),
+            _word("stride", _stride(stride)),
+        )
+
+    def config_st(
+        self,
+        stride: Buffer | int,
+        *,
+        activation: Literal["relu"] | None = None,
+        scale: float = 1.0,
+        **pooling: int,
+    ) -> None:
+        """Configure mvout. `activation` and `scale` apply to int8 from the accumulator.
+
+        The pooling fields, each 0 unless given, are pool_stride, pool_size, pool_out_dim, porows,
+        pocols, orows, ocols, upad and lpad.
+        """
+        rs1 = put(e.SELECTOR, Selector.STORE) | _activation(activation, e.STORE_ACTIVATION)
+        for name, value in pooling.items():
+            if name not in POOL_FIELDS:
+                raise GemminiError(f"config_st has no {name!r}; try {', '.join(POOL_FIELDS)}")
+            rs1 |= _field(name, value, POOL_FIELDS[name])
+        rs2 = _field("stride", _stride(stride), e.STORE_STRIDE) | _scale(scale, e.STORE_SCALE)
+        self.command(Funct.CONFIG, rs1, rs2)
+
+    def _operand(self, address: int, cols: int | None, rows: int | None) -> int:
+        return (
+            _field("a local address", address, e.LOCAL_ADDRESS)
+            | _field("cols", self._dim if cols is None else cols, e.COLUMNS)
+            | _field("rows", self._dim if rows is None else rows, e.ROWS)
+        )
+
+    def _move(
+        self, funct: Funct, dram: Buffer | int, local: int, cols: int | None, rows: int | None
+    ) -> None:
+        if isinstance(dram, Buffer):
+            cols = min(math.prod(dram.shape[-1:]), self._dim) if cols is None else cols
+            rows = min(math.prod(dram.shape[:-1]), self._dim) if rows is None else rows
+            dram = dram.address
+        address = _integer("a DRAM address", dram, 0, 2**64 - 1)
+        self.command(funct, address, self._operand(local, cols, rows))
+
+    def mvin(
+        self, dram: Buffer | int, local: int, cols: int | None = None, rows: int | None = None
+    ) -> None:
+        """Load through slot 0. From DRAM address 0 it fills with zeros."""
+        self._move(Funct.MVIN, dram, local, cols, rows)
+
+    def mvin2(
+        self, dram: Buffer | int, local: int, cols: int | None = None, rows: int | None = None
+    ) -> None:
+        """Load through slot 1."""
+        self._move(Funct.MVIN2, dram, local, cols, rows)
+
+    def mvin3(
+        self, dram: Buffer | int, local: int, cols: int | None = None, rows: int | None = None
+    ) -> None:
+        """Load through slot 2."""
+        self._move(Funct.MVIN3, dram, local, cols, rows)
+
+    def mvout(
+        self, dram: Buffer | int, local: int, cols: int | None = None, rows: int | None = None
+    ) -> None:
+        """Store local rows."""
+        self._move(Funct.MVOUT, dram, local, cols, rows)
+
+    def preload(
+        self,
+        bd: int,
+        c: int,
+        bd_cols: int | None = None,
+        bd_rows: int | None = None,
+        c_cols: int | None = None,
+        c_rows: int | None = None,
+    ) -> None:
+        """Give the next compute its B (WS) or D (OS), and the place for its result."""
+        source = self._operand(bd, bd_cols, bd_rows)
+        self.command(Funct.PRELOAD, source, self._operand(c, c_cols, c_rows))
+
+    def compute_preloaded(
+        self,
+        a: int,
+        bd: int = GARBAGE,
+        a_cols: int | None = None,
+        a_rows: int | None = None,
+        bd_cols: int | None = None,
+        bd_rows: int | None = None,
+    ) -> None:
+        """A * B + D, with the matrix just preloaded. `bd` is D (WS) or B (OS)."""
+        first = self._operand(a, a_cols, a_rows)
+        self.command(Funct.COMPUTE_PRELOADED, first, self._operand(bd, bd_cols, bd_rows))
+
+    def compute_accumulated(
+        self,
+        a: int,
+        bd: int = GARBAGE,
+        a_cols: int | None = None,
+        a_rows: int | None = None,
+        bd_cols: int | None = None,
+        bd_rows: int | None = None,
+    ) -> None:
+        """The same with what the array already holds: its weights (WS) or its sums (OS)."""
+        first = self._operand(a, a_cols, a_rows)
+        self.command(Funct.COMPUTE_ACCUMULATED, first, self._operand(bd, bd_cols, bd_rows))
+
+    def flush(self, skip: bool = False) -> None:
+        """Flush the accelerator's TLB. It is not a fence."""
+        self.command(Funct.FLUSH, bool(skip))
+
+    def fence(self) -> None:
+        """Make the host wait until the accelerator is idle and its stores have landed."""
+        self.command(Funct.FENCE)

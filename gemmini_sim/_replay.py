@@ -1,0 +1,83 @@
+"""Running recordings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_sim._config import Config
+from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._machine import HazardMode, Machine
+from gemmini_sim._recording import Recording, Run, read_recording
+from gemmini_sim._untimed import Report
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """The outcome of `replay`."""
+
+    name: str
+    """The file's name, without its suffix."""
+    mismatched_bytes: int
+    """How many of the bytes that the recording expects came out differently."""
+    report: Report
+    accepted: NDArray[np.int64]
+    """The simulated cycle at which each command was accepted, or each fence ended."""
+
+
+def _play(
+    machine: Machine, recording: Recording, pauses: list[int], accepted: NDArray[np.int64]
+) -> Iterator[int]:
+    """Run a recording, and yield each of `pauses` in order once that command is done."""
+    # At one place the pause comes first, then the host's loads, then its stores.
+    events: list[tuple[int, Run | None]] = [(at + 1, None) for at in pauses]
+    events += [(run.at, run) for run in (*recording.loads, *recording.stores)]
+    done = 0
+    for at, run in sorted(events, key=lambda event: event[0]):
+        if at > done:
+            machine._submit(recording.commands[done:at], accepted[done:at])
+            done = at
+        if run is None:
+            yield at - 1
+        elif len(run.data):
+            machine._check_host_access([run.region], is_store=True, site=0)
+            machine._data.write(run.region, run.data)
+        else:
+            machine._check_host_access([run.region], is_store=False, site=0)
+    machine._submit(recording.commands[done:], accepted[done:])
+
+
+def with_expected(recording: Recording, config: Config) -> Recording:
+    """Add, for each fence, the program-order value of each byte stored since the one before."""
+    machine = Machine(config, hazards="off", timing=False)
+    machine._data.state.marks_stores = True
+    fences = np.flatnonzero(recording.commands[:, 0] == Funct.FENCE).tolist()
+    expected = [
+        Run(at, region, machine._data.read(region))
+        for at in _play(machine, recording, fences, np.zeros(len(recording.commands), np.int64))
+        for region in machine._data.take_stored()
+    ]
+    return replace(recording, expected=expected)
+
+
+def replay(
+    path: str | PathLike[str], config: Config | None = None, *, hazards: HazardMode = "warn"
+) -> Replay:
+    """Run a recording on a new machine, and compare DRAM with what it expects."""
+    recording = read_recording(path)
+    machine = Machine(config, hazards=hazards)
+    expected: dict[int, list[Run]] = {}
+    for run in recording.expected:
+        expected.setdefault(run.at, []).append(run)
+    accepted = np.zeros(len(recording.commands), np.int64)
+    mismatched = sum(
+        int(np.count_nonzero(machine._data.read(run.region) != run.data))
+        for at in _play(machine, recording, list(expected), accepted)
+        for run in expected[at]
+    )
+    return Replay(Path(path).stem, mismatched, machine.report(), accepted)

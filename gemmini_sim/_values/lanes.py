@@ -1,0 +1,243 @@
+"""Vectors of sixteen int32 lanes, in portable LLVM IR, and raw access to this process's memory.
+
+A `pointer` is an address in this process. A vector load or store touches all sixteen lanes' bytes
+whatever its count, so every memory that they reach has room after its last element.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from llvmlite import ir
+
+from gemmini_sim._native import intrinsic, kernel
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+LANES = 16
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+WORDS = ir.VectorType(I32, LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class Lanes:
+    """Sixteen int32 values, held in registers."""
+
+
+@cache
+def _numba_types() -> dict[Any, Any]:
+    from numba.core import types
+    from numba.extending import models, register_model
+
+    kind = type("LanesType", (types.Type,), {})
+    register_model(kind)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, WORDS))
+    return {Lanes: kind("lanes"), int: types.int64, bool: types.boolean, None: types.none}
+
+
+def emitted_by(emit: Callable[..., Any]) -> Callable[[F], F]:
+    """An `@intrinsic` typed by its annotations. `emit` takes an IR builder and the arguments."""
+
+    def define(declaration: F) -> F:
+        declared = inspect.signature(declaration)
+
+        def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            result = emit(builder, *arguments)
+            return context.get_dummy_value() if declared.return_annotation is None else result
+
+        def typer(_typing: Any, *_arguments: Any) -> Any:
+            kinds = _numba_types()
+            parameters = (kinds[each.annotation] for each in declared.parameters.values())
+            return kinds[declared.return_annotation](*parameters), lower
+
+        first = inspect.Parameter("_typing", inspect.Parameter.POSITIONAL_ONLY)
+        vars(typer)["__signature__"] = inspect.Signature([first, *declared.parameters.values()])
+        typer.__name__ = typer.__qualname__ = declaration.__name__
+        return intrinsic(typer)(declaration)
+
+    return define
+
+
+def emit_load(builder: Any, pointer: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(pointer, kind.as_pointer()), align=1)
+
+
+def emit_store(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.inttoptr(pointer, value.type.as_pointer()), align=1)
+
+
+def emit_shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(order))(order))
+
+
+def emit_splat(builder: Any, scalar: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, I32(0))
+    return emit_shuffle(builder, vector, vector, [0] * LANES)
+
+
+def _emit_word_splat(builder: Any, value: Any) -> Any:
+    return emit_splat(builder, builder.trunc(value, I32))
+
+
+def _emit_narrow(builder: Any, lanes: Any, element: Any) -> Any:
+    return builder.trunc(lanes, ir.VectorType(element, LANES))
+
+
+@emitted_by(_emit_word_splat)
+def splat(value: int) -> Lanes:
+    """`value` in every lane."""
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, pointer: b.sext(emit_load(b, pointer, ir.VectorType(I8, LANES)), WORDS))
+def load_int8(pointer: int) -> Lanes:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, pointer: emit_load(b, pointer, WORDS))
+def load_int32(pointer: int) -> Lanes:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, pointer, lanes: emit_store(b, pointer, _emit_narrow(b, lanes, I8)))
+def store_int8(pointer: int, lanes: Lanes) -> None:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, pointer, lanes: emit_store(b, pointer, _emit_narrow(b, lanes, I16)))
+def store_int16(pointer: int, lanes: Lanes) -> None:
+    raise NotImplementedError
+
+
+@emitted_by(emit_store)
+def store_int32(pointer: int, lanes: Lanes) -> None:
+    raise NotImplementedError
+
+
+def _emit_store_pairs(builder: Any, pointer: Any, even: Any, odd: Any) -> None:
+    order = [lane + half for lane in range(LANES) for half in (0, LANES)]
+    halves = (_emit_narrow(builder, lanes, I16) for lanes in (even, odd))
+    emit_store(builder, pointer, emit_shuffle(builder, next(halves), next(halves), order))
+
+
+@emitted_by(_emit_store_pairs)
+def store_pairs(pointer: int, even: Lanes, odd: Lanes) -> None:
+    """Interleave two vectors, as 32 int16 values."""
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, first, second: b.add(first, second))
+def add(first: Lanes, second: Lanes) -> Lanes:
+    """The sums, which wrap."""
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, first, second: b.select(b.icmp_signed(">", first, second), first, second))
+def maximum(first: Lanes, second: Lanes) -> Lanes:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, first, second: b.select(b.icmp_signed("<", first, second), first, second))
+def minimum(first: Lanes, second: Lanes) -> Lanes:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, mask, yes, no: b.select(b.icmp_signed("!=", mask, WORDS(None)), yes, no))
+def where(mask: Lanes, yes: Lanes, no: Lanes) -> Lanes:
+    """`yes` in the lanes where `mask` is not zero, `no` in the others."""
+    raise NotImplementedError
+
+
+def _emit_first(builder: Any, count: Any, head: Any, tail: Any) -> Any:
+    is_head = builder.icmp_signed("<", WORDS(list(range(LANES))), _emit_word_splat(builder, count))
+    return builder.select(is_head, head, tail)
+
+
+@emitted_by(_emit_first)
+def first_of(count: int, head: Lanes, tail: Lanes) -> Lanes:
+    """The first `count` lanes of `head`, then the rest of `tail`."""
+    raise NotImplementedError
+
+
+def _emit_scaled(builder: Any, lanes: Any, scale: Any) -> Any:
+    factor = builder.bitcast(_emit_word_splat(builder, scale), _FLOATS)
+    value = builder.fmul(builder.sitofp(lanes, _FLOATS), factor)
+    for comparison, limit in (("<", 127.0), (">", -128.0)):
+        bound = _FLOATS([limit] * LANES)
+        value = builder.select(builder.fcmp_ordered(comparison, value, bound), value, bound)
+    # Floats near 1.5 * 2^23 are one apart, so the addition rounds, even with no SSE4.1.
+    pivot = _FLOATS([1.5 * 2**23] * LANES)
+    rounded = builder.bitcast(builder.fadd(value, pivot), WORDS)
+    return builder.sub(rounded, builder.bitcast(pivot, WORDS))
+
+
+@emitted_by(_emit_scaled)
+def scaled(lanes: Lanes, scale: int) -> Lanes:
+    """The float32 products, rounded with ties to even and saturated to int8. NaN gives 127."""
+    raise NotImplementedError
+
+
+def _emit_wrapped(builder: Any, lanes: Any, bits: Any) -> Any:
+    spare = _emit_word_splat(builder, builder.sub(I64(32), bits))
+    return builder.ashr(builder.shl(lanes, spare), spare)
+
+
+@emitted_by(_emit_wrapped)
+def wrapped(lanes: Lanes, bits: int) -> Lanes:
+    """The low `bits` bits, as signed numbers."""
+    raise NotImplementedError
+
+
+def _emit_shifted(builder: Any, lanes: Any, shift: Any) -> Any:
+    one, amount = WORDS([1] * LANES), _emit_word_splat(builder, shift)
+    below_half = builder.sub(builder.shl(one, builder.sub(amount, one)), one)
+    is_odd = builder.and_(builder.ashr(lanes, amount), one)
+    return builder.ashr(builder.add(lanes, builder.add(below_half, is_odd)), amount)
+
+
+@emitted_by(_emit_shifted)
+def shifted(lanes: Lanes, shift: int) -> Lanes:
+    """Values below 2^30 over 2^shift, with ties to even. `shift` is from 1 to 31."""
+    raise NotImplementedError
+
+
+def _emit_copy(builder: Any, target: Any, source: Any, length: Any) -> None:
+    from numba.core import cgutils
+
+    target, source = (builder.inttoptr(each, I8.as_pointer()) for each in (target, source))
+    cgutils.raw_memcpy(builder, target, source, length, 1)
+
+
+@emitted_by(_emit_copy)
+def copy_bytes(target: int, source: int, length: int) -> None:
+    raise NotImplementedError
+
+
+def _emit_fill(builder: Any, target: Any, value: Any, length: Any) -> None:
+    from numba.core import cgutils
+
+    pointer = builder.inttoptr(target, I8.as_pointer())
+    cgutils.memset(builder, pointer, length, builder.trunc(value, I8))
+
+
+@emitted_by(_emit_fill)
+def fill_bytes(target: int, value: int, length: int) -> None:
+    raise NotImplementedError
+
+
+@kernel
+def put_int8(pointer: int, lanes: Lanes, count: int) -> None:
+    """Store the first `count` lanes; the bytes after them keep their values."""
+    if count >= LANES:
+        store_int8(pointer, lanes)
+    else:
+        store_int8(pointer, first_of(count, lanes, load_int8(pointer)))
+
+
+@kernel
+def put_int32(pointer: int, lanes: Lanes, count: int, adds: bool) -> None:
+    """Store or add the first `count` lanes; the words after them keep their values."""
+    if adds:
+        store_int32(pointer, add(load_int32(pointer), first_of(count, lanes, splat(0))))
+    else:
+        store_int32(pointer, first_of(count, lanes, load_int32(pointer)))

@@ -1,0 +1,101 @@
+"""Everything that holds data. The pointers lead to arrays that `Values` owns."""
+
+from typing import NamedTuple
+
+from gemmini_sim._isa.decode import Space
+from gemmini_sim._native import Record, kernel
+from gemmini_sim._values.dram import Dram
+
+MAX_ROW_BYTES = 256
+"""The most that one row of a move carries, on any build."""
+
+
+class Memory(Record):
+    pointer: int
+    pitch: int
+    """The bytes from one row to the next. A row has room for at least one whole vector."""
+    mask: int
+    """The number of rows, less one."""
+
+
+class Rows(NamedTuple):
+    """Evenly spaced rows of a `Memory`. It is a value, so a loop keeps it in registers."""
+
+    pointer: int
+    pitch: int
+    mask: int
+    first: int
+    step: int
+
+
+class Weights(Record):
+    """B, packed for the tile kernel. Its rows from `depth` on are zero."""
+
+    pointer: int
+    depth: int
+
+
+class Destination(Record):
+    """Where a result goes."""
+
+    space: int
+    row: int
+    step: int
+    rows: int
+    columns: int
+    accumulates: bool
+
+
+class Array(Record):
+    """The systolic array."""
+
+    preloaded: bool
+    """A preload waits for its compute."""
+    c: Destination
+    unwritten: Destination
+    """The rows of the last C that a short A left out. The next preload may still zero them."""
+    weights: Weights
+    next_weights: Weights
+    streamed: Weights
+    """B in OS."""
+    inputs: int
+    products: int
+    """The result in WS."""
+    sums: int
+    """The state in OS."""
+    next_sums: int
+    sums_written: bool
+    transposed: Memory
+
+
+class State(Record):
+    scratchpad: Memory
+    accumulator: Memory
+    array: Array
+    line: int
+    """One row of a move, when it does not lie in one page."""
+    dram: Dram
+    delays_stores: bool
+    delayed: Dram
+    """What has been stored since the last fence, if `delays_stores`."""
+    marks_stores: bool
+    marks: Dram
+    """Ones in the bytes that have been stored to, if `marks_stores`."""
+
+
+@kernel
+def rows_of(memory: Memory, first: int, step: int) -> Rows:
+    return Rows(memory.pointer, memory.pitch, memory.mask, first, step)
+
+
+@kernel
+def local_rows(state: State, space: int, first: int, step: int) -> Rows:
+    return rows_of(
+        state.scratchpad if space == Space.SCRATCHPAD else state.accumulator, first, step
+    )
+
+
+@kernel
+def row_at(rows: Rows, index: int) -> int:
+    """A pointer to a row. Row numbers wrap as in hardware, so it is never out of bounds."""
+    return rows.pointer + ((rows.first + index * rows.step) & rows.mask) * rows.pitch
