@@ -7,7 +7,7 @@ from gemmini_sim._hazards import Hazard, HazardError
 from gemmini_sim._machine import Machine
 from gemmini_sim._program import Program
 from gemmini_sim._replay import Replay, replay
-from gemmini_sim._untimed import Report
+from gemmini_sim._report import Report
 
 __all__ = [
     "Buffer",

@@ -42,7 +42,7 @@ def layout_of(
 ) -> Layout:
     """Check what a user gave."""
     try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))  # type: ignore[arg-type]
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
         address, element = operator.index(address), np.dtype(dtype)
     except (TypeError, ValueError) as error:
         raise GemminiError(

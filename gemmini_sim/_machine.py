@@ -26,8 +26,9 @@ from gemmini_sim._native import attach, dtype_of, new
 from gemmini_sim._program import Program
 from gemmini_sim._recording import Recording, Run, runs_in, write_recording
 from gemmini_sim._region import Region
+from gemmini_sim._report import Report, make_report
 from gemmini_sim._site import Site
-from gemmini_sim._untimed import Report, Timing, make_report
+from gemmini_sim._timing import Timing
 from gemmini_sim._values import Values, memory_limit
 from gemmini_sim._visibility import Visibility
 
@@ -97,7 +98,7 @@ class Machine:
         self._config = config = config or Config()
         self._values = Values(config, delays_stores=hazards == "stale") if values else None
         self._visibility = Visibility(config) if hazards != "off" else None
-        self._timing = Timing(config) if timing and Timing else None
+        self._timing = Timing(config) if timing else None
         self._tape = _Tape() if record else None
         self._layouts: dict[Layout, None] = {}
         self._sites: list[Site] = []

@@ -14,7 +14,7 @@ from gemmini_sim._config import Config
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._machine import HazardMode, Machine
 from gemmini_sim._recording import Recording, Run, read_recording
-from gemmini_sim._untimed import Report
+from gemmini_sim._report import Report
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,7 @@ def _free(state: State) -> None:
 
 
 def _bytes_at(pointer: int, length: int) -> NDArray[np.uint8]:
-    return np.frombuffer((ctypes.c_char * length).from_address(pointer), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * length).from_address(pointer)), np.uint8)
 
 
 class Values:
