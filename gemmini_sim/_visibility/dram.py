@@ -10,7 +10,7 @@ from gemmini_sim._native import Record, Span, allocate, attach, i32, items, kern
 from gemmini_sim._visibility.extent import Extent, bounds, clear, include, meets
 from gemmini_sim._visibility.findings import Access, Finding
 from gemmini_sim._visibility.loads import Loads, drop, finished, finished_before_store, same_place
-from gemmini_sim._visibility.pool import Node, Pool, discard, empty, give, prepare, take
+from gemmini_sim._visibility.pool import Node, Pool, copy, discard, empty, give, prepare, take
 from gemmini_sim._visibility.rows import low_bits
 
 LINE_BITS = 6
@@ -101,9 +101,10 @@ def _hash(key: int, length: int) -> int:
 def _slot(pending: Pending, number: int) -> Line:
     """A line's slot, or the empty one that it would take."""
     lines = items(pending.lines)
-    index = _hash(number, len(lines))
+    # Sixteen neighbouring lines have neighbouring slots, which saves cache misses.
+    index = (_hash(number >> 4, len(lines)) + (number & 15)) & (len(lines) - 1)
     while lines[index].epoch == pending.epoch and lines[index].number != number:
-        index = (index + 1) & (len(lines) - 1)
+        index = (index + 17) & (len(lines) - 1)
     return lines[index]
 
 
@@ -116,8 +117,7 @@ def _grow_table(pending: Pending) -> bool:
     for index in range(len(old)):
         line = old[index]
         if line.epoch == pending.epoch:
-            slot = _slot(pending, line.number)
-            slot.number, slot.epoch, slot.marks = line.number, line.epoch, line.marks
+            copy(_slot(pending, line.number), line)
     discard(address, len(old))
     return True
 
@@ -268,7 +268,8 @@ def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
         items(pending.recent)[recent] = index
         move = items(pending.moves)[index]
         move.marks = 0
-    move.position, move.load, move.access = pending.queued, load, access
+    move.position, move.load = pending.queued, load
+    copy(move.access, access)
     items(pending.queue)[pending.queued] = index
     pending.queued += 1
 
@@ -283,7 +284,7 @@ def _find_in_line(
         mark = items(pending.marks)[index]
         move = items(pending.moves)[mark.move]
         if mark.bits & bits != 0 and not (chains and finished_before_store(state, move.load)):
-            finding.first = move.access
+            copy(finding.first, move.access)
             finding.place = (number << LINE_BITS) + trailing_zeros(mark.bits & bits)
             return True
         index = mark.next
@@ -301,7 +302,7 @@ def _search(pending: Pending, state: Loads, access: Access, chains: bool, findin
             while left > 0:
                 bits, count = _first_line(address, left)
                 if _find_in_line(pending, state, address >> LINE_BITS, bits, chains, finding):
-                    finding.second = access
+                    copy(finding.second, access)
                     return True
                 address += count
                 left -= count

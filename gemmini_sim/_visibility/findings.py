@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import Annotated
 
 from gemmini_sim._native import Items, Record, kernel
+from gemmini_sim._visibility.pool import copy
 
 HOST_LOAD = -1
 HOST_STORE = -2
@@ -73,11 +74,11 @@ def file(findings: Findings, race: int) -> None:
     current.race, current.count, current.order = race, 1, findings.filed
     findings.filed += 1
     if race != Race.LOAD_AFTER_LOAD:
-        findings.latest_error = current
+        copy(findings.latest_error, current)
     for slot in range(KEPT):
         kept = findings.kept[race * KEPT + slot]
         if kept.count == 0:
-            findings.kept[race * KEPT + slot] = current
+            copy(kept, current)
             return
         same = _same_origin(kept.first, current.first) and _same_origin(kept.second, current.second)
         if same or slot == KEPT - 1:

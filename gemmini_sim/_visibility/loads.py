@@ -6,7 +6,7 @@ first store that wait for it, and has finished for whoever's `Clock` has reached
 
 from gemmini_sim._native import Record, Span, items, kernel, trailing_zeros
 from gemmini_sim._visibility.findings import Access, Finding
-from gemmini_sim._visibility.pool import Node, Pool, empty, give, take
+from gemmini_sim._visibility.pool import Node, Pool, copy, empty, give, take
 from gemmini_sim._visibility.rows import (
     Clock,
     Piece,
@@ -167,7 +167,8 @@ def settle(state: Loads, tile: Tile, rows: int, cells: int) -> None:
                 if other_rows != 0:
                     rest = _new_contest(state, tile, other_rows, width)
                     contest = items(state.contests)[index]
-                    rest.first, rest.second = contest.first, contest.second
+                    copy(rest.first, contest.first)
+                    copy(rest.second, contest.second)
         if contest.rows != 0:
             previous = index
         else:
@@ -186,7 +187,8 @@ def find_contest(state: Loads, tile: int, rows: int, cells: int, finding: Findin
     while index != 0:
         contest = items(state.contests)[index]
         if contest.rows & rows != 0 and contest.cells & cells != 0:
-            finding.first, finding.second = contest.first, contest.second
+            copy(finding.first, contest.first)
+            copy(finding.second, contest.second)
             finding.place = (tile << state.local.dim_bits) + trailing_zeros(contest.rows & rows)
             return True
         index = contest.next
@@ -196,7 +198,7 @@ def find_contest(state: Loads, tile: int, rows: int, cells: int, finding: Findin
 @kernel
 def _sweep(state: Loads, tile: Tile, unwanted: int) -> None:
     """Take off a tile's list the loads that every later load comes after, and `unwanted`."""
-    previous, index = 0, _writers(state, tile)
+    previous, index = 0, tile.writers
     while index != 0:
         writer = items(state.writers)[index]
         following = writer.next
@@ -225,7 +227,8 @@ def _contend(state: Loads, piece: Piece, place: Placement, access: Access) -> in
         if rows != 0 and cells != 0 and not (place.accumulates and load.place.accumulates):
             settle(state, tile, rows, cells)
             contest = _new_contest(state, tile, rows, cells)
-            contest.first, contest.second = load.access, access
+            copy(contest.first, load.access)
+            copy(contest.second, access)
             if cells == piece.cells:
                 open_rows &= ~rows
         seen += writer.load != last
@@ -265,7 +268,8 @@ def begin_load(state: Loads, place: Placement, access: Access) -> int:
     for number in range(1, end):
         piece = pieces[number]
         tile = tiles[piece.tile]
-        _sweep(state, tile, -1)
+        if _writers(state, tile) != 0:
+            _sweep(state, tile, -1)
         if tile.contests != 0 and not place.accumulates:
             settle(state, tile, piece.rows, piece.cells)
         if tile.writers != 0:
@@ -273,13 +277,14 @@ def begin_load(state: Loads, place: Placement, access: Access) -> int:
 
     index = twin if twin != 0 else take(state.load_pool, state.loads)
     load = items(state.loads)[index]
-    load.access = access
+    copy(load.access, access)
     if twin != 0:
         load.references += 1
         for number in range(1, end):
             _sweep(state, tiles[pieces[number].tile], twin)
     else:
-        load.references, load.place = 1, place
+        load.references = 1
+        copy(load.place, place)
         load.first_execute = load.first_store = NEVER
         load.stores_before = state.store_clock.store
     for number in range(1, end):

@@ -16,17 +16,21 @@ from gemmini_sim._visibility.loads import (
 )
 from gemmini_sim._visibility.rows import (
     Placement,
+    Rows,
     Stamp,
     cover_operand,
     cover_store,
     first_row,
     low_bits,
+    merge,
     stamp,
+    stamp_tile,
     wait,
 )
 
 FINE, RACE, OUT_OF_MEMORY = 0, 1, -1
 """What the entry points return. RACE is a finding of severity "error"."""
+_NO_TILE, _RAGGED = -1, -2
 
 
 class State(Record):
@@ -67,8 +71,13 @@ def _file_contest(state: State, op: Op) -> None:
 
 
 @kernel
+def _adds(operand: Operand) -> bool:
+    return operand.accumulates and operand.space != Space.SCRATCHPAD
+
+
+@kernel
 def _use_piece(state: State, index: int, rows: int, cells: int, writes: bool, adds: bool) -> None:
-    """An execute command reads or writes a rectangle."""
+    """An execute command meets the loads of a rectangle that it reads or writes."""
     loads = state.loads
     local, clock = loads.local, loads.execute_clock
     tile = items(local.tiles)[index]
@@ -76,8 +85,6 @@ def _use_piece(state: State, index: int, rows: int, cells: int, writes: bool, ad
         tile.unexecuted &= ~rows
         wait(local, clock, Stamp.LOADED, index, rows)
         note_wait(loads, tile, rows, clock.execute, NEVER)
-    if writes:
-        wait(local, clock, Stamp.STORED, index, rows)
     if tile.contests != 0:
         if writes and not adds:
             settle(loads, tile, rows, cells)
@@ -96,20 +103,65 @@ def _use(
     rows, columns = operand.rows, operand.columns
     if transposed:
         rows, columns = columns, rows
-    adds = operand.accumulates and operand.space == Space.ACCUMULATOR
     start = local.piece_pool.used + 1
     cover_operand(local, first_row(local, operand), offset, rows, stride, low_bits(columns))
     for number in range(start, local.piece_pool.used + 1):
         piece = items(local.pieces)[number]
-        _use_piece(state, piece.tile, piece.rows, piece.cells, writes, adds)
+        _use_piece(state, piece.tile, piece.rows, piece.cells, writes, _adds(operand))
+        if writes:
+            wait(local, state.loads.execute_clock, Stamp.STORED, piece.tile, piece.rows)
 
 
 @kernel
-def _execute(state: State, op: Op) -> int:
+def _whole_tile(local: Rows, operand: Operand) -> int:
+    """The tile whose rows are the operand's, or _NO_TILE, or _RAGGED."""
+    if operand.space == Space.GARBAGE:
+        return _NO_TILE
+    if operand.row & (local.dim - 1) != 0 or operand.rows != local.dim or operand.columns == 0:
+        return _RAGGED
+    return first_row(local, operand) >> local.dim_bits
+
+
+@kernel
+def _use_tile(state: State, index: int, operand: Operand, writes: bool) -> None:
+    local = state.loads.local
+    tile = items(local.tiles)[index]
+    if tile.unexecuted | tile.contests != 0:
+        _use_piece(state, index, local.all_rows, low_bits(operand.columns), writes, _adds(operand))
+
+
+@kernel
+def _execute_tiles(state: State, op: Op) -> bool:
+    """`_execute` for whole tiles, the usual case. False means that it has done nothing."""
+    registers, local, clock = op.execute, state.loads.local, state.loads.execute_clock
+    if registers.transpose_a | registers.transpose_b:
+        return False
+    if op.kind == Kind.PRELOAD:
+        source, target = op.stationary, _NO_TILE
+    elif registers.a_stride == registers.c_stride == 1 and op.streamed.space == Space.GARBAGE:
+        source, target = op.a, _whole_tile(local, op.c) if state.preloaded else _NO_TILE
+    else:
+        return False
+    read = _whole_tile(local, source)
+    if read == _RAGGED or target == _RAGGED:
+        return False
+    if read >= 0:
+        _use_tile(state, read, source, False)
+    if target >= 0:
+        _use_tile(state, target, op.c, True)
+        tile = items(local.tiles)[target]
+        merge(clock, tile.latest[Stamp.STORED.value])
+        stamp_tile(tile, clock, Stamp.ARRAY_WROTE)
+    if read >= 0:
+        stamp_tile(items(local.tiles)[read], clock, Stamp.ARRAY_READ)
+    return True
+
+
+@kernel
+def _execute(state: State, op: Op) -> None:
     """C counts as the compute's, since the preload that names it completes only with that."""
     loads, registers = state.loads, op.execute
     local, clock = loads.local, loads.execute_clock
-    clock.execute += 1
     local.piece_pool.used = 0
     in_ws = registers.weight_stationary
     if op.kind == Kind.PRELOAD:
@@ -122,14 +174,10 @@ def _execute(state: State, op: Op) -> int:
         # OS drains the array from its last row, which stays where a stride of 1 would put it.
         offset = 0 if in_ws else (local.dim - 1) * (1 - registers.c_stride)
         _use(state, op.c, False, offset, registers.c_stride, True)
-    state.preloaded = op.kind == Kind.PRELOAD
     for number in range(1, local.piece_pool.used + 1):
         piece = items(local.pieces)[number]
         kind = Stamp.ARRAY_READ if number <= read else Stamp.ARRAY_WROTE
         stamp(local, clock, kind, piece.tile, piece.rows)
-    if state.contested:
-        _file_contest(state, op)
-    return OUT_OF_MEMORY if local.piece_pool.failed | loads.contest_pool.failed else FINE
 
 
 @kernel
@@ -170,7 +218,7 @@ def _load(state: State, op: Op) -> bool:
     place.rows, place.columns = op.local.rows, op.local.columns
     place.block_stride = slot.block_stride if op.blocks > 1 else 0
     place.pixel_repeats = slot.pixel_repeats if in_scratchpad else 1
-    place.accumulates = op.local.accumulates and not in_scratchpad
+    place.accumulates = _adds(op.local)
     load = begin_load(loads, place, state.access)
     if not _has_bytes(state.access):
         drop(loads, load)
@@ -215,7 +263,14 @@ def _outcome(state: State, raced: bool) -> int:
 def on_command(state: State, op: Op) -> int:
     """Take the next command or fence."""
     if op.kind == Kind.PRELOAD or op.kind == Kind.COMPUTE:
-        return _execute(state, op)
+        loads = state.loads
+        loads.execute_clock.execute += 1
+        if not _execute_tiles(state, op):
+            _execute(state, op)
+        state.preloaded = op.kind == Kind.PRELOAD
+        if state.contested:
+            _file_contest(state, op)
+        return OUT_OF_MEMORY if loads.local.piece_pool.failed | loads.contest_pool.failed else FINE
     if op.kind == Kind.LOAD or op.kind == Kind.STORE:
         _describe(state.access, op)
         return _outcome(state, _load(state, op) if op.kind == Kind.LOAD else _store(state, op))

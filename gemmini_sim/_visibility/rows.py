@@ -12,7 +12,17 @@ import numpy as np
 
 from gemmini_sim._config import Config
 from gemmini_sim._isa.decode import Op, Operand, Space
-from gemmini_sim._native import Items, Record, Span, attach, dtype_of, items, kernel, trailing_zeros
+from gemmini_sim._native import (
+    Items,
+    Record,
+    Span,
+    attach,
+    count_ones,
+    dtype_of,
+    items,
+    kernel,
+    trailing_zeros,
+)
 from gemmini_sim._visibility.pool import Node, Pool, prepare, take
 
 
@@ -47,7 +57,7 @@ class Tile(Record):
 
 
 class Piece(Node):
-    """A rectangle within one tile: a bit for each row, and a bit for each column."""
+    """A rectangle within one tile: a bit for each of a run of rows, and for each column."""
 
     tile: int
     rows: int
@@ -83,7 +93,7 @@ class Rows(Record):
 def reset_rows(local: Rows, config: Config) -> None:
     """Prepare a zeroed `Rows`."""
     local.dim, local.dim_bits = config.dim, config.dim.bit_length() - 1
-    local.all_rows = low_bits(config.dim) if config.dim < 64 else -1
+    local.all_rows = low_bits(config.dim)
     local.scratchpad_rows, local.accumulator_rows = config.scratchpad_rows, config.accumulator_rows
     rows = config.scratchpad_rows + config.accumulator_rows
     attach(local.tiles, np.zeros(rows // config.dim, dtype_of(Tile)))
@@ -98,49 +108,62 @@ def low_bits(count: int) -> int:
 
 
 @kernel
-def _merge(clock: Clock, other: Clock) -> None:
+def merge(clock: Clock, other: Clock) -> None:
+    """Advance `clock` to `other`."""
     clock.execute = max(clock.execute, other.execute)
     clock.store = max(clock.store, other.store)
 
 
 @kernel
-def _row_stamp(local: Rows, kind: int, tile: int, rows: int) -> int:
-    """Where the stamp of the first of `rows` is."""
-    return ((tile * STAMPS + kind) << local.dim_bits) + trailing_zeros(rows)
+def _row_stamps(local: Rows, kind: int, tile: int, rows: int) -> tuple[int, int]:
+    """Where the stamps of a run of rows start and end."""
+    start = ((tile * STAMPS + kind) << local.dim_bits) + trailing_zeros(rows)
+    return start, start + count_ones(rows)
+
+
+@kernel
+def _wait_for_rows(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
+    merge(clock, items(local.tiles)[tile].whole[kind])
+    stamps, execute, store = items(local.stamps), clock.execute, clock.store
+    index, end = _row_stamps(local, kind, tile, rows)
+    while index < end:
+        execute, store = max(execute, stamps[index].execute), max(store, stamps[index].store)
+        index += 1
+    clock.execute, clock.store = execute, store
 
 
 @kernel
 def wait(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
-    """Advance `clock` past the commands that left a kind of stamp on some rows of a tile."""
-    stamps = items(local.tiles)[tile]
-    latest = stamps.latest[kind]
-    if rows == local.all_rows:
-        _merge(clock, latest)
-    elif latest.execute > clock.execute or latest.store > clock.store:
-        _merge(clock, stamps.whole[kind])
-        while rows != 0:
-            _merge(clock, items(local.stamps)[_row_stamp(local, kind, tile, rows)])
-            rows &= rows - 1
+    """Advance `clock` past the commands that left a kind of stamp on a run of a tile's rows."""
+    latest = items(local.tiles)[tile].latest[kind]
+    if latest.execute > clock.execute or latest.store > clock.store:
+        if rows == local.all_rows:
+            merge(clock, latest)
+        else:
+            _wait_for_rows(local, clock, kind, tile, rows)
 
 
 @kernel
-def _set(target: Clock, execute: int, store: int) -> None:
-    target.execute = execute
-    target.store = store
+def stamp_tile(tile: Tile, clock: Clock, kind: int) -> None:
+    """Leave `clock` on all of a tile. One queue makes each kind of stamp, so they only rise."""
+    latest, whole = tile.latest[kind], tile.whole[kind]
+    latest.execute = whole.execute = clock.execute
+    latest.store = whole.store = clock.store
 
 
 @kernel
 def stamp(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
-    """Leave `clock` on some rows. One queue makes each kind of stamp, so they only rise."""
-    stamps = items(local.tiles)[tile]
-    execute, store = clock.execute, clock.store
-    _set(stamps.latest[kind], execute, store)
+    """Leave `clock` on a run of a tile's rows."""
     if rows == local.all_rows:
-        _set(stamps.whole[kind], execute, store)
-    else:
-        while rows != 0:
-            _set(items(local.stamps)[_row_stamp(local, kind, tile, rows)], execute, store)
-            rows &= rows - 1
+        stamp_tile(items(local.tiles)[tile], clock, kind)
+        return
+    stamps, latest = items(local.stamps), items(local.tiles)[tile].latest[kind]
+    execute, store = clock.execute, clock.store
+    latest.execute, latest.store = execute, store
+    index, end = _row_stamps(local, kind, tile, rows)
+    while index < end:
+        stamps[index].execute, stamps[index].store = execute, store
+        index += 1
 
 
 @kernel
