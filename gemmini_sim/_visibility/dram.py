@@ -16,7 +16,7 @@ from gemmini_sim._visibility.rows import low_bits
 LINE_BITS = 6
 LINE_BYTES = 1 << LINE_BITS
 QUEUE_LENGTH = 1 << 14
-RECENT_LENGTH = 1 << 14
+_WAYS = 4
 LOADS_PER_BYTE = 64
 """Unfinished loads to different places that a byte remembers. An older one counts as finished."""
 _SCATTER = -0x61C8_8646_80B5_83EB
@@ -56,7 +56,7 @@ class Pending(Record):
     queue: Span[i32]
     """In program order, with 0 where a move was that has been repeated since."""
     recent: Span[i32]
-    """By the hash of a move, where the last with that hash was put."""
+    """By the hash of a move, where the last few with that hash were put. A hint, often stale."""
     moves: Span[Move]
     move_pool: Pool
     marks: Span[Mark]
@@ -68,7 +68,7 @@ class Pending(Record):
 def reset_pending(pending: Pending) -> None:
     """Prepare a zeroed `Pending`."""
     attach(pending.queue, np.zeros(QUEUE_LENGTH, np.int32))
-    attach(pending.recent, np.zeros(RECENT_LENGTH, np.int32))
+    attach(pending.recent, np.zeros(QUEUE_LENGTH, np.int32))
     prepare(pending.moves, Move)
     prepare(pending.marks, Mark)
     prepare(pending.lines, Line)
@@ -244,28 +244,39 @@ def _same_bytes(one: Access, other: Access) -> bool:
 
 
 @kernel
+def _repeated(pending: Pending, state: Loads, access: Access, load: int, bucket: int) -> int:
+    """A queued move that a new one makes needless, or 0."""
+    for slot in range(bucket, bucket + _WAYS):
+        index = items(pending.recent)[slot]
+        if not 0 < index <= pending.move_pool.used:
+            return 0
+        move = items(pending.moves)[index]
+        same = move.position >= 0 and _same_bytes(move.access, access)
+        if same and _stands_for(state, load, move.load):
+            return index
+    return 0
+
+
+@kernel
 def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
     """Note a move of at least one byte. It takes over the caller's reference to `load`."""
     if pending.queued == QUEUE_LENGTH:
         _make_room(pending, state)
     row = items(state.loads)[load].place.row
-    recent = _hash(access.address + (row << 40), RECENT_LENGTH)
-    index = items(pending.recent)[recent]
-    move = items(pending.moves)[index]
-    if (
-        0 < index <= pending.move_pool.used
-        and move.position >= 0
-        and _same_bytes(move.access, access)
-        and _stands_for(state, load, move.load)
-    ):
+    bucket = _hash(access.address + (row << 40), QUEUE_LENGTH) & -_WAYS
+    index = _repeated(pending, state, access, load, bucket)
+    if index != 0:
+        move = items(pending.moves)[index]
         items(pending.queue)[move.position] = 0
         if move.load != 0:
             drop(state, move.load)
     else:
         low, high = bounds(access)
         include(pending.extent, low, high)
-        index = take(pending.move_pool, pending.moves)
-        items(pending.recent)[recent] = index
+        index, recent = take(pending.move_pool, pending.moves), items(pending.recent)
+        for way in range(_WAYS - 1, 0, -1):
+            recent[bucket + way] = recent[bucket + way - 1]
+        recent[bucket] = index
         move = items(pending.moves)[index]
         move.marks = 0
     move.position, move.load = pending.queued, load

@@ -14,10 +14,10 @@ _WORD = 1 << 64
 
 
 class Array(Protocol):
-    """A named, C-contiguous array in DRAM."""
+    """A C-contiguous array in DRAM."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str | None: ...
     @property
     def address(self) -> int: ...
     @property
@@ -48,6 +48,10 @@ _HEADLINES = {
     Race.STORE_AFTER_LOAD: "mvout overwrites {} while an earlier mvin may still be reading it",
     Race.LOAD_AFTER_LOAD: "two mvins write {} in no fixed order, and the result is read",
 }
+
+
+def _name(array: Array) -> str:
+    return array.name or f"buffer@{array.address:#x}"
 
 
 def _slices(array: Array, access: Access) -> str | None:
@@ -83,10 +87,10 @@ def _bytes(access: Access, names: Names, shared: int | None) -> str:
     start = access.address % _WORD
     array = names.buffer_at(start if shared is None else shared)
     if array is not None and (slices := _slices(array, access)) is not None:
-        return f"{array.name}[{slices}]"
+        return f"{_name(array)}[{slices}]"
     origin = f"{start:#x}"
     if array is not None and 0 <= start - array.address < array.nbytes:
-        origin = f"byte {start - array.address} of {array.name}"
+        origin = f"byte {start - array.address} of {_name(array)}"
     run = f"{access.row_bytes} byte{'s' * (access.row_bytes != 1)}"
     if (rows := access.rows * access.planes) == 1:
         return f"{run} at {origin}"
@@ -139,7 +143,7 @@ def describe(finding: Finding, names: Names, scratchpad_rows: int) -> Hazard:
     shared = None if is_local else finding.place % _WORD
     if shared is not None:
         array = names.buffer_at(shared)
-        subject = f"address {shared:#x}" if array is None else array.name
+        subject = f"address {shared:#x}" if array is None else _name(array)
     elif finding.place < scratchpad_rows:
         subject = f"scratchpad row {finding.place}"
     else:

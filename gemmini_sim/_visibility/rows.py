@@ -173,6 +173,13 @@ def first_row(local: Rows, operand: Operand) -> int:
 
 
 @kernel
+def _add_piece(local: Rows, tile: int, rows: int, cells: int) -> None:
+    index = take(local.piece_pool, local.pieces)
+    piece = items(local.pieces)[index]
+    piece.tile, piece.rows, piece.cells = tile, rows, cells
+
+
+@kernel
 def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
     """Add `count` rows from `base + offset`, wrapped within the memory that holds `base`."""
     origin, size = 0, local.scratchpad_rows
@@ -182,9 +189,7 @@ def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
         row = origin + ((base - origin + offset) & (size - 1))
         within = row & (local.dim - 1)
         run = min(count, local.dim - within)
-        index = take(local.piece_pool, local.pieces)
-        piece = items(local.pieces)[index]
-        piece.tile, piece.rows, piece.cells = row >> local.dim_bits, low_bits(run) << within, cells
+        _add_piece(local, row >> local.dim_bits, low_bits(run) << within, cells)
         offset += run
         count -= run
 
@@ -201,10 +206,16 @@ def cover_operand(local: Rows, row: int, offset: int, count: int, stride: int, c
 def _cover_blocks(
     local: Rows, row: int, offset: int, count: int, columns: int, block_stride: int
 ) -> None:
+    dim = local.dim
+    end = local.scratchpad_rows + (0 if row < local.scratchpad_rows else local.accumulator_rows)
     while columns > 0:
-        _cover(local, row, offset, count, low_bits(min(columns, local.dim)))
+        start, cells = row + offset, low_bits(min(columns, dim))
+        if count == dim and start & (dim - 1) == 0 and start < end:
+            _add_piece(local, start >> local.dim_bits, local.all_rows, cells)
+        else:
+            _cover(local, row, offset, count, cells)
         offset += block_stride
-        columns -= local.dim
+        columns -= dim
 
 
 @kernel

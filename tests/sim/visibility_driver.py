@@ -33,6 +33,7 @@ class Door(Record):
     reader: Link
     commands: Span[Command]
     taken: int
+    ignored_rows: int
 
 
 @entry
@@ -43,6 +44,7 @@ def _feed(door: Door, repeats: int) -> int:
             command = items(door.commands)[index]
             decode(op, command.funct, command.rs1, command.rs2)
             configure(op)
+            op.accessed_rows -= door.ignored_rows
             op.index, op.site = door.taken, command.site
             door.taken += 1
             errors += call(door.reader, location(op), 0, 0)
@@ -61,9 +63,11 @@ class Driver:
 
     def run(self, commands, repeats=1):
         """Take (funct, rs1, rs2) or (funct, rs1, rs2, site). Count those that raise an error."""
+        if not isinstance(commands, np.ndarray):
+            commands = [[int(word) % 2**64 for word in (*command, 0)[:4]] for command in commands]
+            commands = np.array(commands, np.uint64).reshape(-1, 4)
         words = np.zeros((len(commands), 5), np.uint64)
-        for row, command in zip(words, commands, strict=True):
-            row[[0, 1, 2, 4][: len(command)]] = np.array([int(w) % 2**64 for w in command], "u8")
+        words[:, [0, 1, 2, 4][: commands.shape[1]]] = commands
         attach(self.door.commands, words.view(dtype_of(Command)).ravel())
         return _feed(self.door, repeats)
 
