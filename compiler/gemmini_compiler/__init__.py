@@ -1,1 +1,31 @@
-"""A tiling compiler for Gemmini."""
+"""A tiling compiler for Gemmini.
+
+tensor expression -> schedule -> loop IR -> passes -> commands -> native code
+"""
+
+from gemmini_compiler._driver import build, lower
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._externs import register_extern
+from gemmini_compiler._language.schedule import create_schedule
+from gemmini_compiler._language.tensors import (
+    compute,
+    maximum,
+    placeholder,
+    reduce_axis,
+    requantize,
+    sum,
+)
+
+__all__ = [
+    "CompileError",
+    "build",
+    "compute",
+    "create_schedule",
+    "lower",
+    "maximum",
+    "placeholder",
+    "reduce_axis",
+    "register_extern",
+    "requantize",
+    "sum",
+]

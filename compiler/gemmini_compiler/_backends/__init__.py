@@ -1,0 +1,1 @@
+"""From a function of loops and commands to code that runs."""

@@ -1,0 +1,1 @@
+"""The loop IR: immutable expressions and statements, and their text."""

@@ -1,0 +1,1 @@
+"""What users write, tensor expressions and schedules, and its translation to loop IR."""

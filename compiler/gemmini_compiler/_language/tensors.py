@@ -1,0 +1,122 @@
+"""Tensor expressions: what to compute, with nothing about how."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gemmini_compiler._errors import CompileError, identifier, positive
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.expressions import Expr, Var
+from gemmini_compiler._ir.printer import show
+from gemmini_compiler._ir.traversal import find, substitute
+
+MAX_ELEMENTS = 1 << 40
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor(x.Buffer):
+    """An array in DRAM: an input, or the result of a `compute`. Index it to read an element."""
+
+    _axes: tuple[Var, ...] = ()
+    _value: Expr | None = None
+
+    def __getitem__(self, key: Any) -> Expr:
+        indices = tuple(map(x.as_expr, key if isinstance(key, tuple) else (key,)))
+        load = x.Load(self, indices)
+        if len(indices) != len(self.shape):
+            raise CompileError(f"{show(load)}: {self.name} has {len(self.shape)} dimensions")
+        for index, extent in zip(indices, self.shape, strict=True):
+            if index.dtype != x.INDEX:
+                raise CompileError(f"{show(load)}: an index cannot depend on a tensor's values")
+            low, high = x.bounds(index)
+            if low < 0 or high >= extent:
+                raise CompileError(
+                    f"{show(load)} is outside {self.name}, whose shape is {self.shape}: "
+                    f"{show(index)} reaches {low if low < 0 else high}"
+                )
+        return load
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.name}, {self.shape}, {self.dtype})"
+
+
+def _shape(shape: Sequence[int], name: str) -> tuple[int, ...]:
+    if not isinstance(shape, Sequence) or not shape:
+        raise CompileError(f"the shape of {name} is {shape!r}; it must be a tuple of sizes")
+    sizes = tuple(positive(size, f"a size of {name}") for size in shape)
+    if math.prod(sizes) > MAX_ELEMENTS:
+        raise CompileError(f"{name} has shape {sizes}; a tensor holds at most 2**40 elements")
+    return sizes
+
+
+def placeholder(shape: Sequence[int], dtype: Any = "int8", name: str = "input") -> Tensor:
+    """An input of int8 or int32 elements."""
+    return Tensor(identifier(name), _shape(shape, name), x.element_type(dtype))
+
+
+def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "output") -> Tensor:
+    """The tensor whose elements `element` gives. Its parameters name the axes."""
+    sizes = _shape(shape, identifier(name))
+    signature = inspect.signature(element)
+    try:
+        signature.bind(*sizes)
+    except TypeError:
+        raise CompileError(
+            f"{name} has {len(sizes)} dimensions, but its function takes {signature}"
+        ) from None
+    names = [p.name for p in signature.parameters.values() if p.kind != p.VAR_POSITIONAL]
+    axes = tuple(Var(names[n] if n < len(names) else f"i{n}", size) for n, size in enumerate(sizes))
+    value = element(*axes)
+    if not isinstance(value, Expr) or value.dtype == x.INDEX:
+        raise CompileError(f"the elements of {name} must be computed from those of a tensor")
+    sums = list(find(value, x.Reduce))
+    if len(set(sums)) > 1:
+        raise CompileError(f"{name} has {len(sums)} sums; give each a compute of its own")
+    _check_bound(value, axes, sums[0] if sums else None, name)
+    return Tensor(name, sizes, value.dtype, _axes=axes, _value=value)
+
+
+def _check_bound(value: Expr, axes: tuple[Var, ...], total: x.Reduce | None, name: str) -> None:
+    free = []
+    if total:
+        free = [var for var in find(total.value, Var) if var not in total.axes]
+        value = substitute(value, {total: x.Const(0, total.dtype)})
+    for var in (*free, *find(value, Var)):
+        if var not in axes:
+            raise CompileError(f"{name} uses the axis {var.name} outside a sum over it")
+
+
+def reduce_axis(extent: int, name: str = "k") -> Var:
+    """An axis for `sum`, from 0 up to but not including `extent`."""
+    return Var(identifier(name), positive(extent, f"the extent of {name}"), reduces=True)
+
+
+def sum(value: Expr, axis: Var | Sequence[Var]) -> Expr:
+    """The sum of `value` over one or more reduction axes. It wraps in `value`'s type."""
+    axes = tuple(axis) if isinstance(axis, Sequence) else (axis,)
+    valid = all(isinstance(var, Var) and var.reduces for var in axes)
+    if not axes or not valid or len(set(axes)) < len(axes):
+        raise CompileError("a sum runs over different axes, each made by reduce_axis")
+    return x.Reduce(x.as_expr(value), axes)
+
+
+def maximum(left: Expr | int, right: Expr | int) -> Expr:
+    """The greater of two values. `maximum(value, 0)` is ReLU."""
+    return x.binary("max", left, right)
+
+
+def requantize(value: Expr, scale: float = 1.0) -> Expr:
+    """An int32 as an int8: times `scale` in float32, rounded half to even, and saturated."""
+    if x.as_expr(value).dtype != "int32":
+        raise CompileError(f"requantize takes an int32, not {x.as_expr(value).dtype}")
+    limits = np.finfo(np.float32)
+    number = isinstance(scale, int | float | np.integer | np.floating)
+    if not (number and float(limits.tiny) <= abs(scale) <= float(limits.max)):
+        raise CompileError(f"the scale is {scale!r}; it must be a finite float32 other than 0")
+    return x.Requantize(value, float(np.float32(scale)))

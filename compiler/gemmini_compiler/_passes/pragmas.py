@@ -1,0 +1,24 @@
+"""Lower prologue and epilogue pragmas to ordinary calls, so that no back end sees a pragma."""
+
+from dataclasses import replace
+
+from gemmini_compiler._externs import FENCE, find_extern
+from gemmini_compiler._ir.statements import Block, Call, For, Function, Stmt
+from gemmini_compiler._ir.traversal import rewrite
+from gemmini_sim._site import Site
+
+
+def lower_pragmas(function: Function) -> Function:
+    return replace(function, body=rewrite(function.body, _lower))
+
+
+def _lower(loop: Stmt) -> Block | None:
+    if not isinstance(loop, For):
+        return None
+    for name in {*loop.prologue, *loop.epilogue} - {FENCE}:
+        find_extern(name)
+    return (
+        *(Call(name, Site(f"before loop {loop.var.name}")) for name in loop.prologue),
+        replace(loop, prologue=(), epilogue=()),
+        *(Call(name, Site(f"after loop {loop.var.name}")) for name in loop.epilogue),
+    )

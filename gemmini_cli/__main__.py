@@ -1,0 +1,5 @@
+"""`python -m gemmini_cli`."""
+
+from gemmini_cli import main
+
+main()

@@ -1,0 +1,81 @@
+"""Users' .npy files."""
+
+import io
+import math
+import os
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from gemmini_sim import GemminiError
+from gemmini_sim._files import write_atomically
+
+
+def read_array(path: Path, dtype: str) -> NDArray[Any]:
+    """The array in a file or a pipe. Its header is never trusted to size an allocation."""
+    try:
+        data = path.read_bytes() if path.is_fifo() or path.is_file() else _head(path)
+    except OSError as error:
+        raise GemminiError(f"cannot read {path}: {error.strerror}") from None
+    if not data.startswith(npy.MAGIC_PREFIX):
+        kind = "an .npz archive, " if data.startswith(b"PK") else ""
+        raise GemminiError(f"{path} is {kind}not a .npy file; write one with numpy.save")
+    stream = io.BytesIO(data)
+    try:
+        is_old = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
+        shape, is_fortran, found = read_header(stream)
+        if min(shape, default=0) < 0:
+            raise ValueError(shape)
+    except (ValueError, SyntaxError, TypeError, TokenError, RecursionError):
+        raise GemminiError(f"{path} has a damaged or truncated header") from None
+    if found.name != dtype:
+        raise GemminiError(f"{path} holds {found}; it must hold {dtype}")
+    count, present = math.prod(shape), len(data) - stream.tell()
+    if not count:
+        raise GemminiError(f"{path} is empty: its shape is {shape}")
+    if present < count * found.itemsize:
+        raise GemminiError(
+            f"{path} is truncated: its shape {shape} needs {count * found.itemsize:,} bytes, "
+            f"and it has {present:,}"
+        )
+    array = np.frombuffer(data, found, count, stream.tell())
+    return array.reshape(shape, order="F" if is_fortran else "C")
+
+
+def _head(path: Path) -> bytes:
+    """A little of something that may never end, or the reason why it cannot be opened."""
+    with path.open("rb") as stream:
+        return stream.read(len(npy.MAGIC_PREFIX))
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an output that is bound to fail, before any time is spent on the run."""
+    try:
+        target = path if path.exists() else path.resolve().parent
+        if path.is_dir():
+            reason = "it is a directory"
+        elif not path.exists() and not target.is_dir():
+            reason = f"there is no directory {target}"
+        elif not os.access(target, os.W_OK):
+            reason = "permission denied"
+        else:
+            return
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+    raise GemminiError(f"cannot write {path}: {reason}")
+
+
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    """Write exactly `path`, whole or not at all."""
+    try:
+        with write_atomically(path) as stream:
+            # numpy.save asks for the file's position, which a pipe does not have.
+            npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
+            stream.write(array.tobytes("A"))
+    except OSError as error:
+        raise GemminiError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,36 @@
+"""The group of commands."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from gemmini_cli._matmul import matmul
+from gemmini_cli._replay import replay
+from gemmini_cli._status import Status, complain, note
+
+
+@click.group(commands=[matmul, replay], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gemmini-sim")
+def _cli() -> None:
+    """Compile kernels for the Gemmini accelerator, and simulate their values, cycles and races.
+
+    Exit status: 0 fine, 1 wrong result, 2 bad input, 3 hazard error.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command line, by default this process's, and exit with its status."""
+    try:
+        status = _cli.main(arguments, "gemmini-sim", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = Status.BAD_INPUT
+    except click.ClickException as error:
+        complain(error.format_message())
+        status = Status.BAD_INPUT
+    except click.Abort:
+        note("interrupted")
+        status = Status.INTERRUPTED
+    sys.exit(int(status))

@@ -1,0 +1,64 @@
+"""`gemmini-sim replay`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gemmini_cli import _options as options
+from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._status import Status, complain
+
+if TYPE_CHECKING:
+    from gemmini_sim import Config
+    from gemmini_sim._machine import HazardMode
+
+_PRECEDENCE = Status.FINE, Status.WRONG_RESULT, Status.HAZARD, Status.BAD_INPUT
+
+
+@click.command(cls=SimulatorCommand)
+@click.argument("files", nargs=-1, required=True, type=options.FILE, metavar="FILE.npz...")
+@options.configuration
+@options.hazards(default="warn")
+@options.as_json
+def replay(
+    files: tuple[Path, ...],
+    preset: str,
+    settings: tuple[str, ...],
+    hazards: HazardMode,
+    as_json: bool,
+) -> Status:
+    """Run recordings, and compare DRAM with the bytes that they expect.
+
+    With --json, each file gives one object on a line of its own.
+    """
+    config = options.load_config(preset, settings)
+    worst = Status.FINE
+    for path in files:
+        status, fields, text = _replay(path, config, hazards)
+        if as_json or text:
+            click.echo(json.dumps(fields) if as_json else text)
+        worst = max(worst, status, key=_PRECEDENCE.index)
+    return worst
+
+
+def _replay(path: Path, config: Config, hazards: HazardMode) -> tuple[Status, dict[str, Any], str]:
+    from gemmini_sim import GemminiError, HazardError
+    from gemmini_sim._replay import replay
+
+    try:
+        result = replay(path, config, hazards=hazards)
+    except HazardError as error:
+        complain(f"{path}: {error}")
+        stopped = {"name": path.stem, "error": str(error), "hazards": [error.hazard.to_dict()]}
+        return Status.HAZARD, stopped, ""
+    except GemminiError as error:
+        complain(error if str(path) in str(error) else f"{path}: {error}")
+        return Status.BAD_INPUT, {"name": path.stem, "error": str(error)}, ""
+    fields = {"name": result.name, "mismatched_bytes": result.mismatched_bytes}
+    text = f"{result.name}\n{'mismatched':<14}{result.mismatched_bytes:,} bytes\n{result.report}\n"
+    status = Status.WRONG_RESULT if result.mismatched_bytes else Status.FINE
+    return status, fields | result.report.to_dict(), text
