@@ -61,9 +61,9 @@ def _reset(state: State, config: Config) -> None:
         fill(queue.trackers, 0, config.dma_requests_in_flight // config.dim + 1)
     fill(state.gets.sources, 0, config.dma_requests_in_flight)
     fill(state.puts.sources, FIRST_PUT, config.dma_requests_in_flight)
-    fill(state.cache.idle, 0, config.l2_mshrs)
+    fill(state.cache.retiring, 0, config.l2_mshrs)
     mshrs: Any = state.cache.mshrs
-    mshrs["set"] = mshrs["current"] = -1
+    mshrs["set"] = mshrs["current"] = mshrs["first_waiting"] = -1
     state.cache.lfsr = 1
 
 

@@ -4,7 +4,7 @@ from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._native import entry, kernel
 from gemmini_sim._timing.execute import step_execute
 from gemmini_sim._timing.front import push, room_at, step_front
-from gemmini_sim._timing.l2 import line_of, look_up, step_admit, step_respond
+from gemmini_sim._timing.l2 import line_of, look_up, step_admit, step_memory, step_respond
 from gemmini_sim._timing.latencies import HOST_QUEUES, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
 from gemmini_sim._timing.resources import NEVER
@@ -16,7 +16,7 @@ from gemmini_sim._timing.store import step_store
 def _step(state: State) -> bool:
     """Run the earliest event; false if there is none."""
     alarms = state.alarms
-    alarm = min(alarms[0], alarms[1], alarms[2], alarms[3], alarms[4], alarms[5])
+    alarm = min(alarms[0], alarms[1], alarms[2], alarms[3], alarms[4], alarms[5], alarms[6])
     if alarm >> 3 >= NEVER:
         return False
     unit = alarm & 7
@@ -30,6 +30,8 @@ def _step(state: State) -> bool:
         step_respond(state)
     elif unit == Unit.ADMIT:
         step_admit(state)
+    elif unit == Unit.MEMORY:
+        step_memory(state)
     elif unit == Unit.LOAD:
         step_load(state)
     else:

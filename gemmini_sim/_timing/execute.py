@@ -198,6 +198,14 @@ def bank_free_at(array: Array, port: int, cycle: int) -> int:
 
 
 @kernel
+def results_known_until(state: State) -> int:
+    """The first cycle in which the array may make a write that its ports do not show yet."""
+    array = state.array
+    start = array.started if array.streaming else state.now
+    return max(start, array.last_feed) + 1 + ARRAY_INPUT + 2 * state.sizes.dim
+
+
+@kernel
 def _account(queue: Queue, array: Array) -> None:
     working = 0
     if array.compute != _NONE and not array.unrolling:

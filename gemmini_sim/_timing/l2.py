@@ -1,24 +1,23 @@
-"""The shared L2 cache and the DRAM behind it.
+"""The shared L2 cache.
 
-A request is admitted, in order, to the MSHR that owns its set or to an idle one. MSHRs then take
-turns, in the order in which they become ready, at the one pipeline that answers requests.
+A request is admitted, in order, to the MSHR that owns its set or to an idle one. MSHRs that are ready
+take turns, round robin, at the one pipeline that answers requests.
 """
 
-from gemmini_sim._native import items, kernel
+from gemmini_sim._native import items, kernel, trailing_zeros
+from gemmini_sim._timing.dram import data_bank_free_at, make_ready, return_gap, send_misses
 from gemmini_sim._timing.latencies import (
     BUS_TO_DMA,
     DIRECTORY_READ,
-    DRAM_TO_L2,
     L2_TO_BUS,
     LINE_BITS,
     LINE_BYTES,
-    MSHR_TO_DRAM,
-    PERMISSION_ROUND_TRIP,
+    LOCAL_ROUND_TRIP,
     SECONDARY_REQUESTS,
 )
 from gemmini_sim._timing.load import receive, response_room
-from gemmini_sim._timing.resources import NEVER, POOL_SIZE, earliest, give, take, withdraw
-from gemmini_sim._timing.state import FIRST_PUT, REFILL_RING, Cache, Channel, State, Unit, wake
+from gemmini_sim._timing.resources import NEVER, POOL_SIZE, earliest, give, take, take_all, withdraw
+from gemmini_sim._timing.state import FIRST_PUT, Cache, Channel, State, Unit, wake
 from gemmini_sim._timing.store import acknowledge, note_admission
 
 _NONE = -1
@@ -64,38 +63,37 @@ def _start(state: State, index: int, cycle: int, repeats: bool) -> None:
     line = line_of(request.address)
     repeats = repeats and line == mshr.line
     mshr.line = line
-    mshr.refill = mshr.retires = 0
     ready = cycle + (1 if repeats else DIRECTORY_READ)
+    mshr.refill = mshr.retires = 0
+    mshr.answered = False
     replaced = HIT
     if is_put or not repeats:
         replaced = look_up(state, line, is_put)
     if replaced == HIT:
         cache.hits += 1
-        give(cache.hit, ready, index)
-        wake(state, Unit.RESPOND, max(ready, cache.respond_free_at))
+        make_ready(state, index, ready)
         return
     cache.misses += 1
-    if replaced != 0:
-        ready += 1
-    if replaced & _DIRTY:
-        cache.lines_written += 1
-        cache.write_back_free_at = max(ready, cache.write_back_free_at) + sizes.refill_cycles
-        mshr.retires = cache.write_back_free_at + sizes.dram_latency + MSHR_TO_DRAM + DRAM_TO_L2
-    if is_put and request.whole and request.beats << sizes.beat_bits == LINE_BYTES:
-        ready += PERMISSION_ROUND_TRIP
-        give(cache.hit, ready, index)
+    mshr.overwrites = is_put and request.whole and request.beats << sizes.beat_bits == LINE_BYTES
+    mshr.writes_back = replaced & _DIRTY != 0
+    give(state.memory.acquires if replaced == 0 else state.memory.evictions, ready, index)
+    send_misses(state)
+
+
+@kernel
+def _retire(state: State, index: int) -> None:
+    """An MSHR has nothing left to wait for: it goes on to the next request for its set, or idles."""
+    cache = state.cache
+    mshr = cache.mshrs[index]
+    if cache.refused:
+        wake(state, Unit.ADMIT, mshr.retires + 1)
+    mshr.current = mshr.first_waiting
+    if mshr.current == _NONE:
+        give(cache.retiring, mshr.retires + 1, index)
     else:
-        cache.lines_read += 1
-        arrives = ready + MSHR_TO_DRAM + sizes.dram_latency + DRAM_TO_L2
-        mshr.refill = max(arrives, cache.dram_free_at)
-        cache.dram_free_at = mshr.refill + sizes.refill_cycles
-        cache.refills[cache.refills_made % REFILL_RING] = mshr.refill
-        cache.refills_made += 1
-        mshr.retires = max(mshr.retires, cache.dram_free_at - 1)
-        # Only a request for the start of the line is answered while the rest still arrives.
-        ready = mshr.refill if request.address % LINE_BYTES == 0 else cache.dram_free_at - 1
-        give(cache.missed, ready, index)
-    wake(state, Unit.RESPOND, max(ready, cache.respond_free_at))
+        mshr.first_waiting = state.requests[mshr.current].behind
+        cache.secondary -= 1
+        _start(state, index, mshr.retires, True)
 
 
 @kernel
@@ -118,22 +116,27 @@ def _admit(state: State, number: int, cycle: int) -> int:
         if cache.secondary == SECONDARY_REQUESTS:
             return NEVER
         cache.secondary += 1
-        state.requests[mshr.last].behind = number
-        mshr.last = number
+        if mshr.first_waiting == _NONE:
+            mshr.first_waiting = number
+        else:
+            state.requests[mshr.last_waiting].behind = number
+        mshr.last_waiting = number
         return cycle
     start = cycle
     owned = owned and mshr.retires >= cycle
     if owned:
-        withdraw(cache.idle, index)
+        withdraw(cache.retiring, index)
         start = mshr.retires
     else:
-        if earliest(cache.idle) > cycle:
-            return earliest(cache.idle)
-        index = take(cache.idle)
+        cache.idle |= take_all(cache.retiring, cycle)
+        if cache.idle == 0:
+            return earliest(cache.retiring)
+        index = trailing_zeros(cache.idle)
+        cache.idle &= cache.idle - 1
         items(cache.owners)[chosen_set] = index
         mshr = cache.mshrs[index]
         mshr.set = chosen_set
-    mshr.current = mshr.last = number
+    mshr.current = number
     _start(state, index, start, owned)
     return cycle
 
@@ -164,23 +167,6 @@ def step_admit(state: State) -> None:
 
 
 @kernel
-def _bank_free_at(state: State, cycle: int, beat: int) -> int:
-    """The data array has two banks, for odd and even beats, and a refill has priority at both."""
-    cache, sizes = state.cache, state.sizes
-    while cache.refills_past < cache.refills_made:
-        since = cycle - cache.refills[cache.refills_past % REFILL_RING]
-        if since < 0:
-            break
-        if since >= sizes.refill_cycles:
-            cache.refills_past += 1
-        elif ((since >> sizes.refill_beat_bits) ^ beat) & 1:
-            break
-        else:
-            cycle += 1
-    return cycle
-
-
-@kernel
 def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     cache, sizes, request = state.cache, state.sizes, state.requests[number]
     to_dma = L2_TO_BUS + BUS_TO_DMA
@@ -192,7 +178,7 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
         first_beat = request.address % LINE_BYTES >> sizes.beat_bits
         for beat in range(first_beat, first_beat + request.beats):
             cycle = max(cycle, refill + ((beat + 1) << sizes.refill_beat_bits))
-            cycle = _bank_free_at(state, cycle, beat)
+            cycle = data_bank_free_at(state, cycle, beat)
             if beat == first_beat:
                 first = cycle
             cycle += 1
@@ -206,27 +192,59 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
 
 @kernel
 def _next_response(cache: Cache) -> int:
-    return max(min(earliest(cache.hit), earliest(cache.missed)), cache.respond_free_at)
+    ready = min(earliest(cache.hit), earliest(cache.missed)) if cache.ready == 0 else 0
+    return max(ready, cache.respond_free_at)
 
 
 @kernel
 def step_respond(state: State) -> None:
-    cache = state.cache
-    cycle = _next_response(cache)
-    if cycle <= state.now:
-        index = take(cache.missed if earliest(cache.missed) <= earliest(cache.hit) else cache.hit)
+    cache, cycle = state.cache, state.now
+    if state.loader.data.count > 0:
+        # The read DMA cannot write its rows, and blocks the bus for everyone.
+        return
+    if _next_response(cache) <= cycle:
+        cache.ready |= take_all(cache.hit, cycle) | take_all(cache.missed, cycle)
+        # Finishing a refill takes a turn too.
+        if cache.refill_ends <= cycle:
+            cache.last_turn = cache.refilling
+            cache.refill_ends = NEVER
+        later = cache.ready & (-2 << cache.last_turn)
+        index = cache.last_turn = trailing_zeros(later if later != 0 else cache.ready)
+        cache.ready &= ~(1 << index)
         mshr = cache.mshrs[index]
-        number = mshr.current
-        mshr.current = state.requests[number].behind
+        mshr.answered = True
+        if mshr.refill > 0 and mshr.retires > cycle:
+            cache.refilling = index
+            cache.refill_ends = mshr.refill + state.sizes.refill_cycles - 1
         mshr.retires = max(mshr.retires, cycle)
-        _answer(state, number, mshr.refill, cycle)
-        if mshr.current == _NONE:
-            give(cache.idle, mshr.retires + 1, index)
-            retry = mshr.retires + 1
-        else:
-            cache.secondary -= 1
-            retry = mshr.retires + 1
-            _start(state, index, mshr.retires, True)
-        if cache.refused:
-            wake(state, Unit.ADMIT, retry)
+        _answer(state, mshr.current, mshr.refill, cycle)
+        if not mshr.releasing:
+            _retire(state, index)
     wake(state, Unit.RESPOND, _next_response(cache))
+
+
+@kernel
+def step_memory(state: State) -> None:
+    """Deliver the answers that come from just outside L2, in the gaps between refills."""
+    memory = state.memory
+    cycle = min(earliest(memory.releases), earliest(memory.permissions))
+    if cycle == NEVER:
+        return
+    cycle = return_gap(state, max(cycle, memory.answer_free_at, state.now))
+    if cycle > state.now:
+        wake(state, Unit.MEMORY, cycle)
+        return
+    memory.answer_free_at = cycle + 1
+    wake(state, Unit.MEMORY, cycle + 1)
+    if earliest(memory.releases) <= cycle:
+        index = take(memory.releases)
+        mshr = state.cache.mshrs[index]
+        mshr.releasing = False
+        mshr.retires = max(mshr.retires, cycle + 1)
+        memory.release_free_at = max(memory.release_free_at, cycle + 1)
+        if mshr.answered:
+            _retire(state, index)
+    else:
+        make_ready(state, take(memory.permissions), cycle + 1)
+        memory.request_free_at = max(memory.request_free_at, cycle - LOCAL_ROUND_TRIP + 2)
+    send_misses(state)

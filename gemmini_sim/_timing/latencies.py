@@ -41,6 +41,7 @@ WIDE_LOAD_STAGES = 1
 """Accumulator-width rows pass one register and no scaler."""
 LOAD_SCALE_MULTIPLIERS = 4
 LOAD_SCALE_LATENCY = 5
+LOAD_SCALE_SLOTS = 3
 ZERO_FILL_STAGES = 2
 
 # Stores.
@@ -59,11 +60,15 @@ LINE_BITS = 6
 LINE_BYTES = 1 << LINE_BITS
 BUS_TO_L2 = 1
 DIRECTORY_READ = 2
+DIRECTORY_WRITE = 2
 L2_TO_BUS = 3
 """From the read of the data array."""
 SECONDARY_REQUESTS = 28
 """Requests that can queue behind another to the same set."""
 MSHR_TO_DRAM = 2
 DRAM_TO_L2 = 1
-PERMISSION_ROUND_TRIP = 4
-"""A miss that overwrites its whole line is answered just outside L2, with no data."""
+LOCAL_ROUND_TRIP = 3
+"""Of a message that is answered just outside L2."""
+PERMISSION_QUEUE_DEPTH = 2
+RELEASE_QUEUE_DEPTH = 6
+"""Two each in L2's sender, its port and the unit that answers."""

@@ -1,9 +1,11 @@
 """The load controller and the read DMA: rows become Gets, and beats become SRAM writes."""
 
 from gemmini_sim._native import items, kernel, trailing_zeros
+from gemmini_sim._timing.execute import results_known_until
 from gemmini_sim._timing.latencies import (
     LOAD_SCALE_LATENCY,
     LOAD_SCALE_MULTIPLIERS,
+    LOAD_SCALE_SLOTS,
     NARROW_LOAD_DEPTH,
     NARROW_LOAD_STAGES,
     RESPONSE_BUFFER_BEATS,
@@ -23,41 +25,58 @@ from gemmini_sim._timing.state import (
     Request,
     State,
     Unit,
+    Writes,
     wake,
 )
 from gemmini_sim._timing.station import pop, ticket
 
 
 @kernel
-def _write_rows(state: State, entry: Entry, cycle: int, count: int) -> int:
-    """Write `count` rows in the first cycles that the array leaves free; returns the last."""
-    if entry.first.port == NO_PORT:
-        return cycle + count - 1
-    port = state.ports[entry.first.port]
-    adds = entry.accumulates and entry.first.port >= ACCUMULATOR_WRITE_PORTS
-    while count > 0:
-        run = count
+def _write_rows(state: State, writes: Writes) -> bool:
+    """Write rows in the first cycles that the array leaves free; false if some have to wait.
+
+    The array can keep an accumulator bank for thousands of cycles, and its writes are known only a
+    little ahead, so a load goes no further than that.
+    """
+    entry = state.queues[Unit.LOAD].entries[writes.slot]
+    number, cycle, horizon = entry.first.port, writes.cycle, NEVER
+    if number == NO_PORT:
+        writes.cycle += writes.count
+        writes.count = 0
+        return True
+    if number >= ACCUMULATOR_WRITE_PORTS:
+        horizon = results_known_until(state)
+    port = state.ports[number]
+    while writes.count > 0:
+        run = writes.count
         if cycle < port.quiet_from:
             cycle = next_free(port, cycle)
-            run = min(count, trailing_zeros(taken(port, cycle)))
+            run = min(run, trailing_zeros(taken(port, cycle)))
+        if cycle >= horizon:
+            writes.cycle = cycle
+            wake(state, Unit.LOAD, max(cycle - state.sizes.dim, state.now + 1))
+            return False
+        run = min(run, horizon - cycle)
         occupy(port, cycle, run)
-        if adds:
-            read_port = entry.first.port - ACCUMULATOR_WRITE_PORTS + ACCUMULATOR_READ_PORTS
-            occupy(state.ports[read_port], cycle, run)
+        if entry.accumulates and number >= ACCUMULATOR_WRITE_PORTS:
+            occupy(
+                state.ports[number - ACCUMULATOR_WRITE_PORTS + ACCUMULATOR_READ_PORTS], cycle, run
+            )
         cycle += run
-        count -= run
-    return cycle - 1
+        writes.count -= run
+    writes.cycle = cycle
+    return True
 
 
 @kernel
-def _fill_zeros(state: State, entry: Entry) -> None:
-    loader = state.loader
-    per_row = entry.blocks * entry.copies
-    first = max(loader.started + ZERO_FILL_STAGES, loader.zero_free_at)
-    last = _write_rows(state, entry, first, entry.rows * per_row)
-    loader.zero_free_at = last + 1
-    pop(state, Unit.LOAD, max(loader.started + 1, last - per_row - 1))
-    finish_move(state, Unit.LOAD, loader.slot, last)
+def _fill_zeros(state: State) -> None:
+    loader, queue = state.loader, state.queues[Unit.LOAD]
+    if _write_rows(state, loader.zeros):
+        entry, last = queue.entries[loader.slot], loader.zeros.cycle - 1
+        loader.active = False
+        pop(state, Unit.LOAD, max(loader.started + 1, last - entry.blocks * entry.copies - 1))
+        finish_move(state, Unit.LOAD, loader.slot, last)
+        wake(state, Unit.LOAD, queue.free_at)
 
 
 @kernel
@@ -108,31 +127,56 @@ def _request_rows(state: State) -> None:
 
 
 @kernel
-def step_load(state: State) -> None:
-    loader, queue = state.loader, state.queues[Unit.LOAD]
-    if loader.active:
-        return
-    loader.started = start_move(state, Unit.LOAD)
-    if loader.started == NEVER:
-        return
-    loader.slot = ticket(queue, queue.popped).slot
-    entry = queue.entries[loader.slot]
-    if entry.address == 0:
-        _fill_zeros(state, entry)
-        wake(state, Unit.LOAD, queue.free_at)
-        return
-    loader.active = True
-    loader.row = 0
-    loader.handed = loader.started - 1
-    entry.requests = 1
-    _request_rows(state)
-
-
-@kernel
 def response_room(loader: Loader, beats: int) -> int:
     """When the DMA has drawn enough out of the buffers for `beats` more to fit in them."""
     displaced = loader.beats_taken + min(beats, RESPONSE_BUFFER_BEATS) - 1 - RESPONSE_BUFFER_BEATS
     return loader.beat_takes[displaced % SHORT_RING]
+
+
+@kernel
+def _scaler_hiccups(loader: Loader, rows: int, saturated: bool) -> int:
+    """The cycles that the scaler loses on `rows` while its arbiter is out of step with its slots.
+
+    The round-robin arbiter leaves reset one element into the first slot, so it finishes that slot
+    last, and the scaler drains after every round. It falls into step the first time that it finds
+    a slot empty.
+    """
+    if loader.scaler_used:
+        loader.scaler_in_step = not saturated
+    else:
+        loader.scaler_in_step = (
+            loader.narrow_rows % LOAD_SCALE_SLOTS != 0 or rows < LOAD_SCALE_SLOTS
+        )
+        loader.scaler_used = True
+    if loader.scaler_in_step:
+        return 0
+    rounds = (loader.narrow_rows % LOAD_SCALE_SLOTS + rows) // LOAD_SCALE_SLOTS
+    return rounds * (LOAD_SCALE_LATENCY + 2)
+
+
+@kernel
+def _finish_receiving(state: State) -> None:
+    loader = state.loader
+    if not _write_rows(state, loader.data):
+        return
+    request, last_beat = state.requests[loader.receiving], loader.last_beat
+    entry, last_write = state.queues[Unit.LOAD].entries[request.slot], loader.data.cycle - 1
+    # A full pipeline holds back the merger, the merger the bus, and the bus L2.
+    merged = max(loader.merged, last_write - loader.pipeline_cycles)
+    # The merger loses a cycle when its last row leaves just as a last, wasted, beat comes in.
+    loader.merger_free_at = last_beat + 2 if merged == last_beat else max(merged, last_beat + 1)
+    for beat in range(request.beats):
+        taken_at = last_beat - request.beats + 1 + beat
+        loader.beat_takes[(loader.beats_taken + beat) % SHORT_RING] = taken_at
+    loader.beats_taken += request.beats
+
+    items(state.log)[entry.log].landed = last_beat
+    entry.requests -= 1
+    if entry.requests == 0:
+        finish_move(state, Unit.LOAD, request.slot, last_write)
+    give(state.gets.sources, last_beat + 1, loader.receiving)
+    if loader.active and loader.zeros.count == 0:
+        _request_rows(state)
 
 
 @kernel
@@ -153,21 +197,43 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
         stages += LOAD_SCALE_LATENCY + pace
     writes = request.segments * entry.copies
     unhindered = merged + stages + (entry.copies - 1) * pace
-    last_write = max(unhindered, loader.write_free_at - 1 + writes * pace)
-    last_write = _write_rows(state, entry, last_write - writes + 1, writes)
-    loader.write_free_at = last_write + 1
-    # A full pipeline holds back the merger, the merger the bus, and the bus L2.
-    merged = max(merged, last_write - (depth + entry.copies - 1) * pace)
-    loader.merger_free_at = max(merged, last_beat + 1)
-    for beat in range(request.beats):
-        taken_at = last_beat - request.beats + 1 + beat
-        loader.beat_takes[(loader.beats_taken + beat) % SHORT_RING] = taken_at
-    loader.beats_taken += request.beats
+    queued = loader.data.cycle - 1 + writes * pace
+    last_write = max(unhindered, queued)
+    if not entry.wide:
+        if entry.scaled and not loader.scaler_in_step:
+            last_write += _scaler_hiccups(loader, writes, queued >= unhindered)
+        loader.narrow_rows += writes
+    loader.data.slot = request.slot
+    loader.data.cycle = last_write - writes + 1
+    loader.data.count = writes
+    loader.receiving = number
+    loader.last_beat = last_beat
+    loader.merged = merged
+    loader.pipeline_cycles = (depth + entry.copies - 1) * pace
+    _finish_receiving(state)
 
-    items(state.log)[entry.log].landed = last_beat
-    entry.requests -= 1
-    if entry.requests == 0:
-        finish_move(state, Unit.LOAD, request.slot, last_write)
-    give(state.gets.sources, last_beat + 1, number)
-    if loader.active:
-        _request_rows(state)
+
+@kernel
+def step_load(state: State) -> None:
+    loader, queue = state.loader, state.queues[Unit.LOAD]
+    if loader.data.count > 0:
+        _finish_receiving(state)
+        wake(state, Unit.RESPOND, state.now)
+    if not loader.active:
+        loader.started = start_move(state, Unit.LOAD)
+        if loader.started == NEVER:
+            return
+        loader.active = True
+        loader.slot = ticket(queue, queue.popped).slot
+        entry = queue.entries[loader.slot]
+        if entry.address == 0:
+            loader.zeros.slot = loader.slot
+            loader.zeros.cycle = max(loader.started + ZERO_FILL_STAGES, loader.zeros.cycle)
+            loader.zeros.count = entry.rows * entry.blocks * entry.copies
+        else:
+            loader.row = 0
+            loader.handed = loader.started - 1
+            entry.requests = 1
+            _request_rows(state)
+    if loader.zeros.count > 0:
+        _fill_zeros(state)

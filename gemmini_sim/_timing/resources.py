@@ -39,10 +39,26 @@ def earliest(pool: Pool) -> int:
 
 
 @kernel
+def peek(pool: Pool) -> int:
+    """The next item."""
+    return pool.keys[pool.head % POOL_SIZE] & ((1 << _ITEM_BITS) - 1)
+
+
+@kernel
 def take(pool: Pool) -> int:
     """Remove the next item."""
+    item = peek(pool)
     pool.head += 1
-    return pool.keys[(pool.head - 1) % POOL_SIZE] & ((1 << _ITEM_BITS) - 1)
+    return item
+
+
+@kernel
+def take_all(pool: Pool, cycle: int) -> int:
+    """Remove the items that are available at `cycle`, and return a bit for each."""
+    available = 0
+    while earliest(pool) <= cycle:
+        available |= 1 << take(pool)
+    return available
 
 
 @kernel

@@ -32,6 +32,7 @@ class Unit(IntEnum):
     FRONT = 3
     ADMIT = 4
     RESPOND = 5
+    MEMORY = 6
 
 
 class Cause(IntEnum):
@@ -266,6 +267,15 @@ class Channel(Record):
     payload_bytes: int
 
 
+class Writes(Record):
+    """SRAM writes that a load has yet to find cycles for."""
+
+    slot: int
+    count: int
+    cycle: int
+    """The earliest for the next."""
+
+
 class Loader(Record):
     active: bool
     slot: int
@@ -276,9 +286,17 @@ class Loader(Record):
     """When the controller handed over its latest row."""
     rows_taken: int
     takes: Annotated[Items[int], SHORT_RING]
-    zero_free_at: int
+    zeros: Writes
+    data: Writes
+    # The Get whose rows are being written.
+    receiving: int
+    last_beat: int
+    merged: int
+    pipeline_cycles: int
     merger_free_at: int
-    write_free_at: int
+    narrow_rows: int
+    scaler_used: bool
+    scaler_in_step: bool
     beats_taken: int
     beat_takes: Annotated[Items[int], SHORT_RING]
 
@@ -315,7 +333,12 @@ class Mshr(Record):
     line: int
     current: int
     """The request being served, or -1."""
-    last: int
+    answered: bool
+    releasing: bool
+    overwrites: bool
+    writes_back: bool
+    first_waiting: int
+    last_waiting: int
     refill: int
     """When its line starts to arrive, or 0."""
     retires: int
@@ -333,17 +356,34 @@ class Cache(Record):
     refused: bool
     secondary: int
     respond_free_at: int
-    dram_free_at: int
-    write_back_free_at: int
-    refills_made: int
-    refills_past: int
-    refills: Annotated[Items[int], REFILL_RING]
-    idle: Pool
+    idle: int
+    ready: int
+    """A bit for each MSHR that is idle, or ready to answer, by now; the pools hold the future."""
+    last_turn: int
+    refilling: int
+    refill_ends: int
+    retiring: Pool
     hit: Pool
     missed: Pool
     mshrs: Annotated[Items[Mshr], POOL_SIZE]
     hits: int
     misses: int
+
+
+class Memory(Record):
+    request_free_at: int
+    release_free_at: int
+    return_free_at: int
+    answer_free_at: int
+    evictions: Pool
+    acquires: Pool
+    """MSHRs that wait to send; the next two wait for an answer."""
+    releases: Pool
+    permissions: Pool
+    refills_made: int
+    refills_past: int
+    refills: Annotated[Items[int], REFILL_RING]
+    """When each starts to arrive."""
     lines_read: int
     lines_written: int
 
@@ -387,6 +427,7 @@ class State(Record):
     gets: Channel
     puts: Channel
     cache: Cache
+    memory: Memory
     queues: Annotated[Items[Queue], 3]
     requests: Annotated[Items[Request], 2 * POOL_SIZE]
     ports: Annotated[Items[Port], NO_PORT + 1]

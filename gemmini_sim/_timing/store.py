@@ -4,7 +4,7 @@ A store completes with its last SRAM read, well before its bytes land.
 """
 
 from gemmini_sim._native import items, kernel
-from gemmini_sim._timing.execute import bank_free_at
+from gemmini_sim._timing.execute import bank_free_at, results_known_until
 from gemmini_sim._timing.latencies import (
     ACCUMULATOR_READ,
     ACCUMULATOR_READ_DEPTH,
@@ -116,7 +116,7 @@ def _read_block(state: State, entry: Entry) -> bool:
     # The array's writes are known a crossing of the array ahead; its reads only as they come.
     horizon = state.now
     if from_accumulator:
-        horizon += state.sizes.dim
+        horizon = max(horizon, results_known_until(state) - state.sizes.dim)
         port += ACCUMULATOR_READ_PORTS - ACCUMULATOR_WRITE_PORTS
     elif port != NO_PORT:
         cycle = bank_free_at(state.array, port, cycle)

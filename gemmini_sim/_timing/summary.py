@@ -56,8 +56,8 @@ def summarize(state: State) -> Summary:
     traffic = {
         "loaded_bytes": state.gets.payload_bytes,
         "stored_bytes": state.puts.payload_bytes,
-        "dram_read_bytes": cache.lines_read * LINE_BYTES,
-        "dram_written_bytes": cache.lines_written * LINE_BYTES,
+        "dram_read_bytes": state.memory.lines_read * LINE_BYTES,
+        "dram_written_bytes": state.memory.lines_written * LINE_BYTES,
         "l2_hits": cache.hits,
         "l2_misses": cache.misses,
     }

@@ -1,0 +1,126 @@
+"""L2's memory port: one channel out and one back, with a fixed-latency DRAM behind them.
+
+Two kinds of message never reach DRAM and are answered just outside L2: the release of a clean
+victim, and the request for permission to overwrite a whole line. Their answers yield to refill data
+on the way back, so under a stream of misses they wait for a gap, and hold their MSHRs meanwhile.
+"""
+
+from gemmini_sim._native import kernel
+from gemmini_sim._timing.latencies import (
+    DIRECTORY_WRITE,
+    DRAM_TO_L2,
+    LINE_BYTES,
+    LOCAL_ROUND_TRIP,
+    MSHR_TO_DRAM,
+    PERMISSION_QUEUE_DEPTH,
+    RELEASE_QUEUE_DEPTH,
+)
+from gemmini_sim._timing.resources import NEVER, earliest, give, peek, take
+from gemmini_sim._timing.state import REFILL_RING, State, Unit, wake
+
+
+@kernel
+def make_ready(state: State, index: int, cycle: int) -> None:
+    """An MSHR can answer its request from `cycle` on."""
+    cache = state.cache
+    give(cache.missed if cache.mshrs[index].refill > 0 else cache.hit, cycle, index)
+    wake(state, Unit.RESPOND, max(cycle, cache.respond_free_at))
+
+
+@kernel
+def _read_line(state: State, index: int, cycle: int) -> None:
+    memory, sizes, mshr = state.memory, state.sizes, state.cache.mshrs[index]
+    memory.lines_read += 1
+    arrives = cycle + MSHR_TO_DRAM + sizes.dram_latency + DRAM_TO_L2
+    mshr.refill = max(arrives, memory.return_free_at)
+    memory.return_free_at = mshr.refill + sizes.refill_cycles
+    memory.refills[memory.refills_made % REFILL_RING] = mshr.refill
+    memory.refills_made += 1
+    memory.refills_past = max(memory.refills_past, memory.refills_made - REFILL_RING)
+    last = memory.return_free_at - 1
+    mshr.retires = max(mshr.retires, last)
+    # Only a request for the start of the line is answered while the rest still arrives.
+    from_start = state.requests[mshr.current].address % LINE_BYTES == 0
+    make_ready(state, index, mshr.refill if from_start else last)
+
+
+@kernel
+def _send_acquires(state: State) -> None:
+    """Send the waiting misses, in order. A permission that finds its queue full blocks the rest."""
+    memory = state.memory
+    while earliest(memory.acquires) < NEVER:
+        cycle = max(earliest(memory.acquires), memory.request_free_at)
+        index = peek(memory.acquires)
+        if state.cache.mshrs[index].overwrites:
+            if memory.permissions.tail - memory.permissions.head == PERMISSION_QUEUE_DEPTH:
+                return
+            give(memory.permissions, cycle + LOCAL_ROUND_TRIP, index)
+            wake(state, Unit.MEMORY, cycle + LOCAL_ROUND_TRIP)
+        else:
+            _read_line(state, index, cycle)
+        take(memory.acquires)
+        memory.request_free_at = cycle + 1
+
+
+@kernel
+def _send_releases(state: State) -> None:
+    """Give up the victims of the waiting misses, which go ahead only then."""
+    memory, sizes = state.memory, state.sizes
+    while earliest(memory.evictions) < NEVER:
+        if memory.releases.tail - memory.releases.head == RELEASE_QUEUE_DEPTH:
+            return
+        cycle = max(earliest(memory.evictions), memory.release_free_at)
+        index = take(memory.evictions)
+        mshr = state.cache.mshrs[index]
+        memory.release_free_at = cycle + DIRECTORY_WRITE
+        if mshr.writes_back:
+            memory.lines_written += 1
+            memory.release_free_at = cycle + sizes.refill_cycles
+            mshr.retires = memory.release_free_at + MSHR_TO_DRAM + sizes.dram_latency + DRAM_TO_L2
+            # The acknowledgement comes back among the refills.
+            memory.return_free_at += 1
+        else:
+            mshr.releasing = True
+            give(memory.releases, cycle + LOCAL_ROUND_TRIP, index)
+            wake(state, Unit.MEMORY, cycle + LOCAL_ROUND_TRIP)
+        give(memory.acquires, cycle + 1, index)
+
+
+@kernel
+def send_misses(state: State) -> None:
+    _send_releases(state)
+    _send_acquires(state)
+
+
+@kernel
+def return_gap(state: State, cycle: int) -> int:
+    """The first cycle from `cycle` on in which no refill that is known so far arrives."""
+    memory = state.memory
+    first = memory.refills_made
+    while first > memory.refills_made - REFILL_RING and first > 0:
+        if memory.refills[(first - 1) % REFILL_RING] + state.sizes.refill_cycles <= cycle:
+            break
+        first -= 1
+    for number in range(first, memory.refills_made):
+        start = memory.refills[number % REFILL_RING]
+        if start > cycle + 1:
+            break
+        cycle = max(cycle, start + state.sizes.refill_cycles)
+    return cycle
+
+
+@kernel
+def data_bank_free_at(state: State, cycle: int, beat: int) -> int:
+    """L2's data is in two banks, of odd and of even beats, and a refill has priority at both."""
+    memory, sizes = state.memory, state.sizes
+    while memory.refills_past < memory.refills_made:
+        since = cycle - memory.refills[memory.refills_past % REFILL_RING]
+        if since < 0:
+            break
+        if since >= sizes.refill_cycles:
+            memory.refills_past += 1
+        elif ((since >> sizes.refill_beat_bits) ^ beat) & 1:
+            break
+        else:
+            cycle += 1
+    return cycle
