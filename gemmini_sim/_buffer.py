@@ -83,16 +83,16 @@ class Buffer:
         return self._layout.dtype
 
     @property
-    def name(self) -> str | None:
-        return self._layout.name
+    def name(self) -> str:
+        """What findings call it: the name that it was given, or else one made of its address."""
+        return self._layout.name or f"buffer@{self.address:#x}"
 
     @property
     def nbytes(self) -> int:
         return self._layout.nbytes
 
     def __repr__(self) -> str:
-        name = f"{self.name}: " if self.name else ""
-        return f"<Buffer {name}{self.dtype}{list(self.shape)} at {self.address:#x}>"
+        return f"<Buffer {self.name}: {self.dtype}{list(self.shape)} at {self.address:#x}>"
 
     def address_of(self, *index: int) -> int:
         """The address of an element. Indices that are left off the end are 0."""

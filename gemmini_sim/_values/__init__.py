@@ -18,7 +18,7 @@ from gemmini_sim._values import dram, tile
 from gemmini_sim._values.dram import Access
 from gemmini_sim._values.lanes import LANES
 from gemmini_sim._values.reader import execute
-from gemmini_sim._values.state import MAX_ROW_BYTES, Memory, State
+from gemmini_sim._values.state import LINE_PITCH, Memory, State
 
 _CACHE_LINE = 64
 
@@ -56,7 +56,7 @@ class Values:
         self.scratchpad = self._memory(state.scratchpad, config.scratchpad_rows, dim, np.int8)
         self.accumulator = self._memory(state.accumulator, config.accumulator_rows, dim, np.int32)
         self._memory(array.transposed, dim, dim, np.int8)
-        state.line = self._room(MAX_ROW_BYTES + dram.SLACK).ctypes.data
+        state.lines = self._room(2 * dim * LINE_PITCH).ctypes.data
         array.inputs = self._room(dim * tile.INPUT_PITCH).ctypes.data
         array.products, array.sums, array.next_sums = (
             self._room(dim * tile.SUM_PITCH).ctypes.data for _ in range(3)

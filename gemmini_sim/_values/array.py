@@ -29,6 +29,7 @@ from gemmini_sim._values.state import (
     Rows,
     State,
     Weights,
+    is_unbroken,
     local_rows,
     row_at,
     rows_of,
@@ -79,10 +80,23 @@ def _padded(matrix: Rows, row: int, column: int, rows: int, columns: int) -> Lan
 
 
 @kernel
+def _is_whole_tile(op: Op, operand: Operand, matrix: Rows) -> bool:
+    """Whether a matrix is 16x16, in consecutive rows, on DIM 16: the case with constant loops."""
+    is_full = _height(operand) == LANES and operand.columns == LANES and op.build.dim == LANES
+    return is_full and is_unbroken(matrix, LANES)
+
+
+@kernel
 def _pack(state: State, op: Op, b: Operand, weights: Weights) -> None:
     rows, columns = _height(b), b.columns
     matrix = _matrix(state, b, 1, op.execute.transpose_b)
     weights.depth = rows
+    if _is_whole_tile(op, b, matrix):
+        panel, source = weights.pointer, row_at(matrix, 0)
+        for pair in range(LANES // 2):
+            at = source + 2 * LANES * pair
+            store_pairs(panel + pair * PAIR_BYTES, load_int8(at), load_int8(at + LANES))
+        return
     for column in range(0, op.build.dim, LANES):
         panel = weights.pointer + column // LANES * PANEL_BYTES
         for pair in range((rows + 1) >> 1):
@@ -101,20 +115,36 @@ def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
 
 
 @kernel
-def _multiply(state: State, op: Op, b: Weights, sums: int, height: int, adds: bool) -> None:
-    """The first `height` rows of A times `b`, into or onto `sums`."""
+def _multiply_whole_tile(
+    inputs: int, a: int, panel: int, sums: int, pitch: int, adds: bool
+) -> None:
+    for row in range(LANES):
+        store_int16(inputs + row * INPUT_PITCH, load_int8(a + row * LANES))
+    for row in range(0, LANES, GROUP_ROWS):
+        group = inputs + row * INPUT_PITCH
+        multiply_group(sums + row * pitch, pitch, group, panel, LANES // 2, adds)
+
+
+@kernel
+def _multiply(
+    state: State, op: Op, b: Weights, sums: int, pitch: int, height: int, adds: bool
+) -> None:
+    """The first `height` rows of A times `b`, into or onto whole groups of rows of `sums`."""
     rows, columns, inputs = _height(op.a), op.a.columns, state.array.inputs
     matrix = _matrix(state, op.a, op.execute.a_stride, op.execute.transpose_a)
     depth, height = min(columns, b.depth), (height + GROUP_ROWS - 1) & -GROUP_ROWS
+    if depth == LANES and height == LANES and _is_whole_tile(op, op.a, matrix):
+        _multiply_whole_tile(inputs, row_at(matrix, 0), b.pointer, sums, pitch, adds)
+        return
     for column in range(0, depth, LANES):
         for row in range(height):
             lanes = _padded(matrix, row, column, rows, columns)
             store_int16(inputs + row * INPUT_PITCH + 2 * column, lanes)
     for column in range(0, op.build.dim, LANES):
-        panel = b.pointer + column // LANES * PANEL_BYTES
+        panel, pairs = b.pointer + column // LANES * PANEL_BYTES, (depth + 1) >> 1
         for row in range(0, height, GROUP_ROWS):
-            group = sums + row * SUM_PITCH + 4 * column
-            multiply_group(group, inputs + row * INPUT_PITCH, panel, (depth + 1) >> 1, adds)
+            group = sums + row * pitch + 4 * column
+            multiply_group(group, pitch, inputs + row * INPUT_PITCH, panel, pairs, adds)
 
 
 @kernel
@@ -190,10 +220,16 @@ def _compute_weight_stationary(state: State, op: Op) -> None:
     rows = max(_height(op.a), _height(d), _FEWEST_ROWS)
     if rows < array.c.rows and not (op.execute.transpose_a or op.execute.transpose_b):
         _shorten(array, rows)
-    if d.space != Space.GARBAGE:
+    c, has_bias = array.c, d.space != Space.GARBAGE
+    target = rows_of(state.accumulator, c.row, c.step)
+    is_full_width = c.space == Space.ACCUMULATOR and 4 * c.columns == target.pitch
+    if is_full_width and not has_bias and c.rows % GROUP_ROWS == 0 and is_unbroken(target, c.rows):
+        _multiply(state, op, weights, row_at(target, 0), target.pitch, c.rows, c.accumulates)
+        return
+    if has_bias:
         _widen_bias(state, op, d, array.products)
-    _multiply(state, op, weights, array.products, array.c.rows, d.space != Space.GARBAGE)
-    _write(state, op, array.c, array.products)
+    _multiply(state, op, weights, array.products, SUM_PITCH, c.rows, has_bias)
+    _write(state, op, c, array.products)
 
 
 @kernel
@@ -203,7 +239,7 @@ def _compute_output_stationary(state: State, op: Op) -> None:
         array.sums, array.next_sums = array.next_sums, array.sums
     adds = array.preloaded or op.funct == Funct.COMPUTE_ACCUMULATED
     _pack(state, op, op.streamed, array.streamed)
-    _multiply(state, op, array.streamed, array.sums, op.build.dim, adds)
+    _multiply(state, op, array.streamed, array.sums, SUM_PITCH, op.build.dim, adds)
     array.sums_written = array.preloaded and array.c.rows != 0
     if array.sums_written:
         for column in range(0, array.c.columns, LANES):

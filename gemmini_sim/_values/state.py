@@ -1,13 +1,14 @@
 """Everything that holds data. The pointers lead to arrays that `Values` owns."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from gemmini_sim._isa.decode import Space
-from gemmini_sim._native import Record, kernel
-from gemmini_sim._values.dram import Dram
+from gemmini_sim._native import Items, Record, kernel
+from gemmini_sim._values.dram import SLACK, Dram
+from gemmini_sim._values.tile import MAX_DIM
 
-MAX_ROW_BYTES = 256
-"""The most that one row of a move carries, on any build."""
+LINE_PITCH = 256 + SLACK
+"""Room for one row of a move, on any build."""
 
 
 class Memory(Record):
@@ -72,8 +73,9 @@ class State(Record):
     scratchpad: Memory
     accumulator: Memory
     array: Array
-    line: int
-    """One row of a move, when it does not lie in one page."""
+    dram_rows: Annotated[Items[int], 2 * MAX_DIM]
+    """A pointer to each row of the current move: into a page, or else into `lines`."""
+    lines: int
     dram: Dram
     delays_stores: bool
     delayed: Dram
@@ -99,3 +101,9 @@ def local_rows(state: State, space: int, first: int, step: int) -> Rows:
 def row_at(rows: Rows, index: int) -> int:
     """A pointer to a row. Row numbers wrap as in hardware, so it is never out of bounds."""
     return rows.pointer + ((rows.first + index * rows.step) & rows.mask) * rows.pitch
+
+
+@kernel
+def is_unbroken(rows: Rows, count: int) -> bool:
+    """Whether the first `count` rows lie end to end."""
+    return rows.step == 1 and (rows.first & rows.mask) + count - 1 <= rows.mask

@@ -39,10 +39,12 @@ def _emit_dot_pairs(builder: Any, first: Any, second: Any) -> Any:
     return builder.add(*(emit_shuffle(builder, products, products, half) for half in (even, odd)))
 
 
-def _emit_multiply(builder: Any, sums: Any, inputs: Any, panel: Any, pairs: Any, adds: Any) -> None:
+def _emit_multiply(
+    builder: Any, sums: Any, pitch: Any, inputs: Any, panel: Any, pairs: Any, adds: Any
+) -> None:
     from numba.core import cgutils
 
-    rows = [builder.add(sums, I64(row * SUM_PITCH)) for row in range(GROUP_ROWS)]
+    rows = [builder.add(sums, builder.mul(I64(row), pitch)) for row in range(GROUP_ROWS)]
     totals = [cgutils.alloca_once_value(builder, WORDS(None)) for _ in rows]
     with builder.if_then(adds):
         for row, total in zip(rows, totals, strict=True):
@@ -61,6 +63,6 @@ def _emit_multiply(builder: Any, sums: Any, inputs: Any, panel: Any, pairs: Any,
 
 
 @emitted_by(_emit_multiply)
-def multiply_group(sums: int, inputs: int, panel: int, pairs: int, adds: bool) -> None:
+def multiply_group(sums: int, pitch: int, inputs: int, panel: int, pairs: int, adds: bool) -> None:
     """Four rows of A times sixteen columns of B, `2 * pairs` deep, into or onto `sums`."""
     raise NotImplementedError
