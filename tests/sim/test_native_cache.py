@@ -1,0 +1,63 @@
+"""The cache of machine code, seen from fresh processes."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gemmini_sim
+
+ENTRY = """
+from gemmini_sim._native import entry
+from sample.callee import adjust
+
+@entry
+def answer(number: int) -> int:
+    return adjust(number)
+"""
+CALLEE = """
+from gemmini_sim._native import kernel
+
+@kernel
+def adjust(number):
+    return number + {}
+"""
+SCRIPT = "import sys, sample.main; print(sample.main.answer(40), 'numba' in sys.modules)"
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Gives the entry point's answer, and whether it had to be compiled."""
+    package = tmp_path / "sample"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    (package / "main.py").write_text(ENTRY)
+
+    def run(addend):
+        (package / "callee.py").write_text(CALLEE.format(addend))
+        environment = os.environ | {
+            "GEMMINI_SIM_CACHE": str(tmp_path / "cache"),
+            "PYTHONPATH": str(Path(gemmini_sim.__file__).parents[1]),
+        }
+        command = [sys.executable, "-B", "-c", SCRIPT]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
+
+    return run
+
+
+def test_an_edit_to_a_callee_in_another_file_is_noticed(run):
+    assert [run(1), run(1), run(2)] == ["41 True", "41 False", "42 True"]
+
+
+def test_a_corrupt_cache_is_rebuilt(run, tmp_path):
+    run(1)
+    (file,) = (tmp_path / "cache" / "native").iterdir()
+    file.write_bytes(file.read_bytes()[:-100])
+    assert [run(1), run(1)] == ["41 True", "41 False"]
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(run, tmp_path):
+    (tmp_path / "cache").write_text("a file, where the folder should be")
+    assert run(1) == "41 True"

@@ -1,0 +1,166 @@
+"""Commands that the hardware would not survive are refused, and leave no trace."""
+
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+from gemmini_sim import CommandError, Config, Machine, Program
+from gemmini_sim._isa.disassemble import disassemble
+from gemmini_sim._isa.encoding import signed
+from gemmini_sim._isa.rules import Rule
+
+GARBAGE, acc, DRAM = Program.GARBAGE, Program.acc, 1 << 32
+POOL = {"pool_stride": 1, "pool_size": 2, "porows": 2, "pocols": 2, "orows": 3, "ocols": 3}
+
+# In each case the last command is the one refused.
+CASES = [
+    (Rule.FUNCT, "LOOP_WS (function code 8) is not", lambda p: p.command(8)),
+    (Rule.FUNCT, "LOOP_CONV_WS ", lambda p: p.command(15)),
+    (Rule.FUNCT, "MVOUT_SPAD", lambda p: p.command(23)),
+    (Rule.FUNCT, "COUNTER", lambda p: p.command(126)),
+    (Rule.FUNCT, "no command has function code 127", lambda p: p.command(127)),
+    (Rule.NORMALIZATION, "CONFIG norm", lambda p: p.command(0, 3)),
+    (Rule.NORMALIZATION, "IGELU", lambda p: (p.command(0, 2 | 3 << 2), p.mvout(DRAM, acc(0)))),
+    (Rule.LOAD_SLOT, "slots are 0, 1 and 2", lambda p: p.command(0, 1 | 3 << 3)),
+    (Rule.TRANSPOSES, "transposer", lambda p: p.config_ex(a_transpose=True, b_transpose=True)),
+    (Rule.TRANSPOSES, "transposer", lambda p: p.config_ex("os", b_transpose=True)),
+    (Rule.OPERAND_SPACE, "in the scratchpad", lambda p: p.preload(acc(0), acc(16))),
+    (Rule.OPERAND_SPACE, "in the scratchpad", lambda p: p.compute_preloaded(acc(0))),
+    (Rule.OPERAND_SPACE, "in the scratchpad", lambda p: p.compute_accumulated(0, acc(0))),
+    (Rule.OPERAND_SHAPE, "built for DIM 32?", lambda p: p.preload(0, acc(0), c_cols=32)),
+    (Rule.OPERAND_SHAPE, "0 rows", lambda p: p.compute_preloaded(0, a_rows=0)),
+    (Rule.LOAD_ROWS, "17 rows on a DIM 16", lambda p: p.mvin(DRAM, 0, rows=17)),
+    (Rule.LOAD_ROWS, "0 rows", lambda p: p.mvin(DRAM, 0, rows=0)),
+    (Rule.STORE_ROWS, "0 rows", lambda p: p.mvout(DRAM, 0, rows=0)),
+    (Rule.STORE_ROWS, "built for DIM 32?", lambda p: p.mvout(DRAM, 0, rows=32)),
+    (Rule.MOVE_COLUMNS, "0 columns", lambda p: p.mvin(DRAM, 0, cols=0)),
+    (Rule.MOVE_COLUMNS, "64 bytes a row", lambda p: p.mvin(DRAM, 0, cols=65)),
+    (Rule.MOVE_COLUMNS, "1 to 64 columns", lambda p: p.mvout(DRAM, 0, cols=80)),
+    (Rule.MOVE_COLUMNS, "shrunk", lambda p: p.mvin(0, acc(0), cols=32)),
+    (Rule.MOVE_COLUMNS, "int32 has 1 to 16", lambda p: p.mvout(DRAM, acc(0, full=True), cols=17)),
+    (Rule.MOVE_COLUMNS, "pooling", lambda p: (p.config_st(64, **POOL), p.mvout(DRAM, 0, cols=17))),
+    (Rule.LOAD_GARBAGE, "GARBAGE", lambda p: p.mvin(DRAM, GARBAGE)),
+    (Rule.BLOCK_STRIDE, "of 0", lambda p: (p.config_ld(16, block_stride=0), p.mvin(DRAM, 0))),
+    (Rule.SHRUNK_ZEROS, "zero fill", lambda p: (p.config_ld(0, shrunk=True), p.mvin(0, acc(0)))),
+    (
+        Rule.SHRUNK_REPEATS,
+        "pixel repeats",
+        lambda p: (p.config_ld(4, shrunk=True, pixel_repeats=2), p.mvin(DRAM, acc(0), cols=4)),
+    ),
+    (Rule.REPEAT_WIDTH, "2 times", lambda p: (p.config_ld(9, pixel_repeats=2), p.mvin(DRAM, 0, 9))),
+    (Rule.POOL_WIDE, "int8", lambda p: (p.config_st(1, **POOL), p.mvout(DRAM, acc(0, full=True)))),
+    (Rule.POOL_SHAPE, "0x0 tile", lambda p: (p.config_st(1, pool_size=2), p.mvout(DRAM, 0))),
+    (
+        Rule.POOL_SHAPE,
+        "1024 pixels",
+        lambda p: (p.config_st(1, **POOL | {"porows": 255, "pocols": 9}), p.mvout(DRAM, acc(0))),
+    ),
+    (Rule.STORE_AFTER_PRELOAD, "hangs", lambda p: (p.preload(0, acc(8)), p.mvout(DRAM, acc(0)))),
+    (
+        Rule.STORE_AFTER_PRELOAD,
+        "hangs",
+        lambda p: (p.preload(0, acc(1020)), p.fence(), p.mvout(DRAM, acc(0))),
+    ),
+    (Rule.LOAD_BEHIND_PRELOAD, "hangs", lambda p: (p.preload(0, 16), p.mvin(DRAM, 8), p.fence())),
+    (
+        Rule.LOAD_BEHIND_PRELOAD,
+        "hangs",
+        lambda p: (p.preload(0, acc(0)), [p.mvin(DRAM, 16 * n) for n in range(9)]),
+    ),
+]
+
+
+@pytest.mark.parametrize(("rule", "words", "write"), CASES)
+def test_a_broken_rule_is_explained(rule, words, write):
+    machine, program = Machine(), Program()
+    write(program)
+    with pytest.raises(CommandError) as caught:
+        machine.run(program)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert machine._door.broken_rule == rule
+    assert error.index == machine.report().commands == len(program) - 1
+    assert error.disassembly == str(program).splitlines()[-1]
+    assert words in str(error)
+    assert "at test_rules.py:" in str(error)
+
+
+def test_every_rule_has_a_case():
+    assert {case[0] for case in CASES} == set(Rule) - {Rule.NONE, Rule.GAP}
+
+
+@pytest.mark.parametrize("gap", [-1, 2**62])
+def test_an_impossible_gap_is_refused(gap):
+    with pytest.raises(CommandError, match="cycles after the one before"):
+        Machine()._submit(np.array([[7, 0, 0, gap, 0]]))
+
+
+def test_a_program_for_another_dim_is_recognised():
+    program = Program()
+    program.mvin(DRAM, 0)
+    with pytest.raises(CommandError) as caught:
+        Machine(Config(dim=8)).run(program)
+    assert caught.value.cause == "16 rows on a DIM 8 machine: was this built for DIM 16?"
+
+
+def test_a_refused_command_leaves_no_trace():
+    def run(refused):
+        machine, first, second = Machine(), Program(), Program()
+        twos, result = machine.array(np.full((16, 16), 2, np.int8)), machine.alloc((16, 16), "i4")
+        first.config_ex()
+        first.config_ld(twos)
+        first.config_st(result)
+        first.mvin(twos, 0)
+        first.preload(0, acc(0))
+        machine.run(first)
+        for write in refused:
+            write(bad := Program())
+            with pytest.raises(CommandError):
+                machine.run(bad)
+        second.compute_preloaded(0)
+        second.mvout(result, acc(0, full=True))
+        second.fence()
+        report = machine.run(second)
+        assert (result.numpy() == 64).all()
+        return report.to_dict() | {"sim_seconds": 0}
+
+    refused = [
+        lambda p: p.preload(acc(0), acc(64)),
+        lambda p: p.mvout(DRAM, acc(0)),
+        lambda p: p.mvin(0, 0, rows=17),
+        lambda p: p.config_ex("os", b_transpose=True),
+    ]
+    assert run(refused) == run([])
+
+
+def random_command(pick, dim):
+    def operand():
+        address = pick.choice([0, 0, acc(0), acc(0, add=True), acc(0, full=True)])
+        address = pick.choice([address + pick.randrange(4 * dim)] * 4 + [GARBAGE])
+        return address | pick.randint(1, dim) << 32 | pick.randint(1, dim) << 48
+
+    funct = pick.choice([0, 1, 2, 3, 3, 4, 5, 6, 6, 7, 14, 128])
+    words = [operand() if 4 <= funct <= 6 else DRAM + pick.randrange(4096), operand()]
+    if funct == 0:
+        selector = pick.randrange(3)
+        words = [selector | pick.choice([0, 4]) | dim << 16, pick.choice([0, 1, 64, 2**48])]
+        words[0] |= pick.getrandbits(64) & 0x0707_0707_0700_0FF0 if pick.random() < 0.2 else 0
+    while pick.random() < 0.3:
+        words[pick.randrange(2)] ^= pick.choice([1 << pick.randrange(64), pick.getrandbits(64)])
+    return [funct, *map(signed, words), pick.randrange(3), 0]
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_commands_run_or_are_refused(seed):
+    pick, dim = random.Random(seed), 4 << seed % 5
+    machine, taken = Machine(Config(dim=dim), hazards=pick.choice(["warn", "stale"])), 0
+    for _ in range(1000):
+        command, text = random_command(pick, dim), None
+        try:
+            machine._submit(np.array([command]))
+            taken += 1
+        except CommandError as error:
+            text = error.disassembly
+        assert text in (None, disassemble(*command[:3]))
+    assert machine.report().commands == taken > 300
