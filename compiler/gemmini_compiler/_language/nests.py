@@ -62,9 +62,8 @@ class _Nest:
         return body
 
     def _check_tensorized_loops(self) -> None:
-        plan = self._plan
-        consumed = plan.loops[plan.loops.index(plan.tensorized[0]) :] if plan.tensorized else []
-        for loop, thing in plan.attachments():
+        consumed = self._plan.consumed
+        for loop, thing in self._plan.attachments():
             if loop in consumed:
                 raise CompileError(
                     f"{thing} is on loop {loop.name}, which tensorize consumes; "

@@ -13,7 +13,7 @@ from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Expr, Var, affine, linear
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.traversal import substitute
+from gemmini_compiler._ir.traversal import substitute, uses
 from gemmini_compiler._language.schedule import Plan
 
 
@@ -68,6 +68,7 @@ class Domain:
 
     def __init__(self, plan: Plan) -> None:
         self._splits = plan.splits
+        self._consumed = plan.consumed
         self.loops = plan.loops
         self.limits: list[Limit] = []
         self.values = {root: self._value(root) for root in plan.roots}
@@ -105,7 +106,7 @@ class Domain:
                 seen.add(root)
                 name = f"{access.buffer.name}_{root.name}"
                 groups.append(self._runs(root, inner, limits, name, dimension, weight))
-            runs += _merge_windows(groups, outer, limits)
+            runs += _merge_windows(groups, outer, limits, self._consumed)
 
         start = substitute(substitute(access.indices, self.values), dict.fromkeys(inner, x.ZERO))
         original = tuple(
@@ -167,7 +168,9 @@ def _variables(index: Expr) -> list[Var]:
     return [term for term in linear(index)[0] if isinstance(term, Var)]
 
 
-def _merge_windows(groups: list[list[Run]], outer: list[Var], limits: list[Limit]) -> list[Run]:
+def _merge_windows(
+    groups: list[list[Run]], outer: list[Var], limits: list[Limit], consumed: list[Var]
+) -> list[Run]:
     """The runs of one dimension, given by axis. A sliding window and its positions become one."""
     runs = [run for group in groups for run in group]
     if len(runs) != 2 or any(len(group) > 1 for group in groups):
@@ -176,6 +179,9 @@ def _merge_windows(groups: list[list[Run]], outer: list[Var], limits: list[Limit
     ratio, remainder = divmod(coarse.step, fine.step)
     width, places = (trip_count(run.var, outer, limits) for run in (fine, coarse))
     if remainder or not 1 <= ratio <= max(x.bounds(width)[0], 1):
+        return runs
+    if ratio > 1 and uses(coarse.position, *consumed):
+        # An intrinsic reads adjacent rows, so a strided window gets a copy for each offset.
         return runs
     var = Var(fine.var.name, fine.var.extent + ratio * (coarse.var.extent - 1))
     position = fine.position + ratio * coarse.position

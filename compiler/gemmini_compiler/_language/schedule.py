@@ -42,6 +42,11 @@ class Plan:
     def roots(self) -> tuple[Var, ...]:
         return self.tensor._axes + (self.total.axes if self.total else ())
 
+    @property
+    def consumed(self) -> list[Var]:
+        """The loops that an intrinsic replaces."""
+        return self.loops[self.loops.index(self.tensorized[0]) :] if self.tensorized else []
+
     def attachments(self) -> list[tuple[Var, str]]:
         """Each loop that something hangs on, with a description of that thing."""
         found = [(loop, f"the {position} {name}") for loop, position, name in self.pragmas]

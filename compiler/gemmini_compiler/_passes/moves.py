@@ -53,9 +53,9 @@ def _moves(loops: list[For], store: Store, local: Load, layout: Layout, config: 
 
     height = min(layout.block_rows, config.dim)
     width = layout.block_columns
-    # Only a load has a block stride; a store's blocks are always DIM rows apart.
-    if width == config.dim and (inward or layout.pitch == config.dim):
-        width *= max(config.dma_max_bytes // (width * x.ELEMENT_BYTES[remote.dtype]), 1)
+    # An int32 move is one block wide, and a store's blocks are always DIM rows apart.
+    if remote.dtype == "int8" and width == config.dim and (inward or layout.pitch == config.dim):
+        width = max(config.dma_max_bytes, width)
     down, across = _counter(rows, height), _counter(columns, width)
     near, far = (_piece(tile, down, height, across, width) for tile in (near, far))
     name, tiles = ("mvin", (near, far)) if inward else ("mvout", (far, near))

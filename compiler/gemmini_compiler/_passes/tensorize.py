@@ -41,19 +41,27 @@ def _match(loop: For, name: str, pattern: Pattern) -> Invoke:
         )
     wanted = pattern.statement
     target = Load(wanted.buffer, wanted.indices), Load(store.buffer, store.indices)
+    matches = []
     for reads in _unify(wanted.value, store.value):
         pairs = [target, *reads]
         _check_scopes(pairs)
         for order in permutations(loops):
-            roles: dict[Expr, For] = dict(zip(pattern.axes, order, strict=True))
-            if tiles := _tiles(pairs, roles):
-                _check_extents(pattern, order)
-                adds = substitute(store.adds, {each.var: x.ZERO for each in loops})
-                return Invoke(name, tiles, (("adds", adds),), store.site)
-    raise CompileError(
-        f"its body adds {show(store.value)} to {show(target[1])}, "
-        f"but the intrinsic adds {show(wanted.value)} to {show(target[0])}"
-    )
+            if tiles := _tiles(pairs, dict(zip(pattern.axes, order, strict=True))):
+                matches.append((tiles, order))
+    if not matches:
+        raise CompileError(
+            f"its body adds {show(store.value)} to {show(target[1])}, "
+            f"but the intrinsic adds {show(wanted.value)} to {show(target[0])}"
+        )
+    # A product also matches as its own transpose, whose tiles the DMA could not move.
+    tiles, order = max(matches, key=lambda match: sum(map(_is_upright, match[0])))
+    _check_extents(pattern, order)
+    adds = substitute(store.adds, {each.var: x.ZERO for each in loops})
+    return Invoke(name, tiles, (("adds", adds),), store.site)
+
+
+def _is_upright(tile: Tile) -> bool:
+    return tile.row_step.index(1) < tile.column_step.index(1)
 
 
 def _unify(wanted: Expr, found: Expr) -> Iterator[_Pairs]:

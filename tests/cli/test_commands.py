@@ -1,0 +1,208 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gemmini_cli import main
+from gemmini_sim._native import functions
+
+RANDOM = np.random.default_rng(3)
+A, B = (RANDOM.integers(-9, 9, shape, np.int8) for shape in ((20, 33), (33, 7)))
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command line beside a.npy and b.npy, and gives its status, stdout and stderr."""
+    from gemmini_sim import Machine
+
+    Machine().report()
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", A)
+    np.save("b.npy", B)
+
+    def run(line):
+        with pytest.raises(SystemExit) as end:
+            main(line.split())
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_matmul_prints_a_report(cli):
+    status, out, _ = cli("matmul 33 20 70 --bias --relu")
+    assert status == 0
+    assert "verified against numpy" in out
+    assert "cycles" in out
+
+
+def test_json_has_the_promised_keys(cli):
+    status, out, _ = cli("matmul 33 20 70 --json")
+    result = json.loads(out)
+    assert status == 0
+    assert {"cycles", "utilization", "sim_seconds", "compile_seconds"} <= result.keys()
+    promised = {"macs": 33 * 20 * 70, "verified": True, "fences": 1, "hazards": []}
+    assert promised.items() <= result.items()
+
+
+def test_settings_reach_the_machine(cli):
+    near, far = (cli(f"matmul 40 40 40 --json --set dram_latency={n}")[1] for n in (8, 200))
+    assert json.loads(near)["cycles"] < json.loads(far)["cycles"]
+
+
+@pytest.mark.parametrize("k", [1, 64, 5000])
+def test_random_results_are_neither_saturated_nor_zero(cli, k):
+    assert cli(f"matmul 32 32 {k} -o c.npy")[0] == 0
+    assert 20 < np.load("c.npy").std() < 60
+
+
+@pytest.mark.parametrize(
+    ("mode", "status", "verified", "kinds"),
+    [
+        ("raise", 3, False, ["host-read"]),
+        ("stale", 1, False, ["host-read"]),
+        ("warn", 0, True, ["host-read"]),
+        ("off", 0, True, []),
+    ],
+)
+def test_no_fence(cli, mode, status, verified, kinds):
+    code, out, _ = cli(f"matmul 64 64 64 --no-fence --json --hazards {mode}")
+    result = json.loads(out)
+    assert (code, result["verified"], result["fences"]) == (status, verified, 0)
+    assert [hazard["kind"] for hazard in result["hazards"]] == kinds
+
+
+def test_no_fence_stops_by_default_and_says_what_to_do(cli):
+    status, out, err = cli("matmul 64 64 64 --no-fence -o c.npy")
+    assert status == 3
+    assert "host-read" in err
+    assert '"epilogue", "gemmini_fence")' in out
+    assert not Path("c.npy").exists()
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("option", ["", "--full", "--scale 0.25"])
+def test_own_arrays(cli, order, option):
+    np.save("a.npy", np.asarray(A, order=order))
+    assert cli(f"matmul --a a.npy --b b.npy -o c {option}")[0] == 0
+    expected = A.astype(np.int32) @ B
+    if option != "--full":
+        expected = np.clip(np.rint(expected / (4 if option else 1)), -128, 127).astype(np.int8)
+    np.testing.assert_array_equal(np.load("c"), expected, strict=True)
+
+
+def assert_refused(outcome, cause):
+    status, out, err = outcome
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("0 4 4", "positive"),
+        ("4 -4 4", "positive"),
+        ("4 4 4.5", "positive"),
+        ("4 4", "three sizes"),
+        ("4 4 4 --jsno", "--jsno"),
+        ("4 4 4 --a a.npy", "three sizes"),
+        ("99999999 99999999 99999999", "memory"),
+        ("4 4 4 --full --relu", "raw sum"),
+        ("4 4 4 --scale nan", "scale"),
+        ("4 4 4 --set dim", "KEY=VALUE"),
+        ("4 4 4 --set dim=big", "integer"),
+        ("4 4 4 --set dram_latncy=4", "dram_latency"),
+        ("4 4 4 --config huge", "preset"),
+        ("4 4 4 --hazards maybe", "--hazards"),
+        ("4 4 4 -o absent/c.npy", "no directory"),
+        ("4 4 4 --record .", "directory"),
+        ("4 4 4 --record x -o x", "both"),
+        ("--a a.npy --b a.npy", "A is 20x33 and B is 20x33"),
+        ("--a absent.npy --b b.npy", "cannot read absent.npy"),
+        ("--a . --b b.npy", "cannot read"),
+    ],
+)
+def test_bad_arguments(cli, arguments, cause):
+    assert_refused(cli(f"matmul {arguments}"), cause)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (A.astype(np.float32), "a.npy holds float32"),
+        (A.astype(np.uint8), "a.npy holds uint8"),
+        (A.astype(object), "a.npy holds object"),
+        (A[0], "shape (33,)"),
+        (A[0, 0], "shape ()"),
+        (A[:0], "empty"),
+    ],
+)
+def test_wrong_arrays(cli, array, cause):
+    np.save("a.npy", array)
+    assert_refused(cli("matmul --a a.npy --b b.npy"), cause)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: b"", "not a .npy"),
+        (lambda data: b"1,2\n3,4\n", "not a .npy"),
+        (lambda data: data[:40], "header"),
+        (lambda data: data[:-1], "truncated"),
+        (
+            lambda data: data.replace(b"(20, 33), }" + b" " * 12, b"(20000000000000, 33), }"),
+            "truncated",
+        ),
+    ],
+)
+def test_damaged_files(cli, damage, cause):
+    Path("a.npy").write_bytes(damage(Path("a.npy").read_bytes()))
+    assert_refused(cli("matmul --a a.npy --b b.npy"), cause)
+
+
+def test_a_recording_replays_the_same(cli):
+    first = json.loads(cli("matmul 40 50 60 --json --record run.npz")[1])
+    status, out, _ = cli("replay run.npz --json")
+    promised = {"name": "run", "cycles": first["cycles"], "mismatched_bytes": 0, "hazards": []}
+    assert status == 0
+    assert promised.items() <= json.loads(out).items()
+
+
+def test_a_recorded_race_replays_as_one(cli):
+    assert cli("matmul 64 64 64 --no-fence --record race.npz")[0] == 3
+    for option, status in (("", 0), ("--hazards raise", 3)):
+        code, out, _ = cli(f"replay race.npz --json {option}")
+        assert (code, json.loads(out)["hazards"][0]["kind"]) == (status, "host-read")
+
+
+def test_replay_reports_wrong_bytes_and_goes_past_a_bad_file(cli):
+    cli("matmul 16 16 16 --record run.npz")
+    arrays = dict(np.load("run.npz"))
+    arrays["expect_data"][:3] ^= 1
+    np.savez("wrong.npz", **arrays)
+    assert cli("replay wrong.npz")[0] == 1
+    status, out, err = cli("replay a.npy wrong.npz --json")
+    refused, wrong = map(json.loads, out.splitlines())
+    assert (status, refused.keys(), wrong["mismatched_bytes"]) == (2, {"name", "error"}, 3)
+    assert err.count("\n") == 1
+
+
+def test_compiling_is_announced_once(cli, monkeypatch):
+    def compile_twice(preset, settings):
+        functions._announce("one")
+        functions._announce("two")
+
+    monkeypatch.setattr("gemmini_cli._options.load_config", compile_twice)
+    assert cli("replay absent.npz")[2].count("compiling") == 1
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "gemmini_cli", "matmul", "--help"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
+    assert "--no-fence" in done.stdout
+    assert "numpy" not in done.stderr
+    assert "llvmlite" not in done.stderr

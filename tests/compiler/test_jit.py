@@ -1,0 +1,84 @@
+"""Calling native kernels."""
+
+import signal
+import sys
+
+import numpy as np
+import pytest
+
+import gemmini_compiler as gc
+from gemmini_compiler._backends.jit import BUFFER_ROWS
+from gemmini_sim import Config, GemminiError, Machine
+
+
+def test_commands_arrive_in_full_batches_with_gaps(kit, monkeypatch):
+    case, machine, batches = kit.tiled_matmul(256, 256, 256), Machine(), []
+    _, buffers = kit.operands(machine, case.tensors)
+    monkeypatch.setattr(machine, "_submit", lambda rows: batches.append(rows.copy()))
+    gc.build(case.s, case.tensors)(machine, *buffers)
+    configs, per_product, stores, fences = 4, 4, 16**2, 1
+    assert sum(map(len, batches)) == configs + per_product * 16**3 + stores + fences
+    assert {len(batch) for batch in batches[:-1]} == {BUFFER_ROWS}
+    gaps = np.concatenate(batches)[:, 3]
+    assert gaps.min() == 1
+    assert 2 < gaps.mean() < 6
+
+
+@pytest.mark.parametrize("error", [ValueError("mine"), KeyboardInterrupt(), StopIteration()])
+def test_an_exception_stops_the_kernel_and_comes_out(kit, error):
+    case, machine, failures, calls = kit.tiled_matmul(), Machine(), [error], []
+
+    def fail_once():
+        calls.append(1)
+        if failures:
+            raise failures.pop()
+
+    gc.register_extern("fail_once", fail_once)
+    case.stage.pragma(case.ko, "prologue", "fail_once")
+    (a, b), buffers = kit.operands(machine, case.tensors)
+    kernel = gc.build(case.s, case.tensors)
+    with pytest.raises(type(error)) as caught:
+        kernel(machine, *buffers)
+    assert caught.value is error
+    assert calls == [1]
+    kernel(machine, *buffers)
+    np.testing.assert_array_equal(buffers[-1].numpy(), a @ b)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_signal_during_native_code_is_not_lost(kit, monkeypatch):
+    # With `len` for a simulator, nearly all the time is native, and the run would take minutes.
+    case, machine = kit.tiled_matmul(1 << 15, 1 << 15, 1 << 15), Machine(values=False)
+    buffers = [machine.alloc(each.shape, each.dtype) for each in case.tensors]
+    monkeypatch.setattr(machine, "_submit", len)
+    kernel = gc.build(case.s, case.tensors)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+        with pytest.raises(KeyboardInterrupt):
+            kernel(machine, *buffers)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def test_wrong_arguments_are_refused_before_any_command(kit):
+    case, machine = (
+        kit.tiled_matmul(16, 16, 16, lambda total, y, x: gc.requantize(total)),
+        Machine(),
+    )
+    _, (a, b, c) = kit.operands(machine, case.tensors)
+    kernel = gc.build(case.s, case.tensors)
+    for arguments, cause in (
+        ((a, b, c), "must be a Machine"),
+        ((machine, a, b), "takes the buffers A, B, C"),
+        ((machine, a.numpy(), b, c), "buffer of this machine"),
+        ((Machine(), a, b, c), "buffer of this machine"),
+        ((machine, a, b, machine.alloc((16, 16), np.int32)), "C must be int8"),
+        ((machine, a, machine.alloc((16, 8), np.int8), c), r"shape \(16, 16\)"),
+        ((machine, a, b, a), "cannot overlap A"),
+        ((Machine(Config(dim=8)), a, b, c), "built for dim 16"),
+    ):
+        with pytest.raises(GemminiError, match=cause):
+            kernel(*arguments)
+    assert machine.report().commands == 0

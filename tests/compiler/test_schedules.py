@@ -1,0 +1,133 @@
+"""Any legal schedule gives numpy's result, with no finding."""
+
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import gemmini_compiler as gc
+from gemmini_sim import Config, Machine
+
+
+def scatter(data, stage, dim, operands):
+    """Split each loop again at random, order them at random, and stage at random levels."""
+    outer, inner = [], []
+    for loop in stage.axes:
+        size = data.draw(st.just(dim) | st.integers(1, dim))
+        if data.draw(st.booleans()):
+            # A tile that is no multiple of the intrinsic has a ragged edge of its own.
+            top, loop = stage.split(loop, data.draw(st.integers(1, 3 * dim)))
+            outer.append(top)
+        middle, last = stage.split(loop, size)
+        outer += stage.split(middle, data.draw(st.integers(1, 5)))
+        inner.append(last)
+    outer = data.draw(st.permutations(outer))
+    first = next(loop for loop in outer if not loop.reduces)
+    outer = [first, *(loop for loop in outer if loop is not first)]
+    inner = data.draw(st.permutations(inner))
+    stage.reorder(*outer, *inner)
+    spatial = outer[: next(n for n, loop in enumerate(outer) if loop.reduces)]
+    stage.accumulate(data.draw(st.sampled_from(spatial)), buffers=data.draw(st.integers(1, 3)))
+    for tensor in operands:
+        stage.stage(tensor, data.draw(st.sampled_from(outer)), buffers=data.draw(st.integers(1, 3)))
+    stage.tensorize(inner[0])
+
+
+@settings(max_examples=250, derandomize=True, deadline=None, phases=[Phase.generate], database=None)
+@given(st.data())
+def test_ragged_shapes_tilings_and_loop_orders(kit, data):
+    dim = data.draw(st.sampled_from([4, 8, 16, 32]))
+    m, n, k = (data.draw(st.integers(1, 4 * dim + 3)) for _ in range(3))
+    a, b = gc.placeholder((m, k), "int8", "A"), gc.placeholder((k, n), "int8", "B")
+    bias = gc.placeholder((n,), "int32", "bias")
+    biased, narrow = data.draw(st.booleans()), data.draw(st.booleans())
+
+    def finish(total, y, x):
+        total = bias[x] + total if biased else total
+        return gc.requantize(gc.maximum(total, 0), 1 / 256) if narrow else total
+
+    c = kit.product(a, b, finish=finish)
+    s = gc.create_schedule(c)
+    scatter(data, s[c], dim, [a, b])
+    roomy = Config(dim=dim, scratchpad_bank_rows=1 << 18, accumulator_bank_rows=1 << 18)
+    left, right, addend, result = kit.run(s, [a, b, bias, c], Machine(roomy))
+    expected = left @ right + addend * biased
+    if narrow:
+        expected = np.clip(np.rint(np.maximum(expected, 0) / 256), -128, 127)
+    np.testing.assert_array_equal(result, expected)
+
+
+def test_a_ragged_result_leaves_the_bytes_after_it(kit):
+    case = kit.tiled_matmul(20, 16, 16)
+    a, b, result = kit.run(case.s, case.tensors)
+    np.testing.assert_array_equal(result, a @ b)
+
+
+def test_two_live_accumulator_tiles_have_disjoint_rows(kit):
+    a, b = gc.placeholder((16, 16), "int8", "A"), gc.placeholder((16, 32), "int8", "B")
+    c = kit.product(a, b)
+    s = gc.create_schedule(c)
+    loops = kit.split_and_order(s[c])
+    s[c].reorder(loops.ko, loops.xo)
+    s[c].accumulate(loops.yo)
+    s[c].stage(a, loops.yo)
+    s[c].stage(b, loops.yo)
+    s[c].tensorize(loops.yi)
+    machine = Machine()
+    left, right, result = kit.run(s, [a, b, c], machine)
+    np.testing.assert_array_equal(result, left @ right)
+    np.testing.assert_array_equal(machine.accumulator[:32], np.vstack(np.hsplit(result, 2)))
+
+
+@pytest.mark.parametrize("level", range(6))
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (1, 2), (3, 2)])
+def test_a_convolution_uses_the_same_steps(kit, level, size, stride):
+    image = gc.placeholder((9, 41, 20), "int8", "image")
+    weights = gc.placeholder((size, size, 20, 24), "int8", "weights")
+    r, q, c = gc.reduce_axis(size, "r"), gc.reduce_axis(size, "q"), gc.reduce_axis(20, "c")
+    shape = (9 - size) // stride + 1, (41 - size) // stride + 1, 24
+
+    def element(y, x, f):
+        pixel = image[stride * y + r, stride * x + q, c].astype("int32")
+        return gc.sum(weights[r, q, c, f].astype("int32") * pixel, [r, q, c])
+
+    out = gc.compute(shape, element, "out")
+    s = gc.create_schedule(out)
+    y, x, f, r, q, c = s[out].axes
+    (xo, xi), (fo, fi), (co, ci) = (s[out].split(axis, 16) for axis in (x, f, c))
+    outer = y, xo, fo, r, q, co
+    s[out].reorder(*outer, xi, fi, ci)
+    s[out].accumulate(xo)
+    s[out].stage(image, outer[level])
+    s[out].stage(weights, y)
+    s[out].tensorize(xi)
+    pixels, filters, result = kit.run(s, [image, weights, out])
+    windows = np.lib.stride_tricks.sliding_window_view(pixels, (size, size), (0, 1))
+    expected = np.einsum("yxcrq,rqcf->yxf", windows[::stride, ::stride], filters)
+    np.testing.assert_array_equal(result, expected)
+
+
+def test_a_matrix_times_itself(kit):
+    a = gc.placeholder((40, 40), "int8", "A")
+    c = kit.product(a, a)
+    s = gc.create_schedule(c)
+    loops = kit.split_and_order(s[c])
+    s[c].accumulate(loops.xo)
+    s[c].stage(a, loops.xo)
+    s[c].tensorize(loops.yi)
+    left, result = kit.run(s, [a, c])
+    np.testing.assert_array_equal(result, left @ left)
+
+
+def test_a_schedule_prints_as_scalar_loops(kit):
+    a, b = gc.placeholder((20, 4), "int8", "A"), gc.placeholder((4, 8), "int8", "B")
+    c = gc.compute((20, 8), lambda y, x: gc.maximum(a[y, 0], b[1, x]), "C")
+    s = gc.create_schedule(c)
+    s[c].split(s[c].axes[0], 16)
+    assert str(s).splitlines() == [
+        "def kernel(A: int8[20, 4], B: int8[4, 8], C: int8[20, 8]):",
+        "  for yo in range(2):",
+        "    for yi in range(min(16, 20 - 16*yo)):",
+        "      for x in range(8):",
+        "        C[16*yo + yi, x] = max(A[16*yo + yi, 0], B[1, x])",
+    ]
