@@ -12,7 +12,6 @@ from gemmini_cli._status import Status, complain, note
 
 
 @click.group(commands=[matmul, replay], context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="gemmini-sim")
 def _cli() -> None:
     """Compile kernels for the Gemmini accelerator, and simulate their values, cycles and races.
 

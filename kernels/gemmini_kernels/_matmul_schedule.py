@@ -43,29 +43,39 @@ class Tiling:
 
 
 def choose_tiling(problem: Matmul, config: Config) -> Tiling:
-    """A tiling that fits any build, and keeps loads small and frequent so that they overlap."""
+    """A tiling that fits any build. One operand stays where it can; the other streams past it."""
     dim = config.dim
     m, n, k = (-(-size // dim) for size in (problem.m, problem.n, problem.k))
     wide = max(config.dma_max_bytes // dim, 1)
-    room = max(config.scratchpad_rows // dim // 2, 1)
-    """The blocks of scratchpad for each operand."""
+    blocks = config.scratchpad_rows // dim
+    b_room = max(blocks // 4, 1)
+    a_room = max(blocks - b_room, 1)
 
     # While one half of the accumulator is stored, the array fills the other.
     sum_buffers = min(config.accumulator_rows // dim, 2)
-    area = min(config.accumulator_rows // dim // sum_buffers, max(room // 2, 1))
+    area = min(config.accumulator_rows // dim // sum_buffers, b_room)
     width = min(n, wide, area)
-    height = _even_share(m, area // width)
+    tallest = area // width
+    if n > width and a_room // k >= max(tallest // 2, 1):
+        # A shorter tile is worth it if whole rows of A can then stay for all the columns.
+        tallest = min(tallest, a_room // k)
+    height = _even_share(m, tallest)
     width = min(n, max(area // height // wide * wide, width))
-    depth = min(k, wide, max(room // 2 // height, 1))
+    # A batch of loads that fits in the reservation station does not hold up the products behind it.
+    batch = max(config.load_station_entries // -(-width // wide) // wide, 1) * wide
+    depth = min(k, batch, max(b_room // 2 // width, 1), a_room // height)
 
-    if n > width and height * k <= room:
-        a = Placement("rows", min(room // (height * k), 2))
+    if n > width and height * k <= a_room:
+        a = Placement("rows", 2 if 2 * height * k <= blocks // 2 else 1)
     else:
-        a = Placement("depth", min(room // (height * depth), 4))
-    if m > height and k * n <= room:
+        a = Placement("depth", min(a_room // (height * depth), 4))
+    if m > 2 * height and k * n <= b_room:
         b = Placement("all", 1)
+    elif height > 1:
+        b = Placement("depth", min(b_room // (depth * width), 2))
     else:
-        b = Placement("block", min(room // width, 8))
+        # With one block of rows the loads are all the work, so many stay in flight.
+        b = Placement("block", min(b_room // width, 8))
     return Tiling(height=height, width=width, depth=depth, a=a, b=b, sum_buffers=sum_buffers)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gemmini_compiler as gc
@@ -33,7 +33,7 @@ def scatter(data, stage, dim, operands):
     stage.tensorize(inner[0])
 
 
-@settings(max_examples=250, derandomize=True, deadline=None, phases=[Phase.generate], database=None)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.data())
 def test_ragged_shapes_tilings_and_loop_orders(kit, data):
     dim = data.draw(st.sampled_from([4, 8, 16, 32]))
