@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,34 +24,48 @@ _PRECEDENCE = Status.FINE, Status.WRONG_RESULT, Status.HAZARD, Status.BAD_INPUT
 @click.argument("files", nargs=-1, required=True, type=options.FILE, metavar="FILE.npz...")
 @options.configuration
 @options.hazards(default="warn")
+@options.record
 @options.as_json
 def replay(
     files: tuple[Path, ...],
     preset: str,
     settings: tuple[str, ...],
     hazards: HazardMode,
+    record: Path | None,
     as_json: bool,
 ) -> Status:
     """Run recordings, and compare DRAM with the bytes that they expect.
 
     With --json, each file gives one object on a line of its own.
     """
+    from gemmini_cli._arrays import check_writable
+
+    if record:
+        if len(files) > 1:
+            raise click.UsageError(f"--record saves one run, and there are {len(files)} files")
+        check_writable(record)
     config = options.load_config(preset, settings)
     worst = Status.FINE
     for path in files:
-        status, fields, text = _replay(path, config, hazards)
+        status, fields, text = _replay(path, config, hazards, record)
         if as_json or text:
             click.echo(json.dumps(fields) if as_json else text)
         worst = max(worst, status, key=_PRECEDENCE.index)
     return worst
 
 
-def _replay(path: Path, config: Config, hazards: HazardMode) -> tuple[Status, dict[str, Any], str]:
+def _replay(
+    path: Path, config: Config, hazards: HazardMode, record: Path | None
+) -> tuple[Status, dict[str, Any], str]:
     from gemmini_sim import GemminiError, HazardError
-    from gemmini_sim._replay import replay
+    from gemmini_sim._recording import read_recording, write_recording
+    from gemmini_sim._replay import replay, with_expected
 
     try:
         result = replay(path, config, hazards=hazards)
+        if record:
+            again = replace(read_recording(path), accepted=result.accepted)
+            write_recording(record, with_expected(again, config))
     except HazardError as error:
         complain(f"{path}: {error}")
         stopped = {"name": path.stem, "error": str(error), "hazards": [error.hazard.to_dict()]}

@@ -171,6 +171,16 @@ def test_a_recording_replays_the_same(cli):
     assert promised.items() <= json.loads(out).items()
 
 
+def test_replay_records_its_own_cycles(cli):
+    cli("matmul 40 50 60 --record run.npz")
+    slow = json.loads(cli("replay run.npz --set dram_latency=200 --record slow.npz --json")[1])
+    assert (
+        np.load("run.npz")["accepted"][-1] < np.load("slow.npz")["accepted"][-1] == slow["cycles"]
+    )
+    assert cli("replay slow.npz")[0] == 0
+    assert_refused(cli("replay run.npz slow.npz --record both.npz"), "one run")
+
+
 def test_a_recorded_race_replays_as_one(cli):
     assert cli("matmul 64 64 64 --no-fence --record race.npz")[0] == 3
     for option, status in (("", 0), ("--hazards raise", 3)):
