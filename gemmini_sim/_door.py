@@ -5,7 +5,7 @@ from enum import IntEnum
 from gemmini_sim._isa.decode import Kind, Op, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.extent import stored_rows
-from gemmini_sim._isa.rules import History, Rule, check
+from gemmini_sim._isa.rules import MAX_GAP, History, Rule, broken_rule, remember
 from gemmini_sim._native import Link, Record, Span, call, entry, items, kernel, location
 
 _SLICE_ROWS = 1 << 18
@@ -49,6 +49,7 @@ class Door(Record):
 @kernel
 def _read_in_program_order(door: Door) -> int:
     """Pass the current command to the readers that know no time."""
+    remember(door.history, door.op)
     found = 0
     if door.visibility.function != 0:
         found = call(door.visibility, location(door.op), 0, 0)
@@ -67,7 +68,9 @@ def offer(door: Door, command: Command) -> int:
         decode(op, Funct.PRELOAD, door.preload_rs1, door.preload_rs2)
     decode(op, command.funct, command.rs1, command.rs2)
     op.index, op.site = door.taken, command.site
-    door.broken_rule = check(door.history, op, command.gap)
+    door.broken_rule = (
+        broken_rule(door.history, op) if 0 <= command.gap <= MAX_GAP else Rule.GAP.value
+    )
     if door.broken_rule != Rule.NONE:
         return Outcome.REFUSED.value
     if op.kind == Kind.PRELOAD:

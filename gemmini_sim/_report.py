@@ -118,9 +118,9 @@ def _verdict(config: Config, summary: Summary, utilization: float) -> str:
     if port >= _SATURATED:
         return f"DRAM-bound: the memory port reads in {port:.0%} of cycles"
     if array["busy"] > 0:
-        # With its own work done, the array has only the last stores to wait for.
+        # After its last pass the array drains, and then has only the last stores to wait for.
         stalls = {cause: array[cause] for cause in _BOUNDS}
-        stalls["store"] += array["done"]
+        stalls["store" if summary.units["store"]["busy"] else "pipeline"] += array["done"]
         cause = max(stalls, key=stalls.__getitem__)
         return f"{_BOUNDS[cause]} in {stalls[cause] / cycles:.0%} of cycles"
     busy = {unit: summary.units[unit]["busy"] for unit in ("load", "store", "host")}

@@ -141,7 +141,8 @@ def _check_transposes(rs1: int) -> int:
 
 
 @kernel
-def _broken_rule(history: History, op: Op) -> int:
+def broken_rule(history: History, op: Op) -> int:
+    """The rule that the current command breaks. It changes nothing."""
     if op.kind == Kind.PRELOAD:
         return _check_execute(op, op.stationary, op.c)
     if op.kind == Kind.COMPUTE:
@@ -174,7 +175,8 @@ def _waits_for_preload(op: Op) -> bool:
 
 
 @kernel
-def _remember(history: History, op: Op) -> None:
+def remember(history: History, op: Op) -> None:
+    """Add the current command, which has been accepted, to the history."""
     if op.kind == Kind.PRELOAD or op.kind == Kind.COMPUTE or op.kind == Kind.CONFIG_EXECUTE:
         history.preload_waits = op.kind == Kind.PRELOAD
         history.blocked_loads = 0
@@ -182,14 +184,3 @@ def _remember(history: History, op: Op) -> None:
         history.blocked_loads += op.kind == Kind.LOAD or op.kind == Kind.CONFIG_LOAD
     elif history.preload_waits and op.kind == Kind.LOAD and _waits_for_preload(op):
         history.blocked_loads = 1
-
-
-@kernel
-def check(history: History, op: Op, gap: int) -> int:
-    """The rule that the current command breaks. If there is none, it joins the history."""
-    if not 0 <= gap <= MAX_GAP:
-        return Rule.GAP
-    rule = _broken_rule(history, op)
-    if rule == Rule.NONE:
-        _remember(history, op)
-    return rule

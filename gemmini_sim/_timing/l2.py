@@ -1,7 +1,7 @@
 """The shared L2 cache.
 
-A request is admitted, in order, to the MSHR that owns its set or to an idle one. MSHRs that are ready
-take turns, round robin, at the one pipeline that answers requests.
+A request is admitted, in order, to the MSHR that owns its set or to an idle one. MSHRs that are
+ready take turns, round robin, at the one pipeline that answers requests.
 """
 
 from gemmini_sim._native import items, kernel, trailing_zeros
@@ -82,7 +82,7 @@ def _start(state: State, index: int, cycle: int, repeats: bool) -> None:
 
 @kernel
 def _retire(state: State, index: int) -> None:
-    """An MSHR has nothing left to wait for: it goes on to the next request for its set, or idles."""
+    """An MSHR has nothing left to wait for: it takes the next request for its set, or idles."""
     cache = state.cache
     mshr = cache.mshrs[index]
     if cache.refused:
