@@ -1,7 +1,21 @@
 """The parts of a `Config` that give commands their meaning, as compiled code sees them."""
 
-from gemmini_sim._config import Config
-from gemmini_sim._native import Record, new
+from enum import IntEnum
+
+from gemmini_sim._config import ACCUMULATOR_BYTES, ELEMENT_BYTES, Config
+from gemmini_sim._native import Record, dtype_of, new
+
+
+class Element(IntEnum):
+    INT8 = 0
+    FP32 = 1
+    BF16 = 2
+
+
+class Dataflow(IntEnum):
+    BOTH = 0
+    WS = 1
+    OS = 2
 
 
 class Build(Record):
@@ -10,9 +24,17 @@ class Build(Record):
     """log2 of dim: a division by a value that is not a constant costs more than a command."""
     scratchpad_rows: int
     accumulator_rows: int
+    element: int
     element_bytes: int
     accumulator_bytes: int
     dma_max_bytes: int
+    dataflow: int
+
+    has_normalizations: bool
+    has_full_width_reads: bool
+    has_scratchpad_results: bool
+    has_d_operand: bool
+    has_training_convs: bool
 
 
 def build_of(config: Config) -> Build:
@@ -21,7 +43,12 @@ def build_of(config: Config) -> Build:
     build.dim_bits = config.dim.bit_length() - 1
     build.scratchpad_rows = config.scratchpad_rows
     build.accumulator_rows = config.accumulator_rows
-    build.element_bytes = 1
-    build.accumulator_bytes = 4
+    build.element = Element[config.element.upper()]
+    build.element_bytes = ELEMENT_BYTES[config.element]
+    build.accumulator_bytes = ACCUMULATOR_BYTES
     build.dma_max_bytes = config.dma_max_bytes
+    build.dataflow = Dataflow[config.dataflow.upper()]
+    for name in dtype_of(Build).names or ():
+        if name.startswith("has_"):
+            setattr(build, name, getattr(config, name))
     return build

@@ -9,11 +9,12 @@ from typing import Annotated
 
 from gemmini_sim._config import Config
 from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.build import Build, build_of
+from gemmini_sim._isa.build import Build, Dataflow, build_of
 from gemmini_sim._isa.encoding import Funct, Selector, get
 from gemmini_sim._native import Items, Record, kernel, view
 
 LOAD_SLOTS = 3
+NORM_IDS = 2
 
 
 class Kind(IntEnum):
@@ -44,6 +45,8 @@ class Operand(Record):
     columns: int
     accumulates: bool
     full_width: bool
+    norm_command: int
+    """0 outside the accumulator, and on a build with no normaliser."""
 
 
 class LoadSlot(Record):
@@ -77,6 +80,15 @@ class StoreRegisters(Record):
     pooling: Pooling
 
 
+class NormRegisters(Record):
+    id: int
+    """The statistics in use, below `NORM_IDS`."""
+    qb: int
+    qc: int
+    qln2: int
+    qln2_inv: int
+
+
 class ExecuteRegisters(Record):
     configured: bool
     weight_stationary: bool
@@ -106,10 +118,15 @@ class Op(Record):
     stride: int
     element_bytes: int
     """In DRAM."""
+    is_wide: bool
+    """Whether DRAM holds the accumulator's type. On an fp32 build the sizes do not tell."""
     blocks: int
     """Its width in blocks of DIM columns."""
     accessed_rows: int
-    """The rows that count as DRAM accesses: all, but for a loop's read past the end of B."""
+    """The rows that count as DRAM accesses.
+
+    It leaves out a loop's read past the end of B, and is 0 if an mvout only gathers statistics.
+    """
     slot: int
 
     # The latest preload, which its compute can still read.
@@ -124,6 +141,7 @@ class Op(Record):
 
     loads: Annotated[Items[LoadSlot], LOAD_SLOTS]
     store: StoreRegisters
+    norm: NormRegisters
     execute: ExecuteRegisters
     build: Build
 
@@ -133,6 +151,7 @@ def reset(op: Op, config: Config) -> None:
     op.build = build_of(config)
     op.store.scale = e.ONE
     op.execute.a_stride = op.execute.c_stride = 1
+    op.execute.weight_stationary = config.dataflow == "ws"
     for index in range(LOAD_SLOTS):
         slot = view(LoadSlot, op.loads, index)
         slot.pixel_repeats, slot.block_stride, slot.scale = 1, config.dim, e.ONE
@@ -152,6 +171,8 @@ def _decode_operand(operand: Operand, word: int, build: Build) -> None:
     else:
         operand.space = Space.GARBAGE if word & garbage == garbage else Space.ACCUMULATOR
         operand.row = word & (build.accumulator_rows - 1)
+    is_normalized = build.has_normalizations and operand.space == Space.ACCUMULATOR
+    operand.norm_command = get(word, e.NORM_COMMAND) if is_normalized else 0
 
 
 @kernel
@@ -165,13 +186,15 @@ def _decode_move(op: Op) -> None:
         op.kind = Kind.STORE
         op.stride = op.store.stride
         wide = local.full_width
+        if local.norm_command != 0:
+            op.accessed_rows = 0
     else:
         op.kind = Kind.LOAD
         op.slot = 0 if op.funct == Funct.MVIN else 1 if op.funct == Funct.MVIN2 else 2
         op.stride = op.loads[op.slot].stride
         wide = not op.loads[op.slot].shrunk
-    wide = wide and local.space != Space.SCRATCHPAD
-    op.element_bytes = build.accumulator_bytes if wide else build.element_bytes
+    op.is_wide = wide and local.space != Space.SCRATCHPAD
+    op.element_bytes = build.accumulator_bytes if op.is_wide else build.element_bytes
 
 
 @kernel
@@ -197,12 +220,20 @@ def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
 
 
 @kernel
-def _configure_execute(registers: ExecuteRegisters, rs1: int, rs2: int) -> None:
+def selects_weight_stationary(build: Build, rs1: int) -> bool:
+    """The dataflow after an execute CONFIG. A build with only one ignores the bit."""
+    if build.dataflow == Dataflow.BOTH:
+        return get(rs1, e.WEIGHT_STATIONARY) != 0
+    return build.dataflow == Dataflow.WS
+
+
+@kernel
+def _configure_execute(registers: ExecuteRegisters, build: Build, rs1: int, rs2: int) -> None:
     registers.a_stride = get(rs1, e.A_STRIDE)
     registers.c_stride = get(rs2, e.C_STRIDE)
     if get(rs1, e.STRIDES_ONLY) == 0:
         registers.configured = True
-        registers.weight_stationary = get(rs1, e.WEIGHT_STATIONARY) != 0
+        registers.weight_stationary = selects_weight_stationary(build, rs1)
         registers.transpose_a = get(rs1, e.TRANSPOSE_A) != 0
         registers.transpose_b = get(rs1, e.TRANSPOSE_B) != 0
         registers.activation = get(rs1, e.EXECUTE_ACTIVATION)
@@ -239,11 +270,26 @@ def _configure_store(registers: StoreRegisters, rs1: int, rs2: int) -> None:
 
 
 @kernel
+def _configure_norm(registers: NormRegisters, store: StoreRegisters, rs1: int, rs2: int) -> None:
+    registers.id = get(rs1, e.NORM_ID) & (NORM_IDS - 1)
+    if get(rs1, e.NORM_ID_ONLY) == 0:
+        store.activation = store.activation & 3 | get(rs1, e.NORM_ACTIVATION_HIGH) << 2
+        registers.qb = e.int32(get(rs2, e.NORM_QB))
+        registers.qc = e.int32(get(rs2, e.NORM_QC))
+        if get(rs1, e.NORM_CONSTANT_IS_INVERSE) != 0:
+            registers.qln2_inv = e.int32(get(rs1, e.NORM_CONSTANT))
+        else:
+            registers.qln2 = e.int32(get(rs1, e.NORM_CONSTANT))
+
+
+@kernel
 def configure(op: Op) -> None:
     """If the current command is a CONFIG, write its registers."""
     if op.kind == Kind.CONFIG_EXECUTE:
-        _configure_execute(op.execute, op.rs1, op.rs2)
+        _configure_execute(op.execute, op.build, op.rs1, op.rs2)
     elif op.kind == Kind.CONFIG_LOAD:
         _configure_load(op.loads[get(op.rs1, e.LOAD_SLOT)], op.rs1, op.rs2)
     elif op.kind == Kind.CONFIG_STORE:
         _configure_store(op.store, op.rs1, op.rs2)
+    elif op.kind == Kind.CONFIG_NORM:
+        _configure_norm(op.norm, op.store, op.rs1, op.rs2)

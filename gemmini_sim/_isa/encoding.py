@@ -68,6 +68,19 @@ class Activation(IntEnum):
     SOFTMAX = 4
 
 
+class NormCommand(IntEnum):
+    """What an mvout does with accumulator rows. All but RESET only gather statistics."""
+
+    RESET = 0
+    SUM = 1
+    MEAN = 2
+    VARIANCE = 3
+    INV_STDDEV = 4
+    MAX = 5
+    SUM_EXP = 6
+    INV_SUM_EXP = 7
+
+
 class Field(NamedTuple):
     """A run of bits in rs1 or rs2."""
 
@@ -138,11 +151,26 @@ TILE_COLUMNS = Field(56, 8)
 STORE_STRIDE = Field(0, 32)
 STORE_SCALE = Field(32, 32)
 
+# CONFIG norm: rs1, then rs2. The constants are signed.
+NORM_ID = Field(8, 8)
+NORM_ACTIVATION_HIGH = Field(16, 1)
+NORM_ID_ONLY = Field(17, 1)
+NORM_CONSTANT_IS_INVERSE = Field(18, 1)
+NORM_CONSTANT = Field(32, 32)
+NORM_QB = Field(0, 32)
+NORM_QC = Field(32, 32)
+
 
 @kernel
 def operand(address: int, columns: int, rows: int) -> int:
     """The word for `rows` x `columns` elements at a local address."""
     return put(LOCAL_ADDRESS, address) | put(COLUMNS, columns) | put(ROWS, rows)
+
+
+@kernel
+def int32(value: int) -> int:
+    """The int32 with the same low 32 bits."""
+    return ((value & 0xFFFF_FFFF) ^ 0x8000_0000) - 0x8000_0000
 
 
 def signed(word: int) -> int:
