@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from gemmini_cli._status import note
 
 if TYPE_CHECKING:
     from gemmini_sim import Config
@@ -38,22 +41,39 @@ def configuration(command: Function) -> Function:
         "settings",
         multiple=True,
         metavar="KEY=VALUE",
-        help="Change one parameter, such as dram_latency=100. May be repeated.",
+        help="Change one parameter, such as dram_latency=100 or dataflow=ws. May be repeated.",
     )(command)
     return click.option(
         "--config",
         "preset",
         default="default",
         show_default=True,
-        metavar="PRESET",
-        help="The build of Gemmini to simulate.",
+        metavar="PRESET|FILE",
+        help="The build: default, lean, fp32, bf16, a TOML file or a gemmini_params.h.",
     )(command)
 
 
 def load_config(preset: str, settings: tuple[str, ...]) -> Config:
-    from gemmini_sim import Config
+    """The build that `--config` and `--set` describe. A file's warnings go to stderr."""
+    with warnings.catch_warnings(record=True, action="always") as remarks:
+        config = _preset_or_file(preset).replace(**dict(map(_setting, settings)))
+    for remark in remarks or ():
+        note(f"warning: {remark.message}")
+    return config
 
-    return Config.preset(preset).replace(**dict(map(_setting, settings)))
+
+def _preset_or_file(name: str) -> Config:
+    from gemmini_sim import Config, GemminiError
+
+    try:
+        return Config.preset(name)
+    except GemminiError as no_preset:
+        try:
+            return Config.load(name)
+        except GemminiError as error:
+            if name.isidentifier() and isinstance(error.__cause__, FileNotFoundError):
+                raise GemminiError(f"{no_preset}, and no file has that name") from error
+            raise
 
 
 def _setting(text: str) -> tuple[str, int | str]:
@@ -64,4 +84,5 @@ def _setting(text: str) -> tuple[str, int | str]:
         return key, int(value, 16 if value.lower().startswith("0x") else 10)
     except ValueError:
         # `Config` knows what each parameter takes, and says so.
-        return key, value
+        word = value.strip("\"'").lower()
+        return key, {"true": True, "false": False}.get(word, word)

@@ -2,7 +2,7 @@
 
 from gemmini_sim._buffer import Buffer
 from gemmini_sim._config import Config
-from gemmini_sim._errors import CommandError, GemminiError
+from gemmini_sim._errors import CommandError, ConfigWarning, GemminiError
 from gemmini_sim._hazards import Hazard, HazardError
 from gemmini_sim._machine import Machine
 from gemmini_sim._program import Program
@@ -13,6 +13,7 @@ __all__ = [
     "Buffer",
     "CommandError",
     "Config",
+    "ConfigWarning",
     "GemminiError",
     "Hazard",
     "HazardError",

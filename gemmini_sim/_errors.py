@@ -5,6 +5,10 @@ class GemminiError(Exception):
     """The base of every error that gemmini-sim raises for bad input or a bad program."""
 
 
+class ConfigWarning(UserWarning):
+    """A configuration file was read, but leaves parameters to their defaults or is in doubt."""
+
+
 class CommandError(GemminiError):
     """A command was refused, and had no effect. Those before it have run."""
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from gemmini_sim._builds.presets import was_measured
 from gemmini_sim._config import Config
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._timing import Summary
@@ -42,6 +43,7 @@ class Report:
     """
 
     cycles: int | None
+    extrapolated: bool | None
     macs: int | None
     utilization: float | None
     units: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
@@ -63,8 +65,9 @@ class Report:
     def __str__(self) -> str:
         rows = []
         if self.cycles is not None:
+            caveat = " (extrapolated: this build was never measured)" if self.extrapolated else ""
             rows += [
-                ("cycles", f"{self.cycles:,}"),
+                ("cycles", f"{self.cycles:,}{caveat}"),
                 ("utilisation", f"{self.utilization:.1%} ({self.macs:,} MACs)"),
                 *((unit, _shares(spent, self.cycles)) for unit, spent in self.units.items()),
                 ("moved", _traffic(self.traffic)),
@@ -139,11 +142,12 @@ def make_report(
     sim_seconds: float,
 ) -> Report:
     """Put together what the readers have to say. `summary` is None with timing off."""
-    timed: dict[str, Any] = dict.fromkeys(("cycles", "macs", "utilization"))
+    timed: dict[str, Any] = dict.fromkeys(("cycles", "extrapolated", "macs", "utilization"))
     timed["verdict"] = "unknown, since timing is off"
     if summary is not None:
         utilization = summary.macs / (max(summary.cycles, 1) * config.dim**2)
         timed = vars(summary) | {
+            "extrapolated": not was_measured(config),
             "utilization": utilization,
             "verdict": _verdict(config, summary, utilization),
         }

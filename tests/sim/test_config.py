@@ -1,0 +1,121 @@
+"""Presets, the builds that are refused, and that the others run."""
+
+import random
+from dataclasses import fields
+
+import numpy as np
+import pytest
+
+from gemmini_sim import Config, GemminiError, Machine, Program
+
+
+@pytest.mark.parametrize(
+    ("name", "dim", "element_bytes"),
+    [("default", 16, 1), ("lean", 16, 1), ("fp32", 4, 4), ("bf16", 4, 2)],
+)
+def test_presets_have_upstreams_capacities(name, dim, element_bytes):
+    config = Config.preset(name)
+    assert config.dim == dim
+    assert config.scratchpad_rows * dim * element_bytes == 256 * 1024
+    assert config.accumulator_rows * dim * 4 == 64 * 1024
+
+
+@pytest.mark.parametrize(
+    ("settings", "rule"),
+    [
+        ({"scratchpad_bank_rows": 6144}, "rows per bank must be a power of two"),
+        ({"dim": 12}, "power of two"),
+        ({"dim": 10**5000}, "from 4 to 64"),
+        ({"accumulator_bank_rows": 8}, "at least dim rows"),
+        ({"dma_max_bytes": 16, "dma_bus_bytes": 32}, "cannot exceed"),
+        ({"element": "uint8"}, "'uint8'; it must be int8 or fp32 or bf16"),
+        ({"has_normalizations": 1}, "true or false"),
+        ({"has_normalizations": True, "element": "fp32"}, "needs int8"),
+        ({"has_d_operand": False}, "one dataflow"),
+        ({"scratchpad_bank_rows": 1 << 20}, "the simulator holds"),
+        ({"dim": 64, "element": "fp32", "scratchpad_bank_rows": 1 << 18}, "256 MiB"),
+    ],
+)
+def test_an_impossible_build_is_refused_with_its_rule(settings, rule):
+    with pytest.raises(GemminiError, match=rule):
+        Config(**settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "extrapolated"),
+    [
+        ({}, False),
+        ({"dram_latency": 8}, False),
+        ({"dram_latency": 100}, False),
+        ({"dram_latency": 7}, True),
+        ({"dram_latency": 101}, True),
+        ({"dim": 8}, True),
+        ({"l2_ways": 4}, True),
+    ],
+)
+def test_a_report_says_when_its_cycles_are_extrapolated(settings, extrapolated):
+    report = Machine(Config(**settings)).report()
+    assert report.to_dict()["extrapolated"] is extrapolated
+    assert ("extrapolated" in str(report)) is extrapolated
+    assert Machine(Config(**settings), timing=False).report().extrapolated is None
+
+
+def random_config(pick):
+    """A legal int8 build, with each quantity at one of its limits half of the time."""
+    while True:
+        settings = {}
+        for setting in fields(Config):
+            if "range" in setting.metadata:
+                least, most = setting.metadata["range"]
+                powers = [n for n in (1 << bits for bits in range(21)) if least <= n <= most]
+                between = pick.choice(powers)
+                if not setting.metadata["power_of_two"]:
+                    between = pick.randint(least, between)
+                settings[setting.name] = pick.choice([least, most, between, between])
+        try:
+            config = Config(**settings)
+        except GemminiError:
+            continue
+        if config.scratchpad_rows >= 2 * config.dim:
+            return config
+
+
+def check_tile_products(config, pick, tiles=12):
+    """Multiply pairs of tiles at random local rows and DRAM alignments, with no fence between."""
+    machine, program, dim = Machine(config), Program(config), config.dim
+    skew, dataflow = pick.choice([0, 0, 5]), pick.choice(["ws", "os"])
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, tiles, dim, dim + skew), np.int8)
+    left, right = machine.array(a), machine.array(b)
+    out = machine.alloc((tiles, dim, dim), np.int32)
+    program.config_ex(dataflow)
+    program.config_ld(left)
+    program.config_st(out)
+    for tile in range(tiles):
+        a_row, b_row = pick.sample(range(0, config.scratchpad_rows, dim), 2)
+        c_row, offset = pick.randrange(0, config.accumulator_rows, dim), tile * a[0].size + skew
+        program.mvin(left.address + offset, a_row)
+        program.mvin(right.address + offset, b_row)
+        weights, streamed = (b_row, 0xFFFF_FFFF)[:: 1 if dataflow == "ws" else -1]
+        program.preload(weights, Program.acc(c_row))
+        program.compute_preloaded(a_row, streamed)
+        program.mvout(out.address + tile * 4 * dim**2, Program.acc(c_row, full=True))
+    program.fence()
+    report = machine.run(program)
+    assert np.array_equal(out[:], a[..., skew:].astype(np.int32) @ b[..., skew:])
+    assert report.macs == tiles * dim**3
+    assert report.traffic["loaded_bytes"] == 2 * tiles * dim**2
+    assert report.traffic["dram_read_bytes"] >= 2 * tiles * dim**2
+    for spent in report.units.values():
+        assert sum(spent.values()) == report.cycles
+        assert min(spent.values()) >= 0
+    port = report.traffic["dram_read_bytes"] // config.dram_bus_bytes
+    bus = report.traffic["stored_bytes"] // config.dma_bus_bytes
+    assert report.cycles >= max(tiles * dim, config.dram_latency, port, bus)
+    requests = report.traffic["l2_hits"] + report.traffic["l2_misses"]
+    assert report.cycles <= requests * (2 * config.dram_latency + 100)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_legal_build_runs(seed):
+    pick = random.Random(seed)
+    check_tile_products(random_config(pick), pick)
