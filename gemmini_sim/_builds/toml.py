@@ -20,7 +20,7 @@ def parse_toml(text: str) -> Config:
         raise GemminiError("its values are nested too deeply") from None
     version = settings.pop("version", _VERSION)
     if type(version) is not int or version != _VERSION:
-        raise GemminiError(f"its version is {version!r}; this release reads version {_VERSION}")
+        raise GemminiError(f"its version is {version!r}; this release reads `version = {_VERSION}`")
     for name, value in settings.items():
         if isinstance(value, dict):
             raise GemminiError(f"{name!r} is a table; parameters go at the top level")
