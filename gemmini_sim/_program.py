@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Callable
-from typing import Final, Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Final, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,18 @@ from gemmini_sim._caller import caller_site
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.decode import LOAD_SLOTS
+from gemmini_sim._isa.decode import LOAD_SLOTS, NORM_IDS
 from gemmini_sim._isa.disassemble import POOL_FIELDS, disassemble
-from gemmini_sim._isa.encoding import Activation, Field, Funct, Selector, put
+from gemmini_sim._isa.encoding import Activation, Field, Funct, NormCommand, Selector, put
 from gemmini_sim._site import Site
 
-_ACTIVATIONS = {None: Activation.NONE, "relu": Activation.RELU}
+_EXECUTE_ACTIVATIONS = {None: Activation.NONE, "relu": Activation.RELU}
+_STORE_ACTIVATIONS = {None: Activation.NONE} | {
+    code.name.lower(): code for code in Activation if code != Activation.NONE
+}
+_NORM_COMMANDS = {None: NormCommand.RESET} | {
+    code.name.lower(): code for code in NormCommand if code != NormCommand.RESET
+}
 
 
 def _integer(name: str, value: int, least: int, most: int) -> int:
@@ -51,10 +57,15 @@ def _scale(value: float, field: Field) -> int:
     raise GemminiError(f"scale is {value!r}; it must be a number that float32 can hold")
 
 
-def _activation(name: str | None, field: Field) -> int:
-    if not isinstance(name, str | None) or name not in _ACTIVATIONS:
-        raise GemminiError(f"activation is {name!r}; it must be 'relu' or None")
-    return put(field, _ACTIVATIONS[name])
+def _code(name: str, value: str | None, codes: Mapping[Any, int]) -> int:
+    if not isinstance(value, str | None) or value not in codes:
+        options = ", ".join(repr(option) for option in codes if option is not None)
+        raise GemminiError(f"{name} is {value!r}; it must be {options} or None")
+    return codes[value]
+
+
+def _constant(name: str, value: int, field: Field) -> int:
+    return put(field, _integer(name, value, -(2**31), 2**31 - 1))
 
 
 def _stride(stride: Buffer | int) -> int:
@@ -79,14 +90,18 @@ class Program:
         self._dim = (config or Config()).dim
         self._commands: list[tuple[int, int, int, int, int]] = []
         self._sites: dict[Site, int] = {}
+        self._is_softmax = False
 
     @staticmethod
-    def acc(row: int, *, add: bool = False, full: bool = False) -> int:
+    def acc(row: int, *, add: bool = False, full: bool = False, norm: str | None = None) -> int:
         """The local address of an accumulator row; a scratchpad row's is its number.
 
-        A write with `add` adds to the row. An mvout with `full` stores raw int32.
+        A write with `add` adds to the row. An mvout with `full` stores the accumulator's own type.
+        One with `norm` stores nothing and gathers statistics: "sum", "mean", "variance",
+        "inv_stddev", "max", "sum_exp" or "inv_sum_exp".
         """
         flags = put(e.ACCUMULATE, bool(add)) | put(e.FULL_WIDTH, bool(full))
+        flags |= put(e.NORM_COMMAND, _code("norm", norm, _NORM_COMMANDS))
         return put(e.IN_ACCUMULATOR, 1) | flags | _field("row", row, e.ROW)
 
     def __len__(self) -> int:
@@ -127,7 +142,7 @@ class Program:
             Funct.CONFIG,
             put(e.SELECTOR, Selector.EXECUTE)
             | put(e.WEIGHT_STATIONARY, dataflow == "ws")
-            | _activation(activation, e.EXECUTE_ACTIVATION)
+            | put(e.EXECUTE_ACTIVATION, _code("activation", activation, _EXECUTE_ACTIVATIONS))
             | put(e.STRIDES_ONLY, bool(strides_only))
             | put(e.TRANSPOSE_A, bool(a_transpose))
             | put(e.TRANSPOSE_B, bool(b_transpose))
@@ -164,22 +179,60 @@ class Program:
         self,
         stride: Buffer | int,
         *,
-        activation: Literal["relu"] | None = None,
+        activation: Literal["relu", "layernorm", "igelu", "softmax"] | None = None,
         scale: float = 1.0,
         **pooling: int,
     ) -> None:
-        """Configure mvout. `activation` and `scale` apply to int8 from the accumulator.
+        """Configure mvout. `activation` and `scale` apply to elements from the accumulator.
 
         The pooling fields, each 0 unless given, are pool_stride, pool_size, pool_out_dim, porows,
         pocols, orows, ocols, upad and lpad.
+
+        A store CONFIG has no room for softmax's code, so "softmax" adds a `config_norm` that sets
+        it and zeroes the constants. Give the constants after it.
         """
-        rs1 = put(e.SELECTOR, Selector.STORE) | _activation(activation, e.STORE_ACTIVATION)
+        code = _code("activation", activation, _STORE_ACTIVATIONS)
+        rs1 = put(e.SELECTOR, Selector.STORE) | put(e.STORE_ACTIVATION, code)
         for name, value in pooling.items():
             if name not in POOL_FIELDS:
                 raise GemminiError(f"config_st has no {name!r}; try {', '.join(POOL_FIELDS)}")
             rs1 |= _field(name, value, POOL_FIELDS[name])
         rs2 = _field("stride", _stride(stride), e.STORE_STRIDE) | _scale(scale, e.STORE_SCALE)
         self.command(Funct.CONFIG, rs1, rs2)
+        self._is_softmax = code == Activation.SOFTMAX
+        if self._is_softmax:
+            self.config_norm(qb=0)
+
+    def config_norm(
+        self,
+        stat_id: int = 0,
+        *,
+        qb: int | None = None,
+        qc: int | None = None,
+        qln2: int | None = None,
+        qln2_inv: int | None = None,
+    ) -> None:
+        """Choose the statistics that mvouts use, and set the constants of iGELU and softmax.
+
+        With no constant it changes only the id. Otherwise `qb` and `qc` are 0 unless given, and
+        softmax is on if this program's latest `config_st` chose it. A command carries one of
+        `qln2` and `qln2_inv` (`qln2` = 0 if neither is given), so giving both makes two.
+        """
+        rs1 = put(e.SELECTOR, Selector.NORM)
+        rs1 |= put(e.NORM_ID, _integer("stat_id", stat_id, 0, NORM_IDS - 1))
+        if all(constant is None for constant in (qb, qc, qln2, qln2_inv)):
+            self.command(Funct.CONFIG, rs1 | put(e.NORM_ID_ONLY, 1))
+            return
+        rs1 |= put(e.NORM_ACTIVATION_HIGH, self._is_softmax)
+        rs2 = _constant("qb", qb or 0, e.NORM_QB) | _constant("qc", qc or 0, e.NORM_QC)
+        constants = []
+        if qln2 is not None:
+            constants.append(_constant("qln2", qln2, e.NORM_CONSTANT))
+        if qln2_inv is not None:
+            inverse = _constant("qln2_inv", qln2_inv, e.NORM_CONSTANT)
+            constants.append(inverse | put(e.NORM_CONSTANT_IS_INVERSE, 1))
+        for constant in constants or [0]:
+            self.command(Funct.CONFIG, rs1 | constant, rs2)
 
     def _operand(self, address: int, cols: int | None, rows: int | None) -> int:
         return (

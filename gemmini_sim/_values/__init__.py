@@ -4,23 +4,34 @@ import ctypes
 import os
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
-from gemmini_sim._isa.encoding import signed
+from gemmini_sim._hazards import Hazard
+from gemmini_sim._isa.encoding import Funct, signed
 from gemmini_sim._native import Link, dtype_of, link, new
 from gemmini_sim._region import Region, runs_of
 from gemmini_sim._values import dram, tile
 from gemmini_sim._values.dram import Access
+from gemmini_sim._values.integers import INT32_MIN, SUM_BITS
 from gemmini_sim._values.lanes import LANES
-from gemmini_sim._values.reader import execute
+from gemmini_sim._values.reader import execute, execute_floats, execute_normalizing
 from gemmini_sim._values.state import LINE_PITCH, Memory, State
 
+if TYPE_CHECKING:
+    from gemmini_sim._visibility.messages import Names
+
 _CACHE_LINE = 64
+_DTYPES: dict[str, tuple[DTypeLike, DTypeLike]] = {
+    "int8": (np.int8, np.int32),
+    "fp32": (np.float32, np.float32),
+    "bf16": (np.uint16, np.float32),
+}
+"""Those of the scratchpad and the accumulator."""
 
 
 def memory_limit() -> int:
@@ -53,19 +64,35 @@ class Values:
         for memory in (state.dram, state.delayed, state.marks):
             memory.page_limit = memory_limit() // dram.PAGE_BYTES
         dim, array = config.dim, state.array
-        self.scratchpad = self._memory(state.scratchpad, config.scratchpad_rows, dim, np.int8)
-        self.accumulator = self._memory(state.accumulator, config.accumulator_rows, dim, np.int32)
-        self._memory(array.transposed, dim, dim, np.int8)
+        element, wide = _DTYPES[config.element]
+        is_float = config.element != "int8"
+        self._reader = execute_floats if is_float else execute
+        if config.has_normalizations:
+            self._add_normalizer()
+        self.scratchpad = self._memory(state.scratchpad, config.scratchpad_rows, dim, element)
+        self.accumulator = self._memory(state.accumulator, config.accumulator_rows, dim, wide)
+        self._memory(array.transposed, dim, dim, element)
         state.lines = self._room(2 * dim * LINE_PITCH).ctypes.data
-        array.inputs = self._room(dim * tile.INPUT_PITCH).ctypes.data
+        array.inputs = self._room(
+            dim * (tile.SUM_PITCH if is_float else tile.INPUT_PITCH)
+        ).ctypes.data
         array.products, array.sums, array.next_sums = (
             self._room(dim * tile.SUM_PITCH).ctypes.data for _ in range(3)
         )
+        packed = dim * tile.SUM_PITCH if is_float else -(-dim // LANES) * tile.PANEL_BYTES
         for weights in (array.weights, array.next_weights, array.streamed):
-            weights.pointer = self._room(-(-dim // LANES) * tile.PANEL_BYTES).ctypes.data
+            weights.pointer = self._room(packed).ctypes.data
         # Freeing nothing loads the code now, which a garbage collection must not have to do.
         _free(state)
         weakref.finalize(self, _free, state).atexit = False
+
+    def _add_normalizer(self) -> None:
+        normalizer = self.state.normalizer
+        normalizer.activated = self._room(4 * LANES).ctypes.data
+        statistics = np.asarray(normalizer.statistics)
+        statistics["max"] = statistics["running_max"] = INT32_MIN
+        link(normalizer.plain, execute, self.state)
+        self._reader = execute_normalizing
 
     def _room(self, length: int) -> NDArray[np.uint8]:
         """Zeroed bytes that start on a cache line and live as long as this does."""
@@ -84,7 +111,24 @@ class Values:
         return room.view(dtype).reshape(rows, -1)[:, :dim]
 
     def connect(self, target: Link) -> None:
-        link(target, execute, self.state)
+        link(target, self._reader, self.state)
+
+    def warnings(self, names: "Names") -> list[Hazard]:
+        """What was legal, but probably gave values that nobody wanted."""
+        wraps = self.state.wraps
+        if wraps.count == 0:
+            return []
+        origin = f"{Funct(wraps.funct).name.lower()}, command {wraps.index}"
+        if (site := names.site(wraps.site)) is not None:
+            origin += f", {site.where}"
+        limit = 1 << (SUM_BITS - 1)
+        message = (
+            f"an output-stationary sum wraps: the array holds {SUM_BITS} bits, "
+            f"{-limit:,} to {limit - 1:,}\n"
+            f"  write  {origin}\n"
+            "  fix    add shorter chains in the accumulator, or use the weight-stationary dataflow"
+        )
+        return [Hazard("os-sum-wraps", "warning", message, wraps.count)]
 
     def _transfer(self, kind: Access, region: Region, pointer: int) -> None:
         request = self._request

@@ -18,7 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 LANES = 16
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 WORDS = ir.VectorType(I32, LANES)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 class Lanes:
@@ -75,7 +75,7 @@ def emit_splat(builder: Any, scalar: Any) -> Any:
     return emit_shuffle(builder, vector, vector, [0] * LANES)
 
 
-def _emit_word_splat(builder: Any, value: Any) -> Any:
+def emit_word_splat(builder: Any, value: Any) -> Any:
     return emit_splat(builder, builder.trunc(value, I32))
 
 
@@ -83,7 +83,7 @@ def _emit_narrow(builder: Any, lanes: Any, element: Any) -> Any:
     return builder.trunc(lanes, ir.VectorType(element, LANES))
 
 
-@emitted_by(_emit_word_splat)
+@emitted_by(emit_word_splat)
 def splat(value: int) -> Lanes:
     """`value` in every lane."""
     raise NotImplementedError
@@ -148,8 +148,30 @@ def where(mask: Lanes, yes: Lanes, no: Lanes) -> Lanes:
     raise NotImplementedError
 
 
+def _emit_differ(builder: Any, first: Any, second: Any) -> Any:
+    mask = builder.bitcast(builder.icmp_signed("!=", first, second), ir.IntType(LANES))
+    return builder.icmp_signed("!=", mask, mask.type(0))
+
+
+@emitted_by(_emit_differ)
+def differ(first: Lanes, second: Lanes) -> bool:
+    """Whether they do in any lane."""
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, pointer: b.sext(emit_load(b, pointer, I32), I64))
+def load_word(pointer: int) -> int:
+    """One int32."""
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, pointer, value: emit_store(b, pointer, b.trunc(value, I32)))
+def store_word(pointer: int, value: int) -> None:
+    raise NotImplementedError
+
+
 def _emit_first(builder: Any, count: Any, head: Any, tail: Any) -> Any:
-    is_head = builder.icmp_signed("<", WORDS(list(range(LANES))), _emit_word_splat(builder, count))
+    is_head = builder.icmp_signed("<", WORDS(list(range(LANES))), emit_word_splat(builder, count))
     return builder.select(is_head, head, tail)
 
 
@@ -160,13 +182,13 @@ def first_of(count: int, head: Lanes, tail: Lanes) -> Lanes:
 
 
 def _emit_scaled(builder: Any, lanes: Any, scale: Any) -> Any:
-    factor = builder.bitcast(_emit_word_splat(builder, scale), _FLOATS)
-    value = builder.fmul(builder.sitofp(lanes, _FLOATS), factor)
+    factor = builder.bitcast(emit_word_splat(builder, scale), FLOATS)
+    value = builder.fmul(builder.sitofp(lanes, FLOATS), factor)
     for comparison, limit in (("<", 127.0), (">", -128.0)):
-        bound = _FLOATS([limit] * LANES)
+        bound = FLOATS([limit] * LANES)
         value = builder.select(builder.fcmp_ordered(comparison, value, bound), value, bound)
     # Floats near 1.5 * 2^23 are one apart, so the addition rounds, even with no SSE4.1.
-    pivot = _FLOATS([1.5 * 2**23] * LANES)
+    pivot = FLOATS([1.5 * 2**23] * LANES)
     rounded = builder.bitcast(builder.fadd(value, pivot), WORDS)
     return builder.sub(rounded, builder.bitcast(pivot, WORDS))
 
@@ -178,7 +200,7 @@ def scaled(lanes: Lanes, scale: int) -> Lanes:
 
 
 def _emit_wrapped(builder: Any, lanes: Any, bits: Any) -> Any:
-    spare = _emit_word_splat(builder, builder.sub(I64(32), bits))
+    spare = emit_word_splat(builder, builder.sub(I64(32), bits))
     return builder.ashr(builder.shl(lanes, spare), spare)
 
 
@@ -189,7 +211,7 @@ def wrapped(lanes: Lanes, bits: int) -> Lanes:
 
 
 def _emit_shifted(builder: Any, lanes: Any, shift: Any) -> Any:
-    one, amount = WORDS([1] * LANES), _emit_word_splat(builder, shift)
+    one, amount = WORDS([1] * LANES), emit_word_splat(builder, shift)
     below_half = builder.sub(builder.shl(one, builder.sub(amount, one)), one)
     is_odd = builder.and_(builder.ashr(lanes, amount), one)
     return builder.ashr(builder.add(lanes, builder.add(below_half, is_odd)), amount)

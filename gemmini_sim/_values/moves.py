@@ -1,7 +1,9 @@
-"""mvin and mvout."""
+"""mvin and mvout, apart from the conversion of elements."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from gemmini_sim._isa.decode import Kind, Op, Space
-from gemmini_sim._isa.encoding import ONE, Activation
 from gemmini_sim._isa.extent import is_image_store
 from gemmini_sim._native import kernel
 from gemmini_sim._values.dram import (
@@ -13,22 +15,20 @@ from gemmini_sim._values.dram import (
     touch_page,
     within_page,
 )
-from gemmini_sim._values.lanes import (
-    LANES,
-    Lanes,
-    copy_bytes,
-    fill_bytes,
-    load_int8,
-    load_int32,
-    maximum,
-    put_int8,
-    put_int32,
-    scaled,
-    splat,
-)
-from gemmini_sim._values.state import LINE_PITCH, Rows, State, is_unbroken, local_rows, row_at
+from gemmini_sim._values.lanes import LANES, Lanes, copy_bytes, fill_bytes, splat
+from gemmini_sim._values.state import LINE_PITCH, Rows, State, local_rows, row_at
 
-_INT32_MIN = -(2**31)
+
+class Conversions(NamedTuple):
+    """The kernels that move one kind of element. A strip fits in one vector and one block."""
+
+    load_strip: Callable[[State, Op, Rows, int, int], None]
+    store_strip: Callable[[State, Op, Rows, int, int, int], None]
+    output: Callable[[State, Op, int, int], Lanes]
+    """Sixteen elements of a local row, from a column on, as they enter a pooling window."""
+    larger: Callable[[Lanes, Lanes], Lanes]
+    put: Callable[[Op, int, Lanes, int], None]
+    """Write the first so many of such elements."""
 
 
 @kernel
@@ -68,114 +68,62 @@ def _gather(state: State, op: Op) -> None:
 
 
 @kernel
-def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> None:
-    """Load `count` columns of every row, from `column` on. They fit in one vector and one block."""
-    sources, rows, scale = state.dram_rows, op.local.rows, op.loads[op.slot].scale
-    offset, adds = column & (op.build.dim - 1), op.local.accumulates
-    is_scaled = scale != ONE and op.address != 0
-    to_scratchpad = op.local.space == Space.SCRATCHPAD
-    if op.element_bytes == 4:
-        for row in range(rows):
-            lanes = load_int32(sources[row] + 4 * column)
-            put_int32(row_at(target, row) + 4 * offset, lanes, count, adds)
-    elif to_scratchpad and count == LANES and not is_scaled and is_unbroken(target, rows):
-        first = row_at(target, 0) + offset
-        for row in range(rows):
-            copy_bytes(first + row * target.pitch, sources[row] + column, LANES)
-    else:
-        for row in range(rows):
-            lanes = load_int8(sources[row] + column)
-            lanes = scaled(lanes, scale) if is_scaled else lanes
-            if to_scratchpad:
-                put_int8(row_at(target, row) + offset, lanes, count)
-            else:
-                put_int32(row_at(target, row) + 4 * offset, lanes, count, adds)
-
-
-@kernel
 def _repeat_pixels(op: Op, target: Rows) -> None:
     """Copy each loaded row into the rows before it, further right each time."""
-    columns, half_mask = op.local.columns, target.mask >> 1
+    length, half_mask = op.local.columns * op.element_bytes, target.mask >> 1
     for row in range(op.local.rows):
         rows_below = (target.first + row) & half_mask
         for repeat in range(1, min(op.loads[op.slot].pixel_repeats, rows_below + 1)):
-            copy = row_at(target, row - repeat) + repeat * columns
-            copy_bytes(copy, row_at(target, row), columns)
+            copy = row_at(target, row - repeat) + repeat * length
+            copy_bytes(copy, row_at(target, row), length)
 
 
 @kernel
-def load(state: State, op: Op) -> None:
+def load(state: State, op: Op, conversions: Conversions) -> None:
     slot, local = op.loads[op.slot], op.local
     _gather(state, op)
     column, step = 0, min(op.build.dim, LANES)
     while column < local.columns:
         first = local.row + (column >> op.build.dim_bits) * slot.block_stride
         target = local_rows(state, local.space, first, 1)
-        _load_strip(state, op, target, column, min(step, local.columns - column))
+        conversions.load_strip(state, op, target, column, min(step, local.columns - column))
         column += step
     if local.space == Space.SCRATCHPAD and slot.pixel_repeats > 1:
         _repeat_pixels(op, local_rows(state, local.space, local.row, 1))
 
 
 @kernel
-def _floor(op: Op) -> Lanes:
-    """The store's activation, as the least value that passes it."""
-    return splat(0 if op.store.activation == Activation.RELU else _INT32_MIN)
-
-
-@kernel
-def _output(op: Op, row: int, column: int) -> Lanes:
-    """Sixteen elements of the local row at pointer `row`, as a store of int8 gives them."""
-    if op.local.space == Space.SCRATCHPAD:
-        return load_int8(row + column)
-    return scaled(maximum(load_int32(row + 4 * column), _floor(op)), op.store.scale)
-
-
-@kernel
-def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, count: int) -> None:
-    """The reverse of `_load_strip`."""
-    targets, offset = state.dram_rows, column & (op.build.dim - 1)
-    if op.element_bytes == 4:
-        for row in range(rows):
-            lanes = load_int32(row_at(source, row) + 4 * offset)
-            put_int32(targets[row] + 4 * column, lanes, count, False)
-    elif op.local.space == Space.SCRATCHPAD:
-        for row in range(rows):
-            put_int8(targets[row] + column, load_int8(row_at(source, row) + offset), count)
-    else:
-        floor, scale = _floor(op), op.store.scale
-        for row in range(rows):
-            lanes = maximum(load_int32(row_at(source, row) + 4 * offset), floor)
-            put_int8(targets[row] + column, scaled(lanes, scale), count)
-
-
-@kernel
-def _convert(state: State, op: Op, first: int, rows: int) -> None:
+def _convert(state: State, op: Op, conversions: Conversions, first: int, rows: int) -> None:
     """Write a store's rows, from its `first`, to where `dram_rows` lead."""
     local, dim = op.local, op.build.dim
     column, step = 0, min(dim, LANES)
     while column < local.columns:
         source = local_rows(state, local.space, local.row + first + (column & -dim), 1)
-        _store_strip(state, op, source, rows, column, min(step, local.columns - column))
+        conversions.store_strip(state, op, source, rows, column, min(step, local.columns - column))
         column += step
     if local.space == Space.GARBAGE and first == 0:
         fill_bytes(state.dram_rows[0], 0, local.columns * op.element_bytes)
 
 
 @kernel
-def _pool_pixel(op: Op, source: Rows, pooled_y: int, pooled_x: int, target: int) -> None:
-    pooling = op.store.pooling
+def _pool_pixel(
+    state: State, op: Op, conversions: Conversions, pooled_y: int, pooled_x: int
+) -> None:
+    """Write one pooled pixel to the first line."""
+    pooling, source = op.store.pooling, local_rows(state, op.local.space, op.local.row, 1)
     top, left = pooled_y * pooling.stride - pooling.top, pooled_x * pooling.stride - pooling.left
     for column in range(0, op.local.columns, LANES):
-        best = splat(-128)
+        best = splat(0)
         for y in range(top, top + pooling.size):
             for x in range(left, left + pooling.size):
+                lanes = splat(0)
                 if 0 <= y < pooling.tile_rows and 0 <= x < pooling.tile_columns:
                     row = row_at(source, y * pooling.tile_columns + x)
-                    best = maximum(best, _output(op, row, column))
-                else:
-                    best = maximum(best, splat(0))
-        put_int8(target + column, best, op.local.columns - column)
+                    lanes = conversions.output(state, op, row, column)
+                best = lanes if y == top and x == left else conversions.larger(lanes, best)
+        conversions.put(
+            op, state.lines + column * op.element_bytes, best, op.local.columns - column
+        )
 
 
 @kernel
@@ -187,16 +135,16 @@ def _scatter(state: State, address: int, line: int, length: int) -> bool:
 
 
 @kernel
-def _store_image(state: State, op: Op, length: int) -> bool:
+def _store_image(state: State, op: Op, conversions: Conversions, length: int) -> bool:
     """A store to 2-D addresses: pooled pixels, or with no pool stride the tile's own."""
-    pooling, source = op.store.pooling, local_rows(state, op.local.space, op.local.row, 1)
+    pooling = op.store.pooling
     pools, state.dram_rows[0] = pooling.stride != 0, state.lines
     for y in range(pooling.pooled_rows if pools else pooling.tile_rows):
         for x in range(pooling.pooled_columns if pools else pooling.tile_columns):
             if pools:
-                _pool_pixel(op, source, y, x, state.lines)
+                _pool_pixel(state, op, conversions, y, x)
             else:
-                _convert(state, op, y * pooling.tile_columns + x, 1)
+                _convert(state, op, conversions, y * pooling.tile_columns + x, 1)
             address = op.address + (y * pooling.image_columns + x) * op.stride
             if not _scatter(state, address, state.lines, length):
                 return False
@@ -204,17 +152,17 @@ def _store_image(state: State, op: Op, length: int) -> bool:
 
 
 @kernel
-def store(state: State, op: Op) -> bool:
+def store(state: State, op: Op, conversions: Conversions) -> bool:
     """False means that memory has run out."""
     rows, length = op.local.rows, op.local.columns * op.element_bytes
     if is_image_store(op):
-        return _store_image(state, op, length)
+        return _store_image(state, op, conversions, length)
     # Rows that overlap must land one after another, so they go through their lines.
     in_place = op.stride >= length and not state.marks_stores and _locate_rows(state, op, length)
     if not in_place:
         for row in range(rows):
             state.dram_rows[row] = state.lines + row * LINE_PITCH
-    _convert(state, op, 0, rows)
+    _convert(state, op, conversions, 0, rows)
     for row in range(0 if in_place else rows):
         if not _scatter(state, op.address + row * op.stride, state.dram_rows[row], length):
             return False

@@ -2,8 +2,8 @@
 
 from typing import Annotated, NamedTuple
 
-from gemmini_sim._isa.decode import Space
-from gemmini_sim._native import Items, Record, kernel
+from gemmini_sim._isa.decode import NORM_IDS, Space
+from gemmini_sim._native import Items, Link, Record, kernel
 from gemmini_sim._values.dram import SLACK, Dram
 from gemmini_sim._values.tile import MAX_DIM
 
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
 
 
 class Weights(Record):
-    """B, packed for the tile kernel. Its rows from `depth` on are zero."""
+    """B, laid out for the inner loop. Its rows from `depth` on are zero."""
 
     pointer: int
     depth: int
@@ -69,6 +69,36 @@ class Array(Record):
     transposed: Memory
 
 
+class Wraps(Record):
+    """The OS results that held a wrapped sum, and the compute that wrote the first."""
+
+    count: int
+    index: int
+    site: int
+    funct: int
+
+
+class Statistics(Record):
+    """What the normaliser knows of one row of a matrix."""
+
+    sum: int
+    count: int
+    running_max: int
+    max: int
+    mean: int
+    layernorm_scale: int
+    """The bits of a float32: the store's scale over the standard deviation."""
+    softmax_scale: int
+
+
+class Normalizer(Record):
+    statistics: Annotated[Items[Statistics], NORM_IDS]
+    activated: int
+    """A pointer to room for one vector."""
+    plain: Link
+    """The int8 reader, which runs every command that the normaliser has no part in."""
+
+
 class State(Record):
     scratchpad: Memory
     accumulator: Memory
@@ -83,6 +113,8 @@ class State(Record):
     marks_stores: bool
     marks: Dram
     """Ones in the bytes that have been stored to, if `marks_stores`."""
+    wraps: Wraps
+    normalizer: Normalizer
 
 
 @kernel

@@ -1,0 +1,123 @@
+"""IEEE arithmetic on `Lanes` that hold the bits of float32 values. A bf16 is the upper half of one.
+
+Everything rounds to nearest, ties to even, and keeps subnormal numbers.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+
+from gemmini_sim._values.lanes import (
+    FLOATS,
+    I16,
+    LANES,
+    WORDS,
+    Lanes,
+    emit_load,
+    emit_store,
+    emitted_by,
+)
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_HALVES = ir.VectorType(I16, LANES)
+_QUIET_NAN = 0x7FC0_0000
+
+
+def _words(value: int) -> Any:
+    return WORDS([value] * LANES)
+
+
+def _floats(builder: Any, *lanes: Any) -> list[Any]:
+    return [builder.bitcast(each, FLOATS) for each in lanes]
+
+
+def _emit_quiet(builder: Any, lanes: Any) -> Any:
+    is_nan = builder.fcmp_unordered("uno", *_floats(builder, lanes, lanes))
+    return builder.select(is_nan, _words(_QUIET_NAN), lanes)
+
+
+@emitted_by(_emit_quiet)
+def quiet(lanes: Lanes) -> Lanes:
+    """Every NaN as the only one that the hardware's arithmetic makes."""
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, x, y: _emit_quiet(b, b.bitcast(b.fadd(*_floats(b, x, y)), WORDS)))
+def plus(first: Lanes, second: Lanes) -> Lanes:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, x, y: _emit_quiet(b, b.bitcast(b.fmul(*_floats(b, x, y)), WORDS)))
+def times(first: Lanes, second: Lanes) -> Lanes:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, x, y: b.select(b.fcmp_ordered(">", *_floats(b, x, y)), x, y))
+def larger(first: Lanes, second: Lanes) -> Lanes:
+    """`second`, unless `first` is greater. A NaN is neither greater nor less."""
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, x: b.select(b.icmp_unsigned(">", x, _words(1 << 31)), _words(0), x))
+def relu(lanes: Lanes) -> Lanes:
+    """+0 for whatever has its sign bit set, but for -0."""
+    raise NotImplementedError
+
+
+def _emit_fused(builder: Any, *operands: Any) -> Any:
+    from numba.core import cgutils
+
+    kind = ir.FunctionType(FLOATS, [FLOATS] * 3)
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{LANES}f32")
+    return builder.bitcast(builder.call(function, _floats(builder, *operands)), WORDS)
+
+
+@emitted_by(_emit_fused)
+def fused(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    """a * b + c, rounded once. Which NaN it makes depends on this computer; see `quiet`."""
+    raise NotImplementedError
+
+
+def _emit_to_bf16(builder: Any, lanes: Any) -> Any:
+    lanes = _emit_quiet(builder, lanes)
+    is_odd = builder.and_(builder.lshr(lanes, _words(16)), _words(1))
+    return builder.and_(builder.add(lanes, builder.add(is_odd, _words(0x7FFF))), _words(-1 << 16))
+
+
+@emitted_by(_emit_to_bf16)
+def to_bf16(lanes: Lanes) -> Lanes:
+    raise NotImplementedError
+
+
+def _emit_fused_bf16(builder: Any, *operands: Any) -> Any:
+    # Rounding to float32 and then to bf16 could make a tie out of what was none. So find what the
+    # first rounding loses (Knuth's two-sum), and let it round to odd, which keeps that knowledge.
+    a, b, c = (builder.fpext(each, _DOUBLES) for each in _floats(builder, *operands))
+    product = builder.fmul(a, b)
+    total = builder.fadd(product, c)
+    part = builder.fsub(total, product)
+    error = builder.fadd(builder.fsub(product, builder.fsub(total, part)), builder.fsub(c, part))
+    single = builder.fptrunc(total, FLOATS)
+    lost = builder.fadd(builder.fsub(total, builder.fpext(single, _DOUBLES)), error)
+    zero = _DOUBLES([0.0] * LANES)
+    went_outward = builder.fcmp_ordered("<", builder.fmul(lost, total), zero)
+    is_inexact = builder.fcmp_ordered("!=", lost, zero)
+    truncated = builder.sub(builder.bitcast(single, WORDS), builder.zext(went_outward, WORDS))
+    return _emit_to_bf16(builder, builder.or_(truncated, builder.zext(is_inexact, WORDS)))
+
+
+@emitted_by(_emit_fused_bf16)
+def fused_bf16(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    """a * b + c, rounded once, to bf16."""
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, pointer: b.shl(b.zext(emit_load(b, pointer, _HALVES), WORDS), _words(16)))
+def load_bf16(pointer: int) -> Lanes:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, pointer, x: emit_store(b, pointer, b.trunc(b.lshr(x, _words(16)), _HALVES)))
+def store_bf16(pointer: int, lanes: Lanes) -> None:
+    """Store the upper halves."""
+    raise NotImplementedError

@@ -1,0 +1,186 @@
+"""The arithmetic of a build with fp32 or bf16 elements and an fp32 accumulator.
+
+Inside the array every matrix is DIM x DIM float32 values, in rows that are `SUM_PITCH` apart.
+"""
+
+from gemmini_sim._isa.build import Element
+from gemmini_sim._isa.decode import Op, Operand, Space
+from gemmini_sim._isa.encoding import ONE, Activation
+from gemmini_sim._native import kernel
+from gemmini_sim._values.array import Arithmetic, height_of, matrix_of
+from gemmini_sim._values.float_lanes import (
+    fused,
+    fused_bf16,
+    larger,
+    load_bf16,
+    plus,
+    quiet,
+    relu,
+    store_bf16,
+    times,
+    to_bf16,
+)
+from gemmini_sim._values.lanes import (
+    LANES,
+    Lanes,
+    fill_bytes,
+    first_of,
+    load_int32,
+    load_word,
+    splat,
+    store_int32,
+)
+from gemmini_sim._values.moves import Conversions
+from gemmini_sim._values.state import Rows, State, Weights, local_rows, row_at
+from gemmini_sim._values.tile import SUM_PITCH
+
+_NEGATIVE_ZERO = 1 << 31
+"""Adding it changes no value, not even a zero's sign."""
+_FRACTION_BITS = 23
+
+
+@kernel
+def _load(pointer: int, size: int) -> Lanes:
+    return load_bf16(pointer) if size == 2 else load_int32(pointer)
+
+
+@kernel
+def _store(pointer: int, size: int, lanes: Lanes, count: int) -> None:
+    """Store the first `count` lanes; the elements after them keep their values."""
+    lanes = first_of(count, lanes, _load(pointer, size))
+    if size == 2:
+        store_bf16(pointer, lanes)
+    else:
+        store_int32(pointer, lanes)
+
+
+@kernel
+def _accumulate(pointer: int, lanes: Lanes, count: int, adds: bool) -> None:
+    _store(pointer, 4, plus(load_int32(pointer), lanes) if adds else lanes, count)
+
+
+@kernel
+def _to_element(op: Op, lanes: Lanes) -> Lanes:
+    return to_bf16(lanes) if op.build.element == Element.BF16 else quiet(lanes)
+
+
+@kernel
+def _unpack(
+    state: State, op: Op, operand: Operand, step: int, transposed: bool, target: int
+) -> None:
+    size, rows = op.build.element_bytes, height_of(operand)
+    matrix = matrix_of(state, operand, step, transposed, size)
+    for column in range(0, op.build.dim, LANES):
+        for row in range(op.build.dim):
+            count = operand.columns - column if row < rows else 0
+            lanes = first_of(count, _load(row_at(matrix, row) + size * column, size), splat(0))
+            store_int32(target + row * SUM_PITCH + 4 * column, lanes)
+
+
+@kernel
+def _pack(state: State, op: Op, b: Operand, weights: Weights) -> None:
+    weights.depth = op.build.dim
+    _unpack(state, op, b, 1, op.execute.transpose_b, weights.pointer)
+
+
+@kernel
+def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
+    _unpack(state, op, d, 1, False, sums)
+
+
+@kernel
+def _multiply(state: State, op: Op, b: int, sums: int, rows: int, in_bf16: bool) -> None:
+    """Add A times `b` to `sums`, term by term. The padding counts: zero times infinity is NaN."""
+    inputs = state.array.inputs
+    _unpack(state, op, op.a, op.execute.a_stride, op.execute.transpose_a, inputs)
+    for column in range(0, op.build.dim, LANES):
+        for term in range(op.build.dim):
+            weights = load_int32(b + term * SUM_PITCH + 4 * column)
+            for row in range(rows):
+                a = splat(load_word(inputs + row * SUM_PITCH + 4 * term))
+                at = sums + row * SUM_PITCH + 4 * column
+                if in_bf16:
+                    store_int32(at, fused_bf16(a, weights, load_int32(at)))
+                else:
+                    store_int32(at, fused(a, weights, load_int32(at)))
+
+
+@kernel
+def _write(state: State, op: Op, sums: int, scale: int) -> None:
+    """Write sums to C. They leave the array in the element's type, whatever their destination."""
+    c, size = state.array.c, op.build.element_bytes
+    target = local_rows(state, c.space, c.row, c.step)
+    for column in range(0, c.columns, LANES):
+        for row in range(c.rows):
+            lanes = load_int32(sums + row * SUM_PITCH + 4 * column)
+            lanes, count = _to_element(op, times(lanes, splat(scale))), c.columns - column
+            if c.space == Space.ACCUMULATOR:
+                _accumulate(row_at(target, row) + 4 * column, lanes, count, c.accumulates)
+            else:
+                lanes = relu(lanes) if op.execute.activation == Activation.RELU else lanes
+                _store(row_at(target, row) + size * column, size, lanes, count)
+
+
+@kernel
+def _weight_stationary(state: State, op: Op) -> None:
+    array, in_bf16 = state.array, op.build.element == Element.BF16
+    if array.weights.depth == 0:
+        fill_bytes(array.weights.pointer, 0, op.build.dim * SUM_PITCH)
+    _widen_bias(state, op, op.streamed, array.products)
+    _multiply(state, op, array.weights.pointer, array.products, array.c.rows, in_bf16)
+    _write(state, op, array.products, ONE)
+
+
+@kernel
+def _add_products(state: State, op: Op, adds: bool) -> None:
+    array = state.array
+    if not adds:
+        fill_bytes(array.sums, 0, op.build.dim * SUM_PITCH)
+    _pack(state, op, op.streamed, array.streamed)
+    _multiply(state, op, array.streamed.pointer, array.sums, op.build.dim, False)
+
+
+@kernel
+def _write_sums(state: State, op: Op) -> None:
+    _write(state, op, state.array.sums, ONE - (op.execute.shift << _FRACTION_BITS))
+
+
+@kernel
+def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> None:
+    size, offset = op.element_bytes, column & (op.build.dim - 1)
+    scale = splat(op.loads[op.slot].scale if op.address != 0 else ONE)
+    for row in range(op.local.rows):
+        lanes = _load(state.dram_rows[row] + size * column, size)
+        if size == 2:
+            lanes = fused_bf16(lanes, to_bf16(scale), splat(_NEGATIVE_ZERO))
+        else:
+            lanes = times(lanes, scale)
+        if op.local.space == Space.SCRATCHPAD:
+            _store(row_at(target, row) + size * offset, size, lanes, count)
+        else:
+            _accumulate(row_at(target, row) + 4 * offset, lanes, count, op.local.accumulates)
+
+
+@kernel
+def _output(state: State, op: Op, row: int, column: int) -> Lanes:
+    if op.local.space == Space.SCRATCHPAD or op.is_wide:
+        return _load(row + op.element_bytes * column, op.element_bytes)
+    lanes = load_int32(row + 4 * column)
+    lanes = relu(lanes) if op.store.activation == Activation.RELU else lanes
+    return _to_element(op, times(lanes, splat(op.store.scale)))
+
+
+@kernel
+def _put(op: Op, pointer: int, lanes: Lanes, count: int) -> None:
+    _store(pointer, op.element_bytes, lanes, count)
+
+
+@kernel
+def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, count: int) -> None:
+    for row in range(rows):
+        lanes = _output(state, op, row_at(source, row), column & (op.build.dim - 1))
+        _put(op, state.dram_rows[row] + op.element_bytes * column, lanes, count)
+
+
+ARITHMETIC = Arithmetic(_pack, _widen_bias, _weight_stationary, _add_products, _write_sums)
+CONVERSIONS = Conversions(_load_strip, _store_strip, _output, larger, _put)

@@ -1,0 +1,246 @@
+"""The arithmetic of a build with int8 elements and an int32 accumulator."""
+
+from gemmini_sim._isa.decode import Op, Operand, Space
+from gemmini_sim._isa.encoding import ONE, Activation
+from gemmini_sim._native import kernel
+from gemmini_sim._values.array import Arithmetic, height_of, matrix_of
+from gemmini_sim._values.lanes import (
+    LANES,
+    Lanes,
+    copy_bytes,
+    differ,
+    first_of,
+    load_int8,
+    load_int32,
+    maximum,
+    minimum,
+    put_int8,
+    put_int32,
+    scaled,
+    shifted,
+    splat,
+    store_int16,
+    store_int32,
+    store_pairs,
+    wrapped,
+)
+from gemmini_sim._values.moves import Conversions
+from gemmini_sim._values.state import (
+    Destination,
+    Rows,
+    State,
+    Weights,
+    is_unbroken,
+    local_rows,
+    row_at,
+    rows_of,
+)
+from gemmini_sim._values.tile import (
+    GROUP_ROWS,
+    INPUT_PITCH,
+    PAIR_BYTES,
+    PANEL_BYTES,
+    SUM_PITCH,
+    multiply_group,
+)
+
+SUM_BITS = 20
+"""The width of a processing element's own sum."""
+INT32_MIN = -(2**31)
+
+
+@kernel
+def _padded(matrix: Rows, row: int, column: int, rows: int, columns: int) -> Lanes:
+    """Sixteen elements of a matrix that is zero outside `rows` x `columns`."""
+    if row >= rows:
+        return splat(0)
+    return first_of(columns - column, load_int8(row_at(matrix, row) + column), splat(0))
+
+
+@kernel
+def _is_whole_tile(op: Op, operand: Operand, matrix: Rows) -> bool:
+    """Whether a matrix is 16x16, in consecutive rows, on DIM 16: the case with constant loops."""
+    is_full = height_of(operand) == LANES and operand.columns == LANES and op.build.dim == LANES
+    return is_full and is_unbroken(matrix, LANES)
+
+
+@kernel
+def _pack(state: State, op: Op, b: Operand, weights: Weights) -> None:
+    rows, columns = height_of(b), b.columns
+    matrix = matrix_of(state, b, 1, op.execute.transpose_b, 1)
+    weights.depth = rows
+    if _is_whole_tile(op, b, matrix):
+        panel, source = weights.pointer, row_at(matrix, 0)
+        for pair in range(LANES // 2):
+            at = source + 2 * LANES * pair
+            store_pairs(panel + pair * PAIR_BYTES, load_int8(at), load_int8(at + LANES))
+        return
+    for column in range(0, op.build.dim, LANES):
+        panel = weights.pointer + column // LANES * PANEL_BYTES
+        for pair in range((rows + 1) >> 1):
+            even = _padded(matrix, 2 * pair, column, rows, columns)
+            odd = _padded(matrix, 2 * pair + 1, column, rows, columns)
+            store_pairs(panel + pair * PAIR_BYTES, even, odd)
+
+
+@kernel
+def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
+    matrix, rows, columns = rows_of(state.scratchpad, d.row, 1), height_of(d), d.columns
+    for column in range(0, op.build.dim, LANES):
+        for row in range(op.build.dim):
+            lanes = _padded(matrix, row, column, rows, columns)
+            store_int32(sums + row * SUM_PITCH + 4 * column, lanes)
+
+
+@kernel
+def _multiply_whole_tile(
+    inputs: int, a: int, panel: int, sums: int, pitch: int, adds: bool
+) -> None:
+    for row in range(LANES):
+        store_int16(inputs + row * INPUT_PITCH, load_int8(a + row * LANES))
+    for row in range(0, LANES, GROUP_ROWS):
+        group = inputs + row * INPUT_PITCH
+        multiply_group(sums + row * pitch, pitch, group, panel, LANES // 2, adds)
+
+
+@kernel
+def _multiply(
+    state: State, op: Op, b: Weights, sums: int, pitch: int, height: int, adds: bool
+) -> None:
+    """The first `height` rows of A times `b`, into or onto whole groups of rows of `sums`."""
+    rows, columns, inputs = height_of(op.a), op.a.columns, state.array.inputs
+    matrix = matrix_of(state, op.a, op.execute.a_stride, op.execute.transpose_a, 1)
+    depth, height = min(columns, b.depth), (height + GROUP_ROWS - 1) & -GROUP_ROWS
+    if depth == LANES and height == LANES and _is_whole_tile(op, op.a, matrix):
+        _multiply_whole_tile(inputs, row_at(matrix, 0), b.pointer, sums, pitch, adds)
+        return
+    for column in range(0, depth, LANES):
+        for row in range(height):
+            lanes = _padded(matrix, row, column, rows, columns)
+            store_int16(inputs + row * INPUT_PITCH + 2 * column, lanes)
+    for column in range(0, op.build.dim, LANES):
+        panel, pairs = b.pointer + column // LANES * PANEL_BYTES, (depth + 1) >> 1
+        for row in range(0, height, GROUP_ROWS):
+            group = sums + row * pitch + 4 * column
+            multiply_group(group, pitch, inputs + row * INPUT_PITCH, panel, pairs, adds)
+
+
+@kernel
+def _write(state: State, op: Op, c: Destination, sums: int) -> None:
+    """Write a result, whose rows are `SUM_PITCH` apart."""
+    target, rows, adds = local_rows(state, c.space, c.row, c.step), c.rows, c.accumulates
+    floor = 0 if op.execute.activation == Activation.RELU else -128
+    for column in range(0, c.columns, LANES):
+        source, count = sums + 4 * column, c.columns - column
+        if c.space == Space.ACCUMULATOR:
+            for row in range(rows):
+                lanes = load_int32(source + row * SUM_PITCH)
+                put_int32(row_at(target, row) + 4 * column, lanes, count, adds)
+        else:
+            for row in range(rows):
+                lanes = minimum(load_int32(source + row * SUM_PITCH), splat(127))
+                put_int8(row_at(target, row) + column, maximum(lanes, splat(floor)), count)
+
+
+@kernel
+def _weight_stationary(state: State, op: Op) -> None:
+    array, weights, d = state.array, state.array.weights, op.streamed
+    c, has_bias = array.c, d.space != Space.GARBAGE
+    target = rows_of(state.accumulator, c.row, c.step)
+    is_full_width = c.space == Space.ACCUMULATOR and 4 * c.columns == target.pitch
+    if is_full_width and not has_bias and c.rows % GROUP_ROWS == 0 and is_unbroken(target, c.rows):
+        _multiply(state, op, weights, row_at(target, 0), target.pitch, c.rows, c.accumulates)
+        return
+    if has_bias:
+        _widen_bias(state, op, d, array.products)
+    _multiply(state, op, weights, array.products, SUM_PITCH, c.rows, has_bias)
+    _write(state, op, c, array.products)
+
+
+@kernel
+def _add_products(state: State, op: Op, adds: bool) -> None:
+    array = state.array
+    _pack(state, op, op.streamed, array.streamed)
+    _multiply(state, op, array.streamed, array.sums, SUM_PITCH, op.build.dim, adds)
+
+
+@kernel
+def _write_sums(state: State, op: Op) -> None:
+    array, shift, wraps = state.array, op.execute.shift, False
+    for column in range(0, array.c.columns, LANES):
+        for row in range(array.c.rows):
+            at = row * SUM_PITCH + 4 * column
+            sums = first_of(array.c.columns - column, load_int32(array.sums + at), splat(0))
+            lanes = wrapped(sums, SUM_BITS)
+            wraps |= differ(lanes, sums)
+            store_int32(array.products + at, shifted(lanes, shift) if shift else lanes)
+    _write(state, op, array.c, array.products)
+    if wraps and state.wraps.count == 0:
+        state.wraps.index, state.wraps.site, state.wraps.funct = op.index, op.site, op.funct
+    state.wraps.count += wraps
+
+
+@kernel
+def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> None:
+    """Load `count` columns of every row, from `column` on. They fit in one vector and one block."""
+    sources, rows, scale = state.dram_rows, op.local.rows, op.loads[op.slot].scale
+    offset, adds = column & (op.build.dim - 1), op.local.accumulates
+    is_scaled = scale != ONE and op.address != 0
+    to_scratchpad = op.local.space == Space.SCRATCHPAD
+    if op.is_wide:
+        for row in range(rows):
+            lanes = load_int32(sources[row] + 4 * column)
+            put_int32(row_at(target, row) + 4 * offset, lanes, count, adds)
+    elif to_scratchpad and count == LANES and not is_scaled and is_unbroken(target, rows):
+        first = row_at(target, 0) + offset
+        for row in range(rows):
+            copy_bytes(first + row * target.pitch, sources[row] + column, LANES)
+    else:
+        for row in range(rows):
+            lanes = load_int8(sources[row] + column)
+            lanes = scaled(lanes, scale) if is_scaled else lanes
+            if to_scratchpad:
+                put_int8(row_at(target, row) + offset, lanes, count)
+            else:
+                put_int32(row_at(target, row) + 4 * offset, lanes, count, adds)
+
+
+@kernel
+def _floor(op: Op) -> Lanes:
+    """The store's activation, as the least value that passes it."""
+    return splat(0 if op.store.activation == Activation.RELU else INT32_MIN)
+
+
+@kernel
+def _output(state: State, op: Op, row: int, column: int) -> Lanes:
+    """Sixteen elements of the local row at pointer `row`, as a store of int8 gives them."""
+    if op.local.space == Space.SCRATCHPAD:
+        return load_int8(row + column)
+    return scaled(maximum(load_int32(row + 4 * column), _floor(op)), op.store.scale)
+
+
+@kernel
+def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, count: int) -> None:
+    """The reverse of `_load_strip`."""
+    targets, offset = state.dram_rows, column & (op.build.dim - 1)
+    if op.is_wide:
+        for row in range(rows):
+            lanes = load_int32(row_at(source, row) + 4 * offset)
+            put_int32(targets[row] + 4 * column, lanes, count, False)
+    elif op.local.space == Space.SCRATCHPAD:
+        for row in range(rows):
+            put_int8(targets[row] + column, load_int8(row_at(source, row) + offset), count)
+    else:
+        floor, scale = _floor(op), op.store.scale
+        for row in range(rows):
+            lanes = maximum(load_int32(row_at(source, row) + 4 * offset), floor)
+            put_int8(targets[row] + column, scaled(lanes, scale), count)
+
+
+@kernel
+def _put(op: Op, pointer: int, lanes: Lanes, count: int) -> None:
+    put_int8(pointer, lanes, count)
+
+
+ARITHMETIC = Arithmetic(_pack, _widen_bias, _weight_stationary, _add_products, _write_sums)
+CONVERSIONS = Conversions(_load_strip, _store_strip, _output, maximum, _put)
