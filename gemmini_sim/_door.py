@@ -6,7 +6,23 @@ from gemmini_sim._isa.decode import Kind, Op, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.extent import stored_rows
 from gemmini_sim._isa.rules import MAX_GAP, History, Rule, broken_rule, remember
-from gemmini_sim._native import Link, Record, Span, call, entry, items, kernel, location
+from gemmini_sim._loops.rules import LoopRule
+from gemmini_sim._loops.state import (
+    PHASES,
+    Cursor,
+    Links,
+    Loop,
+    Registers,
+    begin,
+    has_next,
+    is_conv_command,
+    is_matmul_command,
+    launch,
+    plan_loop,
+    starts_loop,
+    write_registers,
+)
+from gemmini_sim._native import Link, Record, Span, call, copy, entry, items, kernel, location
 
 _SLICE_ROWS = 1 << 18
 """About how many rows `admit` moves before it returns, so that Python can notice a Ctrl-C."""
@@ -14,11 +30,13 @@ _SLICE_ROWS = 1 << 18
 
 class Outcome(IntEnum):
     ACCEPTED = 0
-    REFUSED = 1
-    """It breaks `Door.broken_rule`, and had no effect."""
-    HAZARD = 2
+    HAZARD = 1
     """It ran, and raised an error finding under `Door.stops_at_hazard`."""
-    OUT_OF_MEMORY = 3
+    REFUSED = 2
+    """It breaks `Door.broken_rule` or `Door.broken_loop_rule`, and had no effect."""
+    NEEDS_LOOPS = 3
+    """It is the first loop command: connect `Door.loops`, and offer it again."""
+    OUT_OF_MEMORY = 4
 
 
 class Door(Record):
@@ -38,6 +56,17 @@ class Door(Record):
     broken_rule: int
     preload_rs1: int
     preload_rs2: int
+    work: int
+    """Rows moved in this slice."""
+
+    loops: Links
+    matmul_registers: Registers
+    conv_registers: Registers
+    broken_loop_rule: int
+    loop: Loop
+    cursor: Cursor
+    trial: Op
+    """The latest of a loop's commands to be checked."""
 
     commands: Span[Command]
     position: int
@@ -49,56 +78,109 @@ class Door(Record):
 @kernel
 def _read_in_program_order(door: Door) -> int:
     """Pass the current command to the readers that know no time."""
-    remember(door.history, door.op)
-    found = 0
+    op, found = door.op, 0
+    remember(door.history, op)
+    if op.kind == Kind.PRELOAD:
+        door.preload_rs1, door.preload_rs2 = op.rs1, op.rs2
     if door.visibility.function != 0:
-        found = call(door.visibility, location(door.op), 0, 0)
-    if found < 0 or (door.values.function != 0 and call(door.values, location(door.op), 0, 0) < 0):
+        found = call(door.visibility, location(op), 0, 0)
+    if found < 0 or (door.values.function != 0 and call(door.values, location(op), 0, 0) < 0):
         return Outcome.OUT_OF_MEMORY.value
-    configure(door.op)
+    configure(op)
+    door.work += op.build.dim + (stored_rows(op) if op.kind == Kind.STORE else 0)
     return Outcome.HAZARD.value if found and door.stops_at_hazard else Outcome.ACCEPTED.value
+
+
+@kernel
+def _decode_next(op: Op, cursor: Cursor) -> None:
+    command = cursor.commands[cursor.taken]
+    cursor.taken += 1
+    decode(op, command.funct, command.rs1, command.rs2)
+    op.accessed_rows -= command.spare_rows
+
+
+@kernel
+def _loop_is_legal(door: Door) -> bool:
+    """Try a loop out on a copy of the registers, so that one that is refused has no effect."""
+    door.broken_loop_rule = call(door.loops.judge, location(door.loop), location(door.op), 0)
+    if door.broken_loop_rule != LoopRule.NONE:
+        return False
+    copy(door.trial, door.op)
+    for phase in range(PHASES):
+        begin(door.cursor, phase)
+        while has_next(door.loops, door.loop, door.cursor):
+            _decode_next(door.trial, door.cursor)
+            door.broken_rule = broken_rule(door.history, door.trial)
+            if door.broken_rule != Rule.NONE:
+                return False
+            configure(door.trial)
+            if door.trial.kind == Kind.COMPUTE:
+                # The other pairs differ only in their rows, and in being smaller.
+                break
+    return True
+
+
+@kernel
+def _run_loop_command(door: Door, command: Command) -> int:
+    registers = door.conv_registers if is_conv_command(command.funct) else door.matmul_registers
+    if door.loops.plan.function == 0:
+        return Outcome.NEEDS_LOOPS.value
+    write_registers(registers, command.funct, command.rs1, command.rs2)
+    outcome = Outcome.ACCEPTED.value
+    if starts_loop(command.funct):
+        plan_loop(door.loops, registers, door.loop, command.funct)
+        if not _loop_is_legal(door):
+            return Outcome.REFUSED.value
+        launch(registers, door.loop)
+        for phase in range(PHASES):
+            begin(door.cursor, phase)
+            while outcome != Outcome.OUT_OF_MEMORY and has_next(door.loops, door.loop, door.cursor):
+                _decode_next(door.op, door.cursor)
+                outcome = max(outcome, _read_in_program_order(door))
+    return outcome
 
 
 @kernel
 def offer(door: Door, command: Command) -> int:
     """Run one command, `command.gap` cycles after the last. Returns an `Outcome`."""
-    op = door.op
+    op, funct = door.op, command.funct
     if op.kind == Kind.PRELOAD and door.broken_rule != Rule.NONE:
         # A refused preload took the place of the last real one, which its compute still reads.
         decode(op, Funct.PRELOAD, door.preload_rs1, door.preload_rs2)
-    decode(op, command.funct, command.rs1, command.rs2)
+    decode(op, funct, command.rs1, command.rs2)
     op.index, op.site = door.taken, command.site
-    door.broken_rule = (
-        broken_rule(door.history, op) if 0 <= command.gap <= MAX_GAP else Rule.GAP.value
-    )
+    door.broken_rule = Rule.NONE if 0 <= command.gap <= MAX_GAP else Rule.GAP
+    outcome = Outcome.ACCEPTED.value
     if door.broken_rule != Rule.NONE:
-        return Outcome.REFUSED.value
-    if op.kind == Kind.PRELOAD:
-        door.preload_rs1, door.preload_rs2 = command.rs1, command.rs2
-    outcome = _read_in_program_order(door)
-    if outcome == Outcome.OUT_OF_MEMORY:
+        outcome = Outcome.REFUSED.value
+    elif is_matmul_command(funct) or is_conv_command(funct):
+        outcome = _run_loop_command(door, command)
+    elif funct != Funct.COUNTER:
+        door.broken_rule = broken_rule(door.history, op)
+        is_legal = door.broken_rule == Rule.NONE
+        outcome = _read_in_program_order(door) if is_legal else Outcome.REFUSED.value
+    if outcome > Outcome.HAZARD:
         return outcome
     if door.taken != 0:
         door.cycle += command.gap
     if door.timing.function != 0:
         door.cycle = call(door.timing, location(command), door.cycle, door.taken)
     door.taken += 1
-    door.fences += op.kind == Kind.FENCE
+    door.fences += funct == Funct.FENCE
     return outcome
 
 
 @entry
 def admit(door: Door) -> int:
     """Offer a slice of `door.commands`, up to the first outcome that is not ACCEPTED."""
-    commands, rows = items(door.commands), 0
-    while door.position < door.commands.length and rows < _SLICE_ROWS:
+    commands, door.work = items(door.commands), 0
+    while door.position < door.commands.length and door.work < _SLICE_ROWS:
         outcome = offer(door, commands[door.position])
-        if outcome == Outcome.REFUSED or outcome == Outcome.OUT_OF_MEMORY:
+        if outcome > Outcome.HAZARD:
             return outcome
         if door.accepted.length != 0:
             items(door.accepted)[door.position] = door.cycle
         door.position += 1
         if outcome == Outcome.HAZARD:
             return outcome
-        rows += door.op.build.dim + (stored_rows(door.op) if door.op.kind == Kind.STORE else 0)
     return Outcome.ACCEPTED.value

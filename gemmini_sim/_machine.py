@@ -22,6 +22,9 @@ from gemmini_sim._isa.disassemble import disassemble
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.explain import explain
 from gemmini_sim._isa.rules import Rule
+from gemmini_sim._loops.explain import explain_loop
+from gemmini_sim._loops.rules import LoopRule
+from gemmini_sim._loops.state import starts_loop
 from gemmini_sim._native import attach, dtype_of, new
 from gemmini_sim._program import Program
 from gemmini_sim._recording import Recording, Run, runs_in, write_recording
@@ -233,6 +236,9 @@ class Machine:
         try:
             while outcome == Outcome.ACCEPTED and door.position < count:
                 outcome = admit(door)
+                if outcome == Outcome.NEEDS_LOOPS:
+                    started += self._connect_loops()
+                    outcome = Outcome.ACCEPTED
         finally:
             self._seconds += time.perf_counter() - started
             if self._tape is not None:
@@ -241,16 +247,33 @@ class Machine:
         if outcome != Outcome.ACCEPTED:
             raise self._failure(outcome)
 
+    def _connect_loops(self) -> float:
+        """Load the loop units' code. Returns the seconds that took, which are not simulation."""
+        from gemmini_sim._loops.entries import connect
+
+        started = time.perf_counter()
+        if self._timing is not None:
+            connect(self._timing.loop_links, self._config)
+        connect(self._door.loops, self._config)
+        return time.perf_counter() - started
+
     def _failure(self, outcome: int) -> GemminiError:
         """The error for the command at which the door stopped."""
-        op, names = self._door.op, _Names(self)
+        door, op, names = self._door, self._door.op, _Names(self)
         if outcome == Outcome.HAZARD and self._visibility is not None:
             return HazardError(self._visibility.latest_error(names))
         text = disassemble(op.funct, op.rs1, op.rs2)
         if outcome == Outcome.OUT_OF_MEMORY:
             return GemminiError(f"out of memory part way through command {op.index} ({text})")
         site = names.site(op.site)
-        rule, cause = explain(Rule(self._door.broken_rule), op)
+        if not starts_loop(op.funct) or door.broken_rule == Rule.GAP:
+            rule, cause = explain(Rule(door.broken_rule), op)
+        elif door.broken_loop_rule != LoopRule.NONE:
+            rule, cause = explain_loop(LoopRule(door.broken_loop_rule), door.loop, op)
+        else:
+            rule, cause = explain(Rule(door.broken_rule), door.trial)
+            part = disassemble(door.trial.funct, door.trial.rs1, door.trial.rs2)
+            cause = f"the loop expands to `{part}`; {cause}"
         return CommandError(op.index, text, rule, cause, site.where if site else "")
 
     def _check_host_access(self, regions: list[Region], *, is_store: bool, site: int) -> None:

@@ -12,6 +12,7 @@ from gemmini_sim._native.functions import Entry, entry, intrinsic, kernel, on_co
 from gemmini_sim._native.primitives import (
     allocate,
     call,
+    copy,
     count_ones,
     float_from_bits,
     items,
@@ -50,6 +51,7 @@ __all__ = [
     "attach",
     "call",
     "clone",
+    "copy",
     "count_ones",
     "dtype_of",
     "entry",

@@ -109,6 +109,22 @@ def location(record: Record) -> int:
     raise NotImplementedError
 
 
+def _emit_copy(_typing: Any, target: Any, source: Any) -> Any:
+    from numba.core import cgutils, types
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        cgutils.raw_memmove(builder, *arguments, context.get_constant(types.intp, target.size), 1)
+        return context.get_dummy_value()
+
+    return (types.none(target, source), emit) if target == source else None
+
+
+@intrinsic(_emit_copy)
+def copy(target: Record, source: Record) -> None:
+    """Copy a record. numba's own assignment moves it a byte at a time."""
+    raise NotImplementedError
+
+
 def _emit_call(_typing: Any, target: Any, _first: Any, _second: Any, _third: Any) -> Any:
     from llvmlite import ir
     from numba.core import types

@@ -13,11 +13,23 @@ from numpy.typing import NDArray
 from gemmini_sim._config import Config
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.encoding import Command, Funct
+from gemmini_sim._loops.state import Links
 from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
 from gemmini_sim._timing.engine import offer, touch
 from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
-from gemmini_sim._timing.resources import NEVER, fill
-from gemmini_sim._timing.state import FIRST_PUT, Cause, Logged, Queue, Sizes, State, Unit
+from gemmini_sim._timing.resources import NEVER, Pool, fill
+from gemmini_sim._timing.state import (
+    CONV_UNIT,
+    FIRST_PUT,
+    MATMUL_UNIT,
+    Cause,
+    Logged,
+    Queue,
+    Sizes,
+    State,
+    Unit,
+    Unroller,
+)
 from gemmini_sim._timing.summary import Summary, summarize
 
 __all__ = ["Summary", "Timing"]
@@ -58,7 +70,11 @@ def _reset(state: State, config: Config) -> None:
             queue.depth += TRANSPOSE_UNROLLER_DEPTH
             queue.latency = ISSUE_TO_EXECUTE
         fill(queue.vacancies, 0, queue.size)
-        fill(queue.trackers, 0, config.dma_requests_in_flight // config.dim + 1)
+        queue.moves = config.dma_requests_in_flight // config.dim + 1
+        fill(queue.trackers, 0, queue.moves)
+        for number in (CONV_UNIT, MATMUL_UNIT):
+            credits = view(Unroller, state.front.unrollers, number).credits
+            fill(view(Pool, credits, unit), 0, queue.size)
     fill(state.gets.sources, 0, config.dma_requests_in_flight)
     fill(state.puts.sources, FIRST_PUT, config.dma_requests_in_flight)
     fill(state.cache.retiring, 0, config.l2_mshrs)
@@ -94,6 +110,11 @@ class Timing:
     def connect(self, target: Link) -> None:
         """Let compiled code offer commands: `call(target, command, cycle, index)`."""
         link(target, offer, self._state)
+
+    @property
+    def loop_links(self) -> Links:
+        """They must be connected before a loop is offered."""
+        return self._state.front.links
 
     def host_access(self, address: int, length: int, is_store: bool, cycle: int) -> None:
         """A host load or store leaves its lines in L2."""

@@ -1,14 +1,19 @@
 """The event loop, and the host's side of it."""
 
+from enum import IntEnum
+
+from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._native import entry, kernel
+from gemmini_sim._timing.counters import count_until
 from gemmini_sim._timing.execute import step_execute
-from gemmini_sim._timing.front import push, room_at, step_front
+from gemmini_sim._timing.fifos import push, room_at
+from gemmini_sim._timing.front import step_front
 from gemmini_sim._timing.l2 import line_of, look_up, step_admit, step_memory, step_respond
-from gemmini_sim._timing.latencies import HOST_QUEUES, LINE_BITS, LINE_BYTES
+from gemmini_sim._timing.latencies import COUNTER_RESPONSE, HOST_QUEUES, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
 from gemmini_sim._timing.resources import NEVER
-from gemmini_sim._timing.state import State, Unit, wake
+from gemmini_sim._timing.state import Front, State, Unit, wake
 from gemmini_sim._timing.store import step_store
 
 
@@ -20,6 +25,8 @@ def _step(state: State) -> bool:
     if alarm >> 3 >= NEVER:
         return False
     unit = alarm & 7
+    if state.counters.enabled:
+        count_until(state, alarm >> 3)
     state.now = max(state.now, alarm >> 3)
     alarms[unit] = NEVER << 3
     if unit == Unit.FRONT:
@@ -39,14 +46,31 @@ def _step(state: State) -> bool:
     return True
 
 
+class _Goal(IntEnum):
+    ROOM = 0
+    """The host's queue can take a command."""
+    DISPATCHED = 1
+    """Every command has left the front end."""
+    IDLE = 2
+
+
 @kernel
-def _run(state: State, until_idle: bool) -> None:
-    """Run until nothing is left to do, or only until the host's queue has room."""
-    while until_idle or room_at(state.front.host, HOST_QUEUES) == NEVER:
+def _is_dispatched(front: Front) -> bool:
+    waiting = front.host.pushed - front.host.popped + front.between.pushed - front.between.popped
+    return waiting == 0 and front.unrolled.pushed == front.unrolled.popped
+
+
+@kernel
+def _run(state: State, goal: int) -> None:
+    while True:
+        if goal == _Goal.ROOM and room_at(state.front.host, HOST_QUEUES) < NEVER:
+            return
+        if goal == _Goal.DISPATCHED and _is_dispatched(state.front):
+            return
         if _step(state):
             continue
         # One preload that waits for its compute counts as idle.
-        if until_idle and state.unfinished <= state.lone_preload:
+        if goal == _Goal.IDLE and state.unfinished <= state.lone_preload:
             return
         # Everything waits for a preload whose compute cannot reach it: the hardware would hang.
         state.array.impatient = True
@@ -55,19 +79,27 @@ def _run(state: State, until_idle: bool) -> None:
 
 @entry
 def offer(state: State, command: Command, cycle: int, index: int) -> int:
-    """The host offers a command at `cycle`. Returns when it is accepted, or a fence ends."""
-    is_fence = command.funct == Funct.FENCE
-    _run(state, is_fence)
-    if is_fence:
+    """The host offers a command at `cycle`. Returns when it is accepted, or a fence ends.
+
+    `AWAIT_RESULT` waits for the latest COUNTER command instead, and puts its result in `rs1`.
+    """
+    funct, host = command.funct, state.front.host
+    goal = _Goal.IDLE if funct == Funct.FENCE else _Goal.ROOM
+    _run(state, _Goal.DISPATCHED if funct == AWAIT_RESULT else goal)
+    if funct == AWAIT_RESULT:
+        accepted = max(cycle, state.front.unrolled.last_pop + COUNTER_RESPONSE)
+        command.rs1 = state.counters.result
+    elif funct == Funct.FENCE:
         accepted = max(cycle, state.idle_at)
+        for unroller in state.front.unrollers:
+            accepted = max(accepted, unroller.empty_at)
         state.host_fence_stall += accepted - cycle
     else:
-        host = state.front.host
         accepted = max(cycle, room_at(host, HOST_QUEUES))
         state.host_queue_stall += accepted - cycle
         if host.pushed == host.popped:
             wake(state, Unit.FRONT, accepted)
-        push(host, command.funct, command.rs1, command.rs2, index, accepted + HOST_QUEUES)
+        push(host, funct, command.rs1, command.rs2, index, accepted + HOST_QUEUES)
     state.host_cycle = accepted
     return accepted
 

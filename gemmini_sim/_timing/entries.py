@@ -77,7 +77,7 @@ def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     extent = (op.blocks - 1) * slot.block_stride + op.local.rows
     _locate(entry.primary, entry.first, op.local, extent, sizes)
     entry.accumulates = op.local.accumulates
-    entry.wide = op.local.space != Space.SCRATCHPAD and not slot.shrunk
+    entry.wide = op.is_wide
     entry.scaled = slot.scale != ONE and not entry.wide
     entry.copies = 1 if entry.wide else slot.pixel_repeats
     if op.local.space == Space.SCRATCHPAD:
@@ -96,6 +96,8 @@ def _describe_store(entry: Entry, op: Op, sizes: Sizes) -> None:
     pooling = op.store.pooling
     extent = (op.blocks - 1) * sizes.dim + op.local.rows
     entry.line_rows = entry.rows
+    if op.local.norm_command != 0:
+        entry.row_bytes = 0
     if pooling.stride != 0:
         # A pooling store claims the rest of its accumulator bank, or of the scratchpad.
         bank_rows = 1 << sizes.accumulator_bank_bits

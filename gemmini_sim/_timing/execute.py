@@ -89,7 +89,7 @@ def _flush(state: State) -> None:
     queue, dim = state.queues[Unit.EXECUTE], state.sizes.dim
     first = max(state.now + 1, _tag_room(state.array))
     _feed(state, first, first + dim - 1, dim)
-    queue.free_at = first + dim + ARRAY_INPUT
+    queue.free_at = state.array.flushing_until = first + dim + ARRAY_INPUT
     queue.stalls[Cause.PIPELINE] += queue.free_at - queue.busy_until
     queue.busy_until = queue.free_at
     wake(state, Unit.EXECUTE, queue.free_at)

@@ -171,6 +171,7 @@ def _finish_receiving(state: State) -> None:
     loader.beats_taken += request.beats
 
     items(state.log)[entry.log].landed = last_beat
+    state.gets.latency += last_beat - request.sent
     entry.requests -= 1
     if entry.requests == 0:
         finish_move(state, Unit.LOAD, request.slot, last_write)

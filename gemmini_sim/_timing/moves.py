@@ -65,6 +65,7 @@ def send(state: State, channel: Channel, address: int, length: int, cycle: int) 
     request.address = address & -size
     request.beats = size >> state.sizes.beat_bits
     request.whole = length == size
+    request.sent = cycle
     request.arrives = cycle + DMA_TO_BUS + BUS_TO_L2
     if channel.sent == channel.admitted:
         wake(state, Unit.ADMIT, max(request.arrives, state.cache.admit_free_at))

@@ -1,6 +1,6 @@
 """The two shapes of shared resource: a pool of like things, and a port that serves one a cycle."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from gemmini_sim._native import Items, Record, kernel, trailing_zeros
 
@@ -72,11 +72,11 @@ def withdraw(pool: Pool, item: int) -> None:
         key, pool.keys[place % POOL_SIZE] = pool.keys[place % POOL_SIZE], key
 
 
-@kernel
 def fill(pool: Pool, first: int, count: int) -> None:
     """Make `count` items available from the start."""
-    for item in range(first, first + count):
-        give(pool, 0, item)
+    keys: Any = pool.keys
+    keys[:count] = range(first, first + count)
+    pool.tail = count
 
 
 class _Word(Record):

@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import Annotated
 
 from gemmini_sim._isa.decode import Op
+from gemmini_sim._loops.state import PHASES, SLOTS, Cursor, Links, Loop, Registers
 from gemmini_sim._native import Items, Record, Span, kernel, u8
 from gemmini_sim._timing.resources import POOL_SIZE, Pool, Port
 
@@ -12,6 +13,10 @@ ACCUMULATOR_WRITE_PORTS = MOST_BANKS
 ACCUMULATOR_READ_PORTS = 2 * MOST_BANKS
 NO_PORT = 3 * MOST_BANKS
 """Ports are numbered scratchpad banks first. Nobody takes this last one, which is GARBAGE's."""
+
+CONV_UNIT = 0
+MATMUL_UNIT = 1
+COUNTERS = 8
 
 ORDER_RING = 256
 SHORT_RING = 16
@@ -99,6 +104,8 @@ class Entry(Record):
     waiters: Annotated[Items[int], 3]
     """By queue, a bit for each entry that waits for this one."""
     log: int
+    unit: int
+    """The loop unit that emitted it, or -1."""
 
     # Execute commands.
     first: Stream
@@ -149,6 +156,7 @@ class Queue(Record):
     issued: int
     popped: int
     last_issue: int
+    last_completion: int
     starved: bool
     """The controller waits for a command whose issue is not known."""
     free_at: int
@@ -157,6 +165,7 @@ class Queue(Record):
     busy_until: int
     stalls: Annotated[Items[int], CAUSES]
     vacancies: Pool
+    moves: int
     trackers: Pool
     """A move holds one from its start to its completion."""
     entries: Annotated[Items[Entry], POOL_SIZE]
@@ -170,6 +179,7 @@ class Queued(Record):
     rs1: int
     rs2: int
     index: int
+    unit: int
     arrives: int
     left: int
 
@@ -179,6 +189,52 @@ class Fifo(Record):
     popped: int
     last_pop: int
     commands: Annotated[Items[Queued], SHORT_RING]
+
+
+class Held(Record):
+    """A loop in one of a unit's slots, and the cycles at which things happened to it."""
+
+    index: int
+    launched: int
+    retired: int
+    started: Annotated[Items[int], PHASES]
+    finished: Annotated[Items[int], PHASES]
+    loop: Loop
+
+
+class Generator(Record):
+    active: bool
+    loops_started: int
+    free_at: int
+    cursor: Cursor
+
+
+class Unroller(Record):
+    launched: int
+    retired: int
+    empty_at: int
+    free_at: int
+    latency: int
+    registers: Registers
+    held: Annotated[Items[Held], SLOTS]
+    generators: Annotated[Items[Generator], PHASES]
+    credits: Annotated[Items[Pool], 3]
+    """By queue: one for each further command that the unit may have outstanding."""
+
+
+class Counter(Record):
+    event: int
+    count: int
+    snapshot: int
+
+
+class Counters(Record):
+    enabled: bool
+    frozen: bool
+    result: int
+    each: Annotated[Items[Counter], COUNTERS]
+    cleared: Annotated[Items[int], 4]
+    """The totals of bytes and of latency at the latest reset."""
 
 
 class Front(Record):
@@ -193,6 +249,8 @@ class Front(Record):
     decoded: int
     """How many unrolled commands `op` has seen."""
     op: Op
+    links: Links
+    unrollers: Annotated[Items[Unroller], 2]
 
 
 class Tag(Record):
@@ -234,6 +292,7 @@ class Array(Record):
     scratchpad_results_until: int
     """The number of the latest tag whose C is in the scratchpad, from 1."""
     completions_until: int
+    flushing_until: int
     tags: Annotated[Items[Tag], SHORT_RING]
 
 
@@ -244,6 +303,7 @@ class Request(Record):
     beats: int
     whole: bool
     """A Put that writes every byte of its beats."""
+    sent: int
     arrives: int
     slot: int
     log: int
@@ -265,6 +325,8 @@ class Channel(Record):
     requests: Annotated[Items[int], POOL_SIZE]
     free_at: int
     payload_bytes: int
+    latency: int
+    """The sum over its requests."""
 
 
 class Writes(Record):
@@ -420,6 +482,7 @@ class State(Record):
     log: Span[Logged]
     """A ring of the latest moves, or of all commands. Its length is a power of two."""
     sizes: Sizes
+    counters: Counters
     front: Front
     array: Array
     loader: Loader

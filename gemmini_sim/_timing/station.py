@@ -61,7 +61,10 @@ def _vacate(state: State, unit: int, slot: int, cycle: int) -> None:
         items(state.log)[entry.log].completed = cycle
     state.unfinished -= 1
     state.idle_at = max(state.idle_at, cycle + 1)
+    queue.last_completion = max(queue.last_completion, cycle + 1)
     give(queue.vacancies, cycle + 1, slot)
+    if entry.unit >= 0:
+        give(state.front.unrollers[entry.unit].credits[unit], cycle + 1, 0)
     if state.front.waits_for >> unit & 1:
         wake(state, Unit.FRONT, cycle + 1)
 

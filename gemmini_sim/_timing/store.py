@@ -181,6 +181,7 @@ def note_admission(state: State, cycle: int) -> None:
 def acknowledge(state: State, number: int, cycle: int) -> None:
     """A Put's acknowledgement reaches the DMA."""
     items(state.log)[state.requests[number].log].landed = cycle
+    state.puts.latency += cycle - state.requests[number].sent
     state.idle_at = max(state.idle_at, cycle + 1)
     note_busy(state.queues[Unit.STORE], cycle)
     give(state.puts.sources, cycle + 1, number)

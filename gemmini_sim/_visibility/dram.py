@@ -6,11 +6,21 @@ table of 64-byte lines, exact to the byte, when it fills or when an access falls
 
 import numpy as np
 
-from gemmini_sim._native import Record, Span, allocate, attach, i32, items, kernel, trailing_zeros
+from gemmini_sim._native import (
+    Record,
+    Span,
+    allocate,
+    attach,
+    copy,
+    i32,
+    items,
+    kernel,
+    trailing_zeros,
+)
 from gemmini_sim._visibility.extent import Extent, bounds, clear, include, meets
 from gemmini_sim._visibility.findings import Access, Finding
 from gemmini_sim._visibility.loads import Loads, drop, finished, finished_before_store, same_place
-from gemmini_sim._visibility.pool import Node, Pool, copy, discard, empty, give, prepare, take
+from gemmini_sim._visibility.pool import Node, Pool, discard, empty, give, prepare, take
 from gemmini_sim._visibility.rows import low_bits
 
 LINE_BITS = 6

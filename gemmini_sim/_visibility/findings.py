@@ -3,8 +3,7 @@
 from enum import IntEnum
 from typing import Annotated
 
-from gemmini_sim._native import Items, Record, kernel
-from gemmini_sim._visibility.pool import copy
+from gemmini_sim._native import Items, Record, copy, kernel
 
 HOST_LOAD = -1
 HOST_STORE = -2

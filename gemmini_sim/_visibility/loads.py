@@ -4,9 +4,9 @@ Loads finish in any order, so no count describes them. Each keeps the first exec
 first store that wait for it, and has finished for whoever's `Clock` has reached either.
 """
 
-from gemmini_sim._native import Record, Span, items, kernel, trailing_zeros
+from gemmini_sim._native import Record, Span, copy, items, kernel, trailing_zeros
 from gemmini_sim._visibility.findings import Access, Finding
-from gemmini_sim._visibility.pool import Node, Pool, copy, empty, give, take
+from gemmini_sim._visibility.pool import Node, Pool, empty, give, take
 from gemmini_sim._visibility.rows import (
     Clock,
     Piece,

@@ -13,9 +13,9 @@ from gemmini_sim._native import (
     Span,
     allocate,
     attach,
+    copy,
     dtype_of,
     entry,
-    intrinsic,
     items,
     kernel,
     release,
@@ -39,22 +39,6 @@ class Pool(Record):
     """The highest index given out."""
     free: int
     failed: bool
-
-
-def _emit_copy(_typing: Any, target: Any, source: Any) -> Any:
-    from numba.core import cgutils, types
-
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        cgutils.raw_memmove(builder, *arguments, context.get_constant(types.intp, target.size), 1)
-        return context.get_dummy_value()
-
-    return (types.none(target, source), emit) if target == source else None
-
-
-@intrinsic(_emit_copy)
-def copy(target: Record, source: Record) -> None:
-    """Copy a record. numba's own assignment moves it a byte at a time."""
-    raise NotImplementedError
 
 
 def prepare(span: Span[Any], layout: type[Record]) -> None:

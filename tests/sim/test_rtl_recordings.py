@@ -2,18 +2,13 @@
 
 import pytest
 
-from gemmini_sim import CommandError, Config, replay
+from gemmini_sim import Config, replay
 from tests.conftest import BUNDLED_RECORDINGS, available_recordings, recordings_in
 
 
 @pytest.mark.parametrize("row", available_recordings(), ids=lambda row: row["name"])
 def test_replay_gives_the_bytes_and_findings_of_the_rtl(row):
-    try:
-        result = replay(row["path"], Config(dram_latency=int(row["dram_latency"])))
-    except CommandError as error:
-        if row["loops"] == "yes" and "is not modelled" in error.rule:
-            pytest.skip("hardware loops and counters are not modelled")
-        raise
+    result = replay(row["path"], Config(dram_latency=int(row["dram_latency"])))
     assert result.mismatched_bytes == 0
     hazards = result.report.hazards
     errors = {hazard.kind for hazard in hazards if hazard.severity == "error"}

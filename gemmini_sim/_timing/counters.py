@@ -1,0 +1,150 @@
+"""The eight performance counters, fed by the model's own state.
+
+Nothing is counted until a program configures one. docs/simulator.md lists the events.
+"""
+
+from enum import IntEnum
+
+from gemmini_sim._isa import counter_fields as c
+from gemmini_sim._isa.encoding import get
+from gemmini_sim._native import kernel
+from gemmini_sim._timing.resources import NEVER
+from gemmini_sim._timing.state import COUNTERS, MATMUL_UNIT, Cause, Counter, State, Unit
+
+
+class Event(IntEnum):
+    """The vendor's codes. 1 to 7 are each combination of busy controllers."""
+
+    LOAD_ACTIVE = 9
+    STORE_ACTIVE = 12
+    TLB_HITS = 16
+    TLB_REQUESTS = 17
+    READ_DMA_ACTIVE = 18
+    WRITE_DMA_ACTIVE = 21
+    EXECUTE_ACTIVE = 24
+    EXECUTE_FLUSH = 25
+    A_WAIT = 29
+    STATION_FULL = 41
+    STATION_ACTIVE = 42
+    LOOP_MATMUL_ACTIVE = 43
+    LOAD_ENTRIES = 45
+    STORE_ENTRIES = 46
+    EXECUTE_ENTRIES = 47
+    BYTES_READ = 48
+    BYTES_WRITTEN = 49
+    READ_LATENCY = 50
+    WRITE_LATENCY = 51
+
+
+_BUSY_UNITS = (0, 0b001, 0b100, 0b010, 0b101, 0b011, 0b110, 0b111)
+"""For events 0 to 7, a bit for each `Unit` that is busy."""
+
+
+@kernel
+def _busy_until(state: State, unit: int) -> int:
+    queue = state.queues[unit]
+    started = queue.popped < queue.issued or queue.trackers.tail - queue.trackers.head < queue.moves
+    if unit == Unit.EXECUTE:
+        started = started or state.array.open_results > 0
+    return NEVER if started else queue.last_completion
+
+
+@kernel
+def _cycles_with(state: State, event: int, start: int, end: int) -> int:
+    """How many cycles of an interval with no event in it a signal is high in."""
+    until = 0
+    if event < len(_BUSY_UNITS):
+        until = NEVER if event != 0 else 0
+        for unit in range(3):
+            if _BUSY_UNITS[event] >> unit & 1:
+                until = min(until, _busy_until(state, unit))
+            else:
+                start = max(start, _busy_until(state, unit))
+    elif event == Event.LOAD_ACTIVE:
+        until = NEVER if state.loader.active else state.queues[Unit.LOAD].free_at
+    elif event == Event.STORE_ACTIVE:
+        until = NEVER if state.storer.active else state.queues[Unit.STORE].free_at
+    elif event == Event.READ_DMA_ACTIVE:
+        until = NEVER if state.loader.active else state.gets.free_at
+    elif event == Event.WRITE_DMA_ACTIVE:
+        until = state.puts.free_at
+    elif event == Event.EXECUTE_ACTIVE:
+        until = NEVER if state.array.streaming else 0
+    elif event == Event.EXECUTE_FLUSH:
+        until = state.array.flushing_until
+    elif event == Event.STATION_FULL:
+        until = NEVER if state.front.unrolled.popped < state.front.unrolled.pushed else 0
+    elif event == Event.STATION_ACTIVE:
+        until = NEVER if state.unfinished > state.lone_preload else 0
+        for unit in range(3):
+            until = max(until, state.queues[unit].last_completion)
+    elif event == Event.LOOP_MATMUL_ACTIVE:
+        unroller = state.front.unrollers[MATMUL_UNIT]
+        until = NEVER if unroller.retired < unroller.launched else unroller.empty_at
+    return max(min(until, end) - start, 0)
+
+
+@kernel
+def count_until(state: State, cycle: int) -> None:
+    """Time is about to move on from `state.now`."""
+    for counter in state.counters.each:
+        counter.count += _cycles_with(state, counter.event, state.now, cycle)
+
+
+@kernel
+def _total(state: State, event: int) -> int:
+    """What the model counts anyway."""
+    if event == Event.TLB_HITS or event == Event.TLB_REQUESTS:
+        return state.gets.admitted + state.puts.admitted
+    if event == Event.A_WAIT:
+        return state.queues[Unit.EXECUTE].stalls[Cause.BANK_CONFLICT]
+    if event == Event.BYTES_READ or event == Event.READ_LATENCY:
+        return state.gets.payload_bytes if event == Event.BYTES_READ else state.gets.latency
+    if event == Event.BYTES_WRITTEN or event == Event.WRITE_LATENCY:
+        return state.puts.payload_bytes if event == Event.BYTES_WRITTEN else state.puts.latency
+    return 0
+
+
+@kernel
+def _value(state: State, counter: Counter) -> int:
+    event = counter.event
+    if Event.LOAD_ENTRIES <= event <= Event.EXECUTE_ENTRIES:
+        unit = Unit.STORE if event == Event.STORE_ENTRIES else Unit.EXECUTE
+        queue = state.queues[Unit.LOAD if event == Event.LOAD_ENTRIES else unit]
+        entries = 0
+        for slot in range(queue.size):
+            entries += queue.entries[slot].entered < state.now <= queue.entries[slot].completed
+        return entries
+    # The hardware keeps the external counts in the units, where only a reset clears them.
+    if event > c.INCREMENTAL_EVENTS:
+        return _total(state, event) - state.counters.cleared[event - Event.BYTES_READ & 3]
+    return counter.count + _total(state, event)
+
+
+@kernel
+def access(state: State, rs1: int) -> None:
+    """Carry out a COUNTER command. It returns the value from before its own effect."""
+    counters = state.counters
+    chosen = counters.each[get(rs1, c.INDEX)]
+    value = chosen.snapshot if counters.frozen else _value(state, chosen)
+    counters.result = value & 0xFFFF_FFFF
+    if get(rs1, c.SNAPSHOT_RESET) or get(rs1, c.SNAPSHOT):
+        counters.frozen = get(rs1, c.SNAPSHOT_RESET) == 0
+        for counter in counters.each:
+            counter.snapshot = _value(state, counter)
+    if get(rs1, c.CONFIGURE):
+        counters.enabled = True
+        event, is_external = get(rs1, c.EVENT), get(rs1, c.EXTERNAL) != 0
+        known = (
+            0
+            < event
+            <= (Event.WRITE_LATENCY - c.INCREMENTAL_EVENTS if is_external else c.INCREMENTAL_EVENTS)
+        )
+        chosen.event = event + is_external * c.INCREMENTAL_EVENTS if known else 0
+        chosen.count = -_total(state, chosen.event)
+    if get(rs1, c.RESET):
+        counters.frozen = False
+        for index in range(COUNTERS):
+            counters.each[index].count = -_total(state, counters.each[index].event)
+        for index in range(len(counters.cleared)):
+            counters.cleared[index] = _total(state, Event.BYTES_READ + index)

@@ -1,0 +1,45 @@
+"""Chains of two-entry queues, which is what commands wait in ahead of the station."""
+
+from gemmini_sim._native import kernel
+from gemmini_sim._timing.latencies import FRONT_QUEUE_DEPTH
+from gemmini_sim._timing.resources import NEVER
+from gemmini_sim._timing.state import SHORT_RING, Fifo, Queued
+
+
+@kernel
+def room_at(fifo: Fifo, queues: int) -> int:
+    """When the chain can take another command. A vacancy moves back one queue a cycle."""
+    displaced = fifo.pushed - queues * FRONT_QUEUE_DEPTH
+    if displaced >= fifo.popped:
+        return NEVER
+    return fifo.commands[displaced % SHORT_RING].left + queues if displaced >= 0 else 0
+
+
+@kernel
+def push(fifo: Fifo, funct: int, rs1: int, rs2: int, index: int, arrives: int) -> Queued:
+    command = fifo.commands[fifo.pushed % SHORT_RING]
+    command.funct = funct
+    command.rs1 = rs1
+    command.rs2 = rs2
+    command.index = index
+    command.unit = -1
+    command.arrives = arrives
+    fifo.pushed += 1
+    return command
+
+
+@kernel
+def head(fifo: Fifo) -> Queued:
+    return fifo.commands[fifo.popped % SHORT_RING]
+
+
+@kernel
+def head_at(fifo: Fifo) -> int:
+    """When the first command can leave."""
+    return NEVER if fifo.popped == fifo.pushed else max(head(fifo).arrives, fifo.last_pop + 1)
+
+
+@kernel
+def remove(fifo: Fifo, cycle: int) -> None:
+    head(fifo).left = fifo.last_pop = cycle
+    fifo.popped += 1

@@ -1,0 +1,232 @@
+"""The two loop units: which of a loop's phases emits a command, and when.
+
+A unit holds two loops. Each phase has one generator, which goes on to the second loop as soon as it
+has finished the first. A unit never has more commands outstanding than the station has room for, so
+unlike a stream from the host, no queue blocks another. Any other command waits until it is empty.
+"""
+
+from gemmini_sim._loops.state import (
+    PHASES,
+    SLOTS,
+    Generated,
+    Phase,
+    begin,
+    has_next,
+    is_conv_command,
+    is_matmul_command,
+    launch,
+    plan_loop,
+    starts_loop,
+    write_registers,
+)
+from gemmini_sim._native import kernel
+from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
+from gemmini_sim._timing.latencies import CONV_GENERATOR_STAGES, LOOP_RETIREMENT
+from gemmini_sim._timing.resources import NEVER, earliest, take
+from gemmini_sim._timing.state import CONV_UNIT, Fifo, Held, State, Unit, Unroller, wake
+
+_PRIORITY = (Phase.STORE.value, Phase.EXECUTE.value, Phase.BIAS.value, Phase.B.value, Phase.A.value)
+
+
+@kernel
+def _held(unroller: Unroller, number: int) -> Held:
+    return unroller.held[number % SLOTS]
+
+
+@kernel
+def _start_generators(state: State, unroller: Unroller) -> None:
+    for phase in range(PHASES):
+        generator = unroller.generators[phase]
+        while not generator.active and generator.loops_started < unroller.launched:
+            held = _held(unroller, generator.loops_started)
+            cycle = max(held.launched, generator.free_at)
+            is_resadd = not held.loop.is_conv and held.loop.matmul.is_resadd != 0
+            if phase == Phase.EXECUTE or (phase == Phase.STORE and not is_resadd):
+                for earlier in range(phase):
+                    cycle = max(cycle, held.started[earlier] + 1)
+            if cycle >= NEVER:
+                break
+            generator.loops_started += 1
+            held.started[phase] = cycle
+            begin(generator.cursor, phase)
+            generator.active = has_next(state.front.links, held.loop, generator.cursor)
+            generator.free_at = cycle + 1 + unroller.latency
+            if not generator.active:
+                held.finished[phase] = generator.free_at = cycle + 2
+    while unroller.retired < unroller.launched:
+        held, cycle = _held(unroller, unroller.retired), unroller.empty_at + 1
+        for phase in range(PHASES):
+            cycle = max(cycle, held.finished[phase] + LOOP_RETIREMENT)
+        if cycle >= NEVER:
+            return
+        unroller.retired += 1
+        held.retired = unroller.empty_at = cycle
+
+
+@kernel
+def _next(unroller: Unroller, phase: int) -> Generated:
+    cursor = unroller.generators[phase].cursor
+    return cursor.commands[cursor.taken]
+
+
+@kernel
+def _loads_finished(held: Held) -> int:
+    return max(held.finished[Phase.BIAS], held.finished[Phase.A], held.finished[Phase.B])
+
+
+@kernel
+def _conv_gate(unroller: Unroller, phase: int, number: int) -> int:
+    """A convolution's phases do not overlap, and its loads wait for those of the loop before."""
+    held = _held(unroller, number)
+    if phase == Phase.STORE:
+        return held.finished[Phase.EXECUTE] + unroller.latency
+    if phase == Phase.EXECUTE:
+        return _loads_finished(held) + unroller.latency
+    if number > unroller.retired:
+        return _loads_finished(_held(unroller, number - 1)) + 1 + unroller.latency
+    return 0
+
+
+@kernel
+def _execute_gate(unroller: Unroller, held: Held) -> int:
+    """A pair waits until the loads of its tiles, and all of D's, have been emitted."""
+    tile, a, b = _next(unroller, Phase.EXECUTE), _next(unroller, Phase.A), _next(unroller, Phase.B)
+    # To find the row of B, the hardware looks at A's counter.
+    a_k = a.k if unroller.generators[Phase.A].active else 0
+    a_at, b_at = held.finished[Phase.A], held.finished[Phase.B]
+    if a_at == NEVER and (a.k > tile.k or (a.k == tile.k and a.i > tile.i)):
+        a_at = 0
+    if b_at == NEVER and (b.k > tile.k or (a_k == tile.k and b.j > tile.j)):
+        b_at = 0
+    return max(a_at, b_at, held.finished[Phase.BIAS])
+
+
+@kernel
+def _store_gate(unroller: Unroller, held: Held) -> int:
+    """A store waits until the last addition to its tiles has been emitted."""
+    tile = _next(unroller, Phase.STORE)
+    if held.loop.matmul.is_resadd:
+        b = _next(unroller, Phase.B)
+        if held.finished[Phase.B] == NEVER and held.started[Phase.B] < NEVER:
+            return 0 if b.k > tile.i or (b.k == tile.i and b.j > tile.j) else NEVER
+        return max(held.finished[Phase.A], held.finished[Phase.B])
+    if held.finished[Phase.EXECUTE] < NEVER:
+        return held.finished[Phase.EXECUTE]
+    pair = _next(unroller, Phase.EXECUTE)
+    passed = pair.j > tile.j or (pair.j == tile.j and pair.i > tile.i)
+    return 0 if pair.k == tile.k and passed else NEVER
+
+
+@kernel
+def _operand_turn(unroller: Unroller) -> int:
+    """A and B share a port: the older loop goes first, and within a loop they keep level in K."""
+    a, b = unroller.generators[Phase.A], unroller.generators[Phase.B]
+    if not (a.active and b.active):
+        return Phase.A if a.active else Phase.B
+    if a.loops_started != b.loops_started:
+        return Phase.A if a.loops_started < b.loops_started else Phase.B
+    if _held(unroller, a.loops_started - 1).loop.matmul.is_resadd:
+        return Phase.A
+    tile = _next(unroller, Phase.B)
+    return Phase.B if _next(unroller, Phase.A).k > tile.k or tile.k + tile.j == 0 else Phase.A
+
+
+@kernel
+def _gate(unroller: Unroller, phase: int) -> int:
+    """When what a phase's next command waits for in the other phases is done."""
+    number = unroller.generators[phase].loops_started - 1
+    held = _held(unroller, number)
+    if held.loop.is_conv:
+        return _conv_gate(unroller, phase, number)
+    if phase == Phase.EXECUTE:
+        return _execute_gate(unroller, held)
+    if phase == Phase.STORE:
+        return _store_gate(unroller, held)
+    return 0 if phase == Phase.BIAS or phase == _operand_turn(unroller) else NEVER
+
+
+@kernel
+def _queue_of(phase: int) -> int:
+    return max(phase - Phase.EXECUTE + Unit.EXECUTE, Unit.LOAD.value)
+
+
+@kernel
+def _emit(state: State, number: int, target: Fifo) -> bool:
+    unroller = state.front.unrollers[number]
+    soonest = max(unroller.free_at, room_at(target, 1))
+    if soonest >= NEVER:
+        return False
+    chosen, cycle, starved = 0, NEVER, 0
+    for phase in _PRIORITY:
+        generator = unroller.generators[phase]
+        if generator.active and cycle > soonest:
+            ready = max(soonest, _gate(unroller, phase), generator.free_at)
+            if ready < NEVER:
+                starved |= 1 << _queue_of(phase)
+                ready = max(ready, earliest(unroller.credits[_queue_of(phase)]))
+                if ready < cycle:
+                    chosen, cycle = phase, ready
+    if cycle > state.now:
+        state.front.waits_for |= starved
+        wake(state, Unit.FRONT, cycle)
+        return False
+    generator, command = unroller.generators[chosen], _next(unroller, chosen)
+    held = _held(unroller, generator.loops_started - 1)
+    take(unroller.credits[_queue_of(chosen)])
+    push(target, command.funct, command.rs1, command.rs2, held.index, cycle + 1).unit = number
+    unroller.free_at = generator.free_at = cycle + 1
+    generator.cursor.taken += 1
+    generator.active = has_next(state.front.links, held.loop, generator.cursor)
+    if generator.active:
+        generator.free_at += _next(unroller, chosen).delay
+    else:
+        held.finished[chosen] = cycle + 1
+        _start_generators(state, unroller)
+    return True
+
+
+@kernel
+def _take_setup(state: State, unroller: Unroller, source: Fifo) -> bool:
+    if unroller.launched - unroller.retired == SLOTS:
+        return False
+    command, held = head(source), _held(unroller, unroller.launched)
+    cycle = max(head_at(source), held.retired)
+    write_registers(unroller.registers, command.funct, command.rs1, command.rs2)
+    if starts_loop(command.funct):
+        plan_loop(state.front.links, unroller.registers, held.loop, command.funct)
+        launch(unroller.registers, held.loop)
+        held.index = command.index
+        held.launched = cycle + 1
+        for phase in range(PHASES):
+            held.started[phase] = held.finished[phase] = NEVER
+        unroller.latency = CONV_GENERATOR_STAGES if held.loop.is_conv else 0
+        unroller.launched += 1
+        _start_generators(state, unroller)
+    state.idle_at = max(state.idle_at, cycle + 1)
+    remove(source, cycle)
+    return True
+
+
+@kernel
+def step_unroller(state: State, number: int, source: Fifo, target: Fifo) -> bool:
+    """Move one command into, out of or through a loop unit; false if none can go yet."""
+    unroller = state.front.unrollers[number]
+    is_empty = unroller.retired == unroller.launched
+    if source.popped < source.pushed:
+        command = head(source)
+        if (
+            is_conv_command(command.funct)
+            if number == CONV_UNIT
+            else is_matmul_command(command.funct)
+        ):
+            if _take_setup(state, unroller, source):
+                return True
+        elif is_empty:
+            cycle = max(head_at(source), room_at(target, 1), unroller.empty_at)
+            if cycle >= NEVER:
+                return False
+            passed = push(target, command.funct, command.rs1, command.rs2, command.index, cycle + 1)
+            passed.unit = command.unit
+            remove(source, cycle)
+            return True
+    return not is_empty and _emit(state, number, target)
