@@ -80,6 +80,18 @@ def _config_store(rs1: int, rs2: int) -> str:
     )
 
 
+def _config_norm(rs1: int, rs2: int) -> str:
+    text = f"config_norm id={get(rs1, e.NORM_ID)}"
+    if get(rs1, e.NORM_ID_ONLY):
+        return f"{text} id_only"
+    constant = "qln2_inv" if get(rs1, e.NORM_CONSTANT_IS_INVERSE) else "qln2"
+    return (
+        f"{text}{_setting('softmax', rs1, e.NORM_ACTIVATION_HIGH, 0)}"
+        f" {constant}={e.int32(get(rs1, e.NORM_CONSTANT))}"
+        f" qb={e.int32(get(rs2, e.NORM_QB))} qc={e.int32(get(rs2, e.NORM_QC))}"
+    )
+
+
 def disassemble(funct: int, rs1: int, rs2: int) -> str:
     """One line for any command, legal or not. A shape is rows x columns."""
     rs1, rs2 = rs1 % 2**64, rs2 % 2**64
@@ -92,7 +104,7 @@ def disassemble(funct: int, rs1: int, rs2: int) -> str:
         case Funct.CONFIG, Selector.STORE:
             return _config_store(rs1, rs2)
         case Funct.CONFIG, _:
-            name = "config_norm"
+            return _config_norm(rs1, rs2)
         case Funct.MVIN | Funct.MVIN2 | Funct.MVIN3, _:
             return f"{name} {hex(rs1) if rs1 else 'zeros'} -> {_operand(rs2)}"
         case Funct.MVOUT, _:

@@ -1,8 +1,9 @@
 """The words for a broken rule: what it demands, and the likely cause."""
 
+from gemmini_sim._isa.build import Dataflow, Element
 from gemmini_sim._isa.decode import Kind, LoadSlot, Op, Space
 from gemmini_sim._isa.encoding import Activation, Funct
-from gemmini_sim._isa.extent import is_image_store, memory_rows
+from gemmini_sim._isa.extent import block_stride_limit, is_image_store, memory_rows
 from gemmini_sim._isa.rules import MAX_GAP, Rule, column_limit, misshapen
 from gemmini_sim._native import view
 
@@ -28,19 +29,40 @@ _FIXED = {
     ),
     Rule.SHRUNK_ZEROS: (
         "a zero fill of the accumulator needs a load slot that is not shrunk",
-        "is the DRAM address null by mistake, or the slot left over from an int8 load?",
+        "is the DRAM address null by mistake, or the slot left over from a shrunk load?",
     ),
     Rule.SHRUNK_REPEATS: (
         "pixel repeats cannot go to the accumulator",
         "is the load slot left over from a convolution's input?",
     ),
     Rule.POOL_WIDE: (
-        "a pooling mvout stores int8",
+        "a pooling mvout stores the element type, such as int8, and not the accumulator's",
         "clear bit 29 of the address, or turn pooling off with config_st",
     ),
     Rule.STORE_AFTER_PRELOAD: (
-        "an mvout of a preload's C hangs until another execute command follows that preload",
+        "an mvout of a preload's C cannot come before the compute: it hangs if none follows, "
+        "and otherwise stores a result from later in the program",
         "is the compute missing, or after the mvout?",
+    ),
+    Rule.COMPUTE_BEHIND_LOAD: (
+        "a compute hangs if it reads the rows of an mvin that is waiting for its own preload",
+        "an mvin after the preload overwrites that preload's rows: move the mvins before it",
+    ),
+    Rule.ACTIVATION: (
+        "the store activations are 0 to 4: none, ReLU, layernorm, iGELU and softmax",
+        "softmax is config_st with activation 0, then CONFIG norm with the activation's top bit",
+    ),
+    Rule.D_OPERAND: (
+        "D must be GARBAGE, because this build has has_d_operand false and would ignore it",
+        "load the bias into the accumulator, and add the product to it",
+    ),
+    Rule.SCRATCHPAD_RESULT: (
+        "C cannot be in the scratchpad, because this build has has_scratchpad_results false",
+        "is bit 31 of its address missing? Write the result to the accumulator",
+    ),
+    Rule.FULL_WIDTH_READ: (
+        "an mvout cannot read at full width, because this build has has_full_width_reads false",
+        "clear bit 29 of the address, or use a build that has them",
     ),
     Rule.LOAD_BEHIND_PRELOAD: (
         "an mvin to a preload's rows waits for it, and a preload waits for the next execute "
@@ -73,8 +95,8 @@ def _funct(op: Op) -> tuple[str, str]:
 def _normalization(op: Op) -> tuple[str, str]:
     feature = "CONFIG norm" if op.kind == Kind.CONFIG_NORM else Activation(op.store.activation).name
     return (
-        f"{feature} needs the normalisation unit, which is not modelled",
-        "was this built for a Gemmini with has_normalizations (layernorm, iGELU, softmax)?",
+        f"{feature} needs the normalisation unit, and this build has has_normalizations false",
+        "was this built for a Gemmini with layernorm, iGELU and softmax?",
     )
 
 
@@ -88,15 +110,17 @@ def _operand_shape(op: Op) -> tuple[str, str]:
 
 def _move_columns(op: Op) -> tuple[str, str]:
     columns, limit = op.local.columns, column_limit(op)
-    is_wide, is_store = op.element_bytes > op.build.element_bytes, op.kind == Kind.STORE
+    is_wide, is_store = op.is_wide, op.kind == Kind.STORE
+    element = Element(op.build.element).name.lower()
+    wide_element = "int32" if op.build.element == Element.INT8 else "full-width fp32"
     move = "a pooling mvout" if is_store and is_image_store(op) else "a move"
-    rule = f"{move} of {'int32' if is_wide else 'int8'} has 1 to {limit} columns"
+    rule = f"{move} of {wide_element if is_wide else element} has 1 to {limit} columns"
     if columns == 0 or limit == op.build.dim:
         cause = _size_cause(columns, "columns", op.build.dim)
     else:
         cause = f"{columns} columns exceed the DMA's {op.build.dma_max_bytes} bytes a row"
-    if is_wide and not is_store and columns > limit:
-        cause += " (int8 data for the accumulator needs a shrunk load slot)"
+    if is_wide and not is_store and columns > limit and op.element_bytes > op.build.element_bytes:
+        cause += f" ({element} data for the accumulator needs a shrunk load slot)"
     return rule, cause
 
 
@@ -108,6 +132,24 @@ def _pool_shape(op: Op) -> tuple[str, str]:
         f"the size of the {memory}",
         f"config_st gave a window of {pooling.size}, a {pooling.tile_rows}x{pooling.tile_columns} "
         f"tile and a {pooling.pooled_rows}x{pooling.pooled_columns} result",
+    )
+
+
+def _dataflow(op: Op) -> tuple[str, str]:
+    has, lacks = ("WS", "OS") if op.build.dataflow == Dataflow.WS else ("OS", "WS")
+    return (
+        f"config_ex chose the {lacks} dataflow, and this build has only {has}",
+        f"the hardware would run it as {has}: use {has}, or a build whose dataflow is 'both'",
+    )
+
+
+def _block_stride(op: Op, stride: int) -> tuple[str, str]:
+    kept = stride % block_stride_limit(op)
+    cut = "" if kept == stride else f", which the hardware's field cuts to {kept},"
+    return (
+        "an mvin's block stride is at least its rows, even for one block",
+        f"config_ld gave slot {op.slot} a block stride of {stride}{cut} "
+        f"for {op.local.rows} rows; it is normally DIM, {op.build.dim}",
     )
 
 
@@ -129,12 +171,10 @@ def explain(rule: Rule, op: Op) -> tuple[str, str]:
             return f"an mvin has 1 to {dim} rows", _size_cause(rows, "rows", dim)
         case Rule.STORE_ROWS:
             return f"an mvout has 1 to {2 * dim - 1} rows", _size_cause(rows, "rows", dim)
+        case Rule.DATAFLOW:
+            return _dataflow(op)
         case Rule.BLOCK_STRIDE:
-            return (
-                "an mvin's block stride is at least its rows, even for one block",
-                f"config_ld gave slot {op.slot} a block stride of {slot.block_stride} "
-                f"for {rows} rows; it is normally DIM, {dim}",
-            )
+            return _block_stride(op, slot.block_stride)
         case Rule.REPEAT_WIDTH:
             return (
                 f"repeated pixels must fit in one row of {dim} columns",

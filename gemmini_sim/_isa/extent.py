@@ -1,6 +1,6 @@
 """The run of local rows that a move spans, gaps included, as the reservation station sees it."""
 
-from gemmini_sim._isa.decode import Op, Space
+from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._native import kernel
 
 
@@ -43,3 +43,25 @@ def rows_meet(op: Op, row: int, rows: int, extent: int) -> bool:
     """Whether `rows` rows from `row` meet the first `extent` of a move's. Both may wrap."""
     mask = memory_rows(op) - 1
     return (row - op.local.row) & mask < extent or (op.local.row - row) & mask < rows
+
+
+@kernel
+def meets_c(op: Op, extent: int) -> bool:
+    """Whether a move touches the rows that the latest preload will write."""
+    if op.c.space != op.local.space or op.c.space == Space.GARBAGE:
+        return False
+    return rows_meet(op, op.c.row, (op.c.rows - 1) * op.execute.c_stride + 1, extent)
+
+
+@kernel
+def rows_read(operand: Operand, transposed: bool) -> int:
+    """How many stored rows hold a matrix, whose own shape is the one after transposition."""
+    if operand.space == Space.GARBAGE or operand.columns == 0:
+        return 0
+    return operand.columns if transposed else operand.rows
+
+
+@kernel
+def block_stride_limit(op: Op) -> int:
+    """The hardware keeps a block stride modulo this."""
+    return max(op.build.scratchpad_rows, op.build.accumulator_rows)

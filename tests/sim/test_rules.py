@@ -69,12 +69,50 @@ CASES = [
         "hangs",
         lambda p: (p.preload(0, acc(0)), [p.mvin(DRAM, 16 * n) for n in range(9)]),
     ),
+    (
+        Rule.BLOCK_STRIDE,
+        "cuts to 0",
+        lambda p: (p.config_ld(16, block_stride=16384), p.mvin(DRAM, 0)),
+    ),
+]
+WS_ONLY, OS_ONLY = ({"dataflow": name, "has_d_operand": False} for name in ("ws", "os"))
+FULL = acc(0, full=True)
+BUILD_CASES = [
+    (WS_ONLY, Rule.DATAFLOW, "only WS", lambda p: (p.config_ex("os"), p.preload(GARBAGE, acc(0)))),
+    (OS_ONLY, Rule.DATAFLOW, "only OS", lambda p: (p.config_ex("ws"), p.compute_preloaded(0))),
+    (WS_ONLY, Rule.D_OPERAND, "has_d_op", lambda p: (p.preload(0, 32), p.compute_preloaded(0, 16))),
+    (OS_ONLY, Rule.D_OPERAND, "has_d_operand", lambda p: (p.config_ex("os"), p.preload(0, 32))),
+    (
+        WS_ONLY,
+        Rule.TRANSPOSES,
+        "transposer",
+        lambda p: p.config_ex("os", a_transpose=True, b_transpose=True),
+    ),
+    (
+        {"has_scratchpad_results": False},
+        Rule.SCRATCHPAD_RESULT,
+        "has_scratchpad_results",
+        lambda p: p.preload(0, 16),
+    ),
+    (
+        {"has_full_width_reads": False},
+        Rule.FULL_WIDTH_READ,
+        "has_full_width_reads",
+        lambda p: p.mvout(DRAM, FULL),
+    ),
+    (
+        {"has_normalizations": True},
+        Rule.ACTIVATION,
+        "0 to 4",
+        lambda p: (p.command(0, 2 | 1 << 2), p.command(0, 3 | 1 << 16), p.mvout(DRAM, acc(0))),
+    ),
+    *(({}, *case) for case in CASES),
 ]
 
 
-@pytest.mark.parametrize(("rule", "words", "write"), CASES)
-def test_a_broken_rule_is_explained(rule, words, write):
-    machine, program = Machine(), Program()
+@pytest.mark.parametrize(("settings", "rule", "words", "write"), BUILD_CASES)
+def test_a_broken_rule_is_explained(settings, rule, words, write):
+    machine, program = Machine(Config(**settings)), Program()
     write(program)
     with pytest.raises(CommandError) as caught:
         machine.run(program)
@@ -87,7 +125,47 @@ def test_a_broken_rule_is_explained(rule, words, write):
 
 
 def test_every_rule_has_a_case():
-    assert {case[0] for case in CASES} == set(Rule) - {Rule.NONE, Rule.GAP}
+    assert {case[1] for case in BUILD_CASES} == set(Rule) - {
+        Rule.NONE,
+        Rule.GAP,
+        Rule.COMPUTE_BEHIND_LOAD,
+    }
+
+
+@pytest.mark.parametrize(
+    ("element", "dim", "narrow", "wide_load"),
+    [
+        ("int8", 4, 64, 16),
+        ("int8", 64, 64, 64),
+        ("fp32", 4, 16, 16),
+        ("fp32", 32, 32, 32),
+        ("bf16", 8, 32, 16),
+    ],
+)
+def test_the_widest_move_follows_the_element_type(element, dim, narrow, wide_load):
+    config = Config(element=element, dim=dim)
+    machine = Machine(config, values=False, hazards="off")
+    for move, local, limit in [
+        (Program.mvin, 0, narrow),
+        (Program.mvin, acc(0), wide_load),
+        (Program.mvout, acc(0), narrow),
+        (Program.mvout, FULL, dim),
+    ]:
+        program = Program(config)
+        move(program, DRAM, local, cols=limit)
+        move(program, DRAM, local, cols=limit + 1)
+        with pytest.raises(CommandError, match=f"has 1 to {limit} columns") as caught:
+            machine.run(program)
+        assert f"x{limit + 1}" in caught.value.disassembly
+
+
+def test_a_dataflow_that_is_chosen_and_never_used_is_accepted():
+    program = Program()
+    program.config_ex("os")
+    program.mvin(DRAM, 0)
+    program.config_ex("ws")
+    program.preload(0, acc(0))
+    assert Machine(Config.preset("lean")).run(program).commands == 4
 
 
 @pytest.mark.parametrize("gap", [-1, 2**62])

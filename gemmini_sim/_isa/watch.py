@@ -1,0 +1,250 @@
+"""Noticing commands that the hardware finishes, but that a program probably does not mean.
+
+`warnings` has the words for each suspicion.
+"""
+
+from enum import IntEnum
+from typing import Annotated
+
+from gemmini_sim._isa import encoding as e
+from gemmini_sim._isa.build import Element
+from gemmini_sim._isa.decode import NORM_IDS, Kind, Op, Operand, Space
+from gemmini_sim._isa.encoding import Funct, get
+from gemmini_sim._isa.extent import (
+    block_stride_limit,
+    is_image_store,
+    load_extent,
+    meets_c,
+    rows_read,
+    store_extent,
+    stored_rows,
+)
+from gemmini_sim._native import Items, Record, Span, items, kernel, trailing_zeros
+
+_FEWEST_ROWS = 4
+"""The array runs at least this many rows of a WS compute, however short A is."""
+_MAGNITUDE = 0x7FFF_FFFF
+"""The bits of a float32 but for its sign."""
+
+
+class Suspicion(IntEnum):
+    UNCONFIGURED_LOAD = 0
+    UNCONFIGURED_STORE = 1
+    UNCONFIGURED_EXECUTE = 2
+    ZERO_STORE_SCALE = 3
+    ZERO_LOAD_SCALE = 4
+    IGNORED_LOAD_SCALE = 5
+    IGNORED_NORM_COMMAND = 6
+    UNWRITTEN_ROWS = 7
+    ROW_WRAP = 8
+    FIELD_OVERFLOW = 9
+    OVERLAPPING_STORE = 10
+    GARBAGE_STORE = 11
+    GARBAGE_A = 12
+    UNPAIRED_PRELOAD = 13
+    UNPAIRED_COMPUTE = 14
+    LOAD_OVER_RESULT = 15
+    ZERO_C_STRIDE = 16
+    OS_C_STRIDE = 17
+    OS_SUM_CONTINUED = 18
+    SHORT_A = 19
+
+
+class Sighting(Record):
+    """How often a suspicion arose, and the first command that raised it."""
+
+    count: int
+    index: int
+    site: int
+    funct: int
+    rs1: int
+    rs2: int
+    first: int
+    second: int
+    """Two figures for the message; their meaning depends on the suspicion."""
+
+
+class Watch(Record):
+    written: Span[int]
+    """A bit for each scratchpad row, then each accumulator row. Empty if nothing is watched."""
+    sum_written: bool
+    """Whether the latest OS compute wrote its sum out."""
+    scratchpad_rows: int
+    accumulator_rows: int
+    sightings: Annotated[Items[Sighting], len(Suspicion)]
+
+
+@kernel
+def _note(watch: Watch, op: Op, suspicion: int, first: int, second: int) -> None:
+    sighting = watch.sightings[suspicion]
+    if sighting.count == 0:
+        sighting.index, sighting.site = op.index, op.site
+        sighting.funct, sighting.rs1, sighting.rs2 = op.funct, op.rs1, op.rs2
+        sighting.first, sighting.second = first, second
+    sighting.count += 1
+
+
+@kernel
+def _visit_any(
+    watch: Watch, op: Op, space: int, row: int, rows: int, step: int, reads: bool, writes: bool
+) -> None:
+    written, base, size = items(watch.written), 0, watch.scratchpad_rows
+    if space == Space.ACCUMULATOR:
+        base, size = size, watch.accumulator_rows
+    if row + (rows - 1) * step >= size:
+        _note(watch, op, Suspicion.ROW_WRAP, space, row + (rows - 1) * step)
+    while rows > 0:
+        row &= size - 1
+        word, shift = (base + row) >> 6, (base + row) & 63
+        run = min(rows, 64 - shift, size - row) if step == 1 else 1
+        bits = ~(-2 << (run - 1)) << shift
+        missing = bits & ~written[word]
+        if reads and missing != 0:
+            _note(watch, op, Suspicion.UNWRITTEN_ROWS, space, row + trailing_zeros(missing) - shift)
+            reads = False
+        if writes:
+            written[word] |= bits
+        row += run * step
+        rows -= run
+
+
+@kernel
+def _visit(
+    watch: Watch, op: Op, space: int, row: int, rows: int, step: int, reads: bool, writes: bool
+) -> None:
+    """Check and mark `rows` rows that are `step` apart, from a `row` that has not been wrapped."""
+    if space == Space.GARBAGE or rows == 0:
+        return
+    is_scratchpad = space == Space.SCRATCHPAD
+    size = watch.scratchpad_rows if is_scratchpad else watch.accumulator_rows
+    place = row if is_scratchpad else row + watch.scratchpad_rows
+    # Nearly every access is to consecutive, written rows whose bits share a word.
+    if step == 1 and row + rows <= size and (place & 63) + rows <= 64:
+        missing = ~items(watch.written)[place >> 6] >> (place & 63)
+        if trailing_zeros(missing) >= rows:
+            return
+    _visit_any(watch, op, space, row, rows, step, reads, writes)
+
+
+@kernel
+def _read(watch: Watch, op: Op, operand: Operand, word: int, step: int, transposed: bool) -> None:
+    rows = rows_read(operand, transposed)
+    _visit(watch, op, operand.space, get(word, e.ROW), rows, step, True, False)
+
+
+@kernel
+def _watch_preload(watch: Watch, op: Op, follows_preload: bool) -> None:
+    execute, c = op.execute, op.c
+    if not execute.configured:
+        _note(watch, op, Suspicion.UNCONFIGURED_EXECUTE, 0, 0)
+    if follows_preload:
+        _note(watch, op, Suspicion.UNPAIRED_PRELOAD, 0, 0)
+    _read(watch, op, op.stationary, op.rs1, 1, execute.weight_stationary and execute.transpose_b)
+    row, step = get(op.rs2, e.ROW), execute.c_stride
+    if step != 1 and c.space != Space.GARBAGE:
+        if step == 0 and c.rows > 1:
+            _note(watch, op, Suspicion.ZERO_C_STRIDE, c.rows, 0)
+        elif not execute.weight_stationary:
+            _note(watch, op, Suspicion.OS_C_STRIDE, step, op.build.dim - 1)
+        if not execute.weight_stationary:
+            size = watch.scratchpad_rows if c.space == Space.SCRATCHPAD else watch.accumulator_rows
+            row = (row + (op.build.dim - 1) * (1 - step)) & (size - 1)
+    adds = c.accumulates and c.space == Space.ACCUMULATOR
+    _visit(watch, op, c.space, row, c.rows, step, adds, True)
+
+
+@kernel
+def _watch_compute(watch: Watch, op: Op, follows_preload: bool) -> None:
+    execute, a, streamed = op.execute, op.a, op.streamed
+    has_result = follows_preload and op.c.space != Space.GARBAGE
+    continues = not execute.weight_stationary and op.funct == Funct.COMPUTE_ACCUMULATED
+    if not follows_preload and not continues:
+        _note(watch, op, Suspicion.UNPAIRED_COMPUTE, 0, 0)
+    if continues and watch.sum_written:
+        _note(watch, op, Suspicion.OS_SUM_CONTINUED, 0, 0)
+    watch.sum_written = has_result and not execute.weight_stationary
+    if a.space == Space.GARBAGE:
+        if has_result if execute.weight_stationary else streamed.space != Space.GARBAGE:
+            _note(watch, op, Suspicion.GARBAGE_A, 0, 0)
+    elif a.rows < op.c.rows and has_result and execute.weight_stationary:
+        rows = max(a.rows, rows_read(streamed, False), _FEWEST_ROWS)
+        if rows < op.c.rows and not (execute.transpose_a or execute.transpose_b):
+            _note(watch, op, Suspicion.SHORT_A, rows, op.c.rows)
+    _read(watch, op, a, op.rs1, execute.a_stride, execute.transpose_a)
+    _read(watch, op, streamed, op.rs2, 1, execute.transpose_b and not execute.weight_stationary)
+
+
+@kernel
+def _watch_load(watch: Watch, op: Op, preload_waits: bool) -> None:
+    slot = op.loads[op.slot]
+    if not slot.configured:
+        _note(watch, op, Suspicion.UNCONFIGURED_LOAD, op.slot, 0)
+    if slot.scale != e.ONE and op.address != 0:
+        if op.is_wide and op.build.element == Element.INT8:
+            _note(watch, op, Suspicion.IGNORED_LOAD_SCALE, op.slot, slot.scale)
+        elif slot.scale & _MAGNITUDE == 0:
+            _note(watch, op, Suspicion.ZERO_LOAD_SCALE, op.slot, 0)
+    if preload_waits and meets_c(op, load_extent(op)):
+        _note(watch, op, Suspicion.LOAD_OVER_RESULT, 0, 0)
+
+
+@kernel
+def _watch_store(watch: Watch, op: Op) -> None:
+    local, row_bytes = op.local, op.local.columns * op.element_bytes
+    writes_dram = local.norm_command == 0
+    if not op.store.configured:
+        _note(watch, op, Suspicion.UNCONFIGURED_STORE, 0, 0)
+    elif writes_dram and op.stride < row_bytes and stored_rows(op) > 1:
+        _note(watch, op, Suspicion.OVERLAPPING_STORE, row_bytes, op.stride)
+    if local.space == Space.GARBAGE and local.rows > 1:
+        _note(watch, op, Suspicion.GARBAGE_STORE, 0, 0)
+    if local.space == Space.ACCUMULATOR and writes_dram:
+        if not op.is_wide and op.store.scale & _MAGNITUDE == 0:
+            _note(watch, op, Suspicion.ZERO_STORE_SCALE, 0, 0)
+        if get(op.rs2, e.NORM_COMMAND) != 0:
+            _note(watch, op, Suspicion.IGNORED_NORM_COMMAND, 0, 0)
+
+
+@kernel
+def _watch_move(watch: Watch, op: Op, preload_waits: bool) -> None:
+    local, is_load = op.local, op.kind == Kind.LOAD
+    rows, stride, reads = local.rows, op.build.dim, True
+    if is_load:
+        _watch_load(watch, op, preload_waits)
+        stride = op.loads[op.slot].block_stride
+        reads = local.accumulates and local.space == Space.ACCUMULATOR
+    else:
+        _watch_store(watch, op)
+        rows = store_extent(op) if is_image_store(op) else rows
+    for block in range(op.blocks):
+        row = get(op.rs2, e.ROW) + block * stride
+        _visit(watch, op, local.space, row, rows, 1, reads, is_load)
+
+
+@kernel
+def _watch_config(watch: Watch, op: Op, follows_preload: bool) -> None:
+    value, limit = 0, 1
+    if op.kind == Kind.CONFIG_EXECUTE:
+        if follows_preload:
+            _note(watch, op, Suspicion.UNPAIRED_PRELOAD, 0, 0)
+        if get(op.rs1, e.STRIDES_ONLY) == 0:
+            value, limit = get(op.rs2, e.SHIFT), 32
+    elif op.kind == Kind.CONFIG_LOAD:
+        value, limit = get(op.rs1, e.BLOCK_STRIDE), block_stride_limit(op)
+    elif op.kind == Kind.CONFIG_NORM:
+        value, limit = get(op.rs1, e.NORM_ID), NORM_IDS
+    if value >= limit:
+        _note(watch, op, Suspicion.FIELD_OVERFLOW, value, limit)
+
+
+@kernel
+def watch_command(watch: Watch, op: Op, preload_waits: bool) -> None:
+    """Look at an accepted command. `preload_waits` is whether the last execute command was one."""
+    if op.kind == Kind.PRELOAD:
+        _watch_preload(watch, op, preload_waits)
+    elif op.kind == Kind.COMPUTE:
+        _watch_compute(watch, op, preload_waits)
+    elif op.kind == Kind.LOAD or op.kind == Kind.STORE:
+        _watch_move(watch, op, preload_waits)
+    else:
+        _watch_config(watch, op, preload_waits)
