@@ -83,13 +83,10 @@ def _size_cause(count: int, unit: str, dim: int) -> str:
 def _funct(op: Op) -> tuple[str, str]:
     if op.funct not in set(Funct):
         return f"no command has function code {op.funct}", "is this for another accelerator?"
-    name = Funct(op.funct).name
-    rule = f"{name} (function code {op.funct}) is not modelled"
-    if Funct.MVOUT_SPAD <= op.funct <= Funct.LOOP_WS_SPAD_C:
-        return rule, "was this built for a Gemmini later than v0.7.2?"
-    if op.funct == Funct.COUNTER:
-        return rule, "the report has the machine's own counts"
-    return rule, "use mvin, preload, compute and mvout in place of the hardware loop"
+    return (
+        f"{Funct(op.funct).name} (function code {op.funct}) is not modelled",
+        "was this built for a Gemmini later than v0.7.2?",
+    )
 
 
 def _normalization(op: Op) -> tuple[str, str]:

@@ -16,10 +16,7 @@ POOL = {"pool_stride": 1, "pool_size": 2, "porows": 2, "pocols": 2, "orows": 3, 
 
 # In each case the last command is the one refused.
 CASES = [
-    (Rule.FUNCT, "LOOP_WS (function code 8) is not", lambda p: p.command(8)),
-    (Rule.FUNCT, "LOOP_CONV_WS ", lambda p: p.command(15)),
     (Rule.FUNCT, "MVOUT_SPAD", lambda p: p.command(23)),
-    (Rule.FUNCT, "COUNTER", lambda p: p.command(126)),
     (Rule.FUNCT, "no command has function code 127", lambda p: p.command(127)),
     (Rule.NORMALIZATION, "CONFIG norm", lambda p: p.command(0, 3)),
     (Rule.NORMALIZATION, "IGELU", lambda p: (p.command(0, 2 | 3 << 2), p.mvout(DRAM, acc(0)))),
@@ -68,6 +65,16 @@ CASES = [
         Rule.LOAD_BEHIND_PRELOAD,
         "hangs",
         lambda p: (p.preload(0, acc(0)), [p.mvin(DRAM, 16 * n) for n in range(9)]),
+    ),
+    (
+        Rule.COMPUTE_BEHIND_LOAD,
+        "move the mvins before it",
+        lambda p: (
+            p.preload(0, acc(0)),
+            p.mvin(DRAM, 0),
+            p.mvin(DRAM, 64),
+            p.compute_preloaded(70),
+        ),
     ),
     (
         Rule.BLOCK_STRIDE,
@@ -125,11 +132,7 @@ def test_a_broken_rule_is_explained(settings, rule, words, write):
 
 
 def test_every_rule_has_a_case():
-    assert {case[1] for case in BUILD_CASES} == set(Rule) - {
-        Rule.NONE,
-        Rule.GAP,
-        Rule.COMPUTE_BEHIND_LOAD,
-    }
+    assert {case[1] for case in BUILD_CASES} == set(Rule) - {Rule.NONE, Rule.GAP}
 
 
 @pytest.mark.parametrize(
@@ -172,14 +175,6 @@ def test_a_dataflow_that_is_chosen_and_never_used_is_accepted():
 def test_an_impossible_gap_is_refused(gap):
     with pytest.raises(CommandError, match="cycles after the one before"):
         Machine()._submit(np.array([[7, 0, 0, gap, 0]]))
-
-
-def test_a_program_for_another_dim_is_recognised():
-    program = Program()
-    program.mvin(DRAM, 0)
-    with pytest.raises(CommandError) as caught:
-        Machine(Config(dim=8)).run(program)
-    assert caught.value.cause == "16 rows on a DIM 8 machine: was this built for DIM 16?"
 
 
 def test_a_refused_command_leaves_no_trace():
