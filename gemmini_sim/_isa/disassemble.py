@@ -4,6 +4,7 @@ import numpy as np
 
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Activation, Field, Funct, Selector, get
+from gemmini_sim._loops.disassemble import disassemble_loop
 
 POOL_FIELDS = {
     "pool_stride": e.POOL_STRIDE,
@@ -117,4 +118,6 @@ def disassemble(funct: int, rs1: int, rs2: int) -> str:
             return "flush skip" if rs1 & 1 else "flush"
         case Funct.FENCE, _:
             return name
+    if Funct.LOOP_WS <= funct <= Funct.LOOP_CONV_WS_CONFIG_6 or funct == Funct.COUNTER:
+        return disassemble_loop(funct, rs1, rs2)
     return f"{name} {rs1:#x}, {rs2:#x}"

@@ -211,7 +211,8 @@ def _watch_move(watch: Watch, op: Op, preload_waits: bool) -> None:
     rows, stride, reads = local.rows, op.build.dim, True
     if is_load:
         _watch_load(watch, op, preload_waits)
-        stride = op.loads[op.slot].block_stride
+        # A loop's load past the ragged end of B is not the program's doing.
+        rows, stride = op.accessed_rows, op.loads[op.slot].block_stride
         reads = local.accumulates and local.space == Space.ACCUMULATOR
     else:
         _watch_store(watch, op)

@@ -72,3 +72,8 @@ def test_config_norm_shows_signed_constants():
     rs1, rs2 = 3 | 1 << 8 | 1 << 16 | 1 << 18 | 77 << 32, 5 << 32 | 0xFFFF_FFFE
     assert disassemble(0, rs1, rs2) == "config_norm id=1 softmax qln2_inv=77 qb=-2 qc=5"
     assert disassemble(0, rs1 | 1 << 17, rs2) == "config_norm id=1 id_only"
+
+
+def test_loops_and_counters_show_their_fields():
+    assert disassemble(10, 0x1000, 0x2000) == "loop_ws_addresses_ab a=0x1000 b=0x2000"
+    assert disassemble(126, 1, 0) == "counter reset"

@@ -7,6 +7,8 @@ import pytest
 from gemmini_sim import Config, Machine, Program
 from gemmini_sim._isa.encoding import ONE
 from gemmini_sim._isa.watch import Suspicion
+from gemmini_sim._recording import read_recording
+from tests.conftest import available_recordings
 
 GARBAGE, acc, DRAM = Program.GARBAGE, Program.acc, 1 << 32
 
@@ -130,6 +132,16 @@ def test_every_suspicion_has_a_case():
 def test_a_near_miss_is_quiet(write):
     write(program := filled())
     assert not findings(program)
+
+
+def test_the_vendor_library_and_compiled_streams_are_quiet():
+    families = ("lib", "vendor", "fine", "exo")
+    rows = [row for row in available_recordings() if row["name"].startswith(families)]
+    assert rows
+    for row in rows:
+        machine = Machine(values=False, timing=False, hazards="warn")
+        machine._submit(read_recording(row["path"]).commands)
+        assert {each.kind for each in machine.report().hazards} <= {"load-after-load"}, row["name"]
 
 
 def test_repeats_are_counted_and_warnings_come_in_program_order():
