@@ -85,9 +85,10 @@ def _note(watch: Watch, op: Op, suspicion: int, first: int, second: int) -> None
 
 
 @kernel
-def _visit_any(
+def _visit(
     watch: Watch, op: Op, space: int, row: int, rows: int, step: int, reads: bool, writes: bool
 ) -> None:
+    """Check and mark `rows` rows that are `step` apart, from a `row` that has not been wrapped."""
     written, base, size = items(watch.written), 0, watch.scratchpad_rows
     if space == Space.ACCUMULATOR:
         base, size = size, watch.accumulator_rows
@@ -109,27 +110,22 @@ def _visit_any(
 
 
 @kernel
-def _visit(
-    watch: Watch, op: Op, space: int, row: int, rows: int, step: int, reads: bool, writes: bool
-) -> None:
-    """Check and mark `rows` rows that are `step` apart, from a `row` that has not been wrapped."""
-    if space == Space.GARBAGE or rows == 0:
-        return
-    is_scratchpad = space == Space.SCRATCHPAD
-    size = watch.scratchpad_rows if is_scratchpad else watch.accumulator_rows
-    place = row if is_scratchpad else row + watch.scratchpad_rows
-    # Nearly every access is to consecutive, written rows whose bits share a word.
-    if step == 1 and row + rows <= size and (place & 63) + rows <= 64:
-        missing = ~items(watch.written)[place >> 6] >> (place & 63)
-        if trailing_zeros(missing) >= rows:
-            return
-    _visit_any(watch, op, space, row, rows, step, reads, writes)
+def _is_written(watch: Watch, space: int, row: int, rows: int, step: int) -> bool:
+    """A quick yes for the usual access: consecutive, written rows whose bits share a word."""
+    size, place = watch.scratchpad_rows, row
+    if space == Space.ACCUMULATOR:
+        size, place = watch.accumulator_rows, row + size
+    if step != 1 or row + rows > size:
+        return False
+    shift = place & 63
+    return min(trailing_zeros(~items(watch.written)[place >> 6] >> shift), 64 - shift) >= rows
 
 
 @kernel
 def _read(watch: Watch, op: Op, operand: Operand, word: int, step: int, transposed: bool) -> None:
-    rows = rows_read(operand, transposed)
-    _visit(watch, op, operand.space, get(word, e.ROW), rows, step, True, False)
+    row, rows = get(word, e.ROW), rows_read(operand, transposed)
+    if rows != 0 and not _is_written(watch, operand.space, row, rows, step):
+        _visit(watch, op, operand.space, row, rows, step, True, False)
 
 
 @kernel
@@ -149,8 +145,9 @@ def _watch_preload(watch: Watch, op: Op, follows_preload: bool) -> None:
         if not execute.weight_stationary:
             size = watch.scratchpad_rows if c.space == Space.SCRATCHPAD else watch.accumulator_rows
             row = (row + (op.build.dim - 1) * (1 - step)) & (size - 1)
-    adds = c.accumulates and c.space == Space.ACCUMULATOR
-    _visit(watch, op, c.space, row, c.rows, step, adds, True)
+    if c.space != Space.GARBAGE and not _is_written(watch, c.space, row, c.rows, step):
+        adds = c.accumulates and c.space == Space.ACCUMULATOR
+        _visit(watch, op, c.space, row, c.rows, step, adds, True)
 
 
 @kernel
@@ -217,7 +214,7 @@ def _watch_move(watch: Watch, op: Op, preload_waits: bool) -> None:
     else:
         _watch_store(watch, op)
         rows = store_extent(op) if is_image_store(op) else rows
-    for block in range(op.blocks):
+    for block in range(op.blocks if local.space != Space.GARBAGE else 0):
         row = get(op.rs2, e.ROW) + block * stride
         _visit(watch, op, local.space, row, rows, 1, reads, is_load)
 
