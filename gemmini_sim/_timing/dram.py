@@ -14,6 +14,7 @@ from gemmini_sim._timing.latencies import (
     MSHR_TO_DRAM,
     PERMISSION_QUEUE_DEPTH,
     RELEASE_QUEUE_DEPTH,
+    VICTIM_READ,
 )
 from gemmini_sim._timing.resources import NEVER, earliest, give, peek, take
 from gemmini_sim._timing.state import REFILL_RING, State, Unit, wake
@@ -46,10 +47,19 @@ def _read_line(state: State, index: int, cycle: int) -> None:
 
 @kernel
 def _send_acquires(state: State) -> None:
-    """Send the waiting misses, in order. A permission that finds its queue full blocks the rest."""
+    """Send the waiting misses in order, in the gaps between write-backs.
+
+    A permission that finds its queue full blocks the rest.
+    """
     memory = state.memory
     while earliest(memory.acquires) < NEVER:
         cycle = max(earliest(memory.acquires), memory.request_free_at)
+        if memory.writing_from <= cycle < memory.writing_until:
+            cycle = memory.writing_until
+        if cycle > state.now + VICTIM_READ:
+            # A write-back that is not known yet would go first.
+            wake(state, Unit.MEMORY, cycle - VICTIM_READ)
+            return
         index = peek(memory.acquires)
         if state.cache.mshrs[index].overwrites:
             if memory.permissions.tail - memory.permissions.head == PERMISSION_QUEUE_DEPTH:
@@ -76,7 +86,10 @@ def _send_releases(state: State) -> None:
         if mshr.writes_back:
             memory.lines_written += 1
             memory.release_free_at = cycle + sizes.refill_cycles
-            mshr.retires = memory.release_free_at + MSHR_TO_DRAM + sizes.dram_latency + DRAM_TO_L2
+            if cycle + VICTIM_READ > memory.writing_until:
+                memory.writing_from = cycle + VICTIM_READ
+            memory.writing_until = memory.release_free_at + VICTIM_READ
+            mshr.retires = memory.writing_until + MSHR_TO_DRAM + sizes.dram_latency + DRAM_TO_L2
             # The acknowledgement comes back among the refills.
             memory.return_free_at += 1
         else:

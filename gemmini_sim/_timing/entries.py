@@ -79,7 +79,7 @@ def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     entry.accumulates = op.local.accumulates
     entry.wide = op.is_wide
     entry.scaled = slot.scale != ONE and not entry.wide
-    entry.copies = 1 if entry.wide else slot.pixel_repeats
+    entry.copies = entry.pixel_repeats = 1 if entry.wide else slot.pixel_repeats
     if op.local.space == Space.SCRATCHPAD:
         # The station moves the whole interval down for pixel repeats, its end too.
         half = op.build.scratchpad_rows >> 1

@@ -206,6 +206,13 @@ def results_known_until(state: State) -> int:
 
 
 @kernel
+def results_known_at(state: State, cycle: int) -> int:
+    """When to look again at a cycle for which the array's writes are not known yet."""
+    pass_ends = state.alarms[Unit.EXECUTE] >> 3 if state.array.streaming else state.now
+    return max(cycle - 2 * state.sizes.dim, pass_ends + 1)
+
+
+@kernel
 def _account(queue: Queue, array: Array) -> None:
     working = 0
     if array.compute != _NONE and not array.unrolling:

@@ -172,10 +172,14 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     to_dma = L2_TO_BUS + BUS_TO_DMA
     is_put = number >= FIRST_PUT
     first = cycle = max(cycle, response_room(state.loader, 1))
+    first_beat = request.address % LINE_BYTES >> sizes.beat_bits
     if is_put and request.whole:
-        cycle += request.beats
+        # It reads nothing, and is acknowledged before its beats are written.
+        for beat in range(first_beat, first_beat + request.beats):
+            written = data_bank_free_at(state, max(cycle + L2_TO_BUS, cache.write_free_at), beat)
+            cache.write_free_at = written + 1
+            cycle = max(cycle + 1, written - L2_TO_BUS)
     else:
-        first_beat = request.address % LINE_BYTES >> sizes.beat_bits
         for beat in range(first_beat, first_beat + request.beats):
             cycle = max(cycle, refill + ((beat + 1) << sizes.refill_beat_bits))
             cycle = data_bank_free_at(state, cycle, beat)
@@ -224,7 +228,7 @@ def step_respond(state: State) -> None:
 
 
 @kernel
-def step_memory(state: State) -> None:
+def _deliver_answer(state: State) -> None:
     """Deliver the answers that come from just outside L2, in the gaps between refills."""
     memory = state.memory
     cycle = min(earliest(memory.releases), earliest(memory.permissions))
@@ -247,4 +251,9 @@ def step_memory(state: State) -> None:
     else:
         make_ready(state, take(memory.permissions), cycle + 1)
         memory.request_free_at = max(memory.request_free_at, cycle - LOCAL_ROUND_TRIP + 2)
+
+
+@kernel
+def step_memory(state: State) -> None:
+    _deliver_answer(state)
     send_misses(state)

@@ -70,10 +70,11 @@ L2_TO_BUS = 3
 """From the read of the data array."""
 SECONDARY_REQUESTS = 28
 """Requests that can queue behind another to the same set."""
+VICTIM_READ = 3
 MSHR_TO_DRAM = 2
 DRAM_TO_L2 = 1
 LOCAL_ROUND_TRIP = 3
 """Of a message that is answered just outside L2."""
 PERMISSION_QUEUE_DEPTH = 2
-RELEASE_QUEUE_DEPTH = 6
-"""Two each in L2's sender, its port and the unit that answers."""
+RELEASE_QUEUE_DEPTH = 4
+"""Two in L2's sender, and two in the unit that answers."""

@@ -1,7 +1,7 @@
 """The load controller and the read DMA: rows become Gets, and beats become SRAM writes."""
 
 from gemmini_sim._native import items, kernel, trailing_zeros
-from gemmini_sim._timing.execute import results_known_until
+from gemmini_sim._timing.execute import results_known_at, results_known_until
 from gemmini_sim._timing.latencies import (
     LOAD_SCALE_LATENCY,
     LOAD_SCALE_MULTIPLIERS,
@@ -54,7 +54,7 @@ def _write_rows(state: State, writes: Writes) -> bool:
             run = min(run, trailing_zeros(taken(port, cycle)))
         if cycle >= horizon:
             writes.cycle = cycle
-            wake(state, Unit.LOAD, max(cycle - state.sizes.dim, state.now + 1))
+            wake(state, Unit.LOAD, results_known_at(state, cycle))
             return False
         run = min(run, horizon - cycle)
         occupy(port, cycle, run)
@@ -134,24 +134,23 @@ def response_room(loader: Loader, beats: int) -> int:
 
 
 @kernel
-def _scaler_hiccups(loader: Loader, rows: int, saturated: bool) -> int:
-    """The cycles that the scaler loses on `rows` while its arbiter is out of step with its slots.
+def _scale_out_of_step(loader: Loader, rows: int, first: int, pace: int) -> int:
+    """When the last of `rows` leaves the scaler, given when the first would if it were alone.
 
-    The round-robin arbiter leaves reset one element into the first slot, so it finishes that slot
-    last, and the scaler drains after every round. It falls into step the first time that it finds
-    a slot empty.
+    The scaler's round-robin arbiter leaves reset one element into the first of its slots. It
+    finishes that slot last, so the scaler drains after every round. It falls into step, for good,
+    the first time that it comes to a later slot before the row does.
     """
-    if loader.scaler_used:
-        loader.scaler_in_step = not saturated
-    else:
-        loader.scaler_in_step = (
-            loader.narrow_rows % LOAD_SCALE_SLOTS != 0 or rows < LOAD_SCALE_SLOTS
-        )
-        loader.scaler_used = True
-    if loader.scaler_in_step:
-        return 0
-    rounds = (loader.narrow_rows % LOAD_SCALE_SLOTS + rows) // LOAD_SCALE_SLOTS
-    return rounds * (LOAD_SCALE_LATENCY + 2)
+    done = loader.data.cycle - 1
+    for row in range(rows):
+        slot = (loader.narrow_rows + row) % LOAD_SCALE_SLOTS
+        if slot != 0 and (first + row >= done + pace or not loader.scaler_round_open):
+            loader.scaler_in_step = True
+        loader.scaler_round_open = slot != LOAD_SCALE_SLOTS - 1
+        done = max(first + row, done + pace)
+        if not loader.scaler_round_open and not loader.scaler_in_step:
+            done += LOAD_SCALE_LATENCY + 2
+    return done
 
 
 @kernel
@@ -198,12 +197,15 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
         stages += LOAD_SCALE_LATENCY + pace
     writes = request.segments * entry.copies
     unhindered = merged + stages + (entry.copies - 1) * pace
-    queued = loader.data.cycle - 1 + writes * pace
-    last_write = max(unhindered, queued)
-    if not entry.wide:
-        if entry.scaled and not loader.scaler_in_step:
-            last_write += _scaler_hiccups(loader, writes, queued >= unhindered)
-        loader.narrow_rows += writes
+    last_write = max(unhindered, loader.data.cycle - 1 + writes * pace)
+    if not (entry.wide or loader.scaler_in_step):
+        rows = writes // entry.pixel_repeats
+        if entry.scaled:
+            first = merged - request.segments + 1 + stages
+            last_write = max(last_write, _scale_out_of_step(loader, rows, first, pace))
+        else:
+            loader.scaler_round_open = False
+        loader.narrow_rows += rows
     loader.data.slot = request.slot
     loader.data.cycle = last_write - writes + 1
     loader.data.count = writes

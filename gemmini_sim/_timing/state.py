@@ -129,6 +129,7 @@ class Entry(Record):
     """SRAM accesses for each row in DRAM."""
     copies: int
     """A load's writes for each block that it fetches: pixel repeats, and rows at a stride of 0."""
+    pixel_repeats: int
     line_rows: int
     """A pooling store writes runs of this many rows, `line_stride` bytes apart."""
     line_stride: int
@@ -357,7 +358,7 @@ class Loader(Record):
     pipeline_cycles: int
     merger_free_at: int
     narrow_rows: int
-    scaler_used: bool
+    scaler_round_open: bool
     scaler_in_step: bool
     beats_taken: int
     beat_takes: Annotated[Items[int], SHORT_RING]
@@ -418,6 +419,7 @@ class Cache(Record):
     refused: bool
     secondary: int
     respond_free_at: int
+    write_free_at: int
     idle: int
     ready: int
     """A bit for each MSHR that is idle, or ready to answer, by now; the pools hold the future."""
@@ -435,6 +437,9 @@ class Cache(Record):
 class Memory(Record):
     request_free_at: int
     release_free_at: int
+    writing_from: int
+    writing_until: int
+    """The latest unbroken run of write-backs."""
     return_free_at: int
     answer_free_at: int
     evictions: Pool
