@@ -16,12 +16,13 @@ from gemmini_sim._caller import caller_site
 from gemmini_sim._config import Config
 from gemmini_sim._door import Door, Outcome, admit
 from gemmini_sim._errors import CommandError, GemminiError
-from gemmini_sim._hazards import HazardError
+from gemmini_sim._hazards import Hazard, HazardError
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.disassemble import disassemble
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.explain import explain
-from gemmini_sim._isa.rules import Rule
+from gemmini_sim._isa.rules import Rule, prepare
+from gemmini_sim._isa.warnings import warnings_of
 from gemmini_sim._loops.explain import explain_loop
 from gemmini_sim._loops.rules import LoopRule
 from gemmini_sim._loops.state import starts_loop
@@ -111,7 +112,7 @@ class Machine:
 
         self._door = door = new(Door)
         reset(door.op, config)
-        door.history.load_station_entries = config.load_station_entries
+        prepare(door.history, config, warns=hazards != "off")
         door.stops_at_hazard = hazards == "raise"
         for reader, target in (
             (self._values, door.values),
@@ -128,12 +129,12 @@ class Machine:
         return self._config
 
     @property
-    def scratchpad(self) -> NDArray[np.int8]:
+    def scratchpad(self) -> NDArray[Any]:
         """A read-only view of its rows, in program order."""
         return self._data.scratchpad
 
     @property
-    def accumulator(self) -> NDArray[np.int32]:
+    def accumulator(self) -> NDArray[Any]:
         """A read-only view of its rows, in program order."""
         return self._data.accumulator
 
@@ -195,9 +196,26 @@ class Machine:
             None if self._timing is None else self._timing.summary(),
             commands=self._door.taken,
             fences=self._door.fences,
-            hazards=[] if self._visibility is None else self._visibility.hazards(_Names(self)),
+            hazards=self._findings(),
             sim_seconds=self._seconds,
         )
+
+    def _findings(self) -> list[Hazard]:
+        if self._visibility is None:
+            return []
+        names = _Names(self)
+        findings = self._visibility.hazards(names) + warnings_of(self._door.history, names)
+        return findings + ([] if self._values is None else self._values.warnings(names))
+
+    def counter_read(self, index: int) -> int:
+        """A performance counter, once the commands so far have entered the station."""
+        if self._timing is None:
+            raise GemminiError("this machine has timing=False, so its counters do not count")
+        program = Program()
+        program._counter(index)
+        self._submit(program._encoded(self._site))
+        value, self._door.cycle = self._timing.counter_result(self._door.cycle)
+        return value
 
     def save_recording(self, path: str | PathLike[str]) -> None:
         """Write all that the machine has run, for `replay`. It needs `record=True`."""

@@ -15,10 +15,12 @@ from gemmini_sim._buffer import Buffer
 from gemmini_sim._caller import caller_site
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._isa import counter_fields as c
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import LOAD_SLOTS, NORM_IDS
 from gemmini_sim._isa.disassemble import POOL_FIELDS, disassemble
 from gemmini_sim._isa.encoding import Activation, Field, Funct, NormCommand, Selector, put
+from gemmini_sim._loops.fields import CONV, MATMUL, Parameter
 from gemmini_sim._site import Site
 
 _EXECUTE_ACTIVATIONS = {None: Activation.NONE, "relu": Activation.RELU}
@@ -313,6 +315,48 @@ class Program:
         """The same with what the array already holds: its weights (WS) or its sums (OS)."""
         first = self._operand(a, a_cols, a_rows)
         self.command(Funct.COMPUTE_ACCUMULATED, first, self._operand(bd, bd_cols, bd_rows))
+
+    def _loop(
+        self, start: Funct, table: dict[str, Parameter], given: dict[str, Buffer | int]
+    ) -> None:
+        words = [0] * (1 + max(parameter.word for parameter in table.values()))
+        for name, value in given.items():
+            if name not in table:
+                raise GemminiError(f"{start.name} has no {name!r}; try {', '.join(table)}")
+            word, low, width = table[name]
+            number = value.address if isinstance(value, Buffer) else value
+            words[word] |= _field(name, number, Field(low, width))
+        for place in [*range(1, len(words) // 2), 0]:
+            self.command(start + place, words[2 * place], words[2 * place + 1])
+
+    def loop_ws(self, **parameters: Buffer | int) -> None:
+        """A matmul loop and its setup commands. A parameter that is left out is 0."""
+        self._loop(Funct.LOOP_WS, MATMUL, parameters)
+
+    def loop_conv_ws(self, **parameters: Buffer | int) -> None:
+        """A convolution loop and its setup commands. A parameter that is left out is 0."""
+        self._loop(Funct.LOOP_CONV_WS, CONV, parameters)
+
+    def _counter(self, index: int, action: int = 0) -> None:
+        self.command(Funct.COUNTER, _field("a counter's index", index, c.INDEX) | action)
+
+    def counter_configure(self, index: int, event: int) -> None:
+        """Zero one of the eight counters, and have it count an event, by the vendor's code."""
+        external, code = divmod(_integer("event", event, 0, c.LAST_EVENT) - 1, c.INCREMENTAL_EVENTS)
+        source = put(c.EXTERNAL, external) | put(c.EVENT, code + 1) if event else 0
+        self._counter(index, put(c.CONFIGURE, 1) | source)
+
+    def counter_reset(self) -> None:
+        """Zero every counter."""
+        self._counter(0, put(c.RESET, 1))
+
+    def counter_snapshot_take(self) -> None:
+        """Freeze what the counters read as. They go on counting."""
+        self._counter(0, put(c.SNAPSHOT, 1))
+
+    def counter_snapshot_reset(self) -> None:
+        """Let the counters read as their present values again."""
+        self._counter(0, put(c.SNAPSHOT_RESET, 1))
 
     def flush(self, skip: bool = False) -> None:
         """Flush the accelerator's TLB. It is not a fence."""

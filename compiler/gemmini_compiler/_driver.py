@@ -36,6 +36,11 @@ def lower(
     if fences not in MODES:
         raise CompileError(f"fences is {fences!r}; it must be one of {', '.join(MODES)}")
     config = config or Config()
+    if config.element != "int8" or config.dataflow == "os":
+        raise CompileError(
+            "the compiler needs int8 elements and the weight-stationary dataflow; "
+            f"this build has element {config.element} and dataflow {config.dataflow}"
+        )
     function = to_function(schedule, arguments, name)
     function = tensorize(function, config)
     function = choose_layouts(function, config)

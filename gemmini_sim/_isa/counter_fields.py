@@ -12,6 +12,7 @@ EXTERNAL = Field(31, 1)
 
 INCREMENTAL_EVENTS = 44
 """The vendor's library numbers the external events after these."""
+LAST_EVENT = 51
 
 AWAIT_RESULT = -1
 """The function code by which the door asks the timing model for a counter's value."""

@@ -34,6 +34,10 @@ _FIXED = {
         "the pixels that share a row must fit in DIM columns",
         "max_pixels_per_row is at most DIM divided by the tile's input channels",
     ),
+    LoopRule.TRAINING: (
+        "transposed layouts, rotated weights and a dilated input need has_training_convs",
+        "this build lacks it, and would ignore those flags",
+    ),
     LoopRule.POOLING: (
         "pooling has a window of 1 to 3, a stride and padding up to 3, and sides up to 255",
         "larger values are cut short by the store configuration's fields",

@@ -25,6 +25,7 @@ class LoopRule(IntEnum):
     SHRUNK = 10
     PIXELS = 11
     POOLING = 12
+    TRAINING = 13
 
 
 @kernel
@@ -86,6 +87,12 @@ def broken_loop_rule(loop: Loop, op: Op) -> int:
     rule = _conv_shape(loop, build.dim) if loop.is_conv else _matmul_shape(m, build.dim)
     if rule != LoopRule.NONE:
         return rule
+    if loop.is_conv and not build.has_training_convs:
+        layouts = (
+            c.trans_output_1203 | c.trans_weight_1203 | c.trans_weight_0132 | c.trans_input_3120
+        )
+        if layouts | c.wrot180 | c.input_dilated:
+            return LoopRule.TRAINING
     if loop.c_rows * SLOTS > build.accumulator_rows:
         return LoopRule.ACCUMULATOR
     if loop.a_rows + loop.b_rows > build.scratchpad_rows // SLOTS:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_sim._config import Config
+from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._loops.state import Links
@@ -119,6 +120,13 @@ class Timing:
     def host_access(self, address: int, length: int, is_store: bool, cycle: int) -> None:
         """A host load or store leaves its lines in L2."""
         touch(self._state, address, length, is_store)
+
+    def counter_result(self, cycle: int) -> tuple[int, int]:
+        """What the latest COUNTER command returns, and when a host waiting from `cycle` has it."""
+        request = new(Command)
+        request.funct = AWAIT_RESULT
+        arrives = offer(self._state, request, cycle, 0)
+        return request.rs1, arrives
 
     def _finished(self) -> tuple[State, NDArray[Any]]:
         """A copy of the model, and its log, run until all accepted commands have ended."""

@@ -138,7 +138,7 @@ def access(state: State, rs1: int) -> None:
         known = (
             0
             < event
-            <= (Event.WRITE_LATENCY - c.INCREMENTAL_EVENTS if is_external else c.INCREMENTAL_EVENTS)
+            <= (c.LAST_EVENT - c.INCREMENTAL_EVENTS if is_external else c.INCREMENTAL_EVENTS)
         )
         chosen.event = event + is_external * c.INCREMENTAL_EVENTS if known else 0
         chosen.count = -_total(state, chosen.event)

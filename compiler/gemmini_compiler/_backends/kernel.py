@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _COMPILED_IN = (
     "dim",
+    "element",
     "scratchpad_banks",
     "scratchpad_bank_rows",
     "accumulator_banks",

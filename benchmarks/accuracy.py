@@ -1,0 +1,115 @@
+"""Compare simulated cycles with the RTL's, over a folder of recordings.
+
+    python benchmarks/accuracy.py ../shared/recordings --plot docs/accuracy.png
+
+The folder's index.csv gives each recording's family, DRAM latency and problem.
+"""
+
+import argparse
+import csv
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gemmini_sim import Config, replay
+
+SHORTEST = 1000
+"""Cycles. In a shorter recording the host's own cache misses, which it does not hold, dominate."""
+FEWEST_SCHEDULES = 7
+FENCE = 128
+
+
+@dataclass(frozen=True)
+class Run:
+    family: str
+    problem: tuple[str, str]
+    measured: int
+    predicted: int
+    phase_error: float
+    """Summed over the phases between fences, so that errors cannot cancel."""
+
+    @property
+    def error(self):
+        return abs(self.predicted / self.measured - 1)
+
+
+def simulate(folder, row):
+    path = folder / f"{row['name']}.npz"
+    result = replay(path, Config(dram_latency=int(row["dram_latency"])), hazards="off")
+    with np.load(path) as recording:
+        measured, fences = recording["accepted"], recording["commands"][:, 0] == FENCE
+    drift = np.diff((result.accepted - measured)[fences], prepend=0)
+    return Run(
+        row["family"],
+        (row["problem"], row["dram_latency"]),
+        int(measured[-1]),
+        result.report.cycles,
+        np.abs(drift).sum() / max(measured[-1], 1),
+    )
+
+
+def simulate_all(folder):
+    with (folder / "index.csv").open(newline="", encoding="utf-8") as index:
+        return [simulate(folder, row) for row in csv.DictReader(index)]
+
+
+def by_family(runs):
+    """The runs that are long enough, by family, and then all of them."""
+    long = [run for run in runs if run.measured >= SHORTEST]
+    families = sorted({run.family for run in long})
+    return {name: [run for run in long if run.family == name] for name in families} | {"all": long}
+
+
+def regrets(runs):
+    """By problem, how much slower on the RTL the model's choice is than the RTL's best."""
+    problems = defaultdict(list)
+    for run in runs:
+        if run.problem[0]:
+            problems[run.problem].append(run)
+    return {
+        problem: min(schedules, key=lambda run: run.predicted).measured
+        / min(run.measured for run in schedules)
+        - 1
+        for problem, schedules in problems.items()
+        if len(schedules) >= FEWEST_SCHEDULES
+    }
+
+
+def print_tables(runs):
+    print("| Family | Recordings | Mean error | 95th percentile | Worst | Mean by phase |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for family, members in by_family(runs).items():
+        errors, phases = [run.error for run in members], [run.phase_error for run in members]
+        figures = np.mean(errors), np.percentile(errors, 95), max(errors), np.mean(phases)
+        print(f"| {family} | {len(members)} |", *(f"{figure:.2%} |" for figure in figures))
+    losses = regrets(runs).values()
+    print(f"\nOver {len(losses)} problems, the model's first choice is at worst", end=" ")
+    print(f"{max(losses, default=0):.2%} slower on the RTL than the RTL's best.")
+
+
+def plot(runs, path):
+    from matplotlib.figure import Figure
+
+    measured, predicted = np.array([(r.measured, r.predicted) for r in by_family(runs)["all"]]).T
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    cycles, errors = figure.subplots(1, 2)
+    cycles.axline((1e3, 1e3), (1e6, 1e6), color="0.75", linewidth=1, zorder=0)
+    cycles.scatter(measured, predicted, s=8)
+    cycles.set(xscale="log", yscale="log", xlabel="RTL cycles", ylabel="Simulated cycles")
+    errors.axhline(0, color="0.75", linewidth=1, zorder=0)
+    errors.scatter(measured, 100 * (predicted / measured - 1), s=8)
+    errors.set(xscale="log", xlabel="RTL cycles", ylabel="Error (%)")
+    figure.savefig(path, dpi=100)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--plot", type=Path, help="draw predicted against measured in this file")
+    options = parser.parse_args()
+    results = simulate_all(options.folder)
+    print_tables(results)
+    if options.plot:
+        plot(results, options.plot)
