@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.decode import Kind, Op, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.extent import stored_rows
@@ -184,3 +185,24 @@ def admit(door: Door) -> int:
         if outcome == Outcome.HAZARD:
             return outcome
     return Outcome.ACCEPTED.value
+
+
+@entry
+def issue(door: Door, command: Command, wants_result: int) -> int:
+    """Offer one command of a host core, whose clock the door's then is. Returns an `Outcome`.
+
+    With `wants_result` the host waits for the value of rd, which takes the place of `command.rs1`.
+    """
+    gap, command.gap = command.gap, 0
+    door.cycle += gap
+    outcome = offer(door, command)
+    command.gap = gap
+    if outcome > Outcome.HAZARD:
+        door.cycle -= gap
+    elif wants_result:
+        funct, command.rs1 = command.funct, 0
+        if funct == Funct.COUNTER and door.timing.function != 0:
+            command.funct = AWAIT_RESULT
+            door.cycle = call(door.timing, location(command), door.cycle, 0)
+            command.funct = funct
+    return outcome

@@ -17,6 +17,7 @@ from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._loops.state import Links
 from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
 from gemmini_sim._timing.engine import offer, touch
+from gemmini_sim._timing.host import HostPort, miss
 from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
 from gemmini_sim._timing.resources import NEVER, Pool, fill
 from gemmini_sim._timing.state import (
@@ -82,6 +83,7 @@ def _reset(state: State, config: Config) -> None:
     mshrs: Any = state.cache.mshrs
     mshrs["set"] = mshrs["current"] = mshrs["first_waiting"] = -1
     state.cache.lfsr = 1
+    state.cache.host_arrives = NEVER
 
 
 class Timing:
@@ -112,6 +114,17 @@ class Timing:
         """Let compiled code offer commands: `call(target, command, cycle, index)`."""
         link(target, offer, self._state)
 
+    def connect_host(self, target: Link, lines: NDArray[np.int64]) -> None:
+        """Let a host core reach L2: `call(target, address, Access, cycle)`.
+
+        `lines` is its L1 data cache's tags, by set and way: 0, or (line number + 1) * 2 + dirty.
+        The model cleans or clears those that the DMA or an eviction takes.
+        """
+        port = new(HostPort)
+        self.connect(port.timing)
+        attach(self._state.cache.host_lines, lines)
+        link(target, miss, port)
+
     @property
     def loop_links(self) -> Links:
         """They must be connected before a loop is offered."""
@@ -132,6 +145,7 @@ class Timing:
         """A copy of the model, and its log, run until all accepted commands have ended."""
         state, arrays = clone(self._state), tuple(array.copy() for array in self._arrays)
         self._attach(state, arrays)
+        state.cache.host_lines.length = 0
         fence = new(Command)
         fence.funct = Funct.FENCE
         host_cycle, fence_stall = state.host_cycle, state.host_fence_stall

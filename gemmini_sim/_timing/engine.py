@@ -9,7 +9,15 @@ from gemmini_sim._timing.counters import count_until
 from gemmini_sim._timing.execute import step_execute
 from gemmini_sim._timing.fifos import push, room_at
 from gemmini_sim._timing.front import step_front
-from gemmini_sim._timing.l2 import line_of, look_up, step_admit, step_memory, step_respond
+from gemmini_sim._timing.host import HOST_ACCESS, Access
+from gemmini_sim._timing.l2 import (
+    line_of,
+    look_up,
+    request_for_host,
+    step_admit,
+    step_memory,
+    step_respond,
+)
 from gemmini_sim._timing.latencies import COUNTER_RESPONSE, HOST_QUEUES, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
 from gemmini_sim._timing.resources import NEVER
@@ -52,6 +60,7 @@ class _Goal(IntEnum):
     DISPATCHED = 1
     """Every command has left the front end."""
     IDLE = 2
+    HOST_ANSWERED = 3
 
 
 @kernel
@@ -66,6 +75,8 @@ def _run(state: State, goal: int) -> None:
         if goal == _Goal.ROOM and room_at(state.front.host, HOST_QUEUES) < NEVER:
             return
         if goal == _Goal.DISPATCHED and _is_dispatched(state.front):
+            return
+        if goal == _Goal.HOST_ANSWERED and state.cache.host_answered < NEVER:
             return
         if _step(state):
             continue
@@ -82,10 +93,19 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
     """The host offers a command at `cycle`. Returns when it is accepted, or a fence ends.
 
     `AWAIT_RESULT` waits for the latest COUNTER command instead, and puts its result in `rs1`.
+    `HOST_ACCESS` waits for a line.
     """
     funct, host = command.funct, state.front.host
     goal = _Goal.IDLE if funct == Funct.FENCE else _Goal.ROOM
+    if funct == HOST_ACCESS:
+        if command.rs2 == Access.WRITE_BACK:
+            look_up(state, line_of(command.rs1), True)
+            return cycle
+        request_for_host(state, command.rs1, cycle)
+        goal = _Goal.HOST_ANSWERED
     _run(state, _Goal.DISPATCHED if funct == AWAIT_RESULT else goal)
+    if funct == HOST_ACCESS:
+        return state.cache.host_answered
     if funct == AWAIT_RESULT:
         accepted = max(cycle, state.front.unrolled.last_pop + COUNTER_RESPONSE)
         command.rs1 = state.counters.result

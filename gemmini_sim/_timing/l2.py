@@ -8,7 +8,10 @@ from gemmini_sim._native import items, kernel, trailing_zeros
 from gemmini_sim._timing.dram import data_bank_free_at, make_ready, return_gap, send_misses
 from gemmini_sim._timing.latencies import (
     BUS_TO_DMA,
+    BUS_TO_L2,
     DIRECTORY_READ,
+    HOST_PROBE,
+    HOST_WAYS,
     L2_TO_BUS,
     LINE_BITS,
     LINE_BYTES,
@@ -17,7 +20,7 @@ from gemmini_sim._timing.latencies import (
 )
 from gemmini_sim._timing.load import receive, response_room
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, earliest, give, take, take_all, withdraw
-from gemmini_sim._timing.state import FIRST_PUT, Cache, Channel, State, Unit, wake
+from gemmini_sim._timing.state import FIRST_PUT, HOST_REQUEST, Cache, Channel, State, Unit, wake
 from gemmini_sim._timing.store import acknowledge, note_admission
 
 _NONE = -1
@@ -55,11 +58,29 @@ def look_up(state: State, line: int, writes: bool) -> int:
 
 
 @kernel
+def _is_put(number: int) -> bool:
+    return FIRST_PUT <= number < HOST_REQUEST
+
+
+@kernel
+def _probe_host(cache: Cache, line: int, takes_it: bool, cycle: int) -> int:
+    """Have the host's L1 give up a line, or just its changes to it. Returns when it has."""
+    lines = items(cache.host_lines)
+    first = line * HOST_WAYS & (cache.host_lines.length - 1)
+    for way in range(first, first + HOST_WAYS):
+        if lines[way] >> 1 == line + 1 and (takes_it or lines[way] & _DIRTY):
+            lines[way] = 0 if takes_it else lines[way] & ~_DIRTY
+            cache.probe_free_at = max(cycle, cache.probe_free_at) + HOST_PROBE
+            return cache.probe_free_at
+    return cycle
+
+
+@kernel
 def _start(state: State, index: int, cycle: int, repeats: bool) -> None:
     """An MSHR takes up its current request; one for the line that it holds needs no look-up."""
     cache, sizes = state.cache, state.sizes
     mshr = cache.mshrs[index]
-    request, is_put = state.requests[mshr.current], mshr.current >= FIRST_PUT
+    request, is_put = state.requests[mshr.current], _is_put(mshr.current)
     line = line_of(request.address)
     repeats = repeats and line == mshr.line
     mshr.line = line
@@ -69,6 +90,12 @@ def _start(state: State, index: int, cycle: int, repeats: bool) -> None:
     replaced = HIT
     if is_put or not repeats:
         replaced = look_up(state, line, is_put)
+    if cache.host_lines.length != 0 and replaced != 0:
+        # L2 is inclusive, so a victim leaves the L1 too.
+        if replaced != HIT:
+            ready = _probe_host(cache, (replaced >> 1) - 1, True, ready)
+        elif mshr.current != HOST_REQUEST:
+            ready = _probe_host(cache, line, is_put, ready)
     if replaced == HIT:
         cache.hits += 1
         make_ready(state, index, ready)
@@ -142,18 +169,30 @@ def _admit(state: State, number: int, cycle: int) -> int:
 
 
 @kernel
+def request_for_host(state: State, address: int, cycle: int) -> None:
+    request, cache = state.requests[HOST_REQUEST], state.cache
+    request.address = address & -LINE_BYTES
+    request.beats = LINE_BYTES >> state.sizes.beat_bits
+    cache.host_arrives = cycle + BUS_TO_L2
+    cache.host_answered = NEVER
+    wake(state, Unit.ADMIT, cache.host_arrives)
+
+
+@kernel
 def step_admit(state: State) -> None:
     """The two DMA engines share the bus into L2 by turns, and a refused request blocks both."""
     cache = state.cache
     while True:
         get_at, put_at = _next_arrival(state, state.gets), _next_arrival(state, state.puts)
-        cycle = max(min(get_at, put_at), cache.admit_free_at)
+        cycle = max(min(get_at, put_at, cache.host_arrives), cache.admit_free_at)
         if cycle > state.now:
             wake(state, Unit.ADMIT, cycle)
             return
         is_put = put_at <= cycle and (get_at > cycle or not cache.put_was_last)
         channel = state.puts if is_put else state.gets
         number = channel.requests[channel.admitted % POOL_SIZE]
+        if cache.host_arrives <= cycle:
+            number, is_put = HOST_REQUEST, False
         retry = _admit(state, number, state.now)
         cache.refused = retry > state.now
         if cache.refused:
@@ -163,14 +202,17 @@ def step_admit(state: State) -> None:
         cache.admit_free_at = state.now + (state.requests[number].beats if is_put else 1)
         if is_put:
             note_admission(state, state.now)
-        channel.admitted += 1
+        if number == HOST_REQUEST:
+            cache.host_arrives = NEVER
+        else:
+            channel.admitted += 1
 
 
 @kernel
 def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     cache, sizes, request = state.cache, state.sizes, state.requests[number]
     to_dma = L2_TO_BUS + BUS_TO_DMA
-    is_put = number >= FIRST_PUT
+    is_put = _is_put(number)
     first = cycle = max(cycle, response_room(state.loader, 1))
     first_beat = request.address % LINE_BYTES >> sizes.beat_bits
     if is_put and request.whole:
@@ -189,6 +231,9 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     if is_put:
         cache.respond_free_at = cycle
         acknowledge(state, number, first + to_dma)
+    elif number == HOST_REQUEST:
+        cache.respond_free_at = cycle
+        cache.host_answered = cycle - 1 + L2_TO_BUS
     else:
         cache.respond_free_at = max(cycle, response_room(state.loader, request.beats) + 1)
         receive(state, number, first + to_dma, cache.respond_free_at - 1 + to_dma)

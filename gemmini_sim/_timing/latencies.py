@@ -70,6 +70,9 @@ L2_TO_BUS = 3
 """From the read of the data array."""
 SECONDARY_REQUESTS = 28
 """Requests that can queue behind another to the same set."""
+HOST_WAYS = 4
+HOST_PROBE = 10
+"""From L2 to the host's L1 and back. The L1 answers one at a time."""
 VICTIM_READ = 3
 MSHR_TO_DRAM = 2
 DRAM_TO_L2 = 1

@@ -22,7 +22,8 @@ ORDER_RING = 256
 SHORT_RING = 16
 REFILL_RING = 2 * POOL_SIZE
 FIRST_PUT = POOL_SIZE
-"""Requests are numbered Gets first."""
+HOST_REQUEST = 2 * POOL_SIZE
+"""Requests are numbered Gets first, then Puts, then the one that a host's L1 can have."""
 
 
 class Unit(IntEnum):
@@ -413,6 +414,11 @@ class Cache(Record):
     """By set and way: 0, or (line number + 1) * 2 + dirty."""
     owners: Span[u8]
     """By set: the MSHR that served it last."""
+    host_lines: Span[int]
+    """The tags of a host's L1 data cache, in the same form; empty if there is no such host."""
+    host_arrives: int
+    host_answered: int
+    probe_free_at: int
     lfsr: int
     admit_free_at: int
     put_was_last: bool
@@ -497,7 +503,7 @@ class State(Record):
     cache: Cache
     memory: Memory
     queues: Annotated[Items[Queue], 3]
-    requests: Annotated[Items[Request], 2 * POOL_SIZE]
+    requests: Annotated[Items[Request], HOST_REQUEST + 1]
     ports: Annotated[Items[Port], NO_PORT + 1]
 
 
