@@ -6,23 +6,56 @@ from pathlib import Path
 
 import pytest
 
+from gemmini_sim import GemminiError
+from gemmini_sim._binary.toolchain import find_toolchain
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 BUNDLED_RECORDINGS = Path(__file__).parent / "data" / "recordings"
+SUPPORT = Path(__file__).parent / "binary" / "support"
+
+
+def _unavailable(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
 
 
 def shared_folder():
     """The full reference data, beside the checkout. Without it a test skips, or in CI fails."""
     if not SHARED.is_dir():
-        reason = "the reference data is not at ../shared"
-        if os.environ.get("CI") == "true":
-            pytest.fail(reason)
-        pytest.skip(reason)
+        _unavailable("the reference data is not at ../shared")
     return SHARED
 
 
 @pytest.fixture(scope="session")
 def shared():
     return shared_folder()
+
+
+@pytest.fixture(scope="session")
+def build_elf(tmp_path_factory):
+    """A function from a program's text to the path of its ELF, built with `-O2 -g`.
+
+    The text is saved as `name`: give "program.S" for assembly. C can include "support.h". It
+    defines `main`, or `_start` with `startup=False`. The program is for bare metal at 0x8000_0000,
+    or with `user=True` a static Linux process.
+    """
+    try:
+        toolchain = find_toolchain()
+    except GemminiError as error:
+        _unavailable(str(error))
+
+    def build(text, name="program.c", *, user=False, startup=True, flags=()):
+        source = tmp_path_factory.mktemp("elf") / name
+        source.write_text(text, encoding="utf-8")
+        path = source.with_suffix(".elf")
+        start = [SUPPORT / ("user.S" if user else "bare.S")] if startup else []
+        # Nothing sets gp, so the linker must not address data through it.
+        layout = ["-mno-relax"] if user else ["-T", SUPPORT / "link.ld"]
+        toolchain.run("-O2", "-g", f"-I{SUPPORT}", *layout, *flags, *start, source, "-o", path)
+        return path
+
+    return build
 
 
 def recordings_in(folder):

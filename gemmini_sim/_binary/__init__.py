@@ -1,0 +1,1 @@
+"""RISC-V programs: loading them, serving their requests, and naming their addresses."""

@@ -1,0 +1,59 @@
+"""Finding a C compiler and linker for bare-metal RV64GC."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os import PathLike
+
+from gemmini_sim._errors import GemminiError
+
+_ARCHITECTURE = ("-march=rv64gc", "-mabi=lp64d")
+_FREESTANDING = ("-mcmodel=medany", "-ffreestanding", "-nostdlib", "-static")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """A compiler driver that takes gcc's options, and links no library."""
+
+    name: str
+    command: tuple[str, ...]
+    reads_llvm: bool
+    """It compiles `.ll` files too."""
+
+    def run(self, *arguments: str | PathLike[str]) -> None:
+        """Run the driver. A failure raises with the driver's own words."""
+        command = [*self.command, *_FREESTANDING, *arguments]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        except OSError as error:
+            raise GemminiError(f"cannot run {self.name}: {error.strerror}") from None
+        if done.returncode:
+            raise GemminiError(f"{self.name} failed:\n{done.stderr.strip()}")
+
+
+def toolchains() -> Iterator[Toolchain]:
+    """Those on this computer, the preferred one first."""
+    if gcc := shutil.which("riscv64-unknown-elf-gcc"):
+        yield Toolchain("gcc", (gcc, *_ARCHITECTURE), reads_llvm=False)
+    # The system's own linker knows no RISC-V, and Apple's clang has neither that nor lld.
+    if (clang := shutil.which("clang")) and shutil.which("ld.lld"):
+        target = ("--target=riscv64-unknown-elf", "-fuse-ld=lld", "-Qunused-arguments")
+        yield Toolchain("clang", (clang, *target, *_ARCHITECTURE), reads_llvm=True)
+    if importlib.util.find_spec("ziglang"):
+        zig = (sys.executable, "-m", "ziglang", "cc", "--target=riscv64-freestanding-none")
+        options = ("-mcpu=generic_rv64+m+a+f+d+c+zicsr+zifencei", "-fno-sanitize=undefined")
+        yield Toolchain("zig", (*zig, *options), reads_llvm=True)
+
+
+def find_toolchain(*, reads_llvm: bool = False) -> Toolchain:
+    """The preferred toolchain; with `reads_llvm`, among those that compile LLVM IR."""
+    for toolchain in toolchains():
+        if toolchain.reads_llvm or not reads_llvm:
+            return toolchain
+    others = "clang and lld" if reads_llvm else "riscv64-unknown-elf-gcc, or clang and lld"
+    raise GemminiError(
+        f"there is no RISC-V compiler: run `pip install 'gemmini-sim[riscv]'`, or install {others}"
+    )
