@@ -135,6 +135,9 @@ def test_agrees_with_qemu(name, width):
         assert (hex(result), flags) == (hex(expected), expected_flags), (
             f"{a:#x} {b:#x} {c:#x} {x:#x} in mode {frm}"
         )
+        # With the inexact flag set, the host's arithmetic may stand in.
+        again = run(instruction, a, b, c, x, frm, INEXACT, unit)
+        assert again == (effect, result, flags | INEXACT)
 
 
 def register(number, width):
@@ -175,6 +178,14 @@ def test_tininess_is_judged_after_rounding():
     narrow, smallest = instructions(S)["fcvt"], register(2.0**-126, S)
     assert run(narrow, register(2.0**-126 - 2.0**-151, D))[1:] == (smallest, INEXACT)
     assert run(narrow, register(2.0**-126 - 2.0**-150, D))[1:] == (smallest, INEXACT | UNDERFLOW)
+
+
+def test_a_fused_single_is_not_rounded_twice():
+    # The product is a tie between two singles, and the addend is too small to show in a double.
+    factor, tiny = register(1 + 2.0**-12, S), 2.0**-100
+    for addend, expected in [(tiny, 1 + 2.0**-11 + 2.0**-23), (-tiny, 1 + 2.0**-11)]:
+        terms = factor, factor, register(addend, S)
+        assert run(instructions(S)["fmadd"], *terms, fflags=INEXACT)[1] == register(expected, S)
 
 
 def test_a_static_mode_overrides_frm_and_flags_accumulate():

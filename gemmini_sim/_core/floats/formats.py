@@ -26,6 +26,11 @@ def bias(precision: int) -> int:
 
 
 @kernel
+def one(precision: int) -> int:
+    return bias(precision) << (precision - 1)
+
+
+@kernel
 def infinity(precision: int) -> int:
     return 0xFF << 23 if precision == SINGLE else 0x7FF << 52
 

@@ -17,11 +17,12 @@ from gemmini_sim._core.floats.formats import (
     MAGNITUDE,
     SIGN,
     SINGLE,
-    bias,
     classify,
     from_register,
+    one,
     to_register,
 )
+from gemmini_sim._core.floats.shortcuts import host_divide, host_multiply_add
 from gemmini_sim._core.floats.unit import FloatUnit, Rounding
 from gemmini_sim._native import entry, kernel
 
@@ -74,6 +75,22 @@ def _give(unit: FloatUnit, result: int) -> Effect:
 
 
 @kernel
+def _terms(
+    unit: FloatUnit, instruction: int, precision: int, a: int, b: int
+) -> tuple[int, int, int]:
+    """A sum, a difference, a product or a fused operation as the terms of a multiply-add."""
+    operation = rs3 = instruction >> 27 & 31
+    if instruction & 0x7F != _OP_FP:
+        c = from_register(precision, unit.f[rs3])
+        a ^= SIGN if instruction & _NEGATE_PRODUCT else 0
+        return a, b, c ^ SIGN if instruction & _NEGATE_ADDEND else c
+    if operation == _Operation.MULTIPLY:
+        # Only the zero of the product's own sign leaves it unchanged in every mode.
+        return a, b, (a ^ b) & SIGN
+    return a, one(precision), b ^ SIGN if operation == _Operation.SUBTRACT else b
+
+
+@kernel
 def _execute_rounded(
     unit: FloatUnit, instruction: int, precision: int, a: int, b: int, integer_operand: int
 ) -> Effect:
@@ -84,20 +101,12 @@ def _execute_rounded(
     if mode > Rounding.NEAREST_AWAY:
         return Effect.ILLEGAL
 
-    if instruction & 0x7F != _OP_FP:
-        c = from_register(precision, unit.f[instruction >> 27 & 31])
-        a ^= SIGN if instruction & _NEGATE_PRODUCT else 0
-        c ^= SIGN if instruction & _NEGATE_ADDEND else 0
-        value = multiply_add(unit, precision, mode, a, b, c)
-    elif operation <= _Operation.SUBTRACT:
-        one = bias(precision) << (precision - 1)
-        b ^= SIGN if operation == _Operation.SUBTRACT else 0
-        value = multiply_add(unit, precision, mode, a, one, b)
-    elif operation == _Operation.MULTIPLY:
-        # Only the zero of the product's own sign leaves it unchanged in every mode.
-        value = multiply_add(unit, precision, mode, a, b, (a ^ b) & SIGN)
+    if instruction & 0x7F != _OP_FP or operation <= _Operation.MULTIPLY:
+        a, b, c = _terms(unit, instruction, precision, a, b)
+        value = host_multiply_add(unit, precision, mode, a, b, c)
+        value = value or multiply_add(unit, precision, mode, a, b, c)
     elif operation == _Operation.DIVIDE:
-        value = divide(unit, precision, mode, a, b)
+        value = host_divide(unit, precision, mode, a, b) or divide(unit, precision, mode, a, b)
     elif operation == _Operation.SQUARE_ROOT and rs2 == 0:
         value = square_root(unit, precision, mode, a)
     elif operation == _Operation.CHANGE_FORMAT and rs2 == (precision == SINGLE):
