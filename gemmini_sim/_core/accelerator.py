@@ -1,0 +1,57 @@
+"""The RoCC port: custom-3 instructions and fences become commands."""
+
+from gemmini_sim._core import pipeline
+from gemmini_sim._core.state import Hart, Instruction, Stop, halt
+from gemmini_sim._core.words import field
+from gemmini_sim._door import Outcome
+from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._native import call, items, kernel, location
+
+_SLICE_ROWS = 1 << 17
+"""About how many rows the accelerator moves before the slice ends."""
+
+
+@kernel
+def _send(hart: Hart, funct: int, rs1: int, rs2: int, wants_result: int) -> bool:
+    door, command = items(hart.door)[0], hart.command
+    command.funct, command.rs1, command.rs2 = funct, rs1, rs2
+    command.gap, command.site = max(hart.cycle - door.cycle, 0), -hart.pc
+    hart.outcome = call(hart.issue, location(command), wants_result, 0)
+    if hart.outcome > Outcome.HAZARD:
+        halt(hart, Stop.DOOR)
+        return False
+    if hart.outcome == Outcome.HAZARD:
+        halt(hart, Stop.HAZARD)
+    if hart.log.length != 0:
+        entry = items(hart.log)[hart.logged]
+        entry.index, entry.pc, entry.funct = door.taken - 1, hart.pc, funct
+        entry.rs1, entry.rs2, entry.offered, entry.accepted = rs1, rs2, hart.cycle, door.cycle
+        hart.logged += 1
+    if door.work >= _SLICE_ROWS or 0 < hart.log.length == hart.logged:
+        halt(hart, Stop.SLICE)
+    hart.unfenced = funct != Funct.FENCE
+    return True
+
+
+@kernel
+def run_command(hart: Hart, instruction: Instruction) -> bool:
+    funct, wants_result = field(instruction.bits, 31, 25), field(instruction.bits, 14, 14)
+    if not _send(hart, funct, hart.x[instruction.rs1], hart.x[instruction.rs2], wants_result):
+        return False
+    wait = items(hart.door)[0].cycle - hart.cycle
+    if wants_result:
+        hart.x[instruction.rd] = hart.command.rs1
+        hart.cycle += wait
+    else:
+        hart.cycle += wait + -wait % pipeline.REPLAY
+    return True
+
+
+@kernel
+def fence(hart: Hart) -> bool:
+    """Wait until the accelerator is idle."""
+    if hart.unfenced:
+        if not _send(hart, Funct.FENCE, 0, 0, 0):
+            return False
+        hart.cycle = items(hart.door)[0].cycle + pipeline.AFTER_FENCE
+    return True

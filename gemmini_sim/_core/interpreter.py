@@ -1,0 +1,207 @@
+"""The instruction loop. `_sprint` runs what is common, from locals; `_step` does the rest."""
+
+from gemmini_sim._core import pipeline
+from gemmini_sim._core.accelerator import fence, run_command
+from gemmini_sim._core.caches import flush_code
+from gemmini_sim._core.floats import Effect
+from gemmini_sim._core.instructions import (
+    Atomic,
+    Op,
+    combine,
+    compute,
+    division,
+    division_operand,
+    is_taken,
+    product,
+)
+from gemmini_sim._core.memory import begin_access, fetch, load, plain_pointer, store
+from gemmini_sim._core.privileged import access_csr, run_privileged, take_trap, use_floats
+from gemmini_sim._core.state import (
+    F0,
+    NOWHERE,
+    Cause,
+    Hart,
+    Instruction,
+    Stop,
+    decoded_at,
+    fault,
+    illegal,
+)
+from gemmini_sim._core.words import add, peek, poke, sign_extend, zero_extend
+from gemmini_sim._native import call, entry, items, kernel
+
+_NAN_BOX = -1 << 32
+
+
+@kernel
+def _sprint(hart: Hart) -> None:
+    """Run integer instructions that hit in both caches, up to any other or the slice's end."""
+    x, ready_at = hart.x, hart.ready_at
+    pc, cycle, count = hart.pc, hart.cycle, hart.instructions
+    while cycle < hart.pause_at:
+        this = decoded_at(hart, pc)
+        if this.pc != pc:
+            break
+        op, a, b = this.op, x[this.rs1], x[this.rs2]
+        cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2])
+        next_pc = pc + this.length
+        if op <= Op.SRAW:
+            # Of rs2 and the immediate, the one that an instruction lacks is 0.
+            x[this.rd] = compute(op, a, b | this.immediate)
+        elif op <= Op.BGEU:
+            taken = is_taken(op, a, b)
+            cycle += pipeline.branch_penalty(hart, pc, taken, this.immediate)
+            if taken:
+                next_pc = this.immediate
+        elif op <= Op.LOAD_UNSIGNED:
+            pointer = plain_pointer(hart, add(a, this.immediate), this.size, False)
+            if pointer == 0:
+                break
+            value = peek(pointer, this.size)
+            x[this.rd] = value if op == Op.LOAD else zero_extend(value, 8 * this.size)
+            ready_at[this.rd] = cycle + this.latency
+        elif op == Op.STORE:
+            pointer = plain_pointer(hart, add(a, this.immediate), this.size, True)
+            if pointer == 0:
+                break
+            poke(pointer, this.size, b)
+        elif op <= Op.JALR:
+            x[this.rd], next_pc = next_pc, add(a, this.immediate) & ~1
+            cycle += pipeline.jump_penalty(hart, this, next_pc)
+        elif op <= Op.MULW:
+            x[this.rd] = product(op, a, b)
+            cycle = max(cycle, hart.divider_free_at)
+            ready_at[this.rd] = cycle + pipeline.multiply_latency(op, b)
+            hart.divider_free_at = ready_at[this.rd] - 1
+        else:
+            break
+        pc = next_pc
+        cycle += 1
+        count += 1
+    hart.pc, hart.cycle, hart.instructions = pc, cycle, count
+
+
+@kernel
+def _divide(hart: Hart, this: Instruction) -> bool:
+    a, b = division_operand(this.op, hart.x[this.rs1]), division_operand(this.op, hart.x[this.rs2])
+    hart.x[this.rd] = division(this.op, a, b)
+    hart.cycle = max(hart.cycle, hart.divider_free_at)
+    hart.ready_at[this.rd] = hart.cycle + pipeline.divide_latency(this.op, a, b)
+    hart.divider_free_at = hart.ready_at[this.rd] - 1
+    return True
+
+
+@kernel
+def _load(hart: Hart, this: Instruction) -> bool:
+    if not load(hart, add(hart.x[this.rs1], this.immediate), this.size):
+        return False
+    value = hart.loaded
+    if this.op == Op.LOAD_FP:
+        hart.floats.f[this.rd - F0] = value | _NAN_BOX if this.size == 4 else value
+    else:
+        hart.x[this.rd] = value if this.op == Op.LOAD else zero_extend(value, 8 * this.size)
+    return True
+
+
+@kernel
+def _store(hart: Hart, this: Instruction) -> bool:
+    value = hart.floats.f[this.rs2 - F0] if this.op == Op.STORE_FP else hart.x[this.rs2]
+    return store(hart, add(hart.x[this.rs1], this.immediate), this.size, value)
+
+
+@kernel
+def _compute_float(hart: Hart, this: Instruction) -> bool:
+    effect = call(hart.float_unit, this.bits & 0xFFFF_FFFF, hart.x[this.rs1], 0)
+    if effect == Effect.ILLEGAL:
+        return illegal(hart, this)
+    if effect == Effect.INTEGER:
+        hart.x[this.rd] = hart.floats.result
+    hart.cycle = max(hart.cycle, hart.ready_at[this.rs3])
+    if this.latency >= pipeline.FLOAT_DIVIDE[0]:
+        hart.cycle = max(hart.cycle, hart.float_divider_free_at)
+        hart.float_divider_free_at = hart.cycle + this.latency - 1
+    return True
+
+
+@kernel
+def _atomic(hart: Hart, this: Instruction) -> bool:
+    atomic, address, size = this.immediate, hart.x[this.rs1], this.size
+    is_store = atomic != Atomic.LR
+    if address & (size - 1) != 0:
+        cause = Cause.STORE_ADDRESS_MISALIGNED if is_store else Cause.LOAD_ADDRESS_MISALIGNED
+        return fault(hart, cause, address)
+    if atomic == Atomic.SC and hart.reserved != address:
+        hart.x[this.rd], hart.reserved = 1, NOWHERE
+        return True
+    pointer = begin_access(hart, address, size, is_store)
+    if pointer == 0:
+        return False
+    result = peek(pointer, size)
+    if is_store:
+        poke(pointer, size, combine(atomic, result, sign_extend(hart.x[this.rs2], 8 * size)))
+        hart.cycle += pipeline.ATOMIC
+    else:
+        hart.reserved = address
+    if atomic == Atomic.SC:
+        result, hart.reserved = 0, NOWHERE
+    hart.x[this.rd] = result
+    return True
+
+
+@kernel
+def _execute(hart: Hart, this: Instruction) -> bool:
+    """Run an instruction that `_sprint` stopped at. False means that it does not retire."""
+    op = this.op
+    if Op.DIV <= op <= Op.REMUW:
+        return _divide(hart, this)
+    if op == Op.FENCE:
+        return fence(hart)
+    if op == Op.FENCE_I:
+        flush_code(hart)
+        hart.cycle += pipeline.FLUSH
+        return True
+    if op == Op.ILLEGAL or (Op.LOAD_FP <= op <= Op.OP_FP and not use_floats(hart)):
+        return illegal(hart, this)
+    if op == Op.CUSTOM_3:
+        return run_command(hart, this)
+    if op == Op.STORE or op == Op.STORE_FP:
+        return _store(hart, this)
+    if op == Op.PRIVILEGED:
+        return run_privileged(hart, this)
+    if op == Op.OP_FP:
+        retires = _compute_float(hart, this)
+    elif op == Op.ATOMIC:
+        retires = _atomic(hart, this)
+    elif op == Op.CSR:
+        retires = access_csr(hart, this)
+    else:
+        retires = _load(hart, this)
+    hart.ready_at[this.rd] = hart.cycle + this.latency
+    return retires
+
+
+@kernel
+def _step(hart: Hart) -> None:
+    this = decoded_at(hart, hart.pc)
+    if this.pc != hart.pc:
+        fetch(hart)
+    else:
+        hart.next_pc = hart.pc + this.length
+        if _execute(hart, this):
+            hart.pc = hart.next_pc
+            hart.cycle += 1
+            hart.instructions += 1
+    if hart.raised.cause != 0:
+        take_trap(hart)
+
+
+@entry
+def run(hart: Hart, until_cycle: int) -> int:
+    """Run until a cycle or a reason to stop. Returns a `Stop`."""
+    hart.pause_at, hart.stop, hart.logged = until_cycle, Stop.SLICE.value, 0
+    hart.x[0] = items(hart.door)[0].work = 0
+    while hart.cycle < hart.pause_at:
+        _sprint(hart)
+        if hart.cycle < hart.pause_at:
+            _step(hart)
+    return hart.stop
