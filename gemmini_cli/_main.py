@@ -9,11 +9,12 @@ import click
 from gemmini_cli._disasm import disasm
 from gemmini_cli._matmul import matmul
 from gemmini_cli._replay import replay
+from gemmini_cli._run import run
 from gemmini_cli._status import Status, complain, note
 
 
 @click.group(
-    commands=[disasm, matmul, replay], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[disasm, matmul, replay, run], context_settings={"help_option_names": ["-h", "--help"]}
 )
 def _cli() -> None:
     """Compile kernels for the Gemmini accelerator, and simulate their values, cycles and races.

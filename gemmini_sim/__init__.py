@@ -1,5 +1,6 @@
 """A cycle-approximate simulator of the Gemmini accelerator."""
 
+from gemmini_sim._binary.execution import Execution, run_elf
 from gemmini_sim._buffer import Buffer
 from gemmini_sim._config import Config
 from gemmini_sim._errors import CommandError, ConfigWarning, GemminiError
@@ -14,6 +15,7 @@ __all__ = [
     "CommandError",
     "Config",
     "ConfigWarning",
+    "Execution",
     "GemminiError",
     "Hazard",
     "HazardError",
@@ -22,4 +24,5 @@ __all__ = [
     "Replay",
     "Report",
     "replay",
+    "run_elf",
 ]

@@ -30,11 +30,11 @@ from gemmini_sim._native import attach, dtype_of, new
 from gemmini_sim._program import Program
 from gemmini_sim._recording import Recording, Run, runs_in, write_recording
 from gemmini_sim._region import Region
-from gemmini_sim._report import Report, make_report
+from gemmini_sim._report import Report, make_report, until_host_ends
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
 from gemmini_sim._values import Values, memory_limit
-from gemmini_sim._visibility import Visibility
+from gemmini_sim._visibility import Names, Visibility
 
 HazardMode = Literal["raise", "warn", "stale", "off"]
 
@@ -109,6 +109,7 @@ class Machine:
         self._site_ids: dict[Site, int] = {}
         self._free_address = _FIRST_ADDRESS
         self._seconds = 0.0
+        self._binary_names: Names | None = None
 
         self._door = door = new(Door)
         reset(door.op, config)
@@ -137,6 +138,16 @@ class Machine:
     def accumulator(self) -> NDArray[Any]:
         """A read-only view of its rows, in program order."""
         return self._data.accumulator
+
+    @property
+    def _names(self) -> Names:
+        return self._binary_names or _Names(self)
+
+    def _add_timing(self, trace: int) -> Timing:
+        """Switch timing on before the first command, keeping the cycles of the latest `trace`."""
+        self._timing = Timing(self._config, trace)
+        self._timing.connect(self._door.timing)
+        return self._timing
 
     @property
     def _data(self) -> Values:
@@ -191,19 +202,26 @@ class Machine:
 
     def report(self) -> Report:
         """Everything since the machine was made."""
+        return self._report(self._seconds)
+
+    def _report(self, seconds: float, host_cycle: int | None = None) -> Report:
+        """`host_cycle` is the clock of a host core, which runs on after its last command."""
+        summary = None if self._timing is None else self._timing.summary()
+        if summary is not None and host_cycle is not None:
+            summary = until_host_ends(summary, host_cycle)
         return make_report(
             self._config,
-            None if self._timing is None else self._timing.summary(),
+            summary,
             commands=self._door.taken,
             fences=self._door.fences,
             hazards=self._findings(),
-            sim_seconds=self._seconds,
+            sim_seconds=seconds,
         )
 
     def _findings(self) -> list[Hazard]:
         if self._visibility is None:
             return []
-        names = _Names(self)
+        names = self._names
         findings = self._visibility.hazards(names) + warnings_of(self._door.history, names)
         return findings + ([] if self._values is None else self._values.warnings(names))
 
@@ -277,7 +295,7 @@ class Machine:
 
     def _failure(self, outcome: int) -> GemminiError:
         """The error for the command at which the door stopped."""
-        door, op, names = self._door, self._door.op, _Names(self)
+        door, op, names = self._door, self._door.op, self._names
         if outcome == Outcome.HAZARD and self._visibility is not None:
             return HazardError(self._visibility.latest_error(names))
         text = disassemble(op.funct, op.rs1, op.rs2)
@@ -303,7 +321,7 @@ class Machine:
             for region in regions:
                 races = self._visibility.host_access(*region, is_store, index, site, cycle)
                 if races and self._door.stops_at_hazard:
-                    raise HazardError(self._visibility.latest_error(_Names(self)))
+                    raise HazardError(self._visibility.latest_error(self._names))
         if self._timing is not None:
             for region in regions:
                 for address in region.row_addresses:

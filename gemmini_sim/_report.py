@@ -1,7 +1,7 @@
 """What a run cost, what it found, and what bounds it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from gemmini_sim._builds.presets import was_measured
@@ -130,6 +130,18 @@ def _verdict(config: Config, summary: Summary, utilization: float) -> str:
     unit = max(busy, key=busy.__getitem__)
     name = "host" if unit == "host" else f"{unit} unit"
     return f"{unit}-bound: the {name} is busy in {busy[unit] / cycles:.0%} of cycles"
+
+
+def until_host_ends(summary: Summary, host_cycle: int) -> Summary:
+    """The totals of a run whose host works on after its last command, up to `host_cycle`."""
+    cycles, units = max(summary.cycles, host_cycle), {}
+    for unit, spent in summary.units.items():
+        if unit == "host":
+            waits = spent["queue_full"] + spent["fence"]
+            units[unit] = spent | {"busy": host_cycle - waits, "done": cycles - host_cycle}
+        else:
+            units[unit] = spent | {"host": spent["host"] + cycles - summary.cycles}
+    return replace(summary, cycles=cycles, units=units)
 
 
 def make_report(

@@ -17,7 +17,7 @@ from gemmini_sim._native import Link, Span, dtype_of, link, new, view
 from gemmini_sim._visibility.dram import reset_pending
 from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, Access, Finding
 from gemmini_sim._visibility.loads import Contest, Load, Writer
-from gemmini_sim._visibility.messages import Names, describe
+from gemmini_sim._visibility.messages import Names, describe, window_of
 from gemmini_sim._visibility.pool import discard_array, prepare
 from gemmini_sim._visibility.reader import OUT_OF_MEMORY, RACE, State, on_command, on_host_access
 from gemmini_sim._visibility.rows import reset_rows
@@ -50,6 +50,8 @@ class Visibility:
 
     def __init__(self, config: Config) -> None:
         self.state = state = new(State)
+        self._has_clock = False
+        self._filed = self._timed = 0
         self._access = np.zeros(1, dtype_of(Access))
         self._access_record = view(Access, self._access, 0)
         reset_rows(state.loads.local, config)
@@ -96,14 +98,32 @@ class Visibility:
 
     def hazards(self, names: Names) -> list[Hazard]:
         """Every finding so far, in the order in which each first happened."""
+        return [self._describe(finding, names) for finding in self._found()]
+
+    def _found(self) -> list[Finding]:
         kept = self.state.findings.kept
         findings = [view(Finding, kept, index) for index in range(len(kept))]
-        found = sorted((one for one in findings if one.count), key=lambda one: one.order)
-        return [self._describe(finding, names) for finding in found]
+        return sorted((one for one in findings if one.count), key=lambda one: one.order)
+
+    def time_new_findings(self, names: Names) -> None:
+        """Ask `names`, which must keep its answers, for the cycles of the latest findings' moves.
+
+        It is for a host with a real clock: findings then say how close their accesses came.
+        """
+        self._has_clock, findings = True, self.state.findings
+        if findings.filed == self._filed:
+            return
+        self._filed = findings.filed
+        if np.count_nonzero(np.asarray(findings.kept)["count"]) > self._timed:
+            for finding in self._found()[self._timed :]:
+                window_of(finding.first, names)
+                window_of(finding.second, names)
+                self._timed += 1
 
     def latest_error(self, names: Names) -> Hazard:
         """The latest error finding by itself, not folded. There must have been one."""
         return self._describe(self.state.findings.latest_error, names)
 
     def _describe(self, finding: Finding, names: Names) -> Hazard:
-        return describe(finding, names, self.state.loads.local.scratchpad_rows)
+        rows = self.state.loads.local.scratchpad_rows
+        return describe(finding, names, rows, with_margin=self._has_clock)

@@ -112,18 +112,34 @@ def _verb(access: Access) -> str:
     return "write" if access.funct in (Funct.MVOUT, HOST_STORE) else "read"
 
 
+def window_of(access: Access, names: Names) -> tuple[int, int] | None:
+    """The first and last cycle of an access, if they are known."""
+    if access.funct >= 0:
+        return names.transfer_window(access.index, access.address % _WORD)
+    return (access.cycle, access.cycle) if access.cycle >= 0 else None
+
+
 def _cycles(first: Access, second: Access, names: Names) -> str:
     """When the second access began and the first ended, as far as that is known."""
-    began = second.cycle
-    if second.funct >= 0 and (
-        window := names.transfer_window(second.index, second.address % _WORD)
-    ):
-        began = window[0]
-    text = f", at cycle {began}" if began >= 0 else ""
-    if window := names.transfer_window(first.index, first.address % _WORD):
+    text = ""
+    if window := window_of(second, names):
+        text += f", at cycle {window[0]}"
+    if window := window_of(first, names):
         ends = "the write lands" if first.funct == Funct.MVOUT else "the earlier read ends"
         text += f"; {ends} at cycle {window[1]}"
     return text
+
+
+def _margin(first: Access, second: Access, names: Names) -> str:
+    """Whether luck kept the two accesses in order."""
+    earlier, later = window_of(first, names), window_of(second, names)
+    if earlier is None or later is None:
+        return "not known: too many other moves came between the two"
+    margin = later[0] - earlier[1]
+    cycles = f"{abs(margin):,} cycle{'s' * (abs(margin) != 1)}"
+    if margin > 0:
+        return f"the two missed each other by {cycles} in this run"
+    return f"the two overlapped in this run: the second began {cycles} before the first ended"
 
 
 def _fix(finding: Finding, names: Names) -> str:
@@ -136,7 +152,9 @@ def _fix(finding: Finding, names: Names) -> str:
     return f"put a fence between commands {first.index} and {second.index}"
 
 
-def describe(finding: Finding, names: Names, scratchpad_rows: int) -> Hazard:
+def describe(
+    finding: Finding, names: Names, scratchpad_rows: int, *, with_margin: bool = False
+) -> Hazard:
     """A finding in the user's terms."""
     race, first, second = Race(finding.race), finding.first, finding.second
     is_local = race == Race.LOAD_AFTER_LOAD
@@ -155,6 +173,8 @@ def describe(finding: Finding, names: Names, scratchpad_rows: int) -> Hazard:
         lines = [("write", earlier), ("write", later), ("read", _line(finding.reader, "", names))]
     else:
         lines = [(_verb(first), earlier), (_verb(second), later)]
+    if with_margin:
+        lines.append(("timing", _margin(first, second, names)))
     lines.append(("fix", _fix(finding, names)))
     if finding.mixed:
         lines.append(("note", "the count includes findings of this kind at other places"))

@@ -30,7 +30,7 @@ host_call:
     ld a0, 0(t1)
     ret
 
-    .data
+    .section .tohost, "aw"
     .globl tohost, fromhost
     .balign 64
 tohost: .dword 0

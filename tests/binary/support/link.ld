@@ -6,6 +6,7 @@ SECTIONS {
   . = ALIGN(4096);
   .rodata : { *(.rodata .rodata.* .srodata .srodata.*) }
   . = ALIGN(4096);
+  .tohost : { *(.tohost) }
   .data : { *(.data .data.* .sdata .sdata.*) }
   .bss : { *(.sbss .sbss.* .bss .bss.* COMMON) }
   . = ALIGN(64) + 0x100000;

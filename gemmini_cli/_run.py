@@ -1,0 +1,158 @@
+"""`gemmini-sim run`."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from gemmini_cli import _options as options
+from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._status import Status, complain, note
+
+if TYPE_CHECKING:
+    from gemmini_sim._binary.runner import Runner
+    from gemmini_sim._machine import HazardMode
+
+_MODES = {"bare-metal": "bare metal", "user": "user mode: emulated system calls, and no paging"}
+_BROKEN_PIPE = 141
+"""What a shell shows for a program that SIGPIPE ended."""
+
+
+class _RunCommand(SimulatorCommand):
+    """Leaves short options to the program: click would find `-h` inside `-shape`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, ["--help"] if args[:1] == ["-h"] else args)
+
+
+@click.command(
+    cls=_RunCommand,
+    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
+)
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[pk] PROGRAM [ARGUMENT]...")
+@options.configuration
+@options.hazards(default="warn")
+@click.option("--max-cycles", type=click.IntRange(1), metavar="N", help="Stop after N cycles.")
+@click.option("--report", type=options.FILE, metavar="FILE", help="Save the report as JSON.")
+@click.option("--log", type=options.FILE, metavar="FILE", help="List commands with their cycles.")
+@options.as_json
+@click.option(
+    "--extension", type=click.Choice(["gemmini"]), expose_value=False, help="As Spike takes it."
+)
+@click.option("--isa", default="rv64gc", metavar="ISA", help="As Spike takes it; always RV64GC.")
+def run(
+    words: tuple[str, ...],
+    preset: str,
+    settings: tuple[str, ...],
+    hazards: HazardMode,
+    max_cycles: int | None,
+    report: Path | None,
+    log: Path | None,
+    as_json: bool,
+    isa: str,
+) -> int:
+    """Run a RISC-V binary, as `spike --extension=gemmini` does.
+
+    Its output and exit status are kept; the report and findings go to stderr. Arguments that look
+    like these options reach the program after `--`.
+    """
+    from gemmini_sim._binary.elf import read_image
+    from gemmini_sim._binary.host import Console
+    from gemmini_sim._binary.runner import Runner
+
+    if not isa.lower().startswith("rv64"):
+        raise click.UsageError(f"--isa is {isa!r}; the host is RV64GC")
+    has_pk = bool(words) and Path(words[0]).name == "pk"
+    program, arguments = _program(words[has_pk:])
+    _check_outputs(program, report, log)
+    config, image = options.load_config(preset, settings), read_image(program)
+    captured = io.BytesIO()
+    stdin = sys.stdin.buffer if sys.stdin else io.BytesIO()
+    console = Console(stdin, captured if as_json else sys.stdout.buffer, sys.stderr.buffer)
+    with _output(log) as stream:
+        runner = Runner(
+            image, config, console, hazards=hazards, args=arguments, user_mode=has_pk, log=stream
+        )
+        status, ending = _finish(runner, max_cycles)
+
+    totals, mode = runner.report(), "user" if runner.user_mode else "bare-metal"
+    fields = ending | {"mode": mode, "instructions": runner.core.instructions} | totals.to_dict()
+    if as_json:
+        click.echo(json.dumps(fields | {"stdout": captured.getvalue().decode(errors="replace")}))
+    else:
+        note(f"{'host':<14}{runner.core.instructions:,} instructions, {_MODES[mode]}\n{totals}")
+    if "error" in ending:
+        complain(ending["error"])
+    elif ending["exit_status"] and not runner.user_mode:
+        # Spike's words, which scripts look for.
+        note(f"*** FAILED *** (tohost = {ending['exit_status']})")
+    with _output(report) as stream:
+        if stream is not None:
+            stream.write(json.dumps({"version": 1} | fields, indent=2).encode() + b"\n")
+    return status
+
+
+def _program(words: tuple[str, ...]) -> tuple[Path, tuple[str, ...]]:
+    if not words:
+        raise click.UsageError("give the program to run")
+    if words[0].startswith("-") and not os.path.lexists(words[0]):
+        raise click.NoSuchOption(words[0].partition("=")[0])
+    return Path(words[0]), words[1:]
+
+
+def _check_outputs(program: Path, report: Path | None, log: Path | None) -> None:
+    from gemmini_cli._arrays import check_writable
+
+    taken = {os.path.realpath(program): "the program"}
+    for option, path in (("--report", report), ("--log", log)):
+        if path is None:
+            continue
+        check_writable(path)
+        owner = taken.setdefault(os.path.realpath(path), option)
+        if owner != option and (path.is_file() or not path.exists()):
+            raise click.UsageError(f"{option} and {owner} are the same file, {path}")
+
+
+@contextmanager
+def _output(path: Path | None) -> Iterator[BinaryIO | None]:
+    from gemmini_sim import GemminiError
+    from gemmini_sim._files import write_atomically
+
+    if path is None:
+        yield None
+        return
+    try:
+        with write_atomically(path) as stream:
+            yield stream
+    except OSError as error:
+        raise GemminiError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _finish(runner: Runner, max_cycles: int | None) -> tuple[int, dict[str, Any]]:
+    """Run the program. Gives this command's status, and the JSON keys for how it ended."""
+    from gemmini_sim import GemminiError, HazardError
+
+    status: int
+    try:
+        status = runner.run(max_cycles)
+        return status & 0xFF, {"exit_status": status}
+    except HazardError as error:
+        status, problem = Status.HAZARD, f"a race stopped the run ({error.hazard.kind})"
+    except GemminiError as error:
+        status, problem = Status.BAD_INPUT, str(error)
+    except KeyboardInterrupt:
+        status, problem = Status.INTERRUPTED, f"interrupted {runner.where()}"
+    except OSError as error:
+        status = _BROKEN_PIPE if isinstance(error, BrokenPipeError) else Status.BAD_INPUT
+        problem = f"the console or the log failed: {error.strerror}"
+        # Python flushes stdout again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return status, {"exit_status": None, "error": problem}

@@ -1,0 +1,125 @@
+"""One program on one machine, from loading to its exit."""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from gemmini_sim._binary.elf import Image
+from gemmini_sim._binary.host import BadRequest, Console, Exit, Memory
+from gemmini_sim._binary.htif import RAM, Htif
+from gemmini_sim._binary.linux import Process
+from gemmini_sim._binary.log import TRACE, CommandLog
+from gemmini_sim._binary.names import BinaryNames
+from gemmini_sim._binary.traps import ENVIRONMENT_CALLS, describe_trap
+from gemmini_sim._config import Config
+from gemmini_sim._core import Core, Stop
+from gemmini_sim._errors import GemminiError
+from gemmini_sim._machine import HazardMode, Machine
+from gemmini_sim._region import Region
+from gemmini_sim._report import Report
+
+_SLICE_CYCLES = 1 << 14
+"""Short enough that timing still remembers the moves of a finding that is new."""
+_FOREVER = 1 << 60
+_MOST_WARNINGS = 20
+_RA = 1
+
+
+class Runner:
+    """A loaded program. It is a process if `user_mode` says so, or if it is not for bare metal."""
+
+    def __init__(
+        self,
+        image: Image,
+        config: Config | None,
+        console: Console,
+        *,
+        hazards: HazardMode,
+        args: Sequence[str] = (),
+        user_mode: bool = False,
+        log: BinaryIO | None = None,
+    ) -> None:
+        self.user_mode = user_mode or (image.tohost is None and image.entry not in RAM)
+        self._console = console
+        self._warnings: set[str] = set()
+        self._seconds = 0.0
+        self._machine = machine = Machine(config, hazards=hazards, timing=False)
+        timing = machine._add_timing(trace=0 if log is None else TRACE)
+        machine._binary_names = self._names = BinaryNames(image, timing)
+        self.core = core = Core(machine, user_mode=self.user_mode)
+        self._log = None if log is None else CommandLog(log, timing)
+        if self._log is not None:
+            core.log = self._log.commands
+        self._memory = memory = Memory(
+            core, lambda address, length: machine._data.clear(Region.run(address, length))
+        )
+        argv = [os.fsencode(word) for word in (str(image.path), *args)]
+        self._host = (
+            Process(image, core, memory, console, argv, self._warn)
+            if self.user_mode
+            else Htif(image, core, memory, console, argv)
+        )
+        if not self.user_mode and image.tohost is None:
+            self._warn(f"{image.path} has no symbol `tohost`, so it can neither print nor exit")
+
+    def where(self) -> str:
+        """Where the program has got to."""
+        return self._names.where(self.core.pc)
+
+    def report(self) -> Report:
+        return self._machine._report(self._seconds, host_cycle=self.core.cycle)
+
+    def run(self, max_cycles: int | None = None) -> int:
+        """Run to the program's exit, and give its status."""
+        started = time.perf_counter()
+        try:
+            while True:
+                self._advance(min(int(max_cycles or _FOREVER), _FOREVER))
+        except Exit as end:
+            if end.status:
+                self._explain_failure()
+            return end.status
+        finally:
+            self._seconds += time.perf_counter() - started
+            if self._log is not None:
+                self._log.finish()
+
+    def _advance(self, limit: int) -> None:
+        core, visibility = self.core, self._machine._visibility
+        if core.cycle >= limit:
+            raise GemminiError(
+                f"the program is still running after {limit:,} cycles, {self.where()}"
+            )
+        stop = core.run(min(limit, core.cycle + _SLICE_CYCLES))
+        if visibility is not None:
+            visibility.time_new_findings(self._names)
+        if self._log is not None:
+            self._log.keep_up()
+        if stop in (Stop.SLICE, Stop.LIMIT):
+            return
+        if stop == Stop.TRAP and core.trap is not None:
+            raise GemminiError(self._describe(core.trap))
+        if stop in (Stop.HAZARD, Stop.DOOR):
+            raise self._machine._failure(core.outcome)
+        try:
+            self._host.serve()
+        except BadRequest as error:
+            where = self._names.where(core.pc - 4) if stop == Stop.ECALL else self.where()
+            raise GemminiError(f"{error} {where}") from None
+
+    def _describe(self, trap: tuple[int, int, int]) -> str:
+        return_address = int(self.core.x[_RA]) % 2**64
+        return describe_trap(trap, return_address, self._memory, self._names)
+
+    def _explain_failure(self) -> None:
+        """A trap handler that only exits hides the cause."""
+        trap = self.core.trap
+        if trap is not None and trap[0] not in ENVIRONMENT_CALLS:
+            self._warn(f"the program failed after a trap: {self._describe(trap)}")
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
+            self._warnings.add(text)
+            self._console.stderr.write(f"warning: {text}\n".encode(errors="replace"))
+            self._console.stderr.flush()
