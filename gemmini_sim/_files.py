@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,11 +16,25 @@ def cache_directory() -> Path:
     return platformdirs.user_cache_path("gemmini-sim")
 
 
+def _standard_descriptor(path: Path) -> int | None:
+    """1 or 2, if `path` is where this process's stdout or stderr goes."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
 @contextmanager
 def write_atomically(path: Path) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only if the block ends without an error."""
+    if (descriptor := _standard_descriptor(path)) is not None:
+        # /dev/stdout may lead to a plain file. Replacing that would lose all other output.
+        with os.fdopen(descriptor, "wb", closefd=False) as stream:
+            yield stream
+        return
     if path.exists() and not path.is_file():
-        # A pipe or a device such as /dev/stdout must be written to, not replaced.
+        # A pipe or a device must be written to, not replaced.
         with path.open("wb") as stream:
             yield stream
         return

@@ -117,3 +117,9 @@ def test_the_log_has_every_command_in_order(program, run, tmp_path):
         offered, accepted, issued, completed = map(int, row[1:5])
         assert offered <= accepted < issued < completed <= int(rows[-1][2])
     assert (rows[1][6], rows[-1][6]) == ("mvin", "fence")
+
+
+def test_a_log_can_share_a_redirected_stdout(program, run):
+    _, out, _ = run("--log", "/dev/stdout", program('config_ld(16); print("mine\\n");'))
+    assert "mine\n" in out
+    assert "config_ld" in out
