@@ -6,6 +6,7 @@ cached, so a warm start does not import numba at all.
 
 In compiled code every integer is a signed 64-bit one. `rs1`, `rs2` and DRAM addresses are bit
 patterns in that type, because numba turns a mix of signed and unsigned into a float.
+An index must not be negative.
 """
 
 from gemmini_sim._native.functions import Entry, entry, intrinsic, kernel, on_compile

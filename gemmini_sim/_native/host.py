@@ -30,7 +30,9 @@ def target_machine(level: int = 3) -> Any:
 def optimize(module: Any, machine: Any, level: int = 3) -> None:
     """Run LLVM's standard pipeline over `module`, in place."""
     options = llvm.create_pipeline_tuning_options(speed_level=level)
-    options.loop_vectorization = options.slp_vectorization = level > 1
+    options.loop_vectorization = level > 1
+    # Loading neighbouring fields as one vector stalls on the separate stores that just wrote them.
+    options.slp_vectorization = False
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
 

@@ -7,7 +7,8 @@ translates; an entry point is optimised once, whole, which is quicker and inline
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, get_type_hints
 
@@ -16,6 +17,7 @@ import numba
 from llvmlite import ir
 from numba.core import codegen, compiler, registry, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.np import arrayobj
 
 from gemmini_sim._native.functions import CRASHED
 from gemmini_sim._native.records import Record, dtype_of
@@ -33,6 +35,23 @@ class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
+@contextmanager
+def _plain_indexes() -> Iterator[None]:
+    """Only a constant index counts from the end: testing every index for its sign is costly."""
+    wrapping = arrayobj.fix_integer_index
+
+    def plain(context: Any, builder: Any, kind: Any, index: Any, size: Any) -> Any:
+        if isinstance(index, ir.Constant):
+            return wrapping(context, builder, kind, index, size)
+        return context.cast(builder, index, kind, types.intp)
+
+    arrayobj.fix_integer_index = plain
+    try:
+        yield
+    finally:
+        arrayobj.fix_integer_index = wrapping
+
+
 @cache
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
@@ -41,7 +60,7 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     flags.nrt = False
     flags.error_model = "numpy"
     library = _Unlinked(target.codegen(), function.__qualname__)
-    with global_compiler_lock:
+    with global_compiler_lock, _plain_indexes():
         return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
 
 

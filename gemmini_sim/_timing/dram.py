@@ -33,6 +33,8 @@ def _read_line(state: State, index: int, cycle: int) -> None:
     memory, sizes, mshr = state.memory, state.sizes, state.cache.mshrs[index]
     memory.lines_read += 1
     arrives = cycle + MSHR_TO_DRAM + sizes.dram_latency + DRAM_TO_L2
+    if arrives > memory.return_free_at + 1:
+        memory.refilling_from = arrives
     mshr.refill = max(arrives, memory.return_free_at)
     memory.return_free_at = mshr.refill + sizes.refill_cycles
     memory.refills[memory.refills_made % REFILL_RING] = mshr.refill
@@ -95,7 +97,8 @@ def _send_releases(state: State) -> None:
         else:
             mshr.releasing = True
             give(memory.releases, cycle + LOCAL_ROUND_TRIP, index)
-            wake(state, Unit.MEMORY, cycle + LOCAL_ROUND_TRIP)
+            if memory.releases.tail - memory.releases.head == 1:
+                wake(state, Unit.MEMORY, cycle + LOCAL_ROUND_TRIP)
         give(memory.acquires, cycle + 1, index)
 
 
@@ -109,6 +112,8 @@ def send_misses(state: State) -> None:
 def return_gap(state: State, cycle: int) -> int:
     """The first cycle from `cycle` on in which no refill that is known so far arrives."""
     memory = state.memory
+    if cycle + 1 >= memory.refilling_from:
+        return max(cycle, memory.return_free_at)
     first = memory.refills_made
     while first > memory.refills_made - REFILL_RING and first > 0:
         if memory.refills[(first - 1) % REFILL_RING] + state.sizes.refill_cycles <= cycle:

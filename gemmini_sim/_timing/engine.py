@@ -7,8 +7,7 @@ from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._native import entry, kernel
 from gemmini_sim._timing.counters import count_until
 from gemmini_sim._timing.execute import step_execute
-from gemmini_sim._timing.fifos import push, room_at
-from gemmini_sim._timing.front import step_front
+from gemmini_sim._timing.front import host_room_at, step_front, take_from_host
 from gemmini_sim._timing.host import HOST_ACCESS, Access
 from gemmini_sim._timing.l2 import (
     line_of,
@@ -18,7 +17,7 @@ from gemmini_sim._timing.l2 import (
     step_memory,
     step_respond,
 )
-from gemmini_sim._timing.latencies import COUNTER_RESPONSE, HOST_QUEUES, LINE_BITS, LINE_BYTES
+from gemmini_sim._timing.latencies import COUNTER_RESPONSE, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
 from gemmini_sim._timing.resources import NEVER
 from gemmini_sim._timing.state import Front, State, Unit, wake
@@ -72,7 +71,7 @@ def _is_dispatched(front: Front) -> bool:
 @kernel
 def _run(state: State, goal: int) -> None:
     while True:
-        if goal == _Goal.ROOM and room_at(state.front.host, HOST_QUEUES) < NEVER:
+        if goal == _Goal.ROOM and host_room_at(state.front) < NEVER:
             return
         if goal == _Goal.DISPATCHED and _is_dispatched(state.front):
             return
@@ -95,7 +94,7 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
     `AWAIT_RESULT` waits for the latest COUNTER command instead, and puts its result in `rs1`.
     `HOST_ACCESS` waits for a line.
     """
-    funct, host = command.funct, state.front.host
+    funct = command.funct
     goal = _Goal.IDLE if funct == Funct.FENCE else _Goal.ROOM
     if funct == HOST_ACCESS:
         if command.rs2 == Access.WRITE_BACK:
@@ -115,11 +114,9 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
             accepted = max(accepted, unroller.empty_at)
         state.host_fence_stall += accepted - cycle
     else:
-        accepted = max(cycle, room_at(host, HOST_QUEUES))
+        accepted = max(cycle, host_room_at(state.front))
         state.host_queue_stall += accepted - cycle
-        if host.pushed == host.popped:
-            wake(state, Unit.FRONT, accepted)
-        push(host, funct, command.rs1, command.rs2, index, accepted + HOST_QUEUES)
+        take_from_host(state, command, index, accepted)
     state.host_cycle = accepted
     return accepted
 

@@ -14,7 +14,7 @@ from gemmini_sim._timing.state import (
     Unit,
 )
 
-_ACCUMULATOR_BASE = 1 << 40
+_ACCUMULATOR_BASE = 1 << 28
 
 
 @kernel

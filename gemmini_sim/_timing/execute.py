@@ -52,15 +52,15 @@ def _write_results(state: State, owner: Entry, first: int, last: int, rows: int)
     port, written = owner.second.port, min(owner.second.rows, rows)
     adds = owner.accumulates and port >= ACCUMULATOR_WRITE_PORTS
     # Rows come out as evenly as they went in. OS delivers the last row first.
-    run = written if last - first < rows else 1
-    skipped = 0 if owner.weight_stationary else rows - written
-    for row in range(skipped, skipped + written, max(run, 1)):
-        cycle = first + row
-        if last - first >= rows:
-            cycle = first + row * (last - first) // (rows - 1)
+    row = 0 if owner.weight_stationary else rows - written
+    end, is_unbroken = row + written, last - first < rows
+    run = written if is_unbroken else 1
+    while row < end:
+        cycle = first + (row if is_unbroken else row * (last - first) // (rows - 1))
         occupy(state.ports[port], cycle, run)
         if adds:
             occupy(state.ports[port - ACCUMULATOR_WRITE_PORTS + ACCUMULATOR_READ_PORTS], cycle, run)
+        row += run
 
 
 @kernel

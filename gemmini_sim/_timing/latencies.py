@@ -7,6 +7,7 @@ in whatever the queue holds. "The bus" is the port at which Gemmini meets the sy
 # Front end: router, raw and convolution-unit queues; then the matmul unit's; then the unrolled one.
 FRONT_QUEUE_DEPTH = 2
 HOST_QUEUES = 3
+FRONT_QUEUES = 5
 CONV_GENERATOR_STAGES = 2
 LOOP_RETIREMENT = 2
 """A loop's phases are marked complete, and then its slot is reset."""

@@ -6,6 +6,7 @@ from typing import Annotated
 from gemmini_sim._isa.decode import Op
 from gemmini_sim._loops.state import PHASES, SLOTS, Cursor, Links, Loop, Registers
 from gemmini_sim._native import Items, Record, Span, kernel, u8
+from gemmini_sim._timing.intervals import Intervals
 from gemmini_sim._timing.resources import POOL_SIZE, Pool, Port
 
 MOST_BANKS = 16
@@ -170,6 +171,10 @@ class Queue(Record):
     moves: int
     trackers: Pool
     """A move holds one from its start to its completion."""
+    primaries: Intervals
+    secondaries: Intervals
+    preloads: int
+    """A bit for each slot that holds one."""
     entries: Annotated[Items[Entry], POOL_SIZE]
     tickets: Annotated[Items[Ticket], ORDER_RING]
 
@@ -240,6 +245,8 @@ class Counters(Record):
 
 
 class Front(Record):
+    has_loops: bool
+    """Until the first loop command, `unrolled` stands for all five queues."""
     host: Fifo
     between: Fifo
     """From the convolution unit to the matmul unit."""
@@ -447,6 +454,8 @@ class Memory(Record):
     writing_until: int
     """The latest unbroken run of write-backs."""
     return_free_at: int
+    refilling_from: int
+    """The start of the latest unbroken run of refills."""
     answer_free_at: int
     evictions: Pool
     acquires: Pool

@@ -6,50 +6,48 @@ known, which is usually before it comes, and the controller concerned is woken f
 
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import items, kernel, trailing_zeros
+from gemmini_sim._timing.intervals import hold, meeting
 from gemmini_sim._timing.resources import NEVER, give
-from gemmini_sim._timing.state import ORDER_RING, Entry, Queue, Rows, State, Ticket, Unit, wake
+from gemmini_sim._timing.state import ORDER_RING, Entry, Queue, State, Ticket, Unit, wake
 
 
 @kernel
-def _overlap(one: Rows, other: Rows) -> bool:
-    return (one.first < other.end) & (other.first < one.end)
-
-
-@kernel
-def _wait_for(older: Entry, older_unit: int, entry: Entry, unit: int, slot: int) -> None:
-    if older.completed == NEVER:
-        older.waiters[unit] |= 1 << slot
-        entry.unknown += 1
-    elif older.completed >= entry.ready:
-        entry.ready = older.completed + 1
-        entry.waited_for = older_unit
+def _wait_for(state: State, older_unit: int, slots: int, unit: int, slot: int) -> None:
+    """Make an entry wait for some of another queue's. A vacant one's completion is long past."""
+    entry = state.queues[unit].entries[slot]
+    while slots != 0:
+        older = state.queues[older_unit].entries[trailing_zeros(slots)]
+        slots &= slots - 1
+        if older.completed == NEVER:
+            older.waiters[unit] |= 1 << slot
+            entry.unknown += 1
+        elif older.completed >= entry.ready:
+            entry.ready = older.completed + 1
+            entry.waited_for = older_unit
 
 
 @kernel
 def _find_dependences(state: State, entry: Entry, unit: int, slot: int) -> None:
     """Loads conflict with everything else; a store and an execute command only over a C."""
+    loads, stores = state.queues[Unit.LOAD], state.queues[Unit.STORE]
+    executes = state.queues[Unit.EXECUTE]
+    first, end = entry.primary.first, entry.primary.end
     if unit != Unit.LOAD:
-        loads = state.queues[Unit.LOAD]
-        for place in range(loads.size):
-            older = loads.entries[place]
-            if _overlap(entry.primary, older.primary) | _overlap(entry.secondary, older.primary):
-                _wait_for(older, Unit.LOAD, entry, unit, slot)
+        slots = meeting(loads.primaries, loads.size, first, end)
+        slots |= meeting(loads.primaries, loads.size, entry.secondary.first, entry.secondary.end)
+        if slots != 0:
+            _wait_for(state, Unit.LOAD, slots, unit, slot)
     if unit != Unit.STORE and entry.kind != Kind.COMPUTE:
-        stores = state.queues[Unit.STORE]
-        for place in range(stores.size):
-            if _overlap(entry.primary, stores.entries[place].primary):
-                _wait_for(stores.entries[place], Unit.STORE, entry, unit, slot)
+        slots = meeting(stores.primaries, stores.size, first, end)
+        if slots != 0:
+            _wait_for(state, Unit.STORE, slots, unit, slot)
     if unit != Unit.EXECUTE:
-        executes = state.queues[Unit.EXECUTE]
-        for place in range(executes.size):
-            older = executes.entries[place]
-            conflict = _overlap(entry.primary, older.primary)
-            if unit == Unit.LOAD:
-                conflict |= _overlap(entry.primary, older.secondary)
-            else:
-                conflict &= older.kind == Kind.PRELOAD
-            if conflict:
-                _wait_for(older, Unit.EXECUTE, entry, unit, slot)
+        slots = meeting(executes.primaries, executes.size, first, end)
+        if unit == Unit.LOAD:
+            slots |= meeting(executes.secondaries, executes.size, first, end)
+        else:
+            slots &= executes.preloads
+        _wait_for(state, Unit.EXECUTE, slots, unit, slot)
 
 
 @kernel
@@ -89,7 +87,7 @@ def _issue(state: State, unit: int) -> None:
         queue.issued += 1
         if entry.log >= 0:
             items(state.log)[entry.log].issued = cycle
-        if entry.kind > Kind.CONFIG_EXECUTE:
+        if unit != Unit.EXECUTE and entry.kind > Kind.CONFIG_EXECUTE:
             _vacate(state, unit, issuing.slot, cycle)
         if queue.starved:
             queue.starved = False
@@ -105,6 +103,9 @@ def enter(state: State, unit: int, slot: int, cycle: int) -> None:
     entry.completed = NEVER
     entry.entered = cycle
     entry.held_by = entry.waited_for = state.front.held_by
+    hold(queue.primaries, slot, entry.primary.first, entry.primary.end)
+    hold(queue.secondaries, slot, entry.secondary.first, entry.secondary.end)
+    queue.preloads = queue.preloads & ~(1 << slot) | (entry.kind == Kind.PRELOAD) << slot
     if entry.kind <= Kind.STORE:
         _find_dependences(state, entry, unit, slot)
     if unit == Unit.EXECUTE and entry.kind != Kind.CONFIG_EXECUTE:
@@ -122,6 +123,12 @@ def complete(state: State, unit: int, slot: int, cycle: int) -> None:
     """Record that a command will complete at `cycle`, and tell those that wait for it."""
     entry = state.queues[unit].entries[slot]
     _vacate(state, unit, slot, cycle)
+    if entry.waiters[0] | entry.waiters[1] | entry.waiters[2] != 0:
+        _tell_waiters(state, entry, unit, cycle)
+
+
+@kernel
+def _tell_waiters(state: State, entry: Entry, unit: int, cycle: int) -> None:
     for other in range(3):
         waiters = entry.waiters[other]
         if waiters == 0:

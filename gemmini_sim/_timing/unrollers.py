@@ -23,7 +23,16 @@ from gemmini_sim._native import kernel
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import CONV_GENERATOR_STAGES, LOOP_RETIREMENT
 from gemmini_sim._timing.resources import NEVER, earliest, take
-from gemmini_sim._timing.state import CONV_UNIT, Fifo, Held, State, Unit, Unroller, wake
+from gemmini_sim._timing.state import (
+    CONV_UNIT,
+    MATMUL_UNIT,
+    Fifo,
+    Held,
+    State,
+    Unit,
+    Unroller,
+    wake,
+)
 
 _PRIORITY = (Phase.STORE.value, Phase.EXECUTE.value, Phase.BIAS.value, Phase.B.value, Phase.A.value)
 
@@ -160,10 +169,13 @@ def _emit(state: State, number: int, target: Fifo) -> bool:
     for phase in _PRIORITY:
         generator = unroller.generators[phase]
         if generator.active and cycle > soonest:
-            ready = max(soonest, _gate(unroller, phase), generator.free_at)
-            if ready < NEVER:
+            ready = max(soonest, generator.free_at)
+            credit = earliest(unroller.credits[_queue_of(phase)])
+            if credit > ready:
                 starved |= 1 << _queue_of(phase)
-                ready = max(ready, earliest(unroller.credits[_queue_of(phase)]))
+                ready = credit
+            if ready < cycle:
+                ready = max(ready, _gate(unroller, phase))
                 if ready < cycle:
                     chosen, cycle = phase, ready
     if cycle > state.now:
@@ -208,7 +220,7 @@ def _take_setup(state: State, unroller: Unroller, source: Fifo) -> bool:
 
 
 @kernel
-def step_unroller(state: State, number: int, source: Fifo, target: Fifo) -> bool:
+def _step(state: State, number: int, source: Fifo, target: Fifo) -> bool:
     """Move one command into, out of or through a loop unit; false if none can go yet."""
     unroller = state.front.unrollers[number]
     is_empty = unroller.retired == unroller.launched
@@ -230,3 +242,14 @@ def step_unroller(state: State, number: int, source: Fifo, target: Fifo) -> bool
             remove(source, cycle)
             return True
     return not is_empty and _emit(state, number, target)
+
+
+@kernel
+def step_unrollers(state: State) -> bool:
+    """False if neither unit can do anything yet."""
+    front, moved = state.front, False
+    for number in (CONV_UNIT, MATMUL_UNIT):
+        source = front.host if number == CONV_UNIT else front.between
+        target = front.between if number == CONV_UNIT else front.unrolled
+        moved |= _step(state, number, source, target)
+    return moved

@@ -164,7 +164,7 @@ def test_a_program_prints_as_disassembly():
         "preload GARBAGE -> acc[0] 16x16",
         "compute_accumulated spad[0] 3x16, spad[16] 16x16",
         "mvout 0x2000 <- acc[0] 16x16 full",
-        "loop_ws 0xffffffffffffffff, 0x2",
+        "loop_ws ex_accumulate full_c low_d activation=7 b_spad_id=3 a_spad_id=3 b_transpose",
         "fence",
     ]
 

@@ -1,0 +1,63 @@
+"""The intervals of local rows that a queue's entries hold, laid out to be compared all at once."""
+
+from typing import Annotated, Any
+
+from gemmini_sim._native import Items, Record, i32, intrinsic, kernel
+from gemmini_sim._timing.resources import POOL_SIZE
+
+_LANES = 16
+
+
+class Intervals(Record):
+    """By slot. One that ends at 0 or before meets nothing."""
+
+    firsts: Annotated[Items[i32], POOL_SIZE]
+    ends: Annotated[Items[i32], POOL_SIZE]
+
+
+def _emit_meeting(_typing: Any, intervals: Any, _slot: Any, _first: Any, _end: Any) -> Any:
+    from llvmlite import ir
+    from numba.core import types
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        record, slot, first, end = arguments
+        item = ir.IntType(32)
+        vector = ir.VectorType(item, _LANES)
+
+        def load(offset: int) -> Any:
+            index = builder.add(slot, slot.type(offset))
+            start = builder.gep(builder.bitcast(record, item.as_pointer()), [index])
+            return builder.load(builder.bitcast(start, vector.as_pointer()), align=4)
+
+        def spread(value: Any) -> Any:
+            lane = builder.insert_element(vector(None), builder.trunc(value, item), item(0))
+            return builder.shuffle_vector(lane, lane, vector(None))
+
+        starts_before = builder.icmp_signed("<", load(0), spread(end))
+        ends_after = builder.icmp_signed(">", load(POOL_SIZE), spread(first))
+        meets = builder.bitcast(builder.and_(starts_before, ends_after), ir.IntType(_LANES))
+        return builder.zext(meets, slot.type)
+
+    return types.int64(intervals, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic(_emit_meeting)
+def _meeting_from(intervals: Intervals, slot: int, first: int, end: int) -> int:
+    raise NotImplementedError
+
+
+@kernel
+def meeting(intervals: Intervals, slots: int, first: int, end: int) -> int:
+    """A bit for each slot whose interval shares a row with [first, end)."""
+    found = _meeting_from(intervals, 0, first, end)
+    slot = _LANES
+    while slot < slots:
+        found |= _meeting_from(intervals, slot, first, end) << slot
+        slot += _LANES
+    return found
+
+
+@kernel
+def hold(intervals: Intervals, slot: int, first: int, end: int) -> None:
+    intervals.firsts[slot] = first
+    intervals.ends[slot] = end
