@@ -8,7 +8,7 @@ from enum import IntEnum
 from gemmini_sim._isa import counter_fields as c
 from gemmini_sim._isa.encoding import get
 from gemmini_sim._native import kernel
-from gemmini_sim._timing.resources import NEVER
+from gemmini_sim._timing.resources import NEVER, size
 from gemmini_sim._timing.state import COUNTERS, MATMUL_UNIT, Cause, Counter, State, Unit
 from gemmini_sim._timing.station import arrival
 
@@ -44,9 +44,7 @@ _BUSY_UNITS = (0, 0b001, 0b100, 0b010, 0b101, 0b011, 0b110, 0b111)
 @kernel
 def _busy_until(state: State, unit: int) -> int:
     queue = state.queues[unit]
-    started = (
-        arrival(queue, 0) <= state.now or queue.trackers.tail - queue.trackers.head < queue.moves
-    )
+    started = arrival(queue, 0) <= state.now or size(queue.trackers) < queue.moves
     if unit == Unit.EXECUTE:
         started = started or state.array.open_results > 0
     return NEVER if started else queue.last_completion

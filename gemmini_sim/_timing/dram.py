@@ -16,7 +16,7 @@ from gemmini_sim._timing.latencies import (
     RELEASE_QUEUE_DEPTH,
     VICTIM_READ,
 )
-from gemmini_sim._timing.resources import NEVER, earliest, give, peek, take
+from gemmini_sim._timing.resources import NEVER, earliest, give, peek, size, take
 from gemmini_sim._timing.state import REFILL_RING, State, Unit, wake
 
 
@@ -64,7 +64,7 @@ def _send_acquires(state: State) -> None:
             return
         index = peek(memory.acquires)
         if state.cache.mshrs[index].overwrites:
-            if memory.permissions.tail - memory.permissions.head == PERMISSION_QUEUE_DEPTH:
+            if size(memory.permissions) == PERMISSION_QUEUE_DEPTH:
                 return
             give(memory.permissions, cycle + LOCAL_ROUND_TRIP, index)
             wake(state, Unit.MEMORY, cycle + LOCAL_ROUND_TRIP)
@@ -79,7 +79,7 @@ def _send_releases(state: State) -> None:
     """Give up the victims of the waiting misses, which go ahead only then."""
     memory, sizes = state.memory, state.sizes
     while earliest(memory.evictions) < NEVER:
-        if memory.releases.tail - memory.releases.head == RELEASE_QUEUE_DEPTH:
+        if size(memory.releases) == RELEASE_QUEUE_DEPTH:
             return
         cycle = max(earliest(memory.evictions), memory.release_free_at)
         index = take(memory.evictions)
@@ -97,7 +97,7 @@ def _send_releases(state: State) -> None:
         else:
             mshr.releasing = True
             give(memory.releases, cycle + LOCAL_ROUND_TRIP, index)
-            if memory.releases.tail - memory.releases.head == 1:
+            if size(memory.releases) == 1:
                 wake(state, Unit.MEMORY, cycle + LOCAL_ROUND_TRIP)
         give(memory.acquires, cycle + 1, index)
 

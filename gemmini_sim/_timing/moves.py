@@ -3,7 +3,7 @@
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import kernel
 from gemmini_sim._timing.latencies import BUS_TO_L2, DMA_TO_BUS
-from gemmini_sim._timing.resources import NEVER, POOL_SIZE, earliest, give, take
+from gemmini_sim._timing.resources import NEVER, POOL_SIZE, earliest, give, size, take
 from gemmini_sim._timing.state import Channel, Request, State, Unit, wake
 from gemmini_sim._timing.station import (
     arrival,
@@ -32,6 +32,8 @@ def start_move(state: State, unit: int) -> int:
     if cycle > state.now:
         wake(state, unit, cycle)
         return NEVER
+    if size(queue.trackers) < queue.moves:
+        note_busy(queue, cycle)
     take(queue.trackers)
     note_start(state, queue, queue.entries[ticket(queue, queue.popped).slot], cycle)
     return cycle
@@ -59,12 +61,12 @@ def send(state: State, channel: Channel, address: int, length: int, cycle: int) 
     """Request a piece, in the smallest aligned window that holds it."""
     number = take(channel.sources)
     request = state.requests[number]
-    size = 1 << state.sizes.beat_bits
-    while (address & (size - 1)) + length > size:
-        size *= 2
-    request.address = address & -size
-    request.beats = size >> state.sizes.beat_bits
-    request.whole = length == size
+    window = 1 << state.sizes.beat_bits
+    while (address & (window - 1)) + length > window:
+        window *= 2
+    request.address = address & -window
+    request.beats = window >> state.sizes.beat_bits
+    request.whole = length == window
     request.sent = cycle
     request.arrives = cycle + DMA_TO_BUS + BUS_TO_L2
     if channel.sent == channel.admitted:

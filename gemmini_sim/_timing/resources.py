@@ -33,6 +33,11 @@ def give(pool: Pool, cycle: int, item: int) -> None:
 
 
 @kernel
+def size(pool: Pool) -> int:
+    return pool.tail - pool.head
+
+
+@kernel
 def earliest(pool: Pool) -> int:
     """When the next item is available."""
     return NEVER if pool.head == pool.tail else pool.keys[pool.head % POOL_SIZE] >> _ITEM_BITS
