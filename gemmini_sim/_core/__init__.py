@@ -70,6 +70,7 @@ class Core:
         hart.cycle, hart.unfenced = machine._door.cycle, machine._door.taken != 0
         np.asarray(hart.pages)["address"] = np.asarray(hart.decoded)["pc"] = NOWHERE
         attach(hart.csrs, reset_csrs(user_mode=user_mode))
+        attach(hart.log, self._batch)
         link(hart.float_unit, floats.execute, hart.floats)
         link(hart.issue, issue, machine._door)
         _point(hart.door, machine._door)
@@ -80,7 +81,8 @@ class Core:
         if machine._timing is not None:
             machine._timing.connect_host(hart.l2, np.asarray(hart.data_lines).reshape(SETS, WAYS))
         # With no time to run this only loads the code, which must not count as simulation.
-        interpreter.run(hart, 0)
+        interpreter.run(hart, 0, 0)
+        self._cycle = hart.cycle
 
     @property
     def pc(self) -> int:
@@ -92,7 +94,7 @@ class Core:
 
     @property
     def cycle(self) -> int:
-        return self._hart.cycle
+        return self._cycle
 
     @property
     def instructions(self) -> int:
@@ -159,13 +161,14 @@ class Core:
         After `TRAP` and `DOOR`, pc is at the instruction; after any other stop it has retired.
         """
         hart = self._hart
-        attach(hart.log, self._batch[: 0 if self.log is None else _LOG_BATCH])
-        stop = Stop(interpreter.run(hart, min(until_cycle, hart.cycle + _SLICE_CYCLES)))
+        end = min(until_cycle, self._cycle + _SLICE_CYCLES)
+        stop = interpreter.run(hart, end, 0 if self.log is None else _LOG_BATCH)
+        self._cycle = hart.cycle
         if self.log is not None:
             self.log += self._batch[: hart.logged].astype(_UNSIGNED_ENTRY).tolist()
-        if hart.out_of_memory:
+        if stop == Stop.OUT_OF_MEMORY:
             raise GemminiError(f"out of memory for the simulated DRAM, at pc {self.pc:#x}")
         if stop == Stop.DOOR and self.outcome == Outcome.NEEDS_LOOPS:
             self._machine._connect_loops()
             return Stop.SLICE
-        return Stop.LIMIT if stop == Stop.SLICE and hart.cycle >= until_cycle else stop
+        return Stop.LIMIT if stop == Stop.SLICE and self._cycle >= until_cycle else Stop(stop)

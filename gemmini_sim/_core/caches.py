@@ -34,10 +34,11 @@ def _first_way(address: int) -> int:
 def is_hit(hart: Hart, address: int, is_store: bool) -> bool:
     """Whether a load or store leaves the data cache as it is."""
     first, wanted, ignored = _first_way(address), _tag(address) | _DIRTY, int(not is_store)
-    found = False
+    # A branch for each way would be as unpredictable as the replacement.
+    closest = wanted
     for way in range(WAYS):
-        found |= hart.data_lines[first + way] | ignored == wanted
-    return found
+        closest = min(closest, (hart.data_lines[first + way] | ignored) ^ wanted)
+    return closest == 0
 
 
 @kernel

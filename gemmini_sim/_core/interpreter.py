@@ -15,7 +15,13 @@ from gemmini_sim._core.instructions import (
     product,
 )
 from gemmini_sim._core.memory import begin_access, fetch, load, plain_pointer, store
-from gemmini_sim._core.privileged import access_csr, run_privileged, take_trap, use_floats
+from gemmini_sim._core.privileged import (
+    access_csr,
+    floats_are_dirty,
+    run_privileged,
+    take_trap,
+    use_floats,
+)
 from gemmini_sim._core.state import (
     F0,
     NOWHERE,
@@ -35,7 +41,7 @@ _NAN_BOX = -1 << 32
 
 @kernel
 def _sprint(hart: Hart) -> None:
-    """Run integer instructions that hit in both caches, up to any other or the slice's end."""
+    """Run plain instructions that hit in both caches, up to any other or the slice's end."""
     x, ready_at = hart.x, hart.ready_at
     pc, cycle, count = hart.pc, hart.cycle, hart.instructions
     while cycle < hart.pause_at:
@@ -73,6 +79,19 @@ def _sprint(hart: Hart) -> None:
             cycle = max(cycle, hart.divider_free_at)
             ready_at[this.rd] = cycle + pipeline.multiply_latency(op, b)
             hart.divider_free_at = ready_at[this.rd] - 1
+        elif op == Op.LOAD_FP and floats_are_dirty(hart):
+            pointer = plain_pointer(hart, add(a, this.immediate), this.size, False)
+            if pointer == 0:
+                break
+            _set_float(hart, this, peek(pointer, this.size))
+            ready_at[this.rd] = cycle + this.latency
+        elif op == Op.STORE_FP and floats_are_dirty(hart):
+            pointer = plain_pointer(hart, add(a, this.immediate), this.size, True)
+            if pointer == 0:
+                break
+            poke(pointer, this.size, hart.floats.f[this.rs2 - F0])
+        elif op == Op.OP_FP and floats_are_dirty(hart) and _compute_float(hart, this):
+            cycle = _issue_float(hart, this, cycle)
         else:
             break
         pc = next_pc
@@ -97,7 +116,7 @@ def _load(hart: Hart, this: Instruction) -> bool:
         return False
     value = hart.loaded
     if this.op == Op.LOAD_FP:
-        hart.floats.f[this.rd - F0] = value | _NAN_BOX if this.size == 4 else value
+        _set_float(hart, this, value)
     else:
         hart.x[this.rd] = value if this.op == Op.LOAD else zero_extend(value, 8 * this.size)
     return True
@@ -110,17 +129,28 @@ def _store(hart: Hart, this: Instruction) -> bool:
 
 
 @kernel
+def _set_float(hart: Hart, this: Instruction, loaded: int) -> None:
+    hart.floats.f[this.rd - F0] = loaded | _NAN_BOX if this.size == 4 else loaded
+
+
+@kernel
 def _compute_float(hart: Hart, this: Instruction) -> bool:
+    """False if the instruction is illegal, and then it has changed nothing."""
     effect = call(hart.float_unit, this.bits & 0xFFFF_FFFF, hart.x[this.rs1], 0)
-    if effect == Effect.ILLEGAL:
-        return illegal(hart, this)
     if effect == Effect.INTEGER:
         hart.x[this.rd] = hart.floats.result
-    hart.cycle = max(hart.cycle, hart.ready_at[this.rs3])
+    return effect != Effect.ILLEGAL
+
+
+@kernel
+def _issue_float(hart: Hart, this: Instruction, cycle: int) -> int:
+    """Returns when it issues, given when its first two operands are ready."""
+    cycle = max(cycle, hart.ready_at[this.rs3])
     if this.latency >= pipeline.FLOAT_DIVIDE[0]:
-        hart.cycle = max(hart.cycle, hart.float_divider_free_at)
-        hart.float_divider_free_at = hart.cycle + this.latency - 1
-    return True
+        cycle = max(cycle, hart.float_divider_free_at)
+        hart.float_divider_free_at = cycle + this.latency - 1
+    hart.ready_at[this.rd] = cycle + this.latency
+    return cycle
 
 
 @kernel
@@ -169,8 +199,9 @@ def _execute(hart: Hart, this: Instruction) -> bool:
     if op == Op.PRIVILEGED:
         return run_privileged(hart, this)
     if op == Op.OP_FP:
-        retires = _compute_float(hart, this)
-    elif op == Op.ATOMIC:
+        hart.cycle = _issue_float(hart, this, hart.cycle)
+        return _compute_float(hart, this) or illegal(hart, this)
+    if op == Op.ATOMIC:
         retires = _atomic(hart, this)
     elif op == Op.CSR:
         retires = access_csr(hart, this)
@@ -196,8 +227,9 @@ def _step(hart: Hart) -> None:
 
 
 @entry
-def run(hart: Hart, until_cycle: int) -> int:
-    """Run until a cycle or a reason to stop. Returns a `Stop`."""
+def run(hart: Hart, until_cycle: int, log_length: int) -> int:
+    """Run until a cycle or a reason to stop, logging so many commands at most. Returns a `Stop`."""
+    hart.log.length = log_length
     hart.pause_at, hart.stop, hart.logged = until_cycle, Stop.SLICE.value, 0
     hart.x[0] = items(hart.door)[0].work = 0
     while hart.cycle < hart.pause_at:

@@ -54,12 +54,6 @@ def is_mapped(hart: Hart, address: int) -> bool:
 
 
 @kernel
-def _run_out_of_memory(hart: Hart) -> None:
-    hart.out_of_memory = True
-    halt(hart, Stop.SLICE)
-
-
-@kernel
 def _pointer(hart: Hart, address: int, cause: int) -> int:
     """A pointer to a byte. 0 means that `cause` was raised, or that memory ran out."""
     page = hart.pages[(address >> PAGE_BITS) & (RECENT_PAGES - 1)]
@@ -69,7 +63,7 @@ def _pointer(hart: Hart, address: int, cause: int) -> int:
             return 0
         start = dram.touch_page(items(hart.dram)[0], address)
         if start == 0:
-            _run_out_of_memory(hart)
+            halt(hart, Stop.OUT_OF_MEMORY)
             return 0
         page.address = address & -PAGE_BYTES
         page.offset = subtract(start, address & -dram.PAGE_BYTES)
@@ -84,7 +78,7 @@ def _check_for_races(hart: Hart, address: int, size: int, is_store: bool) -> Non
     access.address, access.row_bytes, access.rows, access.planes = address, size, 1, 1
     found = call(hart.check, location(access), 0, 0)
     if found == OUT_OF_MEMORY:
-        _run_out_of_memory(hart)
+        halt(hart, Stop.OUT_OF_MEMORY)
     elif found == RACE and door.stops_at_hazard:
         hart.outcome = Outcome.HAZARD.value
         halt(hart, Stop.HAZARD)

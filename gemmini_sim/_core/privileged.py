@@ -92,6 +92,12 @@ def reset_csrs(*, user_mode: bool) -> NDArray[Any]:
 
 
 @kernel
+def floats_are_dirty(hart: Hart) -> bool:
+    """Whether the float unit is on, and a use of it leaves mstatus as it is."""
+    return items(hart.csrs)[MSTATUS].value & _FS == _FS
+
+
+@kernel
 def use_floats(hart: Hart) -> bool:
     """False if the float unit is off. Any use of it counts as making it dirty."""
     status = items(hart.csrs)[MSTATUS]

@@ -42,6 +42,8 @@ class Stop(IntEnum):
     TRAP = 4
     HAZARD = 5
     DOOR = 6
+    OUT_OF_MEMORY = 7
+    """`Core.run` raises in place of returning this."""
 
 
 class Cause(IntEnum):
@@ -134,7 +136,6 @@ class Hart(Record):
     """The cycle at which this slice ends."""
     stop: int
     outcome: int
-    out_of_memory: bool
 
     floats: FloatUnit
     float_unit: Link
