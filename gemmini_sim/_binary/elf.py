@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 MOST_FILE_BYTES = 1 << 30
 MOST_SEGMENTS = 64
+MOST_MEMORY_BYTES = 1 << 32
+"""Of all segments together. RISC-V's usual code models reach no further."""
 ADDRESS_LIMIT = 1 << 37
 """Segments lie below it. A process's stack and mappings lie above."""
 
@@ -133,6 +135,10 @@ def _segments(path: Path, elf: ELFFile, data: bytes) -> list[Segment]:
             )
         segments.append(
             Segment(virtual, physical, size, offset, memoryview(data)[offset:][:stored])
+        )
+    if (total := sum(segment.size for segment in segments)) > MOST_MEMORY_BYTES:
+        raise GemminiError(
+            f"{path} asks for {total:,} bytes of memory; the limit is {MOST_MEMORY_BYTES:,}"
         )
     if sum(len(segment.data) for segment in segments) > 2 * len(data):
         raise GemminiError(f"{path} is damaged: its segments repeat the same bytes of the file")

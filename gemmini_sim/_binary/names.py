@@ -5,6 +5,7 @@ from gemmini_sim._binary.source import Frame, Source
 from gemmini_sim._binary.symbols import Symbol
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
+from gemmini_sim._visibility.messages import CodeSite
 
 
 class BinaryNames:
@@ -23,10 +24,8 @@ class BinaryNames:
         if id == 0:
             return None
         pc = -id % 2**64
-        frames = self._frames_at(pc)
-        after = frames[0].line if frames else f"pc {pc:#x}"
-        fix = f"put a `fence` (gemmini_fence() in C) after {after}, before the second access"
-        return Site(self.where(pc), fix)
+        lines = tuple(frame.line for frame in reversed(self._frames_at(pc)))
+        return CodeSite(self.where(pc), lines=lines or (f"pc {pc:#x}",))
 
     def transfer_window(self, index: int, address: int) -> tuple[int, int] | None:
         """Timing forgets old moves, so the first answer is kept."""

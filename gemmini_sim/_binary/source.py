@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _FUNCTIONS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
 _MOST_REFERENCES = 8
 """From an inlined call to its function's name. A damaged file can have a cycle."""
+_MOST_ZLIB_RATIO = 1032
 
 
 class Frame(NamedTuple):
@@ -34,7 +35,7 @@ class Source:
     def _dwarf(self) -> Any:
         # A compressed section may claim any size.
         sections = (each for each in self._elf.iter_sections() if "debug" in each.name)
-        if sum(section.data_size for section in sections) > MOST_FILE_BYTES:
+        if sum(map(_most_bytes, sections)) > MOST_FILE_BYTES:
             return None
         return self._elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
 
@@ -102,6 +103,11 @@ class Source:
             elif entry.begin_offset <= pc - (0 if entry.is_absolute else base) < entry.end_offset:
                 return True
         return False
+
+
+def _most_bytes(section: Any) -> int:
+    """Once unpacked. The library unpacks an old-style `.zdebug` section whatever it claims."""
+    return int(section.data_size) * (_MOST_ZLIB_RATIO if section.name.startswith(".z") else 1)
 
 
 def _name(function: Any) -> str | None:

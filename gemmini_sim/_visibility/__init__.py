@@ -6,6 +6,8 @@ last fence, and `reader` applies the rules.
 """
 
 import weakref
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from gemmini_sim._native import Link, Span, dtype_of, link, new, view
 from gemmini_sim._visibility.dram import reset_pending
 from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, Access, Finding
 from gemmini_sim._visibility.loads import Contest, Load, Writer
-from gemmini_sim._visibility.messages import Names, describe, window_of
+from gemmini_sim._visibility.messages import Names, describe, origin, window_of
 from gemmini_sim._visibility.pool import discard_array, prepare
 from gemmini_sim._visibility.reader import OUT_OF_MEMORY, RACE, State, on_command, on_host_access
 from gemmini_sim._visibility.rows import reset_rows
@@ -98,7 +100,14 @@ class Visibility:
 
     def hazards(self, names: Names) -> list[Hazard]:
         """Every finding so far, in the order in which each first happened."""
-        return [self._describe(finding, names) for finding in self._found()]
+        folded: dict[Hashable, Hazard] = {}
+        for one in self._found():
+            key = one.race, one.mixed, origin(one.first, names), origin(one.second, names)
+            if (earlier := folded.get(key)) is None:
+                folded[key] = self._describe(one, names)
+            else:
+                folded[key] = replace(earlier, count=earlier.count + one.count)
+        return list(folded.values())
 
     def _found(self) -> list[Finding]:
         kept = self.state.findings.kept

@@ -1,6 +1,8 @@
 """From a finding's data to its words."""
 
 import math
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,6 +28,14 @@ class Array(Protocol):
     def dtype(self) -> np.dtype[Any]: ...
     @property
     def nbytes(self) -> int: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeSite(Site):
+    """An instruction of a binary. A compiler may make many of them from one line."""
+
+    lines: tuple[str, ...]
+    """Each inlined call that leads to it, outermost first, and then its own line or PC."""
 
 
 class Names(Protocol):
@@ -119,13 +129,15 @@ def window_of(access: Access, names: Names) -> tuple[int, int] | None:
     return (access.cycle, access.cycle) if access.cycle >= 0 else None
 
 
-def _cycles(first: Access, second: Access, names: Names) -> str:
+def _cycles(finding: Finding, names: Names) -> str:
     """When the second access began and the first ended, as far as that is known."""
-    text = ""
+    first, second, text = finding.first, finding.second, ""
     if window := window_of(second, names):
         text += f", at cycle {window[0]}"
     if window := window_of(first, names):
         ends = "the write lands" if first.funct == Funct.MVOUT else "the earlier read ends"
+        if finding.race == Race.LOAD_AFTER_LOAD:
+            ends = "the earlier write lands"
         text += f"; {ends} at cycle {window[1]}"
     return text
 
@@ -142,9 +154,26 @@ def _margin(first: Access, second: Access, names: Names) -> str:
     return f"the two overlapped in this run: the second began {cycles} before the first ended"
 
 
+def origin(access: Access, names: Names) -> Hashable:
+    """What the accesses that one place in the source makes have in common."""
+    site = names.site(access.site)
+    return access.funct, site.lines if isinstance(site, CodeSite) else access.site
+
+
+def _parting_line(first: CodeSite, second: CodeSite) -> str:
+    """The first's line in the innermost function that holds both: the user's, not a library's."""
+    pairs = zip(first.lines, second.lines, strict=False)
+    return next((line for line, other in pairs if line != other), first.lines[-1])
+
+
 def _fix(finding: Finding, names: Names) -> str:
     first, second = finding.first, finding.second
-    site = names.site(first.site)
+    if first.index == second.index and min(first.funct, second.funct) >= 0:
+        return "no fence fits inside one hardware loop: issue the two separately, with one between"
+    site, later = names.site(first.site), names.site(second.site)
+    if isinstance(site, CodeSite) and isinstance(later, CodeSite):
+        line = _parting_line(site, later)
+        return f"put a `fence` (gemmini_fence() in C) after {line}, before the second access"
     if site is not None and site.fence_after:
         return site.fence_after
     if second.funct in (HOST_LOAD, HOST_STORE):
@@ -168,7 +197,7 @@ def describe(
         subject = f"accumulator row {finding.place - scratchpad_rows}"
 
     earlier, later = (_line(one, _bytes(one, names, shared), names) for one in (first, second))
-    later += _cycles(first, second, names)
+    later += _cycles(finding, names)
     if is_local:
         lines = [("write", earlier), ("write", later), ("read", _line(finding.reader, "", names))]
     else:

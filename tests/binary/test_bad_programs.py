@@ -40,6 +40,7 @@ DAMAGE = {
     "segments; the limit": lambda data: patched(data, 56, "<H", 60000),
     "truncated: the segment": lambda data: patched(data, last_segment(data) + 32, "<Q", 2**40),
     "beyond the limit": lambda data: patched(data, last_segment(data) + 40, "<Q", 2**62),
+    "bytes of memory; the limit": lambda data: patched(data, last_segment(data) + 40, "<Q", 2**32),
 }
 
 
@@ -61,7 +62,7 @@ def test_what_is_not_a_file_exits_2(run, tmp_path):
 def test_a_huge_empty_segment_costs_nothing(program):
     path = program("return 5;")
     data = path.read_bytes()
-    path.write_bytes(patched(data, last_segment(data) + 40, "<Q", 2**36))
+    path.write_bytes(patched(data, last_segment(data) + 40, "<Q", 2**31))
     assert run_elf(path).exit_status == 5
 
 

@@ -45,7 +45,8 @@ def test_a_missing_fence_is_reported_with_both_lines(build_elf, kind, user):
     assert "in main (program.c:8)" in earlier
     assert "in main (program.c:10)" in later
     assert place in later
-    assert "in this run" in finding.message
+    assert re.search(r"overlapped in this run|by [\d,]+ cycles? in this run", finding.message)
+    assert "after program.c:8," in finding.message
 
 
 @pytest.mark.parametrize("kind", RACES)
@@ -58,6 +59,22 @@ def test_with_the_fence_it_is_silent(build_elf, kind):
 def test_an_inlined_access_also_shows_its_caller(build_elf, version):
     path = build_elf(source("store_tile(C);", "", "(void)C[0][0];"), flags=[f"-gdwarf-{version}"])
     assert "in store_tile (program.c:4), inlined in main (program.c:8)" in only_finding(path)[1]
+
+
+def test_the_fence_goes_in_the_function_that_holds_both_accesses(build_elf):
+    path = build_elf(source("store_tile(C);", "", "(void)C[0][0];"))
+    assert "after program.c:8," in only_finding(path)[-1]
+
+
+def test_the_instructions_of_one_line_give_one_finding(build_elf):
+    unrolled = "(void)C[0][0]; (void)C[1][0]; (void)C[2][0];"
+    findings = run_elf(build_elf(source("mvout(C, 0);", unrolled, "(void)C[3][0];"))).report.hazards
+    assert [finding.count for finding in findings] == [3, 1]
+
+
+def test_two_loads_are_both_called_writes(build_elf):
+    first, second, _ = RACES["load-after-load"]
+    assert "the earlier write lands" in only_finding(build_elf(source(first, "", second)))[2]
 
 
 def test_without_dwarf_there_is_the_symbol_and_without_symbols_the_pc(build_elf):
