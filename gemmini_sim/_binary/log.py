@@ -8,7 +8,7 @@ from gemmini_sim._isa.disassemble import disassemble
 from gemmini_sim._timing import Timing
 
 TRACE = 1 << 17
-"""The commands, a loop's own included, whose cycles timing must remember."""
+"""The commands, a loop's own included, whose cycles timing keeps for the log and findings."""
 _BATCH = 8192
 _UNSETTLED = 256
 """More commands than the queues and the station hold. Later ones may still change their cycles."""

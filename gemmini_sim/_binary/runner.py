@@ -45,7 +45,7 @@ class Runner:
         self._warnings: set[str] = set()
         self._seconds = 0.0
         self._machine = machine = Machine(config, hazards=hazards, timing=False)
-        timing = machine._add_timing(trace=0 if log is None else TRACE)
+        timing = machine._add_timing(trace=TRACE)
         machine._binary_names = self._names = BinaryNames(image, timing)
         self.core = core = Core(machine, user_mode=self.user_mode)
         self._log = None if log is None else CommandLog(log, timing)

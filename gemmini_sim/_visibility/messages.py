@@ -13,6 +13,8 @@ from gemmini_sim._site import Site
 from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, Access, Finding, Race
 
 _WORD = 1 << 64
+LONG_AGO = -1
+"""The first cycle of a forgotten move, whose last is then only an upper bound."""
 
 
 class Array(Protocol):
@@ -51,6 +53,7 @@ class Names(Protocol):
         """The first and last cycle on the bus of a command's move that starts at `address`."""
 
 
+_UNKNOWN_MARGIN = "not known: too many other commands have run since"
 _HEADLINES = {
     Race.HOST_READ: "host reads {} before the accelerator's write is visible",
     Race.HOST_WRITE: "host writes {} while the accelerator may still be {verb} it",
@@ -132,25 +135,27 @@ def window_of(access: Access, names: Names) -> tuple[int, int] | None:
 def _cycles(finding: Finding, names: Names) -> str:
     """When the second access began and the first ended, as far as that is known."""
     first, second, text = finding.first, finding.second, ""
-    if window := window_of(second, names):
+    if (window := window_of(second, names)) and window[0] != LONG_AGO:
         text += f", at cycle {window[0]}"
     if window := window_of(first, names):
         ends = "the write lands" if first.funct == Funct.MVOUT else "the earlier read ends"
         if finding.race == Race.LOAD_AFTER_LOAD:
             ends = "the earlier write lands"
-        text += f"; {ends} at cycle {window[1]}"
+        text += f"; {ends} {'before' if window[0] == LONG_AGO else 'at'} cycle {window[1]}"
     return text
 
 
 def _margin(first: Access, second: Access, names: Names) -> str:
     """Whether luck kept the two accesses in order."""
     earlier, later = window_of(first, names), window_of(second, names)
-    if earlier is None or later is None:
-        return "not known: too many other moves came between the two"
-    margin = later[0] - earlier[1]
+    if earlier is None or later is None or later[0] == LONG_AGO:
+        return _UNKNOWN_MARGIN
+    margin, is_bound = later[0] - earlier[1], earlier[0] == LONG_AGO
     cycles = f"{abs(margin):,} cycle{'s' * (abs(margin) != 1)}"
     if margin > 0:
-        return f"the two missed each other by {cycles} in this run"
+        return f"the two missed each other by {'more than ' * is_bound}{cycles} in this run"
+    if is_bound:
+        return _UNKNOWN_MARGIN
     return f"the two overlapped in this run: the second began {cycles} before the first ended"
 
 

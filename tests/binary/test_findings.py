@@ -89,11 +89,33 @@ def test_a_finding_says_how_close_the_two_came(build_elf):
     def timing(pause):
         wait = f"for (long end = cycles() + {pause}; cycles() < end;);"
         # Timing has forgotten the first move by the end of the run.
-        later = "(void)C[0][0]; fence(); for (int i = 0; i < 20000; i++) { mvin(A, 0); fence(); }"
+        later = "(void)C[0][0]; fence(); for (int i = 0; i < 140000; i++) { mvin(A, 0); fence(); }"
         return only_finding(build_elf(source("mvout(C, 0);", wait, later)))[3]
 
     assert "overlapped in this run" in timing(0)
     assert 4500 < int(re.search(r"by ([\d,]+) cycles", timing(5000))[1].replace(",", "")) < 5100
+
+
+@pytest.mark.parametrize(("moves", "bound"), [(5000, ""), (140_000, "more than ")])
+def test_the_margin_outlives_many_other_moves(build_elf, moves, bound):
+    between = f"for (int i = 0; i < {moves}; i++) mvin(A, 16 + i % 64 * 16);"
+    lines = only_finding(build_elf(source("mvout(C, 0);", between, "(void)C[0][0];")))
+    now = int(re.search(r"at cycle (\d+);", lines[2])[1])
+    margin = re.search(rf"missed each other by {bound}([\d,]+) cycles", lines[3])[1]
+    assert 0.9 * now < int(margin.replace(",", "")) < now
+
+
+def test_a_zero_fill_has_a_margin_too(build_elf):
+    _, second, _ = RACES["load-after-load"]
+    assert "in this run" in only_finding(build_elf(source("mvin(0, 16);", "", second)))[4]
+
+
+def test_no_fence_is_proposed_inside_a_hardware_loop(build_elf):
+    residual_add = """command(0, FLOAT_ONE | DIM << 16 | 1 << 8 | 5, 16);
+        command(0, FLOAT_ONE | DIM << 16 | 1 << 8 | 1 << 3 | 5, 16);
+        command(9, 0, 1 << 16 | 1); command(10, A, B); command(11, 0, C);
+        command(12, 16, 16); command(13, 0, 16); command(8, 0, 4);"""
+    assert "no fence fits" in only_finding(build_elf(source(residual_add, "", "")))[-1]
 
 
 def test_the_hazard_modes(build_elf, run):
