@@ -3,7 +3,7 @@
 from gemmini_sim._core import pipeline
 from gemmini_sim._core.formats import ALTERNATE, Opcode, expand, moved
 from gemmini_sim._core.instructions import Atomic, Op
-from gemmini_sim._core.state import DISCARD, F0, Instruction
+from gemmini_sim._core.state import DISCARD, F0, Instruction, slot_of
 from gemmini_sim._core.words import add, field, sign_extend
 from gemmini_sim._native import kernel
 
@@ -147,6 +147,7 @@ def decode(out: Instruction, pc: int, bits: int) -> None:
     is_compressed = bits & 3 != 3
     word = expand(bits) if is_compressed else bits
     out.pc, out.bits, out.length = pc, bits, 2 if is_compressed else 4
+    out.next_slot = slot_of(pc + out.length)
     out.rd = field(word, 11, 7) or DISCARD
     out.rs1, out.rs2, out.rs3 = field(word, 19, 15), field(word, 24, 20), 0
     out.immediate, out.latency = sign_extend(word >> 20, 12), 1

@@ -32,6 +32,7 @@ from gemmini_sim._core.state import (
     decoded_at,
     fault,
     illegal,
+    slot_of,
 )
 from gemmini_sim._core.words import add, peek, poke, sign_extend, zero_extend
 from gemmini_sim._native import call, entry, items, kernel
@@ -44,21 +45,24 @@ def _sprint(hart: Hart) -> None:
     """Run plain instructions that hit in both caches, up to any other or the slice's end."""
     x, ready_at = hart.x, hart.ready_at
     pc, cycle, count = hart.pc, hart.cycle, hart.instructions
+    slot = slot_of(pc)
     while cycle < hart.pause_at:
-        this = decoded_at(hart, pc)
+        this = hart.decoded[slot]
         if this.pc != pc:
             break
         op, a, b = this.op, x[this.rs1], x[this.rs2]
         cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2])
-        next_pc = pc + this.length
-        if op <= Op.SRAW:
-            # Of rs2 and the immediate, the one that an instruction lacks is 0.
+        next_pc, slot = pc + this.length, this.next_slot
+        # Of rs2 and the immediate, the one that an instruction lacks is 0.
+        if op == Op.ADD:
+            x[this.rd] = add(a, b | this.immediate)
+        elif op <= Op.SRAW:
             x[this.rd] = compute(op, a, b | this.immediate)
         elif op <= Op.BGEU:
             taken = is_taken(op, a, b)
             cycle += pipeline.branch_penalty(hart, pc, taken, this.immediate)
             if taken:
-                next_pc = this.immediate
+                next_pc, slot = this.immediate, slot_of(this.immediate)
         elif op <= Op.LOAD_UNSIGNED:
             pointer = plain_pointer(hart, add(a, this.immediate), this.size, False)
             if pointer == 0:
@@ -74,6 +78,7 @@ def _sprint(hart: Hart) -> None:
         elif op <= Op.JALR:
             x[this.rd], next_pc = next_pc, add(a, this.immediate) & ~1
             cycle += pipeline.jump_penalty(hart, this, next_pc)
+            slot = slot_of(next_pc)
         elif op <= Op.MULW:
             x[this.rd] = product(op, a, b)
             cycle = max(cycle, hart.divider_free_at)

@@ -68,6 +68,8 @@ class Instruction(Record):
     immediate: int
     bits: i32
     """As fetched, so a compressed one is not expanded."""
+    next_slot: i32
+    """That of the instruction after it, which the interpreter can then load sooner."""
     op: u8
     rd: u8
     rs1: u8
@@ -179,9 +181,14 @@ class Hart(Record):
 
 
 @kernel
+def slot_of(pc: int) -> int:
+    return (pc >> 1) & (DECODED - 1)
+
+
+@kernel
 def decoded_at(hart: Hart, pc: int) -> Instruction:
     """The slot for an address, which may hold another's instruction."""
-    return hart.decoded[(pc >> 1) & (DECODED - 1)]
+    return hart.decoded[slot_of(pc)]
 
 
 @kernel
