@@ -4,19 +4,14 @@ from collections.abc import Sequence
 
 from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._ir.statements import Function
+from gemmini_compiler._ir.statements import Function, Store
+from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._language.nests import to_function
 from gemmini_compiler._language.schedule import Schedule
 from gemmini_compiler._language.tensors import Tensor
-from gemmini_compiler._passes.commands import encode_commands
+from gemmini_compiler._passes.accelerator import TO_COMMANDS, TO_INTRINSICS
 from gemmini_compiler._passes.fences import MODES, place_fences
-from gemmini_compiler._passes.layouts import choose_layouts
-from gemmini_compiler._passes.moves import select_moves
 from gemmini_compiler._passes.pragmas import lower_pragmas
-from gemmini_compiler._passes.rows import assign_rows
-from gemmini_compiler._passes.simplify import simplify
-from gemmini_compiler._passes.tensorize import tensorize
-from gemmini_compiler._passes.weights import keep_weights
 from gemmini_sim._config import Config
 
 
@@ -42,13 +37,12 @@ def lower(
             f"this build has element {config.element} and dataflow {config.dataflow}"
         )
     function = to_function(schedule, arguments, name)
-    function = tensorize(function, config)
-    function = choose_layouts(function, config)
-    function = select_moves(function, config)
-    function = assign_rows(function, config)
+    for step in TO_INTRINSICS:
+        function = step(function, config)
+    for store in find(function.body, Store):
+        raise CompileError(f"{store.buffer.name} is computed by scalar loops")
     function = place_fences(function, fences)
-    function = lower_pragmas(function)
-    return keep_weights(function)
+    return lower_pragmas(function)
 
 
 def build(
@@ -62,4 +56,7 @@ def build(
     """Compile a schedule, as `lower` takes it, to native code: `kernel(machine, *buffers)`."""
     config = config or Config()
     function = lower(schedule, arguments, config, fences=fences, name=name)
-    return Kernel(function, simplify(encode_commands(function, config)), config)
+    commands = function
+    for step in TO_COMMANDS:
+        commands = step(commands, config)
+    return Kernel(function, commands, config)

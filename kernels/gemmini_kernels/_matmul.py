@@ -7,7 +7,6 @@ from numpy.typing import DTypeLike, NDArray
 
 import gemmini_compiler as gc
 from gemmini_compiler._backends.kernel import Kernel
-from gemmini_compiler._ir.expressions import element_type
 from gemmini_kernels._matmul_schedule import Matmul, choose_tiling, define, schedule
 from gemmini_sim import Config, GemminiError, Machine, Report
 
@@ -54,7 +53,9 @@ def describe(
         _check_type("the bias", bias, "int32")
         if bias.shape not in ((n,), (m, n)):
             raise GemminiError(f"the bias has shape {bias.shape}; it must be {(n,)} or {(m, n)}")
-    output = element_type(dtype)
+    output = getattr(dtype, "__name__", str(dtype))
+    if output not in ("int8", "int32"):
+        raise GemminiError(f"the element type is {output}; it must be int8 or int32")
     if output == "int32" and (relu or scale != 1):
         raise GemminiError("an int32 result is the raw sum: the hardware applies no scale or ReLU")
     bias_shape = None if bias is None else bias.shape

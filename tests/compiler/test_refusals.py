@@ -17,7 +17,7 @@ def wide(element):
     ("attempt", "cause"),
     [
         (lambda: gc.placeholder((0, 4)), "positive integer"),
-        (lambda: gc.placeholder((4,), "float32"), "int8 or int32"),
+        (lambda: gc.placeholder((4,), "complex64"), "must be one of int8"),
         (lambda: gc.placeholder((4,), name="a b"), "not a name"),
         (lambda: gc.placeholder((1 << 30, 1 << 30)), "at most"),
         (lambda: gc.compute((32,), lambda y: A[y]), "2 dimensions"),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gemmini_compiler._backends.jit import NativeCode
 from gemmini_compiler._externs import find_extern
-from gemmini_compiler._ir.expressions import ELEMENT_BYTES
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
 from gemmini_compiler._ir.statements import Function, Invoke
 from gemmini_compiler._ir.traversal import find
 from gemmini_sim._config import Config

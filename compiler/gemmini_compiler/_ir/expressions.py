@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from gemmini_compiler._errors import CompileError
+import numpy as np
+from numpy.typing import NDArray
 
-INDEX = "index"
-"""The type of loop variables, addresses and conditions (0 or 1): a 64-bit integer."""
-ELEMENT_BYTES = {"int8": 1, "int32": 4}
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._ir.dtypes import INDEX, element_type, is_float, literal
 
 
 class Scope(StrEnum):
@@ -28,45 +28,96 @@ class Buffer:
     shape: tuple[int, ...]
     dtype: str
     scope: Scope = Scope.DRAM
+    data: NDArray[Any] | None = field(default=None, repr=False)
+    """The contents of a constant."""
 
 
 class Expr:
     dtype: str = INDEX
+    __array_ufunc__ = None
+    """Makes a numpy scalar on the left of an operator defer to this class."""
 
     def astype(self, dtype: Any) -> Expr:
-        """The value converted to another element type, wrapping if that is narrower."""
+        """The value converted to another element type. See `Cast`."""
         name = element_type(dtype)
         return self if name == self.dtype else Cast(self, name)
 
-    def __add__(self, other: Expr | int) -> Expr:
+    def __bool__(self) -> bool:
+        raise CompileError(
+            "an expression has no truth value until it runs: join conditions with & and |, "
+            "write 0 <= i < n as (0 <= i) & (i < n), and choose with select"
+        )
+
+    def __add__(self, other: Operand) -> Expr:
         return binary("+", self, other)
 
-    def __radd__(self, other: int) -> Expr:
+    def __radd__(self, other: float) -> Expr:
         return binary("+", other, self)
 
-    def __sub__(self, other: Expr | int) -> Expr:
+    def __sub__(self, other: Operand) -> Expr:
         return binary("-", self, other)
 
-    def __rsub__(self, other: int) -> Expr:
+    def __rsub__(self, other: float) -> Expr:
         return binary("-", other, self)
 
-    def __mul__(self, other: Expr | int) -> Expr:
+    def __mul__(self, other: Operand) -> Expr:
         return binary("*", self, other)
 
-    def __rmul__(self, other: int) -> Expr:
+    def __rmul__(self, other: float) -> Expr:
         return binary("*", other, self)
 
-    def __floordiv__(self, other: int) -> Expr:
+    def __floordiv__(self, other: Operand) -> Expr:
         return binary("//", self, other)
 
-    def __mod__(self, other: int) -> Expr:
+    def __mod__(self, other: Operand) -> Expr:
         return binary("%", self, other)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return binary("/", self, other)
+
+    def __rtruediv__(self, other: float) -> Expr:
+        return binary("/", other, self)
+
+    def __neg__(self) -> Expr:
+        return binary("*", self, -1) if is_float(self.dtype) else binary("-", 0, self)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return binary("<", self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return binary("<", other, self)
+
+    def __le__(self, other: Operand) -> Expr:
+        return binary("<=", self, other)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return binary("<=", other, self)
+
+    def __and__(self, other: Expr) -> Expr:
+        return binary("min", condition(self), condition(other))
+
+    def __or__(self, other: Expr) -> Expr:
+        return binary("max", condition(self), condition(other))
+
+    def __invert__(self) -> Expr:
+        return 1 - condition(self)
+
+
+Operand = Expr | int | float
 
 
 @dataclass(frozen=True)
 class Const(Expr):
     value: int
     dtype: str = INDEX
+
+
+@dataclass(frozen=True)
+class Real(Expr):
+    """A floating-point constant, exact in its type."""
+
+    value: float
+    dtype: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +127,10 @@ class Var(Expr):
     name: str
     extent: int
     reduces: bool = False
+
+
+class Register(Var):
+    """A variable that `Assign` changes. It belongs to its function, and starts at 0."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +156,12 @@ class Affine(Expr):
 
 @dataclass(frozen=True)
 class Binary(Expr):
-    """One of + - * // % min max <. A dividend is never negative."""
+    """One of + - * min max, // and % on indices, / on floats, or the comparisons < and <=.
+
+    Integer elements wrap. Each float operation rounds to its type. A dividend of // or % is never
+    negative. `min` is `left if left < right else right`, and `max` is `right if left < right else
+    left`. A comparison gives an index, 0 or 1.
+    """
 
     op: str
     left: Expr
@@ -110,14 +170,45 @@ class Binary(Expr):
 
 
 @dataclass(frozen=True)
+class Unary(Expr):
+    """Of a float: one of `UNARY`. `round` takes ties to even."""
+
+    op: str
+    value: Expr
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", self.value.dtype)
+
+
+UNARY = "sqrt", "round", "floor"
+
+
+@dataclass(frozen=True)
+class Select(Expr):
+    """Only the chosen side is evaluated, so the other may lie outside its buffer."""
+
+    condition: Expr
+    chosen: Expr
+    otherwise: Expr
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", self.chosen.dtype)
+
+
+@dataclass(frozen=True)
 class Cast(Expr):
+    """Integers wrap. To a float, it rounds to nearest even.
+
+    From a float to an integer it truncates and saturates, and NaN gives 0.
+    """
+
     value: Expr
     dtype: str
 
 
 @dataclass(frozen=True)
 class Requantize(Expr):
-    """An int32 times a float32 scale, rounded to the nearest even integer and saturated."""
+    """An int8 or int32, as a float32, times a float32 scale; rounded half to even, saturated."""
 
     value: Expr
     scale: float
@@ -135,10 +226,11 @@ class Load(Expr):
 
 @dataclass(frozen=True)
 class Reduce(Expr):
-    """The sum of `value` over `axes`. Only tensor expressions hold one; the loop IR has loops."""
+    """The sum ("+") or maximum ("max") of `value` over `axes`. The loop IR has loops instead."""
 
     value: Expr
     axes: tuple[Var, ...]
+    op: str = "+"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", self.value.dtype)
@@ -147,20 +239,12 @@ class Reduce(Expr):
 ZERO, ONE = Const(0), Const(1)
 
 
-def element_type(dtype: Any) -> str:
-    """The name of an element type, given as a string or as numpy's type."""
-    name = getattr(dtype, "__name__", str(dtype))
-    if name not in ELEMENT_BYTES:
-        raise CompileError(f"the element type is {name}; it must be {' or '.join(ELEMENT_BYTES)}")
-    return name
-
-
 def as_expr(value: Any, dtype: str = INDEX) -> Expr:
+    """An expression as it is, or a number as a constant of `dtype`."""
     if isinstance(value, Expr):
         return value
-    if not hasattr(value, "__index__"):
-        raise CompileError(f"{value!r} is neither an integer nor a tensor expression")
-    return Const(int(value), dtype)
+    number = literal(value, dtype)
+    return Real(number, dtype) if isinstance(number, float) else Const(number, dtype)
 
 
 def linear(index: Expr) -> tuple[dict[Expr, int], int]:
@@ -174,11 +258,22 @@ def affine(terms: Iterable[tuple[Expr, int]], offset: int = 0) -> Expr:
     """The normal form of a weighted sum of indices."""
     merged: dict[Expr, int] = {}
     for index, weight in terms:
-        inner, constant = linear(index)
-        offset += weight * constant
-        for term, coefficient in inner.items():
-            merged[term] = merged.get(term, 0) + weight * coefficient
+        if isinstance(index, Affine):
+            offset += weight * index.offset
+            for term, coefficient in index.terms:
+                merged[term] = merged.get(term, 0) + weight * coefficient
+        elif isinstance(index, Const):
+            offset += weight * index.value
+        else:
+            merged[index] = merged.get(index, 0) + weight
     kept = tuple(item for item in merged.items() if item[1])
+    for term, weight in kept:
+        # n * (e // n) + e % n is e.
+        if isinstance(term, Binary) and term.op == "%" and isinstance(term.right, Const):
+            quotient, size = Binary("//", term.left, term.right), term.right.value
+            if merged.get(quotient) == weight * size:
+                rest = [item for item in kept if item[0] not in (term, quotient)]
+                return affine([*rest, (term.left, weight)], offset)
     if not kept:
         return Const(offset)
     return kept[0][0] if (len(kept), kept[0][1], offset) == (1, 1, 0) else Affine(kept, offset)
@@ -186,37 +281,81 @@ def affine(terms: Iterable[tuple[Expr, int]], offset: int = 0) -> Expr:
 
 def bounds(index: Expr) -> tuple[int, int]:
     """An interval, ends included, that holds every value of an index."""
+    if isinstance(index, Var):
+        return 0, index.extent - 1
+    if isinstance(index, Const):
+        return index.value, index.value
+    known: tuple[int, int] | None = index.__dict__.get("_bounds")
+    if known is None:
+        known = index.__dict__["_bounds"] = _bounds(index)
+    return known
+
+
+def _bounds(index: Expr) -> tuple[int, int]:
     match index:
-        case Const(value):
-            return value, value
-        case Var(_, extent):
-            return 0, extent - 1
         case Affine(terms, offset):
             ends = [sorted(end * weight for end in bounds(term)) for term, weight in terms]
             return offset + sum(low for low, _ in ends), offset + sum(high for _, high in ends)
+        case Binary("<" | "<="):
+            return 0, 1
         case Binary("min" | "max" as op, left, right):
             low, high = map(min if op == "min" else max, bounds(left), bounds(right))
             return low, high
-        case Binary("//", left, Const(divisor)):
-            low, high = bounds(left)
-            return low // divisor, high // divisor
-        case Binary("%", _, Const(divisor)):
-            return 0, divisor - 1
-        case Binary("<"):
-            return 0, 1
+        case Binary("*", left, right):
+            products = [a * b for a in bounds(left) for b in bounds(right)]
+            return min(products), max(products)
+        case Binary("//", left, right):
+            (low, high), (least, most) = bounds(left), bounds(right)
+            return max(low, 0) // max(most, 1), high // max(least, 1)
+        case Binary("%", _, right):
+            return 0, bounds(right)[1] - 1
+        case Select(_, chosen, otherwise):
+            ends = [*map(list, (bounds(chosen), bounds(otherwise)))]
+            return min(low for low, _ in ends), max(high for _, high in ends)
     return -(1 << 63), (1 << 63) - 1
 
 
-def binary(op: str, first: Expr | int, second: Expr | int) -> Expr:
-    """`first op second`, folded as far as the ranges of its variables allow."""
+def _pair(first: Operand, second: Operand, what: str) -> tuple[Expr, Expr]:
+    """Two operands of one type. A number takes the type of the other."""
     left = as_expr(first, second.dtype if isinstance(second, Expr) else INDEX)
     right = as_expr(second, left.dtype)
     if left.dtype != right.dtype:
         raise CompileError(
-            f"the operands of {op} are {left.dtype} and {right.dtype}; convert one with astype"
+            f"the operands of {what} are {left.dtype} and {right.dtype}; convert one with astype"
         )
+    return left, right
+
+
+def binary(op: str, first: Operand, second: Operand) -> Expr:
+    """`first op second`, folded as far as the ranges of its variables allow."""
+    left, right = _pair(first, second, op)
+    if op == "/" and not is_float(left.dtype):
+        raise CompileError(f"/ divides floats, not {left.dtype}; convert with astype")
+    if op in ("//", "%") and left.dtype != INDEX:
+        raise CompileError(f"{op} divides indices, not {left.dtype}")
     folded = _fold(op, left, right) if left.dtype == INDEX else None
-    return Binary(op, left, right, left.dtype) if folded is None else folded
+    if folded is not None:
+        return folded
+    return Binary(op, left, right, INDEX if op in ("<", "<=") else left.dtype)
+
+
+def condition(value: object) -> Expr:
+    """`value`, if it is always 0 or 1."""
+    if isinstance(value, bool | np.bool_):
+        raise CompileError(
+            f"the condition is just {value}; == and != do not build conditions, "
+            "so write i == j as (i <= j) & (j <= i)"
+        )
+    if not isinstance(value, Expr) or value.dtype != INDEX or set(bounds(value)) - {0, 1}:
+        raise CompileError("a condition is made by <, <=, > or >=, and joined by &, | and ~")
+    return value
+
+
+def select(test: Expr, first: Operand, second: Operand) -> Expr:
+    chosen, otherwise = _pair(first, second, "select")
+    if isinstance(test, Const):
+        return chosen if test.value else otherwise
+    return Select(test, chosen, otherwise)
 
 
 def _fold(op: str, left: Expr, right: Expr) -> Expr | None:
@@ -231,6 +370,8 @@ def _fold(op: str, left: Expr, right: Expr) -> Expr | None:
             low, high = bounds(right - left)
             if low >= 0 or high <= 0:
                 return left if (low >= 0) == (op == "min") else right
+        case "<=", _, _:
+            return less(left, right + 1)
         case "<", _, _:
             low, high = bounds(right - left)
             return ONE if low > 0 else ZERO if high <= 0 else None
@@ -255,6 +396,10 @@ def _divide(op: str, dividend: Expr, divisor: int) -> Expr | None:
 
 def minimum(left: Expr | int, right: Expr | int) -> Expr:
     return binary("min", left, right)
+
+
+def maximum(left: Expr | int, right: Expr | int) -> Expr:
+    return binary("max", left, right)
 
 
 def less(left: Expr | int, right: Expr | int) -> Expr:

@@ -80,9 +80,9 @@ class Printer:
 
     def _tile(self, tile: s.Tile) -> str:
         parts = []
-        for start, down, across in zip(tile.origin, tile.row_step, tile.column_step, strict=True):
+        for start, down, across in zip(tile.origin, tile.rows.step, tile.columns.step, strict=True):
             text = self.expr(start)
-            for step, count in ((down, tile.rows), (across, tile.columns)):
+            for step, count in ((down, tile.rows.count), (across, tile.columns.count)):
                 if step:
                     text += f" +: {self.expr(count)}" + (f" by {step}" if step != 1 else "")
             parts.append(text)
@@ -105,11 +105,11 @@ class Printer:
                 if otherwise:
                     yield "else:"
                     yield from self._block(otherwise)
-            case s.Allocate(buffer, body, copies, layout, row):
+            case s.Allocate(buffer, body, copy, _, _, layout, row):
                 text = f"with {self._declare(buffer)} in {buffer.scope}"
-                text += f" copies {copies}" if copies > 1 else ""
+                text += "" if copy is None else f" copies {copy.extent}"
                 text += f" blocks {layout.block_rows}x{layout.block_columns}" if layout else ""
-                yield text + (f" at {self.expr(row)}:" if row else ":")
+                yield text + (f" at {self.expr(row)}:" if row is not None else ":")
                 yield from self._block(body)
             case s.Store(buffer, indices, value, adds):
                 sign = "=" if adds == x.ZERO else "+="

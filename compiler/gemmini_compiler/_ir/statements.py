@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
 
-from gemmini_compiler._ir.expressions import ZERO, Buffer, Expr, Var
+from gemmini_compiler._ir.expressions import ZERO, Buffer, Expr, Register, Var
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._site import Site
 
@@ -27,6 +28,9 @@ class For(Stmt):
     epilogue: tuple[str, ...] = ()
     tensorize: str | None = None
     """The intrinsic that is to replace this loop."""
+    unroll: bool = False
+    interleaves: bool = False
+    """The moves of the enclosing `Transfer`s are spread over this loop's iterations."""
 
 
 @dataclass(frozen=True)
@@ -37,57 +41,103 @@ class If(Stmt):
 
 
 @dataclass(frozen=True)
+class While(Stmt):
+    condition: Expr
+    body: Block
+
+
+@dataclass(frozen=True)
+class Assign(Stmt):
+    register: Register
+    value: Expr
+
+
+@dataclass(frozen=True)
 class Layout:
     """How a buffer lies in local rows.
 
-    Two of its dimensions are cut into blocks of `block_rows` x `block_columns`. The blocks are in
-    row-major order, `pitch` rows apart, and the other dimensions are outermost.
+    Two of its dimensions are cut into blocks of `block_rows` x `block_columns`. An element's row is
+    its row within its block, plus `strides` times its indices, of which those two count blocks.
     """
 
     row_dimension: int
     column_dimension: int
     block_rows: int
     block_columns: int
-    pitch: int
+    strides: tuple[Expr, ...]
+    rows: int
+    """The number of local rows that one copy takes."""
 
 
 @dataclass(frozen=True)
 class Allocate(Stmt):
-    """A buffer that lives while `body` runs. Successive runs take turns among `copies` places."""
+    """A buffer that lives while `body` runs. All that follows `body` only affects speed."""
 
     buffer: Buffer
     body: Block
-    copies: int = 1
+    copy: Var | None = None
+    """Bound here: which of several places this run uses. Successive runs take turns."""
+    keep: Var | None = None
+    """An enclosing loop, throughout which a tile that is loaded again is still there."""
+    banks: tuple[int, ...] = ()
+    """The banks that the schedule asked for."""
     layout: Layout | None = None
     row: Expr | None = None
 
 
 @dataclass(frozen=True)
+class Transfer(Stmt):
+    """The moves that fill or drain the buffer of the `Allocate` that this starts or ends.
+
+    It means just its body. Pipelining may run that during the previous or the next tile's work.
+    """
+
+    body: Block
+
+
+@dataclass(frozen=True)
 class Store(Stmt):
-    """Write one element, or add to it where `adds` is 1."""
+    """Write one element, or where `adds` is 1 combine it with the old one: `old op value`."""
 
     buffer: Buffer
     indices: tuple[Expr, ...]
     value: Expr
     adds: Expr = ZERO
     site: Site | None = None
+    op: str = "+"
+
+
+@dataclass(frozen=True)
+class Span:
+    """One axis of a tile: `count` places, each `step` indices from the last."""
+
+    step: tuple[int, ...]
+    count: Expr
 
 
 @dataclass(frozen=True)
 class Tile:
-    """A matrix whose element (r, c) is `buffer[origin + r * row_step + c * column_step]`."""
+    """An array whose element (i, j, ...) is `buffer[origin + i * step_i + j * step_j + ...]`.
+
+    Only the row-major position counts, so a span may run on from one row of a buffer to the next.
+    """
 
     buffer: Buffer
     origin: tuple[Expr, ...]
-    row_step: tuple[int, ...]
-    column_step: tuple[int, ...]
-    rows: Expr
-    columns: Expr
+    spans: tuple[Span, ...]
+
+    @property
+    def rows(self) -> Span:
+        return self.spans[-2]
+
+    @property
+    def columns(self) -> Span:
+        return self.spans[-1]
 
 
 @dataclass(frozen=True)
 class Invoke(Stmt):
-    """An intrinsic. It writes its first tile and reads the others."""
+    """An intrinsic. It writes its first tile and reads the others, and touches no other DRAM."""
 
     name: str
     tiles: tuple[Tile, ...]
@@ -109,6 +159,25 @@ class Call(Stmt):
 
 
 @dataclass(frozen=True)
+class CallKernel(Stmt):
+    """A call of a function of the module, which writes its results into some of `arguments`."""
+
+    name: str
+    arguments: tuple[Buffer, ...]
+    site: Site | None = None
+
+
+@dataclass(frozen=True)
+class CallPacked(Stmt):
+    """A call of a registered external function, which takes `inputs` and then `outputs`."""
+
+    name: str
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    site: Site | None = None
+
+
+@dataclass(frozen=True)
 class Command(Stmt):
     """One RoCC instruction, or the host's fence."""
 
@@ -118,6 +187,13 @@ class Command(Stmt):
     site: Site | None = None
 
 
+class Target(StrEnum):
+    GEMMINI = "gemmini"
+    """Issues commands and makes calls. It never touches an element itself."""
+    HOST = "host"
+    """Scalar loops over DRAM, with no commands and no calls."""
+
+
 @dataclass(frozen=True)
 class Function:
     name: str
@@ -125,8 +201,22 @@ class Function:
     workspace: tuple[Buffer, ...]
     """DRAM buffers that the caller provides but does not look at."""
     body: Block
+    constants: tuple[Buffer, ...] = ()
+    """DRAM buffers with `data`, which are in place before the program starts."""
+    target: Target = Target.GEMMINI
 
     def __str__(self) -> str:
         from gemmini_compiler._ir.printer import Printer
 
         return Printer().function(self)
+
+
+@dataclass(frozen=True)
+class Module:
+    """Functions with different names. The last is the entry, and each calls only earlier ones."""
+
+    functions: tuple[Function, ...]
+
+    @property
+    def entry(self) -> Function:
+        return self.functions[-1]

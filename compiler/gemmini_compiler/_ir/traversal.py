@@ -1,34 +1,65 @@
 """Walks and rewrites that work on any node, so a new kind of node needs no code here."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from gemmini_compiler._ir.expressions import Affine, Binary, Const, Expr, Var, affine, binary
-from gemmini_compiler._ir.statements import Allocate, Block, For, If, Stmt, Tile
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.expressions import Expr, Var
+from gemmini_compiler._ir.statements import Block, For, Stmt
 
 T = TypeVar("T")
-_NODES = (Expr, Stmt, Tile)
+_NODES = (Expr, Stmt, s.Tile, s.Span, s.Layout)
+_LEAVES = (Var, x.Const, x.Real)
+_NESTED = (For, s.If, s.While, s.Allocate, s.Transfer)
+_NO_VARIABLES: frozenset[Var] = frozenset()
 
 
-def _field_names(node: Any) -> Iterable[str]:
-    return () if isinstance(node, Var | Const) else node.__dataclass_fields__
+def _children(node: Any) -> list[Any]:
+    if isinstance(node, tuple):
+        return list(node)
+    if isinstance(node, _LEAVES) or not isinstance(node, _NODES):
+        return []
+    return [getattr(node, name) for name in node.__dataclass_fields__]  # type: ignore[union-attr]
+
+
+def _inner_statements(node: Any) -> Any:
+    if isinstance(node, tuple):
+        return node
+    if isinstance(node, s.If):
+        return node.body + node.otherwise
+    return node.body if isinstance(node, _NESTED) else ()
 
 
 def find(node: object, kind: type[T]) -> Iterator[T]:
     """Every node of one kind in a node or a tuple of nodes, outermost first."""
-    if isinstance(node, kind):
-        yield node
+    below = _inner_statements if issubclass(kind, Stmt) else _children
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, kind):
+            yield node
+        stack += reversed(below(node))
+
+
+def variables(node: object) -> frozenset[Var]:
+    """Every variable in a node or a tuple of nodes, bound there or not."""
+    if isinstance(node, Var):
+        return frozenset((node,))
     if isinstance(node, tuple):
-        for child in node:
-            yield from find(child, kind)
-    elif isinstance(node, Stmt if issubclass(kind, Stmt) else _NODES):
-        for name in _field_names(node):
-            yield from find(getattr(node, name), kind)
+        return _NO_VARIABLES.union(*map(variables, node))
+    if isinstance(node, _LEAVES) or not isinstance(node, _NODES):
+        return _NO_VARIABLES
+    # Nodes never change, and passes ask about the same ones again and again.
+    known: frozenset[Var] | None = node.__dict__.get("_variables")
+    if known is None:
+        known = node.__dict__["_variables"] = variables(tuple(_children(node)))
+    return known
 
 
-def uses(node: object, *variables: Var) -> bool:
-    return any(var in variables for var in find(node, Var))
+def uses(node: object, *wanted: Var) -> bool:
+    return not variables(node).isdisjoint(wanted)
 
 
 def substitute(node: T, values: Mapping[Any, Expr]) -> T:
@@ -41,14 +72,17 @@ def substitute(node: T, values: Mapping[Any, Expr]) -> T:
             return node
         if type(node) in kinds and node in values:
             return values[node]
-        if isinstance(node, Affine):
-            return affine(visit(node.terms), node.offset)
-        if isinstance(node, Binary):
-            return binary(node.op, visit(node.left), visit(node.right))
-        parts = {name: visit(getattr(node, name)) for name in _field_names(node)}
-        return type(node)(**parts) if parts else node
+        if isinstance(node, _LEAVES) or (only_variables and variables(node).isdisjoint(values)):
+            return node
+        if isinstance(node, x.Affine):
+            return x.affine([(visit(term), weight) for term, weight in node.terms], node.offset)
+        if isinstance(node, x.Binary):
+            return x.binary(node.op, visit(node.left), visit(node.right))
+        parts = map(visit, _children(node))
+        return x.select(*parts) if isinstance(node, x.Select) else type(node)(*parts)
 
     kinds = {type(key) for key in values}
+    only_variables = all(issubclass(kind, Var) for kind in kinds)
     result: T = visit(node)
     return result
 
@@ -57,13 +91,15 @@ def rewrite(block: Block, rule: Callable[[Stmt], Block | None]) -> Block:
     """Replace each statement, innermost first, by what `rule` gives for it. None keeps it."""
     result: list[Stmt] = []
     for statement in block:
-        if isinstance(statement, For | Allocate | If):
-            statement = replace(statement, body=rewrite(statement.body, rule))
-        if isinstance(statement, If):
+        if isinstance(statement, _NESTED):
+            body = rewrite(statement.body, rule)
+            statement = statement if body is statement.body else replace(statement, body=body)
+        if isinstance(statement, s.If) and statement.otherwise:
             statement = replace(statement, otherwise=rewrite(statement.otherwise, rule))
         replacement = rule(statement)
         result += (statement,) if replacement is None else replacement
-    return tuple(result)
+    same = len(result) == len(block) and all(a is b for a, b in zip(result, block, strict=True))
+    return block if same else tuple(result)
 
 
 def perfect_nest(loop: For) -> tuple[list[For], Block]:
@@ -73,3 +109,10 @@ def perfect_nest(loop: For) -> tuple[list[For], Block]:
         loop = loop.body[0]
         loops.append(loop)
     return loops, loop.body
+
+
+def when(test: Expr, body: Block, otherwise: Block = ()) -> Block:
+    """A branch, unless its outcome is known."""
+    if isinstance(test, x.Const):
+        return body if test.value else otherwise
+    return (s.If(test, body, otherwise),) if body or otherwise else ()

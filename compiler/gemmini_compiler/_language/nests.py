@@ -56,7 +56,8 @@ class _Nest:
         for depth in reversed(range(len(plan.loops) + 1)):
             for resident in reversed(self._residents[depth]):
                 body = (*resident.before, *body, *resident.after)
-                body = (Allocate(resident.buffer, body, resident.copies),)
+                copy = x.Var("copy", resident.copies) if resident.copies > 1 else None
+                body = (Allocate(resident.buffer, body, copy),)
             if depth:
                 body = (self._loop(depth - 1, body),)
         return body
@@ -132,7 +133,7 @@ class _Nest:
         result = substitute(substitute(tensor._value, {whole: Load(tile, region.local)}), element)
         after = _visit(region, Store(tensor, region.original, result, site=site))
         before: Block = ()
-        if start:
+        if start is not None:
             before = _visit(
                 region, Store(tile, region.local, substitute(start, element), site=site)
             )

@@ -118,7 +118,9 @@ class Domain:
         loops: list[tuple[Var, Expr]] = []
         for run in order:
             known = [*outer, *(var for var, _ in loops)]
-            loops.append((run.var, run.count or trip_count(run.var, known, limits)))
+            loops.append(
+                (run.var, trip_count(run.var, known, limits) if run.count is None else run.count)
+            )
         return Region(
             shape=tuple(run.var.extent for run in runs),
             position=tuple(run.position for run in runs),
@@ -144,7 +146,7 @@ class Domain:
                 continue
             last = groups[-1][-1] if groups else None
             if (
-                last
+                last is not None
                 and steps[loop] == steps[last] * last.extent
                 and all((loop in limit.weights) == (last in limit.weights) for limit in limits)
             ):

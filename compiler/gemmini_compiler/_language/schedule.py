@@ -40,7 +40,7 @@ class Plan:
 
     @property
     def roots(self) -> tuple[Var, ...]:
-        return self.tensor._axes + (self.total.axes if self.total else ())
+        return self.tensor._axes + (self.total.axes if self.total is not None else ())
 
     @property
     def consumed(self) -> list[Var]:

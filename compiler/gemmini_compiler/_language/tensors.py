@@ -12,6 +12,7 @@ import numpy as np
 
 from gemmini_compiler._errors import CompileError, identifier, positive
 from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.dtypes import INDEX, element_type
 from gemmini_compiler._ir.expressions import Expr, Var
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import find, substitute
@@ -32,7 +33,7 @@ class Tensor(x.Buffer):
         if len(indices) != len(self.shape):
             raise CompileError(f"{show(load)}: {self.name} has {len(self.shape)} dimensions")
         for index, extent in zip(indices, self.shape, strict=True):
-            if index.dtype != x.INDEX:
+            if index.dtype != INDEX:
                 raise CompileError(f"{show(load)}: an index cannot depend on a tensor's values")
             low, high = x.bounds(index)
             if low < 0 or high >= extent:
@@ -57,7 +58,7 @@ def _shape(shape: Sequence[int], name: str) -> tuple[int, ...]:
 
 def placeholder(shape: Sequence[int], dtype: Any = "int8", name: str = "input") -> Tensor:
     """An input of int8 or int32 elements."""
-    return Tensor(identifier(name), _shape(shape, name), x.element_type(dtype))
+    return Tensor(identifier(name), _shape(shape, name), element_type(dtype))
 
 
 def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "output") -> Tensor:
@@ -73,7 +74,7 @@ def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "out
     names = [p.name for p in signature.parameters.values() if p.kind != p.VAR_POSITIONAL]
     axes = tuple(Var(names[n] if n < len(names) else f"i{n}", size) for n, size in enumerate(sizes))
     value = element(*axes)
-    if not isinstance(value, Expr) or value.dtype == x.INDEX:
+    if not isinstance(value, Expr) or value.dtype == INDEX:
         raise CompileError(f"the elements of {name} must be computed from those of a tensor")
     sums = list(find(value, x.Reduce))
     if len(set(sums)) > 1:
@@ -84,7 +85,7 @@ def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "out
 
 def _check_bound(value: Expr, axes: tuple[Var, ...], total: x.Reduce | None, name: str) -> None:
     free = []
-    if total:
+    if total is not None:
         free = [var for var in find(total.value, Var) if var not in total.axes]
         value = substitute(value, {total: x.Const(0, total.dtype)})
     for var in (*free, *find(value, Var)):

@@ -121,10 +121,10 @@ def _check(pending: _Pending, access: _Access) -> None:
 
 def _box(tile: Tile) -> tuple[tuple[int, int], ...]:
     box = []
-    steps = zip(tile.origin, tile.row_step, tile.column_step, tile.buffer.shape, strict=True)
+    steps = zip(tile.origin, tile.rows.step, tile.columns.step, tile.buffer.shape, strict=True)
     for start, down, across, extent in steps:
         low, high = bounds(start)
-        for step, count in ((down, tile.rows), (across, tile.columns)):
+        for step, count in ((down, tile.rows.count), (across, tile.columns.count)):
             reach = step * (bounds(count)[1] - 1)
             low, high = low + min(reach, 0), high + max(reach, 0)
         box.append((max(low, 0), min(high, extent - 1)))

@@ -6,7 +6,7 @@ A command addresses whole rows, so a tile must start at the first column of a bl
 from dataclasses import replace
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._ir.expressions import Buffer, Expr, Var, bounds, linear
+from gemmini_compiler._ir.expressions import Buffer, Const, Expr, Var, bounds, linear
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Allocate, Block, Function, Invoke, Layout, Stmt, Tile
 from gemmini_compiler._ir.traversal import find, rewrite
@@ -29,8 +29,8 @@ def layouts_of(function: Function) -> dict[Buffer, Layout]:
 
 
 def _layout(tile: Tile, dim: int) -> Layout:
-    down, across = tile.row_step.index(1), tile.column_step.index(1)
-    rows, columns = bounds(tile.rows)[1], bounds(tile.columns)[1]
+    down, across = tile.rows.step.index(1), tile.columns.step.index(1)
+    rows, columns = bounds(tile.rows.count)[1], bounds(tile.columns.count)[1]
     if not _is_multiple(tile.origin[across], columns):
         raise CompileError(
             f"a tile of {tile.buffer.name} starts at column {show(tile.origin[across])}, "
@@ -39,7 +39,12 @@ def _layout(tile: Tile, dim: int) -> Layout:
     if not _is_multiple(tile.origin[down], rows):
         # A window that slides over the rows needs them all in one piece.
         rows = tile.buffer.shape[down]
-    return Layout(down, across, rows, columns, pitch=max(rows, dim))
+    sizes = dict(enumerate(tile.buffer.shape))
+    blocks = {across: -(-sizes.pop(across) // columns), down: -(-sizes.pop(down) // rows)}
+    strides, size = {}, max(rows, dim)
+    for dimension, count in (*blocks.items(), *reversed(sizes.items())):
+        strides[dimension], size = Const(size), size * count
+    return Layout(down, across, rows, columns, tuple(map(strides.get, sorted(strides))), size)  # type: ignore[arg-type]
 
 
 def _is_multiple(index: Expr, size: int) -> bool:

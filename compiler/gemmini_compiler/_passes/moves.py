@@ -54,7 +54,11 @@ def _moves(loops: list[For], store: Store, local: Load, layout: Layout, config: 
     height = min(layout.block_rows, config.dim)
     width = layout.block_columns
     # An int32 move is one block wide, and a store's blocks are always DIM rows apart.
-    if remote.dtype == "int8" and width == config.dim and (inward or layout.pitch == config.dim):
+    if (
+        remote.dtype == "int8"
+        and width == config.dim
+        and (inward or layout.block_rows <= config.dim)
+    ):
         width = max(config.dma_max_bytes, width)
     down, across = _counter(rows, height), _counter(columns, width)
     near, far = (_piece(tile, down, height, across, width) for tile in (near, far))
@@ -67,7 +71,7 @@ def _moves(loops: list[For], store: Store, local: Load, layout: Layout, config: 
 
 
 def _has_contiguous_rows(tile: Tile, column: Var) -> bool:
-    down, across = (x.flatten(s, tile.buffer.shape) for s in (tile.row_step, tile.column_step))
+    down, across = (x.flatten(s, tile.buffer.shape) for s in (tile.rows.step, tile.columns.step))
     return (across == x.ONE or column.extent == 1) and x.bounds(down)[0] >= 0
 
 
@@ -78,12 +82,14 @@ def _counter(loop: For, size: int) -> Expr:
 
 def _piece(tile: Tile, down: Expr, height: int, across: Expr, width: int) -> Tile:
     top, left = down * height, across * width
-    steps = zip(tile.origin, tile.row_step, tile.column_step, strict=True)
+    steps = zip(tile.origin, tile.rows.step, tile.columns.step, strict=True)
     return replace(
         tile,
         origin=tuple(start + top * r + left * c for start, r, c in steps),
-        rows=x.minimum(height, tile.rows - top),
-        columns=x.minimum(width, tile.columns - left),
+        spans=(
+            replace(tile.rows, count=x.minimum(height, tile.rows.count - top)),
+            replace(tile.columns, count=x.minimum(width, tile.columns.count - left)),
+        ),
     )
 
 

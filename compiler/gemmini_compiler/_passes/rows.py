@@ -4,25 +4,14 @@ Where there is room each buffer gets its own banks, and its copies alternate amo
 one port, so this keeps the operands, and the loads for the next tile, out of each other's way.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir.expressions import ZERO, Buffer, Expr, Scope, Var, flatten
-from gemmini_compiler._ir.statements import Allocate, Block, For, Function, Layout, Stmt
+from gemmini_compiler._ir.statements import Allocate, Block, For, Function, Stmt
 from gemmini_compiler._ir.traversal import rewrite
 from gemmini_sim._config import Config
-
-
-def block_grid(buffer: Buffer, layout: Layout) -> tuple[int, ...]:
-    """The number of blocks along each of the other dimensions, then down, then across."""
-    down, across = layout.row_dimension, layout.column_dimension
-    return (
-        *(size for n, size in enumerate(buffer.shape) if n not in (down, across)),
-        -(-buffer.shape[down] // layout.block_rows),
-        -(-buffer.shape[across] // layout.block_columns),
-    )
 
 
 @dataclass(frozen=True)
@@ -75,8 +64,8 @@ def _requests(block: Block, loops: tuple[Var, ...]) -> Iterator[_Request]:
             yield from _requests(statement.body, (*loops, statement.var))
         elif isinstance(statement, Allocate):
             if layout := statement.layout:
-                rows = math.prod(block_grid(statement.buffer, layout)) * layout.pitch
-                yield _Request(statement.buffer, rows, statement.copies, loops)
+                copies = 1 if statement.copy is None else statement.copy.extent
+                yield _Request(statement.buffer, layout.rows, copies, loops)
             yield from _requests(statement.body, loops)
 
 

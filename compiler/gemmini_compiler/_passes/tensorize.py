@@ -61,7 +61,7 @@ def _match(loop: For, name: str, pattern: Pattern) -> Invoke:
 
 
 def _is_upright(tile: Tile) -> bool:
-    return tile.row_step.index(1) < tile.column_step.index(1)
+    return tile.rows.step.index(1) < tile.columns.step.index(1)
 
 
 def _unify(wanted: Expr, found: Expr) -> Iterator[_Pairs]:
@@ -97,7 +97,7 @@ def _tiles(pairs: _Pairs, roles: dict[Expr, For]) -> tuple[Tile, ...] | None:
         tile = tile_of(found, rows, columns)
         if tile is None or uses(tile, *(loop.var for loop in roles.values())):
             return None
-        steps = [step for step in zip(tile.row_step, tile.column_step, strict=True) if any(step)]
+        steps = [step for step in zip(tile.rows.step, tile.columns.step, strict=True) if any(step)]
         if sorted(steps) != [(0, 1), (1, 0)]:
             return None
         tiles.append(tile)

@@ -5,9 +5,10 @@ from dataclasses import replace
 from gemmini_compiler._ir.expressions import affine, less
 from gemmini_compiler._ir.statements import Allocate, Block, Call, For, Function, Invoke, Stmt, Tile
 from gemmini_compiler._ir.traversal import find, rewrite, uses
+from gemmini_sim._config import Config
 
 
-def keep_weights(function: Function) -> Function:
+def keep_weights(function: Function, config: Config) -> Function:
     """Give a matmul the option `keeps`, which is 1 when the array already holds its weights."""
 
     def rule(loop: Stmt) -> Block | None:

@@ -1,0 +1,56 @@
+"""The types of values."""
+
+from typing import Any
+
+import numpy as np
+
+from gemmini_compiler._errors import CompileError
+
+INDEX = "index"
+"""The type of loop variables, addresses and conditions (0 or 1): a 64-bit integer."""
+ELEMENT_BYTES = {
+    "int8": 1,
+    "uint8": 1,
+    "int16": 2,
+    "int32": 4,
+    "int64": 8,
+    "bfloat16": 2,
+    "float32": 4,
+    "float64": 8,
+}
+"""A bfloat16 is only stored and converted; arithmetic on it goes through float32."""
+
+
+def is_float(dtype: str) -> bool:
+    return "float" in dtype
+
+
+def storage(dtype: str) -> np.dtype[Any]:
+    """The numpy type that holds an element. numpy has no bfloat16, so that is its bits."""
+    return np.dtype({"bfloat16": "uint16", INDEX: "int64"}.get(dtype, dtype))
+
+
+def element_type(dtype: Any) -> str:
+    """The name of an element type, given as a string or as numpy's type."""
+    name = getattr(dtype, "__name__", str(dtype))
+    if name not in ELEMENT_BYTES:
+        raise CompileError(
+            f"the element type is {name}; it must be one of {', '.join(ELEMENT_BYTES)}"
+        )
+    return name
+
+
+def literal(value: Any, dtype: str) -> int | float:
+    """A number as `dtype` holds it. A float is rounded; an integer must fit."""
+    if not isinstance(value, int | float | np.integer | np.floating):
+        raise CompileError(f"{value!r} is neither a number nor a tensor expression")
+    if dtype == "bfloat16" and value != 0:
+        raise CompileError(f"{value!r} meets a bfloat16; convert that to float32 with astype")
+    if is_float(dtype):
+        with np.errstate(over="ignore"):
+            return float(value if dtype == "float64" else np.float32(value))
+    if isinstance(value, float | np.floating):
+        raise CompileError(f"{value!r} is not an {dtype}; convert the other operand with astype")
+    if dtype != INDEX and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+        raise CompileError(f"{value} does not fit in {dtype}")
+    return int(value)

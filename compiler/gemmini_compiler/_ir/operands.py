@@ -1,0 +1,64 @@
+"""The words of a command, as expressions: bit fields, DRAM addresses and local operands."""
+
+import struct
+
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
+from gemmini_compiler._ir.expressions import Expr, Scope
+from gemmini_compiler._ir.statements import Allocate, Tile
+from gemmini_sim._isa import encoding as e
+
+
+def word(*fields: tuple[e.Field, Expr | int]) -> Expr:
+    """Fields side by side. A sum, unlike an OR, folds with the address arithmetic inside it."""
+    values = [(field, x.as_expr(value)) for field, value in fields]
+    for field, value in values:
+        if isinstance(value, x.Const) and value.value >> field.width:
+            raise CompileError(f"{value.value} does not fit in a command's {field.width}-bit field")
+    return x.affine((value, 1 << field.low) for field, value in values)
+
+
+def float_bits(value: float) -> int:
+    """A scale as a command holds it."""
+    bits: int = struct.unpack("<I", struct.pack("<f", value))[0]
+    return bits
+
+
+def dram_address(tile: Tile) -> Expr:
+    buffer = tile.buffer
+    return x.Address(buffer) + x.flatten(tile.origin, buffer.shape) * ELEMENT_BYTES[buffer.dtype]
+
+
+def element_stride(tile: Tile, span: int) -> int:
+    """The number of elements from one place along a span of a DRAM tile to the next."""
+    return x.bounds(x.flatten(tile.spans[span].step, tile.buffer.shape))[0]
+
+
+def dram_stride(tile: Tile) -> int:
+    """The number of bytes from one row to the next."""
+    return element_stride(tile, -2) * ELEMENT_BYTES[tile.buffer.dtype]
+
+
+def local_address(tile: Tile, home: Allocate) -> Expr:
+    """The local address of a tile's first element."""
+    layout = home.layout
+    assert layout is not None
+    assert home.row is not None
+    blocks, top = list(tile.origin), tile.origin[layout.row_dimension]
+    blocks[layout.column_dimension] //= layout.block_columns
+    down, within = top // layout.block_rows, top % layout.block_rows
+    if layout.block_rows >= tile.buffer.shape[layout.row_dimension]:
+        down, within = x.ZERO, top
+    blocks[layout.row_dimension] = down
+    start = x.affine((n * step, 1) for n, step in zip(blocks, layout.strides, strict=True))
+    return word(
+        (e.ROW, home.row + start + within),
+        (e.IN_ACCUMULATOR, int(tile.buffer.scope == Scope.ACCUMULATOR)),
+    )
+
+
+def local_operand(tile: Tile, home: Allocate) -> Expr:
+    """A tile's local address, with its columns and rows."""
+    size = word((e.COLUMNS, tile.columns.count), (e.ROWS, tile.rows.count))
+    return local_address(tile, home) + size
