@@ -16,7 +16,7 @@ def test_commands_arrive_in_full_batches_with_gaps(kit, monkeypatch):
     _, buffers = kit.operands(machine, case.tensors)
     monkeypatch.setattr(machine, "_submit", lambda rows: batches.append(rows.copy()))
     gc.build(case.s, case.tensors)(machine, *buffers)
-    configs, per_product, stores, fences = 4, 4, 16**2, 1
+    configs, per_product, stores, fences = 3, 4, 16**2, 1
     assert sum(map(len, batches)) == configs + per_product * 16**3 + stores + fences
     assert {len(batch) for batch in batches[:-1]} == {BUFFER_ROWS}
     gaps = np.concatenate(batches)[:, 3]
