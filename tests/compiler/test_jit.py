@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_compiler._backends.jit import BUFFER_ROWS
+from gemmini_compiler._backends.jit import BUFFER_ROWS, NativeCode
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import statements as s
 from gemmini_sim import Config, GemminiError, Machine
+from gemmini_sim._isa.encoding import Funct
 
 
 def test_commands_arrive_in_full_batches_with_gaps(kit, monkeypatch):
@@ -82,3 +85,15 @@ def test_wrong_arguments_are_refused_before_any_command(kit):
         with pytest.raises(GemminiError, match=cause):
             kernel(*arguments)
     assert machine.report().commands == 0
+
+
+def test_registers_loops_and_choices():
+    n, total, i = x.Register("n", 100), x.Register("total", 1000), x.Var("i", 3)
+    show = s.Command(Funct.MVIN, n * 10 + i, x.select(n > 0, total // n, 77))
+    step = s.Assign(n, n + 1), s.Assign(total, total + n * n)
+    body = show, s.While(n < i * 2, (show, *step)), s.If(i < 2, (), step), show
+    batches = []
+    code = NativeCode(s.Function("f", (), (), (s.For(i, x.Const(3), body),)))
+    code.run([], lambda rows: batches.append(rows[:, 1:3].tolist()), [])
+    expected = [[0, 77], [0, 77], [1, 77], [1, 77], [11, 1], [21, 2]]
+    assert batches == [[*expected, [22, 2], [22, 2], [32, 4], [52, 11]]]

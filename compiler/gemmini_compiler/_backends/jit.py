@@ -7,15 +7,14 @@ the n-th external function. The kernel returns as soon as `serve` answers `STOP`
 
 import ctypes
 from collections.abc import Callable, Generator, Sequence
-from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
-from llvmlite import ir
 from numpy.typing import NDArray
 
 from gemmini_compiler._backends import host_time
-from gemmini_compiler._backends.llvm import WORD, LoopEmitter, word
+from gemmini_compiler._backends.llvm import Emitter, word
+from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.traversal import find
 from gemmini_sim._isa import encoding
@@ -35,7 +34,7 @@ class NativeCode:
         sites = (command.site for command in find(function.body, s.Command))
         self.sites = list(dict.fromkeys(site for site in sites if site))
         self.externs = list(dict.fromkeys(call.name for call in find(function.body, s.Call)))
-        module = llvm.parse_assembly(str(_Emitter(function, self).module))
+        module = llvm.parse_assembly(_Emitter(function, self).text())
         # Unoptimised code already writes commands many times faster than the simulator reads them.
         self._engine = llvm.create_mcjit_compiler(module, host.target_machine(0))
         self._engine.finalize_object()
@@ -75,69 +74,85 @@ class NativeCode:
             raise failures.pop()
 
 
-class _Emitter(LoopEmitter):
-    def __init__(self, function: s.Function, code: NativeCode) -> None:
-        self.module = ir.Module()
-        serve = ir.FunctionType(WORD, [WORD]).as_pointer()
-        signature = ir.FunctionType(ir.VoidType(), [WORD.as_pointer(), WORD.as_pointer(), serve])
-        kernel = ir.Function(self.module, signature, "kernel")
-        table, self._rows, self._serve = kernel.args
-        builder = ir.IRBuilder(kernel.append_basic_block("entry"))
-        self._stop = kernel.append_basic_block("stop")
-        ir.IRBuilder(self._stop).ret_void()
+_STORE_ROW = "\n".join(
+    f"%{name}.at = getelementptr [{len(_COLUMNS)} x i64], ptr %rows, i64 %count, i64 {column}\n"
+    f"store i64 %{name}, ptr %{name}.at"
+    for column, name in enumerate(_COLUMNS)
+)
+# `%tape` points at the number of rows in use, and `%spent` at the cycles since the last command.
+_RUNTIME = f"""
+define internal i1 @flush(ptr %tape, ptr %serve) {{
+  %count = load i64, ptr %tape
+  store i64 0, ptr %tape
+  %answer = call i64 %serve(i64 %count)
+  %goes_on = icmp eq i64 %answer, {CONTINUE}
+  ret i1 %goes_on
+}}
+define internal i1 @put(ptr %rows, ptr %tape, ptr %serve, ptr %spent,
+                        i64 %funct, i64 %rs1, i64 %rs2, i64 %site) {{
+  %count = load i64, ptr %tape
+  %cycles = load i64, ptr %spent
+  %gap = add i64 %cycles, {host_time.COMMAND}
+  store i64 0, ptr %spent
+  {_STORE_ROW}
+  %more = add i64 %count, 1
+  store i64 %more, ptr %tape
+  %is_full = icmp eq i64 %more, {BUFFER_ROWS}
+  br i1 %is_full, label %full, label %room
+full:
+  %goes_on = call i1 @flush(ptr %tape, ptr %serve)
+  ret i1 %goes_on
+room:
+  ret i1 true
+}}
+"""
 
-        buffers = function.parameters + function.workspace
-        size = len(buffers) + len(code.sites)
-        entries = [builder.load(builder.gep(table, [word(n)])) for n in range(size)]
-        super().__init__(builder, dict(zip(buffers, entries, strict=False)))
+
+class _Emitter(Emitter):
+    def __init__(self, function: s.Function, code: NativeCode) -> None:
+        super().__init__()
+        buffers = function.parameters + function.workspace + function.constants
+        entries = [
+            self.let(f"load i64, ptr {self.let(f'getelementptr i64, ptr %table, i64 {n}')}")
+            for n in range(len(buffers) + len(code.sites))
+        ]
+        self.known |= dict(zip(map(x.Address, buffers), entries, strict=False))
         self._sites = dict(zip(code.sites, entries[len(buffers) :], strict=True))
         self._externs = code.externs
-        self._cycles = host_time.scalar_cycles(function)
-        self._count, self._gap = builder.alloca(WORD), builder.alloca(WORD)
-        builder.store(word(0), self._count)
-        builder.store(word(self._cycles[None]), self._gap)
-        self.block(function.body)
+        self._tape, self._gap = self.slot(), self.slot()
+        self.block(host_time.with_host_time(function.body))
         self._flush()
-        builder.ret_void()
+        self.write("br label %stop")
+        self.start("stop")
+        self.write("ret void")
 
-    def iteration(self, loop: s.For) -> None:
-        self._spend(self._cycles[loop.var])
-        super().iteration(loop)
+    def text(self) -> str:
+        return _RUNTIME + self.definition("void @kernel(ptr %table, ptr %rows, ptr %serve)")
 
-    def command(self, command: s.Command) -> None:
-        builder = self.builder
-        fields = {
-            "funct": word(command.funct),
-            "rs1": self.value(command.rs1),
-            "rs2": self.value(command.rs2),
-            "gap": builder.add(builder.load(self._gap), word(host_time.COMMAND)),
-            "site": self._sites[command.site] if command.site else word(0),
-        }
-        count = builder.load(self._count)
-        row = builder.gep(self._rows, [builder.mul(count, word(len(_COLUMNS)))])
-        for column, name in enumerate(_COLUMNS):
-            builder.store(fields[name], builder.gep(row, [word(column)]))
-        count = builder.add(count, word(1))
-        builder.store(count, self._count)
-        builder.store(word(0), self._gap)
-        with builder.if_then(builder.icmp_signed("==", count, word(BUFFER_ROWS)), likely=False):
-            self._flush()
-
-    def call(self, call: s.Call) -> None:
-        self._flush()
-        self._request(word(~self._externs.index(call.name)))
-        self._spend(host_time.CALL)
-
-    def _spend(self, cycles: int) -> None:
-        self.builder.store(self.builder.add(self.builder.load(self._gap), word(cycles)), self._gap)
+    def statement(self, statement: s.Stmt) -> None:
+        match statement:
+            case host_time.Spend(0):
+                pass
+            case host_time.Spend(cycles):
+                total = self.let(f"add i64 {self.let(f'load i64, ptr {self._gap}')}, {cycles}")
+                self.write(f"store i64 {total}, ptr {self._gap}")
+            case s.Command(funct, rs1, rs2, site):
+                fields = word(funct), self.value(rs1), self.value(rs2)
+                self._unless_stopped(
+                    f"call i1 @put(ptr %rows, ptr {self._tape}, ptr %serve, ptr {self._gap}, "
+                    f"i64 {', i64 '.join(fields)}, i64 {self._sites[site] if site else 0})"
+                )
+            case s.Call(name):
+                self._flush()
+                answer = self.let(f"call i64 %serve(i64 {~self._externs.index(name)})")
+                self._unless_stopped(f"icmp eq i64 {answer}, {CONTINUE}")
+            case _:
+                raise TypeError(statement)
 
     def _flush(self) -> None:
-        self._request(self.builder.load(self._count))
-        self.builder.store(word(0), self._count)
+        self._unless_stopped(f"call i1 @flush(ptr {self._tape}, ptr %serve)")
 
-    def _request(self, request: Any) -> None:
-        builder = self.builder
-        answer = builder.call(self._serve, [request])
-        resume = builder.append_basic_block("resume")
-        builder.cbranch(builder.icmp_signed("==", answer, word(CONTINUE)), resume, self._stop)
-        builder.position_at_end(resume)
+    def _unless_stopped(self, goes_on: str) -> None:
+        (resume,) = self.labels("resume")
+        self.branch(self.let(goes_on), resume, "stop")
+        self.start(resume)

@@ -1,95 +1,181 @@
-"""Loops and integer arithmetic as LLVM IR. A subclass says what a command and a call become."""
+"""Control flow and index arithmetic as LLVM IR. A subclass writes the other statements.
+
+The IR is written as text: llvmlite's builder would take longer than LLVM takes to compile it.
+"""
 
 from abc import ABC, abstractmethod
-from typing import Any
-
-from llvmlite import ir
+from collections.abc import Callable, Iterable
 
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.traversal import find, variables
 
-WORD = ir.IntType(64)
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "//": "udiv", "%": "urem"}
 
 
-def word(value: int) -> Any:
+def word(value: int) -> str:
     """A constant with the low 64 bits of `value`."""
-    return ir.Constant(WORD, (value + (1 << 63)) % (1 << 64) - (1 << 63))
+    return str((value + (1 << 63)) % (1 << 64) - (1 << 63))
 
 
-class LoopEmitter(ABC):
-    def __init__(self, builder: Any, addresses: dict[x.Buffer, Any]) -> None:
-        self.builder = builder
-        self._values: dict[x.Expr, Any] = {x.Address(b): value for b, value in addresses.items()}
+class Emitter(ABC):
+    """Writes one function's body. A value is the text of an operand."""
+
+    def __init__(self) -> None:
+        self._slots: list[str] = []
+        self._lines: list[str] = []
+        self._names = 0
+        self._label = "entry"
+        self._registers: dict[x.Var, str] = {}
+        self.known: dict[x.Expr, str] = {}
         """What has been computed in the blocks that dominate the current one."""
 
     @abstractmethod
-    def command(self, command: s.Command) -> None: ...
+    def statement(self, statement: s.Stmt) -> None:
+        """Write a statement that is not control flow."""
 
-    @abstractmethod
-    def call(self, call: s.Call) -> None: ...
+    def definition(self, header: str) -> str:
+        return "\n".join([f"define {header} {{", "entry:", *self._slots, *self._lines, "}\n"])
 
-    def iteration(self, loop: s.For) -> None:
-        """Emit one iteration's work."""
-        self.block(loop.body)
+    def write(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def let(self, instruction: str) -> str:
+        self._names += 1
+        self._lines.append(f"  %v{self._names} = {instruction}")
+        return f"%v{self._names}"
+
+    def slot(self) -> str:
+        """A pointer to a word on the stack, which starts at 0."""
+        name = f"%slot{len(self._slots)}"
+        self._slots.append(f"  {name} = alloca i64\n  store i64 0, ptr {name}")
+        return name
+
+    def labels(self, *kinds: str) -> list[str]:
+        self._names += 1
+        return [f"{kind}{self._names}" for kind in kinds]
+
+    def start(self, label: str) -> None:
+        self._label = label
+        self._lines.append(f"{label}:")
+
+    def branch(self, test: str, taken: str, otherwise: str) -> None:
+        self.write(f"br i1 {test}, label %{taken}, label %{otherwise}")
 
     def block(self, block: s.Block) -> None:
-        outside = dict(self._values)
         for statement in block:
             match statement:
                 case s.For():
-                    self._loop(statement)
-                case s.If(condition, body, otherwise):
-                    taken = self.builder.icmp_signed("!=", self.value(condition), word(0))
-                    with self.builder.if_else(taken) as arms:
-                        for arm, statements in zip(arms, (body, otherwise), strict=True):
-                            with arm:
-                                self.block(statements)
-                case s.Command():
-                    self.command(statement)
-                case s.Call():
-                    self.call(statement)
+                    self._for(statement)
+                case s.While():
+                    self._while(statement)
+                case s.If():
+                    self._if(statement)
+                case s.Assign(register, value):
+                    self.write(f"store i64 {self.value(value)}, ptr {self._register(register)}")
+                    self._forget([register])
                 case _:
-                    raise TypeError(statement)
-        self._values = outside
+                    self.statement(statement)
 
-    def _loop(self, loop: s.For) -> None:
-        builder = self.builder
-        extent, before = self.value(loop.extent), builder.block
-        top, after = builder.append_basic_block("loop"), builder.append_basic_block("done")
-        builder.branch(top)
-        builder.position_at_end(top)
-        counter = self._values[loop.var] = builder.phi(WORD)
-        self.iteration(loop)
-        following = builder.add(counter, word(1))
-        counter.add_incoming(word(0), before)
-        counter.add_incoming(following, builder.block)
-        builder.cbranch(builder.icmp_signed("<", following, extent), top, after)
-        builder.position_at_end(after)
+    def _register(self, register: x.Var) -> str:
+        if register not in self._registers:
+            self._registers[register] = self.slot()
+        return self._registers[register]
 
-    def value(self, index: x.Expr) -> Any:
-        if index not in self._values:
-            self._values[index] = self._compute(index)
-        return self._values[index]
+    def _forget(self, registers: Iterable[x.Var]) -> None:
+        if changed := set(registers):
+            self.known = {k: v for k, v in self.known.items() if changed.isdisjoint(variables(k))}
 
-    def _compute(self, index: x.Expr) -> Any:
-        builder = self.builder
+    def _forget_assigned(self, statement: s.Stmt) -> None:
+        self._forget(each.register for each in find(statement, s.Assign))
+
+    def _for(self, loop: s.For) -> None:
+        extent, before = self.value(loop.extent), self._label
+        self._forget_assigned(loop)
+        outside = dict(self.known)
+        top, latch, done = self.labels("for", "next", "done")
+        self.write(f"br label %{top}")
+        self.start(top)
+        counter = self.known[loop.var] = self.let(f"phi i64 [0, %{before}], [%{top}.i, %{latch}]")
+        self.block(loop.body)
+        self.write(f"br label %{latch}")
+        self.start(latch)
+        self.write(f"%{top}.i = add nuw nsw i64 {counter}, 1")
+        self.branch(self.let(f"icmp slt i64 %{top}.i, {extent}"), top, done)
+        self.start(done)
+        self.known = outside
+
+    def _while(self, loop: s.While) -> None:
+        self._forget_assigned(loop)
+        top, body, done = self.labels("while", "do", "done")
+        self.write(f"br label %{top}")
+        self.start(top)
+        self.branch(self.test(loop.condition), body, done)
+        self._arm(body, lambda: self.block(loop.body), top)
+        self.start(done)
+
+    def _if(self, branch: s.If) -> None:
+        then, otherwise, done = self.labels("then", "else", "done")
+        self.branch(self.test(branch.condition), then, otherwise if branch.otherwise else done)
+        self._arm(then, lambda: self.block(branch.body), done)
+        if branch.otherwise:
+            self._arm(otherwise, lambda: self.block(branch.otherwise), done)
+        self.start(done)
+        self._forget_assigned(branch)
+
+    def _arm(self, label: str, fill: Callable[[], str | None], after: str) -> str:
+        """Code that does not always run. Returns its value, as a phi would name it."""
+        outside = dict(self.known)
+        self.start(label)
+        value = fill()
+        self.write(f"br label %{after}")
+        self.known = outside
+        return f"[{value}, %{self._label}]"
+
+    def choose(self, choice: x.Select, kind: str) -> str:
+        """A selection of which only the chosen side is evaluated."""
+        then, otherwise, done = self.labels("then", "else", "done")
+        self.branch(self.test(choice.condition), then, otherwise)
+        first = self._arm(then, lambda: self.value(choice.chosen), done)
+        second = self._arm(otherwise, lambda: self.value(choice.otherwise), done)
+        self.start(done)
+        return self.let(f"phi {kind} {first}, {second}")
+
+    def test(self, condition: x.Expr) -> str:
+        return self.let(f"icmp ne i64 {self.value(condition)}, 0")
+
+    def value(self, expression: x.Expr) -> str:
+        if isinstance(expression, x.Const):
+            return word(expression.value)
+        if (known := self.known.get(expression)) is None:
+            known = self.compute(expression)
+            self.known[expression] = known
+        return known
+
+    def compute(self, index: x.Expr) -> str:
         match index:
-            case x.Const(value):
-                return word(value)
+            case x.Register():
+                return self.let(f"load i64, ptr {self._register(index)}")
             case x.Affine(terms, offset):
-                total = word(offset)
+                total = None
                 for term, weight in terms:
                     part = self.value(term)
-                    total = builder.add(
-                        total, part if weight == 1 else builder.mul(part, word(weight))
-                    )
-                return total
+                    part = part if weight == 1 else self.let(f"mul i64 {part}, {word(weight)}")
+                    total = part if total is None else self.let(f"add i64 {total}, {part}")
+                return self.let(f"add i64 {total}, {word(offset)}") if offset else str(total)
             case x.Binary(op, left, right):
                 a, b = self.value(left), self.value(right)
-                if op in ("*", "//", "%"):
-                    return {"*": builder.mul, "//": builder.udiv, "%": builder.urem}[op](a, b)
-                below = builder.icmp_signed("<", a, b)
-                if op == "<":
-                    return builder.zext(below, WORD)
-                return builder.select(below, a, b) if op == "min" else builder.select(below, b, a)
+                if op in _ARITHMETIC:
+                    return self.let(f"{_ARITHMETIC[op]} i64 {a}, {b}")
+                below = self.let(f"icmp {'sle' if op == '<=' else 'slt'} i64 {a}, {b}")
+                return self.ordered(op, below, "i64", a, b)
+            case x.Select():
+                return self.choose(index, "i64")
         raise TypeError(index)
+
+    def ordered(self, op: str, below: str, kind: str, a: str, b: str) -> str:
+        """A comparison, minimum or maximum, given whether `a` is below `b`."""
+        if op in ("<", "<="):
+            return self.let(f"zext i1 {below} to i64")
+        a, b = (a, b) if op == "min" else (b, a)
+        return self.let(f"select i1 {below}, {kind} {a}, {kind} {b}")
