@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 import json
 import os
+import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -64,6 +66,7 @@ def run(
     Its output and exit status are kept; the report and findings go to stderr. Arguments that look
     like these options reach the program after `--`.
     """
+    is_interrupted = click.get_current_context().with_resource(_remembering_ctrl_c())
     from gemmini_sim._binary.elf import read_image
     from gemmini_sim._binary.host import Console
     from gemmini_sim._binary.runner import Runner
@@ -81,7 +84,7 @@ def run(
         runner = Runner(
             image, config, console, hazards=hazards, args=arguments, user_mode=has_pk, log=stream
         )
-        status, ending = _finish(runner, max_cycles)
+        status, ending = _finish(runner, max_cycles, is_interrupted)
 
     totals, mode = runner.report(), "user" if runner.user_mode else "bare-metal"
     fields = ending | {"mode": mode, "instructions": runner.core.instructions} | totals.to_dict()
@@ -98,6 +101,23 @@ def run(
         if stream is not None:
             stream.write(json.dumps({"version": 1} | fields, indent=2).encode() + b"\n")
     return status
+
+
+@contextmanager
+def _remembering_ctrl_c() -> Iterator[Callable[[], bool]]:
+    """Gives a test for whether it was pressed: Python drops an exception raised in a finaliser."""
+    was_pressed = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal was_pressed
+        was_pressed = True
+        raise KeyboardInterrupt
+
+    is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with ExitStack() as cleanup:
+        if is_default and threading.current_thread() is threading.main_thread():
+            cleanup.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
+        yield lambda: was_pressed
 
 
 def _program(words: tuple[str, ...]) -> tuple[Path, tuple[str, ...]]:
@@ -136,13 +156,15 @@ def _output(path: Path | None) -> Iterator[BinaryIO | None]:
         raise GemminiError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _finish(runner: Runner, max_cycles: int | None) -> tuple[int, dict[str, Any]]:
+def _finish(
+    runner: Runner, max_cycles: int | None, is_interrupted: Callable[[], bool]
+) -> tuple[int, dict[str, Any]]:
     """Run the program. Gives this command's status, and the JSON keys for how it ended."""
     from gemmini_sim import GemminiError, HazardError
 
     status: int
     try:
-        status = runner.run(max_cycles)
+        status = runner.run(max_cycles, is_interrupted=is_interrupted)
         return status & 0xFF, {"exit_status": status}
     except HazardError as error:
         status, problem = Status.HAZARD, f"a race stopped the run ({error.hazard.kind})"

@@ -24,6 +24,7 @@ class Errno(IntEnum):
     EEXIST = 17
     ENODEV = 19
     EINVAL = 22
+    EMFILE = 24
     ENOTTY = 25
     ESPIPE = 29
     ENOSYS = 38

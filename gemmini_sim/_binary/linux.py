@@ -34,6 +34,7 @@ _CONSTANT = {
     **dict.fromkeys(("rseq", "riscv_hwprobe", "statx"), -Errno.ENOSYS),
     **dict.fromkeys(("readlinkat", "faccessat"), -Errno.ENOENT),
     "mremap": -Errno.ENOMEM,
+    "dup": -Errno.EMFILE,
     "ioctl": -Errno.ENOTTY,
     "lseek": -Errno.ESPIPE,
 }

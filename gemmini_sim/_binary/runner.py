@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 from gemmini_sim._binary.elf import Image
@@ -70,12 +70,15 @@ class Runner:
     def report(self) -> Report:
         return self._machine._report(self._seconds, host_cycle=self.core.cycle)
 
-    def run(self, max_cycles: int | None = None) -> int:
+    def run(
+        self, max_cycles: int | None = None, *, is_interrupted: Callable[[], bool] = lambda: False
+    ) -> int:
         """Run to the program's exit, and give its status."""
         started = time.perf_counter()
         try:
-            while True:
+            while not is_interrupted():
                 self._advance(min(int(max_cycles or _FOREVER), _FOREVER))
+            raise KeyboardInterrupt
         except Exit as end:
             if end.status:
                 self._explain_failure()

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from gemmini_sim import CommandError, GemminiError, run_elf
+from gemmini_sim._binary.elf import read_image
 
 
 def patched(data, offset, layout, *values):
@@ -135,6 +136,21 @@ def test_ctrl_c_says_where_the_program_was(program):
             child.kill()
     assert child.returncode == 130
     assert b"error: interrupted in " in err
+
+
+def test_a_ctrl_c_that_start_up_swallows_still_stops_the_run(program, run, monkeypatch):
+    def read_and_swallow(path):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        return read_image(path)
+
+    monkeypatch.setattr("gemmini_sim._binary.elf.read_image", read_and_swallow)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert run(program(""))[0] == 130
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,10 @@ def test_there_are_no_host_files(program):
     assert b"program.c: it has no host files" in result.stderr
 
 
+def test_dup_fails_softly_since_perror_tries_it(program):
+    assert run_elf(program("return -host_call(23, 2L);", user=True)).exit_status == 24
+
+
 def test_spikes_command_line(program, run):
     path = program(ECHO + "return 9;", user=True)
     status, out, err = run(
