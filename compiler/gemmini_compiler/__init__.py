@@ -6,6 +6,7 @@ tensor expression -> schedule -> loop IR -> passes -> commands -> native code
 from gemmini_compiler._driver import build, lower
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import register_extern
+from gemmini_compiler._language.modules import ModuleBuilder
 from gemmini_compiler._language.schedule import create_schedule
 from gemmini_compiler._language.tensors import (
     compute,
@@ -18,6 +19,7 @@ from gemmini_compiler._language.tensors import (
 
 __all__ = [
     "CompileError",
+    "ModuleBuilder",
     "build",
     "compute",
     "create_schedule",

@@ -204,6 +204,8 @@ class Function:
     constants: tuple[Buffer, ...] = ()
     """DRAM buffers with `data`, which are in place before the program starts."""
     target: Target = Target.GEMMINI
+    offsets: tuple[int, ...] = ()
+    """If given, the byte at which each workspace buffer starts in one block. They may overlap."""
 
     def __str__(self) -> str:
         from gemmini_compiler._ir.printer import Printer
@@ -220,3 +222,6 @@ class Module:
     @property
     def entry(self) -> Function:
         return self.functions[-1]
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.functions))

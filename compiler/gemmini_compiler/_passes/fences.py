@@ -10,7 +10,17 @@ from dataclasses import dataclass, replace
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import FENCE, is_fence
 from gemmini_compiler._ir.expressions import Buffer, Scope, Var, bounds
-from gemmini_compiler._ir.statements import Allocate, Block, Call, For, Function, Invoke, Stmt, Tile
+from gemmini_compiler._ir.statements import (
+    Allocate,
+    Block,
+    Call,
+    For,
+    Function,
+    Invoke,
+    Module,
+    Stmt,
+    Tile,
+)
 
 MODES = ("auto", "manual", "none")
 
@@ -59,7 +69,11 @@ _Pending = dict[_Access, None]
 """A set in program order."""
 
 
-def place_fences(function: Function, mode: str) -> Function:
+def place_fences(module: Module, mode: str) -> Module:
+    return Module(tuple(_place(function, mode) for function in module.functions))
+
+
+def _place(function: Function, mode: str) -> Function:
     """Add the fewest epilogue fences that make `function` safe; if "manual", raise instead.
 
     A fence goes as late as it can, after the nest before the one that needs it, where it also
