@@ -2,34 +2,59 @@
 
 from dataclasses import replace
 
-from gemmini_compiler._ir.expressions import affine, less
-from gemmini_compiler._ir.statements import Allocate, Block, Call, For, Function, Invoke, Stmt, Tile
-from gemmini_compiler._ir.traversal import find, rewrite, uses
+from gemmini_compiler._intrinsics import INTRINSICS
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.expressions import ONE, ZERO, Expr, Var, affine, less
+from gemmini_compiler._ir.statements import Block, For, Function, Invoke, Stmt
+from gemmini_compiler._ir.traversal import find, rewrite, substitute, uses, when
 from gemmini_sim._config import Config
+
+_OPAQUE = s.Call, s.CallKernel, s.CallPacked, s.If, s.While
+"""A called function may use the array itself, and a branch may skip the product that loads."""
 
 
 def keep_weights(function: Function, config: Config) -> Function:
     """Give a matmul the option `keeps`, which is 1 when the array already holds its weights."""
-
-    def rule(loop: Stmt) -> Block | None:
-        if not isinstance(loop, For):
-            return None
-        products = [call for call in find(loop, Invoke) if call.name == "matmul"]
-        if len(products) != 1 or not _is_invariant(products[0].tiles[2], loop):
-            return None
-        (product,) = products
-        around = (each for each in find(loop, For) if any(c is product for c in find(each, Invoke)))
-        keeps = less(0, affine((each.var, 1) for each in around))
-        marked = replace(product, options=tuple({**dict(product.options), "keeps": keeps}.items()))
-        return rewrite((loop,), lambda statement: (marked,) if statement is product else None)
-
-    return replace(function, body=rewrite(function.body, rule))
+    return replace(function, body=rewrite(rewrite(function.body, _mark), _peel))
 
 
-def _is_invariant(weights: Tile, loop: For) -> bool:
-    return not (
-        uses(weights, *(each.var for each in find(loop, For) if each.var.extent > 1))
-        or any(each.buffer is weights.buffer for each in find(loop, Allocate))
-        # A user's function may use the array itself.
-        or any(find(loop, Call))
+def _keeping(product: Invoke, keeps: Expr) -> Invoke:
+    return replace(product, options=tuple({**dict(product.options), "keeps": keeps}.items()))
+
+
+def _mark(loop: Stmt) -> Block | None:
+    if not isinstance(loop, For):
+        return None
+    products = [call for call in find(loop, Invoke) if call.name in INTRINSICS]
+    if len(products) != 1 or products[0].name != "matmul":
+        return None
+    (product,) = products
+    around = [each for each in find(loop, For) if any(c is product for c in find(each, Invoke))]
+    if not _is_invariant(product.tiles[2], loop, around):
+        return None
+    marked = _keeping(product, less(0, affine((each.var, 1) for each in around)))
+    return rewrite((loop,), lambda statement: (marked,) if statement is product else None)
+
+
+def _is_invariant(weights: s.Tile, loop: For, around: list[For]) -> bool:
+    if uses(weights, *(each.var for each in around if each.var.extent > 1)):
+        return False
+    return not any(
+        isinstance(each, _OPAQUE)
+        or (isinstance(each, s.Allocate) and each.buffer is weights.buffer)
+        or (isinstance(each, Invoke) and each.tiles[0].buffer is weights.buffer)
+        for each in find(loop, Stmt)
     )
+
+
+def _peel(loop: Stmt) -> Block | None:
+    """Take the first product out of its innermost loop, so that the others need no test."""
+    if not isinstance(loop, For) or loop.interleaves or loop.var.extent == 1:
+        return None
+    match loop.body:
+        case (Invoke() as product,) if uses(product.index_option("keeps"), loop.var):
+            var = Var(loop.var.name, loop.var.extent - 1, loop.var.reduces)
+            later = substitute(_keeping(product, ONE), {loop.var: var + 1})
+            rest = replace(loop, var=var, extent=loop.extent - 1, body=(later,))
+            return substitute(product, {loop.var: ZERO}), *when(less(1, loop.extent), (rest,))
+    return None

@@ -1,0 +1,31 @@
+"""What the passes and the interpreter need to know about an intrinsic."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_compiler._intrinsics.commands import Commands
+from gemmini_compiler._ir.statements import For, Invoke
+from gemmini_sim._config import Config
+
+Meaning = Callable[[list[NDArray[Any]], dict[str, Any]], None]
+"""Takes writable views of an `Invoke`'s tiles, the destination first, and its options' values."""
+
+
+@dataclass(frozen=True)
+class Intrinsic:
+    match: Callable[[For, Config], Invoke]
+    """The call that does what a loop does. If there is none, a `CompileError` says why."""
+    emit: Callable[[Commands, Invoke], None]
+    """Issue a call's commands, after all the configuration that they need."""
+    meaning: Meaning
+
+
+def widened(view: NDArray[Any]) -> NDArray[Any]:
+    """Elements in the accumulator's type. A bfloat16 is held as its bits."""
+    if view.dtype == np.uint16:
+        return (view.astype(np.uint32) << 16).view(np.float32)
+    return view.astype(np.float32 if view.dtype.kind == "f" else np.int32)
