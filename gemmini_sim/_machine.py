@@ -21,7 +21,7 @@ from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.disassemble import disassemble
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.explain import explain
-from gemmini_sim._isa.rules import Rule, prepare
+from gemmini_sim._isa.rules import MAX_GAP, Rule, prepare
 from gemmini_sim._isa.warnings import warnings_of
 from gemmini_sim._loops.explain import explain_loop
 from gemmini_sim._loops.rules import LoopRule
@@ -52,6 +52,15 @@ class _Tape:
     accepted: list[NDArray[np.int64]] = field(default_factory=list)
     stores: list[Run] = field(default_factory=list)
     loads: list[Run] = field(default_factory=list)
+    host_cycles: int = 0
+    """Spent in host functions since the last command: part of the next one's gap."""
+
+    def add(self, commands: NDArray[np.int64], accepted: NDArray[np.int64]) -> None:
+        self.commands.append(commands.copy())
+        self.accepted.append(accepted.copy())
+        if self.host_cycles and len(commands):
+            first = self.commands[-1].reshape(-1).view(dtype_of(Command))[0]
+            first["gap"], self.host_cycles = min(first["gap"] + self.host_cycles, MAX_GAP), 0
 
 
 class _Names:
@@ -109,6 +118,7 @@ class Machine:
         self._site_ids: dict[Site, int] = {}
         self._free_address = _FIRST_ADDRESS
         self._seconds = 0.0
+        self._host_cycles = 0
         self._binary_names: Names | None = None
 
         self._door = door = new(Door)
@@ -202,7 +212,7 @@ class Machine:
 
     def report(self) -> Report:
         """Everything since the machine was made."""
-        return self._report(self._seconds)
+        return self._report(self._seconds, self._door.cycle if self._host_cycles else None)
 
     def _report(self, seconds: float, host_cycle: int | None = None) -> Report:
         """`host_cycle` is the clock of a host core, which runs on after its last command."""
@@ -216,6 +226,7 @@ class Machine:
             fences=self._door.fences,
             hazards=self._findings(),
             sim_seconds=seconds,
+            host_function_cycles=self._host_cycles,
         )
 
     def _findings(self) -> list[Hazard]:
@@ -278,8 +289,7 @@ class Machine:
         finally:
             self._seconds += time.perf_counter() - started
             if self._tape is not None:
-                self._tape.commands.append(commands[: door.position].copy())
-                self._tape.accepted.append(accepted[: door.position].copy())
+                self._tape.add(commands[: door.position], accepted[: door.position])
         if outcome != Outcome.ACCEPTED:
             raise self._failure(outcome)
 
@@ -327,7 +337,14 @@ class Machine:
                 for address in region.row_addresses:
                     self._timing.host_access(address, region.row_bytes, is_store, cycle)
 
-    def _host_load(self, regions: list[Region]) -> NDArray[np.uint8]:
+    def _host_works(self, cycles: int) -> None:
+        """Let the host spend time in a function, while the accelerator carries on."""
+        self._host_cycles += cycles
+        self._door.cycle += cycles
+        if self._tape is not None:
+            self._tape.host_cycles += cycles
+
+    def _host_load(self, regions: list[Region], site: int = 0) -> NDArray[np.uint8]:
         """The regions' bytes, end to end."""
         values = self._data
         _check_fits(sum(region.nbytes for region in regions))
@@ -335,13 +352,13 @@ class Machine:
             # Even one that is about to raise, so that a replay shows the same finding.
             for region in regions:
                 self._tape.loads += runs_in(self._door.taken, region)
-        self._check_host_access(regions, is_store=False, site=self._site(caller_site()))
+        self._check_host_access(regions, is_store=False, site=site or self._site(caller_site()))
         parts: list[NDArray[Any]] = [values.read(region) for region in regions]
         return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint8), *parts])
 
-    def _host_store(self, regions: list[Region], data: NDArray[np.uint8]) -> None:
+    def _host_store(self, regions: list[Region], data: NDArray[np.uint8], site: int = 0) -> None:
         """Store `data`, which the caller gives up, across the regions."""
-        self._check_host_access(regions, is_store=True, site=self._site(caller_site()))
+        self._check_host_access(regions, is_store=True, site=site or self._site(caller_site()))
         for region in regions:
             part, data = data[: region.nbytes], data[region.nbytes :]
             if self._values is not None:

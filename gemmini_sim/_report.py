@@ -43,6 +43,7 @@ class Report:
     """
 
     cycles: int | None
+    host_function_cycles: int | None = None
     extrapolated: bool | None
     macs: int | None
     utilization: float | None
@@ -62,12 +63,18 @@ class Report:
             "hazards": [hazard.to_dict() for hazard in self.hazards],
         }
 
+    def _host_work(self) -> list[tuple[str, str]]:
+        if not (self.cycles and (spent := self.host_function_cycles)):
+            return []
+        return [("host work", f"{spent:,} cycles ({spent / self.cycles:.1%}), by estimate")]
+
     def __str__(self) -> str:
         rows = []
         if self.cycles is not None:
             caveat = " (extrapolated: this build was never measured)" if self.extrapolated else ""
             rows += [
                 ("cycles", f"{self.cycles:,}{caveat}"),
+                *self._host_work(),
                 ("utilisation", f"{self.utilization:.1%} ({self.macs:,} MACs)"),
                 *((unit, _shares(spent, self.cycles)) for unit, spent in self.units.items()),
                 ("moved", _traffic(self.traffic)),
@@ -152,6 +159,7 @@ def make_report(
     fences: int,
     hazards: Sequence[Hazard],
     sim_seconds: float,
+    host_function_cycles: int = 0,
 ) -> Report:
     """Put together what the readers have to say. `summary` is None with timing off."""
     timed: dict[str, Any] = dict.fromkeys(("cycles", "extrapolated", "macs", "utilization"))
@@ -160,6 +168,7 @@ def make_report(
         utilization = summary.macs / (max(summary.cycles, 1) * config.dim**2)
         timed = vars(summary) | {
             "extrapolated": not was_measured(config),
+            "host_function_cycles": host_function_cycles,
             "utilization": utilization,
             "verdict": _verdict(config, summary, utilization),
         }

@@ -118,8 +118,9 @@ def build(
     fences: str = "auto",
     name: str = "kernel",
     host: Collection[Tensor | str] = (),
+    enable_optimization_passes: bool = True,
 ) -> Kernel:
     """Compile what `lower` takes to native code: `kernel(machine, *buffers)`."""
     config = config or Config()
     lowered = lower(source, arguments, config, fences=fences, name=name, host=host)
-    return Kernel(lowered.entry, to_commands(lowered, config).entry, config)
+    return Kernel(lowered, to_commands(lowered, config), config, enable_optimization_passes)

@@ -94,6 +94,6 @@ def test_registers_loops_and_choices():
     body = show, s.While(n < i * 2, (show, *step)), s.If(i < 2, (), step), show
     batches = []
     code = NativeCode(s.Function("f", (), (), (s.For(i, x.Const(3), body),)))
-    code.run([], lambda rows: batches.append(rows[:, 1:3].tolist()), [])
+    code.run([], lambda rows: batches.append(rows[:, 1:3].tolist()), print, np.zeros(1, np.int64))
     expected = [[0, 77], [0, 77], [1, 77], [1, 77], [11, 1], [21, 2]]
     assert batches == [[*expected, [22, 2], [22, 2], [32, 4], [52, 11]]]

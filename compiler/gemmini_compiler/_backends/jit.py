@@ -1,8 +1,9 @@
 """Native code that writes a function's commands into a buffer, for the simulator to take.
 
-The code is `void kernel(int64 *table, Command *rows, int64 (*serve)(int64))`. `table` holds the
-buffers' addresses and then the sites' ids. `serve(n)` takes the first n rows, and `serve(~n)` calls
-the n-th external function. The kernel returns as soon as `serve` answers `STOP`.
+The code is `void kernel(int64 *table, Command *rows, int64 (*serve)(int64), int64 *spent)`.
+`table` holds the buffers' addresses and then the sites' ids, and `spent` the cycles since the last
+command. `serve(n)` takes the first n rows, and `serve(~n)` makes the n-th call. The kernel returns
+as soon as `serve` answers `STOP`.
 """
 
 import ctypes
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_compiler._backends import host_time
+from gemmini_compiler._backends.linkage import AnyCall, calls_in
 from gemmini_compiler._backends.llvm import Emitter, word
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
@@ -24,16 +26,17 @@ BUFFER_ROWS = 4096
 STOP, CONTINUE = 0, 1
 _COLUMNS = dtype_of(encoding.Command).names or ()
 _Serve = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, _Serve)
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, _Serve, ctypes.c_void_p)
 
 
 class NativeCode:
-    """A compiled function. `sites` and `externs` give the order of what `run` takes."""
+    """A compiled function. `buffers` and `sites` give the order of the table."""
 
     def __init__(self, function: s.Function) -> None:
         sites = (command.site for command in find(function.body, s.Command))
         self.sites = list(dict.fromkeys(site for site in sites if site))
-        self.externs = list(dict.fromkeys(call.name for call in find(function.body, s.Call)))
+        self.buffers = function.parameters + function.workspace + function.constants
+        self.calls = list(dict.fromkeys(calls_in(function.body)))
         module = llvm.parse_assembly(_Emitter(function, self).text())
         # Unoptimised code already writes commands many times faster than the simulator reads them.
         self._engine = llvm.create_mcjit_compiler(module, host.target_machine(0))
@@ -44,9 +47,10 @@ class NativeCode:
         self,
         table: Sequence[int],
         submit: Callable[[NDArray[np.int64]], object],
-        externs: Sequence[Callable[[], object]],
+        call: Callable[[AnyCall], object],
+        spent: NDArray[np.int64],
     ) -> None:
-        """Run the code. An exception from `submit` or an extern stops it, and is raised here."""
+        """Run the code. An exception from `submit` or `call` stops it, and is raised here."""
         words = np.array(table, np.uint64)
         rows = np.empty((BUFFER_ROWS, len(_COLUMNS)), np.int64)
         failures: list[BaseException] = []
@@ -58,7 +62,7 @@ class NativeCode:
                 while True:
                     request = yield CONTINUE
                     if request < 0:
-                        externs[~request]()
+                        call(self.calls[~request])
                     elif request:
                         submit(rows[:request])
             except GeneratorExit:
@@ -69,7 +73,7 @@ class NativeCode:
 
         server = serve()
         next(server)
-        self._entry(words.ctypes.data, rows.ctypes.data, _Serve(server.send))
+        self._entry(words.ctypes.data, rows.ctypes.data, _Serve(server.send), spent.ctypes.data)
         if failures:
             raise failures.pop()
 
@@ -79,7 +83,7 @@ _STORE_ROW = "\n".join(
     f"store i64 %{name}, ptr %{name}.at"
     for column, name in enumerate(_COLUMNS)
 )
-# `%tape` points at the number of rows in use, and `%spent` at the cycles since the last command.
+# `%tape` points at the number of rows in use.
 _RUNTIME = f"""
 define internal i1 @flush(ptr %tape, ptr %serve) {{
   %count = load i64, ptr %tape
@@ -111,15 +115,15 @@ room:
 class _Emitter(Emitter):
     def __init__(self, function: s.Function, code: NativeCode) -> None:
         super().__init__()
-        buffers = function.parameters + function.workspace + function.constants
+        buffers = code.buffers
         entries = [
             self.let(f"load i64, ptr {self.let(f'getelementptr i64, ptr %table, i64 {n}')}")
             for n in range(len(buffers) + len(code.sites))
         ]
         self.known |= dict(zip(map(x.Address, buffers), entries, strict=False))
         self._sites = dict(zip(code.sites, entries[len(buffers) :], strict=True))
-        self._externs = code.externs
-        self._tape, self._gap = self.slot(), self.slot()
+        self._calls = {call: n for n, call in enumerate(code.calls)}
+        self._tape = self.slot()
         self.block(host_time.with_host_time(function.body))
         self._flush()
         self.write("br label %stop")
@@ -127,24 +131,26 @@ class _Emitter(Emitter):
         self.write("ret void")
 
     def text(self) -> str:
-        return _RUNTIME + self.definition("void @kernel(ptr %table, ptr %rows, ptr %serve)")
+        return _RUNTIME + self.definition(
+            "void @kernel(ptr %table, ptr %rows, ptr %serve, ptr %spent)"
+        )
 
     def statement(self, statement: s.Stmt) -> None:
         match statement:
             case host_time.Spend(0):
                 pass
             case host_time.Spend(cycles):
-                total = self.let(f"add i64 {self.let(f'load i64, ptr {self._gap}')}, {cycles}")
-                self.write(f"store i64 {total}, ptr {self._gap}")
+                total = self.let(f"add i64 {self.let('load i64, ptr %spent')}, {cycles}")
+                self.write(f"store i64 {total}, ptr %spent")
             case s.Command(funct, rs1, rs2, site):
                 fields = word(funct), self.value(rs1), self.value(rs2)
                 self._unless_stopped(
-                    f"call i1 @put(ptr %rows, ptr {self._tape}, ptr %serve, ptr {self._gap}, "
+                    f"call i1 @put(ptr %rows, ptr {self._tape}, ptr %serve, ptr %spent, "
                     f"i64 {', i64 '.join(fields)}, i64 {self._sites[site] if site else 0})"
                 )
-            case s.Call(name):
+            case s.Call() | s.CallKernel() | s.CallPacked():
                 self._flush()
-                answer = self.let(f"call i64 %serve(i64 {~self._externs.index(name)})")
+                answer = self.let(f"call i64 %serve(i64 {~self._calls[statement]})")
                 self._unless_stopped(f"icmp eq i64 {answer}, {CONTINUE}")
             case _:
                 raise TypeError(statement)

@@ -45,10 +45,16 @@ class Emitter(ABC):
         self._lines.append(f"  %v{self._names} = {instruction}")
         return f"%v{self._names}"
 
-    def slot(self) -> str:
-        """A pointer to a word on the stack, which starts at 0."""
+    def stack(self, size: int) -> str:
+        """A pointer to so many bytes, which last as long as the function."""
         name = f"%slot{len(self._slots)}"
-        self._slots.append(f"  {name} = alloca i64\n  store i64 0, ptr {name}")
+        self._slots.append(f"  {name} = alloca [{size} x i8], align 8")
+        return name
+
+    def slot(self, first: int = 0) -> str:
+        """A pointer to a word on the stack."""
+        name = self.stack(8)
+        self._slots.append(f"  store i64 {first}, ptr {name}")
         return name
 
     def labels(self, *kinds: str) -> list[str]:

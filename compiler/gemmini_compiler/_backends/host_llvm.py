@@ -1,0 +1,225 @@
+"""Host functions as LLVM IR, for any 64-bit little-endian processor.
+
+A bfloat16 is a float while it is in a register. Rounding is spelt out, so it needs no library.
+"""
+
+import struct
+
+from gemmini_compiler._backends import elements, linkage
+from gemmini_compiler._backends.llvm import Emitter
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.dtypes import is_float, storage
+from gemmini_compiler._ir.effects import size_of
+
+TENSOR = "{ ptr, ptr, i64, ptr }"
+_FLOATS = {"bfloat16": "float", "float32": "float", "float64": "double"}
+_FLOAT_OPS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+_NAN = "0x7FF8000000000000"
+_ALL_WHOLE = {"float": 2.0**23, "double": 2.0**52}
+"""From here up every value is whole, so adding this rounds a smaller one."""
+
+
+def _kind(dtype: str) -> str:
+    return _FLOATS.get(dtype) or f"i{8 * storage(dtype).itemsize}"
+
+
+def _real(value: float) -> str:
+    return _NAN if value != value else f"0x{struct.pack('>d', value).hex().upper()}"
+
+
+class Unit:
+    """One LLVM module in the making."""
+
+    def __init__(self, module: s.Module) -> None:
+        self.names = linkage.Names(module)
+        self.parts: dict[str, None] = {}
+        self._aliased = linkage.given_twice(module)
+        self._constants: dict[x.Buffer, str] = {}
+
+    def __str__(self) -> str:
+        return "\n".join(self.parts) + "\n"
+
+    def add(self, text: str) -> None:
+        self.parts[text] = None
+
+    def data(self, hint: str, data: bytes, alignment: int) -> str:
+        name, text = f"@{self.names.fresh(hint)}", data.hex("\\")
+        self.add(f'{name} = private constant [{len(data)} x i8] c"\\{text}", align {alignment}')
+        return name
+
+    def zeros(self, hint: str, size: int) -> str:
+        name = f"@{self.names.fresh(hint)}"
+        self.add(
+            f"{name} = internal global [{size} x i8] zeroinitializer, align {linkage.ALIGNMENT}"
+        )
+        return name
+
+    def statics(self, function: s.Function) -> dict[x.Buffer, str]:
+        """Pointers to a function's constants and workspace."""
+        for each in function.constants:
+            if each not in self._constants:
+                data = linkage.constant_bytes(each)
+                self._constants[each] = self.data(each.name, data, linkage.ALIGNMENT)
+        starts, size = linkage.workspace_layout(function)
+        block = self.zeros("workspace", size) if size else ""
+        places = {b: f"getelementptr (i8, ptr {block}, i64 {at})" for b, at in starts.items()}
+        return places | {each: self._constants[each] for each in function.constants}
+
+    def add_host_function(self, function: s.Function, optimize: bool = True) -> None:
+        """Define its loops, and its symbol, which takes packed arguments."""
+        symbol, count = self.names.functions[function.name], len(function.parameters)
+        pointer = "ptr" if function.name in self._aliased else "ptr noalias"
+        formals = ", ".join(f"{pointer} %p{n}" for n in range(count))
+        attributes = "nounwind" if optimize else "nounwind noinline optnone"
+        header = f"internal void @{symbol}.loops({formals}) {attributes}"
+        self.add(_HostEmitter(function, self).definition(header))
+        unpack = "".join(
+            f"  %at{n} = getelementptr {TENSOR}, ptr %arguments, i64 {n}\n"
+            f"  %p{n} = load ptr, ptr %at{n}\n"
+            for n in range(count)
+        )
+        self.add(
+            f"define dso_local i32 @{symbol}(ptr %arguments, i32 %count) nounwind noinline {{\n"
+            f"  %fits = icmp eq i32 %count, {count}\n"
+            "  br i1 %fits, label %run, label %refuse\n"
+            f"run:\n{unpack}  call void @{symbol}.loops({formals})\n  ret i32 0\n"
+            f"refuse:\n  ret i32 {linkage.WRONG_COUNT}\n}}\n"
+        )
+
+
+def host_llvm(module: s.Module) -> str:
+    """All of a module's host functions, for no processor in particular."""
+    unit = Unit(module)
+    for function in linkage.host_functions(module):
+        unit.add_host_function(function)
+    return str(unit)
+
+
+class _HostEmitter(Emitter):
+    def __init__(self, function: s.Function, unit: Unit) -> None:
+        super().__init__()
+        self._unit = unit
+        self._pointers = {each: f"%p{n}" for n, each in enumerate(function.parameters)}
+        self._pointers |= unit.statics(function)
+        self.block(function.body)
+        self.write("ret void")
+
+    def block(self, block: s.Block) -> None:
+        for statement in block:
+            # Any value may rest on an element that the last statement changed.
+            self.known = {k: v for k, v in self.known.items() if type(k) is x.Var}
+            super().block((statement,))
+
+    def statement(self, statement: s.Stmt) -> None:
+        match statement:
+            case s.Allocate(buffer, body):
+                size = size_of(buffer)
+                is_small = size <= elements.LARGEST_ON_STACK
+                place = self.stack(size) if is_small else self._unit.zeros(buffer.name, size)
+                self._pointers[buffer] = place
+                self.block(body)
+            case s.Transfer(body):
+                self.block(body)
+            case s.Store():
+                self._store(statement)
+            case _:
+                raise TypeError(statement)
+
+    def _element(self, buffer: x.Buffer, indices: tuple[x.Expr, ...]) -> str:
+        at = self.value(x.flatten(indices, buffer.shape))
+        kind = "i16" if buffer.dtype == "bfloat16" else _kind(buffer.dtype)
+        return self.let(f"getelementptr inbounds {kind}, ptr {self._pointers[buffer]}, i64 {at}")
+
+    def _store(self, store: s.Store) -> None:
+        stored = elements.stored_value(store)
+        value, kind = self.value(stored), _kind(store.buffer.dtype)
+        if elements.may_be_fresh_nan(stored):
+            value = self._pick(f"fcmp uno {kind} {value}, 0.0", kind, _NAN, value)
+        if store.buffer.dtype == "bfloat16":
+            high = self.let(f"lshr i32 {self.let(f'bitcast float {value} to i32')}, 16")
+            value, kind = self.let(f"trunc i32 {high} to i16"), "i16"
+        self.write(f"store {kind} {value}, ptr {self._element(store.buffer, store.indices)}")
+
+    def _load(self, load: x.Load) -> str:
+        pointer = self._element(load.buffer, load.indices)
+        if load.dtype != "bfloat16":
+            return self.let(f"load {_kind(load.dtype)}, ptr {pointer}")
+        bits = self.let(f"zext i16 {self.let(f'load i16, ptr {pointer}')} to i32")
+        return self.let(f"bitcast i32 {self.let(f'shl i32 {bits}, 16')} to float")
+
+    def compute(self, index: x.Expr) -> str:
+        match index:
+            case x.Real(value):
+                return _real(value)
+            case x.Load():
+                return self._load(index)
+            case x.Select():
+                return self.choose(index, _kind(index.dtype))
+            case x.Requantize():
+                return self.value(elements.requantized(index))
+            case x.Cast(source, dtype):
+                return self._narrow(self._convert(self.value(source), source.dtype, dtype), dtype)
+            case x.Unary(op, source):
+                result = self._unary(op, _kind(index.dtype), self.value(source))
+                return self._narrow(result, index.dtype)
+            case x.Binary(op, left, right) if op not in ("//", "%"):
+                result = self._binary(op, left.dtype, self.value(left), self.value(right))
+                return self._narrow(result, index.dtype)
+        return super().compute(index)
+
+    def _binary(self, op: str, dtype: str, a: str, b: str) -> str:
+        kind = _kind(dtype)
+        if op in _FLOAT_OPS:
+            name = _FLOAT_OPS[op] if is_float(dtype) else _FLOAT_OPS[op].removeprefix("f")
+            return self.let(f"{name} {kind} {a}, {b}")
+        order = "fcmp o" if is_float(dtype) else "icmp u" if dtype == "uint8" else "icmp s"
+        below = self.let(f"{order}{'le' if op == '<=' else 'lt'} {kind} {a}, {b}")
+        return self.ordered(op, below, kind, a, b)
+
+    def _unary(self, op: str, kind: str, value: str) -> str:
+        suffix = "f32" if kind == "float" else "f64"
+        if op == "sqrt":
+            return self._intrinsic(f"sqrt.{suffix}", kind, kind, value)
+        size, whole = self._intrinsic(f"fabs.{suffix}", kind, kind, value), _real(_ALL_WHOLE[kind])
+        near = self.let(f"fsub {kind} {self.let(f'fadd {kind} {size}, {whole}')}, {whole}")
+        signed = self._intrinsic(f"copysign.{suffix}", kind, kind, near, value)
+        rounded = self._pick(f"fcmp olt {kind} {size}, {whole}", kind, signed, value)
+        if op == "round":
+            return rounded
+        lower = self.let(f"fsub {kind} {rounded}, 1.0")
+        return self._pick(f"fcmp ogt {kind} {rounded}, {value}", kind, lower, rounded)
+
+    def _convert(self, value: str, source: str, target: str) -> str:
+        old, new = _kind(source), _kind(target)
+        if old == new:
+            return value
+        if is_float(source) and not is_float(target):
+            name = f"fpto{'u' if target == 'uint8' else 's'}i.sat.{new}"
+            return self._intrinsic(f"{name}.{'f32' if old == 'float' else 'f64'}", new, old, value)
+        if is_float(source):
+            op = "fpext" if new == "double" else "fptrunc"
+        elif is_float(target):
+            op = "uitofp" if source == "uint8" else "sitofp"
+        elif storage(target).itemsize < storage(source).itemsize:
+            op = "trunc"
+        else:
+            op = "zext" if source == "uint8" else "sext"
+        return self.let(f"{op} {old} {value} to {new}")
+
+    def _narrow(self, value: str, dtype: str) -> str:
+        """Round a float to bfloat16, if that is its type."""
+        if dtype != "bfloat16":
+            return value
+        bits = self.let(f"bitcast float {value} to i32")
+        odd = self.let(f"and i32 {self.let(f'lshr i32 {bits}, 16')}, 1")
+        raised = self.let(f"add i32 {self.let(f'add i32 {bits}, 32767')}, {odd}")
+        rounded = self.let(f"bitcast i32 {self.let(f'and i32 {raised}, -65536')} to float")
+        return self._pick(f"fcmp uno float {value}, 0.0", "float", _NAN, rounded)
+
+    def _pick(self, test: str, kind: str, chosen: str, otherwise: str) -> str:
+        return self.let(f"select i1 {self.let(test)}, {kind} {chosen}, {kind} {otherwise}")
+
+    def _intrinsic(self, name: str, result: str, kind: str, *values: str) -> str:
+        self._unit.add(f"declare {result} @llvm.{name}({', '.join([kind] * len(values))})")
+        return self.let(f"call {result} @llvm.{name}({', '.join(f'{kind} {v}' for v in values)})")

@@ -1,0 +1,105 @@
+"""What every back end agrees on: symbols, the place of workspace, and how functions are called.
+
+Host functions and packed external functions share one signature, in C:
+
+    typedef struct { void *data; const int64_t *shape; int64_t rank; const char *dtype; } tensor;
+    int function(const tensor *arguments, int count);  /* 0 for success */
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+import numpy as np
+
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._externs import FENCE
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.dtypes import storage
+from gemmini_compiler._ir.effects import size_of
+from gemmini_compiler._ir.expressions import Buffer
+from gemmini_compiler._ir.traversal import find
+
+ALIGNMENT = 64
+WRONG_COUNT = -1
+"""The status of a host function that is given the wrong number of arguments."""
+
+AnyCall = s.Call | s.CallKernel | s.CallPacked
+
+
+def calls_in(block: s.Block) -> Iterator[AnyCall]:
+    return (each for each in find(block, s.Stmt) if isinstance(each, AnyCall))
+
+
+def extern_calls(module: s.Module) -> dict[str, s.Call | s.CallPacked]:
+    """One call of each external function, by name. Pragmas may be lowered or not."""
+    found: dict[str, s.Call | s.CallPacked] = {}
+    for function in module.functions:
+        pragmas = (n for loop in find(function.body, s.For) for n in loop.prologue + loop.epilogue)
+        for call in (*calls_in(function.body), *map(s.Call, pragmas)):
+            if isinstance(call, s.CallKernel) or call.name == FENCE:
+                continue
+            if type(found.setdefault(call.name, call)) is not type(call):
+                raise CompileError(f"{call.name} is called both with arguments and by a pragma")
+    return found
+
+
+def host_functions(module: s.Module) -> list[s.Function]:
+    return [function for function in module.functions if function.target == s.Target.HOST]
+
+
+def with_gemmini_entry(module: s.Module) -> s.Module:
+    """The module, with an entry that calls its old one if that was a host function."""
+    entry = module.entry
+    if entry.target == s.Target.GEMMINI:
+        return module
+    name = max((each.name for each in module.functions), key=len) + "_host"
+    caller = s.Function(entry.name, entry.parameters, (), (s.CallKernel(name, entry.parameters),))
+    return s.Module((*module.functions[:-1], replace(entry, name=name), caller))
+
+
+def given_twice(module: s.Module) -> set[str]:
+    """The functions whose arguments may be the same buffer. No other's overlap."""
+    names: set[str] = set()
+    for function in reversed(module.functions):
+        for call in find(function.body, s.CallKernel):
+            if function.name in names or len(set(call.arguments)) < len(call.arguments):
+                names.add(call.name)
+    return names
+
+
+def workspace_layout(function: s.Function) -> tuple[dict[Buffer, int], int]:
+    """Where each workspace buffer starts in one block, and the block's size in bytes."""
+    sizes = [-(-size_of(each) // ALIGNMENT) * ALIGNMENT for each in function.workspace]
+    starts = function.offsets or [0, *accumulate(sizes)][:-1]
+    size = max((start + size for start, size in zip(starts, sizes, strict=True)), default=0)
+    return dict(zip(function.workspace, starts, strict=True)), size
+
+
+def constant_bytes(buffer: Buffer) -> bytes:
+    return np.ascontiguousarray(buffer.data, storage(buffer.dtype)).tobytes()
+
+
+class Names:
+    """Identifiers that differ from each other, from C's keywords, and from external functions."""
+
+    def __init__(self, module: s.Module) -> None:
+        self._taken = set(extern_calls(module))
+        self._count = 0
+        self.functions = {f.name: self._symbol(f.name) for f in reversed(module.functions)}
+
+    def _symbol(self, name: str) -> str:
+        symbol = "gemmini_" + re.sub(r"\W", "_", name, flags=re.ASCII)
+        while symbol in self._taken:
+            symbol += "_"
+        self._taken.add(symbol)
+        return symbol
+
+    def fresh(self, hint: str) -> str:
+        stem = re.sub(r"\W", "_", hint, flags=re.ASCII).lstrip("_0123456789") or "v"
+        while True:
+            self._count += 1
+            if (name := f"{stem}_{self._count}") not in self._taken:
+                self._taken.add(name)
+                return name
