@@ -1,129 +1,264 @@
-"""The loop IR as text."""
+"""The loop IR as text, in Python's syntax. docs/modules.md gives the format."""
 
-from collections.abc import Iterator
+import base64
+import dataclasses
+import json
+import keyword
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
 
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.dtypes import INDEX, storage
+from gemmini_compiler._ir.traversal import find
+from gemmini_sim._site import Site
 
-_SUM, _PRODUCT, _ATOM = 1, 2, 3
-_PRECEDENCE = {"<": 0, "+": _SUM, "-": _SUM, "*": _PRODUCT, "//": _PRODUCT, "%": _PRODUCT}
+VERSION = 1
+STATEMENTS = "call", "call_kernel", "call_dps_packed", "constants", "invoke", "site", "update"
+"""The calls that are not intrinsics."""
+_COMPARISON, _SUM, _PRODUCT, _ATOM = range(4)
+_PRECEDENCE = {
+    **dict.fromkeys(("<", "<="), _COMPARISON),
+    **dict.fromkeys(("+", "-"), _SUM),
+    **dict.fromkeys(("*", "/", "//", "%"), _PRODUCT),
+}
 
 
 def show(expr: x.Expr) -> str:
     return Printer().expr(expr)
 
 
-class Printer:
-    """Gives each variable and buffer that it meets a name of its own."""
+def module_text(module: s.Module) -> str:
+    """All of a module: its functions, and then their sites and constants."""
+    constants = dict.fromkeys(each for f in module.functions for each in f.constants)
+    sites: dict[Site, int] = {}
+    printer = Printer(sites)
+    data = [f"{printer.declare(each)} = constant({_data(each)})" for each in constants]
+    parts = [f"module(version={VERSION})"]
+    parts += (f"@{each.target}\n{printer.function(each)}" for each in module.functions)
+    places = (", ".join(map(_quote, filter(None, (p.where, p.fence_after)))) for p in sites)
+    parts += "\n".join(f"site({n}, {text})" for n, text in enumerate(places, 1)), "\n".join(data)
+    return "\n\n".join(filter(None, parts))
 
-    def __init__(self) -> None:
+
+class Printer:
+    """Gives the variables and buffers that are in scope together different names."""
+
+    def __init__(self, sites: dict[Site, int] | None = None) -> None:
+        """`sites`, if given, receives the number by which the text refers to each site."""
         self._names: dict[x.Var | x.Buffer, str] = {}
+        self._taken: set[str] = set()
+        self._sites = sites
 
     def name(self, thing: x.Var | x.Buffer) -> str:
         if thing not in self._names:
             name, count = thing.name, 1
-            while name in self._names.values():
+            while name in self._taken or keyword.iskeyword(name):
                 count += 1
                 name = f"{thing.name}_{count}"
             self._names[thing] = name
+            self._taken.add(name)
         return self._names[thing]
 
-    def function(self, function: s.Function) -> str:
-        lines = [f"def {function.name}({', '.join(map(self._declare, function.parameters))}):"]
-        lines += [f"  workspace {self._declare(buffer)}" for buffer in function.workspace]
-        return "\n".join([*lines, *self._block(function.body)])
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        known = len(self._names)
+        yield
+        while len(self._names) > known:
+            self._taken.remove(self._names.popitem()[1])
 
-    def expr(self, expr: x.Expr, context: int = 0) -> str:
+    def declare(self, buffer: x.Buffer) -> str:
+        return f"{self.name(buffer)}: {_type(buffer)}"
+
+    def function(self, function: s.Function) -> str:
+        with self._scope():
+            head = f"def {function.name}({', '.join(map(self.declare, function.parameters))}):"
+            lines = [f"constants({self._list(function.constants)})"] if function.constants else []
+            for n, buffer in enumerate(function.workspace):
+                offset = f"offset={function.offsets[n]}" if function.offsets else ""
+                lines.append(f"{self.declare(buffer)} = workspace({offset})")
+            for register in dict.fromkeys(find(function.body, x.Register)):
+                lines.append(f"{self.name(register)}: register[{_number(register.extent)}]")
+            return "\n".join([head, *(f"  {line}" for line in lines), *self._block(function.body)])
+
+    def expr(self, expr: x.Expr, context: int = _COMPARISON) -> str:
         text, precedence = self._expr(expr)
         return f"({text})" if precedence < context else text
 
     def _expr(self, expr: x.Expr) -> tuple[str, int]:
+        if isinstance(expr, x.Affine):
+            return self._affine(expr), _SUM
+        if isinstance(expr, x.Binary) and expr.op in _PRECEDENCE:
+            level = _PRECEDENCE[expr.op]
+            left = self.expr(expr.left, max(level, _SUM))
+            return f"{left} {expr.op} {self.expr(expr.right, level + 1)}", level
+        return self._atom(expr), _ATOM
+
+    def _atom(self, expr: x.Expr) -> str:
         match expr:
-            case x.Const(value):
-                return _number(value), _ATOM
+            case x.Const(value, dtype):
+                return _number(value) if dtype == INDEX else f"{dtype}({value})"
+            case x.Real(real, dtype):
+                return f"{dtype}({repr(real) if math.isfinite(real) else _quote(repr(real))})"
             case x.Var():
-                return self.name(expr), _ATOM
+                return self.name(expr)
             case x.Address(buffer):
-                return f"&{self.name(buffer)}", _ATOM
-            case x.Affine():
-                return self._affine(expr), _SUM
-            case x.Binary(op, left, right) if op in _PRECEDENCE:
-                level = _PRECEDENCE[op]
-                return f"{self.expr(left, level)} {op} {self.expr(right, level + 1)}", level
+                return f"address({self.name(buffer)})"
             case x.Binary(op, left, right):
-                return f"{op}({self.expr(left)}, {self.expr(right)})", _ATOM
-            case x.Cast(value, dtype):
-                return f"{dtype}({self.expr(value)})", _ATOM
-            case x.Requantize(value, scale):
-                return f"requantize({self.expr(value)}, {scale!r})", _ATOM
+                return f"{op}({self._list((left, right))})"
+            case x.Unary(op, operand):
+                return f"{op}({self.expr(operand)})"
+            case x.Select(test, chosen, otherwise):
+                return f"select({self._list((test, chosen, otherwise))})"
+            case x.Cast(x.Const(value, source), dtype) if source == INDEX:
+                return f"{dtype}(index({value}))"
+            case x.Cast(operand, dtype):
+                return f"{dtype}({self.expr(operand)})"
+            case x.Requantize(operand, scale):
+                return f"requantize({self.expr(operand)}, {scale!r})"
             case x.Load(buffer, indices):
-                return f"{self.name(buffer)}[{', '.join(map(self.expr, indices))}]", _ATOM
-            case x.Reduce(value, axes):
-                return f"sum({self.expr(value)}, {', '.join(map(self.name, axes))})", _ATOM
+                return f"{self.name(buffer)}[{self._list(indices) or '()'}]"
+            case x.Reduce(operand, axes, op):
+                return f"{'sum' if op == '+' else op}({self._list((operand, *axes))})"
         raise TypeError(expr)
 
     def _affine(self, expr: x.Affine) -> str:
-        parts = []
-        for term, weight in expr.terms:
-            if abs(weight) == 1:
-                parts.append((weight < 0, self.expr(term, _PRODUCT)))
-            else:
-                parts.append((weight < 0, f"{_number(abs(weight))}*{self.expr(term, _ATOM)}"))
+        terms = sorted(expr.terms, key=lambda term: term[1] < 0)
+        parts: list[tuple[bool, str]] = []
+        for term, weight in terms:
+            # A leading minus binds more tightly than a product.
+            leads = weight < 0 and not parts and expr.offset <= 0
+            text = self.expr(term, _PRODUCT if abs(weight) == 1 and not leads else _ATOM)
+            parts.append((weight < 0, text if abs(weight) == 1 else f"{_number(abs(weight))}*{text}"))
         if expr.offset:
             parts.append((expr.offset < 0, _number(abs(expr.offset))))
         parts.sort(key=lambda part: part[0])
         text = " ".join(f"{'-' if negative else '+'} {part}" for negative, part in parts)
         return text.removeprefix("+ ")
 
-    def _declare(self, buffer: x.Buffer) -> str:
-        return f"{self.name(buffer)}: {buffer.dtype}[{', '.join(map(str, buffer.shape))}]"
+    def _value(self, value: Any) -> str:
+        match value:
+            case x.Expr():
+                return self.expr(value)
+            case x.Buffer():
+                return self.name(value)
+            case s.Tile():
+                return self._tile(value)
+            case str():
+                return _quote(value)
+            case tuple():
+                return f"[{self._list(value)}]"
+            case _ if dataclasses.is_dataclass(value):
+                required = (f for f in dataclasses.fields(value) if is_required(f))
+                parts = [self._value(getattr(value, field.name)) for field in required]
+                return _call(type(value).__name__, *parts, *self._options(value))
+        return repr(value)
+
+    def _list(self, values: Iterable[Any]) -> str:
+        return ", ".join(map(self._value, values))
+
+    def _options(self, node: Any, *shown: str) -> list[str]:
+        """The optional fields that are set, other than those that the caller shows."""
+        values = ((f, getattr(node, f.name)) for f in dataclasses.fields(node) if not is_required(f))
+        return [
+            f"{field.name}={self._value(value)}"
+            for field, value in values
+            if field.name not in (*shown, "site") and value != field.default
+        ]
 
     def _tile(self, tile: s.Tile) -> str:
-        parts = []
-        for start, down, across in zip(tile.origin, tile.rows.step, tile.columns.step, strict=True):
-            text = self.expr(start)
-            for step, count in ((down, tile.rows.count), (across, tile.columns.count)):
-                if step:
-                    text += f" +: {self.expr(count)}" + (f" by {step}" if step != 1 else "")
-            parts.append(text)
+        moves = [[n for n, step in enumerate(span.step) if step] for span in tile.spans]
+        along = [each[0] for each in moves if len(each) == 1]
+        if not along or len(along) < len(moves) or along != sorted(set(along)):
+            return _call("tile", self.expr(x.Load(tile.buffer, tile.origin)), self._list(tile.spans))
+        parts = list(map(self.expr, tile.origin))
+        for n, span in zip(along, tile.spans, strict=True):
+            parts[n] += f" :+ {self.expr(span.count, _ATOM)}"
+            parts[n] += f" : {span.step[n]}" if span.step[n] != 1 else ""
         return f"{self.name(tile.buffer)}[{', '.join(parts)}]"
 
-    def _block(self, block: s.Block) -> Iterator[str]:
-        return (f"  {line}" for statement in block for line in self._statement(statement))
+    def _block(self, block: s.Block) -> list[str]:
+        return [f"  {line}" for each in block for line in self._statement(each)] or ["  pass"]
 
-    def _statement(self, statement: s.Stmt) -> Iterator[str]:
+    def _statement(self, statement: s.Stmt) -> list[str]:
+        if isinstance(statement, s.If):
+            otherwise = ["else:", *self._block(statement.otherwise)] if statement.otherwise else []
+            return [f"if {self.expr(statement.condition)}:", *self._block(statement.body), *otherwise]
+        if isinstance(statement, s.For | s.While | s.Allocate | s.Transfer):
+            with self._scope():
+                return [f"{self._head(statement)}:", *self._block(statement.body)]
+        line, site = self._simple(statement), getattr(statement, "site", None)
+        if site and self._sites is not None:
+            line += f"; site({self._sites.setdefault(site, len(self._sites) + 1)})"
+        return [line]
+
+    def _head(self, statement: s.Stmt) -> str:
         match statement:
-            case s.For(var, extent, body, prologue, epilogue, tensorize):
-                notes = [f" prologue {name}" for name in prologue]
-                notes += [f" epilogue {name}" for name in epilogue]
-                notes += [f" tensorize {tensorize}"] if tensorize else []
-                yield f"for {self.name(var)} in range({self.expr(extent)}){''.join(notes)}:"
-                yield from self._block(body)
-            case s.If(condition, body, otherwise):
-                yield f"if {self.expr(condition)}:"
-                yield from self._block(body)
-                if otherwise:
-                    yield "else:"
-                    yield from self._block(otherwise)
-            case s.Allocate(buffer, body, copy, _, _, layout, row):
-                text = f"with {self._declare(buffer)} in {buffer.scope}"
-                text += "" if copy is None else f" copies {copy.extent}"
-                text += f" blocks {layout.block_rows}x{layout.block_columns}" if layout else ""
-                yield text + (f" at {self.expr(row)}:" if row is not None else ":")
-                yield from self._block(body)
+            case s.For(var, extent):
+                parts = [self.expr(extent)]
+                parts += [f"limit={var.extent}"] if x.bounds(extent)[1] != var.extent else []
+                kind = "reduce_range" if var.reduces else "range"
+                return f"for {self.name(var)} in {_call(kind, *parts, *self._options(statement))}"
+            case s.While(test):
+                return f"while {self.expr(test)}"
+            case s.Allocate(buffer, _, copy):
+                names, parts = self.name(buffer), [_type(buffer)]
+                if copy is not None:
+                    names = f"({names}, {self.name(copy)})"
+                    parts.append(f"copies={copy.extent}")
+                options = self._options(statement, "copy")
+                return f"with {_call(buffer.scope, *parts, *options)} as {names}"
+        return f"with {_call('transfer', *self._options(statement))}"
+
+    def _simple(self, statement: s.Stmt) -> str:
+        match statement:
+            case s.Assign(register, value):
+                return f"{self.name(register)} = {self.expr(value)}"
             case s.Store(buffer, indices, value, adds):
-                sign = "=" if adds == x.ZERO else "+="
-                unless = "" if isinstance(adds, x.Const) else f" if {self.expr(adds)} else ="
-                yield f"{self.expr(x.Load(buffer, indices))} {sign} {self.expr(value)}{unless}"
+                element = self.expr(x.Load(buffer, indices))
+                if self._options(statement, "adds") or adds not in (x.ZERO, x.ONE):
+                    return _call("update", element, self.expr(value), *self._options(statement))
+                return f"{element} {'=' if adds == x.ZERO else '+='} {self.expr(value)}"
             case s.Invoke(name, tiles, options):
-                named = (f"{k}={self.expr(v) if isinstance(v, x.Expr) else v}" for k, v in options)
-                yield f"{name}({', '.join([*map(self._tile, tiles), *named])})"
+                parts = [self._list(tiles), *(f"{key}={self._value(v)}" for key, v in options)]
+                if name in STATEMENTS or keyword.iskeyword(name):
+                    return _call("invoke", _quote(name), *parts)
+                return _call(name, *parts)
             case s.Call(name):
-                yield f"call {name}()"
+                return _call("call", _quote(name))
+            case s.CallKernel(name, arguments):
+                return _call("call_kernel", name, self._list(arguments))
+            case s.CallPacked(name, inputs, outputs):
+                return _call("call_dps_packed", self._list((name, inputs, outputs)))
             case s.Command(funct, rs1, rs2):
-                yield f"command {funct.name.lower()}({self.expr(rs1)}, {self.expr(rs2)})"
-            case _:
-                raise TypeError(statement)
+                return _call(f"command.{funct.name.lower()}", self._list((rs1, rs2)))
+        raise TypeError(statement)
+
+
+def is_required(field: "dataclasses.Field[Any]") -> bool:
+    return field.default is dataclasses.MISSING
+
+
+def _call(name: str, *arguments: str) -> str:
+    return f"{name}({', '.join(filter(None, arguments))})"
+
+
+def _type(buffer: x.Buffer) -> str:
+    return f"{buffer.dtype}[{', '.join(map(str, buffer.shape)) or '()'}]"
+
+
+def _quote(text: str) -> str:
+    is_plain = text.isascii() and '"' not in text
+    return json.dumps(text) if is_plain else ascii(text)
+
+
+def _data(constant: x.Buffer) -> str:
+    array = np.ascontiguousarray(constant.data, storage(constant.dtype).newbyteorder("<"))
+    return f'"{base64.b64encode(array.tobytes()).decode()}"'
 
 
 def _number(value: int) -> str:

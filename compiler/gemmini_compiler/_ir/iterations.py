@@ -1,0 +1,134 @@
+"""The iterations of a nest, as arrays: exact answers where an interval is too coarse."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.statements import For, Tile
+from gemmini_compiler._ir.traversal import variables
+
+MAX_POINTS = 1 << 21
+Context = tuple[For | x.Expr, ...]
+"""The loops around a statement, and the conditions that hold there, outermost first."""
+_Array = NDArray[np.int64]
+_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "*": operator.mul,
+    "//": lambda a, b: a // np.maximum(b, 1),
+    "%": lambda a, b: a % np.maximum(b, 1),
+    "min": np.minimum,
+    "max": np.maximum,
+    "<": lambda a, b: (a < b) * 1,
+    "<=": lambda a, b: (a <= b) * 1,
+}
+
+
+class Unknown(Exception):
+    """The answer depends on data or on a register, or there are too many iterations to list."""
+
+
+@dataclass
+class Points:
+    """Some iterations: each variable's value in each."""
+
+    count: int
+    values: dict[x.Var, _Array]
+    fixed: Mapping[x.Var, int]
+    """The variables that are the same in all."""
+
+    def of(self, index: x.Expr) -> _Array:
+        try:
+            return np.broadcast_to(np.asarray(self._of(index), np.int64), self.count)
+        except OverflowError:
+            raise Unknown from None
+
+    def _of(self, index: x.Expr) -> Any:
+        match index:
+            case x.Const(value):
+                return value
+            case x.Var() if index in self.values:
+                return self.values[index]
+            case x.Var() if index in self.fixed:
+                return self.fixed[index]
+            case x.Affine(terms, offset):
+                return sum((self._of(term) * weight for term, weight in terms), offset)
+            case x.Binary(op, left, right) if op in _OPERATIONS:
+                return _OPERATIONS[op](self._of(left), self._of(right))
+            case x.Select(test, chosen, otherwise):
+                return np.where(self._of(test), self._of(chosen), self._of(otherwise))
+        raise Unknown
+
+    def _take(self, chosen: NDArray[np.intp]) -> None:
+        self.count = len(chosen)
+        self.values = {var: value[chosen] for var, value in self.values.items()}
+
+    def enter(self, loop: For, only_ends: bool) -> None:
+        extents = np.maximum(self.of(loop.extent), 0)
+        counts = np.minimum(extents, 2) if only_ends else extents
+        if counts.sum(dtype=float) > MAX_POINTS:
+            raise Unknown
+        parents = np.repeat(np.arange(self.count), counts)
+        steps = np.arange(len(parents)) - (np.cumsum(counts) - counts)[parents]
+        self._take(parents)
+        self.values[loop.var] = steps * (extents[parents] - 1) if only_ends else steps
+
+    def keep(self, condition: x.Expr) -> None:
+        """Drop the points that fail a condition. One that depends on data may always hold."""
+        if isinstance(condition, x.Binary) and condition.op == "min":
+            self.keep(condition.left)
+            self.keep(condition.right)
+            return
+        try:
+            self._take(np.flatnonzero(self.of(condition)))
+        except Unknown:
+            return
+
+
+def points(
+    context: Context, wanted: object, fixed: Mapping[x.Var, int], *, may_sample: bool = False
+) -> Points:
+    """The iterations of those loops that matter to the expressions in `wanted`.
+
+    With `may_sample`, a nest that is too long gives the first and last of each loop.
+    """
+    needed, known = set(variables(wanted)), -1
+    while len(needed) > known:
+        known = len(needed)
+        for step in reversed(context):
+            if isinstance(step, For):
+                needed |= variables(step.extent) if step.var in needed else set()
+            elif not needed.isdisjoint(variables(step)):
+                needed |= variables(step)
+    needed -= fixed.keys()
+    only_ends = may_sample and math.prod(var.extent for var in needed) > MAX_POINTS
+    found = Points(1, {}, fixed)
+    for step in context:
+        if not isinstance(step, For):
+            found.keep(step)
+        elif step.var in needed:
+            found.enter(step, only_ends)
+    return found
+
+
+def element_runs(
+    tile: Tile, context: Context, fixed: Mapping[x.Var, int]
+) -> tuple[_Array, _Array]:
+    """The start and end of each run of adjacent elements that a tile covers, as positions."""
+    shape = tile.buffer.shape
+    start, length = x.flatten(tile.origin, shape), x.as_expr(1)
+    for n, span in enumerate(tile.spans):
+        stride = x.bounds(x.flatten(span.step, shape))[0]
+        if stride == 1 and n == len(tile.spans) - 1:
+            length = span.count
+        else:
+            place = x.Var("place", MAX_POINTS)
+            context += (For(place, span.count, ()),) if stride else (x.less(0, span.count),)
+            start += place * stride
+    found = points(context, (start, length), fixed)
+    starts, lengths = found.of(start), found.of(length)
+    return starts[lengths > 0], (starts + lengths)[lengths > 0]
