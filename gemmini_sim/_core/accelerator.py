@@ -1,14 +1,26 @@
 """The RoCC port: custom-3 instructions and fences become commands."""
 
 from gemmini_sim._core import pipeline
+from gemmini_sim._core.caches import touch_code
 from gemmini_sim._core.state import Hart, Instruction, Stop, halt
-from gemmini_sim._core.words import field
+from gemmini_sim._core.words import add, field
 from gemmini_sim._door import Outcome
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._native import call, items, kernel, location
 
 _SLICE_ROWS = 1 << 17
 """About how many rows the accelerator moves before the slice ends."""
+_FETCH_QUEUE_BYTES = 20
+"""How far the front end runs ahead of an instruction that stalls: five words."""
+
+
+@kernel
+def _fetch_ahead(hart: Hart) -> int:
+    """When the code after a stalled instruction arrives. The miss overlaps the stall."""
+    stalled = hart.cycle
+    touch_code(hart, add(hart.pc, _FETCH_QUEUE_BYTES))
+    arrives, hart.cycle = hart.cycle, stalled
+    return arrives
 
 
 @kernel
@@ -36,12 +48,13 @@ def _send(hart: Hart, funct: int, rs1: int, rs2: int, wants_result: int) -> bool
 @kernel
 def run_command(hart: Hart, instruction: Instruction) -> bool:
     funct, wants_result = field(instruction.bits, 31, 25), field(instruction.bits, 14, 14)
+    code_arrives = _fetch_ahead(hart) if wants_result else 0
     if not _send(hart, funct, hart.x[instruction.rs1], hart.x[instruction.rs2], wants_result):
         return False
     wait = items(hart.door)[0].cycle - hart.cycle
     if wants_result:
         hart.x[instruction.rd] = hart.command.rs1
-        hart.cycle += wait
+        hart.cycle = max(hart.cycle + wait, code_arrives)
     else:
         hart.cycle += wait + -wait % pipeline.REPLAY
     return True
