@@ -6,6 +6,7 @@ tensor expression -> schedule -> loop IR -> passes -> commands -> native code
 from gemmini_compiler._driver import build, lower
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import register_extern
+from gemmini_compiler._ir.parser import load_module, parse_module
 from gemmini_compiler._language.modules import ModuleBuilder
 from gemmini_compiler._language.schedule import create_schedule
 from gemmini_compiler._language.tensors import (
@@ -23,8 +24,10 @@ __all__ = [
     "build",
     "compute",
     "create_schedule",
+    "load_module",
     "lower",
     "maximum",
+    "parse_module",
     "placeholder",
     "reduce_axis",
     "register_extern",

@@ -7,6 +7,8 @@ from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir.statements import Function, Module, Store, Target
 from gemmini_compiler._ir.traversal import find
+from gemmini_compiler._ir.wellformed import check_module
+from gemmini_compiler._ir.wellformed_bounds import check_bounds
 from gemmini_compiler._language.nests import to_function
 from gemmini_compiler._language.schedule import Schedule
 from gemmini_compiler._language.tensors import Tensor
@@ -64,9 +66,17 @@ def command_passes() -> list[Pass]:
     return [*map(_on_gemmini, TO_COMMANDS)]
 
 
-def run_passes(module: Module, passes: Iterable[Pass], config: Config) -> Module:
+def run_passes(
+    module: Module, passes: Iterable[Pass], config: Config, *, check: bool = True
+) -> Module:
+    """With `check`, each pass that changes the module must leave it well formed."""
     for step in passes:
-        module = step.run(module, config)
+        before, module = module, step.run(module, config)
+        if check and module != before:
+            try:
+                check_module(module)
+            except CompileError as error:
+                raise CompileError(f"after the pass {step.name}, {error}") from None
     return module
 
 
@@ -81,6 +91,8 @@ def to_module(source: Schedule | Module, arguments: Sequence[Tensor] | None, nam
         raise CompileError(f"only a schedule or a module can be compiled, not {source!r}")
     if arguments is not None:
         raise CompileError("a module declares its own arguments; pass config by name")
+    check_module(source)
+    check_bounds(source)
     return source
 
 

@@ -115,9 +115,7 @@ def points(
     return found
 
 
-def element_runs(
-    tile: Tile, context: Context, fixed: Mapping[x.Var, int]
-) -> tuple[_Array, _Array]:
+def element_runs(tile: Tile, context: Context, fixed: Mapping[x.Var, int]) -> tuple[_Array, _Array]:
     """The start and end of each run of adjacent elements that a tile covers, as positions."""
     shape = tile.buffer.shape
     start, length = x.flatten(tile.origin, shape), x.as_expr(1)

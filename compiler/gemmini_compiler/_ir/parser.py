@@ -72,7 +72,9 @@ def _syntax_tree(text: str, source: str) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
     except SyntaxError as error:
-        raise _located(text, source, error.lineno or 1, (error.offset or 1) - 1, error.msg) from None
+        raise _located(
+            text, source, error.lineno or 1, (error.offset or 1) - 1, error.msg
+        ) from None
     except (RecursionError, MemoryError):
         raise CompileError(f"{source}: {too_deep}") from None
     except ValueError as error:

@@ -58,7 +58,7 @@ def plain(node: ast.expr, kind: type[T]) -> T:
         raise TextError(node, "this integer does not fit in 64 bits")
     if kind is float and type(value) is int:
         value = float(value)
-    if type(value) is not kind or (type(value) is float and not math.isfinite(value)):
+    if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         wanted = {"int": "an integer", "str": "a string", "float": "a finite number"}
         raise TextError(node, f"expected {wanted.get(kind.__name__, 'True or False')}")
     return value
@@ -170,7 +170,9 @@ class Values:
         match node:
             case ast.Call(ast.Name("tile"), [start, *spans], []):
                 first = self.element(start)
-                return s.Tile(first.buffer, first.indices, tuple(self.typed(n, s.Span) for n in spans))
+                return s.Tile(
+                    first.buffer, first.indices, tuple(self.typed(n, s.Span) for n in spans)
+                )
             case ast.Subscript(buffer, indices):
                 return self._sliced(self.find(buffer, x.Buffer), items(indices))
         raise TextError(node, "expected a tile, such as A[0 :+ 16, 32 :+ 16]")
@@ -200,7 +202,9 @@ class Values:
         known = [name for name in fields if name not in (*apart, "site")]
         for name, node in given.items():
             if name not in known:
-                raise TextError(node, f"{name} is not among the options: {', '.join(known) or 'none'}")
+                raise TextError(
+                    node, f"{name} is not among the options: {', '.join(known) or 'none'}"
+                )
         return {name: self.typed(node, _field_types(kind)[name]) for name, node in given.items()}
 
     def typed(self, node: ast.expr, kind: Any) -> Any:

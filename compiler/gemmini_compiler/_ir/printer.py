@@ -133,7 +133,9 @@ class Printer:
             # A leading minus binds more tightly than a product.
             leads = weight < 0 and not parts and expr.offset <= 0
             text = self.expr(term, _PRODUCT if abs(weight) == 1 and not leads else _ATOM)
-            parts.append((weight < 0, text if abs(weight) == 1 else f"{_number(abs(weight))}*{text}"))
+            parts.append(
+                (weight < 0, text if abs(weight) == 1 else f"{_number(abs(weight))}*{text}")
+            )
         if expr.offset:
             parts.append((expr.offset < 0, _number(abs(expr.offset))))
         parts.sort(key=lambda part: part[0])
@@ -163,7 +165,9 @@ class Printer:
 
     def _options(self, node: Any, *shown: str) -> list[str]:
         """The optional fields that are set, other than those that the caller shows."""
-        values = ((f, getattr(node, f.name)) for f in dataclasses.fields(node) if not is_required(f))
+        values = (
+            (f, getattr(node, f.name)) for f in dataclasses.fields(node) if not is_required(f)
+        )
         return [
             f"{field.name}={self._value(value)}"
             for field, value in values
@@ -174,7 +178,9 @@ class Printer:
         moves = [[n for n, step in enumerate(span.step) if step] for span in tile.spans]
         along = [each[0] for each in moves if len(each) == 1]
         if not along or len(along) < len(moves) or along != sorted(set(along)):
-            return _call("tile", self.expr(x.Load(tile.buffer, tile.origin)), self._list(tile.spans))
+            return _call(
+                "tile", self.expr(x.Load(tile.buffer, tile.origin)), self._list(tile.spans)
+            )
         parts = list(map(self.expr, tile.origin))
         for n, span in zip(along, tile.spans, strict=True):
             parts[n] += f" :+ {self.expr(span.count, _ATOM)}"
@@ -187,7 +193,11 @@ class Printer:
     def _statement(self, statement: s.Stmt) -> list[str]:
         if isinstance(statement, s.If):
             otherwise = ["else:", *self._block(statement.otherwise)] if statement.otherwise else []
-            return [f"if {self.expr(statement.condition)}:", *self._block(statement.body), *otherwise]
+            return [
+                f"if {self.expr(statement.condition)}:",
+                *self._block(statement.body),
+                *otherwise,
+            ]
         if isinstance(statement, s.For | s.While | s.Allocate | s.Transfer):
             with self._scope():
                 return [f"{self._head(statement)}:", *self._block(statement.body)]

@@ -224,4 +224,6 @@ class Module:
         return self.functions[-1]
 
     def __str__(self) -> str:
-        return "\n\n".join(map(str, self.functions))
+        from gemmini_compiler._ir.printer import module_text
+
+        return module_text(self)
