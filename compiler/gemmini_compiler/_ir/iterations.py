@@ -89,12 +89,16 @@ class Points:
             return
 
 
+def negation(test: x.Expr) -> x.Expr:
+    return x.Select(test, x.ZERO, x.ONE)
+
+
 def points(
-    context: Context, wanted: object, fixed: Mapping[x.Var, int], *, may_sample: bool = False
+    context: Context, wanted: object, fixed: Mapping[x.Var, int], sample_above: float = math.inf
 ) -> Points:
     """The iterations of those loops that matter to the expressions in `wanted`.
 
-    With `may_sample`, a nest that is too long gives the first and last of each loop.
+    A nest of more than `sample_above` iterations gives just the first and last of each loop.
     """
     needed, known = set(variables(wanted)), -1
     while len(needed) > known:
@@ -105,7 +109,7 @@ def points(
             elif not needed.isdisjoint(variables(step)):
                 needed |= variables(step)
     needed -= fixed.keys()
-    only_ends = may_sample and math.prod(var.extent for var in needed) > MAX_POINTS
+    only_ends = math.prod(var.extent for var in needed) > sample_above
     found = Points(1, {}, fixed)
     for step in context:
         if not isinstance(step, For):
@@ -115,7 +119,9 @@ def points(
     return found
 
 
-def element_runs(tile: Tile, context: Context, fixed: Mapping[x.Var, int]) -> tuple[_Array, _Array]:
+def element_runs(
+    tile: Tile, context: Context, fixed: Mapping[x.Var, int], sample_above: float
+) -> tuple[_Array, _Array]:
     """The start and end of each run of adjacent elements that a tile covers, as positions."""
     shape = tile.buffer.shape
     start, length = x.flatten(tile.origin, shape), x.as_expr(1)
@@ -127,6 +133,6 @@ def element_runs(tile: Tile, context: Context, fixed: Mapping[x.Var, int]) -> tu
             place = x.Var("place", MAX_POINTS)
             context += (For(place, span.count, ()),) if stride else (x.less(0, span.count),)
             start += place * stride
-    found = points(context, (start, length), fixed)
+    found = points(context, (start, length), fixed, sample_above)
     starts, lengths = found.of(start), found.of(length)
     return starts[lengths > 0], (starts + lengths)[lengths > 0]

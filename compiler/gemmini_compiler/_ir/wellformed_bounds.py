@@ -11,7 +11,7 @@ import numpy as np
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.iterations import Context, Unknown, points
+from gemmini_compiler._ir.iterations import MAX_POINTS, Context, Unknown, negation, points
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._ir.wellformed import IllFormed, operands
@@ -34,13 +34,9 @@ def _block(block: s.Block, context: Context, function: s.Function) -> None:
                 _block(body, (*context, statement), function)
             case s.If(test, body, otherwise):
                 _block(body, (*context, test), function)
-                _block(otherwise, (*context, _negation(test)), function)
+                _block(otherwise, (*context, negation(test)), function)
             case s.While(body=body) | s.Allocate(body=body) | s.Transfer(body):
                 _block(body, context, function)
-
-
-def _negation(test: x.Expr) -> x.Expr:
-    return x.Select(test, x.ZERO, x.ONE)
 
 
 def _statement(statement: s.Stmt, context: Context) -> None:
@@ -62,7 +58,7 @@ def _expr(expr: x.Expr, context: Context) -> None:
     if isinstance(expr, x.Select):
         _expr(expr.condition, context)
         _expr(expr.chosen, (*context, expr.condition))
-        _expr(expr.otherwise, (*context, _negation(expr.condition)))
+        _expr(expr.otherwise, (*context, negation(expr.condition)))
         return
     for operand in operands(expr):
         _expr(operand, context)
@@ -91,7 +87,7 @@ def _within(index: x.Expr, least: int, most: float, context: Context, what: str)
     if least <= low and high <= most:
         return
     try:
-        found = points(context, index, {}, may_sample=True)
+        found = points(context, index, {}, sample_above=MAX_POINTS)
         values = found.of(index)
     except Unknown:
         if isinstance(index, x.Const) or any(True for _ in find(index, x.Load)):

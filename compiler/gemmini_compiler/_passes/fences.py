@@ -1,26 +1,22 @@
 """The visibility pass: find DRAM accesses that the hardware leaves unordered, and fence them.
 
 The accelerator never compares DRAM addresses, so each move is pending until a fence. A pending
-move conflicts with a later access to the same elements if either writes, unless both are stores.
-On return the host reads and writes every argument.
+move races with a later access to the same bytes if either writes, unless both are stores, or a
+chain of local rows makes a store wait for the load.
 """
 
-from dataclasses import dataclass, replace
+from bisect import bisect, insort
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._externs import FENCE, is_fence
-from gemmini_compiler._ir.expressions import Buffer, Scope, Var, bounds
-from gemmini_compiler._ir.statements import (
-    Allocate,
-    Block,
-    Call,
-    For,
-    Function,
-    Invoke,
-    Module,
-    Stmt,
-    Tile,
-)
+from gemmini_compiler._externs import FENCE
+from gemmini_compiler._ir.expressions import Buffer, Var
+from gemmini_compiler._ir.statements import Block, Call, For, If, Module, Stmt
+from gemmini_compiler._passes.fence_trace import Event, Gap, Path, trace
+from gemmini_compiler._passes.footprints import Access
+from gemmini_sim._site import Site
 
 MODES = ("auto", "manual", "none")
 
@@ -30,116 +26,136 @@ def fence_pragma(tensor: Buffer, loop: Var) -> str:
     return f's[{tensor.name}].pragma({loop.name}, "epilogue", "{FENCE}")'
 
 
-@dataclass(frozen=True)
-class _Access:
-    buffer: Buffer
-    box: tuple[tuple[int, int], ...]
-    """The first and last index in each dimension, over all iterations."""
-    writes: bool
-    move: Invoke | None
-    """None for the host."""
-
-    def conflicts_with(self, later: "_Access") -> bool:
-        if self.buffer is not later.buffer or not (self.writes or later.writes):
-            return False
-        if self.writes and later.writes and later.move:
-            return False
-        return all(a <= d and c <= b for (a, b), (c, d) in zip(self.box, later.box, strict=True))
-
-    def __str__(self) -> str:
-        region = f"{self.buffer.name}[{', '.join(f'{a}:{b + 1}' for a, b in self.box)}]"
-        who = self.move.name if self.move else "host"
-        where = self.move.site.where if self.move and self.move.site else "on return"
-        return f"{'write' if self.writes else 'read':5}  {who}, {region}, {where}"
-
-
-class _Race(CompileError):
-    def __init__(self, first: _Access, second: _Access) -> None:
-        actor = second.move.name if second.move else "host"
-        assert first.move is not None
-        fix = first.move.site.fence_after if first.move.site else None
-        super().__init__(
-            f"{actor} {'writes' if second.writes else 'reads'} {first.buffer.name} before the "
-            f"accelerator's {'write is visible' if first.writes else 'read is done'}\n"
-            f"  {first}\n  {second}" + (f"\n  fix    {fix}" if fix else "")
-        )
-
-
-_Pending = dict[_Access, None]
-"""A set in program order."""
-
-
 def place_fences(module: Module, mode: str) -> Module:
-    return Module(tuple(_place(function, mode) for function in module.functions))
+    """Add the fewest fences that make a module safe; if "manual", raise instead.
 
-
-def _place(function: Function, mode: str) -> Function:
-    """Add the fewest epilogue fences that make `function` safe; if "manual", raise instead.
-
-    A fence goes as late as it can, after the nest before the one that needs it, where it also
-    covers everything else that is pending. No nest reads what it writes, so that is enough.
+    Each goes in as few loops and calls as it can, and there as late as it can, where it also covers
+    all else that is pending. One that the later ones make needless is taken out again.
     """
     if mode == "none":
-        return function
-    body: list[Stmt] = []
-    pending: _Pending = {}
-    for nest in (*function.body, None):
-        try:
-            pending = _run((nest,), pending) if nest else _return(function, pending)
-        except _Race as race:
-            if mode == "manual":
-                raise CompileError(str(race)) from None
-            body[-1:] = _fenced(body[-1])
-            pending = _run((nest,), {}) if nest else {}
-        body += [nest] if nest else []
-    return replace(function, body=tuple(body))
+        return module
+    events = trace(module)
+    chosen: dict[Path, None] = {}
+    for first, second in _races(events, range(len(events)), chosen):
+        if mode == "manual":
+            raise _refusal(events[first], events[second])
+        chosen[_best_gap(events, first, second)] = None
+    _prune(events, chosen)
+    touched = {path[:length] for path in chosen for length in range(1, len(path))}
+    return Module(
+        tuple(
+            replace(each, body=_insert(each.body, (each.name,), chosen, touched))
+            for each in module.functions
+        )
+    )
 
 
-def _fenced(nest: Stmt) -> Block:
-    if isinstance(nest, For):
-        return (replace(nest, epilogue=(*nest.epilogue, FENCE)),)
-    return nest, Call(FENCE)
+def _races(events: list[Event], span: range, chosen: dict[Path, None]) -> Iterator[tuple[int, int]]:
+    """The positions of each racing pair. To go on, the caller must choose a gap between them."""
+    pending = _Pending()
+    for position in span:
+        event = events[position]
+        if isinstance(event, Gap):
+            if event.path is None or event.path in chosen:
+                pending.forget(event.since, position)
+            continue
+        while (first := pending.latest_race(event, position)) is not None:
+            yield first, position
+            for between in range(first, position):
+                if isinstance(gap := events[between], Gap) and gap.path in chosen:
+                    pending.forget(gap.since, between)
+        if event.tile is not None:
+            pending.add(event, position)
 
 
-def _run(block: Block, pending: _Pending) -> _Pending:
-    for statement in block:
-        match statement:
-            case For(_, _, body, prologue, epilogue):
-                pending = _run(body, _run(tuple(map(Call, prologue)), pending))
-                pending = _run(tuple(map(Call, epilogue)), pending)
-            case Allocate(_, body):
-                pending = _run(body, pending)
-            case Call(name) if is_fence(name):
-                pending = {}
-            case Invoke(_, tiles):
-                for tile in tiles:
-                    if tile.buffer.scope == Scope.DRAM:
-                        access = _Access(tile.buffer, _box(tile), tile is tiles[0], statement)
-                        _check(pending, access)
-                        pending = {**pending, access: None}
-    return pending
+class _Pending:
+    """The moves since the last fence, with their positions, by block and by whether they write."""
+
+    def __init__(self) -> None:
+        self._moves: dict[tuple[object, bool], list[tuple[int, Access]]] = defaultdict(list)
+
+    def add(self, move: Access, position: int) -> None:
+        self._moves[move.place.block, move.writes].append((position, move))
+
+    def forget(self, start: int, end: int) -> None:
+        for key, moves in list(self._moves.items()):
+            moves[:] = [each for each in moves if not start <= each[0] < end]
+            if not moves:
+                del self._moves[key]
+
+    def latest_race(self, access: Access, position: int) -> int | None:
+        block, is_store = access.place.block, access.writes and access.tile is not None
+        stores = [] if is_store else self._moves.get((block, True), [])
+        loads = self._moves.get((block, False), []) if access.writes else []
+        if is_store:
+            loads = [(at, load) for at, load in loads if position < load.ordered_from]
+        races = (
+            next((at for at, move in reversed(moves) if move.overlaps(access)), -1)
+            for moves in (stores, loads)
+        )
+        return latest if (latest := max(races)) >= 0 else None
 
 
-def _return(function: Function, pending: _Pending) -> _Pending:
-    for writes in (False, True):
-        for buffer in function.parameters:
-            _check(pending, _Access(buffer, tuple((0, n - 1) for n in buffer.shape), writes, None))
-    return pending
+def _best_gap(events: list[Event], first: int, second: int) -> Path:
+    gaps = (each for each in reversed(events[first:second]) if isinstance(each, Gap))
+    usable = [(gap.depth, gap.path) for gap in gaps if gap.path and gap.since <= first]
+    return min(usable, key=lambda each: each[0])[1]
 
 
-def _check(pending: _Pending, access: _Access) -> None:
-    for earlier in reversed(pending):
-        if earlier.conflicts_with(access):
-            raise _Race(earlier, access)
+def _prune(events: list[Event], chosen: dict[Path, None]) -> None:
+    """Take out each fence without which nothing races, looking only as far as the next ones."""
+    occurrences: dict[Path | None, list[int]] = defaultdict(list)
+    walls = [-1, len(events)]
+    for position, event in enumerate(events):
+        if isinstance(event, Gap) and (event.path is None or event.path in chosen):
+            occurrences[event.path].append(position)
+            if event.since == 0:
+                insort(walls, position)
+    for path in list(chosen):
+        del chosen[path]
+        own = set(occurrences[path])
+        others = [wall for wall in walls if wall not in own]
+        after = {bisect(others, position) for position in own}
+        spans = (range(others[n - 1] + 1, others[n]) for n in sorted(after))
+        if any(next(_races(events, span, chosen), None) for span in spans):
+            chosen[path] = None
+        else:
+            walls = others
 
 
-def _box(tile: Tile) -> tuple[tuple[int, int], ...]:
-    box = []
-    steps = zip(tile.origin, tile.rows.step, tile.columns.step, tile.buffer.shape, strict=True)
-    for start, down, across, extent in steps:
-        low, high = bounds(start)
-        for step, count in ((down, tile.rows.count), (across, tile.columns.count)):
-            reach = step * (bounds(count)[1] - 1)
-            low, high = low + min(reach, 0), high + max(reach, 0)
-        box.append((max(low, 0), min(high, extent - 1)))
-    return tuple(box)
+def _insert(
+    block: Block, path: Path, chosen: dict[Path, None], touched: set[Path], first: int = 0
+) -> Block:
+    if path not in touched:
+        return block
+    result: list[Stmt] = []
+    for number, statement in enumerate(block, first):
+        here = (*path, number)
+        if here in touched:
+            body = statement.body  # type: ignore[attr-defined]
+            parts = {"body": _insert(body, here, chosen, touched)}
+            if isinstance(statement, If):
+                parts["otherwise"] = _insert(statement.otherwise, here, chosen, touched, len(body))
+            statement = replace(statement, **parts)  # type: ignore[type-var]
+        result += _fenced(statement) if here in chosen else (statement,)
+    return tuple(result)
+
+
+def _fenced(statement: Stmt) -> Block:
+    if isinstance(statement, For):
+        return (replace(statement, epilogue=(*statement.epilogue, FENCE)),)
+    name = getattr(statement, "name", None)
+    return statement, Call(FENCE, Site(f"after {name}") if name else None)
+
+
+def _refusal(first: Event, second: Event) -> CompileError:
+    assert isinstance(first, Access)
+    assert isinstance(second, Access)
+    fix = first.site.fence_after if first.site else None
+    earlier, later = first.place.buffer, second.place.buffer
+    shared = "" if earlier is later else f", which shares memory with {earlier.name},"
+    return CompileError(
+        f"{second.actor} {'writes' if second.writes else 'reads'} {later.name}{shared} before the "
+        f"accelerator's {'write is visible' if first.writes else 'read is done'}\n"
+        f"  {first}\n  {second}" + (f"\n  fix    {fix}" if fix else "")
+    )

@@ -1,0 +1,263 @@
+"""A module's DRAM accesses and fences in program order, and the gaps where a fence could go.
+
+Calls are followed. A loop that cannot race with itself gives each of its moves once, for all
+iterations. Any other loop is followed one iteration at a time, so that a dependence is seen only
+where two iterations really share a byte.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._externs import is_fence
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.effects import effects_of, module_effects
+from gemmini_compiler._ir.expressions import Buffer, Expr, Scope, Var
+from gemmini_compiler._ir.iterations import Context, Points, Unknown, negation
+from gemmini_compiler._ir.traversal import find
+from gemmini_compiler._passes.footprints import Access, Place
+from gemmini_sim._site import Site
+
+MAX_ITERATIONS = 1024
+"""Of the loops that are followed around one statement. Beyond that, any two are taken to meet."""
+MAX_EVENTS = 1 << 20
+_LOADS, _STORES = ("mvin", "zero"), ("mvout", "pool")
+_RETURN = Site("on return")
+
+Path = tuple[str | int, ...]
+"""A statement: its function's name, and its number in each block. `otherwise` follows `body`."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The place after a statement; or, with no path, a fence that is already there."""
+
+    path: Path | None
+    depth: int
+    since: int
+    """It is sure to come between later accesses and those from this position on."""
+
+
+Event = Access | Gap
+
+
+@dataclass
+class _Local:
+    """One life of a local buffer. Its times are counts of computations."""
+
+    used: int = 0
+    written: int = 0
+    stored: int = -1
+    """The position in the trace of the latest store from it."""
+    is_live: bool = True
+
+
+@dataclass(frozen=True)
+class _Load:
+    access: Access
+    target: _Local
+    position: int
+    computations: int
+    followed: int
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """Where the walk is."""
+
+    places: dict[Buffer, Place]
+    path: Path
+    is_open: dict[int, bool] = field(default_factory=dict)
+    """For each statement, by id, whether a fence inside it could matter."""
+    context: Context = ()
+    fixed: dict[Var, int] = field(default_factory=dict)
+    depth: int = 0
+    since: int = 0
+    followed: int = 0
+    """The number of open loops around it."""
+    iterations: int = 1
+
+
+def trace(module: s.Module) -> list[Event]:
+    """On return the host reads and writes every argument. The next run reuses the workspace."""
+    tracer, entry = _Tracer(module), module.entry
+    places = {buffer: Place(buffer, buffer) for buffer in entry.parameters + entry.workspace}
+    for buffer, offset in zip(entry.workspace, entry.offsets, strict=False):
+        places[buffer] = Place(buffer, entry.name, offset)
+    tracer.block(entry.body, _Frame(places, (entry.name,)), has_gaps=True)
+    last = (Access(p, writes, site=_RETURN) for writes in (False, True) for p in places.values())
+    return [*tracer.events, *last]
+
+
+class _Tracer:
+    def __init__(self, module: s.Module) -> None:
+        self.events: list[Event] = []
+        self._callees = module_effects(module)
+        self._locals: dict[Buffer, _Local] = {}
+        self._unordered: list[_Load] = []
+        self._computations = 0
+        self._awaited = 0
+        """The computations that the latest store, and so every later one, waits for."""
+
+    def block(self, block: s.Block, frame: _Frame, has_gaps: bool, first: int = 0) -> None:
+        for number, statement in enumerate(block, first):
+            inner = frame
+            if has_gaps:
+                inner = replace(frame, path=(*frame.path, number), depth=frame.depth + 1)
+            self._statement(statement, inner, has_gaps and _is_open(statement, frame))
+            if has_gaps:
+                self.events.append(Gap(inner.path, frame.depth, frame.since))
+        if len(self.events) > MAX_EVENTS:
+            raise CompileError(
+                f"the module makes more than {MAX_EVENTS:,} steps, too many to fence"
+            )
+
+    def _statement(self, statement: s.Stmt, frame: _Frame, is_open: bool) -> None:
+        match statement:
+            case s.For(prologue=prologue, epilogue=epilogue):
+                self._calls(prologue, frame)
+                self._loop(statement, frame, is_open)
+                self._calls(epilogue, frame)
+            case s.If():
+                self._branch(statement, frame, is_open)
+            case s.While(_, body):
+                inner = replace(frame, since=len(self.events), followed=frame.followed + is_open)
+                for _ in range(1 + is_open):
+                    self.block(body, inner, is_open)
+            case s.Allocate(buffer, body):
+                self._locals[buffer] = local = _Local()
+                self.block(body, frame, is_open)
+                local.is_live = False
+            case s.Transfer(body):
+                self.block(body, frame, is_open)
+            case s.Invoke():
+                self._invoke(statement, frame)
+            case s.Call(name):
+                self._calls((name,), frame)
+            case s.CallPacked(name, inputs, outputs, site):
+                self._host(inputs, outputs, site or Site(f"in {name}"), frame)
+                self._calls((name,), frame)
+            case s.CallKernel():
+                self._call_kernel(statement, frame)
+            case s.Command():
+                raise CompileError('fences cannot be placed among raw commands; use fences="none"')
+
+    def _calls(self, names: tuple[str, ...], frame: _Frame) -> None:
+        if any(map(is_fence, names)):
+            self.events.append(Gap(None, frame.depth, frame.since))
+
+    def _loop(self, loop: s.For, frame: _Frame, is_open: bool) -> None:
+        steps = _value(loop.extent, frame) if is_open else None
+        frame = replace(frame, followed=frame.followed + 1) if is_open else frame
+        if steps is not None and steps * frame.iterations <= MAX_ITERATIONS:
+            frame = replace(frame, iterations=steps * frame.iterations)
+            for step in range(steps):
+                self.block(loop.body, replace(frame, fixed={**frame.fixed, loop.var: step}), True)
+            return
+        # The second time round stands for every later iteration.
+        for _ in range(1 + is_open):
+            self.block(loop.body, replace(frame, context=(*frame.context, loop)), is_open)
+
+    def _branch(self, branch: s.If, frame: _Frame, is_open: bool) -> None:
+        test = branch.condition
+        outcome = _value(test, frame) if frame.fixed or is_open else None
+        arms = (test, branch.body, 0), (negation(test), branch.otherwise, len(branch.body))
+        if outcome is not None:
+            _, body, first = arms[outcome == 0]
+            self.block(body, frame, is_open, first)
+            return
+        for condition, body, first in arms:
+            inner = replace(frame, context=(*frame.context, condition), since=len(self.events))
+            self.block(body, inner, is_open, first)
+
+    def _call_kernel(self, call: s.CallKernel, frame: _Frame) -> None:
+        callee, effects = self._callees[call.name]
+        pairs = list(zip(callee.parameters, call.arguments, strict=True))
+        if callee.target == s.Target.HOST:
+            inputs = tuple(actual for formal, actual in pairs if formal not in effects.writes)
+            outputs = tuple(actual for formal, actual in pairs if formal in effects.writes)
+            self._host(inputs, outputs, call.site or Site(f"in {call.name}"), frame)
+            return
+        places = {
+            formal: frame.places[actual] for formal, actual in pairs if actual in frame.places
+        }
+        inner = replace(frame, places=places, path=(callee.name,), is_open={}, context=(), fixed={})
+        self.block(callee.body, inner, has_gaps=True)
+
+    def _host(
+        self, inputs: tuple[Buffer, ...], outputs: tuple[Buffer, ...], site: Site, frame: _Frame
+    ) -> None:
+        for buffer in inputs + outputs:
+            if place := frame.places.get(buffer):
+                self.events.append(Access(place, buffer in outputs, site=site))
+
+    def _invoke(self, call: s.Invoke, frame: _Frame) -> None:
+        """An intrinsic loads what it reads from DRAM, computes, and stores what it writes there."""
+        result, *sources = call.tiles
+        target = self._locals.get(result.buffer) or _Local(is_live=False)
+        touched = [self._locals.get(tile.buffer, target) for tile in call.tiles]
+        for tile in sources:
+            if load := self._access(call, tile, frame, writes=False):
+                place = len(self.events), self._computations, frame.followed
+                self._unordered.append(_Load(load, target, *place))
+        if call.name not in _LOADS + _STORES:
+            self._computations += 1
+            target.written = self._computations
+            for local in touched:
+                local.used = self._computations
+        if result.buffer.scope == Scope.DRAM:
+            for local in touched:
+                local.stored, self._awaited = len(self.events), max(self._awaited, local.written)
+            self._unordered = [each for each in self._unordered if not self._orders(each, frame)]
+            self._access(call, result, frame, writes=True)
+
+    def _orders(self, load: _Load, frame: _Frame) -> bool:
+        """Whether a chain of local rows leads from a load to the store that comes next; note it.
+
+        Computations issue in order, and so do stores. A tile's users are taken to need all of it,
+        except inside a loop that began after the load, which may be only part way through it.
+        """
+        target = load.target
+        if target.is_live and frame.followed > load.followed:
+            return False
+        if target.stored < load.position and not load.computations < target.used <= self._awaited:
+            return False
+        load.access.ordered_from = len(self.events)
+        return True
+
+    def _access(self, call: s.Invoke, tile: s.Tile, frame: _Frame, writes: bool) -> Access | None:
+        """Add a move to the trace, unless it is of a local buffer or a constant."""
+        if (place := frame.places.get(tile.buffer)) is None:
+            return None
+        access = Access(place, writes, call.name, call.site, tile, frame.context, frame.fixed)
+        self.events.append(access)
+        return access
+
+
+def _value(index: Expr, frame: _Frame) -> int | None:
+    with suppress(Unknown):
+        return int(Points(1, {}, frame.fixed).of(index)[0])
+    return None
+
+
+def _is_open(statement: s.Stmt, frame: _Frame) -> bool:
+    """Whether it holds a fence or a call, or both reads and writes some buffer's memory."""
+    if id(statement) not in frame.is_open:
+        inner = getattr(statement, "body", ()) + getattr(statement, "otherwise", ())
+        is_open = any(map(_fences_or_calls, find(inner, s.Stmt)))
+        if not is_open:
+            effects, places = effects_of(inner, {}), frame.places
+            read = [places[buffer] for buffer in effects.reads if buffer in places]
+            written = [places[buffer] for buffer in effects.writes if buffer in places]
+            is_open = any(one.overlaps(other) for one in read for other in written)
+        frame.is_open[id(statement)] = is_open
+    return frame.is_open[id(statement)]
+
+
+def _fences_or_calls(statement: s.Stmt) -> bool:
+    match statement:
+        case s.For(prologue=prologue, epilogue=epilogue):
+            return any(map(is_fence, prologue + epilogue))
+        case s.Call(name):
+            return is_fence(name)
+    return isinstance(statement, s.CallKernel | s.CallPacked)
