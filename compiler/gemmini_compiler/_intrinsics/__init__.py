@@ -1,10 +1,18 @@
 """The computations that `tensorize` can put in place of loops, by name."""
 
 from gemmini_compiler._errors import CompileError
+from gemmini_compiler._intrinsics.conv_loop import CONV_LOOP
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, Meaning
+from gemmini_compiler._intrinsics.matmul_loop import MATMUL_LOOP
+from gemmini_compiler._intrinsics.normalizer import NORMALIZATIONS
 from gemmini_compiler._intrinsics.product import PRODUCTS
 
-INTRINSICS: dict[str, Intrinsic] = {**PRODUCTS}
+INTRINSICS: dict[str, Intrinsic] = {
+    **PRODUCTS,
+    "loop_ws": MATMUL_LOOP,
+    "loop_conv_ws": CONV_LOOP,
+    **NORMALIZATIONS,
+}
 
 
 def lookup(name: str) -> Intrinsic:

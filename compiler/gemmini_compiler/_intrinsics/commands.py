@@ -46,8 +46,16 @@ class Commands:
 
     GARBAGE: Final = e.GARBAGE
 
-    def __init__(self, config: Config, homes: Mapping[Buffer, Allocate], site: Site | None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        homes: Mapping[Buffer, Allocate],
+        site: Site | None,
+        repetitions: list[Var] | None,
+    ) -> None:
         self.config = config
+        self._repetitions = repetitions
+        """The loops around the call, if nothing else uses the local memories while they run."""
         self._homes, self._site = homes, site
         self._program = Program(config)
         self._block: list[Stmt] = []

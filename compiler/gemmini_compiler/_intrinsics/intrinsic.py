@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_compiler._intrinsics.commands import Commands
-from gemmini_compiler._ir.statements import For, Invoke
+from gemmini_compiler._ir.expressions import Expr, bounds
+from gemmini_compiler._ir.statements import Invoke, Stmt
 from gemmini_sim._config import Config
 
 Meaning = Callable[[list[NDArray[Any]], dict[str, Any]], None]
@@ -17,11 +18,13 @@ Meaning = Callable[[list[NDArray[Any]], dict[str, Any]], None]
 
 @dataclass(frozen=True)
 class Intrinsic:
-    match: Callable[[For, Config], Invoke]
+    match: Callable[[Stmt, Config], Invoke]
     """The call that does what a loop does. If there is none, a `CompileError` says why."""
     emit: Callable[[Commands, Invoke], None]
     """Issue a call's commands, after all the configuration that they need."""
     meaning: Meaning
+    takes_sums: bool = False
+    """Whether `match` gets the `Allocate` of the loop's sums, if it has one, and replaces that."""
 
 
 def widened(view: NDArray[Any]) -> NDArray[Any]:
@@ -29,3 +32,12 @@ def widened(view: NDArray[Any]) -> NDArray[Any]:
     if view.dtype == np.uint16:
         return (view.astype(np.uint32) << 16).view(np.float32)
     return view.astype(np.float32 if view.dtype.kind == "f" else np.int32)
+
+
+def constant(call: Invoke, option: str) -> int:
+    """An option that is a whole number, or 0 if it is absent."""
+    return bounds(call.index_option(option))[1]
+
+
+def most(count: Expr) -> int:
+    return bounds(count)[1]

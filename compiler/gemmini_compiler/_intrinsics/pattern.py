@@ -9,7 +9,7 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Expr, Load, Scope, Var
 from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.statements import For, Span, Store, Tile
+from gemmini_compiler._ir.statements import For, Span, Stmt, Store, Tile
 from gemmini_compiler._ir.tiles import tile_of
 from gemmini_compiler._ir.traversal import perfect_nest, substitute, uses
 
@@ -20,7 +20,7 @@ _Pairs = list[tuple[Load, Load]]
 
 @dataclass(frozen=True)
 class Pattern:
-    """`target = value` in loops at most as long as `axes`, combined by `op` over those that reduce.
+    """`target = value` in loops at most as long as `axes`, summed over those that reduce.
 
     Each buffer stands for a tile in its scope, and each index is one axis.
     """
@@ -30,7 +30,6 @@ class Pattern:
     value: Expr
     reads: tuple[Load, ...]
     """The accesses in `value`, in the order of the call's tiles."""
-    op: str = "+"
     owner: str = "the intrinsic"
 
 
@@ -44,8 +43,8 @@ class Match:
     """Whether the result is combined with what the target holds."""
 
 
-def single_statement(loop: For) -> tuple[list[For], Store]:
-    loops, body = perfect_nest(loop)
+def single_statement(nest: Stmt) -> tuple[list[For], Store]:
+    loops, body = perfect_nest(nest) if isinstance(nest, For) else ([], (nest,))
     if len(body) != 1 or not isinstance(body[0], Store):
         raise CompileError(
             "it must be a nest of loops around one statement, with the sum accumulated outside, "
@@ -70,16 +69,17 @@ def match(pattern: Pattern, loops: list[For], store: Store) -> Match:
     loops = loops + [unit_loop() for _ in pattern.axes[len(loops) :]]
     target = Load(store.buffer, store.indices)
     found: list[tuple[tuple[int, ...], Match]] = []
-    for reads in unify(pattern.value, store.value) if store.op == pattern.op else ():
+    for reads in unify(pattern.value, store.value) if store.op == "+" else ():
         accesses = dict(reads)
         if len(accesses) == len(set(reads)) and target.dtype == pattern.target.dtype:
             pairs = [(pattern.target, target), *((each, accesses[each]) for each in pattern.reads)]
             _check_scopes(pairs)
             found += _assignments(pattern, pairs, loops, store.adds)
     if not found:
+        op = None if store.adds == x.ZERO else store.op
+        wanted = _describe(pattern.target, pattern.value, "+" if _reduces(pattern) else None)
         raise CompileError(
-            f"its body {_describe(target, store.value, store.op, store.adds != x.ZERO)}, but the "
-            f"intrinsic {_describe(pattern.target, pattern.value, pattern.op, _reduces(pattern))}"
+            f"its body {_describe(target, store.value, op)}, but the intrinsic {wanted}"
         )
     best = max(found, key=lambda each: each[0])[1]
     for axis, loop in zip(pattern.axes, best.loops, strict=True):
@@ -95,8 +95,8 @@ def _reduces(pattern: Pattern) -> bool:
     return any(axis.reduces for axis in pattern.axes)
 
 
-def _describe(target: Load, value: Expr, op: str, reduces: bool) -> str:
-    verb = ("adds {} to {}" if op == "+" else "raises {1} to {0}") if reduces else "puts {} in {}"
+def _describe(target: Load, value: Expr, op: str | None) -> str:
+    verb = {None: "puts {} in {}", "+": "adds {} to {}", "max": "keeps the greatest {} in {}"}[op]
     return verb.format(show(value), f"{show(target)} ({target.dtype})")
 
 

@@ -18,7 +18,7 @@ from gemmini_compiler._intrinsics.pattern import (
 )
 from gemmini_compiler._ir.expressions import Buffer, Load, Scope, Var
 from gemmini_compiler._ir.operands import word
-from gemmini_compiler._ir.statements import For, Invoke, Tile
+from gemmini_compiler._ir.statements import Invoke, Stmt, Tile
 from gemmini_sim._config import Config
 from gemmini_sim._isa import encoding as e
 
@@ -50,7 +50,7 @@ def check_transposes(a: Tile, b: Tile, stationary_weights: bool) -> None:
         )
 
 
-def _match(stationary_weights: bool, loop: For, config: Config) -> Invoke:
+def _match(stationary_weights: bool, loop: Stmt, config: Config) -> Invoke:
     if config.dataflow == "ws" and not stationary_weights:
         raise CompileError("this build has only the weight-stationary dataflow")
     stationary_weights &= config.dataflow != "os"

@@ -1,22 +1,68 @@
 """Replace each computing intrinsic by its commands, after the configuration that they need."""
 
 from dataclasses import replace
+from itertools import takewhile
 
+from gemmini_compiler._externs import FENCE
 from gemmini_compiler._intrinsics import INTRINSICS
 from gemmini_compiler._intrinsics.commands import Commands
-from gemmini_compiler._ir.statements import Allocate, Block, Function, Invoke, Stmt
+from gemmini_compiler._intrinsics.conv_loop import leaves_rows_unread
+from gemmini_compiler._ir.expressions import Const, Var
+from gemmini_compiler._ir.statements import (
+    Allocate,
+    Block,
+    Call,
+    Command,
+    For,
+    Function,
+    Invoke,
+    Stmt,
+)
 from gemmini_compiler._ir.traversal import find, rewrite
 from gemmini_sim._config import Config
+from gemmini_sim._isa.encoding import Funct
 
 
 def expand_intrinsics(function: Function, config: Config) -> Function:
-    homes = {each.buffer: each for each in find(function.body, Allocate)}
+    # Loops of two nests overlap, and one could load a half in which the other keeps an operand.
+    may_reuse = sum(call.name == "loop_ws" for call in find(function.body, Invoke)) == 1
+    body: list[Stmt] = []
+    for nest, following in zip(function.body, (*function.body[1:], None), strict=False):
+        body += _expand(nest, config, may_reuse)
+        is_fenced = isinstance(following, Call) and following.name == FENCE
+        if not is_fenced and any(map(leaves_rows_unread, find(nest, Invoke))):
+            body.append(Command(Funct.FENCE))
+    return replace(function, body=tuple(body))
+
+
+def _expand(nest: Stmt, config: Config, may_reuse: bool) -> Block:
+    homes = {each.buffer: each for each in find(nest, Allocate)}
+    repetitions = _repetitions(nest)
+    setup: list[Stmt] = []
 
     def rule(call: Stmt) -> Block | None:
         if not (isinstance(call, Invoke) and call.name in INTRINSICS):
             return None
-        commands = Commands(config, homes, call.site)
-        INTRINSICS[call.name].emit(commands, call)
-        return tuple(commands._block)
+        intrinsic = INTRINSICS[call.name]
+        commands = Commands(config, homes, call.site, repetitions if may_reuse else None)
+        intrinsic.emit(commands, call)
+        if intrinsic.takes_sums and repetitions is not None:
+            # Any other command between two hardware loops would keep them from overlapping.
+            setup.extend(takewhile(_configures, commands._block))
+        return tuple(commands._block[len(setup) :])
 
-    return replace(function, body=rewrite(function.body, rule))
+    body = rewrite((nest,), rule)
+    return *setup, *body
+
+
+def _configures(statement: Stmt) -> bool:
+    return isinstance(statement, Command) and statement.funct == Funct.CONFIG
+
+
+def _repetitions(nest: Stmt) -> list[Var] | None:
+    """The loops of a nest, if they are of fixed length and hold nothing but one intrinsic."""
+    loops = []
+    while isinstance(nest, For) and isinstance(nest.extent, Const) and len(nest.body) == 1:
+        loops += [nest.var] if nest.var.extent > 1 else []
+        nest = nest.body[0]
+    return loops if isinstance(nest, Invoke) else None

@@ -3,22 +3,51 @@
 from dataclasses import replace
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics import lookup
-from gemmini_compiler._ir.statements import Block, For, Function, Stmt
-from gemmini_compiler._ir.traversal import rewrite
+from gemmini_compiler._intrinsics import INTRINSICS, lookup
+from gemmini_compiler._ir.expressions import Scope
+from gemmini_compiler._ir.statements import Allocate, Block, For, Function, Invoke, Stmt
+from gemmini_compiler._ir.traversal import find, rewrite
 from gemmini_sim._config import Config
 
 
 def tensorize(function: Function, config: Config) -> Function:
-    def rule(loop: Stmt) -> Block | None:
-        if not (isinstance(loop, For) and loop.tensorize):
-            return None
-        intrinsic = lookup(loop.tensorize)
-        try:
-            return (intrinsic.match(loop, config),)
-        except CompileError as reason:
-            raise CompileError(
-                f"loop {loop.var.name} is not the intrinsic {loop.tensorize}: {reason}"
-            ) from None
+    def rule(statement: Stmt) -> Block | None:
+        match statement:
+            case For(tensorize=str(name)) if not lookup(name).takes_sums:
+                return (_replace(statement, statement, config),)
+            case Allocate(buffer) if buffer.scope == Scope.ACCUMULATOR:
+                for loop in _marked(statement):
+                    return (_replace(loop, statement, config),)
+        return None
 
-    return replace(function, body=rewrite(function.body, rule))
+    body = rewrite(function.body, rule)
+    for loop in _marked(body):
+        _replace(loop, loop, config)
+    for nest in body:
+        _check_memories(nest)
+    return replace(function, body=body)
+
+
+def _marked(node: object) -> list[For]:
+    return [loop for loop in find(node, For) if loop.tensorize]
+
+
+def _replace(loop: For, whole: Stmt, config: Config) -> Invoke:
+    assert loop.tensorize is not None
+    try:
+        return lookup(loop.tensorize).match(whole, config)
+    except CompileError as reason:
+        raise CompileError(
+            f"loop {loop.var.name} is not the intrinsic {loop.tensorize}: {reason}"
+        ) from None
+
+
+def _check_memories(nest: Stmt) -> None:
+    """An intrinsic with all its operands in DRAM may use any local row, so none may be taken."""
+    for call in find(nest, Invoke):
+        if call.name in INTRINSICS and all(tile.buffer.scope == Scope.DRAM for tile in call.tiles):
+            for home in find(nest, Allocate):
+                raise CompileError(
+                    f"{call.name} loads its own operands and takes the local memories for itself, "
+                    f"so its nest cannot keep the tile {home.buffer.name} there"
+                )

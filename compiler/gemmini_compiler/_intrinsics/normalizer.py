@@ -1,0 +1,200 @@
+"""iGELU, layernorm and softmax, from a matrix of int8 or int32 in DRAM to one of int8.
+
+The rows pass through the accumulator a few at a time, since only a store from there reaches the
+normaliser. iGELU replaces loops like any intrinsic. The other two need several reductions for each
+element, which one stage cannot hold, so `normalization` gives each as a function for a module.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_compiler._errors import CompileError, identifier
+from gemmini_compiler._intrinsics import finish
+from gemmini_compiler._intrinsics.commands import Commands, Operand
+from gemmini_compiler._intrinsics.intrinsic import Intrinsic, constant, most
+from gemmini_compiler._intrinsics.pattern import Pattern, is_transposed, match, single_statement
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.dtypes import literal
+from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var
+from gemmini_compiler._ir.operands import element_stride
+from gemmini_compiler._ir.printer import show
+from gemmini_compiler._ir.statements import Function, Invoke, Span, Stmt, Store, Tile
+from gemmini_compiler._ir.traversal import find
+from gemmini_sim._config import Config
+from gemmini_sim._site import Site
+
+_PASSES = {
+    "layernorm": (("sum", "mean"), ("variance", "inv_stddev")),
+    "softmax": (("max", "max"), ("sum_exp", "inv_sum_exp")),
+}
+"""What each pass over a row gathers: from its earlier pieces, and from its last."""
+_CONSTANTS = {"layernorm": (), "softmax": ("qb", "qc", "qln2", "qln2_inv")}
+_MOST_COLUMNS = 0xFFFF
+"""The normaliser counts a row's elements in 16 bits."""
+_ANY_SIZE = 1 << 62
+
+
+def normalization(
+    kind: str, source: Buffer, scale: float = 1.0, name: str | None = None, **constants: int
+) -> Function:
+    """A function `(source, result)` that puts each row through "layernorm" or "softmax".
+
+    Softmax takes the constants qb, qc, qln2 and qln2_inv.
+    """
+    if kind not in _PASSES:
+        raise CompileError(f"the normalisation is {kind!r}; it must be layernorm or softmax")
+    if set(constants) != set(_CONSTANTS[kind]):
+        raise CompileError(f"{kind} takes {', '.join(_CONSTANTS[kind]) or 'no constants'}")
+    if len(source.shape) != 2 or source.dtype not in ("int8", "int32"):
+        raise CompileError(f"{kind} takes a matrix of int8 or int32, which {source.name} is not")
+    source, result = (
+        Buffer(source.name, source.shape, source.dtype),
+        Buffer(kind, source.shape, "int8"),
+    )
+    spans = tuple(map(Span, ((1, 0), (0, 1)), map(x.Const, source.shape)))
+    tiles = tuple(Tile(buffer, (x.ZERO, x.ZERO), spans) for buffer in (result, source))
+    numbers = ((key, x.Const(int(literal(value, "int32")))) for key, value in constants.items())
+    options: finish.Options = ("scale", float(literal(scale, "float32"))), *numbers
+    call = Invoke(kind, tiles, options, Site(f"in {kind}"))
+    return Function(identifier(name or f"{kind}_rows"), (source, result), (), (call,))
+
+
+def _match_igelu(loop: Stmt, config: Config) -> Invoke:
+    loops, store = single_statement(loop)
+    source, *others = dict.fromkeys(find(store.value, Load)) or [None]
+    options: finish.Options = ()
+    if source is not None and not others and source.dtype in ("int8", "int32"):
+        options = finish.finish_of(store.value, source.astype("int32"), config)
+    if source is None or "qb" not in dict(options):
+        raise CompileError(f"its body stores {show(store.value)}, not requantize(igelu(...))")
+    axes = Var("i", _ANY_SIZE), Var("j", _ANY_SIZE)
+    target, read = (Load(Buffer("m", (_ANY_SIZE,) * 2, t), axes) for t in ("int8", source.dtype))
+    copy = Store(store.buffer, store.indices, source, store.adds)
+    tiles = match(Pattern(axes, target, read, (read,)), loops, copy).tiles
+    for tile in tiles:
+        if is_transposed(tile) or element_stride(tile, 0) < 0:
+            raise CompileError(f"the columns of {tile.buffer.name} are not adjacent in DRAM")
+    return Invoke("igelu", tiles, options, store.site)
+
+
+def _refuse(kind: str, loop: Stmt, config: Config) -> Invoke:
+    raise CompileError(f"no single stage computes {kind}; it is a function of its own")
+
+
+class _Band(NamedTuple):
+    """How much is in the accumulator at once, and where."""
+
+    rows: int
+    columns: int
+    copies: int
+    store_columns: int
+
+
+def _band(call: Invoke, config: Config) -> _Band:
+    dim, capacity = config.dim, config.accumulator_rows
+    blocks = -(-most(call.tiles[0].columns.count) // dim)
+    if call.name == "igelu":
+        blocks = min(blocks, max(capacity // 2 // dim, 1))
+    elif blocks > capacity or most(call.tiles[0].columns.count) > _MOST_COLUMNS:
+        raise CompileError(
+            f"a row of {call.name} has {most(call.tiles[0].columns.count)} elements, "
+            f"and the normaliser takes {min(capacity * dim, _MOST_COLUMNS)}"
+        )
+    rows = min(dim, capacity // blocks)
+    # The blocks of one store are always DIM rows apart.
+    width = max(config.dma_max_bytes, dim) if rows == dim else dim
+    return _Band(rows, blocks * dim, min(capacity // (rows * blocks), 2), width)
+
+
+def _emit(p: Commands, call: Invoke) -> None:
+    finish.check_normalizer(p.config)
+    result, source = map(p._operand, call.tiles)
+    band, is_narrow = _band(call, p.config), call.tiles[1].buffer.dtype == "int8"
+    p.config_ld(source.strides[0], shrunk=is_narrow, block_stride=band.rows)
+    if call.name == "igelu":
+        finish.configure_store(p, call, result.strides[0])
+    else:
+        p.config_st(result.strides[0], activation=call.name, scale=dict(call.options)["scale"])
+        p.config_norm(**{key: constant(call, key) for key in _CONSTANTS[call.name]})
+    downs, acrosses = (x.ceil_div(n, size) for n, size in zip(source.shape, band, strict=False))
+    with p.repeat(downs) as down, p.repeat(acrosses) as across:
+        turn = (down * most(acrosses) + across) % band.copies
+        first = turn * (p.config.accumulator_rows // 2)
+        corner = down * band.rows, across * band.columns
+        near, far = (_part(each, corner, band) for each in (source, result))
+        width = max(p.config.dma_max_bytes, p.config.dim) if is_narrow else p.config.dim
+        with p.repeat(x.ceil_div(near.shape[1], width)) as piece:
+            local = p.acc(first + piece * (width // p.config.dim * band.rows))
+            columns = x.minimum(width, near.shape[1] - piece * width)
+            p.mvin(near.address + piece * width * near.strides[1], local, columns, near.shape[0])
+        _store_band(p, call.name, far, first, band)
+
+
+def _part(whole: Operand, corner: tuple[Expr, Expr], band: _Band) -> Operand:
+    address = whole.address + x.affine(zip(corner, whole.strides, strict=True))
+    shape = (
+        x.minimum(size, n - at) for n, at, size in zip(whole.shape, corner, band, strict=False)
+    )
+    return Operand(address, tuple(shape), whole.strides)
+
+
+def _store_band(p: Commands, kind: str, far: Operand, first: Expr, band: _Band) -> None:
+    width = band.store_columns
+    pieces = x.ceil_div(far.shape[1], width)
+
+    def store(row: Expr, rows: Expr, piece: Expr, norm: str | None) -> None:
+        local = p.acc(first + row + piece * (width // p.config.dim * band.rows), norm=norm)
+        columns = x.minimum(width, far.shape[1] - piece * width)
+        p.mvout(far.address + row * far.strides[0] + piece * width, local, columns, rows)
+
+    if kind == "igelu":
+        with p.repeat(pieces) as piece:
+            store(x.ZERO, far.shape[0], piece, None)
+        return
+    with p.repeat(far.shape[0]) as row:
+        for earlier, last in (*_PASSES[kind], (None, None)):
+            with p.repeat(pieces - 1) as piece:
+                store(row, x.ONE, piece, earlier)
+            store(row, x.ONE, pieces - 1, last)
+
+
+def _igelu(views: list[NDArray[Any]], options: dict[str, Any]) -> None:
+    finish.store_finished(views[0], views[1].astype(np.int32), options)
+
+
+def _mean(rows: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Of sums that wrap at 32 bits, rounded toward zero."""
+    total = rows.sum(axis=1, dtype=np.int32, keepdims=True).astype(np.int64)
+    return np.array(np.sign(total) * (np.abs(total) // rows.shape[1]), np.int32)
+
+
+def _layernorm(views: list[NDArray[Any]], options: dict[str, Any]) -> None:
+    centred = views[1].astype(np.int32)
+    centred -= _mean(centred)
+    deviation = np.maximum(np.floor(np.sqrt(_mean(centred * centred).view(np.uint32))), 1)
+    scale = np.float32(1) / deviation.astype(np.float32) * np.float32(options["scale"])
+    finish.store_finished(views[0], centred, {"scale": scale})
+
+
+def _softmax(views: list[NDArray[Any]], options: dict[str, Any]) -> None:
+    qb, qc, qln2, qln2_inv = (options[key] for key in _CONSTANTS["softmax"])
+    q = views[1].astype(np.int32)
+    q -= q.max(axis=1, keepdims=True)
+    halvings = ((-q).astype(np.int64) * qln2_inv >> 16).astype(np.int32)
+    polynomial = (np.square(q + halvings * qln2 + qb) + qc).view(np.uint32)
+    powers = (polynomial >> np.minimum(halvings.view(np.uint32), 31)).view(np.int32)
+    powers[(halvings < 0) | (halvings > 31)] = 0
+    total = powers.sum(axis=1, dtype=np.int32, keepdims=True).astype(np.float32)
+    with np.errstate(all="ignore"):
+        scale = np.float32(127) / total * np.float32(options["scale"])
+        finish.store_finished(views[0], powers, {"scale": scale})
+
+
+NORMALIZATIONS = {
+    "igelu": Intrinsic(_match_igelu, _emit, _igelu),
+    "layernorm": Intrinsic(partial(_refuse, "layernorm"), _emit, _layernorm),
+    "softmax": Intrinsic(partial(_refuse, "softmax"), _emit, _softmax),
+}
