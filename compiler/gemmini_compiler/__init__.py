@@ -10,11 +10,19 @@ from gemmini_compiler._ir.parser import load_module, parse_module
 from gemmini_compiler._language.modules import ModuleBuilder
 from gemmini_compiler._language.schedule import create_schedule
 from gemmini_compiler._language.tensors import (
+    cast,
     compute,
+    constant,
+    floor,
+    max,
     maximum,
+    minimum,
     placeholder,
     reduce_axis,
     requantize,
+    round,
+    select,
+    sqrt,
     sum,
 )
 
@@ -22,15 +30,23 @@ __all__ = [
     "CompileError",
     "ModuleBuilder",
     "build",
+    "cast",
     "compute",
+    "constant",
     "create_schedule",
+    "floor",
     "load_module",
     "lower",
+    "max",
     "maximum",
+    "minimum",
     "parse_module",
     "placeholder",
     "reduce_axis",
     "register_extern",
     "requantize",
+    "round",
+    "select",
+    "sqrt",
     "sum",
 ]

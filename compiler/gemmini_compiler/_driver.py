@@ -9,7 +9,7 @@ from gemmini_compiler._ir.statements import Function, Module, Store, Target
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._ir.wellformed import check_module
 from gemmini_compiler._ir.wellformed_bounds import check_bounds
-from gemmini_compiler._language.nests import to_function
+from gemmini_compiler._language.functions import to_function
 from gemmini_compiler._language.schedule import Schedule
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_compiler._passes.accelerator import TO_COMMANDS, TO_INTRINSICS, FunctionPass

@@ -120,5 +120,7 @@ def schedule(tensors: list[Tensor], tiling: Tiling, dim: int) -> Schedule:
     s[c].accumulate(xo, buffers=tiling.sum_buffers)
     s[c].stage(a, loops[tiling.a.loop], buffers=tiling.a.buffers)
     s[c].stage(b, loops[tiling.b.loop], buffers=tiling.b.buffers)
+    if tiling.sum_buffers > 1 and yo.extent * xo.extent > 1:
+        s[c].pipeline(xio)
     s[c].tensorize(yii)
     return s

@@ -68,7 +68,7 @@ def test_bad_steps(kit, step, cause):
         (lambda y, x: gc.sum(A[y, K] * B[K, x], K), "not the intrinsic"),
         (lambda y, x: gc.sum(wide(A[y, K]) * wide(B[y, x]), K), "not the intrinsic"),
         (lambda y, x: gc.sum(wide(A[y, K]) * wide(B[K, x]) * 2, K), "not the intrinsic"),
-        (lambda y, x: gc.sum(wide(A[K, y]) * wide(B[K, x]), K), "adjacent in DRAM"),
+        (lambda y, x: gc.sum(wide(A[K, y]) * wide(B[x, K]), K), "both transposed"),
         (lambda y, x: gc.sum(wide(A[y // 2, K]) * wide(B[K, x]), K), "cannot be staged"),
         (lambda y, x: gc.sum(wide(A[y, K]) * wide(B[K, x]), K) * 2, "cannot store"),
     ],
@@ -85,8 +85,8 @@ def test_each_missing_step_is_named(kit):
     c = kit.product(A, B)
     s = gc.create_schedule(c)
     loops = kit.split_and_order(s[c])
+    s[c].tensorize(loops.yi)
     for cause, step in (
-        ("scalar loops", lambda: s[c].tensorize(loops.yi)),
         ("C_sum is not in the accumulator", lambda: s[c].accumulate(loops.xo)),
         ("A is not in the scratchpad", lambda: s[c].stage(A, loops.ko)),
         ("B is not in the scratchpad", lambda: s[c].stage(B, loops.ko)),

@@ -81,6 +81,8 @@ class Allocate(Stmt):
     """An enclosing loop, throughout which a tile that is loaded again is still there."""
     banks: tuple[int, ...] = ()
     """The banks that the schedule asked for."""
+    move_columns: int = 0
+    """The most columns in one move, if the schedule limits them."""
     layout: Layout | None = None
     row: Expr | None = None
 

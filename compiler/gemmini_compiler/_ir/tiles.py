@@ -1,7 +1,10 @@
 """From an element that some loops move over to the tile that they cover."""
 
-from gemmini_compiler._ir.expressions import ZERO, Load, linear
-from gemmini_compiler._ir.statements import For, Span, Tile
+from collections.abc import Callable
+
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.expressions import ZERO, Expr, Load, Var, linear
+from gemmini_compiler._ir.statements import Block, For, Span, Tile
 from gemmini_compiler._ir.traversal import substitute, uses
 
 
@@ -15,3 +18,18 @@ def tile_of(access: Load, *loops: For) -> Tile | None:
     spans = (Span(tuple(form.get(loop.var, 0) for form in forms), loop.extent) for loop in loops)
     origin = substitute(access.indices, dict.fromkeys(variables, ZERO))
     return Tile(access.buffer, origin, tuple(spans))
+
+
+def cut(loop: For, size: int) -> tuple[Callable[[Block], Block], Expr, For]:
+    """A loop in pieces: what repeats a body for each, where one starts, and the loop within it."""
+    count = -(-loop.var.extent // size)
+    counter = Var(loop.var.name, count)
+    start = counter * size if count > 1 else x.ZERO
+    within = For(
+        Var(loop.var.name, min(size, loop.var.extent)), x.minimum(size, loop.extent - start), ()
+    )
+
+    def wrap(body: Block) -> Block:
+        return (For(counter, x.ceil_div(loop.extent, size), body),) if count > 1 else body
+
+    return wrap, start, within

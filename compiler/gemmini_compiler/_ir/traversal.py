@@ -16,7 +16,7 @@ _NESTED = (For, s.If, s.While, s.Allocate, s.Transfer)
 _NO_VARIABLES: frozenset[Var] = frozenset()
 
 
-def _children(node: Any) -> list[Any]:
+def children(node: Any) -> list[Any]:
     if isinstance(node, tuple):
         return list(node)
     if isinstance(node, _LEAVES) or not isinstance(node, _NODES):
@@ -34,7 +34,7 @@ def _inner_statements(node: Any) -> Any:
 
 def find(node: object, kind: type[T]) -> Iterator[T]:
     """Every node of one kind in a node or a tuple of nodes, outermost first."""
-    below = _inner_statements if issubclass(kind, Stmt) else _children
+    below = _inner_statements if issubclass(kind, Stmt) else children
     stack = [node]
     while stack:
         node = stack.pop()
@@ -54,7 +54,7 @@ def variables(node: object) -> frozenset[Var]:
     # Nodes never change, and passes ask about the same ones again and again.
     known: frozenset[Var] | None = node.__dict__.get("_variables")
     if known is None:
-        known = node.__dict__["_variables"] = variables(tuple(_children(node)))
+        known = node.__dict__["_variables"] = variables(tuple(children(node)))
     return known
 
 
@@ -78,7 +78,7 @@ def substitute(node: T, values: Mapping[Any, Expr]) -> T:
             return x.affine([(visit(term), weight) for term, weight in node.terms], node.offset)
         if isinstance(node, x.Binary):
             return x.binary(node.op, visit(node.left), visit(node.right))
-        parts = map(visit, _children(node))
+        parts = map(visit, children(node))
         return x.select(*parts) if isinstance(node, x.Select) else type(node)(*parts)
 
     kinds = {type(key) for key in values}
@@ -100,6 +100,21 @@ def rewrite(block: Block, rule: Callable[[Stmt], Block | None]) -> Block:
         result += (statement,) if replacement is None else replacement
     same = len(result) == len(block) and all(a is b for a, b in zip(result, block, strict=True))
     return block if same else tuple(result)
+
+
+def rewrite_nests(block: Block, rule: Callable[[For], Block | None]) -> Block:
+    """Replace each loop, outermost first, by what `rule` gives for it. None looks inside it."""
+    result: list[Stmt] = []
+    for statement in block:
+        if isinstance(statement, For) and (replacement := rule(statement)) is not None:
+            result += replacement
+            continue
+        if isinstance(statement, s.If):
+            statement = replace(statement, otherwise=rewrite_nests(statement.otherwise, rule))
+        if isinstance(statement, _NESTED):
+            statement = replace(statement, body=rewrite_nests(statement.body, rule))
+        result.append(statement)
+    return tuple(result)
 
 
 def perfect_nest(loop: For) -> tuple[list[For], Block]:

@@ -1,158 +1,270 @@
-"""A schedule as scalar loops, with the copies to and from local memory written out."""
+"""A stage as scalar loops, with the copies to and from local memory written out."""
 
+from __future__ import annotations
+
+import operator
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
-from gemmini_compiler._errors import CompileError, identifier
+from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope
-from gemmini_compiler._ir.statements import Allocate, Block, For, Function, Store
+from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope, Var
+from gemmini_compiler._ir.statements import Allocate, Block, For, Store, Transfer
 from gemmini_compiler._ir.traversal import find, substitute
-from gemmini_compiler._language.regions import Domain, Region, trip_count
-from gemmini_compiler._language.schedule import Plan, Schedule, Staging
-from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._language.domain import Domain
+from gemmini_compiler._language.plan import Plan, Staging
+from gemmini_compiler._language.regions import Region, box_of, region_of
+from gemmini_compiler._language.repack import repack
+from gemmini_compiler._language.sources import Source, inline, sources_of
 from gemmini_compiler._passes.fences import fence_pragma
 from gemmini_sim._site import Site
 
-
-def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: str) -> Function:
-    """One nest for each stage. Without `arguments`, the inputs come first and then the outputs."""
-    computed = list(schedule._stages)
-    read = (load.buffer for tensor in computed for load in find(tensor._value, Load))
-    needed = dict.fromkeys([*(b for b in read if b not in computed), *schedule._outputs])
-    parameters = tuple(needed if arguments is None else arguments)
-    for parameter in parameters:
-        if not isinstance(parameter, Tensor) or parameters.count(parameter) > 1:
-            raise CompileError(f"the arguments must be different tensors; look at {parameter!r}")
-    if missing := [buffer.name for buffer in needed if buffer not in parameters]:
-        raise CompileError(f"the arguments lack {', '.join(missing)}")
-    body = [step for stage in schedule._stages.values() for step in _Nest(stage._plan).build()]
-    workspace = tuple(tensor for tensor in computed if tensor not in parameters)
-    return Function(identifier(name), parameters, workspace, tuple(body))
+_Wrapper = Callable[[Block], Block]
+"""Puts something around the loops that are further in."""
 
 
-@dataclass(frozen=True)
-class _Resident:
-    """A local buffer, with what fills it before the inner loops and drains it after them."""
-
-    buffer: Buffer
-    copies: int
-    before: Block = ()
-    after: Block = ()
-
-
-class _Nest:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+class Nest:
+    def __init__(
+        self, plan: Plan, plans: list[Plan], around: Nest | None = None, depth: int = 0
+    ) -> None:
+        """`around` is the consumer's nest, if this is computed inside its first `depth` loops."""
+        self._plan, self._plans = plan, plans
+        self._outer_loops: list[Var] = []
+        self._renamed: dict[Var, Var] = {}
+        if around is not None:
+            self._outer_loops = around._outer_loops + around._plan.loops[:depth]
+            self._renamed = around._renamed
+        self._inlined = [each.tensor for each in plans if each.inlined]
         self._domain = Domain(plan)
-        self._residents: dict[int, list[_Resident]] = defaultdict(list)
-        """By the number of loops around them."""
+        self._wrappers: dict[int, list[_Wrapper]] = defaultdict(list)
+        """By the number of loops around them, outermost first."""
+        self._sum: Buffer | None = None
+        self._consumer: Block = ()
 
     def build(self) -> Block:
-        plan = self._plan
-        self._check_tensorized_loops()
-        body: Block = (self._innermost(),)
-        for depth in reversed(range(len(plan.loops) + 1)):
-            for resident in reversed(self._residents[depth]):
-                body = (*resident.before, *body, *resident.after)
-                copy = x.Var("copy", resident.copies) if resident.copies > 1 else None
-                body = (Allocate(resident.buffer, body, copy),)
-            if depth:
-                body = (self._loop(depth - 1, body),)
-        return body
+        return self._assemble(self._innermost())
 
-    def _check_tensorized_loops(self) -> None:
-        consumed = self._plan.consumed
-        for loop, thing in self._plan.attachments():
-            if loop in consumed:
+    def _assemble(self, innermost: Store) -> Block:
+        plan = self._plan
+        for loop, thing in plan.attachments():
+            if loop in plan.consumed:
                 raise CompileError(
                     f"{thing} is on loop {loop.name}, which tensorize consumes; "
-                    f"put it on a loop outside {consumed[0].name}"
+                    f"put it on a loop outside {plan.consumed[0].name}"
                 )
+        body: Block = (innermost,)
+        for depth in reversed(range(len(plan.loops) + 1)):
+            for wrap in reversed(self._wrappers[depth]):
+                body = wrap(body)
+            if depth:
+                body = (self._loop(plan.loops[depth - 1], body),)
+        return substitute(body, self._domain.parts) if self._domain.parts else body
 
-    def _loop(self, depth: int, body: Block) -> For:
-        plan, var = self._plan, self._plan.loops[depth]
+    def _loop(self, var: Var, body: Block) -> For:
+        plan = self._plan
         prologue, epilogue = (
             tuple(name for loop, where, name in plan.pragmas if loop is var and where == position)
             for position in ("prologue", "epilogue")
         )
-        intrinsic = plan.tensorized[1] if plan.tensorized and plan.tensorized[0] is var else None
-        extent = trip_count(var, plan.loops[:depth], self._domain.limits)
-        return For(var, extent, body, prologue, epilogue, intrinsic)
-
-    def _innermost(self) -> Store:
-        plan, values = self._plan, self._domain.values
-        tensor, total = plan.tensor, plan.total
-        if total is None:
-            assert tensor._value is not None
-            return substitute(Store(tensor, tensor._axes, tensor._value), values)
-        target, starts_filled = self._accumulate(total)
-        staged = {
-            load: self._stage(load, staging)
-            for source, staging in plan.reads.items()
-            for load in dict.fromkeys(find(total.value, Load))
-            if load.buffer is source
-        }
-        progress = x.affine((loop, 1) for loop in plan.loops if loop.reduces)
-        return Store(
-            target.buffer,
-            target.indices,
-            substitute(substitute(total.value, staged), values),
-            adds=x.ONE if starts_filled else x.less(0, progress),
-            site=self._site(plan.tensorized[0], plan.tensorized[2]) if plan.tensorized else None,
+        return For(
+            var,
+            self._domain.trip_count(var),
+            body,
+            prologue,
+            epilogue,
+            tensorize=plan.tensorized[1] if plan.tensorized and plan.tensorized[0] is var else None,
+            unroll=var in plan.unrolled,
+            interleaves=var is plan.pipelined,
         )
 
-    def _stage(self, load: Load, staging: Staging) -> Load:
-        depth = self._plan.loops.index(staging.at) + 1
-        region = self._domain.region(load, depth)
-        tile = Buffer(f"{load.buffer.name}_tile", region.shape, load.dtype, Scope.SCRATCHPAD)
-        site = self._site(staging.at, staging.source)
-        copy = Store(tile, region.local, Load(load.buffer, region.original), site=site)
-        self._residents[depth].append(_Resident(tile, staging.copies, _visit(region, copy)))
-        return Load(tile, region.position)
+    def _innermost(self) -> Store:
+        plan = self._plan
+        # A staged tensor stays by name until its tile is known.
+        value = inline(plan.value, [each for each in self._inlined if each not in plan.reads])
+        value = self._compute_producers(value)
+        total = next(find(value, x.Reduce), None)
+        store = Store(plan.tensor, plan.target, value)
+        if total is not None:
+            progress = x.less(0, x.affine((loop, 1) for loop in plan.loops if loop.reduces))
+            store = replace(store, value=total.value, adds=progress, op=total.op)
+            if total.op == "+" or value != total:
+                target, starts_filled = self._accumulate(value, total)
+                adds = x.ONE if starts_filled else progress
+                store = replace(store, buffer=target.buffer, indices=target.indices, adds=adds)
+        staged = {
+            source.read: self._stage(source, staging)
+            for tensor, staging in plan.reads.items()
+            for source in sources_of(store.value, tensor)
+        }
+        site = self._site(plan.loops[0], "its stores")
+        if plan.tensorized:
+            site = self._site(plan.tensorized[0], plan.tensorized[2])
+        store = replace(store, value=substitute(store.value, staged), site=site)
+        return substitute(store, self._domain.values)
 
-    def _accumulate(self, total: x.Reduce) -> tuple[Load, bool]:
+    def _compute_producers(self, value: Expr) -> Expr:
+        """Place the nests that `compute_at` put here. Sums that stay local replace their reads."""
+        plan = self._plan
+        for producer in self._plans:
+            if not (producer.attached and producer.attached[0].tensor is plan.tensor):
+                continue
+            loop = self._renamed.get(producer.attached[1], producer.attached[1])
+            depth = plan.loops.index(loop) + 1
+            expanded = inline(value, self._inlined)
+            reads = [load for load in find(expanded, Load) if load.buffer is producer.tensor]
+            box = box_of(self._domain, reads, depth)
+            nest = Nest(producer.within(box, self._renamed), self._plans, self, depth)
+            sums = nest._plan.accumulation
+            if sums and sums.at is loop:
+                value = self._read_sums(nest, expanded, reads, depth)
+                continue
+            self._check_neighbours(producer, depth)
+            self._wrappers[depth].append(partial(operator.add, nest.build()))
+        return value
+
+    def _check_neighbours(self, producer: Plan, depth: int) -> None:
+        plan, name = self._plan, producer.tensor.name
+        if producer.uses_accelerator != plan.uses_accelerator:
+            raise CompileError(
+                f"only one of {name} and {plan.tensor.name} runs on the accelerator, so neither "
+                f"can be computed in the other; to load {name} by DMA, inline it and stage it"
+            )
+        for tensor, staging in plan.reads.items():
+            reads = find(inline(Load(tensor, tensor._axes), self._inlined), Load)
+            if any(load.buffer is producer.tensor for load in reads) and (
+                self._depth(staging) < depth or staging.keep is not None
+            ):
+                raise CompileError(
+                    f"{tensor.name} is staged or kept outside loop {plan.loops[depth - 1].name}, "
+                    f"in which {name} is computed"
+                )
+
+    def _read_sums(self, producer: Nest, value: Expr, reads: list[Load], depth: int) -> Expr:
+        """Make the loops inside `depth` the drain of the producer's accumulator tile."""
+        plan = producer._plan
+        innermost = producer._innermost()
+        assert producer._sum is not None
+        total = next(find(plan.value, x.Reduce))
+        whole, _ = _with_addend(plan.value, total)
+        elements = {}
+        for read in reads:
+            places = zip(plan.axes, plan.target, read.indices, strict=True)
+            local = {axis: index - (target - axis) for axis, target, index in places}
+            cell = Load(producer._sum, plan.axes)
+            elements[read] = substitute(substitute(plan.value, {whole: cell}), local)
+
+        def wrap(body: Block) -> Block:
+            producer._consumer = body
+            return producer._assemble(innermost)
+
+        self._wrappers[depth].append(wrap)
+        return substitute(value, elements)
+
+    def _depth(self, staging: Staging) -> int:
+        loops = self._plan.loops
+        return loops.index(staging.at) + 1 if staging.at in loops else 0
+
+    def _stage(self, source: Source, staging: Staging) -> Load:
+        depth, name = self._depth(staging), source.access.buffer.name
+        if (
+            staging.keep is not None
+            and staging.keep not in self._outer_loops + self._plan.loops[:depth]
+        ):
+            raise CompileError(
+                f"{name} is staged at loop {staging.at.name}, so it can be kept only through that "
+                f"loop or one around it, not {getattr(staging.keep, 'name', staging.keep)}"
+            )
+        total = self._plan.total
+        pools = total is not None and total.op == "max"
+        region = region_of(
+            self._domain, source.access, depth, repeats=staging.pixel_repeats, pools=pools
+        )
+        if not region.shape:
+            raise CompileError(f"at loop {staging.at.name}, a tile of {name} is a single element")
+        tile = Buffer(f"{name}_tile", region.shape, source.read.dtype, Scope.SCRATCHPAD)
+        used, filled = Load(tile, region.position), Load(tile, region.local)
+        if staging.layout:
+            repacked = repack(tile, staging.layout)
+            used, filled = repacked.load(region.position), repacked.load(region.local)
+        element = inline(source.element(region.original), self._inlined)
+        site = self._site(staging.at, staging.source)
+        fill = _visit(region, Store(filled.buffer, filled.indices, element, site=site))
+        self._wrappers[depth].append(lambda body: _allocate(used.buffer, staging, fill, body, ()))
+        return used
+
+    def _accumulate(self, value: Expr, total: x.Reduce) -> tuple[Load, bool]:
         """Give the sums a tile. Returns the current sum, and whether the tile starts filled."""
         plan, tensor, staging = self._plan, self._plan.tensor, self._plan.accumulation
         depth = next(n for n, loop in enumerate(plan.loops) if loop.reduces)
-        if staging and plan.loops.index(staging.at) >= depth:
+        if staging and self._depth(staging) > depth:
             raise CompileError(
                 f"{tensor.name} accumulates at loop {staging.at.name}, where its sums are not yet "
                 f"complete; accumulate outside the reduction loop {plan.loops[depth].name}"
             )
-        depth = plan.loops.index(staging.at) + 1 if staging else depth
-        region = self._domain.region(Load(tensor, tensor._axes), depth)
+        depth = self._depth(staging) if staging else depth
+        shared = staging is not None and depth == 0
+        region = (
+            self._whole() if shared else region_of(self._domain, Load(tensor, plan.axes), depth)
+        )
         scope = Scope.ACCUMULATOR if staging else Scope.DRAM
-        tile = Buffer(f"{tensor.name}_sum", region.shape, total.dtype, scope)
+        self._sum = tile = Buffer(f"{tensor.name}_sum", region.shape, total.dtype, scope)
         site = self._site(staging.at, staging.source) if staging else None
 
-        assert tensor._value is not None
-        element = dict(zip(tensor._axes, region.original, strict=True))
-        whole, start = _with_addend(tensor._value, total)
-        result = substitute(substitute(tensor._value, {whole: Load(tile, region.local)}), element)
-        after = _visit(region, Store(tensor, region.original, result, site=site))
-        before: Block = ()
+        element = dict(zip(plan.axes, region.original, strict=True))
+        # On the host a float sum keeps the order in which it was written.
+        whole, start = _with_addend(value, total) if plan.uses_accelerator else (total, None)
+        result = substitute(value, {whole: Load(tile, region.local)})
+        store = Store(tensor, plan.target, inline(result, self._inlined), site=site)
+        drain = _visit(region, substitute(store, element))
+        fill: Block = ()
         if start is not None:
-            before = _visit(
-                region, Store(tile, region.local, substitute(start, element), site=site)
-            )
-        self._residents[depth].append(
-            _Resident(tile, staging.copies if staging else 1, before, after)
+            start = substitute(inline(start, self._inlined), element)
+            fill = _visit(region, Store(tile, region.local, start, site=site))
+        self._wrappers[depth].append(
+            lambda body: _allocate(tile, staging, fill, body, self._consumer if shared else drain)
         )
         return Load(tile, region.position), start is not None
 
-    def _site(self, loop: x.Var, source: str) -> Site:
+    def _whole(self) -> Region:
+        """A tile with a dimension for each axis, as a consumer indexes it."""
+        plan = self._plan
+        counters = tuple(Var(f"{plan.tensor.name}_{axis.name}", axis.extent) for axis in plan.axes)
+        loops = tuple(zip(counters, plan.counts.values(), strict=True))
+        return Region(
+            tuple(axis.extent for axis in plan.axes), plan.axes, loops, counters, counters
+        )
+
+    def _site(self, loop: Var, source: str) -> Site:
         fix = fence_pragma(self._plan.tensor, self._plan.loops[0])
         return Site(f"in loop {loop.name} ({source})", fix)
 
 
-def _with_addend(value: Expr, total: x.Reduce) -> tuple[Expr, Load | None]:
-    """`total + T[...]` and the addend, which the sum can start from; or just `total`."""
-    if sum(1 for _ in find(value, x.Reduce)) == 1:
+def _allocate(
+    tile: Buffer, staging: Staging | None, fill: Block, body: Block, drain: Block
+) -> Block:
+    if staging is None:
+        return (Allocate(tile, (*fill, *body, *drain)),)
+    before, after = ((Transfer(moves),) if moves else () for moves in (fill, drain))
+    return (
+        Allocate(
+            tile,
+            (*before, *body, *after),
+            copy=Var(f"{tile.name}_copy", staging.buffers) if staging.buffers > 1 else None,
+            keep=staging.keep,
+            banks=staging.banks,
+            move_columns=staging.move_columns,
+        ),
+    )
+
+
+def _with_addend(value: Expr, total: x.Reduce) -> tuple[Expr, Expr | None]:
+    """`total + addend` and the addend, which the sum can start from; or just `total`."""
+    if total.op == "+" and sum(1 for _ in find(value, x.Reduce)) == 1:
         for node in find(value, x.Binary):
             for one, other in ((node.left, node.right), (node.right, node.left)):
-                if node.op == "+" and one == total and isinstance(other, Load):
+                if node.op == "+" and one == total and any(True for _ in find(other, Load)):
                     return node, other
     return total, None
 

@@ -1,4 +1,4 @@
-"""Which iterations a split nest runs, and exactly which elements its inner loops touch.
+"""Exactly which elements the inner loops of a nest touch, and the tile that holds them.
 
 Exactness matters twice. A stored tile must not spill over a ragged edge. And a loaded row that
 nothing reads leaves no dependence between its load and the next one, which is a race.
@@ -6,41 +6,25 @@ nothing reads leaves no dependence between its load and the next one, which is a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Expr, Var, affine, linear
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import substitute, uses
-from gemmini_compiler._language.schedule import Plan
+from gemmini_compiler._language.domain import Domain, Limit, terms_of, trip_count
 
 
 @dataclass(frozen=True)
-class Limit:
-    """A ragged edge: the weighted sum of some loop variables stays below `end`."""
-
-    weights: dict[Expr, int]
-    end: int
-
-
-def trip_count(var: Var, outer: Sequence[Var], limits: Sequence[Limit]) -> Expr:
-    """The steps of `var` that the limits leave, once the loops in `outer` have their values."""
-    count: Expr = x.Const(var.extent)
-    for limit in limits:
-        if var in limit.weights:
-            used = affine((loop, limit.weights.get(loop, 0)) for loop in outer)
-            count = x.minimum(count, x.ceil_div(limit.end - used, limit.weights[var]))
-    return count
-
-
-@dataclass(frozen=True)
-class Run:
+class _Run:
     """Evenly spaced values along one dimension of a tensor: a dimension of its tile."""
 
     var: Var
     """Counts along the run, in a loop that copies it."""
+    root: Var
     dimension: int
     step: int
     position: Expr
@@ -63,128 +47,208 @@ class Region:
     """The element that `loops` visit, as indices into the tile and into the tensor."""
 
 
-class Domain:
-    """The iterations of one stage's loops."""
+def region_of(
+    domain: Domain, access: x.Load, depth: int, *, repeats: bool = False, pools: bool = False
+) -> Region:
+    """What the loops inside the first `depth` touch through `access`, given in root axes.
 
-    def __init__(self, plan: Plan) -> None:
-        self._splits = plan.splits
-        self._consumed = plan.consumed
-        self.loops = plan.loops
-        self.limits: list[Limit] = []
-        self.values = {root: self._value(root) for root in plan.roots}
-        for axis in (*plan.roots, *(inner for _, inner in plan.splits.values())):
-            if self._is_ragged(axis):
-                self.limits.append(Limit(linear(self._value(axis))[0], axis.extent))
+    Pixel `repeats` and a store that `pools` need an image in one piece, even the unread pixels.
+    """
+    cut = _Cut(domain, access, depth)
+    runs = [
+        run
+        for dimension in range(len(access.indices))
+        for run in cut.merge_window(cut.runs(dimension), repeats, pools)
+    ]
+    original = tuple(
+        index + affine((run.var, run.step) for run in runs if run.dimension == dimension)
+        for dimension, index in enumerate(cut.start)
+    )
+    loops: list[tuple[Var, Expr]] = []
+    # Copy in the order of use, which leaves an intrinsic's rows and columns innermost.
+    for run in sorted(runs, key=cut.last_use):
+        loops.append((run.var, cut.length(run, [var for var, _ in loops])))
+    region = Region(
+        shape=tuple(run.var.extent for run in runs),
+        position=tuple(run.position for run in runs),
+        loops=tuple(loops),
+        local=tuple(run.var for run in runs),
+        original=original,
+    )
+    if repeats:
+        region = _repeat_pixels(region, cut)
+    for parts in cut.fused:
+        region = _join_dimensions(region, parts)
+    return region
 
-    def _value(self, axis: Var) -> Expr:
-        if axis not in self._splits:
-            return axis
-        outer, inner = self._splits[axis]
-        return self._value(outer) * inner.extent + self._value(inner)
 
-    def _is_ragged(self, axis: Var) -> bool:
-        # An outer half needs no limit of its own: that of the whole axis implies it.
-        if axis not in self._splits:
-            return False
-        outer, inner = self._splits[axis]
-        return axis.extent % inner.extent != 0 or self._is_ragged(outer)
+def box_of(domain: Domain, accesses: Sequence[x.Load], depth: int) -> list[tuple[Expr, Expr, int]]:
+    """For each dimension, a start, a length and its bound that cover what the inner loops read."""
+    box: list[tuple[Expr, Expr, int]] = []
+    for dimension, size in enumerate(accesses[0].buffer.shape):
+        forms = [linear(access.indices[dimension]) for access in accesses]
+        terms, offsets = forms[0][0], [offset for _, offset in forms]
+        try:
+            index = affine(terms.items(), min(offsets))
+            cut = _Cut(domain, x.Load(accesses[0].buffer, (index,)), depth)
+            runs = cut.runs(0)
+        except CompileError:
+            runs = None
+        if runs is None or any(f != terms for f, _ in forms) or any(r.step < 0 for r in runs):
+            box.append((x.ZERO, x.Const(size), size))
+            continue
+        spread = max(offsets) - min(offsets) + 1
+        length = affine(((cut.length(run, []) - 1, run.step) for run in runs), spread)
+        (first,) = cut.start
+        # A tile that lies wholly in the padding still computes one element, as every loop runs.
+        start = x.minimum(x.maximum(first, 0), size - 1)
+        count = x.maximum(x.minimum(first + length - start, size - start), 1)
+        most = min(x.bounds(length)[1], size)
+        box.append((start, x.minimum(count, most), most))
+    return box
 
-    def region(self, access: x.Load, depth: int) -> Region:
-        """What the loops inside the first `depth` touch through `access`, given in root axes."""
-        outer, inner = self.loops[:depth], self.loops[depth:]
-        limits = [Limit(dict(limit.weights), limit.end) for limit in self.limits]
-        runs: list[Run] = []
-        seen: set[Expr] = set()
-        for dimension, index in enumerate(access.indices):
-            groups = []
-            for root, weight in linear(index)[0].items():
-                if not isinstance(root, Var) or root in seen:
-                    raise CompileError(
-                        f"{show(access)} cannot be staged: its indices must be sums of axes times "
-                        "constants, with each axis in only one of them"
-                    )
-                seen.add(root)
-                name = f"{access.buffer.name}_{root.name}"
-                groups.append(self._runs(root, inner, limits, name, dimension, weight))
-            runs += _merge_windows(groups, outer, limits, self._consumed)
 
-        start = substitute(substitute(access.indices, self.values), dict.fromkeys(inner, x.ZERO))
-        original = tuple(
-            index + affine((run.var, run.step) for run in runs if run.dimension == dimension)
-            for dimension, index in enumerate(start)
-        )
-        # Copy in the order of use, which leaves an intrinsic's rows and columns innermost.
-        order = sorted(runs, key=lambda run: max(map(self.loops.index, _variables(run.position))))
-        loops: list[tuple[Var, Expr]] = []
-        for run in order:
-            known = [*outer, *(var for var, _ in loops)]
-            loops.append(
-                (run.var, trip_count(run.var, known, limits) if run.count is None else run.count)
-            )
-        return Region(
-            shape=tuple(run.var.extent for run in runs),
-            position=tuple(run.position for run in runs),
-            loops=tuple(loops),
-            local=tuple(run.var for run in runs),
-            original=original,
-        )
+class _Cut:
+    """One access, with the nest's loops divided into those outside a tile and those inside."""
 
-    def _runs(
-        self,
-        root: Var,
-        inner: list[Var],
-        limits: list[Limit],
-        name: str,
-        dimension: int,
-        weight: int,
-    ) -> list[Run]:
-        """Group the inner loops of one axis into gapless runs, and enter those in `limits`."""
-        steps = linear(self.values[root])[0]
+    def __init__(self, domain: Domain, access: x.Load, depth: int) -> None:
+        self._domain, self._access, self._depth = domain, access, depth
+        self._outer = domain.outside(depth)
+        self._inner = [var for var in domain.positions if var not in self._outer]
+        self._limits = [Limit(dict(limit.weights), limit.end) for limit in domain.limits]
+        self._seen: set[Expr] = set()
+        self.fused = [parts for loop in domain.consumed if (parts := domain.fused_into(loop))]
+        self.consumed = [*domain.consumed, *(part for parts in self.fused for part in parts)]
+        self._inner_parts = [part for parts in self.fused for part in parts[1:]]
+        indices = substitute(access.indices, domain.values)
+        self.start = substitute(indices, dict.fromkeys(self._inner, x.ZERO))
+
+    def last_use(self, run: _Run) -> int:
+        return max(self._domain.positions[var][-1] for var in terms_of(run.position))
+
+    def length(self, run: _Run, known: list[Var]) -> Expr:
+        if run.count is not None:
+            return run.count
+        return trip_count(run.var, [*self._outer, *known], self._limits)
+
+    def runs(self, dimension: int) -> list[_Run]:
+        roots = self._domain.values
+        runs = []
+        for term, weight in linear(self._access.indices[dimension])[0].items():
+            if not uses(substitute(term, roots), *self._inner):
+                continue
+            if not isinstance(term, Var) or term in self._seen:
+                raise CompileError(
+                    f"{show(self._access)} cannot be staged: its indices must be sums of axes "
+                    "times constants, with each axis in only one of them"
+                )
+            self._seen.add(term)
+            runs += [self._run(term, group, dimension, weight) for group in self._groups(term)]
+        return runs
+
+    def _groups(self, root: Var) -> list[list[Var]]:
+        """The inner loops of one axis, in gapless groups that each start with their finest."""
+        steps = linear(self._domain.values[root])[0]
         groups: list[list[Var]] = []
-        for loop in reversed(_variables(self.values[root])):
-            if loop not in inner:
+        for loop in reversed(terms_of(self._domain.values[root])):
+            if self._domain.straddles(loop, self._depth):
+                raise CompileError(
+                    f"a tile of {self._access.buffer.name} would cover only some of the loops that "
+                    f"{loop.name} is fused into; place it inside or outside all of them"
+                )
+            if loop not in self._inner:
                 continue
             last = groups[-1][-1] if groups else None
             if (
                 last is not None
                 and steps[loop] == steps[last] * last.extent
-                and all((loop in limit.weights) == (last in limit.weights) for limit in limits)
+                and (last not in self._inner_parts or loop.extent == 1)
+                and all((loop in each.weights) == (last in each.weights) for each in self._limits)
             ):
                 groups[-1].append(loop)
             else:
                 groups.append([loop])
-        runs = []
-        for group in reversed(groups):
-            first = group[0]
-            position = affine((loop, steps[loop] // steps[first]) for loop in reversed(group))
-            edges = [limit for limit in limits if first in limit.weights]
-            room = (-(-limit.end // limit.weights[first]) for limit in edges)
-            var = Var(name, min([x.bounds(position)[1] + 1, *room]))
-            for limit in edges:
-                limit.weights[var] = limit.weights[first]
-            runs.append(Run(var, dimension, weight * steps[first], position))
-        return runs
+        return groups[::-1]
+
+    def _run(self, root: Var, group: list[Var], dimension: int, weight: int) -> _Run:
+        """The run of a group. Its variable joins the limits."""
+        steps, first = linear(self._domain.values[root])[0], group[0]
+        position = affine((loop, steps[loop] // steps[first]) for loop in reversed(group))
+        edges = [limit for limit in self._limits if first in limit.weights]
+        room = (-(-x.bounds(limit.end)[1] // limit.weights[first]) for limit in edges)
+        name = f"{self._access.buffer.name}_{root.name}"
+        var = Var(name, min([x.bounds(position)[1] + 1, *room]))
+        for limit in edges:
+            limit.weights[var] = limit.weights[first]
+        return _Run(var, root, dimension, weight * steps[first], position)
+
+    def merge_window(self, runs: list[_Run], repeats: bool, pools: bool) -> list[_Run]:
+        """The runs of one dimension. A sliding window and its positions become one."""
+        if len(runs) != 2 or runs[0].root is runs[1].root:
+            return runs
+        fine, coarse = sorted(runs, key=lambda run: (abs(run.step), not run.root.reduces))
+        ratio, remainder = divmod(coarse.step, fine.step)
+        width, places = self.length(fine, []), self.length(coarse, [])
+        if remainder or ratio < 1:
+            return runs
+        if all(uses(run.position, *self.consumed) for run in runs):
+            merges = repeats
+        else:
+            gapless = ratio <= max(x.bounds(width)[0], 1)
+            merges = pools or (gapless and self._keeps_rows_even(fine, coarse, ratio))
+        if not merges:
+            return runs
+        var = Var(fine.var.name, fine.var.extent + ratio * (coarse.var.extent - 1))
+        position = fine.position + ratio * coarse.position
+        return [replace(fine, var=var, position=position, count=width + ratio * (places - 1))]
+
+    def _keeps_rows_even(self, fine: _Run, coarse: _Run, ratio: int) -> bool:
+        """Whether the rows of an intrinsic's fused loop stay evenly spaced in a merged window."""
+        if uses((fine.position, coarse.position), *self._inner_parts):
+            return False
+        return ratio == 1 or not any(uses(coarse.position, *parts) for parts in self.fused)
 
 
-def _variables(index: Expr) -> list[Var]:
-    return [term for term in linear(index)[0] if isinstance(term, Var)]
+def _repeat_pixels(region: Region, cut: _Cut) -> Region:
+    """Give a window's fused taps a dimension of their own: row n holds pixels n, n + 1, ..."""
+    for tap in (parts[0] for parts in cut.fused if len(parts) == 2):
+        for n, position in enumerate(region.position):
+            if linear(position)[0].get(tap) == 1 and uses(position - tap, *cut.consumed):
+                # The DMA writes each pixel to the rows before its own, so those must exist.
+                copy, before = Var(f"{tap.name}_copy", tap.extent), tap.extent - 1
+                return Region(
+                    shape=_spliced(region.shape, n, region.shape[n] + before, tap.extent),
+                    position=_spliced(region.position, n, position - tap + before, tap),
+                    loops=(*region.loops, (copy, x.Const(copy.extent))),
+                    local=_spliced(region.local, n, region.local[n] - copy + before, copy),
+                    original=region.original,
+                )
+    raise CompileError(
+        "pixel_repeats needs an intrinsic whose rows slide a window over the pixels, "
+        "and whose columns are the window's taps fused with the channels"
+    )
 
 
-def _merge_windows(
-    groups: list[list[Run]], outer: list[Var], limits: list[Limit], consumed: list[Var]
-) -> list[Run]:
-    """The runs of one dimension, given by axis. A sliding window and its positions become one."""
-    runs = [run for group in groups for run in group]
-    if len(runs) != 2 or any(len(group) > 1 for group in groups):
-        return runs
-    fine, coarse = sorted(runs, key=lambda run: abs(run.step))
-    ratio, remainder = divmod(coarse.step, fine.step)
-    width, places = (trip_count(run.var, outer, limits) for run in (fine, coarse))
-    if remainder or not 1 <= ratio <= max(x.bounds(width)[0], 1):
-        return runs
-    if ratio > 1 and uses(coarse.position, *consumed):
-        # An intrinsic reads adjacent rows, so a strided window gets a copy for each offset.
-        return runs
-    var = Var(fine.var.name, fine.var.extent + ratio * (coarse.var.extent - 1))
-    position = fine.position + ratio * coarse.position
-    return [Run(var, fine.dimension, fine.step, position, width + ratio * (places - 1))]
+def _spliced(items: tuple, n: int, *new: object) -> tuple:  # type: ignore[type-arg]
+    return (*items[:n], *new, *items[n + 1 :])
+
+
+def _join_dimensions(region: Region, parts: list[Var]) -> Region:
+    """Make one dimension of those that an intrinsic's fused loop runs over."""
+    found = (n for part in parts for n, index in enumerate(region.position) if uses(index, part))
+    joined = list(dict.fromkeys(found))
+    if len(joined) < 2:
+        return region
+    sizes = [region.shape[n] for n in joined]
+
+    def join(items: tuple, whole: object) -> tuple:  # type: ignore[type-arg]
+        items = _spliced(items, max(joined), whole)
+        return tuple(item for n, item in enumerate(items) if n not in joined or n == max(joined))
+
+    position, local = (
+        join(indices, x.flatten([indices[n] for n in joined], sizes))
+        for indices in (region.position, region.local)
+    )
+    return replace(
+        region, shape=join(region.shape, math.prod(sizes)), position=position, local=local
+    )

@@ -3,55 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from gemmini_compiler._errors import CompileError, identifier, positive
 from gemmini_compiler._intrinsics import INTRINSICS
-from gemmini_compiler._ir.expressions import Load, Reduce, Var
+from gemmini_compiler._ir.expressions import Buffer, Load, Var
 from gemmini_compiler._ir.traversal import find
+from gemmini_compiler._language.plan import Fuse, Plan, Split, Staging
+from gemmini_compiler._language.repack import Repacked, repack
 from gemmini_compiler._language.tensors import Tensor
-
-
-@dataclass(frozen=True)
-class Staging:
-    """A tile that lives in local memory for one iteration of the loop `at`."""
-
-    at: Var
-    copies: int
-    source: str
-
-
-@dataclass
-class Plan:
-    """What the schedule steps have decided about one tensor."""
-
-    tensor: Tensor
-    total: Reduce | None
-    loops: list[Var]
-    """Outermost first."""
-    splits: dict[Var, tuple[Var, Var]] = field(default_factory=dict)
-    reads: dict[Tensor, Staging] = field(default_factory=dict)
-    accumulation: Staging | None = None
-    tensorized: tuple[Var, str, str] | None = None
-    """The loop, the intrinsic, and the line that asked for it."""
-    pragmas: list[tuple[Var, str, str]] = field(default_factory=list)
-
-    @property
-    def roots(self) -> tuple[Var, ...]:
-        return self.tensor._axes + (self.total.axes if self.total is not None else ())
-
-    @property
-    def consumed(self) -> list[Var]:
-        """The loops that an intrinsic replaces."""
-        return self.loops[self.loops.index(self.tensorized[0]) :] if self.tensorized else []
-
-    def attachments(self) -> list[tuple[Var, str]]:
-        """Each loop that something hangs on, with a description of that thing."""
-        found = [(loop, f"the {position} {name}") for loop, position, name in self.pragmas]
-        found += [(read.at, f"the tile of {tensor.name}") for tensor, read in self.reads.items()]
-        return found + ([(self.accumulation.at, "the sum's tile")] if self.accumulation else [])
 
 
 def _callers_line() -> str:
@@ -62,30 +25,55 @@ def _callers_line() -> str:
 
 
 class Stage:
-    """The loop nest of one computed tensor. No step changes the values that it computes."""
+    """The loop nest of one computed tensor. A step changes at most the order of a reduction."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self._plan = Plan(tensor, next(find(tensor._value, Reduce), None), [])
-        self._plan.loops += self._plan.roots
+        self._plan = Plan.of(tensor)
 
     @property
     def axes(self) -> tuple[Var, ...]:
-        """The loops as they now stand, outermost first. At first the sum's axes come last."""
+        """The loops as they now stand, outermost first. At first the reduction's axes come last."""
         return tuple(self._plan.loops)
 
     def split(self, axis: Var, factor: int) -> tuple[Var, Var]:
         """Cut a loop in two. The inner one has `factor` steps, or fewer at the end."""
-        plan, position = self._plan, self._position(axis)
-        factor = min(positive(factor, f"the factor for {axis.name}"), axis.extent)
-        tensorized = [(plan.tensorized[0], "tensorize")] if plan.tensorized else []
-        for loop, thing in plan.attachments() + tensorized:
-            if loop is axis:
-                raise CompileError(f"loop {axis.name} carries {thing}; split it first")
-        outer = Var(f"{axis.name}o", -(-axis.extent // factor), axis.reduces)
-        inner = Var(f"{axis.name}i", factor, axis.reduces)
-        plan.splits[axis] = outer, inner
-        plan.loops[position : position + 1] = outer, inner
-        return outer, inner
+        position = self._position(axis)
+        self._check_bare(axis, "split")
+        split = Split.of(axis, positive(factor, f"the factor for {axis.name}"))
+        self._plan.relations.append(split)
+        self._plan.loops[position : position + 1] = split.outer, split.inner
+        return split.outer, split.inner
+
+    def tile(self, y: Var, x: Var, y_factor: int, x_factor: int) -> tuple[Var, Var, Var, Var]:
+        """Split two loops, and order the four as they are returned: `yo, xo, yi, xi`."""
+        for axis, factor in ((y, y_factor), (x, x_factor)):
+            self._position(axis)
+            self._check_bare(axis, "split")
+            positive(factor, f"the factor for {axis.name}")
+        if y is x:
+            raise CompileError(f"tile names loop {y.name} twice")
+        (yo, yi), (xo, xi) = self.split(y, y_factor), self.split(x, x_factor)
+        self.reorder(yo, xo, yi, xi)
+        return yo, xo, yi, xi
+
+    def fuse(self, outer: Var, inner: Var, *more: Var) -> Var:
+        """Join loops that directly hold each other into one."""
+        axes = outer, inner, *more
+        first = self._position(outer)
+        for offset, axis in enumerate(axes):
+            if self._position(axis) != first + offset:
+                raise CompileError(
+                    f"loop {axis.name} is not directly inside {axes[offset - 1].name}; "
+                    "reorder them before you fuse them"
+                )
+            if axis.reduces != outer.reduces:
+                raise CompileError(f"only one of {outer.name} and {axis.name} is a reduction loop")
+            self._check_bare(axis, "fuse")
+        for axis in axes[1:]:
+            self._plan.relations.append(Fuse.of(outer, axis))
+            outer = self._plan.relations[-1].whole
+        self._plan.loops[first : first + len(axes)] = [outer]
+        return outer
 
     def reorder(self, *axes: Var) -> None:
         """Put these loops in this order, outermost first, in the places that they now hold."""
@@ -96,28 +84,88 @@ class Stage:
         for position, axis in zip(positions, axes, strict=True):
             self._plan.loops[position] = axis
 
-    def stage(self, tensor: Tensor, at: Var, *, buffers: int = 1) -> None:
+    def unroll(self, axis: Var) -> None:
+        """Repeat a loop's body in the code, once for each step."""
+        self._position(axis)
+        self._plan.unrolled.append(axis)
+
+    def inline(self) -> None:
+        """Compute each element where it is read. If it is staged there, the DMA computes it."""
+        plan = self._plan
+        if plan.total is not None:
+            raise CompileError(f"{plan.tensor.name} has a reduction, so it cannot be inlined")
+        plan.inlined = True
+
+    def compute_at(self, consumer: Stage, at: Var) -> None:
+        """Start each iteration of the consumer's loop `at` by computing the part that it reads."""
+        if not isinstance(consumer, Stage):
+            raise CompileError(f"compute_at takes a stage such as s[C], not {consumer!r}")
+        consumer._position(at)
+        self._plan.attached = consumer._plan, at
+
+    def stage(
+        self,
+        tensor: Tensor,
+        at: Var,
+        *,
+        buffers: int = 1,
+        keep: Var | None = None,
+        banks: Sequence[int] = (),
+        move_columns: int | None = None,
+        pixel_repeats: bool = False,
+    ) -> None:
         """Start each iteration of `at` by loading what it reads of `tensor` into the scratchpad.
 
-        Iterations take turns among `buffers` places, so a load can overlap earlier work.
+        Iterations take turns among `buffers` places, so a load can overlap earlier work. With
+        `keep`, each different tile has its own place while that loop runs, and is loaded once.
         """
-        plan = self._plan
-        if not any(load.buffer is tensor for load in find(plan.total, Load)):
-            raise CompileError(f"{plan.tensor.name} has no sum that reads {tensor!r}")
+        plan, total = self._plan, self._plan.total
+        scope = plan.value if total is None else total
+        if not any(load.buffer is tensor for load in find(scope, Load)):
+            what = "nothing" if total is None else "no sum"
+            raise CompileError(f"{plan.tensor.name} has {what} that reads {tensor!r}")
         if tensor in plan.reads:
             raise CompileError(f"{tensor.name} is already staged at {plan.reads[tensor].at.name}")
-        plan.reads[tensor] = self._staging(at, buffers)
+        if keep is not None and not plan.attached:
+            self._position(keep)
+        staging = self._staging(at, buffers, banks, move_columns)
+        plan.reads[tensor] = replace(staging, keep=keep, pixel_repeats=bool(pixel_repeats))
 
-    def accumulate(self, at: Var, *, buffers: int = 1) -> None:
+    def accumulate(
+        self,
+        at: Var,
+        *,
+        buffers: int = 1,
+        banks: Sequence[int] = (),
+        move_columns: int | None = None,
+    ) -> None:
         """Keep the sums of each iteration of `at` in the accumulator, and store them at its end."""
-        plan = self._plan
-        if plan.total is None:
+        plan, total = self._plan, self._plan.total
+        if total is None or total.op != "+":
             raise CompileError(f"{plan.tensor.name} has no sum to accumulate")
         if plan.accumulation:
             raise CompileError(
                 f"{plan.tensor.name} already accumulates at {plan.accumulation.at.name}"
             )
-        plan.accumulation = self._staging(at, buffers)
+        plan.accumulation = self._staging(at, buffers, banks, move_columns)
+
+    def transform_layout(self, tensor: Tensor, index_map: Callable[..., Any]) -> None:
+        """Lay out the staged tile of `tensor` so that its element `i` is at `index_map(*i)`."""
+        plan = self._plan
+        if tensor not in plan.reads:
+            raise CompileError(f"{plan.tensor.name} does not stage {tensor!r}")
+        plan.reads[tensor] = replace(plan.reads[tensor], layout=index_map)
+
+    def pipeline(self, axis: Var) -> None:
+        """Spread the next tiles' loads and the last tile's stores over the iterations of `axis`.
+
+        It applies to each tile outside `axis` that has another place to move to or from.
+        """
+        plan = self._plan
+        self._position(axis)
+        if plan.pipelined is not None:
+            raise CompileError(f"{plan.tensor.name} is already pipelined at {plan.pipelined.name}")
+        plan.pipelined = axis
 
     def tensorize(self, axis: Var, intrinsic: str = "matmul") -> None:
         """Replace `axis` and the loops in it by an intrinsic. `lower` checks that they match."""
@@ -137,9 +185,30 @@ class Stage:
             raise CompileError(f'the pragma is {position!r}; it must be "prologue" or "epilogue"')
         self._plan.pragmas.append((axis, position, identifier(name)))
 
-    def _staging(self, at: Var, buffers: int) -> Staging:
-        self._position(at)
-        return Staging(at, positive(buffers, "buffers"), _callers_line())
+    def _staging(
+        self, at: Var, buffers: int, banks: Sequence[int], move_columns: int | None
+    ) -> Staging:
+        if not (self._plan.attached and at is self._plan.attached[1]):
+            self._position(at)
+        if not isinstance(banks, Sequence) or not all(type(n) is int and n >= 0 for n in banks):
+            raise CompileError(f"banks is {banks!r}; it must be a list of bank numbers")
+        return Staging(
+            at=at,
+            buffers=positive(buffers, "buffers"),
+            source=_callers_line(),
+            banks=tuple(banks),
+            move_columns=0 if move_columns is None else positive(move_columns, "move_columns"),
+        )
+
+    def _check_bare(self, axis: Var, step: str) -> None:
+        plan = self._plan
+        tensorized = [(plan.tensorized[0], "tensorize")] if plan.tensorized else []
+        for loop, thing in (*plan.attachments(), *tensorized):
+            if loop is axis:
+                raise CompileError(
+                    f"loop {axis.name} carries {thing}, and {step} would consume it; "
+                    f"{step} it first"
+                )
 
     def _position(self, axis: Var) -> int:
         plan = self._plan
@@ -157,26 +226,37 @@ class Schedule:
     def __init__(self, outputs: Sequence[Tensor]) -> None:
         self._outputs = tuple(outputs)
         self._stages: dict[Tensor, Stage] = {}
+        self._repacked: dict[Buffer, Repacked] = {}
         for output in outputs:
             if not isinstance(output, Tensor) or output._value is None:
                 raise CompileError(f"only the result of a compute has a schedule, not {output!r}")
             self._add(output)
 
     def _add(self, tensor: Tensor) -> None:
-        if tensor._value is not None and tensor not in self._stages:
-            for load in find(tensor._value, Load):
-                assert isinstance(load.buffer, Tensor)
-                self._add(load.buffer)
-            self._stages[tensor] = Stage(tensor)
+        if tensor not in self._stages:
+            stage = Stage(tensor)
+            for producer in stage._plan.producers():
+                self._add(producer)
+            self._stages[tensor] = stage
 
     def __getitem__(self, tensor: Tensor) -> Stage:
         if tensor not in self._stages:
             raise CompileError(f"this schedule does not compute {tensor!r}")
         return self._stages[tensor]
 
+    def transform_layout(self, tensor: Tensor, index_map: Callable[..., Any]) -> None:
+        """Repack a constant, at compile time, so that its element `i` is at `index_map(*i)`."""
+        if not isinstance(tensor, Tensor) or tensor.data is None:
+            raise CompileError(
+                f"{tensor!r} is not a constant; the caller decides how any other tensor lies"
+            )
+        if tensor in self._repacked:
+            raise CompileError(f"{tensor.name} is already repacked")
+        self._repacked[tensor] = repack(tensor, index_map)
+
     def __str__(self) -> str:
         """The scalar loops that the steps so far describe."""
-        from gemmini_compiler._language.nests import to_function
+        from gemmini_compiler._language.functions import to_function
 
         return str(to_function(self, None, "kernel"))
 

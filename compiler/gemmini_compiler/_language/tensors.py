@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError, identifier, positive
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.dtypes import INDEX, element_type
-from gemmini_compiler._ir.expressions import Expr, Var
+from gemmini_compiler._ir.conditions import facts, least
+from gemmini_compiler._ir.dtypes import INDEX, element_type, is_float, storage
+from gemmini_compiler._ir.expressions import Expr, Operand, Var
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.traversal import find, substitute
+from gemmini_compiler._ir.traversal import children, find, substitute
 
 MAX_ELEMENTS = 1 << 40
 
@@ -32,15 +34,10 @@ class Tensor(x.Buffer):
         load = x.Load(self, indices)
         if len(indices) != len(self.shape):
             raise CompileError(f"{show(load)}: {self.name} has {len(self.shape)} dimensions")
-        for index, extent in zip(indices, self.shape, strict=True):
-            if index.dtype != INDEX:
-                raise CompileError(f"{show(load)}: an index cannot depend on a tensor's values")
-            low, high = x.bounds(index)
-            if low < 0 or high >= extent:
-                raise CompileError(
-                    f"{show(load)} is outside {self.name}, whose shape is {self.shape}: "
-                    f"{show(index)} reaches {low if low < 0 else high}"
-                )
+        if any(index.dtype != INDEX for index in indices) or any(
+            True for _ in find(indices, x.Load)
+        ):
+            raise CompileError(f"{show(load)}: an index cannot depend on a tensor's values")
         return load
 
     def __repr__(self) -> str:
@@ -57,8 +54,20 @@ def _shape(shape: Sequence[int], name: str) -> tuple[int, ...]:
 
 
 def placeholder(shape: Sequence[int], dtype: Any = "int8", name: str = "input") -> Tensor:
-    """An input of int8 or int32 elements."""
+    """An input."""
     return Tensor(identifier(name), _shape(shape, name), element_type(dtype))
+
+
+def constant(array: NDArray[Any], name: str = "constant", dtype: Any = None) -> Tensor:
+    """A copy of `array` that is compiled in. `dtype="bfloat16"` says that it holds such bits."""
+    if not isinstance(array, np.ndarray):
+        raise CompileError(f"{name} is a {type(array).__name__}; it must be a numpy array")
+    element = element_type(dtype or array.dtype.name)
+    if array.dtype.name != storage(element).name:
+        raise CompileError(f"{name} holds {array.dtype}; {element} needs {storage(element)}")
+    data = np.array(array, storage(element), order="C")
+    data.flags.writeable = False
+    return Tensor(identifier(name), _shape(data.shape, name), element, data=data)
 
 
 def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "output") -> Tensor:
@@ -78,8 +87,9 @@ def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "out
         raise CompileError(f"the elements of {name} must be computed from those of a tensor")
     sums = list(find(value, x.Reduce))
     if len(set(sums)) > 1:
-        raise CompileError(f"{name} has {len(sums)} sums; give each a compute of its own")
+        raise CompileError(f"{name} has {len(sums)} reductions; give each a compute of its own")
     _check_bound(value, axes, sums[0] if sums else None, name)
+    _check_elements(value, [])
     return Tensor(name, sizes, value.dtype, _axes=axes, _value=value)
 
 
@@ -93,29 +103,95 @@ def _check_bound(value: Expr, axes: tuple[Var, ...], total: x.Reduce | None, nam
             raise CompileError(f"{name} uses the axis {var.name} outside a sum over it")
 
 
+def _check_elements(value: object, known: list[Expr]) -> None:
+    """Refuse a read outside its tensor. The indices in `known` are at least 0 here."""
+    match value:
+        case x.Select(condition, chosen, otherwise):
+            _check_elements(condition, known)
+            _check_elements(chosen, known + facts(condition))
+            _check_elements(otherwise, known + facts(condition, holds=False))
+        case x.Load(tensor, indices):
+            for index, extent in zip(indices, tensor.shape, strict=True):
+                low, high = least(index, known), -least(-index, known)
+                if low < 0 or high >= extent:
+                    raise CompileError(
+                        f"{show(value)} is outside {tensor.name}, whose shape is {tensor.shape}: "
+                        f"{show(index)} reaches {low if low < 0 else high}"
+                    )
+        case x.Binary(_, left) | x.Unary(_, left) | x.Reduce(left) if left.dtype == "bfloat16":
+            raise CompileError(f"{show(value)} computes in bfloat16; convert to float32 first")
+        case _:
+            for child in children(value):
+                _check_elements(child, known)
+
+
 def reduce_axis(extent: int, name: str = "k") -> Var:
     """An axis for `sum`, from 0 up to but not including `extent`."""
     return Var(identifier(name), positive(extent, f"the extent of {name}"), reduces=True)
 
 
-def sum(value: Expr, axis: Var | Sequence[Var]) -> Expr:
-    """The sum of `value` over one or more reduction axes. It wraps in `value`'s type."""
+def _reduce(op: str, value: Expr, axis: Var | Sequence[Var]) -> Expr:
     axes = tuple(axis) if isinstance(axis, Sequence) else (axis,)
     valid = all(isinstance(var, Var) and var.reduces for var in axes)
     if not axes or not valid or len(set(axes)) < len(axes):
-        raise CompileError("a sum runs over different axes, each made by reduce_axis")
-    return x.Reduce(x.as_expr(value), axes)
+        raise CompileError("a reduction runs over different axes, each made by reduce_axis")
+    return x.Reduce(x.as_expr(value), axes, op)
 
 
-def maximum(left: Expr | int, right: Expr | int) -> Expr:
+def sum(value: Expr, axis: Var | Sequence[Var]) -> Expr:
+    """The sum of `value` over one or more reduction axes. It wraps in `value`'s type."""
+    return _reduce("+", value, axis)
+
+
+def max(value: Expr, axis: Var | Sequence[Var]) -> Expr:
+    """The greatest `value` over one or more reduction axes."""
+    return _reduce("max", value, axis)
+
+
+def maximum(left: Operand, right: Operand) -> Expr:
     """The greater of two values. `maximum(value, 0)` is ReLU."""
     return x.binary("max", left, right)
 
 
+def minimum(left: Operand, right: Operand) -> Expr:
+    """The lesser of two values."""
+    return x.binary("min", left, right)
+
+
+def select(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
+    """`chosen` where the condition holds. A read may lie outside its tensor where it does not."""
+    return x.select(x.condition(condition), chosen, otherwise)
+
+
+def cast(value: Operand, dtype: Any) -> Expr:
+    """`value.astype(dtype)`, or a number of that type."""
+    element = element_type(dtype)
+    return x.as_expr(value, element).astype(element)
+
+
+def _of_float(op: str, value: Expr) -> Expr:
+    if not is_float(x.as_expr(value).dtype):
+        raise CompileError(f"{op} takes a float, not {x.as_expr(value).dtype}")
+    return x.Unary(op, value)
+
+
+def sqrt(value: Expr) -> Expr:
+    return _of_float("sqrt", value)
+
+
+def round(value: Expr) -> Expr:
+    """The nearest whole number, as a float. Ties go to even."""
+    return _of_float("round", value)
+
+
+def floor(value: Expr) -> Expr:
+    return _of_float("floor", value)
+
+
 def requantize(value: Expr, scale: float = 1.0) -> Expr:
-    """An int32 as an int8: times `scale` in float32, rounded half to even, and saturated."""
-    if x.as_expr(value).dtype != "int32":
-        raise CompileError(f"requantize takes an int32, not {x.as_expr(value).dtype}")
+    """An int32 or int8 as an int8: times `scale` in float32, rounded half to even, saturated."""
+    if x.as_expr(value).dtype not in ("int8", "int32"):
+        raise CompileError(f"requantize takes an int32 or an int8, not {x.as_expr(value).dtype}")
     limits = np.finfo(np.float32)
     number = isinstance(scale, int | float | np.integer | np.floating)
     if not (number and float(limits.tiny) <= abs(scale) <= float(limits.max)):

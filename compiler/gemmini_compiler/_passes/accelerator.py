@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 from gemmini_compiler._ir.statements import Function
+from gemmini_compiler._passes.buffering import schedule_buffers
 from gemmini_compiler._passes.commands import encode_moves
 from gemmini_compiler._passes.configuration import hoist_configuration
 from gemmini_compiler._passes.expand import expand_intrinsics
 from gemmini_compiler._passes.layouts import choose_layouts
 from gemmini_compiler._passes.moves import select_moves
+from gemmini_compiler._passes.pooling import select_pooling
 from gemmini_compiler._passes.rows import assign_rows
 from gemmini_compiler._passes.simplify import simplify
 from gemmini_compiler._passes.tensorize import tensorize
@@ -16,14 +18,21 @@ from gemmini_sim._config import Config
 
 FunctionPass = Callable[[Function, Config], Function]
 
-TO_INTRINSICS: tuple[FunctionPass, ...] = (tensorize, choose_layouts, select_moves, assign_rows)
+TO_INTRINSICS: tuple[FunctionPass, ...] = (
+    tensorize,
+    select_pooling,
+    choose_layouts,
+    select_moves,
+    assign_rows,
+)
 """From scalar loops to intrinsics on tiles with local rows. Fences are placed on the result."""
 
 TO_COMMANDS: tuple[FunctionPass, ...] = (
     keep_weights,
     expand_intrinsics,
     encode_moves,
-    hoist_configuration,
+    schedule_buffers,
     simplify,
+    hoist_configuration,
 )
 """From there, with pragmas lowered, to what a back end takes: control flow, calls and commands."""

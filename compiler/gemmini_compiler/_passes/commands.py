@@ -3,9 +3,18 @@
 from dataclasses import replace
 
 from gemmini_compiler._externs import FENCE
+from gemmini_compiler._intrinsics.product import types_of
+from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.expressions import Const, Expr
-from gemmini_compiler._ir.operands import dram_address, dram_stride, float_bits, local_operand, word
+from gemmini_compiler._ir.operands import (
+    dram_address,
+    dram_stride,
+    element_stride,
+    float_bits,
+    local_operand,
+    word,
+)
 from gemmini_compiler._ir.statements import Block, Command, Invoke
 from gemmini_compiler._ir.traversal import find, rewrite
 from gemmini_sim._config import Config
@@ -13,18 +22,35 @@ from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Funct, Selector
 
 _LOADS = Funct.MVIN, Funct.MVIN2, Funct.MVIN3
+_Setting = tuple[Expr, Expr]
 
 
 def encode_moves(function: s.Function, config: Config) -> s.Function:
-    body = tuple(step for nest in function.body for step in _Encoder(nest).encode())
+    body = tuple(step for nest in function.body for step in _Encoder(nest, config).encode())
     return replace(function, body=body)
 
 
+def _scale(call: Invoke) -> int:
+    scale = dict(call.options).get("scale", 1.0)
+    assert isinstance(scale, float)
+    return float_bits(scale)
+
+
 class _Encoder:
-    def __init__(self, nest: s.Stmt) -> None:
-        self._nest = nest
+    """Encodes one nest. Loads with different settings use different slots while there are any."""
+
+    def __init__(self, nest: s.Stmt, config: Config) -> None:
+        self._nest, self._config = nest, config
+        self._narrow = types_of(config)[0]
         self._homes = {each.buffer: each for each in find(nest, s.Allocate)}
-        self._slots: dict[tuple[Expr, Expr], int] = {}
+        self._slots: dict[_Setting, int] = {}
+        # A zero fill reads nothing, so it can borrow the setting of a plain load to its buffer.
+        loads = (call for call in find(nest, Invoke) if call.name == "mvin")
+        self._borrowed = {
+            call.tiles[0].buffer: self._setting(call)
+            for call in loads
+            if call.tiles[0].buffer.dtype == call.tiles[1].buffer.dtype
+        }
 
     def encode(self) -> Block:
         return rewrite((self._nest,), self._rule)
@@ -33,38 +59,69 @@ class _Encoder:
         match statement:
             case s.Call(name, site) if name == FENCE:
                 return (Command(Funct.FENCE, site=site),)
-            case Invoke("mvin"):
-                return self._load(statement)
+            case Invoke("mvin", (_, source)):
+                return self._load(statement, self._setting(statement), dram_address(source))
+            case Invoke("zero", (target,)):
+                setting = self._borrowed.get(target.buffer) or self._setting(statement)
+                return self._load(statement, setting, x.ZERO)
             case Invoke("mvout"):
-                return self._store(statement)
+                return self._store(statement, x.ZERO, x.ZERO)
+            case Invoke("pool"):
+                return self._pool(statement)
         return None
 
-    def _load(self, call: Invoke) -> Block:
-        target, source = call.tiles
-        home = self._homes[target.buffer]
-        assert home.layout is not None
+    def _setting(self, call: Invoke) -> _Setting:
+        target, *sources = call.tiles
+        layout = self._homes[target.buffer].layout
+        assert layout is not None
+        blocks = target.buffer.shape[layout.column_dimension] > layout.block_columns
         rs1 = word(
             (e.SELECTOR, Selector.LOAD),
-            (e.BLOCK_STRIDE, home.layout.strides[home.layout.column_dimension]),
-            (e.LOAD_SCALE, e.ONE),
+            (e.SHRUNK, any(source.buffer.dtype != target.buffer.dtype for source in sources)),
+            (e.PIXEL_REPEATS, target.spans[0].count if len(target.spans) > 2 else 0),
+            (
+                e.BLOCK_STRIDE,
+                layout.strides[layout.column_dimension] if blocks else self._config.dim,
+            ),
+            (e.LOAD_SCALE, _scale(call)),
         )
-        rs2 = Const(dram_stride(source))
-        slot = self._slots.setdefault((rs1, rs2), min(len(self._slots), len(_LOADS) - 1))
+        return rs1, Const(dram_stride(sources[0]) if sources else 0)
+
+    def _load(self, call: Invoke, setting: _Setting, address: Expr) -> Block:
+        slot = self._slots.setdefault(setting, min(len(self._slots), len(_LOADS) - 1))
+        operand = local_operand(call.tiles[0], self._homes[call.tiles[0].buffer])
         return (
-            Command(Funct.CONFIG, rs1 + word((e.LOAD_SLOT, slot)), rs2, call.site),
-            Command(_LOADS[slot], dram_address(source), local_operand(target, home), call.site),
+            Command(Funct.CONFIG, setting[0] + word((e.LOAD_SLOT, slot)), setting[1], call.site),
+            Command(_LOADS[slot], address, operand, call.site),
         )
 
-    def _store(self, call: Invoke) -> Block:
+    def _store(self, call: Invoke, pooling: Expr, unused: Expr) -> Block:
         target, source = call.tiles
-        scale = dict(call.options).get("scale", 1.0)
-        assert isinstance(scale, float)
         activation = call.index_option("relu") * e.Activation.RELU
-        rs1 = word((e.SELECTOR, Selector.STORE), (e.STORE_ACTIVATION, activation))
-        rs2 = word((e.STORE_STRIDE, dram_stride(target)), (e.STORE_SCALE, float_bits(scale)))
-        operand = local_operand(source, self._homes[source.buffer])
-        operand += word((e.FULL_WIDTH, int(target.buffer.dtype == "int32")))
+        rs1 = word((e.SELECTOR, Selector.STORE), (e.STORE_ACTIVATION, activation)) + pooling
+        rs2 = word((e.STORE_STRIDE, dram_stride(target)), (e.STORE_SCALE, _scale(call)))
+        operand = local_operand(source, self._homes[source.buffer]) - unused
+        operand += word((e.FULL_WIDTH, target.buffer.dtype != self._narrow))
         return (
             Command(Funct.CONFIG, rs1, rs2, call.site),
             Command(Funct.MVOUT, dram_address(target), operand, call.site),
         )
+
+    def _pool(self, call: Invoke) -> Block:
+        target, source = call.tiles
+        layout = self._homes[source.buffer].layout
+        assert layout is not None
+        single = x.bounds(target.spans[0].count)[1] == 1
+        width = 0 if single else element_stride(target, 0) // element_stride(target, 1)
+        pooling = word(
+            (e.POOL_STRIDE, call.index_option("stride")),
+            (e.POOL_SIZE, call.index_option("size")),
+            (e.POOL_TOP, call.index_option("top")),
+            (e.POOL_LEFT, call.index_option("left")),
+            (e.POOL_IMAGE_COLUMNS, width),
+            (e.POOLED_ROWS, target.spans[0].count),
+            (e.POOLED_COLUMNS, target.spans[1].count),
+            (e.TILE_ROWS, source.spans[0].count),
+            (e.TILE_COLUMNS, layout.strides[-3]),
+        )
+        return self._store(call, pooling, unused=word((e.ROWS, source.rows.count)))

@@ -23,14 +23,13 @@ def hoist_configuration(function: s.Function, config: Config) -> s.Function:
 
 
 def _hoist(statement: s.Stmt) -> Block | None:
-    if not isinstance(statement, For | s.Allocate):
+    if not isinstance(statement, For | s.While):
         return None
     writers: dict[_Register, list[Command]] = defaultdict(list)
     for command in find(statement, Command):
         for register in _written(command):
             writers[register].append(command)
     inner = {loop.var for loop in find(statement, For)}
-    inner |= {each.copy for each in find(statement, s.Allocate) if each.copy is not None}
     steady = [
         commands
         for commands in writers.values()

@@ -6,7 +6,7 @@ A command addresses whole rows, so a tile must start at the first column of a bl
 from dataclasses import replace
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._ir.expressions import Buffer, Const, Expr, Var, bounds, linear
+from gemmini_compiler._ir.expressions import Buffer, Const, Expr, Scope, Var, bounds, linear
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Allocate, Block, Function, Invoke, Layout, Stmt, Tile
 from gemmini_compiler._ir.traversal import find, rewrite
@@ -14,40 +14,83 @@ from gemmini_sim._config import Config
 
 
 def choose_layouts(function: Function, config: Config) -> Function:
-    tiles = {tile.buffer: tile for call in find(function.body, Invoke) for tile in call.tiles}
+    calls = (call for call in find(function.body, Invoke) if call.name != "pool")
+    tiles = {tile.buffer: tile for call in calls for tile in call.tiles}
 
-    def rule(statement: Stmt) -> Block | None:
-        if isinstance(statement, Allocate) and statement.buffer in tiles:
-            return (replace(statement, layout=_layout(tiles[statement.buffer], config.dim)),)
-        return None
+    def rule(home: Stmt) -> Block | None:
+        if not isinstance(home, Allocate) or home.buffer.scope == Scope.DRAM:
+            return None
+        tile = tiles.get(home.buffer)
+        if home.layout:
+            if tile:
+                _check_agreement(tile, home.layout, config.dim)
+            return None
+        layout = _for_tile(tile, config.dim) if tile else _plain(home.buffer, config.dim)
+        return (replace(home, layout=layout),)
 
     return replace(function, body=rewrite(function.body, rule))
 
 
-def layouts_of(function: Function) -> dict[Buffer, Layout]:
-    return {each.buffer: each.layout for each in find(function.body, Allocate) if each.layout}
-
-
-def _layout(tile: Tile, dim: int) -> Layout:
-    down, across = tile.rows.step.index(1), tile.columns.step.index(1)
-    rows, columns = bounds(tile.rows.count)[1], bounds(tile.columns.count)[1]
-    if not _is_multiple(tile.origin[across], columns):
+def check_column(buffer: Buffer, column: Expr, width: int) -> None:
+    if not is_multiple(column, width):
         raise CompileError(
-            f"a tile of {tile.buffer.name} starts at column {show(tile.origin[across])}, "
-            f"which is not always a multiple of its width, {columns}"
+            f"a tile of {buffer.name} starts at column {show(column)}, "
+            f"which is not always a multiple of its width, {width}"
         )
-    if not _is_multiple(tile.origin[down], rows):
-        # A window that slides over the rows needs them all in one piece.
-        rows = tile.buffer.shape[down]
-    sizes = dict(enumerate(tile.buffer.shape))
+
+
+def is_multiple(index: Expr, size: int) -> bool:
+    terms, offset = linear(index)
+    moving = (c for term, c in terms.items() if not (isinstance(term, Var) and term.extent == 1))
+    return not any(value % size for value in (offset, *moving))
+
+
+def _dimensions(tile: Tile) -> list[tuple[int, int]]:
+    """The dimension and the longest count of the stored rows, and then of the columns."""
+    spans = (tile.rows, tile.columns)
+    if not all(any(span.step) for span in spans):
+        raise CompileError(f"{tile.buffer.name} needs a dimension of rows and one of columns")
+    return sorted((span.step.index(max(span.step)), bounds(span.count)[1]) for span in spans)
+
+
+def _for_tile(tile: Tile, dim: int) -> Layout:
+    (down, rows), (across, columns) = _dimensions(tile)
+    columns = min(columns, dim)
+    check_column(tile.buffer, tile.origin[across], columns)
+    # A wide store's blocks are DIM rows apart. All else is best with its rows in one piece.
+    chunked = (
+        tile.buffer.scope == Scope.ACCUMULATOR
+        and rows <= dim
+        and max(tile.rows.step) == 1
+        and is_multiple(tile.origin[down], rows)
+    )
+    return _layout(tile.buffer, down, across, rows if chunked else None, columns, dim)
+
+
+def _plain(buffer: Buffer, dim: int) -> Layout:
+    """For a tile that is only moved."""
+    if len(buffer.shape) < 2:
+        raise CompileError(f"{buffer.name} needs a dimension of rows and one of columns")
+    return _layout(buffer, len(buffer.shape) - 2, len(buffer.shape) - 1, None, dim, dim)
+
+
+def _layout(
+    buffer: Buffer, down: int, across: int, chunk: int | None, columns: int, dim: int
+) -> Layout:
+    sizes = dict(enumerate(buffer.shape))
+    rows = chunk or sizes[down]
     blocks = {across: -(-sizes.pop(across) // columns), down: -(-sizes.pop(down) // rows)}
     strides, size = {}, max(rows, dim)
     for dimension, count in (*blocks.items(), *reversed(sizes.items())):
         strides[dimension], size = Const(size), size * count
-    return Layout(down, across, rows, columns, tuple(map(strides.get, sorted(strides))), size)  # type: ignore[arg-type]
+    return Layout(down, across, rows, columns, tuple(strides[n] for n in sorted(strides)), size)
 
 
-def _is_multiple(index: Expr, size: int) -> bool:
-    terms, offset = linear(index)
-    moving = (c for term, c in terms.items() if not (isinstance(term, Var) and term.extent == 1))
-    return not any(value % size for value in (offset, *moving))
+def _check_agreement(tile: Tile, layout: Layout, dim: int) -> None:
+    (down, _), (across, _) = _dimensions(tile)
+    if (down, across) != (layout.row_dimension, layout.column_dimension):
+        raise CompileError(
+            f"{tile.buffer.name} is pooled, so an intrinsic's rows must run along its image's "
+            "width and its columns along the channels"
+        )
+    check_column(tile.buffer, tile.origin[across], layout.block_columns)

@@ -3,108 +3,239 @@
 from dataclasses import replace
 
 from gemmini_compiler._errors import CompileError
+from gemmini_compiler._intrinsics.product import types_of
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.expressions import Expr, Load, Scope, Var
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.conditions import all_of, conjuncts, margin
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
+from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var, linear
+from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.statements import Block, For, Function, Invoke, Layout, Stmt, Store, Tile
-from gemmini_compiler._ir.tiles import tile_of
-from gemmini_compiler._ir.traversal import find, perfect_nest, rewrite
-from gemmini_compiler._passes.layouts import layouts_of
+from gemmini_compiler._ir.statements import Block, For, Store, Tile
+from gemmini_compiler._ir.tiles import cut, tile_of
+from gemmini_compiler._ir.traversal import (
+    find,
+    perfect_nest,
+    rewrite_nests,
+    substitute,
+    uses,
+    when,
+)
+from gemmini_compiler._passes.conversions import is_zero, load_options, store_options
+from gemmini_compiler._passes.layouts import check_column, is_multiple
 from gemmini_sim._config import Config
 
-_Options = tuple[tuple[str, Expr | float], ...]
 
+def select_moves(function: s.Function, config: Config) -> s.Function:
+    homes = {each.buffer: each for each in find(function.body, s.Allocate) if each.layout}
 
-def select_moves(function: Function, config: Config) -> Function:
-    layouts = layouts_of(function)
-
-    def rule(loop: Stmt) -> Block | None:
-        if not isinstance(loop, For):
-            return None
+    def rule(loop: For) -> Block | None:
         loops, (store, *others) = perfect_nest(loop)
-        if len(loops) != 2 or others or not isinstance(store, Store):
+        if others or not isinstance(store, Store) or store.adds != x.ZERO:
+            return None
+        if any(each.prologue or each.epilogue for each in loops[1:]):
             return None
         for access in (Load(store.buffer, store.indices), *find(store.value, Load)):
-            if access.buffer in layouts:
-                return _moves(loops, store, access, layouts[access.buffer], config)
+            if access.buffer in homes:
+                return _Copy(loops, store, access.buffer, homes[access.buffer], config).moves()
         return None
 
-    return replace(function, body=rewrite(function.body, rule))
+    return replace(function, body=rewrite_nests(function.body, rule))
 
 
-def _moves(loops: list[For], store: Store, local: Load, layout: Layout, config: Config) -> Block:
-    inward = store.buffer is local.buffer
-    if inward:
-        assert isinstance(store.value, Load)
-        remote = store.value
-    else:
-        remote = Load(store.buffer, store.indices)
-    options = () if inward else _store_options(store, local)
+class _Irregular(CompileError):
+    """The elements do not lie in DRAM as one move needs them to."""
 
-    by_variable: dict[Expr, For] = {loop.var: loop for loop in loops}
-    rows = by_variable[local.indices[layout.row_dimension]]
-    columns = by_variable[local.indices[layout.column_dimension]]
-    near, far = tile_of(local, rows, columns), tile_of(remote, rows, columns)
-    if near is None or far is None or not _has_contiguous_rows(far, columns.var):
-        raise CompileError(
-            f"the DMA cannot move {show(remote)}: the intrinsic's columns ({columns.var.name}) "
-            "must be adjacent in DRAM, and its rows evenly spaced, in rising order"
+
+class _Copy:
+    def __init__(
+        self, loops: list[For], store: Store, buffer: Buffer, home: s.Allocate, config: Config
+    ) -> None:
+        assert home.layout is not None
+        self._loops, self._store, self._buffer, self._config = list(loops), store, buffer, config
+        self._first = loops[0]
+        self._layout, self._most_columns = home.layout, home.move_columns
+        self._inward = store.buffer is buffer
+        self._repeats: tuple[For, ...] = ()
+
+    def moves(self) -> Block:
+        layout = self._layout
+        self._take_repeats()
+        columns = self._take(layout.column_dimension)
+        rows = self._take(layout.row_dimension)
+        column, row = (self._index(n) for n in (layout.column_dimension, layout.row_dimension))
+        origin = {loop.var: x.ZERO for loop in (rows, columns, *self._repeats)}
+        check_column(self._buffer, substitute(column, origin), layout.block_columns)
+        height = min(layout.block_rows, self._config.dim)
+        chunked = layout.block_rows < self._buffer.shape[layout.row_dimension]
+        if chunked and not is_multiple(substitute(row, origin), layout.block_rows):
+            height = 1
+        try:
+            body = self._pieces(rows, height, columns, self._width())
+        except _Irregular:
+            body = self._pieces(rows, height, columns, layout.block_columns)
+        for loop in reversed(self._loops):
+            body = (replace(loop, body=body, prologue=(), epilogue=()),)
+        before, after = (
+            map(s.Call, names) for names in (self._first.prologue, self._first.epilogue)
+        )
+        return *before, *body, *after
+
+    @property
+    def _local(self) -> Load:
+        if self._inward:
+            return Load(self._buffer, self._store.indices)
+        return next(load for load in find(self._store.value, Load) if load.buffer is self._buffer)
+
+    @property
+    def _remote(self) -> list[Load]:
+        store = self._store
+        return [*find(store.value, Load)] if self._inward else [Load(store.buffer, store.indices)]
+
+    def _index(self, dimension: int) -> Expr:
+        return self._local.indices[dimension]
+
+    def _take_repeats(self) -> None:
+        """Set aside a loop that writes the same element one row up and some columns along."""
+        down = linear(self._index(self._layout.row_dimension))[0]
+        for loop in self._loops if self._inward else ():
+            if down.get(loop.var) == -1 and not uses(self._store.value, loop.var):
+                self._repeats = (loop,)
+        self._loops = [loop for loop in self._loops if loop not in self._repeats]
+
+    def _take(self, dimension: int) -> For:
+        """Remove the loop that steps along a dimension, joined with those that continue it."""
+        steps = linear(self._index(dimension))[0]
+        along = [loop for loop in self._loops if steps.get(loop.var, 0) > 0]
+        along.sort(key=lambda loop: (steps[loop.var], -loop.var.extent))
+        if not along or steps[along[0].var] != 1:
+            return For(Var("unit", 1), x.ONE, ())
+        taken = along[0]
+        self._loops.remove(taken)
+        for outer in along[1:]:
+            if not self._continues(outer, taken):
+                break
+            var = Var(taken.var.name, outer.var.extent * taken.var.extent)
+            self._store = substitute(self._store, {outer.var: x.ZERO, taken.var: var})
+            taken = For(var, outer.extent * taken.extent, ())
+            self._loops.remove(outer)
+        return taken
+
+    def _continues(self, outer: For, inner: For) -> bool:
+        """Whether `outer` moves on by just the whole of `inner`, in the tile and in DRAM."""
+        tests = tuple(each.condition for each in find(self._store.value, x.Select))
+        extents = tuple(loop.extent for loop in self._loops)
+        if not isinstance(inner.extent, x.Const) or uses((tests, extents), outer.var, inner.var):
+            return False
+        for access in (self._local, *self._remote):
+            tile = tile_of(_flat(access), outer, inner)
+            if (
+                tile is None
+                or element_stride(tile, 0) != element_stride(tile, 1) * inner.extent.value
+            ):
+                return False
+        return True
+
+    def _width(self) -> int:
+        config, layout = self._config, self._layout
+        narrow, _ = types_of(config)
+        size = max((ELEMENT_BYTES[each.dtype] for each in self._remote), default=4)
+        if not self._remote and self._buffer.dtype == narrow:
+            size = ELEMENT_BYTES[narrow]
+        # A store's blocks are always DIM rows apart, and one of raw sums is a single block.
+        apart = layout.strides[layout.column_dimension] == x.Const(config.dim)
+        storable = apart and self._store.buffer.dtype == narrow
+        if layout.block_columns < config.dim or not (self._inward or storable):
+            return layout.block_columns
+        columns = min(config.dma_max_bytes // size, self._most_columns or config.dma_max_bytes)
+        return max(columns // config.dim, 1) * config.dim
+
+    def _pieces(self, rows: For, height: int, columns: For, width: int) -> Block:
+        if uses(tuple(loop.extent for loop in self._loops), rows.var, columns.var):
+            raise self._irregular()
+        (down, top, row), (across, left, column) = cut(rows, height), cut(columns, width)
+        store = substitute(self._store, {rows.var: top + row.var, columns.var: left + column.var})
+        body = self._load(store, row, column) if self._inward else self._drain(store, row, column)
+        return down(across(body))
+
+    def _drain(self, store: Store, row: For, column: For) -> Block:
+        local = next(load for load in find(store.value, Load) if load.buffer is self._buffer)
+        options = store_options(store.value, local, store.buffer, self._config)
+        far = self._far(Load(store.buffer, store.indices), row, column)
+        return (s.Invoke("mvout", (far, self._near(local, row, column)), options, store.site),)
+
+    def _load(self, store: Store, row: For, column: For) -> Block:
+        if isinstance(store.value, x.Select):
+            return self._choose(store, store.value, row, column)
+        near = self._near(Load(store.buffer, store.indices), row, column)
+        if is_zero(store.value):
+            return (s.Invoke("zero", (near,), (), store.site),)
+        source, options = load_options(store.value, self._buffer, self._config)
+        return (s.Invoke("mvin", (near, self._far(source, row, column)), options, store.site),)
+
+    def _choose(self, store: Store, choice: x.Select, row: For, column: For) -> Block:
+        """The rows before those in which a condition holds, those rows, and the rows after."""
+        parts = conjuncts(choice.condition)
+        first: Expr = x.ZERO
+        end = row.extent
+        for part in (part for part in parts if uses(part, row.var, column.var)):
+            room = margin(part)
+            step = 0 if room is None else linear(room)[0].get(row.var, 0)
+            if room is None or uses(room := room - step * row.var, row.var, column.var):
+                raise CompileError(
+                    f"the DMA fills whole rows of {self._buffer.name}, but {show(part)} divides a "
+                    "row; a window that is fused with the channels needs pixel_repeats=True"
+                )
+            if step > 0:
+                first = x.maximum(first, x.ceil_div(x.maximum(-room, 0), step))
+            else:
+                end = x.minimum(end, x.maximum(room - step, 0) // -step)
+
+        def span(value: Expr, start: Expr, stop: Expr) -> Block:
+            if (wanted := x.less(start, stop)) == x.ZERO:
+                return ()
+            piece = substitute(replace(store, value=value), {row.var: start + row.var})
+            return when(wanted, self._load(piece, replace(row, extent=stop - start), column))
+
+        first = x.minimum(first, row.extent)
+        end = x.maximum(end, first)
+        inside = (
+            *span(choice.otherwise, x.ZERO, first),
+            *span(choice.chosen, first, end),
+            *span(choice.otherwise, end, row.extent),
+        )
+        test = all_of([part for part in parts if not uses(part, row.var, column.var)])
+        if test == x.ONE:
+            return inside
+        return when(test, inside, self._load(replace(store, value=choice.otherwise), row, column))
+
+    def _near(self, local: Load, row: For, column: For) -> Tile:
+        tile = tile_of(local, *self._repeats, row, column)
+        if tile is None:
+            raise self._irregular()
+        if (
+            self._repeats
+            and x.bounds(column.extent)[1] * self._repeats[0].var.extent > self._config.dim
+        ):
+            raise CompileError(f"the repeated pixels of {self._buffer.name} do not fit in one row")
+        return tile
+
+    def _far(self, remote: Load, row: For, column: For) -> Tile:
+        tile = tile_of(remote, row, column) or tile_of(_flat(remote), row, column)
+        if tile is None or element_stride(tile, -2) < 0:
+            raise self._irregular()
+        if element_stride(tile, -1) != 1 and column.var.extent > 1:
+            raise self._irregular()
+        return tile
+
+    def _irregular(self) -> CompileError:
+        return _Irregular(
+            f"the DMA cannot move {show(self._store.value)} to {self._store.buffer.name}: a local "
+            "row's elements must be adjacent in DRAM, and the rows evenly spaced, in rising order"
         )
 
-    height = min(layout.block_rows, config.dim)
-    width = layout.block_columns
-    # An int32 move is one block wide, and a store's blocks are always DIM rows apart.
-    if (
-        remote.dtype == "int8"
-        and width == config.dim
-        and (inward or layout.block_rows <= config.dim)
-    ):
-        width = max(config.dma_max_bytes, width)
-    down, across = _counter(rows, height), _counter(columns, width)
-    near, far = (_piece(tile, down, height, across, width) for tile in (near, far))
-    name, tiles = ("mvin", (near, far)) if inward else ("mvout", (far, near))
-    body: Block = (Invoke(name, tiles, options, store.site),)
-    for counter, loop, size in ((across, columns, width), (down, rows, height)):
-        if isinstance(counter, Var):
-            body = (For(counter, x.ceil_div(loop.extent, size), body),)
-    return body
 
-
-def _has_contiguous_rows(tile: Tile, column: Var) -> bool:
-    down, across = (x.flatten(s, tile.buffer.shape) for s in (tile.rows.step, tile.columns.step))
-    return (across == x.ONE or column.extent == 1) and x.bounds(down)[0] >= 0
-
-
-def _counter(loop: For, size: int) -> Expr:
-    count = -(-loop.var.extent // size)
-    return Var(loop.var.name, count) if count > 1 else x.ZERO
-
-
-def _piece(tile: Tile, down: Expr, height: int, across: Expr, width: int) -> Tile:
-    top, left = down * height, across * width
-    steps = zip(tile.origin, tile.rows.step, tile.columns.step, strict=True)
-    return replace(
-        tile,
-        origin=tuple(start + top * r + left * c for start, r, c in steps),
-        spans=(
-            replace(tile.rows, count=x.minimum(height, tile.rows.count - top)),
-            replace(tile.columns, count=x.minimum(width, tile.columns.count - left)),
-        ),
-    )
-
-
-def _store_options(store: Store, local: Load) -> _Options:
-    """The settings with which the store path computes `store.value` from an accumulator cell."""
-    value, zero = store.value, x.Const(0, local.dtype)
-    if value == local:
-        return ()
-    if isinstance(value, x.Requantize) and local.buffer.scope == Scope.ACCUMULATOR:
-        if value.value == local:
-            return (("scale", value.scale),)
-        if value.value in (x.binary("max", local, zero), x.binary("max", zero, local)):
-            return ("scale", value.scale), ("relu", x.ONE)
-    raise CompileError(
-        f"the accelerator cannot store {show(value)} to {store.buffer.name}: it stores a sum, "
-        "requantize(sum, scale) or requantize(maximum(sum, 0), scale), "
-        "where the sum may have one int32 tensor added to it"
-    )
+def _flat(access: Load) -> Load:
+    """The same element, with its whole row-major position in the last index."""
+    position = x.flatten(access.indices, access.buffer.shape)
+    return Load(access.buffer, (*(x.ZERO for _ in access.indices[1:]), position))

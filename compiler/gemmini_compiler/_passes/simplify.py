@@ -1,30 +1,45 @@
-"""Remove loops that run once and branches that always go one way."""
+"""Unroll the loops that are marked, or that run once, and remove branches that go one way."""
 
 from dataclasses import replace
 
-from gemmini_compiler._ir.expressions import ZERO, Const
-from gemmini_compiler._ir.statements import Allocate, Block, For, Function, If, Stmt
-from gemmini_compiler._ir.traversal import find, rewrite, substitute
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.expressions import ZERO, Const, bounds, less
+from gemmini_compiler._ir.statements import Block, For
+from gemmini_compiler._ir.traversal import find, rewrite, substitute, when
 from gemmini_sim._config import Config
 
+_MOST_UNROLLED = 100_000
+"""Statements. Far fewer already overflow the host's instruction cache."""
 
-def simplify(function: Function, config: Config) -> Function:
+
+def simplify(function: s.Function, config: Config) -> s.Function:
     """Pragmas must have been lowered: they would vanish with their loops."""
     single = {loop.var: ZERO for loop in find(function.body, For) if loop.var.extent == 1}
 
-    def unwrap(loop: Stmt) -> Block | None:
-        once = isinstance(loop, For) and loop.var in single
-        return (
-            loop.body
-            if isinstance(loop, For | Allocate) and (once or isinstance(loop, Allocate))
-            else None
-        )
+    def unwrap(loop: s.Stmt) -> Block | None:
+        if not isinstance(loop, For):
+            return None
+        return loop.body if loop.var in single else _unrolled(loop) if loop.unroll else None
 
     body = substitute(rewrite(function.body, unwrap), single)
     return replace(function, body=rewrite(body, _decide))
 
 
-def _decide(branch: Stmt) -> Block | None:
-    if isinstance(branch, If) and isinstance(branch.condition, Const):
-        return branch.body if branch.condition.value else branch.otherwise
+def _unrolled(loop: For) -> Block:
+    steps = bounds(loop.extent)[1]
+    if (size := steps * sum(1 for _ in find(loop.body, s.Stmt))) > _MOST_UNROLLED:
+        raise CompileError(
+            f"unrolling loop {loop.var.name} gives {size} statements; the most is {_MOST_UNROLLED}"
+        )
+    copies = (
+        when(less(n, loop.extent), substitute(loop.body, {loop.var: Const(n)}))
+        for n in range(steps)
+    )
+    return tuple(statement for copy in copies for statement in copy)
+
+
+def _decide(branch: s.Stmt) -> Block | None:
+    if isinstance(branch, s.If) and (isinstance(branch.condition, Const) or not branch.body):
+        return when(branch.condition, branch.body, branch.otherwise)
     return None

@@ -1,0 +1,78 @@
+"""A whole schedule as a function of scalar loops."""
+
+from collections.abc import Sequence
+
+from gemmini_compiler._errors import CompileError, identifier
+from gemmini_compiler._ir.expressions import Buffer, Load, Scope
+from gemmini_compiler._ir.statements import Block, Function, Store
+from gemmini_compiler._ir.traversal import find, substitute
+from gemmini_compiler._language.nests import Nest
+from gemmini_compiler._language.plan import Plan
+from gemmini_compiler._language.schedule import Schedule
+from gemmini_compiler._language.sources import inline
+from gemmini_compiler._language.tensors import Tensor
+
+
+def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: str) -> Function:
+    """One nest for each stage. Without `arguments`, the inputs come first and then the outputs."""
+    plans = [stage._plan for stage in schedule._stages.values()]
+    read = dict.fromkeys(load.buffer for plan in plans for load in find(plan.value, Load))
+    inputs = [each for each in read if each not in schedule._stages and each.data is None]
+    parameters = _parameters([*inputs, *schedule._outputs], arguments)
+    for plan in plans:
+        _check_placement(plan, plans, parameters)
+    whole = [plan for plan in plans if not (plan.inlined or plan.attached)]
+    body: Block = tuple(step for plan in whole for step in Nest(plan, plans).build())
+
+    if repacked := schedule._repacked:
+        loads = (load for load in find(body, Load) if load.buffer in repacked)
+        body = substitute(body, {e: repacked[e.buffer].load(e.indices) for e in loads})
+    written = {store.buffer for store in find(body, Store)}
+    workspace = tuple(p.tensor for p in plans if p.tensor in written - set(parameters))
+    constants = (
+        repacked[each].buffer if each in repacked else each
+        for each in read
+        if each.data is not None and each.scope == Scope.DRAM
+    )
+    return Function(identifier(name), parameters, workspace, body, tuple(constants))
+
+
+def _parameters(needed: list[Buffer], arguments: Sequence[Tensor] | None) -> tuple[Buffer, ...]:
+    parameters = tuple(dict.fromkeys(needed) if arguments is None else arguments)
+    for parameter in parameters:
+        if not isinstance(parameter, Tensor) or parameters.count(parameter) > 1:
+            raise CompileError(f"the arguments must be different tensors; look at {parameter!r}")
+        if parameter.data is not None:
+            raise CompileError(f"{parameter.name} is a constant, so it is not an argument")
+    if missing := [buffer.name for buffer in needed if buffer not in parameters]:
+        raise CompileError(f"the arguments lack {', '.join(missing)}")
+    return parameters
+
+
+def _check_placement(plan: Plan, plans: list[Plan], parameters: tuple[Buffer, ...]) -> None:
+    """Refuse an `inline` or a `compute_at` that would leave a reader without its elements."""
+    name = plan.tensor.name
+    if (plan.inlined or plan.attached) and plan.tensor in parameters:
+        raise CompileError(f"{name} is an argument, so all of it must be computed on its own")
+    if plan.inlined and (plan.attached or plan.tensorized or any(plan.attachments())):
+        raise CompileError(f"{name} is inlined, so it has no loops to schedule")
+    if not plan.attached:
+        return
+    consumer, loop = plan.attached
+    inlined = [each.tensor for each in plans if each.inlined]
+    readers = [
+        each.tensor
+        for each in plans
+        if not each.inlined
+        and any(load.buffer is plan.tensor for load in find(inline(each.value, inlined), Load))
+    ]
+    if readers != [consumer.tensor]:
+        raise CompileError(
+            f"{name} is computed in {consumer.tensor.name}, which must be its only reader; "
+            f"it is read by {', '.join(reader.name for reader in readers)}"
+        )
+    if loop not in consumer.loops or loop in consumer.consumed:
+        raise CompileError(
+            f"{name} is computed at loop {loop.name} of {consumer.tensor.name}, "
+            "which a later split, fuse or tensorize consumes"
+        )

@@ -1,0 +1,83 @@
+"""A buffer with its elements in other places, given by a function of their indices."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var
+from gemmini_compiler._ir.traversal import substitute, variables
+
+_MOST_GROWTH = 1024
+"""How many times larger a buffer may become. More is a mistake, and could exhaust memory."""
+
+
+@dataclass(frozen=True)
+class Repacked:
+    buffer: Buffer
+    axes: tuple[Var, ...]
+    indices: tuple[Expr, ...]
+    """The new place of the element whose old indices are `axes`."""
+
+    def load(self, indices: tuple[Expr, ...]) -> Load:
+        old = dict(zip(self.axes, indices, strict=True))
+        return Load(self.buffer, substitute(self.indices, old))
+
+
+def repack(buffer: Buffer, index_map: Callable[..., Any]) -> Repacked:
+    """The places that no element goes to hold zeros. No two elements may share a place."""
+    axes = tuple(Var(f"i{n}", size) for n, size in enumerate(buffer.shape))
+    try:
+        indices = tuple(map(x.as_expr, index_map(*axes)))
+    except TypeError as error:
+        raise CompileError(
+            f"the layout of {buffer.name} must take {len(axes)} indices, for the shape "
+            f"{buffer.shape}, and give a tuple of indices: {error}"
+        ) from None
+    limits = [x.bounds(index) for index in indices]
+    shape = tuple(high + 1 for _, high in limits)
+    if not indices or not variables(indices) <= set(axes) or min(low for low, _ in limits) < 0:
+        raise CompileError(f"the layout of {buffer.name} must map its indices to others from 0 up")
+    if math.prod(shape) > _MOST_GROWTH * math.prod(buffer.shape):
+        raise CompileError(f"the layout of {buffer.name} spreads {buffer.shape} over {shape}")
+
+    grids = dict(zip(axes, np.indices(buffer.shape, sparse=True), strict=True))
+    places = np.broadcast_to(_evaluate(x.flatten(indices, shape), grids), buffer.shape)
+    taken = np.zeros(math.prod(shape), bool)
+    taken[places] = True
+    if np.count_nonzero(taken) < places.size:
+        shared = np.argmax(np.bincount(places.ravel()))
+        one, other = (tuple(map(int, each)) for each in np.argwhere(places == shared)[:2])
+        raise CompileError(f"the layout of {buffer.name} puts {one} and {other} in one place")
+    data = None
+    if buffer.data is not None:
+        data = np.zeros(shape, buffer.data.dtype)
+        data.reshape(-1)[places] = buffer.data
+    return Repacked(Buffer(buffer.name, shape, buffer.dtype, buffer.scope, data), axes, indices)
+
+
+_OPERATORS = {
+    "*": np.multiply,
+    "//": np.floor_divide,
+    "%": np.remainder,
+    "min": np.minimum,
+    "max": np.maximum,
+    "<": np.less,
+}
+
+
+def _evaluate(index: Expr, grids: dict[Var, Any]) -> Any:
+    match index:
+        case x.Const(value):
+            return value
+        case Var():
+            return grids[index]
+        case x.Affine(terms, offset):
+            return sum((weight * _evaluate(term, grids) for term, weight in terms), offset)
+        case x.Binary(op, left, right):
+            return _OPERATORS[op](_evaluate(left, grids), _evaluate(right, grids))
+    raise CompileError("a layout is made of + - * // % minimum and maximum")

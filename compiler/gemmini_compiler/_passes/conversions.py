@@ -1,0 +1,69 @@
+"""The arithmetic that the DMA does on the way, as the options of a move."""
+
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._intrinsics.product import types_of
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope
+from gemmini_compiler._ir.printer import show
+from gemmini_sim._config import Config
+
+Options = tuple[tuple[str, Expr | float], ...]
+
+
+def is_zero(value: Expr) -> bool:
+    return isinstance(value, x.Const | x.Real) and value.value == 0
+
+
+def load_options(value: Expr, tile: Buffer, config: Config) -> tuple[Load, Options]:
+    """The element that a load reads to give `value`, and its settings."""
+    narrow, wide = types_of(config)
+    holds = wide if tile.scope == Scope.ACCUMULATOR else narrow
+    if tile.dtype != holds:
+        raise CompileError(f"{tile.name} holds {tile.dtype}, but the {tile.scope} holds {holds}")
+    inner = value.value if isinstance(value, x.Cast) and value.value.dtype == "int8" else value
+    match inner:
+        case Load():
+            return inner, ()
+        case x.Requantize(Load() as source, scale) if source.dtype == narrow:
+            return source, (("scale", scale),)
+    raise CompileError(
+        f"the accelerator cannot load {show(value)} into {tile.name}: it loads an element, "
+        "requantize(element, scale) of an int8, or 0, and select may choose among those"
+    )
+
+
+def store_options(value: Expr, local: Load, target: Buffer, config: Config) -> Options:
+    """The settings with which the store path computes `value` from a local cell."""
+    narrow, _ = types_of(config)
+    if value == local:
+        if value.dtype != narrow and not config.has_full_width_reads:
+            raise CompileError(
+                f"this build cannot store {value.dtype}: has_full_width_reads is off"
+            )
+        return ()
+    inner, scale = _unscaled(value, narrow)
+    if local.buffer.scope == Scope.ACCUMULATOR and value.dtype == narrow:
+        if inner == local:
+            return (("scale", scale),)
+        match inner:
+            case x.Binary("max", one, other) if local in (one, other) and (
+                is_zero(one) or is_zero(other)
+            ):
+                return ("scale", scale), ("relu", x.ONE)
+    scaled = "requantize({}, scale)" if narrow == "int8" else f"({{}} * scale).astype('{narrow}')"
+    raise CompileError(
+        f"the accelerator cannot store {show(value)} to {target.name}: it stores a sum, "
+        f"{scaled.format('sum')} or {scaled.format('maximum(sum, 0)')}, "
+        "where the sum may have one tensor added to it"
+    )
+
+
+def _unscaled(value: Expr, narrow: str) -> tuple[Expr, float]:
+    match value:
+        case x.Requantize(inner, scale):
+            return inner, scale
+        case x.Cast(inner, "bfloat16"):
+            return _unscaled(inner, narrow)
+        case x.Binary("*", inner, x.Real(scale)) | x.Binary("*", x.Real(scale), inner):
+            return inner, scale
+    return value, 1.0

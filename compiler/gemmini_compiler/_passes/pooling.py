@@ -1,0 +1,168 @@
+"""Turn the maximum over a window of a local image into pooling stores."""
+
+import math
+from dataclasses import replace
+
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.conditions import conjuncts, margin
+from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope, linear
+from gemmini_compiler._ir.operands import element_stride
+from gemmini_compiler._ir.printer import show
+from gemmini_compiler._ir.statements import Block, For, Span, Store, Tile
+from gemmini_compiler._ir.tiles import cut, tile_of
+from gemmini_compiler._ir.traversal import (
+    find,
+    perfect_nest,
+    rewrite,
+    rewrite_nests,
+    substitute,
+    uses,
+)
+from gemmini_compiler._passes.conversions import is_zero, store_options
+from gemmini_compiler._passes.layouts import check_column
+from gemmini_sim._config import Config
+
+_MOST_WINDOW = 3
+"""The size, the stride and each pad have two bits."""
+_MOST_PIXELS = 255
+"""Each count of pixels has eight bits."""
+
+
+def select_pooling(function: s.Function, config: Config) -> s.Function:
+    layouts: dict[Buffer, s.Layout] = {}
+
+    def pool(loop: For) -> Block | None:
+        loops, (store, *others) = perfect_nest(loop)
+        if others or not isinstance(store, Store) or store.op != "max":
+            return None
+        cell = next((e for e in find(store.value, Load) if e.buffer.scope != Scope.DRAM), None)
+        if cell is None or any(each.prologue or each.epilogue for each in loops):
+            return None
+        try:
+            body, layouts[cell.buffer] = _pool(loops, store, cell, config)
+        except CompileError as reason:
+            raise CompileError(f"{store.buffer.name} is not a pooling store: {reason}") from None
+        return body
+
+    def lay_out(home: s.Stmt) -> Block | None:
+        if isinstance(home, s.Allocate) and home.buffer in layouts:
+            return (replace(home, layout=layouts[home.buffer]),)
+        return None
+
+    return replace(function, body=rewrite(rewrite_nests(function.body, pool), lay_out))
+
+
+class _Axis:
+    """The image's height or width: pixel `stride * place + tap + offset` of a tile."""
+
+    def __init__(self, index: Expr, size: int, loops: list[For], edges: list[Expr]) -> None:
+        steps = linear(index)[0]
+        taps = [loop for loop in loops if loop.var.reduces and loop.var in steps]
+        places = [loop for loop in loops if not loop.var.reduces and loop.var in steps]
+        if len(taps) != 1 or steps[taps[0].var] != 1 or not places:
+            raise CompileError(f"{show(index)} is not a window that slides")
+        self.tap, self.place = taps[0], places[-1]
+        self.stride = steps[self.place.var]
+        self.offset = index - self.tap.var - self.stride * self.place.var
+        self.pixels: Expr = x.Const(size)
+        """How many of the tile's pixels lie in the image."""
+        self.ends = False
+        own = self.tap.var, self.place.var
+        for edge in [edge for edge in edges if uses(edge, *own)]:
+            edges.remove(edge)
+            if not uses(edge + index, *own):
+                self.pixels, self.ends = x.minimum(self.pixels, edge + index + 1), True
+            elif uses(edge - index, *own) or x.bounds(edge - index)[0] < 0:
+                raise CompileError(f"its padding is not at the edge of {show(index)}")
+        reach = self.offset + self.stride * (self.place.extent - 1) + self.tap.extent
+        self.is_whole = not uses(reach, *(loop.var for loop in loops if loop.var.extent > 1))
+        """Whether one store covers the tile along this axis."""
+        if self.is_whole:
+            units = {loop.var: x.ZERO for loop in loops}
+            self.pixels = x.minimum(self.pixels, substitute(reach, units))
+
+
+def _pool(loops: list[For], store: Store, cell: Load, config: Config) -> tuple[Block, s.Layout]:
+    buffer, value, edges = cell.buffer, store.value, []
+    if isinstance(value, x.Select):
+        margins = [margin(part) for part in conjuncts(value.condition)]
+        edges = [each for each in margins if each is not None]
+        if not is_zero(value.otherwise) or len(edges) < len(margins):
+            raise CompileError("the hardware pads only with 0, at the image's edges")
+        value = value.chosen
+    if value.dtype != "int8" or len(buffer.shape) < 3:
+        raise CompileError("it takes an int8 image whose last dimensions are y, x and channels")
+    options = store_options(value, cell, store.buffer, config)
+    *others, y_index, x_index, channel = cell.indices
+    down = _Axis(y_index, buffer.shape[-3], loops, edges)
+    across = _Axis(x_index, buffer.shape[-2], loops, edges)
+    channels = [loop for loop in loops if linear(channel)[0].get(loop.var) == 1][-1:]
+    taken = [down.place, across.place, *channels]
+    rest = [loop for loop in loops if loop not in (*taken, down.tap, across.tap)]
+    if edges or not channels or any(loop.var.reduces for loop in rest):
+        raise CompileError("it takes the maximum over y and x only, for each channel")
+    if uses(tuple(each.extent for each in rest), *(loop.var for loop in taken)):
+        raise CompileError("the loops over its pixels and channels must be innermost")
+    _check_window(down, across, buffer)
+
+    by_channels, left, channels[0] = cut(channels[0], config.dim)
+    moved = {taken[2].var: left + channels[0].var}
+    far = _destination(substitute(Load(store.buffer, store.indices), moved), *taken[:2], *channels)
+    # With the image too wide for the command's field, each pooled row is a store of its own.
+    line, pixel = element_stride(far, 0), element_stride(far, 1)
+    whole = line % pixel == 0 and line // pixel <= _MOST_PIXELS
+    by_rows, top, rows = cut(down.place, _MOST_PIXELS if whole else 1)
+    moved[down.place.var] = top + rows.var
+    far = _destination(
+        substitute(Load(store.buffer, store.indices), moved), rows, across.place, *channels
+    )
+
+    y, column = down.offset + down.stride * top, substitute(channel, {taken[2].var: left})
+    check_column(buffer, column, config.dim)
+    start = x.maximum(y, 0), x.maximum(across.offset, 0)
+    units = [tuple(int(n == d) for n in range(-len(buffer.shape), 0)) for d in (-3, -2, -1)]
+    counts = down.pixels - start[0], across.pixels - start[1], channels[0].extent
+    near = Tile(buffer, (*others, *start, column), tuple(map(Span, units, counts)))
+    window = ("size", down.tap.extent), ("stride", x.Const(down.stride))
+    pads = ("top", start[0] - y), ("left", start[1] - across.offset)
+    body = by_rows(
+        by_channels((s.Invoke("pool", (far, near), options + window + pads, store.site),))
+    )
+    for loop in reversed(rest):
+        body = (replace(loop, body=body),)
+    return body, _layout(buffer, across.pixels, config.dim)
+
+
+def _check_window(down: _Axis, across: _Axis, buffer: Buffer) -> None:
+    size = down.tap.extent
+    if not isinstance(size, x.Const) or (size, down.stride) != (across.tap.extent, across.stride):
+        raise CompileError("its window and its stride must be the same in y and x, and unsplit")
+    if max(size.value, down.stride) > _MOST_WINDOW:
+        raise CompileError(f"its window and its stride can be at most {_MOST_WINDOW}")
+    if max(buffer.shape[-3:-1]) > _MOST_PIXELS:
+        raise CompileError(f"a tile can be at most {_MOST_PIXELS} pixels high and wide")
+    if across.ends and not across.is_whole:
+        raise CompileError("a tile that is padded on the right must be stored at its full width")
+
+
+def _destination(element: Load, rows: For, columns: For, channels: For) -> Tile:
+    tile = tile_of(element, rows, columns, channels)
+    if (
+        tile is None
+        or element_stride(tile, 2) != 1
+        or min(element_stride(tile, n) for n in (0, 1)) < 1
+    ):
+        raise CompileError("its channels must be adjacent in DRAM, and its pixels evenly spaced")
+    return tile
+
+
+def _layout(buffer: Buffer, width: Expr, dim: int) -> s.Layout:
+    """Each block of channels is one dense image, `width` pixels wide."""
+    *others, height, most, channels = buffer.shape
+    plane = max(height * most, dim)
+    rows = plane * -(-channels // dim)
+    outer = (x.Const(rows * math.prod(others[n + 1 :])) for n in range(len(others)))
+    strides = (*outer, width, x.ZERO, x.Const(plane))
+    return s.Layout(len(others) + 1, len(others) + 2, most, dim, strides, rows * math.prod(others))
