@@ -14,6 +14,11 @@ BUNDLED_RECORDINGS = Path(__file__).parent / "data" / "recordings"
 SUPPORT = Path(__file__).parent / "binary" / "support"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--random-modules", type=int, default=18, help="how many to compile and run")
+    parser.addoption("--update-golden", action="store_true", help="rewrite tests/compiler/golden")
+
+
 def _unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._ir.statements import Function, Module, Store, Target
+from gemmini_compiler._ir.expressions import Scope
+from gemmini_compiler._ir.statements import Allocate, Function, Module, Store, Target
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._ir.wellformed import check_module
 from gemmini_compiler._ir.wellformed_bounds import check_bounds
@@ -44,6 +45,9 @@ def refuse_scalar_loops(function: Function, config: Config) -> Function:
             f"{store.buffer.name} is computed by scalar loops in a nest that uses the accelerator; "
             "tensorize them, or name the tensor in host=[...]"
         )
+    for each in find(function.body, Allocate):
+        if each.buffer.scope == Scope.DRAM:
+            raise CompileError(f"only host code has temporaries; make {each.buffer.name} workspace")
     return function
 
 
@@ -71,13 +75,21 @@ def run_passes(
 ) -> Module:
     """With `check`, each pass that changes the module must leave it well formed."""
     for step in passes:
-        before, module = module, step.run(module, config)
+        before, module = module, _run(step, module, config)
         if check and module != before:
             try:
                 check_module(module)
             except CompileError as error:
                 raise CompileError(f"after the pass {step.name}, {error}") from None
     return module
+
+
+def _run(step: Pass, module: Module, config: Config) -> Module:
+    try:
+        return step.run(module, config)
+    except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+        # A module's text can give an intrinsic operands that no schedule would.
+        raise CompileError(f"the pass {step.name} cannot handle this module: {error!r}") from error
 
 
 def to_commands(lowered: Module, config: Config) -> Module:

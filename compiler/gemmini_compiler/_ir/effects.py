@@ -8,6 +8,7 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
 from gemmini_compiler._ir.expressions import Address, Buffer, Load
 from gemmini_compiler._ir.traversal import find
+from gemmini_sim._isa.encoding import Funct
 
 
 @dataclass
@@ -27,7 +28,7 @@ def size_of(buffer: Buffer) -> int:
 
 
 def effects_of(block: s.Block, callees: Callees) -> Effects:
-    """What a block does to buffers that it does not allocate. A raw command may do anything."""
+    """What a block does to buffers that it does not allocate. Of raw commands only mvout writes."""
     reads: list[Buffer] = []
     writes: list[Buffer] = []
     own = set()
@@ -51,10 +52,9 @@ def effects_of(block: s.Block, callees: Callees) -> Effects:
                 pairs = list(zip(callee.parameters, arguments, strict=True))
                 reads += (argument for formal, argument in pairs if formal in inner.reads)
                 writes += (argument for formal, argument in pairs if formal in inner.writes)
-            case s.Command(_, rs1, rs2):
-                named = [address.buffer for address in find((rs1, rs2), Address)]
-                reads += named
-                writes += (buffer for buffer in named if buffer.data is None)
+            case s.Command(funct, rs1, rs2):
+                named = (address.buffer for address in find((rs1, rs2), Address))
+                (writes if funct == Funct.MVOUT else reads).extend(named)
     return Effects(*({b: None for b in used if b not in own} for used in (reads, writes)))
 
 

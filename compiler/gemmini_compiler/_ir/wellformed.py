@@ -15,6 +15,8 @@ MAX_ELEMENTS = 1 << 40
 MAX_DIMENSIONS = 32
 MAX_CALL_DEPTH = 16
 _ON_HOST = s.For, s.If, s.Store, s.Allocate
+_MOVES = {"mvin": (False, True), "zero": (False,), "mvout": (True, False), "pool": (True, False)}
+"""Whether each tile of a move is in DRAM."""
 
 
 class IllFormed(CompileError):
@@ -128,6 +130,7 @@ class _Checker:
 
     def _statement(self, statement: s.Stmt) -> Sequence[x.Var | x.Buffer]:
         """Check all but its body. Returns what it has bound for that."""
+        self._in_store = isinstance(statement, s.Store)
         if self._on_host:
             _check_runs_on_host(statement)
         match statement:
@@ -190,6 +193,12 @@ class _Checker:
         identifier(call.name)
         if not call.tiles:
             raise CompileError(f"{call.name} needs a tile to write")
+        in_dram = tuple(tile.buffer.scope == x.Scope.DRAM for tile in call.tiles)
+        if _MOVES.get(call.name, in_dram) != in_dram:
+            places = ("a tile in DRAM" if each else "a local tile" for each in _MOVES[call.name])
+            raise CompileError(f"{call.name} takes {' and then '.join(places)}")
+        if call.name in _MOVES and any(len(tile.spans) < 2 for tile in call.tiles):
+            raise CompileError(f"each tile of {call.name} needs a span of rows and one of columns")
         self._use(call.tiles[0].buffer, writes=True)
         for tile in call.tiles:
             self._element(tile.buffer, tile.origin)
@@ -260,6 +269,8 @@ class _Checker:
         elif isinstance(expr, x.Affine):
             self._indices(operands(expr))
         elif isinstance(expr, x.Load):
+            if not (self._on_host or self._in_store):
+                raise CompileError(f"only a host function can test {show(expr)}")
             self._element(expr.buffer, expr.indices)
         elif isinstance(expr, x.Address):
             self._use(expr.buffer)
