@@ -1,6 +1,7 @@
 """The builder, host functions and shared workspace."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,7 +97,7 @@ def test_a_wrong_call_is_refused(builder, call, cause):
 def test_a_pass_that_breaks_a_rule_is_named(kit):
     case = kit.tiled_matmul()
     forget = _driver.Pass("forget", lambda m, _: s.Module((replace(m.entry, parameters=()),)))
-    with pytest.raises(gc.CompileError, match="after the pass forget, .* is not defined"):
+    with pytest.raises(gc.CompileError, match=r"after the pass forget, .* is not defined"):
         _driver.run_passes(gc.lower(case.s, case.tensors), [forget], Config())
 
 
@@ -104,3 +105,9 @@ def test_lowering_twice_changes_nothing(kit):
     case = kit.tiled_matmul(20, 40, 50)
     text = str(gc.lower(case.s, case.tensors))
     assert str(gc.lower(gc.parse_module(text))) == text
+
+
+def test_the_manual_runs_and_prints_what_it_shows(capsys):
+    page = (Path(__file__).parents[2] / "docs/modules.md").read_text()
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    assert f"```\n{capsys.readouterr().out}```" in page
