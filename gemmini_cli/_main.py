@@ -6,6 +6,8 @@ from typing import NoReturn
 
 import click
 
+from gemmini_cli._call import call
+from gemmini_cli._compile import compile_group
 from gemmini_cli._disasm import disasm
 from gemmini_cli._matmul import matmul
 from gemmini_cli._replay import replay
@@ -14,7 +16,8 @@ from gemmini_cli._status import Status, complain, note
 
 
 @click.group(
-    commands=[disasm, matmul, replay, run], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[call, compile_group, disasm, matmul, replay, run],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 def _cli() -> None:
     """Compile kernels for the Gemmini accelerator, and simulate their values, cycles and races.

@@ -15,6 +15,8 @@ from gemmini_cli._status import Status
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from gemmini_cli._operator import Job
+
 _SEED = 0
 _INT8_DEVIATION = 74
 """The standard deviation of a uniformly random int8."""
@@ -24,26 +26,46 @@ _COPIES = 3
 """Of each array: the host's, the simulated DRAM's, and one in passing or for checking."""
 
 
-@click.command(cls=SimulatorCommand, context_settings={"ignore_unknown_options": True})
-@click.argument("sizes", nargs=-1, metavar="[M N K]")
-@click.option("--a", type=options.FILE, metavar="A.npy", help="Your own int8 matrix, M x K.")
-@click.option("--b", type=options.FILE, metavar="B.npy", help="Your own int8 matrix, K x N.")
-@click.option("-o", "--output", type=options.FILE, metavar="C.npy", help="Save the result.")
-@click.option("--bias", is_flag=True, help="Add a random int32 row to random operands' product.")
-@click.option("--relu", is_flag=True, help="Clamp negative sums to zero.")
-@click.option(
-    "--scale",
-    type=float,
-    help="Multiply sums by this before rounding to int8.  "
-    "[default: 1 for your own matrices; for random ones, what fills the range]",
+matmul_options = options.together(
+    click.argument("sizes", nargs=-1, metavar="[M N K]"),
+    click.option("--a", type=options.FILE, metavar="A.npy", help="Your own int8 matrix, M x K."),
+    click.option("--b", type=options.FILE, metavar="B.npy", help="Your own int8 matrix, K x N."),
+    click.option(
+        "--bias", is_flag=True, help="Add a random int32 row to random operands' product."
+    ),
+    click.option("--relu", is_flag=True, help="Clamp negative sums to zero."),
+    click.option(
+        "--scale",
+        type=float,
+        help="Multiply sums by this before rounding to int8.  "
+        "[default: 1 for your own matrices; for random ones, what fills the range]",
+    ),
+    click.option("--full", is_flag=True, help="Give the int32 sums instead of int8."),
 )
-@click.option("--full", is_flag=True, help="Give the int32 sums instead of int8.")
+"""What `matmul_job` takes."""
+
+
+@click.command(cls=SimulatorCommand, context_settings={"ignore_unknown_options": True})
+@matmul_options
+@click.option("-o", "--output", type=options.FILE, metavar="C.npy", help="Save the result.")
 @click.option("--no-fence", is_flag=True, help="Leave the fences out, to show what happens.")
 @options.configuration
 @options.hazards(default="raise")
 @options.record
 @options.as_json
-def matmul(
+def matmul(**given: Any) -> Status:
+    """Compile C[M,N] = A[M,K] B[K,N], simulate it, and compare with numpy.
+
+    Give M N K for seeded random operands, or --a and --b for your own.
+    """
+    from gemmini_cli._operator import run_job
+
+    config = options.load_config(given.pop("preset"), given.pop("settings"))
+    shared = {key: given.pop(key) for key in ("hazards", "no_fence", "as_json", "record", "output")}
+    return run_job(matmul_job(**given), config, **shared)
+
+
+def matmul_job(
     sizes: tuple[str, ...],
     a: Path | None,
     b: Path | None,
@@ -51,21 +73,13 @@ def matmul(
     relu: bool,
     scale: float | None,
     full: bool,
-    preset: str,
-    settings: tuple[str, ...],
-    **shared: Any,
-) -> Status:
-    """Compile C[M,N] = A[M,K] B[K,N], simulate it, and compare with numpy.
-
-    Give M N K for seeded random operands, or --a and --b for your own.
-    """
+) -> Job:
     from gemmini_cli._arrays import read_array
-    from gemmini_cli._operator import Job, run_job
+    from gemmini_cli._operator import Job
     from gemmini_kernels import _matmul as operator
     from gemmini_kernels import _reference as reference
 
     shape = [_size(text) for text in sizes]
-    config = options.load_config(preset, settings)
     dtype = "int32" if full else "int8"
     if a and b and not shape:
         if bias:
@@ -85,16 +99,16 @@ def matmul(
     m, n, k = problem.m, problem.n, problem.k
     _check_memory(m, n, k, full)
     extras = (" + bias" if bias else "") + (", ReLU" if relu else "")
-    job = Job(
+    return Job(
         title=f"matmul C[{m},{n}] = A[{m},{k}] B[{k},{n}]{extras}, {dtype} out",
         macs=m * n * k,
+        operands=[left, right] if addend is None else [left, right, addend],
         compile=lambda config, fences: operator.compile_matmul(problem, config, fences),
         run=lambda kernel, machine: operator.run(kernel, machine, left, right, addend, dtype),
         reference=lambda: reference.matmul(
             left, right, bias=addend, scale=scale, relu=relu, dtype=dtype
         ),
     )
-    return run_job(job, config, **shared)
 
 
 def _size(text: str) -> int:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ class Job:
     title: str
     macs: int
     """Those that the operator needs, whatever the array does."""
+    operands: Sequence[NDArray[Any]]
+    """The kernel's arguments, but for the last, which is the result."""
     compile: Callable[[Config, str], Kernel]
     """Takes the mode for fences."""
     run: Callable[[Kernel, Machine], NDArray[Any]]

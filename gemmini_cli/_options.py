@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,6 +23,11 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 record = click.option(
     "--record", type=FILE, metavar="FILE.npz", help="Save the run, for `gemmini-sim replay`."
 )
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several options as one decorator. The help lists them in this order."""
+    return lambda command: reduce(lambda inner, each: each(inner), reversed(decorators), command)
 
 
 def hazards(default: str) -> Callable[[Function], Function]:

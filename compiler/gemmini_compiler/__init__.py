@@ -3,8 +3,10 @@
 tensor expression -> schedule -> loop IR -> passes -> commands -> native code
 """
 
+from gemmini_compiler._backends.bundle import load_bundle
 from gemmini_compiler._driver import build, lower
 from gemmini_compiler._errors import CompileError
+from gemmini_compiler._export import export
 from gemmini_compiler._externs import register_extern
 from gemmini_compiler._ir.parser import load_module, parse_module
 from gemmini_compiler._language.modules import ModuleBuilder
@@ -34,7 +36,9 @@ __all__ = [
     "compute",
     "constant",
     "create_schedule",
+    "export",
     "floor",
+    "load_bundle",
     "load_module",
     "lower",
     "max",

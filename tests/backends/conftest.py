@@ -1,11 +1,14 @@
+import os
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gemmini_compiler as gc
+from gemmini_cli import main
 from gemmini_compiler._ir.dtypes import storage
-from gemmini_sim import Machine
+from gemmini_sim import GemminiError, Machine
+from gemmini_sim._binary.toolchain import find_toolchain
 
 ROLL_IN_C = """
 #include <stdint.h>
@@ -89,3 +92,26 @@ def programs():
     return SimpleNamespace(
         ROLL_IN_C=ROLL_IN_C, product=product, softsign=softsign, chain=chain, call=call
     )
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch, tmp_path):
+    """A command line, run in a folder of its own, giving its status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as end:
+            main([*map(str, arguments)])
+        return end.value.code, *capfd.readouterr()
+
+    return command
+
+
+@pytest.fixture(params=["c", "llvm"])
+def via(request):
+    """Each kind of code that an ELF is built from."""
+    try:
+        find_toolchain(reads_llvm=request.param == "llvm")
+    except GemminiError as error:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+    return request.param

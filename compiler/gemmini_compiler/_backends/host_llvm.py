@@ -16,6 +16,7 @@ TENSOR = "{ ptr, ptr, i64, ptr }"
 _FLOATS = {"bfloat16": "float", "float32": "float", "float64": "double"}
 _FLOAT_OPS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _NAN = "0x7FF8000000000000"
+_NAN_BITS = {"float": ("i32", 0x7FC << 20), "double": ("i64", 0x7FF8 << 48)}
 _ALL_WHOLE = {"float": 2.0**23, "double": 2.0**52}
 """From here up every value is whole, so adding this rounds a smaller one."""
 
@@ -31,17 +32,17 @@ def _real(value: float) -> str:
 class Unit:
     """One LLVM module in the making."""
 
-    def __init__(self, module: s.Module) -> None:
+    def __init__(self, module: s.Module, attributes: str = "") -> None:
+        self._attributes = f'attributes #0 = {{ nounwind "no-builtins" {attributes} }}\n'
         self.names = linkage.Names(module)
-        self.parts: dict[str, None] = {}
-        self._aliased = linkage.given_twice(module)
+        self._parts: dict[str, None] = {}
         self._constants: dict[x.Buffer, str] = {}
 
     def __str__(self) -> str:
-        return "\n".join(self.parts) + "\n"
+        return "\n".join([*self._parts, self._attributes])
 
     def add(self, text: str) -> None:
-        self.parts[text] = None
+        self._parts[text] = None
 
     def data(self, hint: str, data: bytes, alignment: int) -> str:
         name, text = f"@{self.names.fresh(hint)}", data.hex("\\")
@@ -69,9 +70,8 @@ class Unit:
     def add_host_function(self, function: s.Function, optimize: bool = True) -> None:
         """Define its loops, and its symbol, which takes packed arguments."""
         symbol, count = self.names.functions[function.name], len(function.parameters)
-        pointer = "ptr" if function.name in self._aliased else "ptr noalias"
-        formals = ", ".join(f"{pointer} %p{n}" for n in range(count))
-        attributes = "nounwind" if optimize else "nounwind noinline optnone"
+        formals = ", ".join(f"ptr noalias %p{n}" for n in range(count))
+        attributes = "#0" if optimize else "noinline optnone #0"
         header = f"internal void @{symbol}.loops({formals}) {attributes}"
         self.add(_HostEmitter(function, self).definition(header))
         unpack = "".join(
@@ -80,7 +80,7 @@ class Unit:
             for n in range(count)
         )
         self.add(
-            f"define dso_local i32 @{symbol}(ptr %arguments, i32 %count) nounwind noinline {{\n"
+            f"define dso_local i32 @{symbol}(ptr %arguments, i32 %count) noinline #0 {{\n"
             f"  %fits = icmp eq i32 %count, {count}\n"
             "  br i1 %fits, label %run, label %refuse\n"
             f"run:\n{unpack}  call void @{symbol}.loops({formals})\n  ret i32 0\n"
@@ -134,11 +134,14 @@ class _HostEmitter(Emitter):
     def _store(self, store: s.Store) -> None:
         stored = elements.stored_value(store)
         value, kind = self.value(stored), _kind(store.buffer.dtype)
-        if elements.may_be_fresh_nan(stored):
-            value = self._pick(f"fcmp uno {kind} {value}, 0.0", kind, _NAN, value)
+        if is_float(store.buffer.dtype):
+            # LLVM takes any NaN for any other, so this works on the bits.
+            real, (kind, nan) = f"{kind} {value}", _NAN_BITS[kind]
+            value = self.let(f"bitcast {real} to {kind}")
+            if elements.may_be_fresh_nan(stored):
+                value = self._pick(f"fcmp uno {real}, 0.0", kind, str(nan), value)
         if store.buffer.dtype == "bfloat16":
-            high = self.let(f"lshr i32 {self.let(f'bitcast float {value} to i32')}, 16")
-            value, kind = self.let(f"trunc i32 {high} to i16"), "i16"
+            value, kind = self.let(f"trunc i32 {self.let(f'lshr i32 {value}, 16')} to i16"), "i16"
         self.write(f"store {kind} {value}, ptr {self._element(store.buffer, store.indices)}")
 
     def _load(self, load: x.Load) -> str:

@@ -58,6 +58,7 @@ class Kernel:
         self._lowered, self._function, self._config = lowered, lowered.entry, config
         self._optimizes, self._host_code = enable_optimization_passes, host_code
         self._effects = module_effects(lowered)
+        self._entry_effects = self._effects[lowered.entry.name][1]
         self._externs = {name: find_extern(name) for name in linkage.extern_calls(commands)}
         self._functions = {function.name: function for function in commands.functions}
         self._code = {
@@ -120,7 +121,7 @@ class Kernel:
             self._work[call].run(machine, places)
 
     def _packed(self, call: s.CallPacked) -> calls.HostWork:
-        extern, arguments = self._externs[call.name], call.inputs + call.outputs
+        extern, arguments = self._externs[call.name], linkage.arguments_of(call)
         return calls.HostWork(
             arguments,
             call.inputs,
@@ -181,7 +182,7 @@ class Kernel:
                     f"{parameter.shape}, not {buffer.dtype} of shape {buffer.shape}"
                 )
             spans[parameter] = buffer.address, buffer.address + size_of(parameter)
-        written = self._effects[name][1].writes
+        written = self._entry_effects.writes
         for one, other in permutations(spans, 2):
             if (
                 one in written

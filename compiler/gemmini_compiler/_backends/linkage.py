@@ -8,7 +8,6 @@ Host functions and packed external functions share one signature, in C:
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -49,26 +48,6 @@ def host_functions(module: s.Module) -> list[s.Function]:
     return [function for function in module.functions if function.target == s.Target.HOST]
 
 
-def with_gemmini_entry(module: s.Module) -> s.Module:
-    """The module, with an entry that calls its old one if that was a host function."""
-    entry = module.entry
-    if entry.target == s.Target.GEMMINI:
-        return module
-    name = max((each.name for each in module.functions), key=len) + "_host"
-    caller = s.Function(entry.name, entry.parameters, (), (s.CallKernel(name, entry.parameters),))
-    return s.Module((*module.functions[:-1], replace(entry, name=name), caller))
-
-
-def given_twice(module: s.Module) -> set[str]:
-    """The functions whose arguments may be the same buffer. No other's overlap."""
-    names: set[str] = set()
-    for function in reversed(module.functions):
-        for call in find(function.body, s.CallKernel):
-            if function.name in names or len(set(call.arguments)) < len(call.arguments):
-                names.add(call.name)
-    return names
-
-
 def workspace_layout(function: s.Function) -> tuple[dict[Buffer, int], int]:
     """Where each workspace buffer starts in one block, and the block's size in bytes."""
     sizes = [-(-size_of(each) // ALIGNMENT) * ALIGNMENT for each in function.workspace]
@@ -103,3 +82,12 @@ class Names:
             if (name := f"{stem}_{self._count}") not in self._taken:
                 self._taken.add(name)
                 return name
+
+
+def instruction(funct: int | str, rs1: str, rs2: str) -> str:
+    """A command for the assembler: opcode custom-3, with two sources and no result."""
+    return f".insn r 0x7b, 3, {funct}, x0, {rs1}, {rs2}"
+
+
+def arguments_of(call: s.CallKernel | s.CallPacked) -> tuple[Buffer, ...]:
+    return call.arguments if isinstance(call, s.CallKernel) else call.inputs + call.outputs

@@ -1,0 +1,124 @@
+"""From a module to a file: plugins, and then the back end that was asked for."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+from gemmini_compiler._backends import linkage, native
+from gemmini_compiler._backends.bundle import bundle_bytes
+from gemmini_compiler._backends.elf import build_elf, extern_sources
+from gemmini_compiler._backends.example import Example, simulated_example
+from gemmini_compiler._backends.host_llvm import host_llvm
+from gemmini_compiler._backends.kernel import Kernel
+from gemmini_compiler._backends.riscv_c import emit_c
+from gemmini_compiler._backends.riscv_llvm import emit_llvm
+from gemmini_compiler._driver import lower, run_passes, to_commands
+from gemmini_compiler._errors import CompileError
+from gemmini_compiler._ir.statements import Call, Module
+from gemmini_compiler._ir.traversal import rewrite
+from gemmini_compiler._plugins import Plugin, load_plugins
+from gemmini_sim._binary.toolchain import find_toolchain
+from gemmini_sim._config import Config
+from gemmini_sim._errors import GemminiError
+from gemmini_sim._files import write_atomically
+
+_FORMS = "ir", "llvm", "c", "elf", "so", "bundle"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    emit: str
+    config: Config
+    fences: str = "auto"
+    via: str = "c"
+    optimize: bool = True
+    plugins: Sequence[Plugin] = ()
+    example: Callable[[Kernel], Example] = simulated_example
+    """What an ELF runs on, and expects."""
+
+    def __post_init__(self) -> None:
+        if self.emit not in _FORMS:
+            raise CompileError(f"emit is {self.emit!r}; it must be one of {', '.join(_FORMS)}")
+        if self.via not in ("c", "llvm"):
+            raise CompileError(f"via is {self.via!r}; it must be c or llvm")
+
+
+def export(
+    module: Module,
+    path: str | PathLike[str],
+    emit: str,
+    config: Config | None = None,
+    *,
+    fences: str = "auto",
+    via: str = "c",
+    enable_optimization_passes: bool = True,
+    plugins: Iterable[str | PathLike[str]] = (),
+) -> None:
+    """Write a module, lowered or not, as "ir", "llvm", "c", "elf", "so" or "bundle".
+
+    An ELF is built `via` the C or the LLVM IR. `plugins` names files to load beside the installed
+    ones. The file is written whole or not at all.
+    """
+    request = Request(
+        emit=emit,
+        config=config or Config(),
+        fences=fences,
+        via=via,
+        optimize=enable_optimization_passes,
+        plugins=load_plugins([plugins] if isinstance(plugins, str | PathLike) else plugins),
+    )
+    if not isinstance(module, Module):
+        raise CompileError(f"export takes a module, such as lower gives, not {module!r}")
+    save(compile_module(module, request), Path(path))
+
+
+def save(data: bytes, path: Path) -> None:
+    try:
+        with write_atomically(path) as stream:
+            stream.write(data)
+    except OSError as error:
+        raise GemminiError(f"cannot write {path}: {error.strerror}") from None
+
+
+def compile_module(module: Module, request: Request) -> bytes:
+    config = request.config
+    module = lower(module, config=config, fences=request.fences)
+    if passes := [step for plugin in request.plugins for step in plugin.passes]:
+        # What they add needs its fences too.
+        module = lower(run_passes(module, passes, config), config=config, fences=request.fences)
+    for plugin in request.plugins:
+        if (output := plugin.take_over(module, config, request.emit)) is not None:
+            return output
+    return _built_in(module, request)
+
+
+def _built_in(module: Module, request: Request) -> bytes:
+    config, optimize = request.config, request.optimize
+    if request.emit == "ir":
+        return (str(module).rstrip("\n") + "\n").encode()
+    if request.emit == "so":
+        if not linkage.host_functions(module):
+            raise CompileError(f"{module.entry.name} has no host function to put in a library")
+        return native.shared_library(host_llvm(module), optimize)
+    commands = to_commands(module, config)
+    if request.emit == "bundle":
+        return bundle_bytes(module, commands, config, optimize)
+    is_llvm = (request.via if request.emit == "elf" else request.emit) == "llvm"
+    code = emit_llvm(commands, optimize) if is_llvm else emit_c(module, commands, optimize)
+    if request.emit != "elf":
+        return code.encode()
+    toolchain, sources = find_toolchain(reads_llvm=is_llvm), extern_sources(commands)
+    example = request.example(Kernel(module, _without_pragmas(commands), config))
+    file = "kernel.ll" if is_llvm else "kernel.c"
+    return build_elf(commands, (file, code), sources, example, toolchain)
+
+
+def _without_pragmas(commands: Module) -> Module:
+    """Their functions take no data, and their C may be for RISC-V alone."""
+    return Module(
+        tuple(
+            replace(each, body=rewrite(each.body, lambda s: () if isinstance(s, Call) else None))
+            for each in commands.functions
+        )
+    )

@@ -1,0 +1,96 @@
+"""`gemmini-sim call`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gemmini_cli import _options as options
+from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._status import Status, complain, note
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gemmini_compiler._backends.kernel import Kernel
+    from gemmini_compiler._ir.expressions import Buffer
+
+
+@click.command(cls=SimulatorCommand)
+@click.argument("bundle", type=options.FILE)
+@click.option(
+    "-i",
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME=FILE.npy",
+    help="An argument's contents. With none at all, inputs are seeded random numbers.",
+)
+@click.option(
+    "-o", "--output", "outputs", multiple=True, metavar="NAME=FILE.npy", help="Save a result."
+)
+@options.hazards(default="raise")
+@options.as_json
+def call(
+    bundle: Path, inputs: tuple[str, ...], outputs: tuple[str, ...], hazards: Any, as_json: bool
+) -> Status:
+    """Simulate a bundle from `compile`. A bundle holds code: trust it as you would a program."""
+    from gemmini_cli._arrays import check_writable, write_array
+    from gemmini_compiler import load_bundle
+    from gemmini_compiler._backends.example import run_on
+    from gemmini_sim import HazardError, Machine
+
+    kernel = load_bundle(bundle)
+    results = _files(outputs, kernel, kernel._entry_effects.writes, "an output")
+    for path in results.values():
+        check_writable(path)
+    machine, status = Machine(kernel.config, hazards=hazards), Status.FINE
+    try:
+        arrays = run_on(kernel, machine, _inputs(inputs, kernel))
+    except HazardError:
+        complain("a race stopped the run")
+        status = Status.HAZARD
+    else:
+        for n, path in results.items():
+            write_array(path, arrays[n])
+    report = machine.report()
+    click.echo(json.dumps(report.to_dict()) if as_json else report)
+    return status
+
+
+def _files(
+    texts: tuple[str, ...], kernel: Kernel, allowed: Mapping[Buffer, None], what: str
+) -> dict[int, Path]:
+    """By the position of the argument. Arguments that share a name take its files in order."""
+    choices = {n: b.name for n, b in enumerate(kernel._function.parameters) if b in allowed}
+    files: dict[int, Path] = {}
+    for text in texts:
+        name, _, path = text.partition("=")
+        place = next((n for n in choices if choices[n] == name and n not in files), None)
+        if place is None or not path:
+            names = ", ".join(choices.values())
+            raise click.UsageError(f"{what} is {text!r}; give NAME=FILE.npy once each for {names}")
+        files[place] = Path(path)
+    return files
+
+
+def _inputs(texts: tuple[str, ...], kernel: Kernel) -> dict[int, NDArray[Any]]:
+    from gemmini_cli._arrays import read_array
+    from gemmini_compiler._backends.example import seeded_inputs
+    from gemmini_compiler._ir.dtypes import storage
+
+    if not texts:
+        note("there is no --input, so the inputs are seeded random numbers")
+        return seeded_inputs(kernel)
+    effects, arrays = kernel._entry_effects, {}
+    files = _files(texts, kernel, dict.fromkeys(kernel._function.parameters), "an input")
+    for n, each in enumerate(kernel._function.parameters):
+        if n in files:
+            arrays[n] = read_array(files[n], storage(each.dtype).name)
+        elif each in effects.reads and each not in effects.writes:
+            raise click.UsageError(f"an input is missing: give --input {each.name}=FILE.npy")
+    return arrays

@@ -1,0 +1,175 @@
+"""`gemmini-sim compile`. A new operator needs one line at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gemmini_cli import _options as options
+from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._matmul import matmul_job, matmul_options
+from gemmini_cli._status import Status
+
+if TYPE_CHECKING:
+    from gemmini_cli._operator import Job
+    from gemmini_compiler._export import Request
+    from gemmini_compiler._ir.statements import Module
+
+_SUFFIXES = {"ir": ".ir", "llvm": ".ll", "c": ".c", "elf": ".elf", "so": ".so", "bundle": ".bundle"}
+_TEXT = "ir", "llvm", "c"
+_MOST_C_BYTES = 16 << 20
+
+_shared = options.together(
+    click.option(
+        "--emit",
+        type=click.Choice(list(_SUFFIXES)),
+        help="What to write.  [default: by the output's suffix, or else ir]",
+    ),
+    click.option("-o", "--output", type=options.FILE, help="Where.  [default for text: stdout]"),
+    click.option(
+        "--via",
+        type=click.Choice(["c", "llvm"]),
+        default="c",
+        show_default=True,
+        help="What an ELF is built from.",
+    ),
+    click.option(
+        "--link",
+        type=options.FILE,
+        multiple=True,
+        metavar="FILE.c",
+        help="C that defines external functions, for an ELF or a bundle. May be repeated.",
+    ),
+    click.option(
+        "--load-pass-plugin",
+        "plugins",
+        type=options.FILE,
+        multiple=True,
+        metavar="FILE.py",
+        help="Load a plugin. May be repeated.",
+    ),
+    click.option(
+        "--enable-optimization-passes/--disable-optimization-passes",
+        "optimize",
+        default=True,
+        help="Whether host functions are optimised.  [default: they are]",
+    ),
+    click.option("--no-fence", is_flag=True, help="Add no fences, to show what happens."),
+    options.configuration,
+)
+_SHARED_NAMES = (
+    "emit",
+    "output",
+    "via",
+    "link",
+    "plugins",
+    "optimize",
+    "no_fence",
+    "preset",
+    "settings",
+)
+
+
+class _OperatorOrFile(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Options may come before an operator, and anything else names a module's file."""
+        for n, word in enumerate(args):
+            if word in self.commands and (n == 0 or args[n - 1] not in ("-o", "--output")):
+                return super().parse_args(ctx, [word, *args[:n], *args[n + 1 :]])
+        asks_for_help = not args or args[0] in ctx.help_option_names
+        return super().parse_args(ctx, args if asks_for_help else ["module", *args])
+
+
+@click.group("compile", cls=_OperatorOrFile, subcommand_metavar="OPERATOR ...|FILE")
+def compile_group() -> None:
+    """Compile an operator or a module's file, for real hardware or for another process.
+
+    \b
+    gemmini-sim compile matmul 512 512 512 --emit elf -o matmul.elf
+    gemmini-sim compile network.ir --emit c -o network.c
+
+    For the options, see `gemmini-sim compile module --help`.
+    """
+
+
+@compile_group.command("module", cls=SimulatorCommand)
+@click.argument("file", type=options.FILE)
+@_shared
+def _module(file: Path, **shared: Any) -> Status:
+    """Compile a module's text. The word `module` may be left out."""
+    from gemmini_compiler import load_module
+
+    request = _request(shared)
+    return _write(load_module(file), request, shared, [file])
+
+
+def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..., Job]) -> None:
+    def command(**given: Any) -> Status:
+        from dataclasses import replace
+
+        from gemmini_compiler._backends.example import Example
+
+        shared = {key: given.pop(key) for key in _SHARED_NAMES}
+        request, work = _request(shared), job(**given)
+
+        def example(kernel: object) -> Example:
+            return Example(dict(enumerate(work.operands)), {len(work.operands): work.reference()})
+
+        module = work.compile(request.config, request.fences)._lowered
+        files = [each for each in given.values() if isinstance(each, Path)]
+        return _write(module, replace(request, example=example), shared, files)
+
+    compile_group.command(
+        name,
+        cls=SimulatorCommand,
+        help=f"Compile the kernel that `gemmini-sim {name}` runs.",
+        context_settings={"ignore_unknown_options": True},
+    )(own_options(_shared(command)))
+
+
+def _request(shared: dict[str, Any]) -> Request:
+    from gemmini_cli._arrays import check_writable
+    from gemmini_compiler._export import Request
+    from gemmini_compiler._plugins import load_plugins
+
+    output = shared["output"]
+    implied = (form for form, suffix in _SUFFIXES.items() if output and output.suffix == suffix)
+    emit = shared["emit"] or next(implied, "ir")
+    if output:
+        check_writable(output)
+    elif emit not in _TEXT:
+        raise click.UsageError(f"--emit {emit} is not text, so it needs -o FILE")
+    return Request(
+        emit=emit,
+        config=options.load_config(shared["preset"], shared["settings"]),
+        fences="none" if shared["no_fence"] else "auto",
+        via=shared["via"],
+        optimize=shared["optimize"],
+        plugins=load_plugins(shared["plugins"]),
+    )
+
+
+def _write(module: Module, request: Request, shared: dict[str, Any], inputs: list[Path]) -> Status:
+    from gemmini_compiler._backends.linkage import extern_calls
+    from gemmini_compiler._export import compile_module, save
+    from gemmini_compiler._externs import Extern, defaults
+    from gemmini_sim._text import read_text
+
+    output = shared["output"]
+    for path in (*inputs, *shared["link"], *shared["plugins"]):
+        if output and output.is_file() and path.resolve() == output.resolve():
+            raise click.UsageError(f"{output} is an input, so it cannot be the output too")
+    linked = Extern(sources=tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"]))
+    with defaults(dict.fromkeys(extern_calls(module), linked)):
+        data = compile_module(module, request)
+    if output:
+        save(data, output)
+    else:
+        click.echo(data, nl=False)
+    return Status.FINE
+
+
+_add_operator("matmul", matmul_options, matmul_job)

@@ -1,0 +1,110 @@
+"""Every operation on elements gives numpy's bits, on every back end."""
+
+import numpy as np
+import pytest
+
+import gemmini_compiler as gc
+from gemmini_compiler._backends.example import Example, run_on
+from gemmini_compiler._export import Request, compile_module
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import statements as s
+from gemmini_sim import Config, Machine
+
+COUNT = 96
+INTEGERS = "int8", "uint8", "int16", "int32", "int64"
+FLOATS = "float32", "float64"
+EDGES = 0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -0.3, 127.5, -128.5, 255.9, 2.0**31, -(2.0**63), 2.0**23 + 1
+
+
+def samples(dtype, random):
+    if dtype in INTEGERS:
+        limits = np.iinfo(dtype)
+        values = random.integers(limits.min, limits.max, COUNT, dtype)
+        values[:3] = limits.min, limits.max, 0
+    else:
+        values = (random.standard_normal(COUNT) * 10.0 ** random.integers(-2, 12, COUNT)).astype(
+            dtype
+        )
+        edges = *EDGES, np.inf, -np.inf, np.nan, 1e-42, 1.00390625, 1.01171875
+        values[: len(edges)] = edges
+    return random.permutation(values)
+
+
+def convert(values, dtype):
+    if values.dtype.kind != "f" or dtype in FLOATS:
+        return values.astype(dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.array([0 if v != v else int(min(max(v, low), high)) for v in values.tolist()], dtype)
+
+
+def to_bfloat16(values):
+    """The nearer of the two neighbours, or the even one."""
+    down = (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
+    rest, odd = values.view(np.uint32) & 0xFFFF, values.view(np.uint32) >> 16 & 1
+    up = (down.view(np.uint32) + 0x10000).view(np.float32)
+    return np.where(np.isnan(values), np.nan, np.where(rest + odd > 0x8000, up, down))
+
+
+def cases(dtype, a, b, u, v):
+    """Pairs of an expression of `a` and `b`, and its value for the arrays `u` and `v`."""
+    yield a * b + a - b, u * v + u - v
+    yield x.minimum(a, b), np.where(u < v, u, v)
+    yield x.maximum(a, b), np.where(u < v, v, u)
+    yield x.select(a <= b, a + 1, b * 3), np.where(u <= v, u + 1, v * 3)
+    for other in {*INTEGERS, *FLOATS} - {dtype}:
+        yield a.astype(other), convert(u, other)
+    if dtype in FLOATS:
+        yield a / b, u / v
+        for name, function in ("sqrt", np.sqrt), ("round", np.rint), ("floor", np.floor):
+            yield x.Unary(name, a), function(u)
+    if dtype == "float32":
+        yield a.astype("bfloat16").astype("float32"), to_bfloat16(u)
+    if dtype in ("int8", "int32"):
+        scale = 0.5 if dtype == "int8" else 2.0**-23
+        yield x.Requantize(a, scale), convert(np.rint(u.astype(np.float32) * scale), "int8")
+
+
+@pytest.fixture(scope="module")
+def everything():
+    """A host function with an output for each case, and an example of its work."""
+    random, i = np.random.default_rng(5), x.Var("i", COUNT)
+    parameters, body, example = [], [], Example({}, {})
+
+    def declare(dtype, array, group):
+        group[len(parameters)] = array
+        parameters.append(x.Buffer(f"p{len(parameters)}", (COUNT,), dtype))
+        return parameters[-1]
+
+    for dtype in INTEGERS + FLOATS:
+        arrays = [samples(dtype, random) for _ in "ab"]
+        loads = [x.Load(declare(dtype, each, example.given), (i,)) for each in arrays]
+        with np.errstate(all="ignore"):
+            for value, expected in cases(dtype, *loads, *arrays):
+                expected = expected.astype(value.dtype)
+                expected[expected != expected] = np.nan if value.dtype in FLOATS else 0
+                store = s.Store(declare(value.dtype, expected, example.expected), (i,), value)
+                body.append(s.For(i, x.Const(COUNT), (store,)))
+    function = s.Function("all", tuple(parameters), (), tuple(body), target=s.Target.HOST)
+    entry = s.Function("main", function.parameters, (), (s.CallKernel("all", function.parameters),))
+    return s.Module((function, entry)), example
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_in_the_jit(everything, optimize):
+    module, example = everything
+    kernel = gc.build(module, enable_optimization_passes=optimize)
+    results = run_on(kernel, Machine(), example.given)
+    assert results.keys() == example.expected.keys()
+    for n, expected in example.expected.items():
+        assert results[n].tobytes() == expected.tobytes(), f"p{n}: {results[n]} {expected}"
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_on_riscv(everything, optimize, via, cli, tmp_path):
+    module, example = everything
+    request = Request(
+        emit="elf", config=Config(), via=via, optimize=optimize, example=lambda _: example
+    )
+    (tmp_path / "all.elf").write_bytes(compile_module(module, request))
+    status, output, _ = cli("run", "all.elf")
+    assert (status, output.splitlines()[1:]) == (0, ["verified"]), output
