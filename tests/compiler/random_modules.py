@@ -31,6 +31,11 @@ class Case:
     config: Config
     arguments: list[Slot]
     features: set[str] = field(default_factory=set)
+    latest: Machine | None = None
+
+    def own_fence(self):
+        if self.latest:
+            self.latest.fence()
 
     def arrays(self):
         return [
@@ -39,8 +44,7 @@ class Case:
 
     def machine(self, **options):
         """A machine, which the program's own fences wait for, and its buffers."""
-        machine = Machine(self.config, timing=False, **options)
-        gc.register_extern("own_fence", machine.fence, fences=True)
+        self.latest = machine = Machine(self.config, timing=False, **options)
         return machine, [machine.array(each) for each in self.arrays()]
 
     def check(self, results):
@@ -62,7 +66,7 @@ class Generator:
         self.config = self.random.choice(BUILDS) if largest > 12 else BUILDS[-1]
         self.sizes = [self.random.randint(1, largest) for _ in range(2)]
         self.sizes.append(self.config.dim * 2)
-        self.builder = gc.ModuleBuilder()
+        self.builder, self.pools = gc.ModuleBuilder(), []
         self.slots, self.calls, self.functions, self.features = [], [], [], set()
 
     def chance(self, probability, feature):
@@ -144,6 +148,34 @@ class Generator:
             stage.unroll(middle[-1])
         return outer[0]
 
+    def pooling(self, a, name, weights):
+        """The host folds the rows into an image two pixels wide, and unfolds the pooled one."""
+        rows, channels = a.shape
+        if rows < 4:
+            return self.on_host(a, name, weights)
+        self.features.add("pooling")
+        height, stride = rows // 2, self.random.randint(1, 3)
+        image = gc.compute((height, 2, channels), lambda y, x, c: a[2 * y + x, c], f"{name}_image")
+        r, q, steps = gc.reduce_axis(2, "r"), gc.reduce_axis(2, "q"), (height - 2) // stride + 1
+        pooled = gc.compute(
+            (steps, 1, channels),
+            lambda y, x, c: gc.max(image[stride * y + r, stride * x + q, c], [r, q]),
+            f"{name}_pooled",
+        )
+
+        def meaning(value, _):
+            return np.array([value[2 * stride * y :][:4].max(0) for y in range(steps)])
+
+        def schedule(s):
+            y, x, c, *_ = s[pooled].axes
+            yo, xo, yi, xi = s[pooled].tile(y, x, self.random.randint(1, 4), 1)
+            co, ci = s[pooled].split(c, self.config.dim)
+            s[pooled].reorder(yo, xo, co, yi, xi, ci)
+            s[pooled].stage(image, co, buffers=self.random.randint(1, 2))
+
+        self.pools.append(schedule)
+        return gc.compute((steps, channels), lambda y, c: pooled[y, 0, c], name), meaning, None
+
     def on_host(self, a, name, weights):
         rows, columns = a.shape
         kind = self.random.choice(("float", "transpose", "reduction"))
@@ -163,11 +195,9 @@ class Generator:
     def function(self, shape):
         """A schedule of one to three stages: its name, its arguments' shapes and its meaning."""
         inputs, stages = [gc.placeholder(shape, "int8", "A")], []
-        last = inputs[0]
+        last, kinds = inputs[0], [self.product] * 6 + [self.on_host] * 2 + [self.pooling]
         for name in "CDE"[: self.random.choice((1, 1, 2, 2, 3))]:
-            stages.append(
-                self.random.choice([self.product] * 3 + [self.on_host])(last, name, inputs)
-            )
+            stages.append(self.random.choice(kinds)(last, name, inputs))
             last = stages[-1][0]
         s = gc.create_schedule(last)
         self.schedule(s, stages)
@@ -184,6 +214,8 @@ class Generator:
         return self.functions[-1]
 
     def schedule(self, s, stages):
+        while self.pools:
+            self.pools.pop()(s)
         consumer = None
         for n, (tensor, _, steps) in reversed(list(enumerate(stages))):
             if steps is None:
@@ -250,5 +282,6 @@ class Generator:
 def random_case(seed, largest=40):
     """`largest` bounds the sides of the matrices."""
     gc.register_extern("flip", flip)
-    gc.register_extern("own_fence", lambda: None, fences=True)
-    return Generator(seed, largest).case()
+    case = Generator(seed, largest).case()
+    gc.register_extern("own_fence", case.own_fence, fences=True)
+    return case

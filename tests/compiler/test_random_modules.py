@@ -4,7 +4,6 @@
 """
 
 from dataclasses import replace
-from itertools import count
 
 import pytest
 
@@ -14,6 +13,8 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.interpreter import interpret
 from gemmini_compiler._ir.traversal import find, rewrite
 from gemmini_compiler._passes.commands import encode_moves
+from gemmini_compiler._passes.fences import place_fences
+from gemmini_sim._site import Site
 from tests.compiler.random_modules import random_case
 
 
@@ -24,23 +25,25 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize(name, range(share[name]))
 
 
-def is_inserted(statement):
-    return isinstance(statement, s.Call) and statement.name == "gemmini_fence"
+def with_fences(module, change):
+    """The module with `change(call)` in place of each fence that the compiler inserted."""
 
-
-def without_fence(module, unwanted):
-    numbers = count()
-
-    def rule(statement):
-        return () if is_inserted(statement) and next(numbers) == unwanted else None
+    def rule(call):
+        return change(call) if isinstance(call, s.Call) and call.name == "gemmini_fence" else None
 
     return s.Module(tuple(replace(f, body=rewrite(f.body, rule)) for f in module.functions))
 
 
-def run(case, module, **options):
-    """The results, and the findings once the host has read and written every argument."""
+def run(case, kernel, skipped=None):
+    """The results, and the findings once the host has read and written every argument.
+
+    The commands of the site `skipped` never reach the machine.
+    """
     machine, buffers = case.machine(hazards="warn")
-    gc.build(module, config=case.config, **options)(machine, *buffers)
+    if skipped:
+        submit, site = machine._submit, machine._site(skipped)
+        machine._submit = lambda rows: submit(rows[rows[:, -1] != site])
+    kernel(machine, *buffers)
     results = [buffer.numpy() for buffer in buffers]
     for buffer in buffers:
         buffer[...] = 0
@@ -48,19 +51,24 @@ def run(case, module, **options):
 
 
 def test_it_agrees_with_numpy_and_needs_each_fence(seed, record_property):
-    case = random_case(seed)
-    lowered = gc.lower(case.module, config=case.config)
-    results, findings = run(case, gc.parse_module(str(lowered)), fences="manual")
+    case, sites = random_case(seed), []
+
+    def numbered(call):
+        sites.append(Site(f"fence {len(sites)}"))
+        return (replace(call, site=sites[-1]),)
+
+    lowered = with_fences(gc.lower(case.module, config=case.config), numbered)
+    kernel = gc.build(lowered, config=case.config, fences="manual")
+    results, findings = run(case, kernel)
     assert findings == []
     case.check(results)
-    fences = sum(is_inserted(call) for f in lowered.functions for call in find(f.body, s.Call))
-    record_property("fences", fences)
-    for number in range(fences):
-        unsafe = without_fence(lowered, number)
-        _, findings = run(case, unsafe, fences="none")
-        assert "error" in {each.severity for each in findings}, f"fence {number} of\n{lowered}"
+    record_property("fences", len(sites))
+    for site in sites:
+        _, findings = run(case, kernel, skipped=site)
+        assert "error" in {each.severity for each in findings}, f"{site} of\n{lowered}"
+        unsafe = with_fences(lowered, lambda call, site=site: () if call.site == site else None)
         with pytest.raises(gc.CompileError, match="before the accelerator's"):
-            gc.lower(unsafe, config=case.config, fences="manual")
+            place_fences(unsafe, "manual")
 
 
 def interpreted(case, module):

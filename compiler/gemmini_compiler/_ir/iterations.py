@@ -119,14 +119,20 @@ def points(
     return found
 
 
+def flattened(tile: Tile) -> tuple[x.Expr, list[int]]:
+    """A tile's first row-major position, and how far each span moves it."""
+    shape = tile.buffer.shape
+    weights = [math.prod(shape[n + 1 :]) for n in range(len(shape))]
+    strides = [sum(map(operator.mul, span.step, weights)) for span in tile.spans]
+    return x.affine(zip(tile.origin, weights, strict=True)), strides
+
+
 def element_runs(
     tile: Tile, context: Context, fixed: Mapping[x.Var, int], sample_above: float
 ) -> tuple[_Array, _Array]:
     """The start and end of each run of adjacent elements that a tile covers, as positions."""
-    shape = tile.buffer.shape
-    start, length = x.flatten(tile.origin, shape), x.as_expr(1)
-    for n, span in enumerate(tile.spans):
-        stride = x.bounds(x.flatten(span.step, shape))[0]
+    (start, strides), length = flattened(tile), x.as_expr(1)
+    for n, (span, stride) in enumerate(zip(tile.spans, strides, strict=True)):
         if stride == 1 and n == len(tile.spans) - 1:
             length = span.count
         else:

@@ -11,7 +11,14 @@ import numpy as np
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.iterations import MAX_POINTS, Context, Unknown, negation, points
+from gemmini_compiler._ir.iterations import (
+    MAX_POINTS,
+    Context,
+    Unknown,
+    flattened,
+    negation,
+    points,
+)
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._ir.wellformed import IllFormed, operands
@@ -71,15 +78,13 @@ def _expr(expr: x.Expr, context: Context) -> None:
 
 
 def _tile(tile: s.Tile, context: Context) -> None:
-    shape = tile.buffer.shape
-    first = last = x.flatten(tile.origin, shape)
-    for span in tile.spans:
-        stride = x.bounds(x.flatten(span.step, shape))[0]
-        first += (span.count - 1) * min(stride, 0)
-        last += (span.count - 1) * max(stride, 0)
-        context += (x.less(0, span.count),)
-    for end in (first, last):
-        _within(end, 0, math.prod(shape) - 1, context, f"a position in {tile.buffer.name}")
+    (start, strides), size = flattened(tile), math.prod(tile.buffer.shape)
+    counts = [span.count for span in tile.spans]
+    context += tuple(x.Binary("<", x.ZERO, count) for count in counts)
+    for extreme in (min, max):
+        reaches = [extreme(stride, 0) for stride in strides]
+        end = x.affine([(start, 1), *zip(counts, reaches, strict=True)], -sum(reaches))
+        _within(end, 0, size - 1, context, f"a position in {tile.buffer.name}")
 
 
 def _within(index: x.Expr, least: int, most: float, context: Context, what: str) -> None:
