@@ -4,11 +4,35 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Expr
 
 
-def conjuncts(condition: Expr) -> list[Expr]:
-    """The parts of `a & b & ...`."""
-    if isinstance(condition, x.Binary) and condition.op == "min":
-        return conjuncts(condition.left) + conjuncts(condition.right)
-    return [condition]
+def conjuncts(condition: Expr, holds: bool = True) -> list[Expr]:
+    """The parts of `a & b & ...` or `~(a | b | ...)`. Without `holds`, those of its negation."""
+    match condition:
+        case x.Binary(op, left, right) if op == ("min" if holds else "max"):
+            return conjuncts(left, holds) + conjuncts(right, holds)
+        case x.Affine(((negated, -1),), 1):
+            return conjuncts(negated, not holds)
+    return [condition if holds else 1 - condition]
+
+
+def as_padding(choice: x.Select) -> x.Select:
+    """The same value, as `select(inside, element, fill)` if it can be written so.
+
+    `inside` joins comparisons by `&`. Nested choices with one constant fill become one.
+    """
+    test, element, fill = choice.condition, choice.chosen, choice.otherwise
+    if _is_box(test, holds=False) and (_is_number(element) or not _is_box(test)):
+        test, element, fill = 1 - test, fill, element
+    if isinstance(element, x.Select) and (inner := as_padding(element)).otherwise == fill:
+        test, element = x.minimum(test, inner.condition), inner.chosen
+    return x.Select(test, element, fill)
+
+
+def _is_box(condition: Expr, holds: bool = True) -> bool:
+    return all(margin(part) is not None for part in conjuncts(condition, holds))
+
+
+def _is_number(value: Expr) -> bool:
+    return isinstance(value, x.Const | x.Real)
 
 
 def margin(condition: Expr) -> Expr | None:
@@ -23,13 +47,8 @@ def margin(condition: Expr) -> Expr | None:
 
 def facts(condition: Expr, holds: bool = True) -> list[Expr]:
     """Indices that are at least 0 wherever the condition holds, or wherever it does not."""
-    match condition:
-        case x.Binary(op, left, right) if op == ("min" if holds else "max"):
-            return facts(left, holds) + facts(right, holds)
-        case x.Affine(((negated, -1),), 1):
-            return facts(negated, not holds)
-    found = margin(condition)
-    return [] if found is None else [found if holds else -1 - found]
+    margins = map(margin, conjuncts(condition, holds))
+    return [each for each in margins if each is not None]
 
 
 def least(index: Expr, known: list[Expr]) -> int:

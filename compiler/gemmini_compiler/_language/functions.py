@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gemmini_compiler._errors import CompileError, identifier
-from gemmini_compiler._ir.expressions import Buffer, Load, Scope
+from gemmini_compiler._ir.expressions import Buffer, Load, Scope, Var
 from gemmini_compiler._ir.statements import Block, Function, Store
 from gemmini_compiler._ir.traversal import find, substitute
 from gemmini_compiler._language.nests import Nest
@@ -38,6 +38,8 @@ def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: st
 
 
 def _parameters(needed: list[Buffer], arguments: Sequence[Tensor] | None) -> tuple[Buffer, ...]:
+    if not isinstance(arguments, Sequence | None):
+        raise CompileError(f"the arguments are {arguments!r}; they must be a list of tensors")
     parameters = tuple(dict.fromkeys(needed) if arguments is None else arguments)
     for parameter in parameters:
         if not isinstance(parameter, Tensor) or parameters.count(parameter) > 1:
@@ -56,10 +58,24 @@ def _check_placement(plan: Plan, plans: list[Plan], parameters: tuple[Buffer, ..
         raise CompileError(f"{name} is an argument, so all of it must be computed on its own")
     if plan.inlined and (plan.attached or plan.tensorized or any(plan.attachments())):
         raise CompileError(f"{name} is inlined, so it has no loops to schedule")
-    if not plan.attached:
-        return
-    consumer, loop = plan.attached
+    if plan.pipelined is not None and not _has_tiles(plan, plans):
+        raise CompileError(
+            f"{name} runs on the host, so the pipeline at loop {plan.pipelined.name} has no moves"
+        )
+    if plan.attached:
+        _check_attachment(plan, *plan.attached, plans)
+
+
+def _has_tiles(plan: Plan, plans: list[Plan]) -> bool:
+    inside = (each for each in plans if each.attached and each.attached[0] is plan)
+    return plan.uses_accelerator or any(each.uses_accelerator for each in inside)
+
+
+def _check_attachment(plan: Plan, consumer: Plan, loop: Var, plans: list[Plan]) -> None:
+    name = plan.tensor.name
     inlined = [each.tensor for each in plans if each.inlined]
+    if not any(consumer is each for each in plans):
+        raise CompileError(f"{name} is computed at loop {loop.name} of another schedule")
     readers = [
         each.tensor
         for each in plans

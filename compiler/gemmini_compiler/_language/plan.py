@@ -150,7 +150,7 @@ class Plan:
             reads={tensor: moved(staging) for tensor, staging in self.reads.items()},
             accumulation=self.accumulation and moved(self.accumulation),
             tensorized=self.tensorized and (new(self.tensorized[0]), *self.tensorized[1:]),
-            pragmas=[(new(loop), *rest) for loop, *rest in self.pragmas],  # type: ignore[misc]
+            pragmas=[(new(loop), position, name) for loop, position, name in self.pragmas],
             unrolled=[*map(new, self.unrolled)],
             pipelined=None if self.pipelined is None else new(self.pipelined),
             counts={axis: count for axis, (_, count, _) in zip(axes, box, strict=True)},

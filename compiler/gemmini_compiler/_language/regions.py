@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
@@ -16,6 +17,8 @@ from gemmini_compiler._ir.expressions import Expr, Var, affine, linear
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import substitute, uses
 from gemmini_compiler._language.domain import Domain, Limit, terms_of, trip_count
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -229,7 +232,7 @@ def _repeat_pixels(region: Region, cut: _Cut) -> Region:
     )
 
 
-def _spliced(items: tuple, n: int, *new: object) -> tuple:  # type: ignore[type-arg]
+def _spliced(items: tuple[T, ...], n: int, *new: T) -> tuple[T, ...]:
     return (*items[:n], *new, *items[n + 1 :])
 
 
@@ -241,7 +244,7 @@ def _join_dimensions(region: Region, parts: list[Var]) -> Region:
         return region
     sizes = [region.shape[n] for n in joined]
 
-    def join(items: tuple, whole: object) -> tuple:  # type: ignore[type-arg]
+    def join(items: tuple[T, ...], whole: T) -> tuple[T, ...]:
         items = _spliced(items, max(joined), whole)
         return tuple(item for n, item in enumerate(items) if n not in joined or n == max(joined))
 

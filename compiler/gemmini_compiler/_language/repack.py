@@ -9,6 +9,7 @@ import numpy as np
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.dtypes import INDEX
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var
 from gemmini_compiler._ir.traversal import substitute, variables
 
@@ -33,11 +34,13 @@ def repack(buffer: Buffer, index_map: Callable[..., Any]) -> Repacked:
     axes = tuple(Var(f"i{n}", size) for n, size in enumerate(buffer.shape))
     try:
         indices = tuple(map(x.as_expr, index_map(*axes)))
-    except TypeError as error:
+    except (TypeError, IndexError, ValueError) as error:
         raise CompileError(
             f"the layout of {buffer.name} must take {len(axes)} indices, for the shape "
             f"{buffer.shape}, and give a tuple of indices: {error}"
         ) from None
+    if any(index.dtype != INDEX for index in indices):
+        raise CompileError(f"the layout of {buffer.name} cannot depend on a tensor's values")
     limits = [x.bounds(index) for index in indices]
     shape = tuple(high + 1 for _, high in limits)
     if not indices or not variables(indices) <= set(axes) or min(low for low, _ in limits) < 0:

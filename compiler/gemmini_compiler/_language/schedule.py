@@ -152,7 +152,7 @@ class Stage:
     def transform_layout(self, tensor: Tensor, index_map: Callable[..., Any]) -> None:
         """Lay out the staged tile of `tensor` so that its element `i` is at `index_map(*i)`."""
         plan = self._plan
-        if tensor not in plan.reads:
+        if not isinstance(tensor, Tensor) or tensor not in plan.reads:
             raise CompileError(f"{plan.tensor.name} does not stage {tensor!r}")
         plan.reads[tensor] = replace(plan.reads[tensor], layout=index_map)
 
@@ -170,7 +170,7 @@ class Stage:
     def tensorize(self, axis: Var, intrinsic: str = "matmul") -> None:
         """Replace `axis` and the loops in it by an intrinsic. `lower` checks that they match."""
         self._position(axis)
-        if intrinsic not in INTRINSICS:
+        if not isinstance(intrinsic, str) or intrinsic not in INTRINSICS:
             raise CompileError(
                 f"no intrinsic is called {intrinsic!r}; there is {', '.join(INTRINSICS)}"
             )
@@ -240,7 +240,7 @@ class Schedule:
             self._stages[tensor] = stage
 
     def __getitem__(self, tensor: Tensor) -> Stage:
-        if tensor not in self._stages:
+        if not isinstance(tensor, Tensor) or tensor not in self._stages:
             raise CompileError(f"this schedule does not compute {tensor!r}")
         return self._stages[tensor]
 

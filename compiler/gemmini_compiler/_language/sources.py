@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.conditions import all_of, conjuncts, margin
+from gemmini_compiler._ir.conditions import all_of, as_padding, conjuncts, margin
 from gemmini_compiler._ir.expressions import Expr, Load
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.traversal import children, find, substitute
+from gemmini_compiler._ir.traversal import children, find, substitute, variables
 from gemmini_compiler._language.tensors import Tensor
 
 
@@ -29,26 +29,28 @@ def _search(value: object, tensor: Tensor) -> Iterator[Source]:
     match value:
         case Load(buffer) if buffer is tensor:
             yield Source(value, value, lambda indices: Load(tensor, indices))
-        case x.Select(_, Load(buffer) as access, x.Const() | x.Real()) if buffer is tensor:
-            yield _padded(value, access)
         case x.Select() if any(load.buffer is tensor for load in find(value, Load)):
-            raise CompileError(
-                f"{tensor.name} cannot be staged through {show(value)}: write padding as "
-                f"select(inside, {tensor.name}[...], 0), or stage an inlined compute of the select"
-            )
+            yield _padded(value, tensor)
         case _:
             for child in children(value):
                 yield from _search(child, tensor)
 
 
-def _padded(padding: x.Select, access: Load) -> Source:
+def _padded(choice: x.Select, tensor: Tensor) -> Source:
+    padding = as_padding(choice)
+    access = padding.chosen
+    if not isinstance(access, Load) or access.buffer is not tensor or variables(padding.otherwise):
+        raise CompileError(
+            f"{tensor.name} cannot be staged through {show(choice)}: write padding as "
+            f"select(inside, {tensor.name}[...], 0), or stage an inlined compute of the select"
+        )
     edges = [_edge(part, access) for part in conjuncts(padding.condition)]
 
     def element(indices: tuple[Expr, ...]) -> Expr:
         inside = [x.less(-1, sign * indices[n] + offset) for n, sign, offset in edges]
         return x.select(all_of(inside), Load(access.buffer, indices), padding.otherwise)
 
-    return Source(padding, access, element)
+    return Source(choice, access, element)
 
 
 def _edge(comparison: Expr, access: Load) -> tuple[int, int, int]:

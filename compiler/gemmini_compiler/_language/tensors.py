@@ -34,9 +34,7 @@ class Tensor(x.Buffer):
         load = x.Load(self, indices)
         if len(indices) != len(self.shape):
             raise CompileError(f"{show(load)}: {self.name} has {len(self.shape)} dimensions")
-        if any(index.dtype != INDEX for index in indices) or any(
-            True for _ in find(indices, x.Load)
-        ):
+        if any(index.dtype != INDEX for index in indices) or [*find(indices, x.Load)]:
             raise CompileError(f"{show(load)}: an index cannot depend on a tensor's values")
         return load
 
@@ -73,6 +71,8 @@ def constant(array: NDArray[Any], name: str = "constant", dtype: Any = None) -> 
 def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "output") -> Tensor:
     """The tensor whose elements `element` gives. Its parameters name the axes."""
     sizes = _shape(shape, identifier(name))
+    if not callable(element):
+        raise CompileError(f"{name} needs a function of its indices, such as lambda y, x: ...")
     signature = inspect.signature(element)
     try:
         signature.bind(*sizes)
@@ -111,6 +111,7 @@ def _check_elements(value: object, known: list[Expr]) -> None:
             _check_elements(chosen, known + facts(condition))
             _check_elements(otherwise, known + facts(condition, holds=False))
         case x.Load(tensor, indices):
+            _check_elements(indices, known)
             for index, extent in zip(indices, tensor.shape, strict=True):
                 low, high = least(index, known), -least(-index, known)
                 if low < 0 or high >= extent:
@@ -120,6 +121,17 @@ def _check_elements(value: object, known: list[Expr]) -> None:
                     )
         case x.Binary(_, left) | x.Unary(_, left) | x.Reduce(left) if left.dtype == "bfloat16":
             raise CompileError(f"{show(value)} computes in bfloat16; convert to float32 first")
+        case x.Binary("//" | "%", left, right) if least(left, known) < 0 or least(right, known) < 1:
+            raise CompileError(
+                f"in {show(value)}, the dividend may be negative or the divisor not positive; "
+                "add a multiple of the divisor, or guard it with select"
+            )
+        case x.Reduce(term) if known:
+            # The reduction's loops run for every element, whatever chooses their result.
+            try:
+                _check_elements(term, [])
+            except CompileError as reason:
+                raise CompileError(f"{reason}; put the select inside the reduction") from None
         case _:
             for child in children(value):
                 _check_elements(child, known)

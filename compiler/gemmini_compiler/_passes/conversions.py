@@ -28,7 +28,7 @@ def load_options(value: Expr, tile: Buffer, config: Config) -> tuple[Load, Optio
             return source, (("scale", scale),)
     raise CompileError(
         f"the accelerator cannot load {show(value)} into {tile.name}: it loads an element, "
-        "requantize(element, scale) of an int8, or 0, and select may choose among those"
+        "requantize(element, scale) of an int8, or a number, and select may choose among those"
     )
 
 
@@ -50,6 +50,11 @@ def store_options(value: Expr, local: Load, target: Buffer, config: Config) -> O
                 is_zero(one) or is_zero(other)
             ):
                 return ("scale", scale), ("relu", x.ONE)
+    if local.buffer.scope == Scope.SCRATCHPAD:
+        raise CompileError(
+            f"the accelerator cannot store {show(value)} to {target.name}: the scratchpad's "
+            "elements are stored as they are; to scale a load, stage an inlined compute"
+        )
     scaled = "requantize({}, scale)" if narrow == "int8" else f"({{}} * scale).astype('{narrow}')"
     raise CompileError(
         f"the accelerator cannot store {show(value)} to {target.name}: it stores a sum, "

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics.product import types_of
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.conditions import all_of, conjuncts, margin
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
+from gemmini_compiler._ir.conditions import all_of, as_padding, conjuncts, margin
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, storage
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var, linear
 from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
@@ -25,9 +27,13 @@ from gemmini_compiler._passes.conversions import is_zero, load_options, store_op
 from gemmini_compiler._passes.layouts import check_column, is_multiple
 from gemmini_sim._config import Config
 
+_Fills = dict[Expr, Buffer]
+"""For each padding value other than 0, a constant row of it that the DMA can load."""
+
 
 def select_moves(function: s.Function, config: Config) -> s.Function:
     homes = {each.buffer: each for each in find(function.body, s.Allocate) if each.layout}
+    fills: _Fills = {}
 
     def rule(loop: For) -> Block | None:
         loops, (store, *others) = perfect_nest(loop)
@@ -37,10 +43,15 @@ def select_moves(function: s.Function, config: Config) -> s.Function:
             return None
         for access in (Load(store.buffer, store.indices), *find(store.value, Load)):
             if access.buffer in homes:
-                return _Copy(loops, store, access.buffer, homes[access.buffer], config).moves()
+                try:
+                    return _Copy(loops, store, homes[access.buffer], fills, config).moves()
+                except CompileError as reason:
+                    where = store.site.where if store.site else f"in loop {loop.var.name}"
+                    raise CompileError(f"{where}, {reason}") from None
         return None
 
-    return replace(function, body=rewrite_nests(function.body, rule))
+    body = rewrite_nests(function.body, rule)
+    return replace(function, body=body, constants=(*function.constants, *fills.values()))
 
 
 class _Irregular(CompileError):
@@ -49,13 +60,14 @@ class _Irregular(CompileError):
 
 class _Copy:
     def __init__(
-        self, loops: list[For], store: Store, buffer: Buffer, home: s.Allocate, config: Config
+        self, loops: list[For], store: Store, home: s.Allocate, fills: _Fills, config: Config
     ) -> None:
         assert home.layout is not None
-        self._loops, self._store, self._buffer, self._config = list(loops), store, buffer, config
+        self._loops, self._store, self._config = list(loops), store, config
+        self._buffer, self._fills = home.buffer, fills
         self._first = loops[0]
         self._layout, self._most_columns = home.layout, home.move_columns
-        self._inward = store.buffer is buffer
+        self._inward = store.buffer is home.buffer
         self._repeats: tuple[For, ...] = ()
 
     def moves(self) -> Block:
@@ -166,30 +178,27 @@ class _Copy:
 
     def _load(self, store: Store, row: For, column: For) -> Block:
         if isinstance(store.value, x.Select):
-            return self._choose(store, store.value, row, column)
+            return self._choose(store, as_padding(store.value), row, column)
         near = self._near(Load(store.buffer, store.indices), row, column)
         if is_zero(store.value):
             return (s.Invoke("zero", (near,), (), store.site),)
-        source, options = load_options(store.value, self._buffer, self._config)
+        value = store.value
+        if isinstance(value, x.Const | x.Real):
+            value = Load(self._fill(value), (column.var,))
+        source, options = load_options(value, self._buffer, self._config)
         return (s.Invoke("mvin", (near, self._far(source, row, column)), options, store.site),)
+
+    def _fill(self, value: x.Const | x.Real) -> Buffer:
+        if value not in self._fills:
+            widest = max(self._config.dma_max_bytes, self._config.dim)
+            data = np.full(widest, value.value, storage(value.dtype))
+            self._fills[value] = Buffer("padding", data.shape, value.dtype, data=data)
+        return self._fills[value]
 
     def _choose(self, store: Store, choice: x.Select, row: For, column: For) -> Block:
         """The rows before those in which a condition holds, those rows, and the rows after."""
         parts = conjuncts(choice.condition)
-        first: Expr = x.ZERO
-        end = row.extent
-        for part in (part for part in parts if uses(part, row.var, column.var)):
-            room = margin(part)
-            step = 0 if room is None else linear(room)[0].get(row.var, 0)
-            if room is None or uses(room := room - step * row.var, row.var, column.var):
-                raise CompileError(
-                    f"the DMA fills whole rows of {self._buffer.name}, but {show(part)} divides a "
-                    "row; a window that is fused with the channels needs pixel_repeats=True"
-                )
-            if step > 0:
-                first = x.maximum(first, x.ceil_div(x.maximum(-room, 0), step))
-            else:
-                end = x.minimum(end, x.maximum(room - step, 0) // -step)
+        first, end = self._rows_where(parts, row, column)
 
         def span(value: Expr, start: Expr, stop: Expr) -> Block:
             if (wanted := x.less(start, stop)) == x.ZERO:
@@ -197,8 +206,6 @@ class _Copy:
             piece = substitute(replace(store, value=value), {row.var: start + row.var})
             return when(wanted, self._load(piece, replace(row, extent=stop - start), column))
 
-        first = x.minimum(first, row.extent)
-        end = x.maximum(end, first)
         inside = (
             *span(choice.otherwise, x.ZERO, first),
             *span(choice.chosen, first, end),
@@ -208,6 +215,30 @@ class _Copy:
         if test == x.ONE:
             return inside
         return when(test, inside, self._load(replace(store, value=choice.otherwise), row, column))
+
+    def _rows_where(self, parts: list[Expr], row: For, column: For) -> tuple[Expr, Expr]:
+        """The first row in which all the conditions that vary in a move hold, and the end."""
+        first: Expr = x.ZERO
+        end = row.extent
+        for part in (part for part in parts if uses(part, row.var, column.var)):
+            room = margin(part)
+            if room is None:
+                raise CompileError(
+                    f"the DMA cannot fill {self._buffer.name} under {show(part)}: one side of a "
+                    "select must be a box, whose edges are comparisons of indices"
+                )
+            step = linear(room)[0].get(row.var, 0)
+            if uses(room := room - step * row.var, row.var, column.var):
+                raise CompileError(
+                    f"the DMA fills whole rows of {self._buffer.name}, but {show(part)} divides a "
+                    "row; a window that is fused with the channels needs pixel_repeats=True"
+                )
+            if step > 0:
+                first = x.maximum(first, x.ceil_div(x.maximum(-room, 0), step))
+            else:
+                end = x.minimum(end, x.maximum(room - step, 0) // -step)
+        first = x.minimum(first, row.extent)
+        return first, x.maximum(end, first)
 
     def _near(self, local: Load, row: For, column: For) -> Tile:
         tile = tile_of(local, *self._repeats, row, column)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.conditions import conjuncts, margin
+from gemmini_compiler._ir.conditions import as_padding, conjuncts, facts
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope, linear
 from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
@@ -20,7 +20,7 @@ from gemmini_compiler._ir.traversal import (
     substitute,
     uses,
 )
-from gemmini_compiler._passes.conversions import is_zero, store_options
+from gemmini_compiler._passes.conversions import Options, is_zero, store_options
 from gemmini_compiler._passes.layouts import check_column
 from gemmini_sim._config import Config
 
@@ -28,6 +28,7 @@ _MOST_WINDOW = 3
 """The size, the stride and each pad have two bits."""
 _MOST_PIXELS = 255
 """Each count of pixels has eight bits."""
+_ONLY_PIXELS = "it takes the maximum over y and x only, for each channel"
 
 
 def select_pooling(function: s.Function, config: Config) -> s.Function:
@@ -38,12 +39,14 @@ def select_pooling(function: s.Function, config: Config) -> s.Function:
         if others or not isinstance(store, Store) or store.op != "max":
             return None
         cell = next((e for e in find(store.value, Load) if e.buffer.scope != Scope.DRAM), None)
-        if cell is None or any(each.prologue or each.epilogue for each in loops):
+        if cell is None:
             return None
         try:
             body, layouts[cell.buffer] = _pool(loops, store, cell, config)
         except CompileError as reason:
-            raise CompileError(f"{store.buffer.name} is not a pooling store: {reason}") from None
+            raise CompileError(
+                f"loop {loop.var.name} of {store.buffer.name} is not a pooling store: {reason}"
+            ) from None
         return body
 
     def lay_out(home: s.Stmt) -> Block | None:
@@ -62,18 +65,20 @@ class _Axis:
         taps = [loop for loop in loops if loop.var.reduces and loop.var in steps]
         places = [loop for loop in loops if not loop.var.reduces and loop.var in steps]
         if len(taps) != 1 or steps[taps[0].var] != 1 or not places:
-            raise CompileError(f"{show(index)} is not a window that slides")
+            raise CompileError(
+                f"{show(index)} is not a window that slides; the tile must lie outside the loops "
+                "over y, x, the channels and the window, which cannot be fused"
+            )
         self.tap, self.place = taps[0], places[-1]
         self.stride = steps[self.place.var]
         self.offset = index - self.tap.var - self.stride * self.place.var
         self.pixels: Expr = x.Const(size)
         """How many of the tile's pixels lie in the image."""
-        self.ends = False
         own = self.tap.var, self.place.var
         for edge in [edge for edge in edges if uses(edge, *own)]:
             edges.remove(edge)
             if not uses(edge + index, *own):
-                self.pixels, self.ends = x.minimum(self.pixels, edge + index + 1), True
+                self.pixels = x.minimum(self.pixels, edge + index + 1)
             elif uses(edge - index, *own) or x.bounds(edge - index)[0] < 0:
                 raise CompileError(f"its padding is not at the edge of {show(index)}")
         reach = self.offset + self.stride * (self.place.extent - 1) + self.tap.extent
@@ -85,54 +90,79 @@ class _Axis:
 
 
 def _pool(loops: list[For], store: Store, cell: Load, config: Config) -> tuple[Block, s.Layout]:
-    buffer, value, edges = cell.buffer, store.value, []
-    if isinstance(value, x.Select):
-        margins = [margin(part) for part in conjuncts(value.condition)]
-        edges = [each for each in margins if each is not None]
-        if not is_zero(value.otherwise) or len(edges) < len(margins):
-            raise CompileError("the hardware pads only with 0, at the image's edges")
-        value = value.chosen
+    buffer = cell.buffer
+    value, edges = _unpadded(store.value)
     if value.dtype != "int8" or len(buffer.shape) < 3:
         raise CompileError("it takes an int8 image whose last dimensions are y, x and channels")
     options = store_options(value, cell, store.buffer, config)
-    *others, y_index, x_index, channel = cell.indices
+    *_, y_index, x_index, channel = cell.indices
     down = _Axis(y_index, buffer.shape[-3], loops, edges)
     across = _Axis(x_index, buffer.shape[-2], loops, edges)
-    channels = [loop for loop in loops if linear(channel)[0].get(loop.var) == 1][-1:]
-    taken = [down.place, across.place, *channels]
-    rest = [loop for loop in loops if loop not in (*taken, down.tap, across.tap)]
-    if edges or not channels or any(loop.var.reduces for loop in rest):
-        raise CompileError("it takes the maximum over y and x only, for each channel")
+    channels = [loop for loop in loops if linear(channel)[0].get(loop.var) == 1]
+    if edges or not channels:
+        raise CompileError(_ONLY_PIXELS)
+    rest = _remaining(loops, [down.place, across.place, channels[-1], down.tap, across.tap])
+    _check_window(down, across, buffer)
+    body = _stores(store, cell, options, down, across, channels[-1], config.dim)
+    for loop in reversed(rest):
+        body = (replace(loop, body=body),)
+    return body, _layout(buffer, across.pixels, config.dim)
+
+
+def _unpadded(value: Expr) -> tuple[Expr, list[Expr]]:
+    """A pixel inside the image, and indices that are at least 0 there."""
+    if not isinstance(value, x.Select):
+        return value, []
+    padding = as_padding(value)
+    edges = facts(padding.condition)
+    if not is_zero(padding.otherwise) or len(edges) < len(conjuncts(padding.condition)):
+        raise CompileError("the hardware pads only with 0, at the image's edges")
+    return padding.chosen, edges
+
+
+def _remaining(loops: list[For], taken: list[For]) -> list[For]:
+    """The loops that stay around the stores, which replace those in `taken`."""
+    rest = [loop for loop in loops if loop not in taken]
+    if any(loop.var.reduces for loop in rest):
+        raise CompileError(_ONLY_PIXELS)
     if uses(tuple(each.extent for each in rest), *(loop.var for loop in taken)):
         raise CompileError("the loops over its pixels and channels must be innermost")
-    _check_window(down, across, buffer)
+    first = min(map(loops.index, taken))
+    for loop in loops[first:]:
+        if loop.prologue or loop.epilogue or loop.interleaves:
+            raise CompileError(
+                f"loop {loop.var.name} carries a pragma or the pipeline, and the store consumes "
+                f"it; use a loop outside {loops[first].var.name}"
+            )
+    return rest
 
-    by_channels, left, channels[0] = cut(channels[0], config.dim)
-    moved = {taken[2].var: left + channels[0].var}
-    far = _destination(substitute(Load(store.buffer, store.indices), moved), *taken[:2], *channels)
+
+def _stores(
+    store: Store, cell: Load, options: Options, down: _Axis, across: _Axis, lanes: For, dim: int
+) -> Block:
+    """One store for each block of the channels that `lanes` runs over."""
+    *others, _, _, channel = cell.indices
+    by_channels, left, channels = cut(lanes, dim)
+    target = substitute(Load(store.buffer, store.indices), {lanes.var: left + channels.var})
+    far = _destination(target, down.place, across.place, channels)
     # With the image too wide for the command's field, each pooled row is a store of its own.
     line, pixel = element_stride(far, 0), element_stride(far, 1)
     whole = line % pixel == 0 and line // pixel <= _MOST_PIXELS
     by_rows, top, rows = cut(down.place, _MOST_PIXELS if whole else 1)
-    moved[down.place.var] = top + rows.var
-    far = _destination(
-        substitute(Load(store.buffer, store.indices), moved), rows, across.place, *channels
-    )
+    target = substitute(target, {down.place.var: top + rows.var})
+    far = _destination(target, rows, across.place, channels)
 
-    y, column = down.offset + down.stride * top, substitute(channel, {taken[2].var: left})
-    check_column(buffer, column, config.dim)
+    y, column = down.offset + down.stride * top, substitute(channel, {lanes.var: left})
+    check_column(cell.buffer, column, dim)
     start = x.maximum(y, 0), x.maximum(across.offset, 0)
-    units = [tuple(int(n == d) for n in range(-len(buffer.shape), 0)) for d in (-3, -2, -1)]
-    counts = down.pixels - start[0], across.pixels - start[1], channels[0].extent
-    near = Tile(buffer, (*others, *start, column), tuple(map(Span, units, counts)))
+    bottom = x.minimum(down.pixels, y + down.stride * (rows.extent - 1) + down.tap.extent)
+    units = [tuple(int(n == d) for n in range(-len(cell.indices), 0)) for d in (-3, -2, -1)]
+    counts = bottom - start[0], across.pixels - start[1], channels.extent
+    near = Tile(cell.buffer, (*others, *start, column), tuple(map(Span, units, counts)))
     window = ("size", down.tap.extent), ("stride", x.Const(down.stride))
     pads = ("top", start[0] - y), ("left", start[1] - across.offset)
-    body = by_rows(
-        by_channels((s.Invoke("pool", (far, near), options + window + pads, store.site),))
-    )
-    for loop in reversed(rest):
-        body = (replace(loop, body=body),)
-    return body, _layout(buffer, across.pixels, config.dim)
+    pool = s.Invoke("pool", (far, near), options + window + pads, store.site)
+    return by_rows(by_channels((pool,)))
 
 
 def _check_window(down: _Axis, across: _Axis, buffer: Buffer) -> None:
@@ -143,8 +173,9 @@ def _check_window(down: _Axis, across: _Axis, buffer: Buffer) -> None:
         raise CompileError(f"its window and its stride can be at most {_MOST_WINDOW}")
     if max(buffer.shape[-3:-1]) > _MOST_PIXELS:
         raise CompileError(f"a tile can be at most {_MOST_PIXELS} pixels high and wide")
-    if across.ends and not across.is_whole:
-        raise CompileError("a tile that is padded on the right must be stored at its full width")
+    # The command has one width, both for the pixels that it takes and for the step between lines.
+    if not across.is_whole:
+        raise CompileError("one store must cover the tile's width; split x only outside the tile")
 
 
 def _destination(element: Load, rows: For, columns: For, channels: For) -> Tile:
