@@ -8,6 +8,7 @@ from gemmini_compiler._driver import build, lower
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._export import export
 from gemmini_compiler._externs import register_extern
+from gemmini_compiler._intrinsics.declared import register_intrinsic
 from gemmini_compiler._ir.parser import load_module, parse_module
 from gemmini_compiler._language.modules import ModuleBuilder
 from gemmini_compiler._language.schedule import create_schedule
@@ -48,6 +49,7 @@ __all__ = [
     "placeholder",
     "reduce_axis",
     "register_extern",
+    "register_intrinsic",
     "requantize",
     "round",
     "select",

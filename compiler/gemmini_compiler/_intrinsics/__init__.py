@@ -6,6 +6,8 @@ from gemmini_compiler._intrinsics.intrinsic import Intrinsic, Meaning
 from gemmini_compiler._intrinsics.matmul_loop import MATMUL_LOOP
 from gemmini_compiler._intrinsics.normalizer import NORMALIZATIONS
 from gemmini_compiler._intrinsics.product import PRODUCTS
+from gemmini_compiler._ir.expressions import Scope
+from gemmini_compiler._ir.statements import Invoke
 
 INTRINSICS: dict[str, Intrinsic] = {
     **PRODUCTS,
@@ -24,3 +26,8 @@ def lookup(name: str) -> Intrinsic:
 def meaning(name: str) -> Meaning:
     """What an `Invoke` of this name does to its tiles."""
     return lookup(name).meaning
+
+
+def works_from_dram(call: Invoke) -> bool:
+    """Whether it is an intrinsic with every operand in DRAM, which may use any local row."""
+    return call.name in INTRINSICS and all(tile.buffer.scope == Scope.DRAM for tile in call.tiles)

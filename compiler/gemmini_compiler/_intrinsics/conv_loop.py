@@ -21,7 +21,7 @@ from gemmini_compiler._intrinsics.pattern import is_transposed, unit_loop
 from gemmini_compiler._intrinsics.product import types_of
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
-from gemmini_compiler._ir.expressions import Expr, Load, Scope
+from gemmini_compiler._ir.expressions import Expr, Load, Scope, Var
 from gemmini_compiler._ir.operands import dram_address
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Assign, For, Invoke, Span, Stmt, Tile
@@ -62,8 +62,11 @@ def _match(home: Stmt, config: Config) -> Invoke:
     narrow, wide = types_of(config)
     if total.result.dtype != narrow:
         raise CompileError(f"it stores only {narrow}, and the result is {total.result.dtype}")
-    total = _without_unit_loops(total)
-    axes, pixel, weight = _roles(total, config)
+    units = {loop.var: x.ZERO for loop in total.loops if loop.var.extent == 1}
+    loops = [substitute(loop, units) for loop in total.loops if loop.var not in units]
+    result, start = substitute((total.result, total.start), units)
+    total = replace(total, loops=loops, result=result, start=start)
+    axes, pixel, weight = _roles(total, units, config)
     stride, dilation = _window(pixel, axes)
     image, corner = _clipped(pixel, axes, stride, dilation)
     tiles = [_box(total.result, axes[:4]), image, _box(weight, (*axes[4:], axes.filters))]
@@ -80,13 +83,6 @@ def _match(home: Stmt, config: Config) -> Invoke:
     call = Invoke("loop_conv_ws", tuple(tiles), named + total.finish, total.term.site)
     _check_fit(call, config)
     return call
-
-
-def _without_unit_loops(total: sums.Sum) -> sums.Sum:
-    units = {loop.var: x.ZERO for loop in total.loops if loop.var.extent == 1}
-    loops = [substitute(loop, units) for loop in total.loops if loop.var not in units]
-    term, result, start = substitute((total.term, total.result, total.start), units)
-    return replace(total, loops=loops, term=term, result=result, start=start)
 
 
 def _factor(value: Expr, narrow: str) -> tuple[Load | None, Expr]:
@@ -106,8 +102,8 @@ def _loop_of(index: Expr, loops: list[For]) -> For:
     return next((loop for loop in loops if uses(index, loop.var)), unit_loop())
 
 
-def _roles(total: sums.Sum, config: Config) -> tuple[_Axes, Load, Load]:
-    """The loop for each axis, the input's access and the weights'."""
+def _roles(total: sums.Sum, units: dict[Var, x.Const], config: Config) -> tuple[_Axes, Load, Load]:
+    """The loop for each axis, the input's access and the weights', without the loops `units`."""
     value, (narrow, wide) = total.term.value, types_of(config)
     factors = []
     if isinstance(value, x.Binary) and (value.op, value.dtype) == ("*", wide):
@@ -115,11 +111,12 @@ def _roles(total: sums.Sum, config: Config) -> tuple[_Axes, Load, Load]:
     for (pixel, inside), (weight, always) in zip(factors, reversed(factors), strict=True):
         if pixel is None or weight is None or always != x.ONE or len(total.result.indices) != 4:
             continue
+        image, weight = substitute((pixel, weight), units)
         indices = *total.result.indices, *weight.indices[:3]
         axes = _Axes(*(_loop_of(index, total.loops) for index in indices))
-        if _is_convolution(total, axes, pixel, weight):
+        if _is_convolution(total, axes, image, weight):
             _check_padding(inside, pixel)
-            return axes, pixel, weight
+            return axes, image, weight
     raise CompileError(f"its body adds {show(value)} to {show(total.result)}, but it does {_FORM}")
 
 

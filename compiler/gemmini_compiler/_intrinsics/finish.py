@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics.commands import Commands
 from gemmini_compiler._intrinsics.intrinsic import constant
-from gemmini_compiler._intrinsics.product import types_of
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.expressions import Expr
-from gemmini_compiler._ir.printer import show
+from gemmini_compiler._ir.expressions import Buffer, Expr, Load
+from gemmini_compiler._ir.moves import MOVES
 from gemmini_compiler._ir.statements import Invoke
 from gemmini_compiler._ir.traversal import find
+from gemmini_compiler._passes import conversions
 from gemmini_sim._config import Config
 
 Options = tuple[tuple[str, Expr | float], ...]
@@ -29,41 +29,22 @@ def igelu(value: Expr, qb: int, qc: int) -> Expr:
     return value * (x.select(value < 0, -polynomial, polynomial) + qc)
 
 
-def finish_of(stored: Expr, total: Expr, config: Config) -> Options:
+def finish_of(stored: Expr, total: Load, target: Buffer, config: Config) -> Options:
     """The options with which the store path computes `stored` from the sum `total`."""
-    narrow, wide = types_of(config)
-    value, options = stored, dict[str, Expr | float]()
-    if value == total:
-        if narrow != wide and not config.has_full_width_reads:
-            raise CompileError(f"this build cannot store {wide}: it lacks has_full_width_reads")
-        return ()
-    if isinstance(value, x.Requantize):
-        options["scale"], value = value.scale, value.value
-    elif value.dtype == narrow != "int8":
-        value = value.value if isinstance(value, x.Cast) else value
-        match value:
-            case x.Binary("*", x.Real(scale), rest) | x.Binary("*", rest, x.Real(scale)):
-                options["scale"], value = scale, rest
-        options.setdefault("scale", 1.0)
-    activation = _activation(value, total, config)
-    if activation is None or "scale" not in options or stored.dtype != narrow:
-        raise CompileError(f"it stores a sum after an activation and a scale, not {show(stored)}")
-    return *options.items(), *activation
+    return igelu_of(stored, total, config) or conversions.store_options(
+        stored, total, target, config
+    )
 
 
-def _activation(value: Expr, total: Expr, config: Config) -> Options | None:
-    zero = x.as_expr(0, total.dtype)
-    if value == total:
-        return ()
-    if value in (x.binary("max", total, zero), x.binary("max", zero, total)):
-        return (("relu", x.ONE),)
-    match value:
-        case x.Binary("*", _, x.Binary("+", _, x.Const(qc, "int32"))):
-            for qb in {each.value for each in find(value, x.Const) if -(2**31) < each.value <= 0}:
-                if value == igelu(total, qb, qc):
+def igelu_of(stored: Expr, value: Expr, config: Config) -> Options:
+    """The options if `stored` is `requantize(igelu(value, qb, qc), scale)`; otherwise none."""
+    match stored:
+        case x.Requantize(x.Binary("*", _, x.Binary("+", _, x.Const(qc, "int32"))) as inner, scale):
+            for qb in {each.value for each in find(inner, x.Const) if -(2**31) < each.value <= 0}:
+                if value.dtype == "int32" and inner == igelu(value, qb, qc):
                     check_normalizer(config)
-                    return ("qb", x.Const(qb)), ("qc", x.Const(qc))
-    return None
+                    return ("scale", scale), ("qb", x.Const(qb)), ("qc", x.Const(qc))
+    return ()
 
 
 def check_normalizer(config: Config) -> None:
@@ -81,19 +62,8 @@ def configure_store(p: Commands, call: Invoke, stride: int) -> None:
 
 def store_finished(target: NDArray[Any], sums: NDArray[Any], options: dict[str, Any]) -> None:
     """Write what the store path makes of sums. The scale may be a column, one for each row."""
-    if target.dtype == np.int32:
-        target[...] = sums
-        return
     if "qb" in options:
         qb, qc = np.int32(options["qb"]), np.int32(options["qc"])
         polynomial = np.square(np.minimum(np.abs(sums), -qb) + qb) + qc
         sums = sums * (np.where(sums < 0, -polynomial, polynomial) + qc)
-    sums = np.maximum(sums, 0) if options.get("relu") else sums
-    scaled = sums.astype(np.float32) * np.float32(options.get("scale", 1.0))
-    if target.dtype == np.uint16:
-        bits = scaled.view(np.uint32)
-        target[...] = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-    elif target.dtype == np.int8:
-        target[...] = np.clip(np.rint(np.nan_to_num(scaled, nan=127)), -128, 127)
-    else:
-        target[...] = scaled
+    MOVES["mvout"]([target, sums], options)

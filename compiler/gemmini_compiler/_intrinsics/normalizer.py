@@ -67,8 +67,8 @@ def _match_igelu(loop: Stmt, config: Config) -> Invoke:
     source, *others = dict.fromkeys(find(store.value, Load)) or [None]
     options: finish.Options = ()
     if source is not None and not others and source.dtype in ("int8", "int32"):
-        options = finish.finish_of(store.value, source.astype("int32"), config)
-    if source is None or "qb" not in dict(options):
+        options = finish.igelu_of(store.value, source.astype("int32"), config)
+    if source is None or not options:
         raise CompileError(f"its body stores {show(store.value)}, not requantize(igelu(...))")
     axes = Var("i", _ANY_SIZE), Var("j", _ANY_SIZE)
     target, read = (Load(Buffer("m", (_ANY_SIZE,) * 2, t), axes) for t in ("int8", source.dtype))

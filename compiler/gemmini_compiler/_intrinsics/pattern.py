@@ -170,7 +170,9 @@ def _assignments(
             fits = all(a.extent >= b.var.extent for a, b in zip(pattern.axes, chosen, strict=True))
             # A product also matches as its own transpose, which the array could not write.
             upright = [not is_transposed(tile) for tile in tiles]
-            yield (upright[0], moving, sum(upright), fits), Match(tiles, chosen, first)
+            steps = [span.step for span in tiles[0].spans]
+            in_order = steps == sorted(steps, reverse=True)
+            yield (upright[0], moving, in_order, sum(upright), fits), Match(tiles, chosen, first)
 
 
 def _combines_alike(pattern: Pattern, loops: tuple[For, ...], adds: Expr) -> bool:

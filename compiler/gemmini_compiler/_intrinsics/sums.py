@@ -53,9 +53,10 @@ def whole_sum(home: Stmt, config: Config) -> Sum:
     total = Load(term.buffer, term.indices)
     result = Load(drain.buffer, drain.indices)
     merged, pieces, value = _merge(loops[:depth], loops[depth:], term)
+    finish = finish_of(drain.value, total, drain.buffer, config)
     stand_in = x.Buffer(drain.buffer.name, drain.buffer.shape, total.dtype)
     term = Store(stand_in, drain.indices, value, x.ONE, term.site)
-    return Sum(merged, pieces, term, result, start, finish_of(drain.value, total, config))
+    return Sum(merged, pieces, term, result, start, finish)
 
 
 def _check_adds(term: Store, loops: list[For], is_started: bool) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics import INTRINSICS, lookup
+from gemmini_compiler._intrinsics import lookup, works_from_dram
 from gemmini_compiler._ir.expressions import Scope
 from gemmini_compiler._ir.statements import Allocate, Block, For, Function, Invoke, Stmt
 from gemmini_compiler._ir.traversal import find, rewrite
@@ -43,9 +43,9 @@ def _replace(loop: For, whole: Stmt, config: Config) -> Invoke:
 
 
 def _check_memories(nest: Stmt) -> None:
-    """An intrinsic with all its operands in DRAM may use any local row, so none may be taken."""
+    """No tile may be live while an intrinsic has all the local rows."""
     for call in find(nest, Invoke):
-        if call.name in INTRINSICS and all(tile.buffer.scope == Scope.DRAM for tile in call.tiles):
+        if works_from_dram(call):
             for home in find(nest, Allocate):
                 raise CompileError(
                     f"{call.name} loads its own operands and takes the local memories for itself, "

@@ -9,9 +9,6 @@ from gemmini_compiler._ir.statements import Block, For, Function, Invoke, Stmt
 from gemmini_compiler._ir.traversal import find, rewrite, substitute, uses, when
 from gemmini_sim._config import Config
 
-_OPAQUE = s.Call, s.CallKernel, s.CallPacked, s.If, s.While
-"""A called function may use the array itself, and a branch may skip the product that loads."""
-
 
 def keep_weights(function: Function, config: Config) -> Function:
     """Give a matmul the option `keeps`, which is 1 when the array already holds its weights."""
@@ -29,8 +26,11 @@ def _mark(loop: Stmt) -> Block | None:
     if len(products) != 1 or products[0].name != "matmul":
         return None
     (product,) = products
-    around = [each for each in find(loop, For) if any(c is product for c in find(each, Invoke))]
-    if not _is_invariant(product.tiles[2], loop, around):
+    path = [each for each in find(loop, Stmt) if any(c is product for c in find(each, Invoke))]
+    around = [each for each in path if isinstance(each, For)]
+    # A branch could skip the product that loads the weights.
+    may_skip = any(isinstance(each, s.If | s.While) for each in path)
+    if may_skip or not _is_invariant(product.tiles[2], loop, around):
         return None
     marked = _keeping(product, less(0, affine((each.var, 1) for each in around)))
     return rewrite((loop,), lambda statement: (marked,) if statement is product else None)
@@ -40,7 +40,8 @@ def _is_invariant(weights: s.Tile, loop: For, around: list[For]) -> bool:
     if uses(weights, *(each.var for each in around if each.var.extent > 1)):
         return False
     return not any(
-        isinstance(each, _OPAQUE)
+        # A called function may use the array itself.
+        isinstance(each, s.Call | s.CallKernel | s.CallPacked)
         or (isinstance(each, s.Allocate) and each.buffer is weights.buffer)
         or (isinstance(each, Invoke) and each.tiles[0].buffer is weights.buffer)
         for each in find(loop, Stmt)
