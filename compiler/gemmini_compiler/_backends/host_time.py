@@ -1,132 +1,125 @@
-"""The cycles that an in-order, single-issue RISC-V core spends between commands.
+"""The cycles that Rocket spends between commands: a count of the instructions in tightened code.
 
-The estimate is for optimised code with warm caches. Each value is computed once, in the outermost
-loop that it can be hoisted to, and a multiple of a loop counter becomes a running sum. What depends
-on a register is computed where it is used.
+A value is computed once in a straight run of code. A `While` runs seldom, so entering and leaving
+it are mispredicted, and its variables are on the stack. Code misses the cache when it first runs.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+from gemmini_compiler._backends.tighten import IMMEDIATE, Hoisted
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.traversal import find, variables
 
-# All in cycles, at one instruction a cycle.
+# All in cycles. docs/host.md has the core's latencies.
 COMMAND = 1
+_ALU = _BRANCH = _STACK = 1
+_LOOP = 2
+"""An increment, and a branch that is predicted."""
+_MISPREDICTION = 3
 _CALL = 4
 """The jump, the return, and a register saved and restored. The callee's own work is not known."""
-_LOOP = 2
-"""An increment and a branch that is predicted."""
-_BRANCH = 1
-_ADD = _SHIFT = 1
 _WIDE_CONSTANT = 3
-"""A 64-bit constant, built from pieces."""
 _MULTIPLY = 4
-"""By a constant that is not a power of two. Dividing by one is a multiplication too."""
 _DIVIDE = 10
-_MIN_OR_MAX = 2
-"""A branch and a move: RV64GC has no instruction for it."""
+_MIN_OR_MAX = 3
+"""A move, a branch and a move: RV64GC has no instruction for it."""
+_COLD = 3
+"""For each instruction: its share of a line's fetch from DRAM."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Spend(s.Stmt):
-    """The host works for so many cycles here."""
+    """The host works for so many cycles here, and for `cold` more the first time."""
 
-    cycles: int = 0
+    cycles: int
+    cold: int = 0
 
 
-def with_host_time(body: s.Block) -> s.Block:
-    """A Gemmini function's body, with its scalar work marked by `Spend`."""
-    return _Estimate().block(body, None)
+def with_host_time(block: s.Block) -> s.Block:
+    """A tightened body, with its scalar work marked."""
+    return _Run(set(), is_seldom=False).block(block, 0)
+
+
+def _constant(value: int) -> int:
+    return 0 if abs(value) < IMMEDIATE else _ALU if abs(value) < 1 << 31 else _WIDE_CONSTANT
 
 
 def _scaling(factor: int) -> int:
-    return 0 if abs(factor) == 1 else _SHIFT if abs(factor).bit_count() == 1 else _MULTIPLY
+    """By shifts and additions, or else by a multiplication."""
+    return 0 if abs(factor) == 1 else min(2 * abs(factor).bit_count() - 1, _MULTIPLY)
 
 
 @dataclass
-class _Place:
-    """A point at which work is done, and the values that are at hand from there on."""
+class _Run:
+    known: set[x.Expr]
+    is_seldom: bool
 
-    depth: int
-    spend: Spend = field(default_factory=Spend)
-
-
-class _Estimate:
-    def __init__(self) -> None:
-        self._top = self._here = _Place(0)
-        self._homes: dict[x.Expr, _Place] = {}
-
-    def block(self, block: s.Block, loop: x.Var | None, cycles: int = 0) -> s.Block:
-        outside = self._here
-        head = _Place(outside.depth + 1, Spend(cycles)) if cycles else outside
-        if loop is not None:
-            self._homes[loop] = head
-        marked: list[s.Stmt] = [head.spend]
+    def block(self, block: s.Block, entry: int) -> s.Block:
+        marked: list[s.Stmt] = []
+        pending, instructions = entry, 0
         for statement in block:
-            self._here = here = _Place(head.depth + 1)
-            marked += here.spend, self._statement(statement)
-        self._here = outside
-        return tuple(marked)
+            cycles, statement = self._statement(statement)
+            pending += cycles
+            instructions += cycles + isinstance(statement, s.Command)
+            if not isinstance(statement, s.Assign):
+                marked.append(Spend(pending))
+                pending = 0
+            marked.append(statement)
+        return Spend(0, _COLD * instructions), *marked, Spend(pending)
 
-    def _statement(self, statement: s.Stmt) -> s.Stmt:
-        spend = self._here.spend
+    def _inner(self, block: s.Block, entry: int, is_seldom: bool = False) -> s.Block:
+        return _Run(set(self.known), self.is_seldom or is_seldom).block(block, entry)
+
+    def _statement(self, statement: s.Stmt) -> tuple[int, s.Stmt]:
         match statement:
-            case s.For(var, extent, body):
-                self._charge(extent)
+            case s.For(_, extent, body):
+                cycles = self._value(extent) + _ALU
                 self._forget(statement)
-                statement = replace(statement, body=self.block(body, var, _LOOP))
-            case s.While(condition, body):
+                return cycles, replace(statement, body=self._inner(body, _LOOP))
+            case s.While(test, body):
                 self._forget(statement)
-                self._charge(condition)
-                spend.cycles += _BRANCH
-                statement = s.While(condition, self.block(body, None, spend.cycles))
-            case s.If(condition, body, otherwise):
-                self._charge(condition)
-                arms = [self.block(arm, None, _BRANCH) for arm in (body, otherwise)]
-                statement = s.If(condition, *arms)
+                cycles = self._branch(test)
+                body = self._inner(body, cycles + 2 * _MISPREDICTION, is_seldom=True)
+                return cycles, s.While(test, body)
+            case s.If(test, body, otherwise):
+                cycles = self._branch(test)
+                statement = s.If(
+                    test, self._inner(body, 0), otherwise and self._inner(otherwise, 0)
+                )
             case s.Assign(_, value):
-                self._charge(value)
+                cycles = max(self._value(value), _ALU) + self.is_seldom * _STACK
             case s.Command(_, rs1, rs2):
-                self._charge(rs1)
-                self._charge(rs2)
+                return self._value(rs1) + self._value(rs2), statement
             case _:
-                spend.cycles += _CALL
+                return _CALL, statement
         self._forget(statement)
-        return statement
+        return cycles, statement
 
     def _forget(self, statement: s.Stmt) -> None:
         if changed := {each.register for each in find(statement, s.Assign)}:
-            self._homes = {k: v for k, v in self._homes.items() if changed.isdisjoint(variables(k))}
+            self.known = {each for each in self.known if changed.isdisjoint(variables(each))}
 
-    def _charge(self, index: x.Expr) -> _Place:
-        """Count an index's work, once. Returns the innermost place at which it changes."""
-        if index not in self._homes:
-            self._homes[index] = self._first_charge(index)
-        return self._homes[index]
+    def _branch(self, test: x.Expr) -> int:
+        if isinstance(test, x.Binary) and test.op == "<":
+            return self._value(test.left) + self._value(test.right) + _BRANCH
+        return self._value(test) + _BRANCH
 
-    def _first_charge(self, index: x.Expr) -> _Place:
-        home, cycles = self._top, 0
+    def _value(self, index: x.Expr) -> int:
+        if type(index) is Hoisted or index in self.known:
+            return 0
+        self.known.add(index)
         match index:
-            case x.Register():
-                home = self._here
-            case x.Const(value) if value >> 31:
-                cycles = _WIDE_CONSTANT
+            case x.Const(value):
+                return value and max(_constant(value), _ALU)
             case x.Affine(terms, offset):
-                self._charge(x.Const(abs(offset)))
-                for term, weight in terms:
-                    is_counter = type(term) is x.Var
-                    self._charge(term).spend.cycles += _ADD + (not is_counter) * _scaling(weight)
-                home = self._innermost(*(term for term, _ in terms))
+                parts = sum(self._value(term) + _scaling(weight) for term, weight in terms)
+                return parts + _constant(offset) + _ALU * (len(terms) - (offset == 0))
             case x.Binary("//" | "%", left, x.Const(divisor)):
-                home, cycles = self._charge(left), _scaling(divisor)
+                return self._value(left) + (_ALU if divisor.bit_count() == 1 else 2 * _MULTIPLY)
             case x.Binary(op, left, right):
-                costs = {"<": _ADD, "*": _MULTIPLY, "//": _DIVIDE, "%": _DIVIDE}
-                home, cycles = self._innermost(left, right), costs.get(op, _MIN_OR_MAX)
-            case x.Select(condition, chosen, otherwise):
-                home, cycles = self._innermost(condition, chosen, otherwise), _MIN_OR_MAX
-        home.spend.cycles += cycles
-        return home
-
-    def _innermost(self, *indices: x.Expr) -> _Place:
-        return max(map(self._charge, indices), key=lambda place: place.depth)
+                costs = {"<": _ALU, "*": _MULTIPLY, "//": _DIVIDE, "%": _DIVIDE}
+                return self._value(left) + self._value(right) + costs.get(op, _MIN_OR_MAX)
+            case x.Select(test, chosen, otherwise):
+                return self._branch(test) + max(self._value(chosen), self._value(otherwise), _ALU)
+        return self.is_seldom * _STACK

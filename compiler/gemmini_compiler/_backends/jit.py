@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from gemmini_compiler._backends import host_time
 from gemmini_compiler._backends.linkage import AnyCall, calls_in
 from gemmini_compiler._backends.llvm import Emitter, word
+from gemmini_compiler._backends.tighten import tighten
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.traversal import find
@@ -124,7 +125,7 @@ class _Emitter(Emitter):
         self._sites = dict(zip(code.sites, entries[len(buffers) :], strict=True))
         self._calls = {call: n for n, call in enumerate(code.calls)}
         self._tape = self.slot()
-        self.block(host_time.with_host_time(function.body))
+        self.block(host_time.with_host_time(tighten(function.body)))
         self._flush()
         self.write("br label %stop")
         self.start("stop")
@@ -137,11 +138,13 @@ class _Emitter(Emitter):
 
     def statement(self, statement: s.Stmt) -> None:
         match statement:
-            case host_time.Spend(0):
-                pass
-            case host_time.Spend(cycles):
-                total = self.let(f"add i64 {self.let('load i64, ptr %spent')}, {cycles}")
-                self.write(f"store i64 {total}, ptr %spent")
+            case host_time.Spend(cycles, cold):
+                if cycles:
+                    self._spend(str(cycles))
+                if cold:
+                    once = self.slot(cold)
+                    self._spend(self.let(f"load i64, ptr {once}"))
+                    self.write(f"store i64 0, ptr {once}")
             case s.Command(funct, rs1, rs2, site):
                 fields = word(funct), self.value(rs1), self.value(rs2)
                 self._unless_stopped(
@@ -154,6 +157,10 @@ class _Emitter(Emitter):
                 self._unless_stopped(f"icmp eq i64 {answer}, {CONTINUE}")
             case _:
                 raise TypeError(statement)
+
+    def _spend(self, cycles: str) -> None:
+        total = self.let(f"add i64 {self.let('load i64, ptr %spent')}, {cycles}")
+        self.write(f"store i64 {total}, ptr %spent")
 
     def _flush(self) -> None:
         self._unless_stopped(f"call i1 @flush(ptr {self._tape}, ptr %serve)")

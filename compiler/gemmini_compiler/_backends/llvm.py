@@ -21,6 +21,8 @@ def word(value: int) -> str:
 class Emitter(ABC):
     """Writes one function's body. A value is the text of an operand."""
 
+    WHILE_HINT = ""
+
     def __init__(self) -> None:
         self._slots: list[str] = []
         self._lines: list[str] = []
@@ -65,8 +67,8 @@ class Emitter(ABC):
         self._label = label
         self._lines.append(f"{label}:")
 
-    def branch(self, test: str, taken: str, otherwise: str) -> None:
-        self.write(f"br i1 {test}, label %{taken}, label %{otherwise}")
+    def branch(self, test: str, taken: str, otherwise: str, hint: str = "") -> None:
+        self.write(f"br i1 {test}, label %{taken}, label %{otherwise}{hint}")
 
     def block(self, block: s.Block) -> None:
         for statement in block:
@@ -77,11 +79,15 @@ class Emitter(ABC):
                     self._while(statement)
                 case s.If():
                     self._if(statement)
-                case s.Assign(register, value):
-                    self.write(f"store i64 {self.value(value)}, ptr {self._register(register)}")
+                case s.Assign(register):
+                    value = self.assigned(statement)
+                    self.write(f"store i64 {value}, ptr {self._register(register)}")
                     self._forget([register])
                 case _:
                     self.statement(statement)
+
+    def assigned(self, statement: s.Assign) -> str:
+        return self.value(statement.value)
 
     def _register(self, register: x.Var) -> str:
         if register not in self._registers:
@@ -116,7 +122,7 @@ class Emitter(ABC):
         top, body, done = self.labels("while", "do", "done")
         self.write(f"br label %{top}")
         self.start(top)
-        self.branch(self.test(loop.condition), body, done)
+        self.branch(self.test(loop.condition), body, done, self.WHILE_HINT)
         self._arm(body, lambda: self.block(loop.body), top)
         self.start(done)
 

@@ -5,6 +5,7 @@ import struct
 from gemmini_compiler._backends import linkage
 from gemmini_compiler._backends.host_llvm import TENSOR, Unit
 from gemmini_compiler._backends.llvm import Emitter
+from gemmini_compiler._backends.tighten import starts_hoisted, tighten
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_sim._isa.encoding import Funct
@@ -15,6 +16,7 @@ target triple = "riscv64-unknown-unknown-elf"
 !llvm.module.flags = !{!0, !1}
 !0 = !{i32 1, !"target-abi", !"lp64d"}
 !1 = !{i32 1, !"Code Model", i32 3}
+!2 = !{!"branch_weights", i32 1, i32 16}
 """
 _FEATURES = '"target-features"="+m,+a,+f,+d,+c"'
 
@@ -38,6 +40,8 @@ def emit_llvm(module: s.Module, optimize: bool = True) -> str:
 
 
 class _GemminiEmitter(Emitter):
+    WHILE_HINT = ", !prof !2"
+
     def __init__(self, function: s.Function, module: s.Module, unit: Unit) -> None:
         super().__init__()
         self._unit = unit
@@ -48,7 +52,7 @@ class _GemminiEmitter(Emitter):
             self.known[x.Address(buffer)] = self.let(f"ptrtoint ptr {pointer} to i64")
         most = max((len(each) for each in _packed_arguments(function)), default=0)
         self._tensors = self.stack(32 * most) if most else "null"
-        self.block(function.body)
+        self.block(tighten(function.body))
         self.write("ret i32 0")
 
     def statement(self, statement: s.Stmt) -> None:
@@ -70,6 +74,11 @@ class _GemminiEmitter(Emitter):
                 self._call(self._unit.names.functions[name], pointers)
             case _:
                 raise TypeError(statement)
+
+    def assigned(self, statement: s.Assign) -> str:
+        value = super().assigned(statement)
+        hidden = f'call i64 asm "", "=r,0"(i64 {value})'
+        return self.let(hidden) if starts_hoisted(statement) else value
 
     def _pack(self, arguments: tuple[x.Buffer, ...]) -> str:
         for n, each in enumerate(arguments):

@@ -1,0 +1,143 @@
+"""Make a Gemmini function's loops cheap for an in-order core. Its commands stay the same.
+
+A product may last only a few cycles, and C compilers do badly with 64-bit packed operands: they
+reassociate the fields and reload the constants inside the innermost loop. So each operand becomes a
+running sum here, whose start is hidden from the compiler. A `While` is taken to run seldom, as the
+moves of a pipeline do, and is left alone so that it holds no register.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.iterations import Unknown, points
+from gemmini_compiler._ir.traversal import find, substitute, uses, variables, when
+
+IMMEDIATE = 1 << 11
+"""An addition takes a constant below this."""
+
+
+class Hoisted(x.Register):
+    """A value that is computed ahead of a loop. Its `extent` says nothing."""
+
+
+def starts_hoisted(statement: s.Assign) -> bool:
+    return type(statement.register) is Hoisted and not uses(statement.value, statement.register)
+
+
+def tighten(body: s.Block) -> s.Block:
+    return _hoist(_peel(body, ()), [])
+
+
+def _peel(block: s.Block, loops: tuple[s.For, ...]) -> s.Block:
+    """Split the last iteration off each innermost loop, if only that one has a ragged tile."""
+    result: list[s.Stmt] = []
+    for each in block:
+        if isinstance(each, s.If):
+            result.append(
+                s.If(each.condition, _peel(each.body, loops), _peel(each.otherwise, loops))
+            )
+        elif not isinstance(each, s.For):
+            result.append(each)
+        elif all(isinstance(inner, s.Command | s.If) for inner in find(each.body, s.Stmt)):
+            result += _peeled(each, loops)
+        else:
+            result.append(replace(each, body=_peel(each.body, (*loops, each))))
+    return tuple(result)
+
+
+def _peeled(loop: s.For, outer: tuple[s.For, ...]) -> s.Block:
+    shorter = replace(loop, extent=loop.extent - 1)
+    whole: dict[x.Expr, x.Expr] = {}
+    for count in {each for each in find(loop.body, x.Binary) if each.op == "min"}:
+        if uses(count, loop.var) and (value := _only_value(count, (*outer, shorter))) is not None:
+            whole[count] = value
+    if not whole:
+        return (loop,)
+    shorter = replace(shorter, body=substitute(loop.body, whole))
+    return *when(x.less(1, loop.extent), (shorter,)), *substitute(
+        loop.body, {loop.var: shorter.extent}
+    )
+
+
+def _only_value(index: x.Expr, loops: tuple[s.For, ...]) -> x.Const | None:
+    try:
+        values = points(loops, index, {}).of(index)
+    except Unknown:
+        return None
+    return x.Const(int(values[0])) if len(values) and values.min() == values.max() else None
+
+
+@dataclass
+class _Loop:
+    var: x.Var
+    changes: frozenset[x.Var]
+    before: list[s.Stmt] = field(default_factory=list)
+    steps: list[s.Stmt] = field(default_factory=list)
+    sums: dict[tuple[x.Expr, int], x.Expr] = field(default_factory=dict)
+    """By start and step."""
+
+
+def _hoist(block: s.Block, loops: list[_Loop]) -> s.Block:
+    result: list[s.Stmt] = []
+    for each in block:
+        match each:
+            case s.For(var, extent, body):
+                assigned = (assign.register for assign in find(body, s.Assign))
+                loop, extent = _Loop(var, frozenset((var, *assigned))), _cheap(extent, loops)
+                body = _hoist(body, [*loops, loop])
+                result += *loop.before, s.For(var, extent, (*body, *loop.steps))
+            case s.If(test, body, otherwise):
+                result.append(
+                    s.If(_cheap(test, loops), _hoist(body, loops), _hoist(otherwise, loops))
+                )
+            case s.Command(funct, rs1, rs2, site):
+                result.append(s.Command(funct, _cheap(rs1, loops), _cheap(rs2, loops), site))
+            case _:
+                result.append(each)
+    return tuple(result)
+
+
+def _cheap(index: x.Expr, loops: list[_Loop]) -> x.Expr:
+    """The same value, with all that can be done ahead of these loops done there."""
+    if not loops:
+        return index
+    loop, (terms, offset) = loops[-1], x.linear(index)
+    step = terms.pop(loop.var, 0)
+    steady = {term: weight for term, weight in terms.items() if _is_steady(term, loop)}
+    rest = [(_inside(term, loops), weight) for term, weight in terms.items() if term not in steady]
+    start = x.affine(steady.items(), offset)
+    if not steady and abs(offset) < IMMEDIATE and step in (0, 1):
+        return x.affine([*rest, (loop.var, step)], offset)
+    if (start, step) not in loop.sums:
+        loop.sums[start, step] = _running_sum(start, step, loops)
+    return x.affine([*rest, (loop.sums[start, step], 1)])
+
+
+def _running_sum(start: x.Expr, step: int, loops: list[_Loop]) -> x.Expr:
+    # Sums that start close together share one in the loop outside.
+    near = x.linear(start)[1] % IMMEDIATE if step else 0
+    first = _cheap(start - near, loops[:-1]) + near
+    if isinstance(first, x.Var) and not step:
+        return first
+    total = Hoisted("sum", 1 << 63)
+    loops[-1].before.append(s.Assign(total, first))
+    loops[-1].steps += [s.Assign(total, total + step)] if step else []
+    return total
+
+
+def _is_steady(term: x.Expr, loop: _Loop) -> bool:
+    """A division by a variable stays where it is, since a branch may guard it."""
+    return loop.changes.isdisjoint(variables(term)) and (
+        isinstance(term, x.Var)
+        or all(isinstance(b.right, x.Const) for b in find(term, x.Binary) if b.op in ("//", "%"))
+    )
+
+
+def _inside(term: x.Expr, loops: list[_Loop]) -> x.Expr:
+    if not isinstance(term, x.Binary):
+        return term
+    left, right = (
+        e if isinstance(e, x.Const) else _cheap(e, loops) for e in (term.left, term.right)
+    )
+    return x.Binary(term.op, left, right)
