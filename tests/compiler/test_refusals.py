@@ -25,6 +25,13 @@ def wide(element):
         (lambda: gc.compute((32,), lambda y: A[y + 1, 0]), r"y \+ 1 reaches 32"),
         (lambda: gc.compute((32,), lambda y: A[y, K]), "outside a sum"),
         (lambda: gc.compute((32,), lambda y: gc.sum(A[y, y], y)), "reduce_axis"),
+        (lambda: gc.compute((32,), A), "needs a function"),
+        (lambda: gc.compute((32,), lambda y: A[(3 - y) % 32, 0]), "dividend may be negative"),
+        (lambda: gc.compute((32,), lambda y: A[7 // y, 0]), "divisor not positive"),
+        (
+            lambda: gc.compute((40,), lambda y: gc.select(y < 32, gc.sum(A[y, K], K), 0)),
+            "put the select inside the reduction",
+        ),
         (lambda: A[0, 0] + wide(B[0, 0]), "astype"),
         (lambda: gc.requantize(wide(A[0, 0]), float("nan")), "scale"),
         (lambda: gc.create_schedule(A), "result of a compute"),
@@ -50,6 +57,9 @@ def test_bad_expressions(attempt, cause):
         (lambda c: c.stage.reorder(c.yo, c.yo), "twice"),
         (lambda c: c.stage.reorder(c.ko, c.xo), "outside the reduction loop ko"),
         (lambda c: c.stage.stage(A, c.yo), "no sum that reads"),
+        (lambda c: c.s[c.tensors], "does not compute"),
+        (lambda c: c.stage.transform_layout(c.tensors[0], lambda *i: i[2]), "must take 2 indices"),
+        (lambda c: c.stage.transform_layout(c.tensors[0], lambda y, k: (A[y, k],)), "values"),
         (lambda c: c.tensors.pop(0), "arguments lack A"),
     ],
 )
@@ -70,7 +80,7 @@ def test_bad_steps(kit, step, cause):
         (lambda y, x: gc.sum(wide(A[y, K]) * wide(B[K, x]) * 2, K), "not the intrinsic"),
         (lambda y, x: gc.sum(wide(A[K, y]) * wide(B[x, K]), K), "both transposed"),
         (lambda y, x: gc.sum(wide(A[y // 2, K]) * wide(B[K, x]), K), "cannot be staged"),
-        (lambda y, x: gc.sum(wide(A[y, K]) * wide(B[K, x]), K) * 2, "cannot store"),
+        (lambda y, x: gc.sum(wide(A[y, K]) * wide(B[K, x]), K) * 2, "in loop xo .* cannot store"),
     ],
 )
 def test_what_the_accelerator_does_not_compute(kit, element, cause):
@@ -103,3 +113,42 @@ def test_a_tile_that_does_not_fit(kit):
     cause = "need 32 scratchpad rows, and there are 16: A_tile at loop ko takes 16"
     with pytest.raises(gc.CompileError, match=cause):
         gc.lower(case.s, case.tensors, Config(scratchpad_banks=1, scratchpad_bank_rows=16))
+
+
+def test_a_host_stage_has_no_pipeline(kit):
+    c = kit.product(A, B)
+    s = gc.create_schedule(c)
+    s[c].pipeline(s[c].axes[1])
+    with pytest.raises(gc.CompileError, match="runs on the host, so the pipeline at loop x"):
+        gc.lower(s)
+
+
+def test_compute_at_stays_in_one_schedule(kit):
+    first = gc.compute((32, 32), lambda y, x: A[x, y], "first")
+    c = kit.product(first, B)
+    s, other = gc.create_schedule(c), gc.create_schedule(c)
+    s[first].compute_at(other[c], other[c].axes[0])
+    with pytest.raises(gc.CompileError, match="loop y of another schedule"):
+        gc.lower(s)
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (lambda stage, y, x, c: stage.pragma(x, "epilogue", "gemmini_fence"), "loop x carries"),
+        (lambda stage, y, x, c: stage.pipeline(c), "loop c carries"),
+        (lambda stage, y, x, c: stage.split(x, 2), "cover the tile's width"),
+        (lambda stage, y, x, c: stage.fuse(y, x), "cannot be fused"),
+    ],
+)
+def test_steps_that_break_a_pooling_store(step, cause):
+    image = gc.placeholder((8, 8, 16), "int8", "image")
+    r, q = gc.reduce_axis(2, "r"), gc.reduce_axis(2, "q")
+    out = gc.compute((4, 4, 16), lambda y, x, c: gc.max(image[2 * y + r, 2 * x + q, c], [r, q]))
+    s = gc.create_schedule(out)
+    y, x, c, _, _ = s[out].axes
+    yo, yi = s[out].split(y, 2)
+    s[out].stage(image, yo)
+    step(s[out], yi, x, c)
+    with pytest.raises(gc.CompileError, match=f"loop yi.* is not a pooling store: .*{cause}"):
+        gc.lower(s)

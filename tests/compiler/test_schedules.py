@@ -131,3 +131,98 @@ def test_a_schedule_prints_as_scalar_loops(kit):
         "      for x in range(8):",
         "        C[16*yo + yi, x] = max(A[16*yo + yi, 0], B[1, x])",
     ]
+
+
+PADDINGS = {
+    "and": lambda i, element, fill: gc.select((i >= 0) & (i < 20), element, fill),
+    "or": lambda i, element, fill: gc.select((i < 0) | (i >= 20), fill, element),
+    "not or": lambda i, element, fill: gc.select(~((i < 0) | (i >= 20)), element, fill),
+    "not and": lambda i, element, fill: gc.select(~((i >= 0) & ~(i > 19)), fill, element),
+    "nested": lambda i, element, fill: gc.select(i < 0, fill, gc.select(i < 20, element, fill)),
+}
+
+
+@pytest.mark.parametrize("inlined", [False, True])
+@pytest.mark.parametrize("fill", [0, -5])
+@pytest.mark.parametrize("form", PADDINGS)
+def test_padding_in_any_form_and_by_any_number(kit, form, fill, inlined):
+    a, b = gc.placeholder((20, 24), "int8", "A"), gc.placeholder((24, 8), "int8", "B")
+    k = gc.reduce_axis(24, "k")
+
+    def element(y, k):
+        return PADDINGS[form](y - 3, a[y - 3, k], fill)
+
+    padded = gc.compute((40, 24), element, "padded")
+    left = (lambda y, k: padded[y, k]) if inlined else element
+    c = gc.compute(
+        (40, 8), lambda y, x: gc.sum(left(y, k).astype("int32") * b[k, x].astype("int32"), k), "C"
+    )
+    s = gc.create_schedule(c)
+    if inlined:
+        s[padded].inline()
+    kit.tile(s[c], padded if inlined else a, b)
+    rows, right, result = kit.run(s, [a, b, c])
+    expected = np.pad(rows, [(3, 17), (0, 0)], constant_values=fill) @ right
+    np.testing.assert_array_equal(result, expected)
+
+
+def test_a_pool_in_several_stores_with_a_pragma_between(kit):
+    image = gc.placeholder((9, 8, 20), "int8", "image")
+    r, q = gc.reduce_axis(3, "r"), gc.reduce_axis(3, "q")
+
+    def element(y, x, c):
+        return gc.max(gc.select(y + r < 1, -128, image[y + r - 1, x + q, c]), [r, q])
+
+    out = gc.compute((8, 6, 20), element, "out")
+    s = gc.create_schedule(out)
+    y, x, c, _, _ = s[out].axes
+    (yo, yi), (co, ci) = s[out].split(y, 3), s[out].split(c, 16)
+    s[out].reorder(co, yo, yi, x, ci)
+    s[out].stage(image, co)
+    calls = []
+    gc.register_extern("after_a_block", lambda: calls.append(1))
+    s[out].pragma(yo, "epilogue", "after_a_block")
+    pixels, result = kit.run(s, [image, out])
+    padded = np.pad(pixels, [(1, 0), (0, 0), (0, 0)], constant_values=-128)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (0, 1))
+    np.testing.assert_array_equal(result, windows.max((-2, -1)))
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("accelerated", [False, True])
+def test_three_products_computed_inside_each_other(kit, accelerated):
+    a, b = gc.placeholder((70, 20), "int8", "A"), gc.placeholder((20, 20), "int8", "B")
+    layers = [a]
+    for name in "CDE":
+        layers.append(
+            kit.product(layers[-1], b, name, lambda total, y, x: gc.requantize(total, 1 / 256))
+        )
+    s = gc.create_schedule(layers[-1])
+    for n, rows in ((3, 48), (2, 32), (1, 16)):
+        stage = s[layers[n]]
+        top, y = stage.split(stage.axes[0], rows)
+        if n > 1:
+            s[layers[n - 1]].compute_at(stage, top)
+        (yo, yi), (xo, xi), (ko, ki) = (stage.split(axis, 16) for axis in (y, *stage.axes[2:]))
+        stage.reorder(yo, xo, ko, yi, xi, ki)
+        if accelerated:
+            stage.accumulate(xo)
+            stage.stage(layers[n - 1], yo)
+            stage.stage(b, xo)
+            stage.tensorize(yi)
+    expected, right, result = kit.run(s, [a, b, layers[-1]])
+    for _ in range(3):
+        expected = np.clip(np.rint(expected @ right / 256), -128, 127)
+    np.testing.assert_array_equal(result, expected)
+
+
+def test_the_host_unrolls_a_ragged_loop(kit):
+    a = gc.placeholder((10,), "int32", "A")
+    out = gc.compute((10,), lambda i: a[(i - 1) % 10] * 3, "out")
+    s = gc.create_schedule(out)
+    for loop in s[out].split(s[out].axes[0], 4):
+        s[out].unroll(loop)
+    host, _ = gc.lower(s, [a, out]).functions
+    assert [f"out[{n}] = " in str(host) for n in range(12)] == [True] * 10 + [False] * 2
+    values, result = kit.run(s, [a, out])
+    np.testing.assert_array_equal(result, 3 * np.roll(values, 1))

@@ -72,6 +72,12 @@ class Expr:
     def __mod__(self, other: Operand) -> Expr:
         return binary("%", self, other)
 
+    def __rfloordiv__(self, other: int) -> Expr:
+        return binary("//", other, self)
+
+    def __rmod__(self, other: int) -> Expr:
+        return binary("%", other, self)
+
     def __truediv__(self, other: Operand) -> Expr:
         return binary("/", self, other)
 

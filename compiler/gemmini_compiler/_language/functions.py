@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from gemmini_compiler._errors import CompileError, identifier
-from gemmini_compiler._ir.expressions import Buffer, Load, Scope, Var
-from gemmini_compiler._ir.statements import Block, Function, Store
-from gemmini_compiler._ir.traversal import find, substitute
+from gemmini_compiler._ir.expressions import ONE, Buffer, Load, Scope, Var
+from gemmini_compiler._ir.statements import Block, For, Function, Stmt, Store
+from gemmini_compiler._ir.traversal import find, rewrite, substitute
 from gemmini_compiler._language.nests import Nest
 from gemmini_compiler._language.plan import Plan
 from gemmini_compiler._language.schedule import Schedule
 from gemmini_compiler._language.sources import inline
 from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._passes.simplify import _unrolled
 
 
 def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: str) -> Function:
@@ -22,7 +23,7 @@ def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: st
     for plan in plans:
         _check_placement(plan, plans, parameters)
     whole = [plan for plan in plans if not (plan.inlined or plan.attached)]
-    body: Block = tuple(step for plan in whole for step in Nest(plan, plans).build())
+    body: Block = tuple(step for plan in whole for step in _nest(plan, plans))
 
     if repacked := schedule._repacked:
         loads = (load for load in find(body, Load) if load.buffer in repacked)
@@ -35,6 +36,19 @@ def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: st
         if each.data is not None and each.scope == Scope.DRAM
     )
     return Function(identifier(name), parameters, workspace, body, tuple(constants))
+
+
+def _nest(plan: Plan, plans: list[Plan]) -> Block:
+    body = Nest(plan, plans).build()
+    return body if _has_tiles(plan, plans) else rewrite(body, _unroll_on_host)
+
+
+def _unroll_on_host(loop: Stmt) -> Block | None:
+    """A loop of one step stays: it keeps the nest in one function, and holds the pragmas."""
+    if not (isinstance(loop, For) and loop.unroll):
+        return None
+    once = Var(loop.var.name, 1)
+    return (For(once, ONE, _unrolled(loop), loop.prologue, loop.epilogue),)
 
 
 def _parameters(needed: list[Buffer], arguments: Sequence[Tensor] | None) -> tuple[Buffer, ...]:

@@ -20,7 +20,7 @@ def load_options(value: Expr, tile: Buffer, config: Config) -> tuple[Load, Optio
     holds = wide if tile.scope == Scope.ACCUMULATOR else narrow
     if tile.dtype != holds:
         raise CompileError(f"{tile.name} holds {tile.dtype}, but the {tile.scope} holds {holds}")
-    inner = value.value if isinstance(value, x.Cast) and value.value.dtype == "int8" else value
+    inner = value.value if isinstance(value, x.Cast) and value.value.dtype == narrow else value
     match inner:
         case Load():
             return inner, ()

@@ -268,5 +268,7 @@ class _Copy:
 
 def _flat(access: Load) -> Load:
     """The same element, with its whole row-major position in the last index."""
+    if not access.indices:
+        return access
     position = x.flatten(access.indices, access.buffer.shape)
     return Load(access.buffer, (*(x.ZERO for _ in access.indices[1:]), position))
