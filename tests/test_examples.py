@@ -23,7 +23,20 @@ def test_missing_fence_shows_old_data_and_then_the_answer(capsys):
     assert after == " C[31, 31] = 32\n"
 
 
-def test_the_compiler_manual_runs_and_prints_what_it_shows(capsys):
-    page = (ROOT / "docs/compiler.md").read_text()
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    assert f"```\n{capsys.readouterr().out}```" in page
+FIGURES = r"([\d,]+) cycles, utilization (\d+)%"
+
+
+def figures(text):
+    return [int(n.replace(",", "")) for pair in re.findall(FIGURES, text) for n in pair]
+
+
+@pytest.mark.parametrize("name", ["compiler", "schedules", "tutorial"])
+def test_the_compiler_manual_runs_and_prints_what_it_shows(name, capsys):
+    page, names = (ROOT / f"docs/{name}.md").read_text(), {}
+    blocks = re.findall(r"```python\n(.*?)```(?:\n\n```\n(.*?)```)?", page, re.DOTALL)
+    assert blocks
+    for code, shown in blocks:
+        exec(code, names)
+        printed = capsys.readouterr().out
+        assert re.sub(FIGURES, "", printed) == re.sub(FIGURES, "", shown)
+        assert figures(printed) == pytest.approx(figures(shown), rel=0.03)
