@@ -78,6 +78,7 @@ def matmul_job(
     from gemmini_cli._operator import Job
     from gemmini_kernels import _matmul as operator
     from gemmini_kernels import _reference as reference
+    from gemmini_kernels._problem import compile_problem, run
 
     shape = [_size(text) for text in sizes]
     dtype = "int32" if full else "int8"
@@ -99,12 +100,13 @@ def matmul_job(
     m, n, k = problem.m, problem.n, problem.k
     _check_memory(m, n, k, full)
     extras = (" + bias" if bias else "") + (", ReLU" if relu else "")
+    operands = [left, right] if addend is None else [left, right, addend]
     return Job(
         title=f"matmul C[{m},{n}] = A[{m},{k}] B[{k},{n}]{extras}, {dtype} out",
         macs=m * n * k,
-        operands=[left, right] if addend is None else [left, right, addend],
-        compile=lambda config, fences: operator.compile_matmul(problem, config, fences),
-        run=lambda kernel, machine: operator.run(kernel, machine, left, right, addend, dtype),
+        operands=operands,
+        compile=lambda config, fences: compile_problem(problem, config, fences=fences).kernel,
+        run=lambda kernel, machine: run(problem, kernel, machine, operands),
         reference=lambda: reference.matmul(
             left, right, bias=addend, scale=scale, relu=relu, dtype=dtype
         ),

@@ -1,126 +1,237 @@
-"""The matmul as a tensor expression, and its schedule."""
+"""The matmul as a tensor expression, its schedules, and the choices among them."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
 
 import gemmini_compiler as gc
+from gemmini_compiler._driver import to_module
+from gemmini_compiler._intrinsics.product import types_of
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
 from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._language.schedule import Schedule
+from gemmini_compiler._ir.statements import Module
+from gemmini_compiler._language.schedule import Stage
 from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._tuner import Candidate
+from gemmini_kernels import _tiling as t
+from gemmini_kernels._problem import Problem
+from gemmini_kernels._tiling import ceil_div
 from gemmini_sim import Config
 
 
 @dataclass(frozen=True, kw_only=True)
-class Matmul:
-    """C[m, n] = A[m, k] B[k, n], with what the store path does to it."""
+class MatmulChoice:
+    hardware_loop: bool = False
+    pass_rows: int
+    """The rows of one pass of the array."""
+    passes: int
+    """Over one block of weights. A tile is `passes * pass_rows` high."""
+    width: int
+    depth: int
+    """Of a tile and of a chunk, in blocks of DIM."""
+    rows_outer: bool = True
+    a: str = "stream"
+    b: str = "stream"
+    sum_buffers: int = 2
+    store_columns: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matmul(Problem[MatmulChoice]):
+    """C[m, n] = A[m, k] B[k, n] + bias, with what the store path does to it."""
 
     m: int
     n: int
     k: int
+    batch: int = 1
+    """If above 1, C has this further first dimension, and so has each operand that is `batched`."""
+    batched: str = "ab"
+    transposed: str = ""
+    """Which of "a" and "b" lie in DRAM with their two dimensions swapped."""
     bias_shape: tuple[int, ...] | None = None
     scale: float = 1.0
     relu: bool = False
     dtype: str = "int8"
+    output_stationary: bool = False
+
+    name = "matmul"
+    choice_type = MatmulChoice
+
+    @property
+    def macs(self) -> int:
+        return self.batch * self.m * self.n * self.k
+
+    def for_timing(self) -> Matmul:
+        return replace(self, scale=1.0, relu=False)
+
+    def bound(self, config: Config) -> int:
+        array = self.batch * self.m * ceil_div(self.n, config.dim) * ceil_div(self.k, config.dim)
+        sizes = {"a": self.m * self.k, "b": self.k * self.n}
+        elements = sum(n * (self.batch if x in self.batched else 1) for x, n in sizes.items())
+        return max(array, elements * ELEMENT_BYTES[types_of(config)[0]] // config.dram_bus_bytes)
+
+    def candidates(self, config: Config) -> list[Candidate[MatmulChoice]]:
+        found = t.ranked(self._fine_grained(config), lambda c: (c.pass_rows, c.passes, c.width))
+        loops = [] if self._intrinsic(config) != "matmul" else list(self._hardware_loops(config))
+        if found and self.n > config.dim:
+            narrow = replace(found[0].choice, store_columns=config.dim)
+            loops.append(replace(found[0], choice=narrow))
+        modest = MatmulChoice(
+            pass_rows=config.dim, passes=1, width=1, depth=1, a="single", b="single", sum_buffers=1
+        )
+        return [*found[:4], *loops, *found[4:], Candidate(modest, 4 * self.bound(config))]
+
+    def _fine_grained(self, config: Config) -> Iterator[Candidate[MatmulChoice]]:
+        dim = config.dim
+        size = ELEMENT_BYTES[types_of(config)[0]]
+        wide = max(config.dma_max_bytes // (dim * size), 1)
+        area = config.accumulator_rows // dim // 2
+        n, k = ceil_div(self.n, dim), ceil_div(self.k, dim)
+        widths = {min(n, width) for width in t.halvings(area, 8) if width >= min(wide // 2, area)}
+        widths |= {n} if n <= area else set()
+        for width, depth in product(
+            sorted(widths), sorted({min(k, d) for d in (1, wide, 2 * wide)})
+        ):
+            for pass_rows, passes in sorted(self._heights(area // width, dim)):
+                grid = self._grid(pass_rows, passes, width, depth, config)
+                for (rows_outer, a, b), estimate in grid.residencies(config):
+                    choice = MatmulChoice(
+                        pass_rows=pass_rows,
+                        passes=passes,
+                        width=width,
+                        depth=depth,
+                        rows_outer=rows_outer,
+                        a=a,
+                        b=b,
+                    )
+                    yield Candidate(choice, estimate, grid.array_cycles * self.batch)
+
+    def _heights(self, most: int, dim: int) -> set[tuple[int, int]]:
+        heights = set()
+        for passes in {*t.halvings(most, 4), *range(max(most - 2, 1), most)}:
+            even = t.even_share(self.m, passes * dim)
+            passes = ceil_div(even, dim)
+            heights.add((min(dim, self.m), passes))
+            # A transposed A has its rows along the scratchpad's, which only whole blocks fill.
+            if "a" not in self.transposed:
+                heights.add((ceil_div(even, passes), passes))
+        return heights
+
+    def _grid(self, pass_rows: int, passes: int, width: int, depth: int, config: Config) -> t.Grid:
+        dim, size = config.dim, ELEMENT_BYTES[types_of(config)[0]]
+        rows, columns = min(pass_rows * passes, self.m), min(width * dim, self.n)
+        deep = min(depth * dim, self.k)
+
+        def operand(
+            name: str, chunk: tuple[int, int], whole: tuple[int, int], tiles: int
+        ) -> t.Operand:
+            flip = -1 if name in self.transposed else 1
+            (down, across), pitch = chunk[::flip], whole[::flip][1] * size
+            pieces = ceil_div(across * size, config.dma_max_bytes)
+            return t.Operand(
+                chunk_rows=max(down, dim) * ceil_div(across, dim),
+                chunks=ceil_div(self.k, deep),
+                tiles=tiles,
+                chunk_moves=ceil_div(down, dim) * pieces,
+                chunk_requests=down * pieces * t.lines_of(ceil_div(across * size, pieces), pitch),
+                lines=whole[0] * whole[1] * size / t.LINE,
+            )
+
+        heights = t.parts(self.m, rows).items()
+        groups = sum(count * t.group_cycles(each, pass_rows, dim) for each, count in heights)
+        out = ELEMENT_BYTES[self.dtype]
+        across = ceil_div(self.n, columns)
+        return t.Grid(
+            operand("a", (rows, deep), (self.m, self.k), ceil_div(self.m, rows)),
+            operand("b", (deep, columns), (self.k, self.n), across),
+            array_cycles=groups * ceil_div(self.n, dim) * ceil_div(self.k, dim),
+            stored_lines=self.m * across * t.lines_of(columns * out, self.n * out),
+            whole_lines=not (columns * out % t.LINE or self.n * out % t.LINE),
+            repeats=self.batch,
+        )
+
+    def _hardware_loops(self, config: Config) -> Iterator[Candidate[MatmulChoice]]:
+        dim = config.dim
+        area, room = config.accumulator_rows // dim // 2, config.scratchpad_rows // dim // 2
+        m, n, k = (ceil_div(size, dim) for size in (self.m, self.n, self.k))
+        widths = max(config.dma_max_bytes // dim, 1), area // min(m, max(int(area**0.5), 1))
+        for width in sorted({min(n, area, each) for each in widths} - {0}):
+            passes = t.even_share(m, area // width)
+            if room >= passes + width:
+                depth = t.even_share(k, room // (passes + width))
+                choice = MatmulChoice(
+                    hardware_loop=True, pass_rows=dim, passes=passes, width=width, depth=depth
+                )
+                yield Candidate(choice, self.bound(config), self.bound(config))
+
+    def _intrinsic(self, config: Config) -> str:
+        # Only output-stationary can transpose both operands.
+        both = set(self.transposed) == {"a", "b"} and config.dataflow != "ws"
+        return (
+            "matmul_os" if self.output_stationary or config.dataflow == "os" or both else "matmul"
+        )
+
+    def define(self, choice: MatmulChoice, config: Config) -> Module:
+        narrow, wide = types_of(config)
+        lead = (self.batch,) if self.batch > 1 else ()
+
+        def declare(name: str, shape: tuple[int, int]) -> Tensor:
+            shape = shape[::-1] if name in self.transposed else shape
+            return gc.placeholder((*(lead * (name in self.batched)), *shape), narrow, name.upper())
+
+        a, given = declare("a", (self.m, self.k)), declare("b", (self.k, self.n))
+        b, transposed = given, self.transposed
+        if "b" in transposed and ("a" in transposed) == (self._intrinsic(config) == "matmul"):
+            # The one transposer is taken, so the host turns B round.
+            shape = (*given.shape[:-2], self.k, self.n)
+            b = gc.compute(shape, lambda *i: given[(*i[:-2], i[-1], i[-2])], "B_upright")
+            transposed = transposed.replace("b", "")
+        bias = [gc.placeholder(self.bias_shape, wide, "bias")] if self.bias_shape else []
+        k = gc.reduce_axis(self.k, "k")
+
+        def element(y: Var, x: Var, *which: Var) -> Expr:
+            left, right = (
+                tensor[(*which[: len(tensor.shape) - 2], *(at[::-1] if name in transposed else at))]
+                for name, tensor, at in (("a", a, (y, k)), ("b", b, (k, x)))
+            )
+            total = gc.sum(left.astype(wide) * right.astype(wide), k)
+            for addend in bias:
+                total += addend[(y, x)[-len(addend.shape) :]]
+            return t.store_path(total, self.dtype, self.scale, self.relu)
+
+        batched = (lambda n, y, x: element(y, x, n)) if lead else (lambda y, x: element(y, x))
+        c = gc.compute((*lead, self.m, self.n), batched, "C")
+        s = gc.create_schedule(c)
+        if choice.hardware_loop:
+            _with_hardware_loop(s[c], choice, config.dim)
+        else:
+            _with_passes(s[c], a, b, choice, config.dim, self._intrinsic(config))
+        return to_module(s, [a, given, *bias, c], self.name)
 
 
-@dataclass(frozen=True)
-class Placement:
-    """The loop at which an operand is loaded, and the number of places that it rotates through."""
-
-    loop: str
-    buffers: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class Tiling:
-    """The sizes are in blocks of DIM."""
-
-    height: int
-    width: int
-    depth: int
-    a: Placement
-    b: Placement
-    sum_buffers: int
+def _with_hardware_loop(stage: Stage, choice: MatmulChoice, dim: int) -> None:
+    sizes = choice.passes * dim, choice.width * dim, choice.depth * dim
+    (yo, yi), (xo, xi), (ko, ki) = map(stage.split, stage.axes[-3:], sizes)
+    stage.reorder(yo, xo, ko, yi, xi, ki)
+    stage.accumulate(xo)
+    stage.tensorize(yi, "loop_ws")
 
 
-def choose_tiling(problem: Matmul, config: Config) -> Tiling:
-    """A tiling that fits any build. One operand stays where it can; the other streams past it."""
-    dim = config.dim
-    m, n, k = (-(-size // dim) for size in (problem.m, problem.n, problem.k))
-    wide = max(config.dma_max_bytes // dim, 1)
-    blocks = config.scratchpad_rows // dim
-    b_room = max(blocks // 4, 1)
-    a_room = max(blocks - b_room, 1)
-
-    # While one half of the accumulator is stored, the array fills the other.
-    sum_buffers = min(config.accumulator_rows // dim, 2)
-    area = min(config.accumulator_rows // dim // sum_buffers, b_room)
-    width = min(n, wide, area)
-    tallest = area // width
-    if n > width and a_room // k >= max(tallest // 2, 1):
-        # A shorter tile is worth it if whole rows of A can then stay for all the columns.
-        tallest = min(tallest, a_room // k)
-    height = _even_share(m, tallest)
-    width = min(n, max(area // height // wide * wide, width))
-    # A batch of loads that fits in the reservation station does not hold up the products behind it.
-    batch = max(config.load_station_entries // -(-width // wide) // wide, 1) * wide
-    depth = min(k, batch, max(b_room // 2 // width, 1), a_room // height)
-
-    if n > width and height * k <= a_room:
-        a = Placement("rows", 2 if 2 * height * k <= blocks // 2 else 1)
-    else:
-        a = Placement("depth", min(a_room // (height * depth), 4))
-    if m > 2 * height and k * n <= b_room:
-        b = Placement("all", 1)
-    elif height > 1:
-        b = Placement("depth", min(b_room // (depth * width), 2))
-    else:
-        # With one block of rows the loads are all the work, so many stay in flight.
-        b = Placement("block", min(b_room // width, 8))
-    return Tiling(height=height, width=width, depth=depth, a=a, b=b, sum_buffers=sum_buffers)
-
-
-def _even_share(total: int, most: int) -> int:
-    """The size of the fewest equal parts of at most `most`, so that the last is no sliver."""
-    return -(-total // -(-total // most))
-
-
-def define(problem: Matmul) -> list[Tensor]:
-    """A, B, the bias if there is one, and C."""
-    a = gc.placeholder((problem.m, problem.k), "int8", "A")
-    b = gc.placeholder((problem.k, problem.n), "int8", "B")
-    bias = [gc.placeholder(problem.bias_shape, "int32", "bias")] if problem.bias_shape else []
-    k = gc.reduce_axis(problem.k, "k")
-
-    def element(y: Var, x: Var) -> Expr:
-        total = gc.sum(a[y, k].astype("int32") * b[k, x].astype("int32"), k)
-        for addend in bias:
-            total += addend[y, x] if len(addend.shape) == 2 else addend[x]
-        if problem.dtype == "int32":
-            return total
-        return gc.requantize(gc.maximum(total, 0) if problem.relu else total, problem.scale)
-
-    return [a, b, *bias, gc.compute((problem.m, problem.n), element, "C")]
-
-
-def schedule(tensors: list[Tensor], tiling: Tiling, dim: int) -> Schedule:
-    a, b, *_, c = tensors
-    s = gc.create_schedule(c)
-    y, x, k = s[c].axes
-    yo, yi = s[c].split(y, tiling.height * dim)
-    xo, xi = s[c].split(x, tiling.width * dim)
-    ko, ki = s[c].split(k, tiling.depth * dim)
-    yio, yii = s[c].split(yi, dim)
-    xio, xii = s[c].split(xi, dim)
-    kio, kii = s[c].split(ki, dim)
+def _with_passes(
+    stage: Stage, a: Tensor, b: Tensor, choice: MatmulChoice, dim: int, intrinsic: str
+) -> None:
+    (y, yi), (x, xi), (k, ki) = map(stage.split, stage.axes[-3:], (choice.pass_rows, dim, dim))
+    counts = choice.passes, choice.width, choice.depth
+    (yo, ym), (xo, xm), (ko, km) = map(stage.split, (y, x, k), counts)
+    outer, inner = (yo, xo) if choice.rows_outer else (xo, yo)
     # With the rows innermost, the array keeps each block of weights for a whole column of A.
-    s[c].reorder(yo, xo, ko, kio, xio, yio, yii, xii, kii)
-    loops = {"depth": ko, "block": kio, "rows": yo}
-    if tiling.b.loop == "all":
-        loops["all"], loops["rows"] = s[c].split(yo, yo.extent)
-    s[c].accumulate(xo, buffers=tiling.sum_buffers)
-    s[c].stage(a, loops[tiling.a.loop], buffers=tiling.a.buffers)
-    s[c].stage(b, loops[tiling.b.loop], buffers=tiling.b.buffers)
-    if tiling.sum_buffers > 1 and yo.extent * xo.extent > 1:
-        s[c].pipeline(xio)
-    s[c].tensorize(yii)
-    return s
+    stage.reorder(outer, inner, ko, km, xm, ym, yi, xi, ki)
+    stage.accumulate(inner, buffers=choice.sum_buffers, move_columns=choice.store_columns)
+    stage.stage(a, ko, **t.keep(choice.a, outer, inner))
+    stage.stage(b, ko, **t.keep(choice.b, outer, inner))
+    if choice.sum_buffers > 1:
+        stage.pipeline(xm)
+    t.unroll_passes(stage, ym)
+    stage.tensorize(yi, intrinsic)

@@ -38,7 +38,7 @@ def test_any_shape_on_any_build(shape, config, bias_rank, store):
     a, b = operands(*shape)
     bias = np.random.default_rng(0).integers(-9999, 9999, shape[2 - bias_rank : 2], np.int32)
     bias = bias if bias_rank else None
-    result, report = matmul(a, b, bias=bias, machine=Machine(config), **store)
+    result, report = matmul(a, b, bias=bias, machine=Machine(config), budget=0, **store)
 
     expected = a.astype(np.int32) @ b + (bias if bias_rank else 0)
     if "dtype" not in store:

@@ -138,7 +138,8 @@ class _Cut:
         roots = self._domain.values
         runs = []
         for term, weight in linear(self._access.indices[dimension])[0].items():
-            if not uses(substitute(term, roots), *self._inner):
+            moving = (var for var in self._inner if var.extent > 1 or isinstance(term, Var))
+            if not uses(substitute(term, roots), *moving):
                 continue
             if not isinstance(term, Var) or term in self._seen:
                 raise CompileError(

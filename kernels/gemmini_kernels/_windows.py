@@ -1,0 +1,93 @@
+"""A window that slides over the height and width of an NHWC image."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gemmini_compiler as gc
+from gemmini_compiler._ir.expressions import Expr, Var
+from gemmini_compiler._language.tensors import Tensor
+from gemmini_sim import GemminiError
+
+Pair = tuple[int, int]
+
+
+def integers(value: Any, name: str, least: int, counts: tuple[int, ...] = (2,)) -> tuple[int, ...]:
+    """One number or several, repeated to the greatest of `counts`."""
+    values = tuple(value) if isinstance(value, Sequence) else (value,)
+    whole = all(hasattr(each, "__index__") and not isinstance(each, bool) for each in values)
+    if not whole or len(values) not in (1, *counts) or min(values) < least:
+        several = " or ".join(map(str, counts))
+        raise GemminiError(
+            f"{name} is {value!r}; it must be an integer of at least {least}, or {several} of them"
+        )
+    return tuple(map(int, values)) * (max(counts) // len(values))
+
+
+@dataclass(frozen=True)
+class Window:
+    """Each pair is for the height and then the width."""
+
+    size: Pair
+    stride: Pair = 1, 1
+    padding: tuple[int, int, int, int] = 0, 0, 0, 0
+    """Top, left, bottom and right."""
+    dilation: Pair = 1, 1
+
+    @classmethod
+    def of(cls, size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Window:
+        """From users' arguments."""
+        h, w = integers(size, "the window's size", 1)
+        down, across = integers(stride, "stride", 1)
+        top, left, bottom, right = integers(padding, "padding", 0, (2, 4))
+        rows, columns = integers(dilation, "dilation", 1)
+        return cls((h, w), (down, across), (top, left, bottom, right), (rows, columns))
+
+    def reach(self, axis: int, places: int) -> int:
+        """The pixels from the first to the last that some successive places read."""
+        return (places - 1) * self.stride[axis] + (self.size[axis] - 1) * self.dilation[axis] + 1
+
+    def places(self, image: Pair) -> Pair:
+        """The height and width of the result."""
+        padded = [image[n] + self.padding[n] + self.padding[n + 2] for n in (0, 1)]
+        h, w = ((padded[n] - self.reach(n, 1)) // self.stride[n] + 1 for n in (0, 1))
+        if min(h, w) < 1:
+            raise GemminiError(
+                f"a window that spans {self.reach(0, 1)}x{self.reach(1, 1)} does not fit in an "
+                f"image of {padded[0]}x{padded[1]}, padding included"
+            )
+        return h, w
+
+    def read(self, y: Expr, x: Expr, r: Expr, q: Expr, image: Pair) -> tuple[Expr, Expr, Expr]:
+        """The row and column of a tap, and whether they are inside the image."""
+        row = y * self.stride[0] + r * self.dilation[0] - self.padding[0]
+        column = x * self.stride[1] + q * self.dilation[1] - self.padding[1]
+        return row, column, _inside(row, column, image)
+
+    def padded(self, image: Tensor, outside: Callable[[Var], Expr]) -> Tensor:
+        """The image with its padding, whose value `outside` gives for a channel."""
+        batch, h, w, channels = image.shape
+        top, left, bottom, right = self.padding
+
+        def element(n: Var, y: Var, x: Var, c: Var) -> Expr:
+            row, column = y - top, x - left
+            return gc.select(_inside(row, column, (h, w)), image[n, row, column, c], outside(c))
+
+        return gc.compute((batch, top + h + bottom, left + w + right, channels), element, "padded")
+
+    def maximum(self, image: Tensor, name: str) -> Tensor:
+        """Max pooling as the hardware does it: the padding is 0."""
+        batch, h, w, channels = image.shape
+        r, q = map(gc.reduce_axis, self.size, ("wy", "wx"))
+
+        def element(n: Var, y: Var, x: Var, c: Var) -> Expr:
+            row, column, inside = self.read(y, x, r, q, (h, w))
+            return gc.max(gc.select(inside, image[n, row, column, c], 0), [r, q])
+
+        return gc.compute((batch, *self.places((h, w)), channels), element, name)
+
+
+def _inside(row: Expr, column: Expr, image: Pair) -> Expr:
+    return (row >= 0) & (row < image[0]) & (column >= 0) & (column < image[1])
