@@ -21,7 +21,8 @@ def children(node: Any) -> list[Any]:
         return list(node)
     if isinstance(node, _LEAVES) or not isinstance(node, _NODES):
         return []
-    return [getattr(node, name) for name in node.__dataclass_fields__]  # type: ignore[union-attr]
+    record: Any = node
+    return [getattr(record, name) for name in record.__dataclass_fields__]
 
 
 def _inner_statements(node: Any) -> Any:

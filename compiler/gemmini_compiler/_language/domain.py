@@ -56,8 +56,7 @@ class Domain:
         self.parts: dict[Var, Expr] = {}
         for fuse, width in zip(self._fuses, widths, strict=True):
             whole = self._value(fuse.whole)
-            values = {fuse.outer: whole // width, fuse.inner: whole % width}
-            self.parts |= values
+            self.parts |= {fuse.outer: whole // width, fuse.inner: whole % width}
         for _ in self._fuses[1:]:
             self.parts = {part: substitute(each, self.parts) for part, each in self.parts.items()}
 

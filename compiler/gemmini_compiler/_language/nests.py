@@ -129,7 +129,8 @@ class Nest:
         if producer.uses_accelerator != plan.uses_accelerator:
             raise CompileError(
                 f"only one of {name} and {plan.tensor.name} runs on the accelerator, so neither "
-                f"can be computed in the other; to load {name} by DMA, inline it and stage it"
+                f"can be computed in the other, at loop {plan.loops[depth - 1].name}; "
+                f"to load {name} by DMA, inline it and stage it"
             )
         for tensor, staging in plan.reads.items():
             reads = find(inline(Load(tensor, tensor._axes), self._inlined), Load)
@@ -178,9 +179,12 @@ class Nest:
             )
         total = self._plan.total
         pools = total is not None and total.op == "max"
-        region = region_of(
-            self._domain, source.access, depth, repeats=staging.pixel_repeats, pools=pools
-        )
+        try:
+            region = region_of(
+                self._domain, source.access, depth, repeats=staging.pixel_repeats, pools=pools
+            )
+        except CompileError as reason:
+            raise CompileError(f"at loop {staging.at.name}, {reason}") from None
         if not region.shape:
             raise CompileError(f"at loop {staging.at.name}, a tile of {name} is a single element")
         tile = Buffer(f"{name}_tile", region.shape, source.read.dtype, Scope.SCRATCHPAD)
@@ -197,13 +201,7 @@ class Nest:
     def _accumulate(self, value: Expr, total: x.Reduce) -> tuple[Load, bool]:
         """Give the sums a tile. Returns the current sum, and whether the tile starts filled."""
         plan, tensor, staging = self._plan, self._plan.tensor, self._plan.accumulation
-        depth = next(n for n, loop in enumerate(plan.loops) if loop.reduces)
-        if staging and self._depth(staging) > depth:
-            raise CompileError(
-                f"{tensor.name} accumulates at loop {staging.at.name}, where its sums are not yet "
-                f"complete; accumulate outside the reduction loop {plan.loops[depth].name}"
-            )
-        depth = self._depth(staging) if staging else depth
+        depth = self._sum_depth()
         shared = staging is not None and depth == 0
         region = (
             self._whole() if shared else region_of(self._domain, Load(tensor, plan.axes), depth)
@@ -226,6 +224,17 @@ class Nest:
             lambda body: _allocate(tile, staging, fill, body, self._consumer if shared else drain)
         )
         return Load(tile, region.position), start is not None
+
+    def _sum_depth(self) -> int:
+        """The number of loops around the sums' tile."""
+        plan, staging = self._plan, self._plan.accumulation
+        most = next(n for n, loop in enumerate(plan.loops) if loop.reduces)
+        if staging and self._depth(staging) > most:
+            raise CompileError(
+                f"{plan.tensor.name} accumulates at loop {staging.at.name}, where its sums are not "
+                f"yet complete; accumulate outside the reduction loop {plan.loops[most].name}"
+            )
+        return self._depth(staging) if staging else most
 
     def _whole(self) -> Region:
         """A tile with a dimension for each axis, as a consumer indexes it."""
