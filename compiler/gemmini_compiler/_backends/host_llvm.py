@@ -105,12 +105,6 @@ class _HostEmitter(Emitter):
         self.block(function.body)
         self.write("ret void")
 
-    def block(self, block: s.Block) -> None:
-        for statement in block:
-            # Any value may rest on an element that the last statement changed.
-            self.known = {k: v for k, v in self.known.items() if type(k) is x.Var}
-            super().block((statement,))
-
     def statement(self, statement: s.Stmt) -> None:
         match statement:
             case s.Allocate(buffer, body):

@@ -1,7 +1,7 @@
 """The cycles that Rocket spends between commands: a count of the instructions in tightened code.
 
 A value is computed once in a straight run of code. A `While` runs seldom, so entering and leaving
-it are mispredicted, and its variables are on the stack. Code misses the cache when it first runs.
+it are mispredicted, and it reads its variables from the stack. Code is cold when it first runs.
 """
 
 from dataclasses import dataclass, replace
@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from gemmini_compiler._backends.tighten import IMMEDIATE, Hoisted
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.traversal import find, variables
 
 # All in cycles. docs/host.md has the core's latencies.
 COMMAND = 1
@@ -75,30 +74,26 @@ class _Run:
         match statement:
             case s.For(_, extent, body):
                 cycles = self._value(extent) + _ALU
-                self._forget(statement)
-                return cycles, replace(statement, body=self._inner(body, _LOOP))
+                self.known.clear()
+                statement = replace(statement, body=self._inner(body, _LOOP))
             case s.While(test, body):
-                self._forget(statement)
+                self.known.clear()
                 cycles = self._branch(test)
                 body = self._inner(body, cycles + 2 * _MISPREDICTION, is_seldom=True)
-                return cycles, s.While(test, body)
+                statement = s.While(test, body)
             case s.If(test, body, otherwise):
                 cycles = self._branch(test)
                 statement = s.If(
                     test, self._inner(body, 0), otherwise and self._inner(otherwise, 0)
                 )
             case s.Assign(_, value):
-                cycles = max(self._value(value), _ALU) + self.is_seldom * _STACK
+                cycles = max(self._value(value), _ALU)
             case s.Command(_, rs1, rs2):
                 return self._value(rs1) + self._value(rs2), statement
             case _:
                 return _CALL, statement
-        self._forget(statement)
+        self.known.clear()
         return cycles, statement
-
-    def _forget(self, statement: s.Stmt) -> None:
-        if changed := {each.register for each in find(statement, s.Assign)}:
-            self.known = {each for each in self.known if changed.isdisjoint(variables(each))}
 
     def _branch(self, test: x.Expr) -> int:
         if isinstance(test, x.Binary) and test.op == "<":

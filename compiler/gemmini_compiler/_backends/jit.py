@@ -17,7 +17,6 @@ from gemmini_compiler._backends import host_time
 from gemmini_compiler._backends.linkage import AnyCall, calls_in
 from gemmini_compiler._backends.llvm import Emitter, word
 from gemmini_compiler._backends.tighten import tighten
-from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.traversal import find
 from gemmini_sim._isa import encoding
@@ -121,7 +120,7 @@ class _Emitter(Emitter):
             self.let(f"load i64, ptr {self.let(f'getelementptr i64, ptr %table, i64 {n}')}")
             for n in range(len(buffers) + len(code.sites))
         ]
-        self.known |= dict(zip(map(x.Address, buffers), entries, strict=False))
+        self.bound |= dict(zip(buffers, entries, strict=False))
         self._sites = dict(zip(code.sites, entries[len(buffers) :], strict=True))
         self._calls = {call: n for n, call in enumerate(code.calls)}
         self._tape = self.slot()

@@ -4,11 +4,11 @@ The IR is written as text: llvmlite's builder would take longer than LLVM takes 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.traversal import find, variables
+from gemmini_compiler._ir.dtypes import INDEX
 
 _ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "//": "udiv", "%": "urem"}
 
@@ -29,8 +29,10 @@ class Emitter(ABC):
         self._names = 0
         self._label = "entry"
         self._registers: dict[x.Var, str] = {}
-        self.known: dict[x.Expr, str] = {}
-        """What has been computed in the blocks that dominate the current one."""
+        self.bound: dict[x.Var | x.Buffer, str] = {}
+        """Loop counters, and buffers' addresses."""
+        self._known: dict[int, tuple[x.Expr, str]] = {}
+        """By id, what this statement has computed so far. LLVM finds what else is common."""
 
     @abstractmethod
     def statement(self, statement: s.Stmt) -> None:
@@ -72,6 +74,7 @@ class Emitter(ABC):
 
     def block(self, block: s.Block) -> None:
         for statement in block:
+            self._known = {}
             match statement:
                 case s.For():
                     self._for(statement)
@@ -82,7 +85,6 @@ class Emitter(ABC):
                 case s.Assign(register):
                     value = self.assigned(statement)
                     self.write(f"store i64 {value}, ptr {self._register(register)}")
-                    self._forget([register])
                 case _:
                     self.statement(statement)
 
@@ -94,31 +96,20 @@ class Emitter(ABC):
             self._registers[register] = self.slot()
         return self._registers[register]
 
-    def _forget(self, registers: Iterable[x.Var]) -> None:
-        if changed := set(registers):
-            self.known = {k: v for k, v in self.known.items() if changed.isdisjoint(variables(k))}
-
-    def _forget_assigned(self, statement: s.Stmt) -> None:
-        self._forget(each.register for each in find(statement, s.Assign))
-
     def _for(self, loop: s.For) -> None:
         extent, before = self.value(loop.extent), self._label
-        self._forget_assigned(loop)
-        outside = dict(self.known)
         top, latch, done = self.labels("for", "next", "done")
         self.write(f"br label %{top}")
         self.start(top)
-        counter = self.known[loop.var] = self.let(f"phi i64 [0, %{before}], [%{top}.i, %{latch}]")
+        counter = self.bound[loop.var] = self.let(f"phi i64 [0, %{before}], [%{top}.i, %{latch}]")
         self.block(loop.body)
         self.write(f"br label %{latch}")
         self.start(latch)
         self.write(f"%{top}.i = add nuw nsw i64 {counter}, 1")
         self.branch(self.let(f"icmp slt i64 %{top}.i, {extent}"), top, done)
         self.start(done)
-        self.known = outside
 
     def _while(self, loop: s.While) -> None:
-        self._forget_assigned(loop)
         top, body, done = self.labels("while", "do", "done")
         self.write(f"br label %{top}")
         self.start(top)
@@ -133,15 +124,14 @@ class Emitter(ABC):
         if branch.otherwise:
             self._arm(otherwise, lambda: self.block(branch.otherwise), done)
         self.start(done)
-        self._forget_assigned(branch)
 
     def _arm(self, label: str, fill: Callable[[], str | None], after: str) -> str:
         """Code that does not always run. Returns its value, as a phi would name it."""
-        outside = dict(self.known)
+        outside = dict(self._known)
         self.start(label)
         value = fill()
         self.write(f"br label %{after}")
-        self.known = outside
+        self._known = outside
         return f"[{value}, %{self._label}]"
 
     def choose(self, choice: x.Select, kind: str) -> str:
@@ -154,20 +144,27 @@ class Emitter(ABC):
         return self.let(f"phi {kind} {first}, {second}")
 
     def test(self, condition: x.Expr) -> str:
+        if isinstance(condition, x.Binary) and (condition.op, condition.left.dtype) == ("<", INDEX):
+            a, b = self.value(condition.left), self.value(condition.right)
+            return self.let(f"icmp slt i64 {a}, {b}")
         return self.let(f"icmp ne i64 {self.value(condition)}, 0")
 
     def value(self, expression: x.Expr) -> str:
         if isinstance(expression, x.Const):
             return word(expression.value)
-        if (known := self.known.get(expression)) is None:
-            known = self.compute(expression)
-            self.known[expression] = known
-        return known
+        if id(expression) not in self._known:
+            value = self.compute(expression)
+            self._known[id(expression)] = expression, value
+        return self._known[id(expression)][1]
 
     def compute(self, index: x.Expr) -> str:
         match index:
             case x.Register():
                 return self.let(f"load i64, ptr {self._register(index)}")
+            case x.Var():
+                return self.bound[index]
+            case x.Address(buffer):
+                return self.bound[buffer]
             case x.Affine(terms, offset):
                 total = None
                 for term, weight in terms:

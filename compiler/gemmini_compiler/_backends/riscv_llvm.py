@@ -49,7 +49,7 @@ class _GemminiEmitter(Emitter):
         self._pointers = {each: f"%p{n}" for n, each in enumerate(function.parameters)}
         self._pointers |= unit.statics(function)
         for buffer, pointer in self._pointers.items():
-            self.known[x.Address(buffer)] = self.let(f"ptrtoint ptr {pointer} to i64")
+            self.bound[buffer] = self.let(f"ptrtoint ptr {pointer} to i64")
         most = max((len(each) for each in _packed_arguments(function)), default=0)
         self._tensors = self.stack(32 * most) if most else "null"
         self.block(tighten(function.body))
