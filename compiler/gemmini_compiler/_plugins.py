@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -64,6 +63,8 @@ class Plugin:
 
 def load_plugins(files: Iterable[str | PathLike[str]]) -> list[Plugin]:
     """Those in these files, and then the installed ones in order of name."""
+    from importlib import metadata
+
     plugins = [_describe(str(path), _run_file(Path(path))) for path in files]
     for point in sorted(metadata.entry_points(group=ENTRY_POINTS), key=lambda each: each.name):
         with _blame(point.name):

@@ -56,7 +56,7 @@ def test_a_new_process_gives_those_bytes_from_a_bundle(programs, tmp_path):
     assert np.load(tmp_path / "out.npy").tobytes() == case.expected.tobytes()
 
 
-@pytest.mark.parametrize("sizes", ["49 512 256 --bias --relu", "256 256 256"])
+@pytest.mark.parametrize("sizes", ["49 512 256 --bias --relu", "512 512 512"])
 def test_an_elf_takes_as_long_as_the_jit_says(cli, via, sizes):
     assert cli("compile", "matmul", *sizes.split(), "--via", via, "-o", "m.elf")[0] == 0
     status, output, _ = cli("run", "m.elf", "--hazards", "raise")
