@@ -79,8 +79,7 @@ class _Copy:
         origin = {loop.var: x.ZERO for loop in (rows, columns, *self._repeats)}
         check_column(self._buffer, substitute(column, origin), layout.block_columns)
         height = min(layout.block_rows, self._config.dim)
-        chunked = layout.block_rows < self._buffer.shape[layout.row_dimension]
-        if chunked and not is_multiple(substitute(row, origin), layout.block_rows):
+        if self._is_chunked and not is_multiple(substitute(row, origin), layout.block_rows):
             height = 1
         try:
             body = self._pieces(rows, height, columns, self._width())
@@ -92,6 +91,10 @@ class _Copy:
             map(s.Call, names) for names in (self._first.prologue, self._first.epilogue)
         )
         return *before, *body, *after
+
+    @property
+    def _is_chunked(self) -> bool:
+        return self._layout.block_rows < self._buffer.shape[self._layout.row_dimension]
 
     @property
     def _local(self) -> Load:
@@ -165,7 +168,10 @@ class _Copy:
     def _pieces(self, rows: For, height: int, columns: For, width: int) -> Block:
         if uses(tuple(loop.extent for loop in self._loops), rows.var, columns.var):
             raise self._irregular()
-        (down, top, row), (across, left, column) = cut(rows, height), cut(columns, width)
+        # Padding is found once for all the rows, which costs the host far less than in each move.
+        at_once = isinstance(self._store.value, x.Select) and not self._is_chunked
+        down, top, row = cut(rows, rows.var.extent if at_once else height)
+        across, left, column = cut(columns, width)
         store = substitute(self._store, {rows.var: top + row.var, columns.var: left + column.var})
         body = self._load(store, row, column) if self._inward else self._drain(store, row, column)
         return down(across(body))
@@ -179,6 +185,9 @@ class _Copy:
     def _load(self, store: Store, row: For, column: For) -> Block:
         if isinstance(store.value, x.Select):
             return self._choose(store, as_padding(store.value), row, column)
+        if row.var.extent > self._config.dim:
+            down, top, piece = cut(row, self._config.dim)
+            return down(self._load(substitute(store, {row.var: top + piece.var}), piece, column))
         near = self._near(Load(store.buffer, store.indices), row, column)
         if is_zero(store.value):
             return (s.Invoke("zero", (near,), (), store.site),)
@@ -203,8 +212,9 @@ class _Copy:
         def span(value: Expr, start: Expr, stop: Expr) -> Block:
             if (wanted := x.less(start, stop)) == x.ZERO:
                 return ()
-            piece = substitute(replace(store, value=value), {row.var: start + row.var})
-            return when(wanted, self._load(piece, replace(row, extent=stop - start), column))
+            var = Var(row.var.name, min(x.bounds(stop - start)[1], row.var.extent))
+            piece = substitute(replace(store, value=value), {row.var: start + var})
+            return when(wanted, self._load(piece, For(var, stop - start, ()), column))
 
         inside = (
             *span(choice.otherwise, x.ZERO, first),
