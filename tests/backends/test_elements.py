@@ -47,11 +47,12 @@ def to_bfloat16(values):
 
 def cases(dtype, a, b, u, v):
     """Pairs of an expression of `a` and `b`, and its value for the arrays `u` and `v`."""
+    yield a, u
     yield a * b + a - b, u * v + u - v
     yield x.minimum(a, b), np.where(u < v, u, v)
     yield x.maximum(a, b), np.where(u < v, v, u)
     yield x.select(a <= b, a + 1, b * 3), np.where(u <= v, u + 1, v * 3)
-    for other in {*INTEGERS, *FLOATS} - {dtype}:
+    for other in sorted({*INTEGERS, *FLOATS} - {dtype}):
         yield a.astype(other), convert(u, other)
     if dtype in FLOATS:
         yield a / b, u / v

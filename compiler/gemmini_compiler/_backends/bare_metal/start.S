@@ -42,7 +42,7 @@ gs.write:
     ret
 
 /* A compiler may call these even in freestanding code. */
-    .weak memset, memcpy
+    .weak memset, memcpy, memmove
 memset:
     mv t0, a0
     add a2, a2, a0
@@ -50,8 +50,17 @@ memset:
     sb a1, 0(t0)
     addi t0, t0, 1
     j 4b
+memmove:
+    bleu a0, a1, 7f
+8:  beqz a2, 6f
+    addi a2, a2, -1
+    add t0, a1, a2
+    lbu t1, 0(t0)
+    add t0, a0, a2
+    sb t1, 0(t0)
+    j 8b
 memcpy:
-    mv t0, a0
+7:  mv t0, a0
     add a2, a2, a0
 5:  beq t0, a2, 6f
     lbu t1, 0(a1)
