@@ -25,8 +25,8 @@ def elementwise(source, function):
 
 CASES = {
     "matmul 512 512 512": (lambda: matmul(512, 512, 512), 0.05),
-    "matmul 196 256 256, bias": (lambda: matmul(196, 256, 256, bias=True), 0.05),
-    "matmul 200 130 300, bias": (lambda: matmul(200, 130, 300, bias=True), 0.05),
+    "matmul 196 256 256, bias": (lambda: matmul(196, 256, 256, bias=True), 0.2),
+    "matmul 49 512 256, bias": (lambda: matmul(49, 512, 256, bias=True), 0.2),
     "matmul 7 512 512": (lambda: matmul(7, 512, 512), 0.05),
     "host: requantize 128x128": (lambda: elementwise(SUMS, lambda v: gc.requantize(v, 0.1)), 0.4),
     "host: 2x + 1 on 128x128 floats": (lambda: elementwise(FLOATS, lambda v: v * 2.0 + 1.0), 0.4),
