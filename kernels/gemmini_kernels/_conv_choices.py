@@ -154,6 +154,11 @@ class Conv(ConvShape, Problem[ConvChoice]):
             self._image(choice, heights[0][0], widths[0][0], tiles, together, config),
             self._weights(choice, columns, across, config),
             array_cycles=self.batch * passes * depth * ceil_div(filters, dim),
+            groups=tiles * depth * ceil_div(filters, dim),
+            sum_moves=self.batch
+            * passes
+            / choice.pass_rows
+            * t.sum_moves(filters, columns, self.dtype, self.bias, config),
             stored_lines=self.batch * h * w * across * stores,
             whole_lines=not (self.pool or columns * out % t.LINE or self.cout * out % t.LINE),
             repeats=ceil_div(self.cout, filters),
@@ -211,19 +216,18 @@ class Conv(ConvShape, Problem[ConvChoice]):
         dim, (h, w) = config.dim, self.convolved
         filters = min(ceil_div(self.cout, dim), max(config.dma_max_bytes // dim, 1))
         pixels = config.accumulator_rows // 2 // filters
-        if not pixels:
-            return
-        width = t.even_share(w, pixels)
-        height = t.even_share(h, pixels // width)
-        image = self.window.reach(0, height + 1) * self.window.reach(1, width + 1)
-        block = image + filters * prod(self.window.size) * dim
-        if depth := min(config.scratchpad_rows // 2 // block, ceil_div(self.cin, dim)):
-            choice = ConvChoice(
-                form="hardware",
-                height=height,
-                width=width,
-                pass_rows=dim,
-                filters=filters,
-                depth=depth,
-            )
-            yield Candidate(choice, self.bound(config), self.bound(config))
+        # Its passes are DIM pixels of one line, so a width in whole passes wastes the least.
+        for width in sorted({min(w, n * dim) for n in (1, 2) if n * dim <= pixels}):
+            height = t.even_share(h, pixels // width)
+            image = self.window.reach(0, height + 1) * self.window.reach(1, width + 1)
+            block = image + filters * prod(self.window.size) * dim
+            if depth := min(config.scratchpad_rows // 2 // block, ceil_div(self.cin, dim)):
+                choice = ConvChoice(
+                    form="hardware",
+                    height=height,
+                    width=width,
+                    pass_rows=dim,
+                    filters=filters,
+                    depth=depth,
+                )
+                yield Candidate(choice, self.bound(config), self.bound(config))

@@ -147,6 +147,9 @@ class Matmul(Problem[MatmulChoice]):
             operand("a", (rows, deep), (self.m, self.k), ceil_div(self.m, rows)),
             operand("b", (deep, columns), (self.k, self.n), across),
             array_cycles=groups * ceil_div(self.n, dim) * ceil_div(self.k, dim),
+            groups=ceil_div(self.m, rows) * ceil_div(self.n, dim) * ceil_div(self.k, dim),
+            sum_moves=ceil_div(self.m, pass_rows)
+            * t.sum_moves(self.n, columns, self.dtype, self.bias_shape is not None, config),
             stored_lines=self.m * across * t.lines_of(columns * out, self.n * out),
             whole_lines=not (columns * out % t.LINE or self.n * out % t.LINE),
             repeats=self.batch,

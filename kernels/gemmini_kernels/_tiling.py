@@ -24,8 +24,8 @@ _SHORTEST_PASS = 8
 _MOVE = 10
 """The cycles of the smallest move."""
 _MOST_UNROLLED = 16
-_TURN = 40
-"""The host's cycles from one chunk to the next."""
+# The host's cycles for a pass, for each new block of weights, for a move and for a chunk.
+_HOST_PASS, _HOST_GROUP, _HOST_MOVE, _HOST_CHUNK = 4, 12, 35, 50
 
 
 def ceil_div(total: int, size: int) -> int:
@@ -60,6 +60,14 @@ def lines_of(row_bytes: int, pitch: int) -> float:
     """The cache lines that a row touches, on average."""
     alignment = math.gcd(pitch, LINE)
     return ceil_div(row_bytes, LINE) if alignment == LINE else (row_bytes + LINE - alignment) / LINE
+
+
+def sum_moves(width: int, columns: int, dtype: str, biased: bool, config: Config) -> float:
+    """The moves for the biases and results of one pass's rows, in tiles of `columns`."""
+    blocks = ceil_div(width, config.dim)
+    stores = blocks if dtype == "int32" else ceil_div(width, min(columns, config.dma_max_bytes))
+    # Biases go several to a step, which is cheaper.
+    return stores + biased * blocks / 2
 
 
 def unroll_passes(stage: Stage, *loops: Var) -> None:
@@ -118,6 +126,10 @@ class Grid:
     left: Operand
     right: Operand
     array_cycles: int
+    groups: int
+    """How many times the array takes new weights."""
+    sum_moves: float
+    """Of biases and results, in all."""
     stored_lines: float
     whole_lines: bool
     """Whether its stores overwrite lines, which then need not be fetched."""
@@ -149,6 +161,7 @@ class Grid:
         hit = LINE / config.dma_bus_bytes
         tiles = left.tiles * right.tiles
         memory = self.stored_lines * (2 if self.whole_lines else miss)
+        host = _HOST_MOVE * self.sum_moves
         loaded_rows = []
         for own, other, mode, is_outer in (
             (left, right, residency.left, residency.rows_outer),
@@ -162,15 +175,18 @@ class Grid:
             requests = max(chunks * own.chunk_requests, fetched)
             streaming = fetched * miss + (requests - fetched) * hit
             memory += max(streaming, chunks * own.chunk_moves * _MOVE, chunks * own.chunk_rows)
+            host += chunks * (own.chunk_moves * _HOST_MOVE + _HOST_CHUNK)
             loaded_rows.append(chunks * own.chunk_rows)
 
-        array = self.array_cycles + 0.1 * _TURN * tiles * max(left.chunks, right.chunks)
+        # The queues hide most of the host's time for moves, but not each burst.
+        array = self.array_cycles + 0.1 * host
+        host += _HOST_GROUP * self.groups + _HOST_PASS * self.array_cycles / config.dim
         if sum(banks) > config.scratchpad_banks:
             array += 0.2 * self.array_cycles
         elif max(banks[0], config.scratchpad_banks - banks[1]) == 1:
             # A load into the bank that the array streams from takes a cycle from it for each row.
             array += loaded_rows[0]
-        steady: float = (array**6 + memory**6) ** (1 / 6)
+        steady: float = (array**6 + memory**6 + host**6) ** (1 / 6)
         ends = (left.chunk_requests + right.chunk_requests + self.stored_lines / tiles) * miss
         return steady * self.repeats + ends
 

@@ -11,7 +11,7 @@ from gemmini_compiler._language.plan import Plan
 from gemmini_compiler._language.schedule import Schedule
 from gemmini_compiler._language.sources import inline
 from gemmini_compiler._language.tensors import Tensor
-from gemmini_compiler._passes.simplify import _decide, _unrolled
+from gemmini_compiler._passes.simplify import decide, unrolled
 
 
 def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: str) -> Function:
@@ -47,7 +47,7 @@ def _unroll_on_host(loop: Stmt) -> Block | None:
     """A loop of one step stays: it keeps the nest in one function, and holds the pragmas."""
     if not (isinstance(loop, For) and loop.unroll):
         return None
-    copies = rewrite(_unrolled(loop), _decide)
+    copies = rewrite(unrolled(loop), decide)
     return (For(Var(loop.var.name, 1), ONE, copies, loop.prologue, loop.epilogue),)
 
 

@@ -105,7 +105,9 @@ def box_of(domain: Domain, accesses: Sequence[x.Load], depth: int) -> list[tuple
         (first,) = cut.start
         # A tile that lies wholly in the padding still computes one element, as every loop runs.
         start = x.minimum(x.maximum(first, 0), size - 1)
-        count = x.maximum(x.minimum(first + length - start, size - start), 1)
+        # A tile of fixed length keeps it where padding shifts its start, so its loops stay fixed.
+        wanted = length if isinstance(length, x.Const) else first + length - start
+        count = x.maximum(x.minimum(wanted, size - start), 1)
         most = min(x.bounds(length)[1], size)
         box.append((start, x.minimum(count, most), most))
     return box

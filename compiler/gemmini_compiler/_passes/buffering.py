@@ -42,6 +42,8 @@ class _Pipeline:
     before: list[s.Stmt] = field(default_factory=list)
     polls: list[s.Stmt] = field(default_factory=list)
     after: list[s.Stmt] = field(default_factory=list)
+    missed: bool = False
+    """Whether a tile moves again and again in these loops, and cannot overlap the work."""
 
 
 def _walk(block: Block, loops: tuple[For, ...], pipeline: _Pipeline | None) -> Block:
@@ -65,7 +67,7 @@ def _loop(loop: For, loops: tuple[For, ...], pipeline: _Pipeline | None) -> Bloc
     if pipeline is None and (path := _path(loop)):
         pipeline = _Pipeline(path)
         body = _loop(loop, loops, pipeline)
-        if not pipeline.polls and any(each.var.extent > 1 for each in (*loops, *path[:-1])):
+        if not pipeline.polls and (pipeline.missed or any(each.var.extent > 1 for each in loops)):
             raise CompileError(
                 f"the pipeline at loop {path[-1].var.name} has no moves to spread: it needs a tile "
                 "outside that loop with buffers=2, and no pragma or other nest in between"
@@ -111,7 +113,10 @@ class _Tile:
         self._inner = [loop for loop in path if not _among(loop, loops)]
 
     def build(self) -> Block:
-        start, end = self._pipelined() if self._can_overlap() else self._in_place()
+        overlaps = self._can_overlap()
+        start, end = self._pipelined() if overlaps else self._in_place()
+        if self._pipeline and self._stay.rotating and not overlaps:
+            self._pipeline.missed = True
         body = (*self._rotate(), *start, *_walk(self._work, self._loops, self._pipeline), *end)
         return body if self._copy is None else substitute(body, {self._home.copy: self._copy})
 
@@ -153,8 +158,9 @@ class _Tile:
         assert pipeline is not None
         outside = [loop.var for loop in pipeline.loops if _among(loop, self._loops)]
         outside += [] if home.copy is None else [home.copy]
-        stream = Stream(f"{home.buffer.name}_{kind}", moves, outside)
         ticks = self._ticks()
+        room = x.bounds(ticks)[1] * (window[1] - window[0])
+        stream = Stream(f"{home.buffer.name}_{kind}", moves, outside, room)
         first, last = (int(fraction * TICK) for fraction in window)
         pace = stream.pace(ticks * ((last - first) * TICK // stream.steps) // TICK)
         pipeline.polls += stream.poll(pipeline.clock)
@@ -176,7 +182,8 @@ class _Tile:
         self._pipeline.after += stream.finish()
         captured = [var for var in stream.registers if not _among_vars(var, self._drain)]
         capture = (Assign(stream.registers[var], var) for var in captured)
-        return (*pace, *stream.delay(due)), (*stream.finish(), *capture, *stream.start())
+        start = *pace, *stream.if_started(stream.start(due))
+        return start, (*stream.finish(), *capture, *stream.prepare, *stream.start())
 
     def _load_earlier(self, window: tuple[float, float]) -> Block:
         assert self._pipeline is not None
@@ -186,7 +193,7 @@ class _Tile:
             ahead = stream.registers[self._home.copy]  # type: ignore[index]
             rotate = (_following(ahead),)
             self._pipeline.before += Assign(ahead, self._copy), *rotate
-        self._pipeline.before += stream.start()
+        self._pipeline.before += *stream.prepare, *stream.start()
         needed = _all_zero([stream.registers[loop.var] for loop in self._stay.repeating])
         begin = when(needed, stream.start(due))
         # After the last iteration the registers are 0 again, and there is nothing to load.
@@ -195,7 +202,7 @@ class _Tile:
             (),
             lambda loop: (*(rotate if _among(loop, self._stay.rotating) else ()), *begin),
         )
-        return *stream.finish(), *pace, *advance
+        return *stream.finish(), *pace, *advance, *stream.if_started(tuple(stream.prepare))
 
 
 def _among(loop: For, loops: tuple[For, ...] | list[For]) -> bool:

@@ -84,7 +84,8 @@ class _Axis:
         reach = self.offset + self.stride * (self.place.extent - 1) + self.tap.extent
         self.is_whole = not uses(reach, *(loop.var for loop in loops if loop.var.extent > 1))
         """Whether one store covers the tile along this axis."""
-        if self.is_whole:
+        # This matches the tile that `box_of` gives a producer.
+        if self.is_whole and not isinstance(self.place.extent, x.Const):
             units = {loop.var: x.ZERO for loop in loops}
             self.pixels = x.minimum(self.pixels, substitute(reach, units))
 

@@ -9,7 +9,7 @@ from gemmini_compiler._ir.statements import Block, For
 from gemmini_compiler._ir.traversal import find, rewrite, substitute, when
 from gemmini_sim._config import Config
 
-_MOST_UNROLLED = 100_000
+_MOST_UNROLLED = 10_000
 """Statements. Far fewer already overflow the host's instruction cache."""
 
 
@@ -20,13 +20,13 @@ def simplify(function: s.Function, config: Config) -> s.Function:
     def unwrap(loop: s.Stmt) -> Block | None:
         if not isinstance(loop, For):
             return None
-        return loop.body if loop.var in single else _unrolled(loop) if loop.unroll else None
+        return loop.body if loop.var in single else unrolled(loop) if loop.unroll else None
 
     body = substitute(rewrite(function.body, unwrap), single)
-    return replace(function, body=rewrite(body, _decide))
+    return replace(function, body=rewrite(body, decide))
 
 
-def _unrolled(loop: For) -> Block:
+def unrolled(loop: For) -> Block:
     steps = bounds(loop.extent)[1]
     if (size := steps * sum(1 for _ in find(loop.body, s.Stmt))) > _MOST_UNROLLED:
         raise CompileError(
@@ -39,7 +39,7 @@ def _unrolled(loop: For) -> Block:
     return tuple(statement for copy in copies for statement in copy)
 
 
-def _decide(branch: s.Stmt) -> Block | None:
+def decide(branch: s.Stmt) -> Block | None:
     if isinstance(branch, s.If) and (isinstance(branch.condition, Const) or not branch.body):
         return when(branch.condition, branch.body, branch.otherwise)
     return None
