@@ -60,6 +60,17 @@ class Domain:
         for _ in self._fuses[1:]:
             self.parts = {part: substitute(each, self.parts) for part, each in self.parts.items()}
 
+    def quotients(self) -> tuple[dict[Expr, Expr], dict[Var, Expr]]:
+        """For each axis that is split by n, the outer half, which is `axis // n`; and its value.
+
+        A ragged inner half may seem to reach n, so arithmetic alone does not find that.
+        """
+        splits = [self._splits[root] for root in self.values if root in self._splits]
+        return (
+            {x.Binary("//", each.whole, x.Const(each.inner.extent)): each.outer for each in splits},
+            {each.outer: self._value(each.outer) for each in splits},
+        )
+
     def outside(self, depth: int) -> list[Var]:
         """The loops and parts that have their values inside the first `depth` loops."""
         return [var for var, places in self.positions.items() if places[-1] < depth]

@@ -118,6 +118,8 @@ class _Cut:
 
     def __init__(self, domain: Domain, access: x.Load, depth: int) -> None:
         self._domain, self._access, self._depth = domain, access, depth
+        forms, halves = domain.quotients()
+        self._indices, self._values = substitute(access.indices, forms), domain.values | halves
         self._outer = domain.outside(depth)
         self._inner = [var for var in domain.positions if var not in self._outer]
         self._limits = [Limit(dict(limit.weights), limit.end) for limit in domain.limits]
@@ -125,7 +127,7 @@ class _Cut:
         self.fused = [parts for loop in domain.consumed if (parts := domain.fused_into(loop))]
         self.consumed = [*domain.consumed, *(part for parts in self.fused for part in parts)]
         self._inner_parts = [part for parts in self.fused for part in parts[1:]]
-        indices = substitute(access.indices, domain.values)
+        indices = substitute(self._indices, self._values)
         self.start = substitute(indices, dict.fromkeys(self._inner, x.ZERO))
 
     def last_use(self, run: _Run) -> int:
@@ -137,9 +139,9 @@ class _Cut:
         return trip_count(run.var, [*self._outer, *known], self._limits)
 
     def runs(self, dimension: int) -> list[_Run]:
-        roots = self._domain.values
+        roots = self._values
         runs = []
-        for term, weight in linear(self._access.indices[dimension])[0].items():
+        for term, weight in linear(self._indices[dimension])[0].items():
             moving = (var for var in self._inner if var.extent > 1 or isinstance(term, Var))
             if not uses(substitute(term, roots), *moving):
                 continue
@@ -154,9 +156,9 @@ class _Cut:
 
     def _groups(self, root: Var) -> list[list[Var]]:
         """The inner loops of one axis, in gapless groups that each start with their finest."""
-        steps = linear(self._domain.values[root])[0]
+        steps = linear(self._values[root])[0]
         groups: list[list[Var]] = []
-        for loop in reversed(terms_of(self._domain.values[root])):
+        for loop in reversed(terms_of(self._values[root])):
             if self._domain.straddles(loop, self._depth):
                 raise CompileError(
                     f"a tile of {self._access.buffer.name} would cover only some of the loops that "
@@ -178,7 +180,7 @@ class _Cut:
 
     def _run(self, root: Var, group: list[Var], dimension: int, weight: int) -> _Run:
         """The run of a group. Its variable joins the limits."""
-        steps, first = linear(self._domain.values[root])[0], group[0]
+        steps, first = linear(self._values[root])[0], group[0]
         position = affine((loop, steps[loop] // steps[first]) for loop in reversed(group))
         edges = [limit for limit in self._limits if first in limit.weights]
         room = (-(-x.bounds(limit.end)[1] // limit.weights[first]) for limit in edges)
