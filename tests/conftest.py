@@ -2,12 +2,14 @@
 
 import csv
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from gemmini_sim import GemminiError
 from gemmini_sim._binary.toolchain import find_toolchain
+from gemmini_sim._files import cache_directory
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 BUNDLED_RECORDINGS = Path(__file__).parent / "data" / "recordings"
@@ -16,7 +18,20 @@ SUPPORT = Path(__file__).parent / "binary" / "support"
 
 def pytest_addoption(parser):
     parser.addoption("--random-modules", type=int, default=18, help="how many to compile and run")
+    parser.addoption("--random-operators", type=int, help="how many of each, on each DIM")
     parser.addoption("--update-golden", action="store_true", help="rewrite tests/compiler/golden")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_tuning_cache(tmp_path_factory):
+    """Tuning entries go to a temporary cache, which shares the user's compiled simulator."""
+    native, private = cache_directory() / "native", tmp_path_factory.mktemp("cache")
+    with suppress(OSError):
+        native.mkdir(parents=True, exist_ok=True)
+        (private / "native").symlink_to(native.resolve(), target_is_directory=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEMMINI_SIM_CACHE", str(private))
+        yield
 
 
 def _unavailable(reason):

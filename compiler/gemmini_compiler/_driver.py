@@ -124,11 +124,6 @@ def lower(
     the host, and so does each tensor or function that `host` names.
     """
     config = config or Config()
-    if config.element != "int8" or config.dataflow == "os":
-        raise CompileError(
-            "the compiler needs int8 elements and the weight-stationary dataflow; "
-            f"this build has element {config.element} and dataflow {config.dataflow}"
-        )
     named = [host] if isinstance(host, str | Tensor) else host
     names = {each.name if isinstance(each, Tensor) else str(each) for each in named}
     return run_passes(to_module(source, arguments, name), lowering_passes(fences, names), config)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic
 
-import numpy as np
 from numpy.typing import NDArray
 
 import gemmini_compiler as gc
@@ -43,7 +42,7 @@ class Problem(ABC, Generic[Choice]):
 
     @abstractmethod
     def define(self, choice: Choice, config: Config) -> Module:
-        """One function. It takes the operands as `arrange` gives them, and then the result."""
+        """Its entry takes the operands as `arrange` gives them, and then the result."""
 
     def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
         """The operands as the kernel takes them. Only constant ones are more than reshaped."""
@@ -106,16 +105,3 @@ def solve(
 ) -> tuple[NDArray[Any], Report]:
     kernel = compile_problem(problem, machine.config, budget).kernel
     return run(problem, kernel, machine, operands), machine.report()
-
-
-def machine_or_new(machine: Machine | None) -> Machine:
-    if not isinstance(machine, Machine | None):
-        raise GemminiError(f"machine is {machine!r}; it must be a Machine")
-    return machine or Machine()
-
-
-def check_array(name: str, array: object, dtype: str) -> None:
-    if not isinstance(array, np.ndarray):
-        raise GemminiError(f"{name} is a {type(array).__name__}; it must be a numpy array")
-    if array.dtype.name != storage(dtype).name:
-        raise GemminiError(f"{name} holds {array.dtype}; it must hold {storage(dtype)}")

@@ -25,7 +25,7 @@ def configs(draw):
     )
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(
     shape=st.tuples(*[st.integers(1, 200)] * 3),
     config=st.just(Config()) | configs(),
@@ -79,7 +79,7 @@ A, B = operands(4, 5, 6)
     [
         (A.astype(np.uint8), B, {}, "A holds uint8"),
         (A.tolist(), B, {}, "numpy array"),
-        (A, B[0], {}, "B has shape"),
+        (A, B[0], {}, "B is 5x1"),
         (A[:0], B, {}, "non-empty"),
         (A, A, {}, "A is 4x6 and B is 4x6"),
         (A, B, {"bias": np.zeros(4, np.int32)}, "bias has shape"),

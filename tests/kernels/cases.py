@@ -1,0 +1,251 @@
+"""Seeded random problems of every operator, each with its operands and numpy's result."""
+
+import random
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+import gemmini_compiler as gc
+from gemmini_compiler._ir.dtypes import storage
+from gemmini_kernels import _conv, _matmul
+from gemmini_kernels import _reference as reference
+from gemmini_kernels._add import Add
+from gemmini_kernels._normalize import Normalize
+from gemmini_kernels._pool import AveragePool, GlobalAveragePool, MaxPool
+from gemmini_kernels._problem import compile_problem
+from gemmini_kernels._windows import Window
+from gemmini_sim import Config, Machine
+
+GUARD = 192
+"""Bytes on each side of the result."""
+
+
+class Case(NamedTuple):
+    config: Config
+    problem: object
+    operands: list
+    expected: np.ndarray
+
+
+class Draw(random.Random):
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.arrays = np.random.default_rng(self.getrandbits(32))
+
+    def chance(self, share):
+        return self.random() < share
+
+    def int8(self, *shape):
+        return self.arrays.integers(-128, 128, shape, np.int8)
+
+    def int32(self, *shape, limit=9999):
+        return self.arrays.integers(-limit, limit, shape, np.int32)
+
+    def size(self, most):
+        """Often a whole number of blocks, and sometimes tiny."""
+        sizes = self.randint(1, most), self.randint(1, 4), min(16 * self.randint(1, 8), most)
+        return self.choices(sizes, (3, 1, 1))[0]
+
+    def pair(self, least, most):
+        first = self.randint(least, most)
+        return first, first if self.chance(0.7) else self.randint(least, most)
+
+    def config(self, dim, **more):
+        if self.chance(0.3):
+            more |= {
+                "scratchpad_bank_rows": dim * self.choice([1, 4, 16]),
+                "accumulator_bank_rows": dim * self.choice([1, 2, 8]),
+                "accumulator_banks": self.choice([1, 2]),
+            }
+        return Config(dim=dim, dataflow=self.choices(["both", "ws", "os"], (8, 1, 1))[0], **more)
+
+    def store(self, scale):
+        wide = {"dtype": "int32"}
+        return self.choice([wide, {"scale": scale}, {"scale": scale, "relu": True}])
+
+    def pool(self, most=5):
+        if self.chance(0.7):
+            size, stride = (self.randint(1, 3),) * 2, (self.randint(1, 3),) * 2
+        else:
+            size, stride = self.pair(1, most), self.pair(1, most)
+        padding = tuple(self.randrange(side) for side in size * 2)
+        return Window(size, stride, padding if self.chance(0.6) else (0,) * 4)
+
+    def image(self, least, channels, most=20):
+        h, w = (side + self.randrange(self.choice([4, most])) for side in least)
+        return self.int8(self.choice([1, 1, 2, 3]), h, w, channels)
+
+
+def matmul(draw, dim):
+    config = draw.config(dim)
+    m, n, k = (draw.size(5 * dim) for _ in range(3))
+    stacks = draw.choice([((), ()), ((), ()), ((3,), ()), ((), (2,)), ((2, 2), (2, 2))])
+    a, b = draw.int8(*stacks[0], m, k), draw.int8(*stacks[1], k, n)
+    bias = draw.choice([None, draw.int32(n), draw.int32(m, n)])
+    sums = (a.astype(np.int32) @ b) + (0 if bias is None else bias)
+    store = draw.store(0.002)
+    expected = sums if "dtype" in store else reference.requantize(sums, **store)
+    return _product(draw, config, [a, b, bias], store, lambda _: expected)
+
+
+def float_matmul(draw, dim):
+    config = draw.config(dim, element=draw.choice(["fp32", "bf16"]))
+    m, n, k = (draw.size(4 * dim) for _ in range(3))
+    a, b, row = (draw.arrays.standard_normal(s, np.float32) for s in ((m, k), (k, n), n))
+    bias, narrow = draw.choice([None, row]), "float32"
+    if config.element == "bf16":
+        a, b = ((each.view(np.uint32) >> 16).astype(np.uint16) for each in (a, b))
+        narrow = "bfloat16"
+    store = draw.choice(
+        [{"dtype": "float32"}, {"dtype": narrow}, {"dtype": narrow, "scale": 0.3, "relu": True}]
+    )
+
+    def expected(problem):
+        stationary = problem._intrinsic(config) == "matmul_os"
+        return reference.float_matmul(a, b, dim, bias=bias, output_stationary=stationary, **store)
+
+    return _product(draw, config, [a, b, bias], store, expected)
+
+
+def _product(draw, config, operands, store, expected):
+    *factors, bias = operands
+    transposed = draw.choice(["", "", "a", "b", "ab"])
+    a, b = (
+        x.swapaxes(-1, -2) if n in transposed else x for n, x in zip("ab", factors, strict=True)
+    )
+    problem, _ = _matmul.describe(
+        a.shape,
+        b.shape,
+        config,
+        bias=None if bias is None else bias.shape,
+        transposed=transposed,
+        dataflow="os" if config.dataflow != "ws" and draw.chance(0.25) else None,
+        **store,
+    )
+    return Case(config, problem, [a, b] if bias is None else [a, b, bias], expected(problem))
+
+
+def conv2d(draw, dim):
+    config = draw.config(dim)
+    groups, channels, filters = draw.choice(
+        [
+            (1, draw.size(3 * dim), draw.size(5 * dim)),
+            (1, draw.randint(1, 4), draw.size(2 * dim)),
+            (draw.size(3 * dim), 1, draw.choice([1, 1, 2])),
+            (draw.randint(2, 5), draw.size(dim + 4), draw.size(dim + 4)),
+        ]
+    )
+    window = Window(
+        draw.pair(1, draw.choice([3, 3, 5])),
+        draw.pair(1, draw.choice([1, 2, 3])),
+        draw.choice([(0,) * 4, (1,) * 4, (*draw.pair(0, 3), *draw.pair(0, 3))]),
+        draw.pair(1, draw.choice([1, 1, 3])),
+    )
+    store = draw.store(0.002)
+    pool = draw.pool() if "dtype" not in store and draw.chance(0.4) else None
+    least = [window.reach(n, pool.size[n] if pool else 1) for n in (0, 1)]
+    image = draw.image(least, groups * channels)
+    weights = draw.int8(*window.size, channels, groups * filters)
+    bias = [draw.int32(groups * filters)] if draw.chance(0.5) else []
+    more = {"pool": pool, "pad_value": draw.choice([0, 0, 0, -7])}
+    conv = _conv.describe(
+        image.shape, weights.shape, window, config, groups=groups, bias=bool(bias), **store
+    )
+    expected = reference.conv2d(image, weights, window, bias=(*bias, None)[0], **store, **more)
+    problem = _conv.as_problem(replace(conv, **more), config)
+    return Case(config, problem, [image, weights, *bias], expected)
+
+
+def add(draw, dim):
+    shape = tuple(draw.size(most) for most in draw.choice([[3000], [90, 200], [2, 9, 9, 70]]))
+    a, b = draw.int8(*shape), draw.int8(*shape)
+    scales = {key: draw.choice([1.0, 0.5, -0.37, 1.7]) for key in ("a_scale", "b_scale", "scale")}
+    options = scales | {"relu": draw.chance(0.5)}
+    problem = Add(shape=shape, **options)
+    return Case(draw.config(dim), problem, [a, b], reference.add(a, b, **options))
+
+
+def max_pool2d(draw, dim):
+    window = draw.pool(7)
+    image = draw.image(window.size, draw.size(5 * dim), most=draw.choice([20, 20, 20, 60]))
+    image = image // 2 - 64 if draw.chance(0.5) else image
+    expected = reference.max_pool2d(image, window)
+    return Case(draw.config(dim), MaxPool(image.shape, window), [image], expected)
+
+
+def average_pool2d(draw, dim):
+    window = draw.pool()
+    image = draw.image(window.size, draw.size(3 * dim))
+    expected = reference.average_pool2d(image, window)
+    return Case(draw.config(dim), AveragePool.of(image.shape, window), [image], expected)
+
+
+def global_average_pool2d(draw, dim):
+    image = draw.image((1, 1), draw.size(9 * dim))
+    expected = reference.global_average_pool2d(image)
+    return Case(draw.config(dim), GlobalAveragePool.of(image.shape), [image], expected)
+
+
+def normalize(draw, dim):
+    kind = draw.choice(["igelu", "layernorm", "softmax"])
+    shape = draw.size(3), draw.size(20), draw.size(dim * dim)
+    x = draw.int8(*shape) if draw.chance(0.5) else draw.int32(*shape, limit=700)
+    scales = {} if kind == "layernorm" else {"input_scale": draw.choice([0.01, 0.05, 0.3])}
+    scales |= {} if kind == "softmax" else {"output_scale": draw.choice([1 / 32, 0.07])}
+    problem = getattr(Normalize, kind)(shape, x.dtype.name, **scales)
+    config = draw.config(dim, has_normalizations=True)
+    return Case(config, problem, [x], getattr(reference, kind)(x, **scales))
+
+
+OPERATORS = {
+    each.__name__: each
+    for each in (
+        matmul,
+        float_matmul,
+        conv2d,
+        add,
+        max_pool2d,
+        average_pool2d,
+        global_average_pool2d,
+        normalize,
+    )
+}
+
+
+def any_kernel(draw, case):
+    """A random one of the candidates that compile, since the tuner may pick any of them."""
+    *others, last = (each.choice for each in case.problem.candidates(case.config))
+    for choice in draw.sample([*others, last], min(len(others), 8)):
+        try:
+            return choice, gc.build(case.problem.define(choice, case.config), config=case.config)
+        except gc.CompileError:
+            continue
+    return last, gc.build(case.problem.define(last, case.config), config=case.config)
+
+
+def check(operator, dim, seed):
+    """Odd seeds run a random candidate, and even ones the tuner's first."""
+    draw = Draw(f"{operator} {dim} {seed}")
+    case = OPERATORS[operator](draw, dim)
+    if seed % 2:
+        choice, kernel = any_kernel(draw, case)
+    else:
+        compiled = compile_problem(case.problem, case.config, budget=0)
+        choice, kernel = compiled.tuned.choice, compiled.kernel
+
+    machine = Machine(case.config, hazards="warn")
+    *inputs, output = kernel._function.parameters
+    arranged = zip(case.problem.arrange(case.operands, case.config), inputs, strict=True)
+    buffers = [machine.array(array.reshape(each.shape)) for array, each in arranged]
+    before = draw.int8(case.expected.nbytes + 2 * GUARD)
+    around = machine.array(before)
+    result = machine.buffer(around.address + GUARD, output.shape, storage(output.dtype))
+    kernel(machine, *buffers, result)
+
+    context = f"{case.problem} {choice}"
+    found = result.numpy().reshape(case.expected.shape)
+    np.testing.assert_array_equal(found, case.expected, context, strict=True)
+    before[GUARD:-GUARD] = found.reshape(-1).view(np.int8)
+    np.testing.assert_array_equal(around.numpy(), before, context)
+    assert machine.report().hazards == [], context
