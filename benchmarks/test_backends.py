@@ -14,8 +14,8 @@ SUMS = gc.placeholder((128, 128), "int32", "X")
 
 
 def matmul(*sizes, bias=False):
-    job = matmul_job(tuple(map(str, sizes)), None, None, bias, False, None, False)
-    return job.compile(Config(), "auto")._lowered
+    job = matmul_job(Config(), tuple(map(str, sizes)), bias=bias)
+    return job.compile().kernel._lowered
 
 
 def elementwise(source, function):

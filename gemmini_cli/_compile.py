@@ -10,6 +10,7 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._conv import conv_job, conv_options
 from gemmini_cli._matmul import matmul_job, matmul_options
 from gemmini_cli._status import Status
 
@@ -113,14 +114,16 @@ def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..
         from gemmini_compiler._backends.example import Example
 
         shared = {key: given.pop(key) for key in _SHARED_NAMES}
-        request, work = _request(shared), job(**given)
+        request = _request(shared)
+        work = job(request.config, **given)
+        compiled = work.compile(request.fences).kernel
 
         def example(kernel: object) -> Example:
-            return Example(dict(enumerate(work.operands)), {len(work.operands): work.reference()})
+            *operands, result = work.arguments(compiled)
+            return Example(dict(enumerate(operands)), {len(operands): result})
 
-        module = work.compile(request.config, request.fences)._lowered
         files = [each for each in given.values() if isinstance(each, Path)]
-        return _write(module, replace(request, example=example), shared, files)
+        return _write(compiled._lowered, replace(request, example=example), shared, files)
 
     compile_group.command(
         name,
@@ -173,3 +176,4 @@ def _write(module: Module, request: Request, shared: dict[str, Any], inputs: lis
 
 
 _add_operator("matmul", matmul_options, matmul_job)
+_add_operator("conv", conv_options, conv_job)

@@ -8,6 +8,7 @@ import click
 
 from gemmini_cli._call import call
 from gemmini_cli._compile import compile_group
+from gemmini_cli._conv import conv
 from gemmini_cli._disasm import disasm
 from gemmini_cli._matmul import matmul
 from gemmini_cli._replay import replay
@@ -16,7 +17,7 @@ from gemmini_cli._status import Status, complain, note
 
 
 @click.group(
-    commands=[call, compile_group, disasm, matmul, replay, run],
+    commands=[call, compile_group, conv, disasm, matmul, replay, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 def _cli() -> None:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gemmini_cli._arrays import check_writable, write_array
 from gemmini_cli._status import Status, complain, note
 from gemmini_compiler._backends.kernel import Kernel
+from gemmini_kernels._problem import DEFAULT_BUDGET, Compiled, Problem, compile_problem, run
 from gemmini_sim import Config, GemminiError, HazardError, Machine
 from gemmini_sim._machine import HazardMode
 
@@ -23,43 +24,52 @@ _LONG_RUN_MACS = 10**11
 @dataclass(frozen=True, kw_only=True)
 class Job:
     title: str
-    macs: int
-    """Those that the operator needs, whatever the array does."""
+    problem: Problem[Any]
+    config: Config
+    budget: int | None
     operands: Sequence[NDArray[Any]]
-    """The kernel's arguments, but for the last, which is the result."""
-    compile: Callable[[Config, str], Kernel]
-    """Takes the mode for fences."""
-    run: Callable[[Kernel, Machine], NDArray[Any]]
     reference: Callable[[], NDArray[Any]]
+
+    def compile(self, fences: str = "auto") -> Compiled[Any]:
+        budget = DEFAULT_BUDGET if self.budget is None else self.budget
+        return compile_problem(self.problem, self.config, budget, fences)
+
+    def arguments(self, kernel: Kernel) -> list[NDArray[Any]]:
+        """The operands and then numpy's result, as the kernel's parameters hold them."""
+        arrays = *self.problem.arrange(self.operands, self.config), self.reference()
+        parameters = kernel._function.parameters
+        return [array.reshape(each.shape) for array, each in zip(arrays, parameters, strict=True)]
 
 
 def run_job(
     job: Job,
-    config: Config,
     *,
     hazards: HazardMode,
     no_fence: bool,
     as_json: bool,
     record: Path | None,
     output: Path | None,
+    explain: bool,
 ) -> Status:
     for path in filter(None, (output, record)):
         check_writable(path)
     if output and record and output.resolve() == record.resolve():
         raise GemminiError(f"the result and the recording cannot both go to {output}")
     started = time.perf_counter()
-    kernel = job.compile(config, "none" if no_fence else "auto")
+    compiled = job.compile("none" if no_fence else "auto")
     compile_seconds = time.perf_counter() - started
 
-    machine = Machine(config, hazards=hazards, record=record is not None)
-    if job.macs >= _LONG_RUN_MACS:
-        note(f"simulating {job.macs:,} MACs, which will take a while")
+    machine = Machine(job.config, hazards=hazards, record=record is not None)
+    if job.problem.macs >= _LONG_RUN_MACS:
+        note(f"simulating {job.problem.macs:,} MACs, which will take a while")
     try:
-        result = job.run(kernel, machine)
+        result = run(job.problem, compiled.kernel, machine, job.operands)
     except HazardError:
         status, outcome = Status.HAZARD, "none: a race stopped the run"
     else:
-        wrong = np.count_nonzero(result != job.reference())
+        expected = job.reference()
+        result = result.reshape(expected.shape)
+        wrong = np.count_nonzero(result != expected)
         status = Status.WRONG_RESULT if wrong else Status.FINE
         outcome = (
             f"WRONG: {wrong:,} of {result.size:,} elements differ from numpy"
@@ -73,11 +83,16 @@ def run_job(
 
     report = machine.report()
     if as_json:
-        own = {"macs": job.macs, "verified": not status, "compile_seconds": compile_seconds}
+        own = {"macs": job.problem.macs, "verified": not status, "compile_seconds": compile_seconds}
         click.echo(json.dumps(report.to_dict() | own))
     else:
         click.echo(f"{job.title}\n{'result':<14}{outcome}")
         click.echo(f"{'compiled in':<14}{compile_seconds:.3f} s\n{report}")
+    if explain:
+        from gemmini_kernels import _explain
+
+        words = _explain.explain(job.problem, compiled.tuned, job.config, report)
+        click.echo(words if as_json else f"\n{words}", err=as_json)
     if status:
         errors = ", ".join(each.kind for each in report.hazards if each.severity == "error")
         problem = "a race stopped the run" if status == Status.HAZARD else "the result is wrong"
