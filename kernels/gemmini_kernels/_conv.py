@@ -16,7 +16,8 @@ from gemmini_kernels._arguments import Shape
 from gemmini_kernels._conv_choices import Conv
 from gemmini_kernels._conv_schedule import ConvChoice
 from gemmini_kernels._matmul_schedule import Matmul
-from gemmini_kernels._pool import MaxPool, fits_the_store, pooling_window
+from gemmini_kernels._max_pool import MaxPool, fits_the_store
+from gemmini_kernels._pool import pooling_window
 from gemmini_kernels._problem import DEFAULT_BUDGET, Problem, solve, tune
 from gemmini_kernels._windows import Window, integers
 from gemmini_sim import Config, GemminiError, Machine, Report

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -10,18 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import gemmini_compiler as gc
-from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._passes.pooling import _MOST_PIXELS, _MOST_WINDOW
-from gemmini_compiler._tuner import Candidate
-from gemmini_kernels import _tiling as t
 from gemmini_kernels._arguments import Shape, image_shape, int8_machine
 from gemmini_kernels._conv_choices import Conv
 from gemmini_kernels._matmul_schedule import Matmul
-from gemmini_kernels._problem import DEFAULT_BUDGET, Problem, solve
-from gemmini_kernels._tiling import ceil_div
+from gemmini_kernels._max_pool import MaxPool
+from gemmini_kernels._problem import DEFAULT_BUDGET, solve
 from gemmini_kernels._windows import Window
 from gemmini_sim import Config, GemminiError, Machine, Report
 
@@ -80,93 +73,6 @@ def pooling_window(size: Sizes, stride: Sizes | None, padding: Sizes) -> Window:
             "or a window would hold no pixel"
         )
     return window
-
-
-def fits_the_store(window: Window) -> bool:
-    """Whether a pooling store takes this window."""
-    square = len(set(window.size)) == len(set(window.stride)) == 1 and window.dilation == (1, 1)
-    return square and max(*window.size, *window.stride) <= _MOST_WINDOW
-
-
-@dataclass(frozen=True, kw_only=True)
-class PoolChoice:
-    height: int = 0
-    width: int = 0
-    """Of a tile, in pixels of the result."""
-    depth: int = 0
-    """Of a tile, in blocks of DIM. With 0 the host pools."""
-
-
-@dataclass(frozen=True)
-class MaxPool(Problem[PoolChoice]):
-    """By pooling stores from the scratchpad, or on the host if they cannot take the window."""
-
-    shape: Shape
-    window: Window
-
-    name = "max_pool2d"
-    choice_type = PoolChoice
-
-    @property
-    def macs(self) -> int:
-        return 0
-
-    @property
-    def result_shape(self) -> Shape:
-        batch, h, w, channels = self.shape
-        return batch, *self.window.places((h, w)), channels
-
-    def bound(self, config: Config) -> int:
-        batch, *places, channels = self.result_shape
-        pixels = prod(min(self.shape[n + 1], places[n] * self.window.size[n]) for n in (0, 1))
-        return batch * pixels * channels // config.dram_bus_bytes
-
-    def candidates(self, config: Config) -> list[Candidate[PoolChoice]]:
-        reads = prod(self.result_shape) * prod(self.window.size)
-        found = t.ranked(self._tiles(config), lambda choice: choice.depth)
-        # A floor that every trial is under: the host is for when nothing else compiles.
-        return [*found, Candidate(PoolChoice(), reads, float("inf"))]
-
-    def _tiles(self, config: Config) -> Iterator[Candidate[PoolChoice]]:
-        if not fits_the_store(self.window):
-            return
-        dim, reach = config.dim, self.window.reach
-        size, stride = self.window.size[0], self.window.stride[0]
-        _, h, w, channels = self.result_shape
-
-        def places(pixels: int) -> int:
-            return max((min(pixels, _MOST_PIXELS) - size) // stride + 1, 0)
-
-        wide = max(config.dma_max_bytes // dim, 1)
-        for depth in sorted({1, min(ceil_div(channels, dim), wide)}):
-            for room in t.halvings(config.scratchpad_rows // 2 // depth, 6):
-                if not places(room // size):
-                    continue
-                width = t.even_share(w, places(room // size))
-                height = t.even_share(h, places(room // reach(1, width)))
-                tiles = ceil_div(h, height) * ceil_div(w, width) * ceil_div(channels, depth * dim)
-                load = reach(0, height) * reach(1, width) * t.LINE / config.dram_bus_bytes
-                store = height * width * depth * size * size
-                estimate = self.shape[0] * tiles * max(load, store) + min(load, store)
-                yield Candidate(PoolChoice(height=height, width=width, depth=depth), estimate)
-
-    def define(self, choice: PoolChoice, config: Config) -> Module:
-        image = gc.placeholder(self.shape, "int8", "image")
-        r, q = map(gc.reduce_axis, self.window.size, "rq")
-
-        def element(n: Var, y: Var, x: Var, c: Var) -> Expr:
-            row, column, inside = self.window.read(y, x, r, q, (self.shape[1], self.shape[2]))
-            return gc.max(gc.select(inside, image[n, row, column, c], -128), [r, q])
-
-        out = gc.compute(self.result_shape, element, "pooled")
-        s = gc.create_schedule(out)
-        if choice.depth:
-            _, y, x, c, *_ = s[out].axes
-            yo, xo, y, x = s[out].tile(y, x, choice.height, choice.width)
-            co, c = s[out].split(c, choice.depth * config.dim)
-            s[out].reorder(yo, xo, co, y, x, c)
-            s[out].stage(image, co, buffers=2)
-        return to_module(s, [image, out], self.name)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -77,14 +77,14 @@ class Window:
 
         return gc.compute((batch, top + h + bottom, left + w + right, channels), element, "padded")
 
-    def maximum(self, image: Tensor, name: str) -> Tensor:
-        """Max pooling as the hardware does it: the padding is 0."""
+    def maximum(self, image: Tensor, name: str, outside: int = 0) -> Tensor:
+        """Max pooling. `outside` is the padding's value, which is 0 in the hardware's own."""
         batch, h, w, channels = image.shape
         r, q = map(gc.reduce_axis, self.size, ("wy", "wx"))
 
         def element(n: Var, y: Var, x: Var, c: Var) -> Expr:
             row, column, inside = self.read(y, x, r, q, (h, w))
-            return gc.max(gc.select(inside, image[n, row, column, c], 0), [r, q])
+            return gc.max(gc.select(inside, image[n, row, column, c], outside), [r, q])
 
         return gc.compute((batch, *self.places((h, w)), channels), element, name)
 

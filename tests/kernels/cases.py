@@ -11,8 +11,9 @@ from gemmini_compiler._ir.dtypes import storage
 from gemmini_kernels import _conv, _matmul
 from gemmini_kernels import _reference as reference
 from gemmini_kernels._add import Add
+from gemmini_kernels._max_pool import MaxPool
 from gemmini_kernels._normalize import Normalize
-from gemmini_kernels._pool import AveragePool, GlobalAveragePool, MaxPool
+from gemmini_kernels._pool import AveragePool, GlobalAveragePool
 from gemmini_kernels._problem import compile_problem
 from gemmini_kernels._windows import Window
 from gemmini_sim import Config, Machine
@@ -65,7 +66,7 @@ class Draw(random.Random):
         return self.choice([wide, {"scale": scale}, {"scale": scale, "relu": True}])
 
     def pool(self, most=5):
-        if self.chance(0.7):
+        if self.chance(0.5):
             size, stride = (self.randint(1, 3),) * 2, (self.randint(1, 3),) * 2
         else:
             size, stride = self.pair(1, most), self.pair(1, most)
