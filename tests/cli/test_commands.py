@@ -216,3 +216,64 @@ def test_help_imports_nothing_heavy():
     assert "--no-fence" in done.stdout
     assert "numpy" not in done.stderr
     assert "llvmlite" not in done.stderr
+
+
+CONV = "conv --size 9x12 --cin 6 --kernel 3 --budget 2"
+
+
+@pytest.mark.parametrize(
+    ("options", "shape", "macs"),
+    [
+        ("--cout 5 --stride 2 --pad 1 --batch 2 --bias", (2, 5, 6, 5), 2 * 30 * 9 * 6 * 5),
+        ("--depthwise --relu --pool 3,2,1", (1, 4, 5, 6), 70 * 9 * 6),
+        ("--cout 4 --groups 2 --dilation 1x2 --full", (1, 7, 8, 4), 56 * 9 * 3 * 4),
+        ("--cout 4 --kernel 1", (1, 9, 12, 4), 108 * 6 * 4),
+        ("--cout 4 --pool 4,4,1", (1, 2, 3, 4), 70 * 9 * 6 * 4),
+    ],
+)
+def test_conv(cli, options, shape, macs):
+    status, out, err = cli(f"{CONV} {options} --json --explain -o out.npy")
+    result = json.loads(out)
+    assert (status, result["verified"], result["hazards"], result["macs"]) == (0, True, [], macs)
+    assert np.load("out.npy").shape == shape
+    assert "times that" in err
+
+
+def test_conv_without_its_fence_races(cli):
+    status, out, _ = cli(f"{CONV} --cout 4 --no-fence --json")
+    assert (status, json.loads(out)["hazards"][0]["kind"]) == (3, "host-read")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("", "--cout"),
+        ("--cout 0", "--cout"),
+        ("--cout 4 --size 3x", "not H[xW]"),
+        ("--cout 4 --kernel 11", "does not fit"),
+        ("--cout 4 --pool 3,2", "not SIZE,STRIDE,PAD"),
+        ("--cout 4 --pool 3,0,1", "stride is 0"),
+        ("--cout 4 --depthwise", "must divide"),
+        ("--depthwise --groups 2", "--groups says 2"),
+        ("--cout 4 --size 9999999", "memory"),
+        ("--cout 4 --pad 9999999", "memory"),
+        ("--cout 4 --config fp32", "int8"),
+        ("--cout 4 --budget -1", "--budget"),
+    ],
+)
+def test_conv_refuses(cli, options, cause):
+    status, out, err = cli(f"{CONV} {options}")
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+@pytest.mark.parametrize("build", ["--config fp32", "--config bf16", "--set dataflow=os"])
+def test_matmul_explains_itself_on_other_builds(cli, build):
+    status, out, _ = cli(f"matmul 20 9 30 --bias --budget 2 --explain {build}")
+    assert status == 0
+    assert all(f"\n{label} " in out for label in ("schedule", "tile", "search", "bound", "limit"))
+
+
+def test_a_convolutions_elf_checks_itself(cli, build_elf):
+    assert cli(f"compile {CONV} --depthwise --bias --relu --pool 2,2,0 -o conv.elf")[0] == 0
+    assert cli("run conv.elf")[0] == 0
