@@ -30,7 +30,7 @@ def figures(text):
     return [int(n.replace(",", "")) for pair in re.findall(FIGURES, text) for n in pair]
 
 
-@pytest.mark.parametrize("name", ["compiler", "schedules", "tutorial"])
+@pytest.mark.parametrize("name", ["compiler", "kernels", "schedules", "tutorial"])
 def test_the_compiler_manual_runs_and_prints_what_it_shows(name, capsys):
     page, names = (ROOT / f"docs/{name}.md").read_text(), {}
     blocks = re.findall(r"```python\n(.*?)```(?:\n\n```\n(.*?)```)?", page, re.DOTALL)

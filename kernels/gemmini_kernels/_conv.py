@@ -114,7 +114,10 @@ def describe(
     )
     if conv.pool and conv.dtype != "int8":
         raise GemminiError("only an int8 result can be pooled")
-    conv.result_shape  # noqa: B018 - refuses a window that does not fit
+    if conv.pool:
+        conv.pool.places(conv.convolved)
+    if any(window.reach(n, conv.convolved[n]) <= window.padding[n] for n in (0, 1)):
+        raise GemminiError("every window lies wholly in the padding: the stride skips the image")
     return conv
 
 
@@ -144,7 +147,10 @@ def _store_can_pool(conv: Conv, pool: Window, config: Config) -> bool:
     filters = conv.block(config.dim)[1]
     ragged_groups = conv.groups > 1 and filters > config.dim and filters % config.dim
     room = config.accumulator_rows >= prod(pool.size) + config.dim
-    return fits_the_store(pool) and neutral and room and not ragged_groups
+    # A tile of the sums must read some of the image.
+    places = [pool.reach(n, conv.result_shape[n + 1]) - pool.padding[n] for n in (0, 1)]
+    reads = all(conv.window.reach(n, places[n]) > conv.window.padding[n] for n in (0, 1))
+    return fits_the_store(pool) and neutral and room and reads and not ragged_groups
 
 
 @dataclass(frozen=True)

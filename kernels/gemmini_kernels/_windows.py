@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import gemmini_compiler as gc
 from gemmini_compiler._ir.expressions import Expr, Var
 from gemmini_compiler._language.tensors import Tensor
@@ -16,8 +18,10 @@ Pair = tuple[int, int]
 
 def integers(value: Any, name: str, least: int, counts: tuple[int, ...] = (2,)) -> tuple[int, ...]:
     """One number or several, repeated to the greatest of `counts`."""
-    values = tuple(value) if isinstance(value, Sequence) else (value,)
-    whole = all(hasattr(each, "__index__") and not isinstance(each, bool) for each in values)
+    values = tuple(value) if isinstance(value, Sequence) or np.ndim(value) else (value,)
+    whole = all(
+        isinstance(each, int | np.integer) and not isinstance(each, bool) for each in values
+    )
     if not whole or len(values) not in (1, *counts) or min(values) < least:
         several = " or ".join(map(str, counts))
         raise GemminiError(

@@ -75,7 +75,9 @@ def test_padding_never_wins_a_maximum(size, stride, on_host):
 
 def test_averages_are_rounded_means():
     means = IMAGE[:, :8, :10].reshape(2, 4, 2, 5, 2, 6).mean((2, 4))
-    np.testing.assert_array_equal(result(gk.average_pool2d, IMAGE, 2), np.rint(means))
+    np.testing.assert_array_equal(
+        result(gk.average_pool2d, IMAGE, np.array([2, 2])), np.rint(means)
+    )
     found = result(gk.global_average_pool2d, IMAGE)
     np.testing.assert_array_equal(found, np.rint(IMAGE.mean((1, 2))))
 
@@ -138,6 +140,7 @@ square = partial(gk.matmul, ROWS, ROWS.T)
         (lambda: conv(groups=0), "groups is 0"),
         (lambda: conv(stride=0), "stride is 0"),
         (lambda: conv(padding="same"), "padding is 'same'"),
+        (lambda: gk.conv2d(IMAGE[:, :1], WEIGHTS[:1], padding=1, stride=3), "wholly in"),
         (lambda: conv(dilation=9), "does not fit"),
         (lambda: conv(bias=np.zeros(6, np.int32)), "bias has shape"),
         (lambda: conv(pool=2), r"\(size, stride, padding\)"),
