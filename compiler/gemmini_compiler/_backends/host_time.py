@@ -86,8 +86,8 @@ class _Run:
                 statement = s.If(
                     test, self._inner(body, 0), otherwise and self._inner(otherwise, 0)
                 )
-            case s.Assign(_, value):
-                cycles = max(self._value(value), _ALU)
+            case s.Assign(register, value):
+                cycles = 0 if value is register else max(self._value(value), _ALU)
             case s.Command(_, rs1, rs2):
                 return self._value(rs1) + self._value(rs2), statement
             case _:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gemmini_compiler._backends import elements, linkage
 from gemmini_compiler._backends.c_expressions import Expressions, element_type
-from gemmini_compiler._backends.tighten import starts_hoisted, tighten
+from gemmini_compiler._backends.tighten import is_hidden, tighten
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.effects import Callees, module_effects, size_of
@@ -158,7 +158,7 @@ class _File:
                 yield from self._nested(f"if ({text(condition)})", body)
                 yield from self._nested("else", otherwise) if otherwise else ()
             case s.Assign(register, value):
-                hide = f" GS_HIDE({self._local[register]});" if starts_hoisted(statement) else ""
+                hide = f" GS_HIDE({self._local[register]});" if is_hidden(statement) else ""
                 yield f"{self._local[register]} = {text(value)};{hide}"
             case s.Allocate(buffer, body):
                 scope = "static " if size_of(buffer) > elements.LARGEST_ON_STACK else ""

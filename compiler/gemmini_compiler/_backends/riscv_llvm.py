@@ -5,7 +5,7 @@ import struct
 from gemmini_compiler._backends import linkage
 from gemmini_compiler._backends.host_llvm import TENSOR, Unit
 from gemmini_compiler._backends.llvm import Emitter
-from gemmini_compiler._backends.tighten import starts_hoisted, tighten
+from gemmini_compiler._backends.tighten import is_hidden, tighten
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_sim._isa.encoding import Funct
@@ -78,7 +78,7 @@ class _GemminiEmitter(Emitter):
     def assigned(self, statement: s.Assign) -> str:
         value = super().assigned(statement)
         hidden = f'call i64 asm "", "=r,0"(i64 {value})'
-        return self.let(hidden) if starts_hoisted(statement) else value
+        return self.let(hidden) if is_hidden(statement) else value
 
     def _pack(self, arguments: tuple[x.Buffer, ...]) -> str:
         for n, each in enumerate(arguments):

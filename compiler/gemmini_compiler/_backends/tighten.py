@@ -2,8 +2,9 @@
 
 A product may last only a few cycles, and C compilers do badly with 64-bit packed operands: they
 reassociate the fields and reload the constants inside the innermost loop. So each operand becomes a
-running sum here, whose start is hidden from the compiler. A `While` is taken to run seldom, as the
-moves of a pipeline do, and is left alone so that it holds no register.
+running sum here, whose value is hidden from the compiler. Operands that differ by a small constant
+share one, as there are too few registers for more. A `While` is taken to run seldom, as the moves
+of a pipeline do, and is left alone so that it holds no register.
 """
 
 from dataclasses import dataclass, field, replace
@@ -21,8 +22,8 @@ class Hoisted(x.Register):
     """A value that is computed ahead of a loop. Its `extent` says nothing."""
 
 
-def starts_hoisted(statement: s.Assign) -> bool:
-    return type(statement.register) is Hoisted and not uses(statement.value, statement.register)
+def is_hidden(statement: s.Assign) -> bool:
+    return type(statement.register) is Hoisted
 
 
 def tighten(body: s.Block) -> s.Block:
@@ -73,9 +74,9 @@ class _Loop:
     var: x.Var
     changes: frozenset[x.Var]
     before: list[s.Stmt] = field(default_factory=list)
-    steps: list[s.Stmt] = field(default_factory=list)
-    sums: dict[tuple[x.Expr, int], x.Expr] = field(default_factory=dict)
-    """By start and step."""
+    steps: dict[Hoisted, int] = field(default_factory=dict)
+    sums: dict[tuple[x.Expr, int], dict[int, Hoisted]] = field(default_factory=dict)
+    """By the variable part of the start and the step, and then by the constant part."""
 
 
 def _hoist(block: s.Block, loops: list[_Loop]) -> s.Block:
@@ -86,7 +87,8 @@ def _hoist(block: s.Block, loops: list[_Loop]) -> s.Block:
                 assigned = (assign.register for assign in find(body, s.Assign))
                 loop, extent = _Loop(var, frozenset((var, *assigned))), _cheap(extent, loops)
                 body = _hoist(body, [*loops, loop])
-                result += *loop.before, s.For(var, extent, (*body, *loop.steps))
+                steps = (s.Assign(total, total + step) for total, step in loop.steps.items())
+                result += *loop.before, s.For(var, extent, (*body, *steps))
             case s.If(test, body, otherwise):
                 result.append(
                     s.If(_cheap(test, loops), _hoist(body, loops), _hoist(otherwise, loops))
@@ -106,23 +108,29 @@ def _cheap(index: x.Expr, loops: list[_Loop]) -> x.Expr:
     step = terms.pop(loop.var, 0)
     steady = {term: weight for term, weight in terms.items() if _is_steady(term, loop)}
     rest = [(_inside(term, loops), weight) for term, weight in terms.items() if term not in steady]
-    start = x.affine(steady.items(), offset)
     if not steady and abs(offset) < IMMEDIATE and step in (0, 1):
         return x.affine([*rest, (loop.var, step)], offset)
-    if (start, step) not in loop.sums:
-        loop.sums[start, step] = _running_sum(start, step, loops)
-    return x.affine([*rest, (loop.sums[start, step], 1)])
+    return x.affine([*rest, (_running_sum(x.affine(steady.items()), offset, step, loops), 1)])
 
 
-def _running_sum(start: x.Expr, step: int, loops: list[_Loop]) -> x.Expr:
-    # Sums that start close together share one in the loop outside.
-    near = x.linear(start)[1] % IMMEDIATE if step else 0
-    first = _cheap(start - near, loops[:-1]) + near
+def _running_sum(start: x.Expr, offset: int, step: int, loops: list[_Loop]) -> x.Expr:
+    loop = loops[-1]
+    sums = loop.sums.setdefault((start, step), {})
+    for own, total in sums.items():
+        if abs(offset - own) < IMMEDIATE:
+            if offset != own:
+                # Even a step of 0 keeps the compiler from giving each addition a register.
+                loop.steps[total] = step
+            return total + (offset - own)
+    first = _cheap(start + offset, loops[:-1])
     if isinstance(first, x.Var) and not step:
+        if isinstance(first, Hoisted):
+            sums[offset] = first
         return first
-    total = Hoisted("sum", 1 << 63)
-    loops[-1].before.append(s.Assign(total, first))
-    loops[-1].steps += [s.Assign(total, total + step)] if step else []
+    total = sums[offset] = Hoisted("sum", 1 << 63)
+    loop.before.append(s.Assign(total, first))
+    if step:
+        loop.steps[total] = step
     return total
 
 
