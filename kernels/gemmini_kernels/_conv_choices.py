@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
 from gemmini_compiler._ir.statements import Module
 from gemmini_compiler._tuner import Candidate
 from gemmini_kernels import _tiling as t
-from gemmini_kernels._conv_schedule import ConvChoice, define_conv
+from gemmini_kernels._conv_schedule import SIDE_BY_SIDE, ConvChoice, define_conv
 from gemmini_kernels._conv_shape import ConvShape
+from gemmini_kernels._passes import best_height, group_cycles
 from gemmini_kernels._problem import Problem
 from gemmini_kernels._tiling import ceil_div
 from gemmini_kernels._windows import Window
@@ -54,7 +55,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
         return [image, self.pack(weights, config.dim), *bias, *padding]
 
     def define(self, choice: ConvChoice, config: Config) -> Module:
-        return define_conv(self, choice, config.dim)
+        return define_conv(self, choice, config)
 
     def candidates(self, config: Config) -> list[Candidate[ConvChoice]]:
         dim = config.dim
@@ -75,8 +76,9 @@ class Conv(ConvShape, Problem[ConvChoice]):
             weights_at=2,
             sum_buffers=1,
         )
-        last = Candidate(modest, 8 * self.bound(config))
-        return [*found[:4], *self._hardware_loop(config), *found[4:], last]
+        bound = self.bound(config)
+        found = t.with_hardware_loops(found, self._hardware_loops(config), bound)
+        return [*found, Candidate(modest, 8 * bound, inf)]
 
     def _tiles(self, config: Config) -> Iterator[ConvChoice]:
         """Every form and size of tile that makes good use of half the accumulator."""
@@ -87,11 +89,11 @@ class Conv(ConvShape, Problem[ConvChoice]):
         wide = max(config.dma_max_bytes // dim, 1)
         forms = ["lines"]
         forms += ["flat"] if not self.pool and w % dim and h > 1 else []
-        forms += (
-            ["repeats"]
-            if 2 * channels <= dim and self.window.dilation[1] == 1 < self.window.size[1]
-            else []
-        )
+        if 2 * channels <= dim and self.window.dilation[1] == 1 < self.window.size[1]:
+            forms.append("repeats")
+            forms += (
+                ["windows"] if channels == self.cin and not any(self.window.padding[1::2]) else []
+            )
         counts = {min(blocks, n) for n in (1, wide // 2 or 1, wide, 2 * wide, 4 * wide)}
         for form, count in product(forms, sorted(counts)):
             most = room // count
@@ -103,13 +105,13 @@ class Conv(ConvShape, Problem[ConvChoice]):
                 line = min(pool.reach(1, width), self.convolved[1])
                 pitch = line if self.pool or form == "flat" else ceil_div(line, dim) * dim
                 tallest = (most // dim * dim // pitch - pool.reach(0, 1)) // pool.stride[0] + 1
-                for height in sorted({t.even_share(h, n) for n in t.halvings(max(tallest, 0), 2)}):
+                for height in sorted({t.even_share(h, n) for n in t.halvings(max(tallest, 0), 3)}):
                     rows = height * line if form == "flat" else line
                     yield ConvChoice(
                         form=form,
                         height=height,
                         width=width,
-                        pass_rows=t.even_share(rows, dim),
+                        pass_rows=best_height(rows, dim, 1 if form == "flat" else height),
                         filters=count,
                         depth=1,
                     )
@@ -138,13 +140,13 @@ class Conv(ConvShape, Problem[ConvChoice]):
             for n, cuts in enumerate((t.parts(h, choice.height), t.parts(w, choice.width)))
         )
         passes = sum(
-            down * across * t.group_cycles(rows * columns, choice.pass_rows, dim)
+            down * across * group_cycles(rows * columns, choice.pass_rows, dim)
             if choice.form == "flat"
-            else down * across * t.group_cycles(columns, choice.pass_rows, dim, rows)
+            else down * across * group_cycles(columns, choice.pass_rows, dim, rows)
             for (rows, down), (columns, across) in product(heights, widths)
         )
         kernel_rows, taps = self.window.size
-        together = min(dim // channels, taps) if choice.form == "repeats" else 1
+        together = min(dim // channels, taps) if choice.form in SIDE_BY_SIDE else 1
         depth = kernel_rows * ceil_div(taps, together) * ceil_div(channels, dim)
         tiles = self.batch * ceil_div(h, choice.height) * ceil_div(w, choice.width)
         columns, out = min(choice.filters * dim, filters), ELEMENT_BYTES[self.dtype]
@@ -182,6 +184,8 @@ class Conv(ConvShape, Problem[ConvChoice]):
         if choice.form == "flat":
             length, copies = columns, part[1]
             lines = lines if window.stride[0] == 1 else rows * part[0]
+        elif choice.form == "windows":
+            length, copies, together = columns, ceil_div(part[1], together), 1
         pixels = copies * lines * length
         pieces = ceil_div(deep, config.dma_max_bytes)
         per_line = ceil_div(length, dim) + (any(self.window.padding) and 1)
@@ -200,7 +204,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
         deep = min(choice.depth * dim, channels)
         part, parts = self._taps(choice.weights_at)
         pieces = prod(part) * ceil_div(columns, config.dma_max_bytes)
-        rows = prod(part) * (deep if choice.form == "repeats" else max(deep, dim))
+        rows = prod(part) * (deep if choice.form in SIDE_BY_SIDE else max(deep, dim))
         return t.Operand(
             chunk_rows=max(rows, dim) * ceil_div(columns, dim),
             chunks=parts * ceil_div(channels, deep),
@@ -210,24 +214,25 @@ class Conv(ConvShape, Problem[ConvChoice]):
             lines=prod(self.window.size) * channels * filters / t.LINE,
         )
 
-    def _hardware_loop(self, config: Config) -> Iterator[Candidate[ConvChoice]]:
+    def _hardware_loops(self, config: Config) -> Iterator[ConvChoice]:
+        """Tiles that fill half the accumulator, with chunks that fill half the scratchpad."""
         if self.pool or self.groups > 1 or self.pad_value or self.dtype != "int8":
             return
         dim, (h, w) = config.dim, self.convolved
-        filters = min(ceil_div(self.cout, dim), max(config.dma_max_bytes // dim, 1))
-        pixels = config.accumulator_rows // 2 // filters
+        wide, blocks = max(config.dma_max_bytes // dim, 1), ceil_div(self.cout, dim)
         # Its passes are DIM pixels of one line, so a width in whole passes wastes the least.
-        for width in sorted({min(w, n * dim) for n in (1, 2) if n * dim <= pixels}):
-            height = t.even_share(h, pixels // width)
-            image = self.window.reach(0, height + 1) * self.window.reach(1, width + 1)
-            block = image + filters * prod(self.window.size) * dim
-            if depth := min(config.scratchpad_rows // 2 // block, ceil_div(self.cin, dim)):
-                choice = ConvChoice(
-                    form="hardware",
-                    height=height,
-                    width=width,
-                    pass_rows=dim,
-                    filters=filters,
-                    depth=depth,
-                )
-                yield Candidate(choice, self.bound(config), self.bound(config))
+        for passes, count in product((4, 2, 1), (wide // 2 or 1, wide, 1)):
+            width, filters = min(w, passes * dim), min(blocks, count)
+            if tallest := config.accumulator_rows // 2 // filters // width:
+                height = t.even_share(h, tallest)
+                image = self.window.reach(0, height + 1) * self.window.reach(1, width + 1)
+                block = image + filters * prod(self.window.size) * dim
+                if depth := min(config.scratchpad_rows // 2 // block, ceil_div(self.cin, dim)):
+                    yield ConvChoice(
+                        form="hardware",
+                        height=height,
+                        width=width,
+                        pass_rows=dim,
+                        filters=filters,
+                        depth=depth,
+                    )

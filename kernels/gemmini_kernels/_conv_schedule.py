@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
@@ -12,16 +14,22 @@ from gemmini_compiler._language.schedule import Schedule, Stage
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_kernels import _tiling as t
 from gemmini_kernels._conv_shape import ConvShape
+from gemmini_kernels._passes import ragged_first
+from gemmini_sim import Config
+
+SIDE_BY_SIDE = "repeats", "windows"
+"""The forms with several taps in a row."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvChoice:
+class ConvChoice(t.Details):
     form: str
     """What the array's rows are.
 
     "lines": the pixels of one line of the image, so that every tap reads the same staged pixels.
     "flat": those of several lines, end to end, which needs a staged copy for each tap across.
     "repeats": as "lines", with several taps side by side in a row, for few channels.
+    "windows": as "repeats", but each row is read whole from DRAM, so no padding may be in it.
     "hardware": whatever LOOP_CONV_WS makes them.
     """
     height: int
@@ -37,10 +45,18 @@ class ConvChoice:
     image_at: int = 0
     weights_at: int = 1
     """A chunk has all of the kernel (0), a row of it (1) or one tap (2)."""
-    sum_buffers: int = 2
+
+    def variations(self, config: Config) -> Iterator[Self]:
+        if self.form != "hardware":
+            yield from super().variations(config)
+            return
+        yield replace(self, rows_outer=not self.rows_outer)
+        yield replace(self, depth=t.ceil_div(self.depth, 2))
+        yield replace(self, height=t.ceil_div(self.height, 2))
 
 
-def define_conv(shape: ConvShape, choice: ConvChoice, dim: int) -> Module:
+def define_conv(shape: ConvShape, choice: ConvChoice, config: Config) -> Module:
+    dim = config.dim
     image = gc.placeholder((shape.batch, *shape.size, shape.cin), "int8", "image")
     weights = gc.placeholder(shape.packed_shape(dim), "int8", "weights")
     bias = [gc.placeholder((shape.cout,), "int32", "bias")] if shape.bias else []
@@ -73,16 +89,17 @@ def define_conv(shape: ConvShape, choice: ConvChoice, dim: int) -> Module:
     if choice.form == "hardware":
         _with_hardware_loop(s[out], choice, dim)
     else:
-        _with_passes(s, [padded, weights, out, result], choice, filters, dim)
-    return to_module(s, [image, weights, *bias, *padding, result], "conv2d")
+        _with_passes(s, [padded, weights, out, result], choice, filters, config)
+    return ragged_first(to_module(s, [image, weights, *bias, *padding, result], "conv2d"))
 
 
 def _with_hardware_loop(stage: Stage, choice: ConvChoice, dim: int) -> None:
     _, y, x, f, r, q, c = stage.axes
     sizes = choice.height, choice.width, choice.filters * dim, choice.depth * dim
     outer, inner = zip(*map(stage.split, (y, x, f, c), sizes), strict=True)
-    stage.reorder(*outer, *inner, r, q)
-    stage.accumulate(outer[2])
+    tiles = outer[:3] if choice.rows_outer else (outer[2], *outer[:2])
+    stage.reorder(*tiles, outer[3], *inner, r, q)
+    stage.accumulate(tiles[-1])
     stage.tensorize(inner[0], "loop_conv_ws")
 
 
@@ -98,8 +115,9 @@ def _tile(stage: Stage, choice: ConvChoice, group: int, dim: int) -> tuple[list[
 
 
 def _with_passes(
-    s: Schedule, tensors: list[Tensor], choice: ConvChoice, group: int, dim: int
+    s: Schedule, tensors: list[Tensor], choice: ConvChoice, group: int, config: Config
 ) -> None:
+    dim = config.dim
     image, weights, out, result = tensors
     stage = s[out]
     tiles, (y, x, f) = _tile(s[result], choice, group, dim)
@@ -108,7 +126,7 @@ def _with_passes(
         _, y, x, f = stage.axes[:4]
     r, q, c = stage.axes[-3:]
     fm, fi = stage.split(f, dim)
-    if choice.form == "repeats":
+    if side_by_side := choice.form in SIDE_BY_SIDE:
         co, c = stage.split(c, c.extent)
         q, taps = stage.split(q, dim // c.extent)
         stage.reorder(co, r, q, fm, y, x, fi, taps, c)
@@ -122,13 +140,12 @@ def _with_passes(
     t.unroll_passes(stage, *lines, passes)
 
     outer, inner = tiles[1], tiles[4 if choice.rows_outer else 2]
-    stage.accumulate(tiles[-1], buffers=choice.sum_buffers)
+    stage.accumulate(tiles[-1], buffers=choice.sum_buffers, move_columns=choice.store_columns)
     chunks = co, r, q
     repeats = choice.form == "repeats"
-    stage.stage(
-        image, chunks[choice.image_at], pixel_repeats=repeats, **t.keep(choice.image, outer, inner)
-    )
-    stage.stage(weights, chunks[choice.weights_at], **t.keep(choice.weights, outer, inner))
+    left, right = choice.staging((choice.image, choice.weights), outer, inner, config)
+    stage.stage(image, chunks[choice.image_at], pixel_repeats=repeats, **left)
+    stage.stage(weights, chunks[choice.weights_at], **right)
     if choice.sum_buffers > 1:
-        stage.pipeline(fm)
+        stage.pipeline((fm, q if side_by_side else cm, (*lines, passes)[0])[choice.pipeline_at])
     stage.tensorize(rows)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
+from math import inf, isqrt
+from typing import Self
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
@@ -16,13 +18,14 @@ from gemmini_compiler._language.schedule import Stage
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_compiler._tuner import Candidate
 from gemmini_kernels import _tiling as t
+from gemmini_kernels._passes import best_height, group_cycles, ragged_first
 from gemmini_kernels._problem import Problem
 from gemmini_kernels._tiling import ceil_div
 from gemmini_sim import Config
 
 
 @dataclass(frozen=True, kw_only=True)
-class MatmulChoice:
+class MatmulChoice(t.Details):
     hardware_loop: bool = False
     pass_rows: int
     """The rows of one pass of the array."""
@@ -34,8 +37,14 @@ class MatmulChoice:
     rows_outer: bool = True
     a: str = "stream"
     b: str = "stream"
-    sum_buffers: int = 2
-    store_columns: int | None = None
+
+    def variations(self, config: Config) -> Iterator[Self]:
+        if not self.hardware_loop:
+            yield from super().variations(config)
+            return
+        yield replace(self, rows_outer=not self.rows_outer)
+        yield replace(self, depth=ceil_div(self.depth, 2))
+        yield replace(self, passes=ceil_div(self.passes, 2))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,14 +83,12 @@ class Matmul(Problem[MatmulChoice]):
 
     def candidates(self, config: Config) -> list[Candidate[MatmulChoice]]:
         found = t.ranked(self._fine_grained(config), lambda c: (c.pass_rows, c.passes, c.width))
-        loops = [] if self._intrinsic(config) != "matmul" else list(self._hardware_loops(config))
-        if found and self.n > config.dim:
-            narrow = replace(found[0].choice, store_columns=config.dim)
-            loops.append(replace(found[0], choice=narrow))
+        loops = [] if self._intrinsic(config) != "matmul" else self._hardware_loops(config)
         modest = MatmulChoice(
             pass_rows=config.dim, passes=1, width=1, depth=1, a="single", b="single", sum_buffers=1
         )
-        return [*found[:4], *loops, *found[4:], Candidate(modest, 4 * self.bound(config))]
+        bound = self.bound(config)
+        return [*t.with_hardware_loops(found, loops, bound), Candidate(modest, 4 * bound, inf)]
 
     def _fine_grained(self, config: Config) -> Iterator[Candidate[MatmulChoice]]:
         dim = config.dim
@@ -91,9 +98,8 @@ class Matmul(Problem[MatmulChoice]):
         n, k = ceil_div(self.n, dim), ceil_div(self.k, dim)
         widths = {min(n, width) for width in t.halvings(area, 8) if width >= min(wide // 2, area)}
         widths |= {n} if n <= area else set()
-        for width, depth in product(
-            sorted(widths), sorted({min(k, d) for d in (1, wide, 2 * wide)})
-        ):
+        depths = {min(k, depth) for depth in (1, wide, 2 * wide)} | {t.even_share(k, 4 * wide)}
+        for width, depth in product(sorted(widths), sorted(depths)):
             for pass_rows, passes in sorted(self._heights(area // width, dim)):
                 grid = self._grid(pass_rows, passes, width, depth, config)
                 for (rows_outer, a, b), estimate in grid.residencies(config):
@@ -116,7 +122,7 @@ class Matmul(Problem[MatmulChoice]):
             heights.add((min(dim, self.m), passes))
             # A transposed A has its rows along the scratchpad's, which only whole blocks fill.
             if "a" not in self.transposed:
-                heights.add((ceil_div(even, passes), passes))
+                heights.add((best_height(even, dim), passes))
         return heights
 
     def _grid(self, pass_rows: int, passes: int, width: int, depth: int, config: Config) -> t.Grid:
@@ -140,7 +146,7 @@ class Matmul(Problem[MatmulChoice]):
             )
 
         heights = t.parts(self.m, rows).items()
-        groups = sum(count * t.group_cycles(each, pass_rows, dim) for each, count in heights)
+        groups = sum(count * group_cycles(each, pass_rows, dim) for each, count in heights)
         out = ELEMENT_BYTES[self.dtype]
         across = ceil_div(self.n, columns)
         return t.Grid(
@@ -155,19 +161,19 @@ class Matmul(Problem[MatmulChoice]):
             repeats=self.batch,
         )
 
-    def _hardware_loops(self, config: Config) -> Iterator[Candidate[MatmulChoice]]:
+    def _hardware_loops(self, config: Config) -> Iterator[MatmulChoice]:
+        """Tiles a whole move wide or nearly square, with chunks that fill half the scratchpad."""
         dim = config.dim
         area, room = config.accumulator_rows // dim // 2, config.scratchpad_rows // dim // 2
         m, n, k = (ceil_div(size, dim) for size in (self.m, self.n, self.k))
-        widths = max(config.dma_max_bytes // dim, 1), area // min(m, max(int(area**0.5), 1))
-        for width in sorted({min(n, area, each) for each in widths} - {0}):
-            passes = t.even_share(m, area // width)
-            if room >= passes + width:
-                depth = t.even_share(k, room // (passes + width))
-                choice = MatmulChoice(
+        wide, square = max(config.dma_max_bytes // dim, 1), area // min(m, max(isqrt(area), 1))
+        for width, share in ((wide, t.even_share), (square, min), (2 * wide, t.even_share)):
+            width = min(n, area, width)
+            if width and room >= (passes := share(m, area // width)) + width:
+                depth = share(k, room // (passes + width))
+                yield MatmulChoice(
                     hardware_loop=True, pass_rows=dim, passes=passes, width=width, depth=depth
                 )
-                yield Candidate(choice, self.bound(config), self.bound(config))
 
     def _intrinsic(self, config: Config) -> str:
         # Only output-stationary can transpose both operands.
@@ -210,21 +216,25 @@ class Matmul(Problem[MatmulChoice]):
         if choice.hardware_loop:
             _with_hardware_loop(s[c], choice, config.dim)
         else:
-            _with_passes(s[c], a, b, choice, config.dim, self._intrinsic(config))
-        return to_module(s, [a, given, *bias, c], self.name)
+            _with_passes(s[c], a, b, choice, config, self._intrinsic(config))
+        module = to_module(s, [a, given, *bias, c], self.name)
+        # Every pass of a transposed A takes DIM cycles.
+        return module if "a" in transposed else ragged_first(module)
 
 
 def _with_hardware_loop(stage: Stage, choice: MatmulChoice, dim: int) -> None:
     sizes = choice.passes * dim, choice.width * dim, choice.depth * dim
     (yo, yi), (xo, xi), (ko, ki) = map(stage.split, stage.axes[-3:], sizes)
-    stage.reorder(yo, xo, ko, yi, xi, ki)
-    stage.accumulate(xo)
+    outer, inner = (yo, xo) if choice.rows_outer else (xo, yo)
+    stage.reorder(outer, inner, ko, yi, xi, ki)
+    stage.accumulate(inner)
     stage.tensorize(yi, "loop_ws")
 
 
 def _with_passes(
-    stage: Stage, a: Tensor, b: Tensor, choice: MatmulChoice, dim: int, intrinsic: str
+    stage: Stage, a: Tensor, b: Tensor, choice: MatmulChoice, config: Config, intrinsic: str
 ) -> None:
+    dim = config.dim
     (y, yi), (x, xi), (k, ki) = map(stage.split, stage.axes[-3:], (choice.pass_rows, dim, dim))
     counts = choice.passes, choice.width, choice.depth
     (yo, ym), (xo, xm), (ko, km) = map(stage.split, (y, x, k), counts)
@@ -232,9 +242,10 @@ def _with_passes(
     # With the rows innermost, the array keeps each block of weights for a whole column of A.
     stage.reorder(outer, inner, ko, km, xm, ym, yi, xi, ki)
     stage.accumulate(inner, buffers=choice.sum_buffers, move_columns=choice.store_columns)
-    stage.stage(a, ko, **t.keep(choice.a, outer, inner))
-    stage.stage(b, ko, **t.keep(choice.b, outer, inner))
+    left, right = choice.staging((choice.a, choice.b), outer, inner, config)
+    stage.stage(a, ko, **left)
+    stage.stage(b, ko, **right)
     if choice.sum_buffers > 1:
-        stage.pipeline(xm)
+        stage.pipeline((xm, km, ym)[choice.pipeline_at])
     t.unroll_passes(stage, ym)
     stage.tensorize(yi, intrinsic)

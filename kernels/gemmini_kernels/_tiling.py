@@ -7,9 +7,9 @@ array its rows, and of a right one, the weights. The estimate only picks what to
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir.expressions import Expr, Var
@@ -17,13 +17,13 @@ from gemmini_compiler._language.schedule import Stage
 from gemmini_compiler._tuner import Candidate, Choice
 from gemmini_sim import Config
 
+Options = tuple[dict[str, Any], dict[str, Any]]
+
 LINE = 64
 """The bytes of a cache line."""
-_SHORTEST_PASS = 8
-"""Cycles. The mesh holds few passes at once, and the host needs about as long to issue one."""
 _MOVE = 10
 """The cycles of the smallest move."""
-_MOST_UNROLLED = 16
+_MOST_UNROLLED = 32
 # The host's cycles for a pass, for each new block of weights, for a move and for a chunk.
 _HOST_PASS, _HOST_GROUP, _HOST_MOVE, _HOST_CHUNK = 4, 12, 35, 50
 
@@ -44,16 +44,6 @@ def halvings(most: int, count: int) -> list[int]:
 def parts(total: int, size: int) -> Counter[int]:
     """How many parts there are of each size."""
     return +Counter({size: total // size}) + Counter([total % size] if total % size else [])
-
-
-def group_cycles(rows: int, height: int, dim: int, lines: int = 1) -> int:
-    """The passes of `lines` runs of `rows` rows, `height` at a time, over one block of weights.
-
-    The last pass takes DIM cycles whatever its rows, as the next weights enter beside it.
-    """
-    shortest = min(_SHORTEST_PASS, dim)
-    line = sum(max(size, shortest) * count for size, count in parts(rows, height).items())
-    return line * lines + dim - max(rows % height or height, shortest)
 
 
 def lines_of(row_bytes: int, pitch: int) -> float:
@@ -107,16 +97,57 @@ class Residency(NamedTuple):
     """Each is "stream", "panel", "two panels" or "all"; or "single" to save all the room."""
 
 
-def keep(mode: str, outer: Var, inner: Var, buffers: int = 2) -> dict[str, Any]:
+def keep(mode: str, outer: Var, inner: Var) -> dict[str, Any]:
     """The options of `stage` for a mode, given the outermost of each kind of loop over tiles."""
     options: dict[str, dict[str, Any]] = {
         "single": {},
-        "stream": {"buffers": buffers},
+        "stream": {"buffers": 2},
         "panel": {"keep": inner},
         "two panels": {"keep": inner, "buffers": 2},
         "all": {"keep": outer},
     }
     return options[mode]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Details:
+    """What the estimate cannot tell apart. The tuner varies these on the best tiling."""
+
+    sum_buffers: int = 2
+    load_columns: int | None = None
+    """The most in one move of the left operand."""
+    store_columns: int | None = None
+    left_banks: int = 0
+    """How many banks the left operand has; the right one has the rest. With 0 they go by need."""
+    pipeline_at: int = 0
+    """Moves go between blocks of weights (0), rows of those blocks (1) or passes (2)."""
+
+    def variations(self, config: Config) -> Iterator[Self]:
+        if self.sum_buffers == 1:
+            return
+        half, banks = (
+            max(config.dma_max_bytes // config.dim // 2, 1) * config.dim,
+            config.scratchpad_banks,
+        )
+        changes: list[dict[str, Any]] = [
+            {"left_banks": banks - 1},
+            {"pipeline_at": 2},
+            {"pipeline_at": 1},
+            {"store_columns": half},
+            {"load_columns": half},
+            {"store_columns": config.dim},
+            {"left_banks": 1},
+        ]
+        for change in changes if banks > 1 else changes[1:-1]:
+            yield replace(self, **change)
+
+    def staging(self, modes: tuple[str, str], outer: Var, inner: Var, config: Config) -> Options:
+        """The options of `stage` for the left operand and for the right."""
+        left, right = (keep(mode, outer, inner) for mode in modes)
+        if self.left_banks:
+            banks = tuple(range(config.scratchpad_banks))
+            left["banks"], right["banks"] = banks[: self.left_banks], banks[self.left_banks :]
+        return left | {"move_columns": self.load_columns}, right
 
 
 @dataclass(frozen=True)
@@ -189,6 +220,15 @@ class Grid:
         steady: float = (array**6 + memory**6 + host**6) ** (1 / 6)
         ends = (left.chunk_requests + right.chunk_requests + self.stored_lines / tiles) * miss
         return steady * self.repeats + ends
+
+
+def with_hardware_loops(
+    found: list[Candidate[Choice]], loops: Iterable[Choice], bound: int
+) -> list[Candidate[Choice]]:
+    """Nothing estimates the hardware loops, so they count as good as the best until tried."""
+    estimate = found[0].estimate if found else bound
+    rivals = [Candidate(choice, estimate, bound) for choice in dict.fromkeys(loops)]
+    return [*found[:2], *rivals[:1], *found[2:4], *rivals[1:], *found[4:]]
 
 
 def ranked(

@@ -23,8 +23,8 @@ _MULTIPLY = 4
 _DIVIDE = 10
 _MIN_OR_MAX = 3
 """A move, a branch and a move: RV64GC has no instruction for it."""
-_COLD = 3
-"""For each instruction: its share of a line's fetch from DRAM."""
+_COLD = 4
+"""For each instruction: its share of a line's fetch from DRAM, which waits behind the DMA's."""
 
 
 @dataclass(frozen=True)

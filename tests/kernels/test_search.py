@@ -1,0 +1,104 @@
+"""What the tuner tries after its first candidates, and that all of it is right."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+import gemmini_compiler as gc
+from gemmini_compiler import _tuner
+from gemmini_compiler._tuner import Candidate
+from gemmini_kernels import _reference as reference
+from gemmini_kernels._conv_choices import Conv
+from gemmini_kernels._matmul_schedule import Matmul, MatmulChoice
+from gemmini_kernels._problem import run
+from gemmini_kernels._windows import Window
+from gemmini_sim import Config, Machine
+from tests.kernels import cases
+
+CONFIG = Config()
+
+
+@dataclass(frozen=True)
+class Toy:
+    kind: str
+    size: int
+    varied: bool = False
+
+    def variations(self, config):
+        yield replace(self, varied=True)
+
+
+def toy_search(monkeypatch, candidates, cycles, budget):
+    monkeypatch.setattr(_tuner, "compile_quickly", lambda choice, config: choice)
+    monkeypatch.setattr(_tuner, "cycles_of", cycles)
+    modest = Candidate(Toy("modest", 0), 9000, float("inf"))
+    return _tuner.search([*candidates, modest], lambda choice: choice, CONFIG, budget)
+
+
+def test_a_kind_that_its_estimates_flatter_is_given_up(monkeypatch):
+    flattered = [Candidate(Toy("flattered", n), 100 + n) for n in range(30)]
+    sound = [Candidate(Toy("sound", n), 160 - n) for n in range(30)]
+
+    def cycles(toy):
+        return (300 + toy.size if toy.kind == "flattered" else 160 - toy.size) + toy.varied
+
+    tuned = toy_search(monkeypatch, [sound[0], *flattered, *sound[1:]], cycles, 8)
+    assert (tuned.choice, tuned.trials) == (Toy("sound", 29), 8)
+
+
+def test_the_best_is_varied_and_nothing_is_tried_twice_or_below_its_floor(monkeypatch):
+    tried = []
+
+    def cycles(toy):
+        tried.append(toy)
+        return 100 + toy.size - toy.varied
+
+    candidates = [Candidate(Toy("a", n), 100, floor=98 + n) for n in range(9)]
+    tuned = toy_search(monkeypatch, candidates, cycles, 16)
+    assert tried == [Toy("a", 0), Toy("a", 1), Toy("a", 0, varied=True)]
+    assert (tuned.choice, tuned.cycles) == (tried[-1], 99)
+
+
+@pytest.mark.parametrize("dim", [8, 16, 32])
+@pytest.mark.parametrize("operator", ["matmul", "conv2d"])
+def test_variations_equal_numpy(operator, dim, monkeypatch, request):
+    any_kernel, varied = cases.any_kernel, []
+
+    def vary(draw, case):
+        choice, kernel = any_kernel(draw, case)
+        others = list(choice.variations(case.config))
+        for other in draw.sample(others, len(others)):
+            try:
+                kernel = gc.build(case.problem.define(other, case.config), config=case.config)
+            except gc.CompileError:
+                continue
+            varied.append(other)
+            return other, kernel
+        return choice, kernel
+
+    monkeypatch.setattr(cases, "any_kernel", vary)
+    for seed in range(request.config.getoption("--random-operators") or 5):
+        cases.check(operator, dim, 2 * seed + 1)
+    assert varied
+
+
+@pytest.mark.parametrize(("size", "stride", "channels"), [(3, 2, 3), (11, 4, 3), (5, 1, 1)])
+def test_windows_read_whole_from_dram_equal_numpy(size, stride, channels):
+    draw, window = cases.Draw(size), Window.of(size, stride, (1, 0, 2, 0))
+    image, weights = draw.int8(1, 23, 83, channels), draw.int8(size, size, channels, 20)
+    problem = Conv(size=(23, 83), cin=channels, cout=20, window=window, scale=0.002)
+    choice = next(c.choice for c in problem.candidates(CONFIG) if c.choice.form == "windows")
+    machine = Machine()
+    result = run(problem, gc.build(problem.define(choice, CONFIG)), machine, [image, weights])
+    np.testing.assert_array_equal(result, reference.conv2d(image, weights, window, scale=0.002))
+    assert machine.report().hazards == []
+
+
+def test_a_ragged_pass_costs_only_its_rows():
+    def cycles(rows):
+        choice = MatmulChoice(pass_rows=16, passes=6, width=4, depth=4, a="panel")
+        module = Matmul(m=rows, n=128, k=1024).define(choice, CONFIG)
+        return _tuner.cycles_of(gc.build(module))
+
+    assert cycles(86) < 0.93 * cycles(96)
