@@ -145,7 +145,8 @@ def conv2d(draw, dim):
     )
     store = draw.store(0.002)
     pool = draw.pool() if "dtype" not in store and draw.chance(0.4) else None
-    least = [window.reach(n, pool.size[n] if pool else 1) for n in (0, 1)]
+    # At least a stride, so that some window reaches the image.
+    least = [max(window.reach(n, pool.size[n] if pool else 1), window.stride[n]) for n in (0, 1)]
     image = draw.image(least, groups * channels)
     weights = draw.int8(*window.size, channels, groups * filters)
     bias = [draw.int32(groups * filters)] if draw.chance(0.5) else []
