@@ -3,6 +3,7 @@
 import io
 import math
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -12,7 +13,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from gemmini_sim import GemminiError
-from gemmini_sim._files import write_atomically
+from gemmini_sim._files import open_output
 
 
 def read_array(path: Path, dtype: str) -> NDArray[Any]:
@@ -70,12 +71,21 @@ def check_writable(path: Path) -> None:
     raise GemminiError(f"cannot write {path}: {reason}")
 
 
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path] = ()) -> None:
+    """Refuse options' files that cannot be written, or would replace each other or an input."""
+    taken = dict.fromkeys(map(os.path.realpath, inputs), "the input")
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        check_writable(path)
+        owner = taken.setdefault(os.path.realpath(path), option)
+        if owner != option and (path.is_file() or not path.exists()):
+            raise GemminiError(f"{option} and {owner} are the same file, {path}")
+
+
 def write_array(path: Path, array: NDArray[Any]) -> None:
     """Write exactly `path`, whole or not at all."""
-    try:
-        with write_atomically(path) as stream:
-            # numpy.save asks for the file's position, which a pipe does not have.
-            npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
-            stream.write(array.tobytes("A"))
-    except OSError as error:
-        raise GemminiError(f"cannot write {path}: {error.strerror}") from None
+    with open_output(path) as stream:
+        # numpy.save asks for the file's position, which a pipe does not have.
+        npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
+        stream.write(array.tobytes("A"))

@@ -11,6 +11,7 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain, note
 
 if TYPE_CHECKING:
@@ -34,21 +35,29 @@ if TYPE_CHECKING:
     "-o", "--output", "outputs", multiple=True, metavar="NAME=FILE.npy", help="Save a result."
 )
 @options.hazards(default="raise")
+@options.pictures
 @options.as_json
 def call(
-    bundle: Path, inputs: tuple[str, ...], outputs: tuple[str, ...], hazards: Any, as_json: bool
+    bundle: Path,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    hazards: Any,
+    trace: Path | None,
+    html: Path | None,
+    as_json: bool,
 ) -> Status:
     """Simulate a bundle from `compile`. A bundle holds code: trust it as you would a program."""
-    from gemmini_cli._arrays import check_writable, write_array
+    from gemmini_cli._arrays import check_outputs, write_array
     from gemmini_compiler import load_bundle
     from gemmini_compiler._backends.example import run_on
     from gemmini_sim import HazardError, Machine
 
     kernel = load_bundle(bundle)
     results = _files(outputs, kernel, kernel._entry_effects.writes, "an output")
-    for path in results.values():
-        check_writable(path)
-    machine, status = Machine(kernel.config, hazards=hazards), Status.FINE
+    pictures = PictureFiles(trace, html)
+    named = {f"the output of argument {n + 1}": path for n, path in results.items()}
+    check_outputs({**named, **pictures.by_option}, [bundle])
+    machine, status = Machine(kernel.config, hazards=hazards, trace=bool(pictures)), Status.FINE
     try:
         arrays = run_on(kernel, machine, _inputs(inputs, kernel))
     except HazardError:
@@ -59,6 +68,8 @@ def call(
             write_array(path, arrays[n])
     report = machine.report()
     click.echo(json.dumps(report.to_dict()) if as_json else report)
+    if pictures:
+        pictures.write(machine._picture(bundle.name))
     return status
 
 

@@ -11,11 +11,12 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmini_cli._arrays import check_writable, write_array
+from gemmini_cli._arrays import check_outputs, write_array
+from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain, note
 from gemmini_compiler._backends.kernel import Kernel
 from gemmini_kernels._problem import DEFAULT_BUDGET, Compiled, Problem, compile_problem, run
-from gemmini_sim import Config, GemminiError, HazardError, Machine
+from gemmini_sim import Config, HazardError, Machine
 from gemmini_sim._machine import HazardMode
 
 _LONG_RUN_MACS = 10**11
@@ -50,16 +51,14 @@ def run_job(
     record: Path | None,
     output: Path | None,
     explain: bool,
+    pictures: PictureFiles,
 ) -> Status:
-    for path in filter(None, (output, record)):
-        check_writable(path)
-    if output and record and output.resolve() == record.resolve():
-        raise GemminiError(f"the result and the recording cannot both go to {output}")
+    check_outputs({"--output": output, "--record": record} | pictures.by_option)
     started = time.perf_counter()
     compiled = job.compile("none" if no_fence else "auto")
     compile_seconds = time.perf_counter() - started
 
-    machine = Machine(job.config, hazards=hazards, record=record is not None)
+    machine = Machine(job.config, hazards=hazards, record=record is not None, trace=bool(pictures))
     if job.problem.macs >= _LONG_RUN_MACS:
         note(f"simulating {job.problem.macs:,} MACs, which will take a while")
     try:
@@ -93,6 +92,8 @@ def run_job(
 
         words = _explain.explain(job.problem, compiled.tuned, job.config, report)
         click.echo(words if as_json else f"\n{words}", err=as_json)
+    if pictures:
+        pictures.write(machine._picture(job.title))
     if status:
         errors = ", ".join(each.kind for each in report.hazards if each.severity == "error")
         problem = "a race stopped the run" if status == Status.HAZARD else "the result is wrong"

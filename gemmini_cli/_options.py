@@ -30,6 +30,13 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda command: reduce(lambda inner, each: each(inner), reversed(decorators), command)
 
 
+pictures = together(
+    click.option("--trace", type=FILE, metavar="FILE.json", help="Save a trace for Perfetto."),
+    click.option("--html", type=FILE, metavar="FILE", help="Save a page of where the time goes."),
+)
+"""What `PictureFiles` takes."""
+
+
 def hazards(default: str) -> Callable[[Function], Function]:
     return click.option(
         "--hazards",

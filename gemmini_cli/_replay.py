@@ -11,6 +11,7 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ _PRECEDENCE = Status.FINE, Status.WRONG_RESULT, Status.HAZARD, Status.BAD_INPUT
 @options.configuration
 @options.hazards(default="warn")
 @options.record
+@options.pictures
 @options.as_json
 def replay(
     files: tuple[Path, ...],
@@ -32,22 +34,28 @@ def replay(
     settings: tuple[str, ...],
     hazards: HazardMode,
     record: Path | None,
+    trace: Path | None,
+    html: Path | None,
     as_json: bool,
 ) -> Status:
     """Run recordings, and compare DRAM with the bytes that they expect.
 
     With --json, each file gives one object on a line of its own.
     """
-    from gemmini_cli._arrays import check_writable
+    from gemmini_cli._arrays import check_outputs
 
-    if record:
-        if len(files) > 1:
-            raise click.UsageError(f"--record saves one run, and there are {len(files)} files")
-        check_writable(record)
+    pictures = PictureFiles(trace, html)
+    outputs = {"--record": record} | pictures.by_option
+    for option, output in outputs.items():
+        if output and len(files) > 1:
+            raise click.UsageError(f"{option} saves one run, and there are {len(files)} files")
+    # A recording may be renewed in place, but not replaced by its picture.
+    check_outputs(outputs)
+    check_outputs(pictures.by_option, files)
     config = options.load_config(preset, settings)
     worst = Status.FINE
     for path in files:
-        status, fields, text = _replay(path, config, hazards, record)
+        status, fields, text = _replay(path, config, hazards, record, pictures)
         if as_json or text:
             click.echo(json.dumps(fields) if as_json else text)
         worst = max(worst, status, key=_PRECEDENCE.index)
@@ -55,14 +63,15 @@ def replay(
 
 
 def _replay(
-    path: Path, config: Config, hazards: HazardMode, record: Path | None
+    path: Path, config: Config, hazards: HazardMode, record: Path | None, pictures: PictureFiles
 ) -> tuple[Status, dict[str, Any], str]:
-    from gemmini_sim import GemminiError, HazardError
+    from gemmini_sim import GemminiError, HazardError, Machine
     from gemmini_sim._recording import read_recording, write_recording
-    from gemmini_sim._replay import replay, with_expected
+    from gemmini_sim._replay import replay_on, with_expected
 
+    machine = Machine(config, hazards=hazards, trace=bool(pictures))
     try:
-        result = replay(path, config, hazards=hazards)
+        result = replay_on(machine, read_recording(path), path.stem)
         if record:
             again = replace(read_recording(path), accepted=result.accepted)
             write_recording(record, with_expected(again, config))
@@ -73,6 +82,9 @@ def _replay(
     except GemminiError as error:
         complain(error if str(path) in str(error) else f"{path}: {error}")
         return Status.BAD_INPUT, {"name": path.stem, "error": str(error)}, ""
+    finally:
+        if pictures and machine.report().commands:
+            pictures.write(machine._picture(path.name))
     fields = {"name": result.name, "mismatched_bytes": result.mismatched_bytes}
     text = f"{result.name}\n{'mismatched':<14}{result.mismatched_bytes:,} bytes\n{result.report}\n"
     status = Status.WRONG_RESULT if result.mismatched_bytes else Status.FINE

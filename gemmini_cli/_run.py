@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -17,6 +17,7 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain, note
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class _RunCommand(SimulatorCommand):
 @click.option("--max-cycles", type=click.IntRange(1), metavar="N", help="Stop after N cycles.")
 @click.option("--report", type=options.FILE, metavar="FILE", help="Save the report as JSON.")
 @click.option("--log", type=options.FILE, metavar="FILE", help="List commands with their cycles.")
+@options.pictures
 @options.as_json
 @click.option(
     "--extension", type=click.Choice(["gemmini"]), expose_value=False, help="As Spike takes it."
@@ -58,6 +60,8 @@ def run(
     max_cycles: int | None,
     report: Path | None,
     log: Path | None,
+    trace: Path | None,
+    html: Path | None,
     as_json: bool,
     isa: str,
 ) -> int:
@@ -67,6 +71,7 @@ def run(
     like these options reach the program after `--`.
     """
     is_interrupted = click.get_current_context().with_resource(_remembering_ctrl_c())
+    from gemmini_cli._arrays import check_outputs
     from gemmini_sim._binary.elf import read_image
     from gemmini_sim._binary.host import Console
     from gemmini_sim._binary.runner import Runner
@@ -75,14 +80,22 @@ def run(
         raise click.UsageError(f"--isa is {isa!r}; the host is RV64GC")
     has_pk = bool(words) and Path(words[0]).name == "pk"
     program, arguments = _program(words[has_pk:])
-    _check_outputs(program, report, log)
+    pictures = PictureFiles(trace, html)
+    check_outputs({"--report": report, "--log": log} | pictures.by_option, [program])
     config, image = options.load_config(preset, settings), read_image(program)
     captured = io.BytesIO()
     stdin = sys.stdin.buffer if sys.stdin else io.BytesIO()
     console = Console(stdin, captured if as_json else sys.stdout.buffer, sys.stderr.buffer)
     with _output(log) as stream:
         runner = Runner(
-            image, config, console, hazards=hazards, args=arguments, user_mode=has_pk, log=stream
+            image,
+            config,
+            console,
+            hazards=hazards,
+            args=arguments,
+            user_mode=has_pk,
+            log=stream,
+            trace=bool(pictures),
         )
         status, ending = _finish(runner, max_cycles, is_interrupted)
 
@@ -100,6 +113,9 @@ def run(
     with _output(report) as stream:
         if stream is not None:
             stream.write(json.dumps({"version": 1} | fields, indent=2).encode() + b"\n")
+    if pictures:
+        notes = [ending["error"]] if "error" in ending else []
+        pictures.write(runner.machine._picture(program.name, report=totals, notes=notes))
     return status
 
 
@@ -128,32 +144,10 @@ def _program(words: tuple[str, ...]) -> tuple[Path, tuple[str, ...]]:
     return Path(words[0]), words[1:]
 
 
-def _check_outputs(program: Path, report: Path | None, log: Path | None) -> None:
-    from gemmini_cli._arrays import check_writable
+def _output(path: Path | None) -> AbstractContextManager[BinaryIO | None]:
+    from gemmini_sim._files import open_output
 
-    taken = {os.path.realpath(program): "the program"}
-    for option, path in (("--report", report), ("--log", log)):
-        if path is None:
-            continue
-        check_writable(path)
-        owner = taken.setdefault(os.path.realpath(path), option)
-        if owner != option and (path.is_file() or not path.exists()):
-            raise click.UsageError(f"{option} and {owner} are the same file, {path}")
-
-
-@contextmanager
-def _output(path: Path | None) -> Iterator[BinaryIO | None]:
-    from gemmini_sim import GemminiError
-    from gemmini_sim._files import write_atomically
-
-    if path is None:
-        yield None
-        return
-    try:
-        with write_atomically(path) as stream:
-            yield stream
-    except OSError as error:
-        raise GemminiError(f"cannot write {path}: {error.strerror}") from None
+    return nullcontext() if path is None else open_output(path)
 
 
 def _finish(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gemmini_cli import _options as options
+from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ run_options = options.together(
     options.configuration,
     options.hazards(default="raise"),
     options.record,
+    options.pictures,
     options.as_json,
 )
 """What `run` takes, besides the job's own options."""
@@ -50,7 +52,8 @@ def run(job: Callable[..., Job], given: dict[str, Any]) -> Status:
     config = options.load_config(given.pop("preset"), given.pop("settings"))
     names = "hazards", "no_fence", "as_json", "record", "output", "explain"
     shared = {key: given.pop(key) for key in names}
-    return run_job(job(config, **given), **shared)
+    pictures = PictureFiles(given.pop("trace"), given.pop("html"))
+    return run_job(job(config, **given), pictures=pictures, **shared)
 
 
 def check_memory(what: str, size: int) -> None:

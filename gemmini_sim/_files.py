@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from gemmini_sim._errors import GemminiError
+
 
 def cache_directory() -> Path:
     """`$GEMMINI_SIM_CACHE`, or the user's cache folder. It may not exist yet."""
@@ -46,3 +48,13 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def open_output(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """`write_atomically` for a file that the user named: a failure is a `GemminiError`."""
+    try:
+        with write_atomically(Path(path)) as stream:
+            yield stream
+    except OSError as error:
+        raise GemminiError(f"cannot write {path}: {error.strerror}") from None

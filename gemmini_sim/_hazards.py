@@ -1,6 +1,6 @@
 """Findings, as users see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gemmini_sim._errors import GemminiError
@@ -17,6 +17,9 @@ class Hazard:
     """A headline, then an indented line for each access and for the fix."""
     count: int = 1
     """How often it happened. The message describes the first time."""
+    _command: int = field(default=-1, compare=False, repr=False)
+    """Where a timeline marks it: at this command, or at `_cycle` if that is known."""
+    _cycle: int = field(default=-1, compare=False, repr=False)
 
     def to_dict(self) -> dict[str, str | int]:
         """The finding as `--json` prints it."""

@@ -6,11 +6,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from gemmini_sim._binary.log import TRACE
 from gemmini_sim._buffer import Buffer, Layout, layout_of
 from gemmini_sim._caller import caller_site
 from gemmini_sim._config import Config
@@ -35,6 +36,10 @@ from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
 from gemmini_sim._values import Values, memory_limit
 from gemmini_sim._visibility import Names, Visibility
+
+if TYPE_CHECKING:
+    from gemmini_sim._pictures.timeline import Layer, Picture
+    from gemmini_sim._pictures.tracer import Tracer
 
 HazardMode = Literal["raise", "warn", "stale", "off"]
 
@@ -90,7 +95,8 @@ class Machine:
 
     `hazards` is what a race does: "raise", "warn" (report it), "stale" (report it, and land stores
     only at a fence) or "off". `values` and `timing` switch those parts of the simulation off.
-    `record` keeps all that `save_recording` needs. One thread at a time may use a machine.
+    `record` keeps all that `save_recording` needs, and `trace` all that `save_trace` and
+    `save_html` need. One thread at a time may use a machine.
     """
 
     def __init__(
@@ -101,6 +107,7 @@ class Machine:
         values: bool = True,
         timing: bool = True,
         record: bool = False,
+        trace: bool = False,
     ) -> None:
         if not isinstance(config, Config | None):
             raise GemminiError(f"config is {config!r}; it must be a Config")
@@ -108,10 +115,13 @@ class Machine:
             raise GemminiError(f"hazards is {hazards!r}; it must be one of {', '.join(modes)}")
         if record and not values:
             raise GemminiError("a recording holds data, so record=True needs values=True")
+        if trace and not timing:
+            raise GemminiError("a trace holds cycles, so trace=True needs timing=True")
         self._config = config = config or Config()
         self._values = Values(config, delays_stores=hazards == "stale") if values else None
         self._visibility = Visibility(config) if hazards != "off" else None
-        self._timing = Timing(config) if timing else None
+        self._timing: Timing | None = None
+        self._tracer: Tracer | None = None
         self._tape = _Tape() if record else None
         self._layouts: dict[Layout, None] = {}
         self._sites: list[Site] = []
@@ -125,13 +135,11 @@ class Machine:
         reset(door.op, config)
         prepare(door.history, config, warns=hazards != "off")
         door.stops_at_hazard = hazards == "raise"
-        for reader, target in (
-            (self._values, door.values),
-            (self._visibility, door.visibility),
-            (self._timing, door.timing),
-        ):
+        for reader, target in ((self._values, door.values), (self._visibility, door.visibility)):
             if reader is not None:
                 reader.connect(target)
+        if timing:
+            self._add_timing(TRACE if trace else 0, traces=trace)
         # With no commands this only loads the code, which must not count as simulation.
         admit(door)
 
@@ -153,10 +161,14 @@ class Machine:
     def _names(self) -> Names:
         return self._binary_names or _Names(self)
 
-    def _add_timing(self, trace: int) -> Timing:
-        """Switch timing on before the first command, keeping the cycles of the latest `trace`."""
-        self._timing = Timing(self._config, trace)
+    def _add_timing(self, logged: int, *, traces: bool) -> Timing:
+        """Switch timing on before the first command, keeping the cycles of the latest `logged`."""
+        self._timing = Timing(self._config, logged)
         self._timing.connect(self._door.timing)
+        if traces:
+            from gemmini_sim._pictures.tracer import Tracer
+
+            self._tracer = Tracer(self._timing, self._door.timing)
         return self._timing
 
     @property
@@ -257,6 +269,33 @@ class Machine:
         recording = Recording(commands, tape.stores, tape.loads, [], accepted)
         write_recording(path, with_expected(recording, self._config))
 
+    def save_trace(self, path: str | PathLike[str]) -> None:
+        """Write all that the machine has run, for Perfetto. It needs `trace=True`."""
+        from gemmini_sim._pictures.chrome import write_trace
+
+        write_trace(path, self._picture("gemmini-sim"))
+
+    def save_html(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained page that shows where the time went. It needs `trace=True`."""
+        from gemmini_sim._pictures.page import write_html
+
+        write_html(path, self._picture("gemmini-sim"))
+
+    def _picture(
+        self,
+        title: str,
+        *,
+        report: Report | None = None,
+        layers: Sequence[Layer] = (),
+        notes: Sequence[str] = (),
+    ) -> Picture:
+        from gemmini_sim._pictures.timeline import make_picture
+
+        if self._tracer is None:
+            raise GemminiError("this machine keeps no trace; make it with trace=True")
+        report = report or self.report()
+        return make_picture(self._tracer, self._config, report, title, layers, notes)
+
     def _site(self, site: Site) -> int:
         """The id by which a `Command` names a site. It is never 0."""
         if site not in self._site_ids:
@@ -337,8 +376,10 @@ class Machine:
                 for address in region.row_addresses:
                     self._timing.host_access(address, region.row_bytes, is_store, cycle)
 
-    def _host_works(self, cycles: int) -> None:
+    def _host_works(self, name: str, cycles: int) -> None:
         """Let the host spend time in a function, while the accelerator carries on."""
+        if self._tracer is not None and cycles:
+            self._tracer.add_function(name, self._door.cycle, self._door.cycle + cycles)
         self._host_cycles += cycles
         self._door.cycle += cycles
         if self._tape is not None:

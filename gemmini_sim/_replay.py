@@ -70,7 +70,10 @@ def replay(
 ) -> Replay:
     """Run a recording on a new machine, and compare DRAM with what it expects."""
     recording = read_recording(path)
-    machine = Machine(config, hazards=hazards)
+    return replay_on(Machine(config, hazards=hazards), recording, Path(path).stem)
+
+
+def replay_on(machine: Machine, recording: Recording, name: str) -> Replay:
     expected: dict[int, list[Run]] = {}
     for run in recording.expected:
         expected.setdefault(run.at, []).append(run)
@@ -80,4 +83,4 @@ def replay(
         for at in _play(machine, recording, list(expected), accepted)
         for run in expected[at]
     )
-    return Replay(Path(path).stem, mismatched, machine.report(), accepted)
+    return Replay(name, mismatched, machine.report(), accepted)

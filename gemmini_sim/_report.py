@@ -12,7 +12,7 @@ from gemmini_sim._timing import Summary
 _SATURATED = 0.8
 """The share of the run above which a resource is what bounds it."""
 
-_ACTIVITIES = {
+ACTIVITIES = {
     "busy": "busy",
     "load": "waiting for loads",
     "execute": "waiting for the array",
@@ -68,7 +68,8 @@ class Report:
             return []
         return [("host work", f"{spent:,} cycles ({spent / self.cycles:.1%}), by estimate")]
 
-    def __str__(self) -> str:
+    def _rows(self) -> list[tuple[str, str]]:
+        """Each line of the table: a label and its text."""
         rows = []
         if self.cycles is not None:
             caveat = " (extrapolated: this build was never measured)" if self.extrapolated else ""
@@ -79,13 +80,21 @@ class Report:
                 *((unit, _shares(spent, self.cycles)) for unit, spent in self.units.items()),
                 ("moved", _traffic(self.traffic)),
             ]
-        rows += [
+        return [
+            *rows,
             ("stream", f"{_count(self.commands, 'command')}, {_count(self.fences, 'fence')}"),
             ("simulated in", f"{self.sim_seconds:.3f} s"),
             ("verdict", self.verdict),
             ("findings", str(len(self.hazards) or "none")),
         ]
-        table = "\n".join(f"{label:<14}{text}" for label, text in rows)
+
+    def _repr_html_(self) -> str:
+        from gemmini_sim._pictures.panels import notebook_card
+
+        return notebook_card(self)
+
+    def __str__(self) -> str:
+        table = "\n".join(f"{label:<14}{text}" for label, text in self._rows())
         return "\n\n".join([table, *map(str, self.hazards)])
 
 
@@ -96,10 +105,10 @@ def _count(number: int, noun: str) -> str:
 def _shares(spent: Mapping[str, int], cycles: int) -> str:
     stalls = sorted((name for name in spent if name not in ("busy", "done")), key=spent.__getitem__)
     shown = ["busy", *(name for name in reversed(stalls) if spent[name] * 2000 > cycles)]
-    return ", ".join(f"{spent[name] / max(cycles, 1):.1%} {_ACTIVITIES[name]}" for name in shown)
+    return ", ".join(f"{spent[name] / max(cycles, 1):.1%} {ACTIVITIES[name]}" for name in shown)
 
 
-def _size(count: int) -> str:
+def size_text(count: int) -> str:
     for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
         if count >> power:
             return f"{count / (1 << power):,.1f} {unit}"
@@ -109,10 +118,10 @@ def _size(count: int) -> str:
 def _traffic(traffic: Mapping[str, int]) -> str:
     requests = max(traffic["l2_hits"] + traffic["l2_misses"], 1)
     return (
-        f"{_size(traffic['loaded_bytes'])} in, {_size(traffic['stored_bytes'])} out; "
+        f"{size_text(traffic['loaded_bytes'])} in, {size_text(traffic['stored_bytes'])} out; "
         f"{traffic['l2_hits'] / requests:.0%} L2 hits; "
-        f"DRAM {_size(traffic['dram_read_bytes'])} read, "
-        f"{_size(traffic['dram_written_bytes'])} written"
+        f"DRAM {size_text(traffic['dram_read_bytes'])} read, "
+        f"{size_text(traffic['dram_written_bytes'])} written"
     )
 
 

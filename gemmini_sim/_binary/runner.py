@@ -39,13 +39,14 @@ class Runner:
         args: Sequence[str] = (),
         user_mode: bool = False,
         log: BinaryIO | None = None,
+        trace: bool = False,
     ) -> None:
         self.user_mode = user_mode or (image.tohost is None and image.entry not in RAM)
         self._console = console
         self._warnings: set[str] = set()
         self._seconds = 0.0
-        self._machine = machine = Machine(config, hazards=hazards, timing=False)
-        timing = machine._add_timing(trace=TRACE)
+        self.machine = machine = Machine(config, hazards=hazards, timing=False)
+        timing = machine._add_timing(TRACE, traces=trace)
         machine._binary_names = self._names = BinaryNames(image, timing)
         self.core = core = Core(machine, user_mode=self.user_mode)
         self._log = None if log is None else CommandLog(log, timing)
@@ -68,7 +69,7 @@ class Runner:
         return self._names.where(self.core.pc)
 
     def report(self) -> Report:
-        return self._machine._report(self._seconds, host_cycle=self.core.cycle)
+        return self.machine._report(self._seconds, host_cycle=self.core.cycle)
 
     def run(
         self, max_cycles: int | None = None, *, is_interrupted: Callable[[], bool] = lambda: False
@@ -89,7 +90,7 @@ class Runner:
                 self._log.finish()
 
     def _advance(self, limit: int) -> None:
-        core, visibility = self.core, self._machine._visibility
+        core, visibility = self.core, self.machine._visibility
         if core.cycle >= limit:
             raise GemminiError(
                 f"the program is still running after {limit:,} cycles, {self.where()}"
@@ -104,7 +105,7 @@ class Runner:
         if stop == Stop.TRAP and core.trap is not None:
             raise GemminiError(self._describe(core.trap))
         if stop in (Stop.HAZARD, Stop.DOOR):
-            raise self._machine._failure(core.outcome)
+            raise self.machine._failure(core.outcome)
         try:
             self._host.serve()
         except BadRequest as error:

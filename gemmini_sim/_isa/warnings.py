@@ -128,6 +128,7 @@ def _describe(suspicion: Suspicion, sighting: Sighting, watch: Watch, names: Nam
         severity="warning",
         message=f"{headline}\n  at     {place}\n  fix    {fix}",
         count=sighting.count,
+        _command=sighting.index,
     )
 
 

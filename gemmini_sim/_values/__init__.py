@@ -128,7 +128,7 @@ class Values:
             f"  write  {origin}\n"
             "  fix    add shorter chains in the accumulator, or use the weight-stationary dataflow"
         )
-        return [Hazard("os-sum-wraps", "warning", message, wraps.count)]
+        return [Hazard("os-sum-wraps", "warning", message, wraps.count, wraps.index)]
 
     def _transfer(self, kind: Access, region: Region, pointer: int) -> None:
         request = self._request

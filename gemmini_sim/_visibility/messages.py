@@ -219,4 +219,6 @@ def describe(
         severity="warning" if is_local else "error",
         message="\n".join([headline, *(f"  {label:<6} {text}" for label, text in lines)]),
         count=finding.count,
+        _command=second.index,
+        _cycle=second.cycle if second.funct in (HOST_LOAD, HOST_STORE) else -1,
     )

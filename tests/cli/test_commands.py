@@ -119,7 +119,7 @@ def assert_refused(outcome, cause):
         ("4 4 4 --hazards maybe", "--hazards"),
         ("4 4 4 -o absent/c.npy", "no directory"),
         ("4 4 4 --record .", "directory"),
-        ("4 4 4 --record x -o x", "both"),
+        ("4 4 4 --record x -o x", "same file"),
         ("--a a.npy --b a.npy", "A is 20x33 and B is 20x33"),
         ("--a absent.npy --b b.npy", "cannot read absent.npy"),
         ("--a . --b b.npy", "cannot read"),

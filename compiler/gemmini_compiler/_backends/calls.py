@@ -32,6 +32,7 @@ Arrays = Sequence[NDArray[Any]]
 
 @dataclass(frozen=True)
 class HostWork:
+    name: str
     arguments: tuple[Buffer, ...]
     reads: Collection[Buffer]
     writes: Collection[Buffer]
@@ -50,7 +51,7 @@ class HostWork:
                 machine._check_host_access([region], is_store=False, site=site)
         if has_values:
             self._compute(machine, regions, data)
-        machine._host_works(self.cycles)
+        machine._host_works(self.name, self.cycles)
         for region in map(regions.__getitem__, self.writes):
             if has_values:
                 machine._host_store([region], data[region], site)
@@ -80,7 +81,7 @@ def call_plain(name: str, extern: Extern, machine: Machine) -> None:
     if extern.fences and extern.function is None:
         # C that runs on this computer cannot reach the machine, to keep its promise.
         machine.fence()
-    machine._host_works(extern.cycles or 0)
+    machine._host_works(name, extern.cycles or 0)
 
 
 def call_extern(name: str, extern: Extern, dtypes: Sequence[str], arrays: Arrays) -> None:

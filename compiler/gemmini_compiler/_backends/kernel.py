@@ -123,6 +123,7 @@ class Kernel:
     def _packed(self, call: s.CallPacked) -> calls.HostWork:
         extern, arguments = self._externs[call.name], linkage.arguments_of(call)
         return calls.HostWork(
+            call.name,
             arguments,
             call.inputs,
             call.outputs,
@@ -135,6 +136,7 @@ class Kernel:
         function, effects = self._effects[call.name]
         pairs = list(zip(function.parameters, call.arguments, strict=True))
         return calls.HostWork(
+            call.name,
             call.arguments,
             [argument for formal, argument in pairs if formal in effects.reads],
             [argument for formal, argument in pairs if formal in effects.writes],

@@ -1,0 +1,5 @@
+"""Pictures of where the time goes.
+
+`tap` notes each command's cycles as a machine runs, `timeline` names them and lays them out, and
+`chrome` and `page` write the result. `Machine._picture` gives what those two take.
+"""

@@ -1,0 +1,165 @@
+"""Stands between the door and timing, and files each command's cycles on a track.
+
+A track has a fixed size. When it fills, neighbouring slices merge, so a run of any length fits.
+"""
+
+from enum import IntEnum
+from typing import Annotated
+
+from gemmini_sim._isa.counter_fields import AWAIT_RESULT
+from gemmini_sim._isa.encoding import Command, Funct
+from gemmini_sim._native import (
+    Items,
+    Link,
+    Record,
+    Span,
+    call,
+    copy,
+    entry,
+    items,
+    kernel,
+    location,
+)
+from gemmini_sim._timing.state import Logged, State
+
+_SETTLED = 4096
+"""Once this many later commands have entered the station, one that completed has also landed."""
+
+
+class Row(IntEnum):
+    HOST = 0
+    FUNCTIONS = 1
+    FENCES = 2
+    LOAD = 3
+    EXECUTE = 4
+    STORE = 5
+
+
+class Slice(Record):
+    """One command, or several that were merged. `index` to `rs2` describe the first."""
+
+    start: int
+    end: int
+    busy: int
+    """The cycles that it covers and no earlier slice does."""
+    count: int
+    index: int
+    funct: int
+    rs1: int
+    rs2: int
+
+
+class Track(Record):
+    slices: Span[Slice]
+    """In the order of their starts."""
+    used: int
+    grain: int
+    """The most cycles that a merged slice covers. 0 until the track first fills."""
+    covered: int
+    """The latest end so far."""
+
+
+class Tap(Record):
+    timing: Link
+    model: Span[State]
+    tracks: Annotated[Items[Track], len(Row)]
+    next: Slice
+    """The slice to be filed."""
+    drained: int
+    """How many of the model's logged commands have been filed."""
+    lost: int
+    """Those that the model's ring dropped first."""
+
+
+@kernel
+def _append(track: Track, new: Slice) -> None:
+    slices = items(track.slices)
+    if track.used > 0 and track.grain > 0:
+        last = slices[track.used - 1]
+        if max(last.end, new.end) - last.start <= track.grain:
+            last.end = max(last.end, new.end)
+            last.busy += new.busy
+            last.count += new.count
+            return
+    copy(slices[track.used], new)
+    track.used += 1
+
+
+@kernel
+def _coarsen(track: Track) -> None:
+    """Merge until a quarter of the track is free."""
+    while 4 * track.used > 3 * track.slices.length:
+        count, track.used = track.used, 1
+        track.grain = max(2 * track.grain, 1)
+        for place in range(1, count):
+            _append(track, items(track.slices)[place])
+
+
+@kernel
+def _file(tap: Tap, row: int, start: int, end: int) -> None:
+    track, new = tap.tracks[row], tap.next
+    new.start, new.end, new.count = start, end, 1
+    new.busy = max(end - max(start, track.covered), 0)
+    track.covered = max(track.covered, end)
+    if track.used == track.slices.length:
+        _coarsen(track)
+    _append(track, new)
+
+
+@kernel
+def _file_logged(tap: Tap, logged: Logged, dim: int) -> None:
+    new, funct = tap.next, logged.funct
+    new.index, new.funct, new.rs1, new.rs2 = logged.index, funct, logged.rs1, logged.rs2
+    row, end = Row.EXECUTE.value, max(logged.completed, logged.landed, logged.started + 1)
+    if funct == Funct.MVIN or funct == Funct.MVIN2 or funct == Funct.MVIN3:
+        row = Row.LOAD.value
+    elif funct == Funct.MVOUT:
+        row = Row.STORE.value
+    elif funct == Funct.PRELOAD:
+        # It completes with its compute's result, but holds the array for one pass.
+        end = min(end, logged.started + dim)
+    _file(tap, row, logged.started, end)
+
+
+@kernel
+def _drain(tap: Tap, lag: int) -> None:
+    model = items(tap.model)[0]
+    size = model.log.length
+    if model.logged - tap.drained > size:
+        tap.lost += model.logged - size - tap.drained
+        tap.drained = model.logged - size
+    while tap.drained < model.logged - lag:
+        logged = items(model.log)[tap.drained & (size - 1)]
+        if lag > 0 and logged.completed == 0 and model.logged - tap.drained < size // 2:
+            return
+        # A move's CONFIG, and a preload that shares a compute's pass, never start.
+        if logged.started != 0:
+            _file_logged(tap, logged, model.sizes.dim)
+        tap.drained += 1
+
+
+@entry
+def observe(tap: Tap, command: Command, cycle: int, index: int) -> int:
+    """Timing's `offer`, with a note of what came of it."""
+    accepted = call(tap.timing, location(command), cycle, index)
+    new, funct = tap.next, command.funct
+    new.index, new.funct, new.rs1, new.rs2 = index, funct, command.rs1, command.rs2
+    if funct == Funct.FENCE:
+        _file(tap, Row.FENCES.value, cycle, accepted)
+    elif funct != AWAIT_RESULT:
+        _file(tap, Row.HOST.value, cycle, accepted + 1)
+    _drain(tap, _SETTLED)
+    return accepted
+
+
+@entry
+def file_function(tap: Tap, name: int, start: int, end: int) -> None:
+    """Note a host function. `name` goes in `rs1`."""
+    tap.next.rs1 = name
+    _file(tap, Row.FUNCTIONS.value, start, end)
+
+
+@entry
+def drain_all(tap: Tap) -> None:
+    """File the rest, from a model that has nothing left to do."""
+    _drain(tap, 0)
