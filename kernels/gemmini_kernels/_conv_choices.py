@@ -164,6 +164,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
             stored_lines=self.batch * h * w * across * stores,
             whole_lines=not (self.pool or columns * out % t.LINE or self.cout * out % t.LINE),
             repeats=ceil_div(self.cout, filters),
+            pitch_varies=bool(self.pool) and len(widths) > 1,
         )
 
     def _taps(self, level: int) -> tuple[tuple[int, int], int]:

@@ -23,9 +23,10 @@ LINE = 64
 """The bytes of a cache line."""
 _MOVE = 10
 """The cycles of the smallest move."""
-_MOST_UNROLLED = 32
+_MOST_UNROLLED = 48
 # The host's cycles for a pass, for each new block of weights, for a move and for a chunk.
 _HOST_PASS, _HOST_GROUP, _HOST_MOVE, _HOST_CHUNK = 4, 12, 35, 50
+_HOST_PRODUCT = 6
 
 
 def ceil_div(total: int, size: int) -> int:
@@ -166,6 +167,8 @@ class Grid:
     """Whether its stores overwrite lines, which then need not be fetched."""
     repeats: int = 1
     """Independent problems of this shape."""
+    pitch_varies: bool = False
+    """Whether tiles differ in the step between their lines, so that each pass needs a product."""
 
     def residencies(self, config: Config) -> Iterator[tuple[Residency, float]]:
         """Each arrangement that fits, with its estimate."""
@@ -193,6 +196,7 @@ class Grid:
         tiles = left.tiles * right.tiles
         memory = self.stored_lines * (2 if self.whole_lines else miss)
         host = _HOST_MOVE * self.sum_moves
+        host += self.pitch_varies * _HOST_PRODUCT * self.array_cycles / config.dim
         loaded_rows = []
         for own, other, mode, is_outer in (
             (left, right, residency.left, residency.rows_outer),

@@ -147,8 +147,19 @@ class _Tile:
         if self._drain:
             start, end = self._store_later(_STORES if self._fill else _STORES_ALONE)
         if self._fill:
-            start += self._load_earlier(_REFILLS if self._drain else _LOADS)
+            lasts = self._take_repeats()
+            loads = self._load_earlier(_REFILLS if self._drain else _LOADS)
+            start += when(_all_zero([loop.var for loop in lasts]), loads)
         return start, end
+
+    def _take_repeats(self) -> tuple[For, ...]:
+        """If one kept tile serves some loops throughout, the next has all of them to load in."""
+        if self._copy is None or self._stay.distinct:
+            return ()
+        repeating = self._stay.repeating
+        self._outer = [loop for loop in self._outer if not _among(loop, repeating)]
+        self._inner = [*repeating, *self._inner]
+        return tuple(repeating)
 
     def _stream(
         self, kind: str, moves: Block, window: tuple[float, float]

@@ -13,6 +13,7 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Expr, Register, Var
 from gemmini_compiler._ir.statements import Assign, Block, Command, For, If, While
 from gemmini_compiler._ir.traversal import find, perfect_nest, substitute, uses, variables, when
+from gemmini_sim._isa.encoding import Funct
 
 TICK = 1024
 """The clock's units in one iteration, so that several steps can be due in each."""
@@ -123,6 +124,9 @@ class _Invariants:
         match node:
             case tuple():
                 return tuple(map(self.replaced, node))
+            case Command(Funct.CONFIG):
+                # Its first operand must still show what it sets, or no other setting can be hoisted.
+                return replace(node, rs2=self._value(node.rs2))
             case Command():
                 return replace(node, rs1=self._value(node.rs1), rs2=self._value(node.rs2))
             case For():
