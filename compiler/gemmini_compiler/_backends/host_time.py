@@ -1,7 +1,7 @@
 """The cycles that Rocket spends between commands: a count of the instructions in tightened code.
 
-A value is computed once in a straight run of code. A `While` runs seldom, so entering and leaving
-it are mispredicted, and it reads its variables from the stack. Code is cold when it first runs.
+A value is computed once in a straight run of code. A `While` runs seldom, so entering it is
+mispredicted, and it reads its variables from the stack. Code is cold when it first runs.
 """
 
 from dataclasses import dataclass, replace
@@ -79,7 +79,7 @@ class _Run:
             case s.While(test, body):
                 self.known.clear()
                 cycles = self._branch(test)
-                body = self._inner(body, cycles + 2 * _MISPREDICTION, is_seldom=True)
+                body = self._inner(body, cycles + _MISPREDICTION, is_seldom=True)
                 statement = s.While(test, body)
             case s.If(test, body, otherwise):
                 cycles = self._branch(test)

@@ -4,7 +4,7 @@ A product may last only a few cycles, and C compilers do badly with 64-bit packe
 reassociate the fields and reload the constants inside the innermost loop. So each operand becomes a
 running sum here, whose value is hidden from the compiler. Operands that differ by a small constant
 share one, as there are too few registers for more. A `While` is taken to run seldom, as the moves
-of a pipeline do, and is left alone so that it holds no register.
+of a pipeline do, so nothing is hoisted out of it to hold a register.
 """
 
 from dataclasses import dataclass, field, replace
@@ -93,6 +93,8 @@ def _hoist(block: s.Block, loops: list[_Loop]) -> s.Block:
                 result.append(
                     s.If(_cheap(test, loops), _hoist(body, loops), _hoist(otherwise, loops))
                 )
+            case s.While(test, body):
+                result.append(s.While(test, _hoist(body, [])))
             case s.Command(funct, rs1, rs2, site):
                 result.append(s.Command(funct, _cheap(rs1, loops), _cheap(rs2, loops), site))
             case _:

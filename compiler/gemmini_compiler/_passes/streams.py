@@ -125,7 +125,7 @@ class _Invariants:
             case tuple():
                 return tuple(map(self.replaced, node))
             case Command(Funct.CONFIG):
-                # Its first operand must still show what it sets, or no other setting can be hoisted.
+                # rs1 must still show what it sets, or no other setting can be hoisted.
                 return replace(node, rs2=self._value(node.rs2))
             case Command():
                 return replace(node, rs1=self._value(node.rs1), rs2=self._value(node.rs2))
