@@ -10,10 +10,12 @@ from gemmini_compiler import _tuner
 from gemmini_compiler._tuner import Candidate
 from gemmini_kernels import _reference as reference
 from gemmini_kernels._conv_choices import Conv
+from gemmini_kernels._conv_schedule import ConvChoice
 from gemmini_kernels._matmul_schedule import Matmul, MatmulChoice
 from gemmini_kernels._problem import run
 from gemmini_kernels._windows import Window
 from gemmini_sim import Config, Machine
+from gemmini_sim._isa.encoding import Funct, Selector
 from tests.kernels import cases
 
 CONFIG = Config()
@@ -102,3 +104,31 @@ def test_a_ragged_pass_costs_only_its_rows():
         return _tuner.cycles_of(gc.build(module))
 
     assert cycles(86) < 0.93 * cycles(96)
+
+
+def commands_of(problem, choice):
+    kernel, batches = gc.build(problem.define(choice, CONFIG)), []
+    machine = Machine(hazards="off", values=False)
+    machine._submit = lambda rows: batches.append(rows.copy())
+    kernel(machine, *(machine.alloc(p.shape, p.dtype) for p in kernel._function.parameters))
+    return np.concatenate(batches)
+
+
+def test_the_next_panel_loads_during_every_tile_of_this_one():
+    choice = MatmulChoice(pass_rows=16, passes=8, width=4, depth=4, a="two panels", b="all")
+    commands = commands_of(Matmul(m=256, n=256, k=64), choice)
+    is_load = np.isin(commands[:, 0], (Funct.MVIN, Funct.MVIN2, Funct.MVIN3))
+    passes_before = np.cumsum(commands[:, 0] == Funct.PRELOAD)
+    first = commands[is_load][0, 1]
+    second_panel = (
+        is_load & (commands[:, 1] - first >= 128 * 64) & (commands[:, 1] - first < 256 * 64)
+    )
+    assert set(passes_before[second_panel] // (8 * 4 * 4)) >= {0, 1, 2}
+
+
+def test_pooled_tiles_of_two_widths_configure_the_array_once():
+    problem = Conv(size=(16, 56), cin=16, cout=32, window=Window.of(3, 1, 1), pool=Window.of(2, 2))
+    choice = ConvChoice(form="lines", height=4, width=15, pass_rows=16, filters=2, depth=1)
+    commands = commands_of(problem, choice)
+    settings = commands[commands[:, 0] == Funct.CONFIG, 1]
+    assert np.count_nonzero(settings % 4 == Selector.EXECUTE) == 1
