@@ -9,7 +9,15 @@ patterns in that type, because numba turns a mix of signed and unsigned into a f
 An index must not be negative.
 """
 
-from gemmini_sim._native.functions import Entry, entry, intrinsic, kernel, on_compile
+from gemmini_sim._native.functions import (
+    Entry,
+    entry,
+    inlined,
+    intrinsic,
+    kernel,
+    on_compile,
+    outlined,
+)
 from gemmini_sim._native.primitives import (
     allocate,
     call,
@@ -61,6 +69,7 @@ __all__ = [
     "i8",
     "i16",
     "i32",
+    "inlined",
     "intrinsic",
     "items",
     "kernel",
@@ -69,6 +78,7 @@ __all__ = [
     "location",
     "new",
     "on_compile",
+    "outlined",
     "release",
     "trailing_zeros",
     "u8",

@@ -40,10 +40,11 @@ def _announce(name: str) -> None:
 class _Deferred:
     """A function that gets its numba type the first time that numba meets it."""
 
-    def __init__(self, function: Callable[..., Any], is_intrinsic: bool) -> None:
+    def __init__(self, function: Callable[..., Any], is_intrinsic: bool, *attributes: str) -> None:
         update_wrapper(self, function)
         self.function = function
         self.is_intrinsic = is_intrinsic
+        self.attributes = attributes
 
     def __call__(self, *arguments: Any) -> Any:
         if self.is_intrinsic:
@@ -54,14 +55,24 @@ class _Deferred:
     def _numba_type_(self) -> Any:
         from gemmini_sim._native import translate
 
-        return (translate.intrinsic_type if self.is_intrinsic else translate.kernel_type)(
-            self.function
-        )
+        if self.is_intrinsic:
+            return translate.intrinsic_type(self.function)
+        return translate.kernel_type(self.function, self.attributes)
 
 
 def kernel(function: F) -> F:
     """Let compiled code call `function`. Called from Python, it runs as plain Python."""
     return cast(F, _Deferred(function, is_intrinsic=False))
+
+
+def inlined(function: F) -> F:
+    """A `kernel` that is copied into each caller, and so is specialised to constant arguments."""
+    return cast(F, _Deferred(function, False, "alwaysinline"))
+
+
+def outlined(function: F) -> F:
+    """A `kernel` that stays a call, so that it takes no registers from a busier caller."""
+    return cast(F, _Deferred(function, False, "noinline"))
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[[F], F]:

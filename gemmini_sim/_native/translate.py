@@ -15,8 +15,9 @@ from typing import Any, get_type_hints
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
-from numba.core import codegen, compiler, registry, types
+from numba.core import codegen, compiler, registry, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
 from numba.np import arrayobj
 
 from gemmini_sim._native.functions import CRASHED
@@ -35,21 +36,47 @@ class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
+class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+    """Only the passes that kernels need. They have no closures, `with` or array expressions."""
+
+    def define_pipelines(self) -> list[Any]:
+        manager = PassManager("kernel")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.GenericRewrites,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.IRLegalization,
+            typed_passes.AnnotateTypes,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
+
 @contextmanager
-def _plain_indexes() -> Iterator[None]:
-    """Only a constant index counts from the end: testing every index for its sign is costly."""
-    wrapping = arrayobj.fix_integer_index
-
-    def plain(context: Any, builder: Any, kind: Any, index: Any, size: Any) -> Any:
-        if isinstance(index, ir.Constant):
-            return wrapping(context, builder, kind, index, size)
-        return context.cast(builder, index, kind, types.intp)
-
-    arrayobj.fix_integer_index = plain
+def _replaced(owner: Any, name: str, replacement: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, replacement)
     try:
         yield
     finally:
-        arrayobj.fix_integer_index = wrapping
+        setattr(owner, name, original)
+
+
+_wrapping_index = arrayobj.fix_integer_index
+
+
+def _plain_index(context: Any, builder: Any, kind: Any, index: Any, size: Any) -> Any:
+    """Only a constant index counts from the end: testing every index for its sign is costly."""
+    if isinstance(index, ir.Constant):
+        return _wrapping_index(context, builder, kind, index, size)
+    return context.cast(builder, index, kind, types.intp)
 
 
 @cache
@@ -60,8 +87,15 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     flags.nrt = False
     flags.error_model = "numpy"
     library = _Unlinked(target.codegen(), function.__qualname__)
-    with global_compiler_lock, _plain_indexes():
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+    with (
+        global_compiler_lock,
+        _replaced(arrayobj, "fix_integer_index", _plain_index),
+        # numba spells out every nested field at each step, for messages that it seldom shows.
+        _replaced(types.Record, "__repr__", lambda _record: "Record"),
+    ):
+        return compiler.compile_extra(
+            typing, target, function, arguments, None, flags, {}, library, _Pipeline
+        )
 
 
 def _widened(kind: Any) -> Any:
@@ -70,13 +104,16 @@ def _widened(kind: Any) -> Any:
     return types.int64 if isinstance(kind, types.Integer | types.IntEnumMember) else kind
 
 
-def kernel_type(function: Callable[..., Any]) -> Any:
-    """The numba type of a `@kernel`."""
+def kernel_type(function: Callable[..., Any], attributes: tuple[str, ...]) -> Any:
+    """The numba type of a `@kernel`, which gets the given attributes of an LLVM function."""
     declared = inspect.signature(function)
 
     def typer(_typing: Any, *positional: Any, **keywords: Any) -> Any:
         kinds = declared.bind(*positional, **keywords).args
         callee = _compile(function, tuple(map(_widened, kinds)))
+        for attribute in attributes:
+            definition = callee.library._final_module.get_function(callee.fndesc.mangled_name)
+            definition.add_function_attribute(attribute)
 
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             context.add_linking_libs([callee.library])
