@@ -39,7 +39,7 @@ from gemmini_sim._visibility import Names, Visibility
 
 if TYPE_CHECKING:
     from gemmini_sim._pictures.timeline import Layer, Picture
-    from gemmini_sim._pictures.tracer import Tracer
+    from gemmini_sim._pictures.tracer import Trace, Tracer
 
 HazardMode = Literal["raise", "warn", "stale", "off"]
 
@@ -291,10 +291,14 @@ class Machine:
     ) -> Picture:
         from gemmini_sim._pictures.timeline import make_picture
 
+        report = report or self.report()
+        return make_picture(self._trace(report), self._config, report, title, layers, notes)
+
+    def _trace(self, report: Report, share: float = 1) -> Trace:
+        """For `tracer.chain`, where several machines make one picture."""
         if self._tracer is None:
             raise GemminiError("this machine keeps no trace; make it with trace=True")
-        report = report or self.report()
-        return make_picture(self._tracer, self._config, report, title, layers, notes)
+        return self._tracer.finished(report, share)
 
     def _site(self, site: Site) -> int:
         """The id by which a `Command` names a site. It is never 0."""

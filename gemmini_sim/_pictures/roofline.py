@@ -20,6 +20,8 @@ class _Path(NamedTuple):
     words: str
     bytes_per_cycle: int
     colour: str
+    radius: float
+    """Of its dots. The two differ, so that both show where they coincide."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,11 @@ class _Axis:
         return round(self.first + share * (self.last - self.first), 1)
 
     def ticks(self) -> Iterator[tuple[float, str]]:
+        steps = (1, 2, 5) if len(self.powers) <= 3 else (1,)
         for power in self.powers[:: 1 + len(self.powers) // 8]:
-            yield self(10**power), f"{10**power:,}" if abs(power) < 5 else f"1e{power}"
+            for value in (step * 10**power for step in steps):
+                if value <= 10 ** self.powers[-1]:
+                    yield self(value), f"{value:,g}" if abs(power) < 5 else f"{value:.0e}"
 
 
 def _axis(values: Sequence[float], first: int, last: int) -> _Axis:
@@ -71,7 +76,9 @@ def _place(layer: Layer, path: _Path) -> tuple[float, float]:
 
 def _dot(layer: Layer, path: _Path, x: _Axis, y: _Axis, *, is_whole: bool) -> str:
     intensity, speed = _place(layer, path)
-    look = 'r="6" stroke="currentColor" stroke-width="1.5"' if is_whole else 'r="3.5" opacity=".6"'
+    look = f'r="{path.radius}" opacity=".65"'
+    if is_whole:
+        look = f'r="{2 * path.radius}" stroke="currentColor"'
     return (
         f'<circle cx="{x(intensity)}" cy="{y(speed)}" fill="{path.colour}" {look}><title>'
         f"{escape(layer.name)}: {speed:,.1f} MACs per cycle, {intensity:,.1f} per byte {path.words}"
@@ -83,8 +90,8 @@ def roofline(picture: Picture) -> str:
     """Two roofs, and under each a dot for the run and for each layer that multiplies."""
     config, report, peak = picture.config, picture.report, picture.config.dim**2
     paths = (
-        _Path("loaded_bytes", "loaded by the DMA", config.dma_bus_bytes, COLOURS["load"]),
-        _Path("dram_read_bytes", "read from DRAM", config.dram_bus_bytes, COLOURS["store"]),
+        _Path("loaded_bytes", "loaded by the DMA", config.dma_bus_bytes, COLOURS["load"], 4),
+        _Path("dram_read_bytes", "read from DRAM", config.dram_bus_bytes, COLOURS["store"], 2.5),
     )
     cycles, macs = report.cycles or 0, report.macs or 0
     whole = Layer(name="the whole run", start=0, cycles=cycles, macs=macs, traffic=report.traffic)

@@ -86,9 +86,8 @@ def _append(track: Track, new: Slice) -> None:
 
 
 @kernel
-def _coarsen(track: Track) -> None:
-    """Merge until a quarter of the track is free."""
-    while 4 * track.used > 3 * track.slices.length:
+def _coarsen(track: Track, most: int) -> None:
+    while track.used > most:
         count, track.used = track.used, 1
         track.grain = max(2 * track.grain, 1)
         for place in range(1, count):
@@ -102,7 +101,7 @@ def _file(tap: Tap, row: int, start: int, end: int) -> None:
     new.busy = max(end - max(start, track.covered), 0)
     track.covered = max(track.covered, end)
     if track.used == track.slices.length:
-        _coarsen(track)
+        _coarsen(track, track.used * 3 // 4)
     _append(track, new)
 
 
@@ -157,6 +156,12 @@ def file_function(tap: Tap, name: int, start: int, end: int) -> None:
     """Note a host function. `name` goes in `rs1`."""
     tap.next.rs1 = name
     _file(tap, Row.FUNCTIONS.value, start, end)
+
+
+@entry
+def coarsen(track: Track, most: int) -> None:
+    """Merge until at most that many slices are left, which must be at least one."""
+    _coarsen(track, most)
 
 
 @entry

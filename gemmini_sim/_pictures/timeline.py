@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_sim._config import Config
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa.disassemble import disassemble
 from gemmini_sim._pictures.tap import Row
-from gemmini_sim._pictures.tracer import Tracer
+from gemmini_sim._pictures.tracer import Trace
 from gemmini_sim._report import Report
 
 _TRACKS = {
@@ -98,15 +97,9 @@ def _bars(row: Row, slices: NDArray[Any], functions: Sequence[str]) -> Iterator[
             yield Bar(start, end - start, 0, functions[rs1])
         else:
             name, _, operands = describe(funct, rs1, rs2).partition(" ")
+            if row == Row.HOST and end - start > 1:
+                name += " (queue full)"
             yield Bar(start, end - start, 0, name, operands, index)
-
-
-def _mark(hazard: Hazard, commands: NDArray[Any]) -> Mark:
-    """At the host's access, or else where the host offered the command."""
-    if hazard._cycle >= 0 or len(commands) == 0:
-        return Mark(max(hazard._cycle, 0), hazard)
-    place = int(np.searchsorted(commands["index"], hazard._command, "right")) - 1
-    return Mark(int(commands["start"][max(place, 0)]), hazard)
 
 
 def _notes(slices: Mapping[Row, NDArray[Any]], lost: int) -> Iterator[str]:
@@ -122,24 +115,24 @@ def _notes(slices: Mapping[Row, NDArray[Any]], lost: int) -> Iterator[str]:
 
 
 def make_picture(
-    tracer: Tracer,
+    trace: Trace,
     config: Config,
     report: Report,
     title: str,
     layers: Sequence[Layer] = (),
     notes: Sequence[str] = (),
 ) -> Picture:
-    slices, lost = tracer.finished()
+    """`report` has the findings that `trace` has the cycles of, in the same order."""
     in_order = sorted(layers, key=lambda layer: layer.start)
     tracks = {"layers": _on_lanes(Bar(e.start, e.cycles, 0, e.name, e.kind) for e in in_order)}
     for row, (name, _) in _TRACKS.items():
-        tracks[name] = _on_lanes(_bars(row, slices[row], list(tracer.functions)))
+        tracks[name] = _on_lanes(_bars(row, trace.slices[row], trace.functions))
     return Picture(
         title=title,
         config=config,
         report=report,
         layers=layers,
         tracks={name: bars for name, bars in tracks.items() if bars or name in report.units},
-        marks=[_mark(hazard, slices[Row.HOST]) for hazard in report.hazards],
-        notes=[*notes, *_notes(slices, lost)],
+        marks=[Mark(*pair) for pair in zip(trace.findings, report.hazards, strict=True)],
+        notes=[*notes, *_notes(trace.slices, trace.lost)],
     )
