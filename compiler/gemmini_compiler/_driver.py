@@ -108,6 +108,12 @@ def to_module(source: Schedule | Module, arguments: Sequence[Tensor] | None, nam
     return source
 
 
+def _config_or_default(config: Config | None) -> Config:
+    if not isinstance(config, Config | None):
+        raise CompileError(f"config is {config!r}; it must be a Config")
+    return config or Config()
+
+
 def lower(
     source: Schedule | Module,
     arguments: Sequence[Tensor] | None = None,
@@ -123,7 +129,7 @@ def lower(
     refuses an unsafe program. "none" neither adds nor checks. A stage with no local tile runs on
     the host, and so does each tensor or function that `host` names.
     """
-    config = config or Config()
+    config = _config_or_default(config)
     named = [host] if isinstance(host, str | Tensor) else host
     names = {each.name if isinstance(each, Tensor) else str(each) for each in named}
     return run_passes(to_module(source, arguments, name), lowering_passes(fences, names), config)
@@ -140,6 +146,6 @@ def build(
     enable_optimization_passes: bool = True,
 ) -> Kernel:
     """Compile what `lower` takes to native code: `kernel(machine, *buffers)`."""
-    config = config or Config()
+    config = _config_or_default(config)
     lowered = lower(source, arguments, config, fences=fences, name=name, host=host)
     return Kernel(lowered, to_commands(lowered, config), config, enable_optimization_passes)

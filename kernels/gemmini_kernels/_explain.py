@@ -20,7 +20,9 @@ _FORMS = {
     "lines": "the pixels of one line, staged once for all taps",
     "flat": "the pixels of several lines, end to end",
     "repeats": "the pixels of one line, with several taps side by side",
+    "windows": "the pixels of one line, each loaded with the taps beside it",
 }
+_SPREAD = "blocks of weights", "rows of those blocks", "passes"
 _CHUNKS = "the whole kernel", "a row of the kernel", "one tap"
 
 Rows = list[tuple[str, str]]
@@ -54,11 +56,11 @@ def _matmul(choice: MatmulChoice, dim: int) -> Rows:
     if choice.hardware_loop:
         return [("schedule", "the hardware loop, LOOP_WS"), ("tile", tile)]
     return [
-        _commands(choice),
+        *_commands(choice),
         ("tile", tile),
         ("order", "rows outermost" if choice.rows_outer else "columns outermost"),
-        ("left operand", _residence(choice.a)),
-        ("right operand", _residence(choice.b)),
+        ("left operand", _RESIDENCE[choice.a]),
+        ("right operand", _RESIDENCE[choice.b]),
     ]
 
 
@@ -70,19 +72,24 @@ def _conv(choice: ConvChoice, dim: int) -> Rows:
     if choice.form == "hardware":
         return [("schedule", "the hardware loop, LOOP_CONV_WS"), ("tile", tile)]
     return [
-        _commands(choice),
-        ("array's rows", _FORMS.get(choice.form, choice.form)),
+        *_commands(choice),
+        ("array's rows", _FORMS[choice.form]),
         ("tile", tile),
         ("order", "pixels outermost" if choice.rows_outer else "filters outermost"),
-        ("image", f"{_residence(choice.image)}; a chunk serves {_CHUNKS[choice.image_at]}"),
-        ("weights", f"{_residence(choice.weights)}; a chunk holds {_CHUNKS[choice.weights_at]}"),
+        ("image", f"{_RESIDENCE[choice.image]}; a chunk serves {_CHUNKS[choice.image_at]}"),
+        ("weights", f"{_RESIDENCE[choice.weights]}; a chunk holds {_CHUNKS[choice.weights_at]}"),
     ]
 
 
-def _commands(choice: MatmulChoice | ConvChoice) -> tuple[str, str]:
-    moves = "spread among them" if choice.sum_buffers > 1 else "between the tiles"
-    return "schedule", f"passes of up to {choice.pass_rows} rows, with the moves {moves}"
-
-
-def _residence(mode: str) -> str:
-    return _RESIDENCE.get(mode, mode)
+def _commands(choice: MatmulChoice | ConvChoice) -> Rows:
+    moves = f"spread among the {_SPREAD[choice.pipeline_at]}"
+    moves = moves if choice.sum_buffers > 1 else "between the tiles"
+    details = {
+        "loads": choice.load_columns and f"of up to {choice.load_columns} columns",
+        "stores": choice.store_columns and f"of up to {choice.store_columns} columns",
+        "banks": choice.left_banks and f"{choice.left_banks} for the array's rows",
+    }
+    return [
+        ("schedule", f"passes of up to {choice.pass_rows} rows, with the moves {moves}"),
+        *((label, text) for label, text in details.items() if text),
+    ]

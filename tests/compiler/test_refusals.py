@@ -34,6 +34,7 @@ def wide(element):
         ),
         (lambda: A[0, 0] + wide(B[0, 0]), "astype"),
         (lambda: gc.requantize(wide(A[0, 0]), float("nan")), "scale"),
+        (lambda: gc.lower(None, None, "default"), "must be a Config"),
         (lambda: gc.create_schedule(A), "result of a compute"),
         (lambda: gc.register_extern("gemmini_fence", print), "built in"),
     ],
