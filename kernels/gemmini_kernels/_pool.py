@@ -96,6 +96,9 @@ class AveragePool(Conv):
         ones = np.ones((*self.window.size, 1, self.cout), np.int8)
         return super().arrange([operands[0], ones, *operands[1:]], config)
 
+    def position(self, operand: int) -> int:
+        return operand + (operand > 0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class GlobalAveragePool(Matmul):
@@ -115,3 +118,6 @@ class GlobalAveragePool(Matmul):
 
     def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
         return super().arrange([np.ones((1, self.k), np.int8), *operands], config)
+
+    def position(self, operand: int) -> int:
+        return operand + 1

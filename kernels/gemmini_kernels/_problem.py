@@ -48,6 +48,10 @@ class Problem(ABC, Generic[Choice]):
         """The operands as the kernel takes them. Only constant ones are more than reshaped."""
         return list(operands)
 
+    def position(self, operand: int) -> int:
+        """Where `arrange` puts an operand among the kernel's."""
+        return operand
+
     def for_timing(self) -> Problem[Choice]:
         """The same problem without what has no effect on cycles, so that more share one search."""
         return self

@@ -55,6 +55,8 @@ class _Interpreter:
     def function(self, function: s.Function, arguments: Sequence[Any]) -> None:
         machine = self._machine if function.target == s.Target.GEMMINI else None
         scope: _Scope = dict(zip(function.parameters, arguments, strict=True))
+        if machine is None:
+            scope = {each: scope[each].reshape(each.shape) for each in function.parameters}
         for each in function.constants:
             scope[each] = machine.array(np.asarray(each.data)) if machine else each.data
         places = list(zip(function.workspace, function.offsets, strict=False))

@@ -226,7 +226,8 @@ class _Checker:
             raise CompileError(f"{call.name} takes {names}, but is given {len(call.arguments)}")
         pairs = list(zip(callee.parameters, call.arguments, strict=True))
         for formal, actual in pairs:
-            if (formal.shape, formal.dtype) != (actual.shape, actual.dtype):
+            shapes = formal.shape, (math.prod(formal.shape),)
+            if formal.dtype != actual.dtype or actual.shape not in shapes:
                 raise CompileError(
                     f"{formal.name} of {call.name} is {formal.dtype} of shape {formal.shape}, "
                     f"but {actual.name} is {actual.dtype} of shape {actual.shape}"

@@ -79,6 +79,8 @@ class Network:
         self.outputs: dict[str, Value] = {}
         self.layers: list[Layer] = []
         self.notes: list[str] = []
+        self.warnings: list[str] = []
+        """About how its file was read. Unlike notes, they are no part of a result."""
 
     @property
     def macs(self) -> int:

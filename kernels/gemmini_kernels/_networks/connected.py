@@ -1,0 +1,133 @@
+"""Run a network as one program, and share its cost among the layers."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import accumulate, pairwise
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gemmini_compiler._backends.kernel import Kernel
+from gemmini_compiler._driver import command_passes, lowering_passes, run_passes
+from gemmini_compiler._ir.dtypes import storage
+from gemmini_compiler._ir.statements import Module
+from gemmini_compiler._ir.wellformed import check_module
+from gemmini_kernels._arguments import shape_of
+from gemmini_kernels._networks import result as results
+from gemmini_kernels._networks.assemble import assemble, contents
+from gemmini_kernels._networks.estimate import check_memory
+from gemmini_kernels._networks.graph import Array, Memory, Network
+from gemmini_kernels._networks.options import Options, Progress
+from gemmini_sim import Buffer, Config, GemminiError, Machine, Report
+from gemmini_sim._site import Site
+
+
+class _WatchedKernel(Kernel):
+    """It tells `on_call` the site of each call, once all earlier commands have been offered."""
+
+    on_call: Callable[[Site | None], object]
+
+    def _call(self, machine: Machine, spent: Any, places: Any, call: Any) -> None:
+        self.on_call(call.site)
+        super()._call(machine, spent, places, call)
+
+
+def run_connected(
+    network: Network,
+    options: Options,
+    inputs: Mapping[str, Array],
+    progress: Progress,
+    record: Path | None = None,
+) -> results.NetworkResult:
+    """A layer costs what it adds to the time at which all commands so far would have ended."""
+    config, layers = options.config, network.layers
+    if options.values:
+        check_memory(network.name, layers)
+    machine = Machine(
+        config, hazards=options.hazards, values=options.values, record=record is not None
+    )
+    assembled = assemble(network, options, progress)
+    kernel = _compile(assembled.module, config, partial(progress, "compiling"))
+    buffers = _place(network, assembled.arguments, inputs, machine, options.values)
+    before = list(accumulate((layer.macs + 1 for layer in layers), initial=0))
+    starts: list[Report] = []
+
+    def reach(layer: int) -> None:
+        if layer >= len(starts):
+            starts.extend([machine.report()] * (layer + 1 - len(starts)))
+            progress("simulating", before[layer] / max(before[-1], 1))
+
+    reach(0)
+    kernel.on_call = lambda site: reach(assembled.layer_at.get(site, 0))
+    kernel(machine, *buffers.values())
+    reach(len(layers))
+    outputs = _outputs(network, buffers) if options.values else {}
+    if record:
+        machine.save_recording(record)
+    shares = (results.combine(config, [(1, end), (-1, start)]) for start, end in pairwise(starts))
+    macs = sum(map(results.accelerator_macs, layers))
+    seeded = [name for name in network.inputs if name not in inputs]
+    note = f"no data was given for {', '.join(seeded)}, so it is seeded and random"
+    return results.NetworkResult(
+        name=network.name,
+        layers=[results.layer_result(*each, config) for each in zip(layers, shares, strict=True)],
+        report=results.with_useful_macs(starts[-1], macs, config),
+        accelerator_macs=macs,
+        notes=network.notes + [note] * bool(seeded and options.values and not network.is_list),
+        outputs=outputs,
+    )
+
+
+def _compile(module: Module, config: Config, advance: Callable[[float], object]) -> _WatchedKernel:
+    """The module is checked once. A check after each pass would take longer than the run."""
+    check_module(module)
+    lowering = lowering_passes()
+    passes, lowered = [*lowering, *command_passes()], module
+    for n, step in enumerate(passes):
+        advance(n / len(passes))
+        module = run_passes(module, [step], config, check=False)
+        lowered = module if n < len(lowering) else lowered
+    return _WatchedKernel(lowered, module, config)
+
+
+def check_inputs(network: Network, inputs: Mapping[str, Array]) -> None:
+    if network.is_list and inputs:
+        raise GemminiError(f"{network.name} is a list of separate layers, so it takes no input")
+    for name, array in inputs.items():
+        if name not in network.inputs:
+            known = ", ".join(map(repr, network.inputs)) or "none"
+            raise GemminiError(f"{network.name} has no input {name!r}; it has {known}")
+        value = network.inputs[name]
+        given = array.reshape(1) if isinstance(array, np.ndarray) and not array.ndim else array
+        if shape_of(f"input {name!r}", given, value.dtype) != (value.shape or (1,)):
+            raise GemminiError(f"input {name!r} has shape {array.shape}; it must be {value.shape}")
+
+
+def _place(
+    network: Network,
+    arguments: list[Memory],
+    inputs: Mapping[str, Array],
+    machine: Machine,
+    values: bool,
+) -> dict[Memory, Buffer]:
+    names = {value.memory: name for name, value in network.inputs.items()}
+    buffers = {}
+    for seed, each in enumerate(arguments):
+        if values and each in names:
+            data = inputs[names[each]] if names[each] in inputs else contents(each, seed)
+            flat = np.asarray(data, storage(each.dtype)).reshape(-1)
+            buffers[each] = machine.array(flat, each.name)
+        else:
+            buffers[each] = machine.alloc(prod(each.shape), storage(each.dtype), each.name)
+    return buffers
+
+
+def _outputs(network: Network, buffers: dict[Memory, Buffer]) -> dict[str, Array]:
+    outputs = {}
+    for name, value in network.outputs.items():
+        memory = value.memory
+        data = contents(memory, 0) if memory.is_constant else buffers[memory].numpy()
+        outputs[name] = data.reshape(value.shape)
+    return outputs

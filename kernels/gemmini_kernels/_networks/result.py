@@ -1,0 +1,117 @@
+"""What a network cost, by layer and in all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from gemmini_kernels._networks.graph import Array, Layer
+from gemmini_kernels._problem import Problem
+from gemmini_sim import Config, Hazard, Report
+from gemmini_sim._report import make_report
+from gemmini_sim._timing import Summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerResult:
+    name: str
+    kind: str
+    macs: int
+    cycles: int
+    utilization: float
+    loaded_bytes: int
+    stored_bytes: int
+    dram_bytes: int
+    bound: str
+    runs_on: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkResult:
+    """The layers' cycles and bytes add up to the report's. docs/networks.md defines each figure."""
+
+    name: str
+    layers: Sequence[LayerResult]
+    report: Report
+    accelerator_macs: int
+    notes: Sequence[str]
+    outputs: Mapping[str, Array] = field(default_factory=dict, repr=False)
+    verified: bool | None = None
+    """Whether a list's values agree with numpy's. None if nothing was compared."""
+    _traces: Sequence[Any] = field(default=(), repr=False)
+
+    @property
+    def cycles(self) -> int:
+        return self.report.cycles or 0
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    @property
+    def hazards(self) -> list[Hazard]:
+        return self.report.hazards
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as `--json` prints it."""
+        return self.report.to_dict() | {
+            "name": self.name,
+            "macs": self.macs,
+            "accelerator_macs": self.accelerator_macs,
+            "verified": self.verified,
+            "notes": list(self.notes),
+            "layers": [asdict(layer) for layer in self.layers],
+        }
+
+
+def accelerator_macs(layer: Layer) -> int:
+    return sum(step.work.macs for step in layer.steps if isinstance(step.work, Problem))
+
+
+def layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
+    """`report` covers that layer alone."""
+    cycles, on_host, traffic = report.cycles or 0, report.host_function_cycles or 0, report.traffic
+    on_accelerator = report.commands > report.fences
+    bound = "host" if 2 * on_host > cycles else report.verdict.partition("-bound")[0].lower()
+    places = ["accelerator"] * on_accelerator + ["host"] * (on_host > 0)
+    return LayerResult(
+        name=layer.name,
+        kind=layer.kind,
+        macs=layer.macs,
+        cycles=cycles,
+        utilization=accelerator_macs(layer) / (max(cycles, 1) * config.dim**2),
+        loaded_bytes=traffic["loaded_bytes"],
+        stored_bytes=traffic["stored_bytes"],
+        dram_bytes=traffic["dram_read_bytes"] + traffic["dram_written_bytes"],
+        bound=bound if cycles else "none",
+        runs_on="both" if len(places) == 2 else "".join(places) or "none",
+    )
+
+
+def combine(config: Config, terms: Sequence[tuple[int, Report]]) -> Report:
+    """The sum of reports, each times 1 or -1, without their findings."""
+
+    def total(figure: str) -> Any:
+        return sum(sign * getattr(each, figure) for sign, each in terms)
+
+    first = terms[0][1]
+    units = {
+        unit: {key: sum(sign * each.units[unit][key] for sign, each in terms) for key in spent}
+        for unit, spent in first.units.items()
+    }
+    traffic = {key: sum(sign * each.traffic[key] for sign, each in terms) for key in first.traffic}
+    return make_report(
+        config,
+        Summary(total("cycles"), total("macs"), units, traffic),
+        commands=total("commands"),
+        fences=total("fences"),
+        hazards=[],
+        sim_seconds=total("sim_seconds"),
+        host_function_cycles=total("host_function_cycles"),
+    )
+
+
+def with_useful_macs(report: Report, macs: int, config: Config) -> Report:
+    """Count only what the layers need: the array also multiplies padding, and adds by identities."""
+    return replace(report, macs=macs, utilization=macs / (max(report.cycles or 0, 1) * config.dim**2))

@@ -1,0 +1,181 @@
+"""SCALE-Sim's topology files: a layer a row, as a convolution or as a GEMM."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from gemmini_kernels._conv_choices import Conv
+from gemmini_kernels._matmul_schedule import Matmul
+from gemmini_kernels._networks.cells import Row, read_rows, shown
+from gemmini_kernels._networks.graph import Network
+from gemmini_kernels._networks.lists import Listed, add_layer
+from gemmini_kernels._tiling import ceil_div
+from gemmini_kernels._windows import Window
+from gemmini_sim import GemminiError
+
+_GEMM = "M", "N", "K"
+_CONV = (
+    "the input's height",
+    "the input's width",
+    "the filter's height",
+    "the filter's width",
+    "the number of channels",
+    "the number of filters",
+    "the stride",
+)
+_CONV_WORDS = re.compile("ifmap|height|width|filter|channel|stride", re.IGNORECASE)
+_DEPTHWISE = re.compile(r"DP|(?<![A-Za-z])(?i:dp)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class _Columns:
+    sizes: tuple[str, ...]
+    name: int = 0
+    """The sizes follow it."""
+    batch: int | None = None
+    sparsity: int | None = None
+    count: int = 0
+    """Those that the header names."""
+
+    @property
+    def positions(self) -> range:
+        return range(self.name + 1, self.name + 1 + len(self.sizes))
+
+
+def read_topology(path: Path) -> Network:
+    """Every row becomes a layer, is the header, is named in a warning, or is refused."""
+    network, rows = Network(path.stem, is_list=True), read_rows(path)
+    margin = min((next(n for n, cell in enumerate(row.cells) if cell) for row in rows), default=0)
+    first_header = next((row.line for row in rows if _is_header(row) and not row.is_comment), 0)
+    columns: _Columns | None = None
+    for row in rows:
+        if _is_header(row) and not (row.is_comment and (first_header or columns)):
+            columns = _from_header(row, network)
+        elif row.is_comment:
+            if _leading_numbers(row, margin) >= len(_GEMM):
+                network.warnings.append(f"line {row.line} is a comment, not a layer")
+        elif _is_title(row, columns, margin, is_above_header=row.line < first_header):
+            text = shown(", ".join(filter(None, row.cells)))
+            network.warnings.append(f"line {row.line} is a title, not a layer: {text}")
+        else:
+            columns = columns or _from_numbers(row, margin)
+            _add(network, row, columns)
+    if not network.layers:
+        raise GemminiError(
+            f"{path} has no layer. A row is a name and then M, N, K, or a convolution's seven "
+            "sizes, between commas, semicolons or tabs"
+        )
+    return network
+
+
+def _gemm_letters(row: Row) -> dict[int, str]:
+    found = (re.match(r"([MNK])(?![A-Z])", cell.upper()) for cell in row.cells)
+    return {n: match[1] for n, match in enumerate(found) if match}
+
+
+def _is_header(row: Row) -> bool:
+    if sum(map(row.is_number, range(len(row.cells)))) > 1:
+        return False
+    words = sum(bool(_CONV_WORDS.search(cell)) for cell in row.cells)
+    return words >= len(_CONV) - 2 or set(_gemm_letters(row).values()) == set(_GEMM)
+
+
+def _from_header(row: Row, network: Network) -> _Columns:
+    words = [n for n, cell in enumerate(row.cells) if _CONV_WORDS.search(cell)]
+    if len(words) >= len(_CONV) - 2:
+        sizes, first = _CONV, words[0]
+        for offset, word in (4, "channel"), (6, "stride"):
+            named = [n for n in words if word in row[n].lower()]
+            if named and first + offset not in named:
+                problem = f"{shown(row[named[0]])} is out of place; the order is {', '.join(_CONV)}"
+                raise row.error(named[0], problem)
+    else:
+        letters = _gemm_letters(row)
+        sizes, first = _GEMM, min(letters)  # type: ignore[assignment]
+        if set(map(letters.get, range(first, first + 3))) != set(_GEMM):
+            raise row.error(first, "M, N and K must be side by side")
+        if tuple(letters.values())[:3] != _GEMM:
+            network.warnings.append(f"line {row.line}: columns go by position, so as M, N, K")
+    if first == 0:
+        raise row.error(0, "the layer's name must come before the sizes")
+
+    def further(word: str) -> int | None:
+        rest = range(first + len(sizes), len(row.cells))
+        return next((n for n in rest if word in row[n].lower()), None)
+
+    return _Columns(sizes, first - 1, further("batch"), further("spars"), len(row.cells))
+
+
+def _leading_numbers(row: Row, name: int) -> int:
+    return len(list(takewhile(row.is_number, range(name + 1, len(row.cells)))))
+
+
+def _from_numbers(row: Row, name: int) -> _Columns:
+    """With no header, the first layer's count of numbers tells the kind."""
+    count = _leading_numbers(row, name)
+    if count == len(_GEMM) and not any(map(row.is_number, range(name + 4, name + 8))):
+        return _Columns(_GEMM, name)
+    if count >= len(_CONV):
+        return _Columns(_CONV, name)
+    if cell := row[name + 1 + count]:
+        raise row.error(name + 1 + count, f"a size is not a number: {shown(cell)}")
+    raise row.error(
+        name + 1 + count,
+        f"with no header, {count} sizes are neither a GEMM's 3 nor a convolution's 7",
+    )
+
+
+def _is_title(row: Row, columns: _Columns | None, margin: int, is_above_header: bool) -> bool:
+    if is_above_header:
+        return sum(map(row.is_number, range(margin + 1, len(row.cells)))) < len(_GEMM)
+    name = columns.name if columns else margin
+    words = re.split(r"[\s,;|]+", row[name])
+    if not row[name + 1] and len(words) > len(_GEMM) and all(map(str.isdigit, words[-3:])):
+        raise row.error(name, "the sizes are in the name's cell; use one separator throughout")
+    positions = columns.positions if columns else range(name + 1, len(row.cells))
+    # A template's row has a letter for every size.
+    is_template = columns is not None and all(row[n] for n in positions)
+    return not (is_template or any(map(row.is_number, positions)))
+
+
+def _add(network: Network, row: Row, columns: _Columns) -> None:
+    sizes = [row.size(*each) for each in zip(columns.positions, columns.sizes, strict=True)]
+    after, name = columns.positions.stop, row[columns.name] or f"layer{len(network.layers) + 1}"
+    if after >= columns.count and row.is_number(after):
+        if columns.sizes == _GEMM and _leading_numbers(row, columns.name) >= len(_CONV):
+            raise row.error(after, "a convolution's sizes are among GEMMs; give them a header")
+        network.warnings.append(f"line {row.line}: column {after + 1} has no header, and is ignored")
+    batch = 1
+    if columns.batch is not None and row[columns.batch]:
+        batch = row.size(columns.batch, "the batch size")
+    if columns.sparsity is not None and row[columns.sparsity] not in ("", "1:1"):
+        if not network.notes:
+            network.warnings.append(f"line {row.line}: Gemmini has no sparsity, so layers run dense")
+        network.note("sparse layers are simulated dense")
+    if columns.sizes == _GEMM:
+        add_layer(network, name, Matmul(m=batch * sizes[0], n=sizes[1], k=sizes[2]))
+        return
+    for axis in 0, 1:
+        if sizes[axis] + sizes[6] <= sizes[axis + 2]:
+            problem = f"a filter of {sizes[axis + 2]} does not fit in an input of {sizes[axis]}"
+            raise row.error(columns.positions[axis + 2], problem)
+    add_layer(network, name, _convolution(sizes, batch, bool(_DEPTHWISE.search(name))))
+
+
+def _convolution(sizes: list[int], batch: int, is_depthwise: bool) -> Listed:
+    """The result's size rounds up, so the bottom and the right may be padded."""
+    h, w, r, q, channels, filters, stride = sizes
+    groups = channels if is_depthwise else 1
+    if groups == 1:
+        if (r, q) == (h, w):
+            return Matmul(m=batch, n=filters, k=h * w * channels)
+        if r == stride == 1 and q in (1, w):
+            return Matmul(m=batch * h * w // q, n=filters, k=q * channels)
+    bottom, right = (ceil_div(span, stride) * stride - span for span in (h - r, w - q))
+    window = Window((r, q), (stride, stride), (0, 0, bottom, right))
+    return Conv(
+        batch=batch, size=(h, w), cin=channels, cout=groups * filters, window=window, groups=groups
+    )

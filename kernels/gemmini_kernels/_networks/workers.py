@@ -1,0 +1,96 @@
+"""Independent jobs on several cores, with one measure of progress."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, MutableSequence, Sequence
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
+from functools import partial
+from typing import Any, TypeVar
+
+from gemmini_sim import GemminiError
+
+Result = TypeVar("Result")
+Advance = Callable[[float], object]
+"""It is told the fraction that is done."""
+
+_POLL_SECONDS = 0.2
+_shared: list[MutableSequence[float]] = []
+"""In a worker, the one array that says how far each job is."""
+
+
+def local_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def run_jobs(
+    jobs: Sequence[Callable[[Advance], Result]],
+    weights: Sequence[float],
+    workers: int,
+    advance: Advance,
+) -> list[Result]:
+    """Each job's result, in order. With several workers, jobs and results must pickle."""
+    total = sum(weights) or 1
+    advance(0)
+    if min(workers, len(jobs)) > 1:
+        return _in_processes(jobs, [each / total for each in weights], workers, advance)
+    results, done = [], 0.0
+
+    def advance_job(weight: float, fraction: float) -> None:
+        advance((done + weight * fraction) / total)
+
+    for job, weight in zip(jobs, weights, strict=True):
+        results.append(job(partial(advance_job, weight)))
+        advance_job(weight, 1)
+        done += weight
+    return results
+
+
+def _in_processes(
+    jobs: Sequence[Callable[[Advance], Result]], shares: list[float], workers: int, advance: Advance
+) -> list[Result]:
+    # A fork starts with the simulator and the compiler loaded, which saves most of a second.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    fractions: Any = context.RawArray("d", len(jobs))
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(min(workers, len(jobs)), context, _start_worker, (fractions,))
+    try:
+        longest_first = sorted(range(len(jobs)), key=lambda n: -shares[n])
+        futures = {n: pool.submit(_run_job, jobs[n], n) for n in longest_first}
+        pending = set(futures.values())
+        while pending:
+            finished, pending = wait(pending, _POLL_SECONDS, FIRST_EXCEPTION)
+            for each in finished:
+                each.result()
+            advance(sum(share * done for share, done in zip(shares, fractions, strict=True)))
+        return [futures[n].result() for n in range(len(jobs))]
+    except BaseException as error:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        if isinstance(error, BrokenExecutor):
+            raise GemminiError("a worker process was ended, perhaps for lack of memory") from error
+        raise
+    finally:
+        pool.shutdown()
+
+
+def _start_worker(fractions: MutableSequence[float]) -> None:
+    _shared.append(fractions)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot stop its workers, which might run for hours."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run_job(job: Callable[[Advance], Result], number: int) -> Result:
+    advance = partial(_shared[0].__setitem__, number)
+    result = job(advance)
+    advance(1.0)
+    return result
