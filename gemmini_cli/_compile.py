@@ -12,6 +12,7 @@ from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
 from gemmini_cli._conv import conv_job, conv_options
 from gemmini_cli._matmul import matmul_job, matmul_options
+from gemmini_cli._net import network_options, read_network
 from gemmini_cli._status import Status
 
 if TYPE_CHECKING:
@@ -105,6 +106,25 @@ def _module(file: Path, **shared: Any) -> Status:
 
     request = _request(shared)
     return _write(load_module(file), request, shared, [file])
+
+
+@compile_group.command("net", cls=SimulatorCommand)
+@network_options
+@_shared
+def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any) -> Status:
+    """Compile a network that `gemmini-sim net` runs. It takes its inputs and outputs flat."""
+    from gemmini_kernels._networks.assemble import assemble
+    from gemmini_kernels._networks.estimate import check_memory
+    from gemmini_kernels._networks.options import Options
+    from gemmini_kernels._networks.workers import local_cores
+    from gemmini_kernels._problem import DEFAULT_BUDGET
+
+    request, network = _request(shared), read_network(source, shapes)
+    budget = DEFAULT_BUDGET if budget is None else budget
+    how = Options(config=request.config, budget=budget, workers=local_cores())
+    check_memory(network, how, as_one_program=True)
+    module = assemble(network, how, lambda stage, done: None).module
+    return _write(module, request, shared, [Path(source)])
 
 
 def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..., Job]) -> None:

@@ -96,6 +96,7 @@ def conv_job(
 ) -> Job:
     from gemmini_cli._operator import Job
     from gemmini_kernels import _reference as reference
+    from gemmini_kernels import _seeded as seeded
     from gemmini_kernels._arguments import check_int8
     from gemmini_kernels._conv import as_problem, describe
     from gemmini_kernels._windows import Window
@@ -110,13 +111,13 @@ def conv_job(
     workloads.check_memory("this convolution", prod(image) + prod(weights))
     depth, window = prod(weights[:3]), Window.of(kernel, stride, pad, dilation)
     store: dict[str, Any] = {"relu": relu}
-    store |= {"dtype": "int32"} if full else {"scale": workloads.filling_scale(depth)}
+    store |= {"dtype": "int32"} if full else {"scale": seeded.filling_scale(depth)}
     shape = describe(image, weights, window, config, groups=groups, bias=bias, pool=pool, **store)
     padded = batch * cin * prod(side + 2 * more for side, more in zip(size, pad, strict=True))
     sums = batch * prod(shape.convolved) * shape.cout
     workloads.check_memory("this convolution", (padded + sums) * _CHECKING_BYTES)
 
-    operands = workloads.random_operands([image, weights], "int8", depth, bias * shape.cout)
+    operands = seeded.random_operands([image, weights], "int8", depth, bias * shape.cout)
     store |= {"bias": operands[2] if bias else None, "pool": shape.pool}
     return Job(
         title=_title(shape),

@@ -11,13 +11,14 @@ from gemmini_cli._compile import compile_group
 from gemmini_cli._conv import conv
 from gemmini_cli._disasm import disasm
 from gemmini_cli._matmul import matmul
+from gemmini_cli._net import net
 from gemmini_cli._replay import replay
 from gemmini_cli._run import run
 from gemmini_cli._status import Status, complain, note
 
 
 @click.group(
-    commands=[call, compile_group, conv, disasm, matmul, replay, run],
+    commands=[call, compile_group, conv, disasm, matmul, net, replay, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 def _cli() -> None:

@@ -62,6 +62,7 @@ def matmul_job(
 ) -> Job:
     from gemmini_cli._operator import Job
     from gemmini_compiler._intrinsics.product import types_of
+    from gemmini_kernels import _seeded as seeded
     from gemmini_kernels._matmul import describe
 
     shape = [_size(text) for text in sizes]
@@ -74,8 +75,8 @@ def matmul_job(
     elif len(shape) == 3 and not (a or b):
         m, n, k = shape
         _check_memory(m, n, k, narrow, dtype)
-        operands = workloads.random_operands([(m, k), (k, n)], narrow, k, n if bias else None)
-        scale = workloads.filling_scale(k) if scale is None and dtype == "int8" else scale
+        operands = seeded.random_operands([(m, k), (k, n)], narrow, k, n if bias else None)
+        scale = seeded.filling_scale(k) if scale is None and dtype == "int8" else scale
     else:
         raise click.UsageError("give either the three sizes M N K, or both --a and --b")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +12,8 @@ from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from gemmini_cli._operator import Job
 
-_SEED = 0
-_INT8_DEVIATION = 74
-"""The standard deviation of a uniformly random int8."""
-_RESULT_DEVIATION = 40
-"""What random sums are scaled to: most of the int8 range is used, and a few saturate."""
 _COPIES = 3
 """Of each array: the host's, the simulated DRAM's, and one in passing or for checking."""
 
@@ -65,29 +57,3 @@ def check_memory(what: str, size: int) -> None:
             f"{what} needs about {_COPIES * size >> 20:,} MiB of memory, "
             f"and this computer can give {memory_limit() >> 20:,}"
         )
-
-
-def filling_scale(depth: int) -> float:
-    """The scale with which sums of `depth` random int8 products fill the range of an int8."""
-    return _RESULT_DEVIATION / _deviation(depth)
-
-
-def _deviation(depth: int) -> float:
-    return _INT8_DEVIATION**2 * math.sqrt(depth)
-
-
-def random_operands(
-    shapes: list[tuple[int, ...]], element: str, depth: int, bias: int | None
-) -> list[NDArray[Any]]:
-    """Factors of these shapes, and then any bias of that length, to go with sums of `depth`."""
-    import numpy as np
-
-    random = np.random.default_rng(_SEED)
-    if element == "int8":
-        limit = int(_deviation(depth))
-        factors: list[NDArray[Any]] = [random.integers(-128, 128, each, np.int8) for each in shapes]
-        return [*factors, random.integers(-limit, limit, bias, np.int32)] if bias else factors
-    factors = [random.standard_normal(each, np.float32) for each in shapes]
-    if element == "bfloat16":
-        factors = [(each.view(np.uint32) >> 16).astype(np.uint16) for each in factors]
-    return [*factors, random.standard_normal(bias, np.float32)] if bias else factors

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic
 
@@ -75,6 +75,25 @@ def tune(
         with tuner.progress_bar(f"tuning {problem.name}", budget) as advance:
             return tuner.search(candidates, define, config, budget, advance)
 
+    return _cached(problem, config, budget, search)
+
+
+def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
+    """Whether `tune` would answer from disk."""
+
+    def miss() -> Tuned[Any]:
+        raise LookupError
+
+    try:
+        _cached(problem.for_timing(), config, budget, miss)
+    except LookupError:
+        return False
+    return True
+
+
+def _cached(
+    problem: Problem[Choice], config: Config, budget: int, search: Callable[[], Tuned[Choice]]
+) -> Tuned[Choice]:
     return tuner.cached(f"{problem!r} {config!r} {budget}", _SOURCES, problem.choice_type, search)
 
 

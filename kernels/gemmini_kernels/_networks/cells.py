@@ -110,7 +110,9 @@ def _record(
     try:
         cells = next(reader)
     except csv.Error:
-        raise GemminiError(f"{path}, line {first + 1}: a cell is too long; close its quote") from None
+        raise GemminiError(
+            f"{path}, line {first + 1}: a cell is too long; close its quote"
+        ) from None
     for column, cell in enumerate(cells, 1):
         if any(_numbers_in(part, separator) >= 3 for part in cell.split("\n")) and "\n" in cell:
             raise GemminiError(

@@ -1,6 +1,7 @@
 """Run a network as one program, and share its cost among the layers."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
 from math import prod
@@ -17,7 +18,6 @@ from gemmini_compiler._ir.wellformed import check_module
 from gemmini_kernels._arguments import shape_of
 from gemmini_kernels._networks import result as results
 from gemmini_kernels._networks.assemble import assemble, contents
-from gemmini_kernels._networks.estimate import check_memory
 from gemmini_kernels._networks.graph import Array, Memory, Network
 from gemmini_kernels._networks.options import Options, Progress
 from gemmini_sim import Buffer, Config, GemminiError, Machine, Report
@@ -43,10 +43,12 @@ def run_connected(
 ) -> results.NetworkResult:
     """A layer costs what it adds to the time at which all commands so far would have ended."""
     config, layers = options.config, network.layers
-    if options.values:
-        check_memory(network.name, layers)
     machine = Machine(
-        config, hazards=options.hazards, values=options.values, record=record is not None
+        config,
+        hazards=options.hazards,
+        values=options.values,
+        record=record is not None,
+        trace=options.trace,
     )
     assembled = assemble(network, options, progress)
     kernel = _compile(assembled.module, config, partial(progress, "compiling"))
@@ -66,18 +68,16 @@ def run_connected(
     outputs = _outputs(network, buffers) if options.values else {}
     if record:
         machine.save_recording(record)
-    shares = (results.combine(config, [(1, end), (-1, start)]) for start, end in pairwise(starts))
-    macs = sum(map(results.accelerator_macs, layers))
+    shares = [results.combine(config, [(1, end), (-1, start)]) for start, end in pairwise(starts)]
+    notes = list(network.notes)
     seeded = [name for name in network.inputs if name not in inputs]
-    note = f"no data was given for {', '.join(seeded)}, so it is seeded and random"
-    return results.NetworkResult(
-        name=network.name,
-        layers=[results.layer_result(*each, config) for each in zip(layers, shares, strict=True)],
-        report=results.with_useful_macs(starts[-1], macs, config),
-        accelerator_macs=macs,
-        notes=network.notes + [note] * bool(seeded and options.values and not network.is_list),
-        outputs=outputs,
-    )
+    if network.is_list:
+        notes.append("the layers run as one program, so they overlap and share the caches")
+    elif seeded and options.values:
+        notes.append(f"no data was given for {', '.join(seeded)}, so it is seeded and random")
+    trace = machine._trace(starts[-1]) if options.trace else None
+    result = results.network_result(network, config, starts[-1], shares, notes, trace)
+    return replace(result, outputs=outputs)
 
 
 def _compile(module: Module, config: Config, advance: Callable[[float], object]) -> _WatchedKernel:

@@ -32,8 +32,13 @@ def memory_needed(layers: Sequence[Layer]) -> int:
     return _COPIES * sum(prod(each.shape) * ELEMENT_BYTES[each.dtype] for each in arrays)
 
 
-def check_memory(what: str, layers: Sequence[Layer]) -> None:
-    if (needed := memory_needed(layers)) > memory_limit():
+def check_memory(network: Network, options: Options, as_one_program: bool) -> None:
+    """Separate layers need room only one at a time."""
+    is_list = network.is_list and not as_one_program
+    parts = [[each] for each in network.layers] if is_list else [network.layers]
+    largest = max(parts, key=memory_needed)
+    if options.values and (needed := memory_needed(largest)) > memory_limit():
+        what = f"layer {largest[0].name!r}" if is_list else network.name
         raise GemminiError(
             f"{what} needs about {needed >> 20:,} MiB of memory, and this computer can give "
             f"{memory_limit() >> 20:,}; --timing-only (values=False) needs none"
@@ -47,7 +52,7 @@ def run_on_nothing(kernel: Kernel, machine: Machine) -> None:
 
 
 def estimate_seconds(network: Network, options: Options) -> tuple[float, float]:
-    """For tuning and for simulation, from the times of one small layer. Both are 0 if it is quick."""
+    """For tuning and for simulation, from the times of one small layer; or 0 for a quick run."""
     config = options.config
     counts = Counter(each.for_timing() for _, each in problems_of(network, config))
     repeats_run = options.values or not network.is_list
@@ -57,12 +62,18 @@ def estimate_seconds(network: Network, options: Options) -> tuple[float, float]:
     if sum(cycles) + trials * sum(new) < _QUICK_CYCLES and trials * len(new) < 50:
         return 0, 0
     compiling, per_trial_cycle, per_cycle = _probe(options)
-    searches = [_search_seconds(each, trials, compiling, per_trial_cycle, config.dim) for each in new]
+    searches = [
+        _search_seconds(each, trials, compiling, per_trial_cycle, config.dim) for each in new
+    ]
     runs = [each * per_cycle for each in cycles]
-    return _shared(searches, options.workers), _shared(runs, options.workers if network.is_list else 1)
+    return _shared(searches, options.workers), _shared(
+        runs, options.workers if network.is_list else 1
+    )
 
 
-def _search_seconds(cycles: int, trials: int, compiling: float, per_cycle: float, dim: int) -> float:
+def _search_seconds(
+    cycles: int, trials: int, compiling: float, per_cycle: float, dim: int
+) -> float:
     trials = min(trials, _MOST_PASSES * dim // max(cycles, 1))
     return compiling + (trials > 1) * trials * (compiling + cycles * per_cycle)
 

@@ -15,13 +15,14 @@ from gemmini_kernels._arguments import Shape
 from gemmini_kernels._conv_choices import Conv
 from gemmini_kernels._matmul_schedule import Matmul
 from gemmini_kernels._networks import result as results
-from gemmini_kernels._networks.estimate import check_memory, memory_needed, run_on_nothing
+from gemmini_kernels._networks.estimate import memory_needed, run_on_nothing
 from gemmini_kernels._networks.graph import Array, Network
 from gemmini_kernels._networks.options import Options, Progress, for_build, in_layer
 from gemmini_kernels._networks.workers import Advance, run_jobs
 from gemmini_kernels._problem import is_tuned, run, tune
 from gemmini_kernels._seeded import filling_scale, random_operands
 from gemmini_sim import Machine, Report
+from gemmini_sim._pictures.tracer import Trace, chain
 from gemmini_sim._values import memory_limit
 
 Listed = Conv | Matmul
@@ -68,7 +69,7 @@ class _Outcome:
     report: Report
     wrong: int = 0
     """The elements that differ from numpy's."""
-    trace: Any = None
+    trace: Trace | None = None
 
 
 class _WatchedMachine(Machine):
@@ -76,7 +77,7 @@ class _WatchedMachine(Machine):
 
     on_cycle: Advance
 
-    def _submit(self, *batch: Any) -> None:  # type: ignore[override]
+    def _submit(self, *batch: Any) -> None:
         super()._submit(*batch)
         self.on_cycle(self._door.cycle)
 
@@ -85,14 +86,13 @@ def run_list(network: Network, options: Options, progress: Progress) -> results.
     """Each layer runs on a new machine. Layers of one shape share a kernel."""
     config, layers, workers = options.config, network.layers, options.workers
     if options.values:
-        largest = max(layers, key=lambda layer: memory_needed([layer]))
-        check_memory(f"layer {largest.name!r}", [largest])
-        workers = min(workers, memory_limit() // memory_needed([largest]))
+        largest = max(memory_needed([layer]) for layer in layers)
+        workers = min(workers, memory_limit() // largest)
     groups: dict[Any, list[int]] = defaultdict(list)
     for number, layer in enumerate(layers):
         groups[layer.steps[0].work].append(number)
     jobs = [
-        partial(_run_group, problem, layers[numbers[0]].name, numbers, options)
+        partial(_run_group, problem, layers[numbers[0]].name, numbers, options, 1 / len(layers))
         for problem, numbers in groups.items()
     ]
     weights = [_weight(problem, len(numbers), options) for problem, numbers in groups.items()]
@@ -114,9 +114,17 @@ def _weight(listed: Listed, repeats: int, options: Options) -> float:
 
 
 def _run_group(
-    listed: Listed, name: str, numbers: Sequence[int], options: Options, advance: Advance
+    listed: Listed,
+    name: str,
+    numbers: Sequence[int],
+    options: Options,
+    share: float,
+    advance: Advance,
 ) -> list[_Outcome]:
-    """Run layers of one shape. Timing knows no data, so without values one run stands for all."""
+    """Run layers of one shape. Timing knows no data, so without values one run stands for all.
+
+    `share` is each layer's part of the room in a trace.
+    """
     config, problem = options.config, for_build(listed, options.config)
     runs = numbers if options.values else numbers[:1]
     outcomes: list[_Outcome] = []
@@ -125,8 +133,12 @@ def _run_group(
         kernel = compile_quickly(problem.define(tuned.choice, config), config)
         cycles = tuned.cycles or problem.bound(config) + 1
         for number in runs:
-            machine = _WatchedMachine(config, hazards=options.hazards, values=options.values)
-            machine.on_cycle = lambda now: advance((len(outcomes) + min(now / cycles, 1)) / len(runs))
+            machine = _WatchedMachine(
+                config, hazards=options.hazards, values=options.values, trace=options.trace
+            )
+            machine.on_cycle = lambda now: advance(
+                (len(outcomes) + min(now / cycles, 1)) / len(runs)
+            )
             wrong = 0
             if options.values:
                 operands = _operands(listed, number)
@@ -135,7 +147,9 @@ def _run_group(
                 wrong = int(np.count_nonzero(result.reshape(expected.shape) != expected))
             else:
                 run_on_nothing(kernel, machine)
-            outcomes.append(_Outcome(machine.report(), wrong))
+            report = machine.report()
+            trace = machine._trace(report, share) if options.trace else None
+            outcomes.append(_Outcome(report, wrong, trace))
     repeat = replace(outcomes[0], report=replace(outcomes[0].report, sim_seconds=0.0))
     return outcomes + [repeat] * (len(numbers) - len(runs))
 
@@ -158,11 +172,8 @@ def _result(network: Network, outcomes: list[_Outcome], options: Options) -> res
         for layer, each in pairs
         if each.wrong
     ]
-    return results.NetworkResult(
-        name=network.name,
-        layers=[results.layer_result(layer, each.report, config) for layer, each in pairs],
-        report=results.with_useful_macs(replace(total, hazards=hazards), network.macs, config),
-        accelerator_macs=network.macs,
-        notes=[*network.notes, "the layers run one at a time, each from cold caches", *wrong],
-        verified=not wrong if options.values else None,
-    )
+    notes = [*network.notes, "the layers run one at a time, each from cold caches", *wrong]
+    trace = chain(each.trace for each in outcomes if each.trace) if options.trace else None
+    total, shares = replace(total, hazards=hazards), [each.report for each in outcomes]
+    result = results.network_result(network, config, total, shares, notes, trace)
+    return replace(result, verified=not wrong if options.values else None)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
-from gemmini_kernels._networks.graph import Array, Layer
+from gemmini_kernels._networks.graph import Array, Layer, Network
 from gemmini_kernels._problem import Problem
 from gemmini_sim import Config, Hazard, Report
+from gemmini_sim._pictures import timeline
+from gemmini_sim._pictures.tracer import Trace
 from gemmini_sim._report import make_report
 from gemmini_sim._timing import Summary
 
@@ -39,7 +42,7 @@ class NetworkResult:
     outputs: Mapping[str, Array] = field(default_factory=dict, repr=False)
     verified: bool | None = None
     """Whether a list's values agree with numpy's. None if nothing was compared."""
-    _traces: Sequence[Any] = field(default=(), repr=False)
+    _picture: timeline.Picture | None = field(default=None, repr=False)
 
     @property
     def cycles(self) -> int:
@@ -65,11 +68,11 @@ class NetworkResult:
         }
 
 
-def accelerator_macs(layer: Layer) -> int:
+def _accelerator_macs(layer: Layer) -> int:
     return sum(step.work.macs for step in layer.steps if isinstance(step.work, Problem))
 
 
-def layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
+def _layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
     """`report` covers that layer alone."""
     cycles, on_host, traffic = report.cycles or 0, report.host_function_cycles or 0, report.traffic
     on_accelerator = report.commands > report.fences
@@ -80,7 +83,7 @@ def layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
         kind=layer.kind,
         macs=layer.macs,
         cycles=cycles,
-        utilization=accelerator_macs(layer) / (max(cycles, 1) * config.dim**2),
+        utilization=_accelerator_macs(layer) / (max(cycles, 1) * config.dim**2),
         loaded_bytes=traffic["loaded_bytes"],
         stored_bytes=traffic["stored_bytes"],
         dram_bytes=traffic["dram_read_bytes"] + traffic["dram_written_bytes"],
@@ -112,6 +115,41 @@ def combine(config: Config, terms: Sequence[tuple[int, Report]]) -> Report:
     )
 
 
-def with_useful_macs(report: Report, macs: int, config: Config) -> Report:
-    """Count only what the layers need: the array also multiplies padding, and adds by identities."""
-    return replace(report, macs=macs, utilization=macs / (max(report.cycles or 0, 1) * config.dim**2))
+def network_result(
+    network: Network,
+    config: Config,
+    total: Report,
+    shares: Sequence[Report],
+    notes: Sequence[str],
+    trace: Trace | None,
+) -> NetworkResult:
+    """`shares` has a report for each layer."""
+    layers = [_layer_result(*each, config) for each in zip(network.layers, shares, strict=True)]
+    # The array also multiplies padding, and adds by identities. No layer needs those MACs.
+    macs = sum(map(_accelerator_macs, network.layers))
+    utilization = macs / (max(total.cycles or 0, 1) * config.dim**2)
+    total, picture = replace(total, macs=macs, utilization=utilization), None
+    if trace:
+        starts = accumulate((each.cycles for each in layers), initial=0)
+        spans = [_span(*each) for each in zip(layers, shares, starts, strict=False)]
+        picture = timeline.make_picture(trace, config, total, network.name, spans, notes)
+    return NetworkResult(
+        name=network.name,
+        layers=layers,
+        report=total,
+        accelerator_macs=macs,
+        notes=notes,
+        _picture=picture,
+    )
+
+
+def _span(layer: LayerResult, share: Report, start: int) -> timeline.Layer:
+    return timeline.Layer(
+        name=layer.name,
+        start=start,
+        cycles=layer.cycles,
+        macs=layer.macs,
+        kind=layer.kind,
+        bound=layer.bound,
+        traffic=share.traffic,
+    )

@@ -1,11 +1,13 @@
 """The two public functions."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
 from gemmini_kernels._networks.built_in import BUILT_IN
 from gemmini_kernels._networks.connected import check_inputs, run_connected
+from gemmini_kernels._networks.estimate import check_memory
 from gemmini_kernels._networks.graph import Array, Network
 from gemmini_kernels._networks.lists import run_list
 from gemmini_kernels._networks.options import Options, Progress
@@ -31,14 +33,10 @@ def load_network(
     path, given = Path(source), {name: tuple(shape) for name, shape in (shapes or {}).items()}
     built_in = BUILT_IN.get(source.lower()) if isinstance(source, str) else None
     kind = "built-in" if built_in else _SUFFIXES.get(path.suffix.lower()) or _kind_by_content(path)
-    if kind == "onnx":
-        from gemmini_kernels import _onnx
-
-        return _onnx.read(path, given)
-    if kind == "mlir":
-        from gemmini_kernels import _mlir
-
-        return _mlir.read(path, given)
+    if kind in ("onnx", "mlir"):
+        # Each needs an extra, so it is imported only for its own files.
+        network: Network = import_module(f"gemmini_kernels._{kind}").read(path, given)
+        return network
     if given:
         raise GemminiError(f"{source} is a list of layers, whose shapes are all fixed")
     return built_in() if built_in else read_topology(path)
@@ -98,6 +96,7 @@ def run_with(
     check_inputs(network, inputs)
     if inputs and not options.values:
         raise GemminiError("a run without values reads no input")
+    check_memory(network, options, as_one_program=bool(record))
     if network.is_list and not record:
         return run_list(network, options, progress)
     return run_connected(network, options, inputs, progress, record)

@@ -147,13 +147,17 @@ def _add(network: Network, row: Row, columns: _Columns) -> None:
     if after >= columns.count and row.is_number(after):
         if columns.sizes == _GEMM and _leading_numbers(row, columns.name) >= len(_CONV):
             raise row.error(after, "a convolution's sizes are among GEMMs; give them a header")
-        network.warnings.append(f"line {row.line}: column {after + 1} has no header, and is ignored")
+        network.warnings.append(
+            f"line {row.line}: column {after + 1} has no header, and is ignored"
+        )
     batch = 1
     if columns.batch is not None and row[columns.batch]:
         batch = row.size(columns.batch, "the batch size")
     if columns.sparsity is not None and row[columns.sparsity] not in ("", "1:1"):
         if not network.notes:
-            network.warnings.append(f"line {row.line}: Gemmini has no sparsity, so layers run dense")
+            network.warnings.append(
+                f"line {row.line}: Gemmini has no sparsity, so layers run dense"
+            )
         network.note("sparse layers are simulated dense")
     if columns.sizes == _GEMM:
         add_layer(network, name, Matmul(m=batch * sizes[0], n=sizes[1], k=sizes[2]))

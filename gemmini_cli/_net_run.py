@@ -1,0 +1,168 @@
+"""Run a network for `gemmini-sim net`, and write what was asked for."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gemmini_cli import _net_table as table
+from gemmini_cli._arrays import check_outputs, read_array, write_array
+from gemmini_cli._net import read_network
+from gemmini_cli._options import load_config
+from gemmini_cli._pictures import PictureFiles
+from gemmini_cli._status import Status, complain, note
+from gemmini_compiler._ir.dtypes import storage
+from gemmini_kernels._networks.connected import check_inputs
+from gemmini_kernels._networks.estimate import check_memory, estimate_seconds
+from gemmini_kernels._networks.graph import Network
+from gemmini_kernels._networks.options import Options, Progress
+from gemmini_kernels._networks.runner import run_with
+from gemmini_kernels._networks.workers import local_cores
+from gemmini_kernels._problem import DEFAULT_BUDGET
+from gemmini_sim import HazardError
+from gemmini_sim._files import open_output
+
+_STDOUT = Path("-")
+_LONG_SECONDS = 10
+
+
+def run_net(given: dict[str, Any]) -> Status:
+    pictures, record = PictureFiles(given["trace"], given["html"]), given["record"]
+    _check_combination(given)
+    options = Options(
+        config=load_config(given["preset"], given["settings"]),
+        values=not given["timing_only"],
+        budget=DEFAULT_BUDGET if given["budget"] is None else given["budget"],
+        hazards=given["hazards"],
+        workers=given["workers"] or local_cores(),
+        trace=bool(pictures),
+    )
+    network = read_network(given["source"], given["shapes"])
+    if network.is_list and (given["inputs"] or given["outputs"]):
+        raise click.UsageError(f"{network.name} lists separate layers, with no input or output")
+    sources = _by_name("input", given["inputs"], list(network.inputs))
+    targets = _by_name("output", given["outputs"], list(network.outputs))
+    files = {"--csv": None if given["csv"] == _STDOUT else given["csv"], "--record": record}
+    files |= pictures.by_option | {f"output {name!r}": path for name, path in targets.items()}
+    check_outputs(files, [Path(given["source"]), *sources.values()])
+    if given["only_list"]:
+        _show(_listing(network), table.layers_text, given)
+        return Status.FINE
+
+    inputs = {
+        name: read_array(path, storage(network.inputs[name].dtype).name)
+        for name, path in sources.items()
+    }
+    check_inputs(network, inputs)
+    check_memory(network, options, as_one_program=bool(record))
+    _announce(network, options)
+    try:
+        with _progress_bar() as progress:
+            result = run_with(network, options, inputs, progress, record)
+    except HazardError as error:
+        if given["as_json"]:
+            stopped = {"cycles": None, "hazards": [error.hazard.to_dict()]}
+            click.echo(json.dumps(_listing(network) | stopped))
+        complain(f"a race stopped the run, and no file was written: {error}")
+        return Status.HAZARD
+    for name, path in targets.items():
+        write_array(path, result.outputs[name])
+    _show(result.to_dict(), lambda fields: table.result_text(fields, result.report), given)
+    if result._picture:
+        pictures.write(result._picture)
+    if result.verified is False:
+        complain("the result is wrong")
+        return Status.WRONG_RESULT
+    return Status.FINE
+
+
+def _check_combination(given: Mapping[str, Any]) -> None:
+    of_values = {"--input": "inputs", "--output": "outputs", "--record": "record"}
+    of_runs = of_values | {"--trace": "trace", "--html": "html"}
+    for flag, key, others in (
+        ("--list", "only_list", of_runs),
+        ("--timing-only", "timing_only", of_values),
+    ):
+        for option, other in others.items():
+            if given[key] and given[other]:
+                raise click.UsageError(f"{option} cannot go with {flag}")
+    if given["as_json"] and given["csv"] == _STDOUT:
+        raise click.UsageError("--json is printed, so --csv needs a file")
+
+
+def _by_name(what: str, words: Sequence[str], names: Sequence[str]) -> dict[str, Path]:
+    """A file with no name goes to the first that has none."""
+    known = ", ".join(map(repr, names)) or "none"
+    found: dict[str, Path] = {}
+    unnamed = []
+    for word in words:
+        name = max((each for each in names if word.startswith(f"{each}=")), key=len, default=None)
+        stem, equals, _ = word.partition("=")
+        if name in found:
+            raise click.UsageError(f"{what} {name!r} is given twice")
+        if name is not None:
+            found[name] = Path(word[len(name) + 1 :])
+        elif equals and "/" not in stem and not Path(word).exists():
+            raise click.UsageError(f"the network has no {what} {stem!r}; it has {known}")
+        else:
+            unnamed.append(Path(word))
+    free = [each for each in names if each not in found]
+    if len(unnamed) > len(free):
+        raise click.UsageError(f"{len(words)} files are too many; the {what}s are {known}")
+    return found | dict(zip(free, unnamed, strict=False))
+
+
+def _listing(network: Network) -> dict[str, Any]:
+    layers = [{"name": each.name, "kind": each.kind, "macs": each.macs} for each in network.layers]
+    return {"name": network.name, "macs": network.macs, "notes": network.notes, "layers": layers}
+
+
+def _show(fields: dict[str, Any], as_text: Any, given: Mapping[str, Any]) -> None:
+    if given["csv"] == _STDOUT:
+        click.echo(table.csv_bytes(fields["layers"]), nl=False)
+        for each in fields["notes"]:
+            note(f"note: {each}")
+        return
+    if given["csv"]:
+        with open_output(given["csv"]) as stream:
+            stream.write(table.csv_bytes(fields["layers"]))
+    click.echo(json.dumps(fields) if given["as_json"] else as_text(fields))
+
+
+def _announce(network: Network, options: Options) -> None:
+    tuning, simulation = estimate_seconds(network, options)
+    if tuning + simulation >= _LONG_SECONDS:
+        once = f", of which {_duration(tuning)} is tuning that is done once" if tuning >= 2 else ""
+        note(f"this will take about {_duration(tuning + simulation)}{once}")
+
+
+def _duration(seconds: float) -> str:
+    for size, unit in (86400, "days"), (3600, "hours"), (60, "minutes"):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    """On a terminal, a bar on stderr for the stage under way, which vanishes at the end."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda stage, done: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(console=Console(stderr=True), transient=True) as bar:
+        task, stages = bar.add_task("starting", total=1), [""]
+
+        def show(stage: str, done: float) -> None:
+            if stage != stages[-1]:
+                stages.append(stage)
+                bar.reset(task, description=stage)
+            bar.update(task, completed=done)
+
+        yield show

@@ -1,0 +1,83 @@
+"""A network's layers as a table, for people and as CSV. Both start from what `--json` prints."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from gemmini_sim import Report
+from gemmini_sim._report import size_text
+
+Fields = Mapping[str, Any]
+
+_COLUMNS: dict[str, tuple[str, Any]] = {
+    "name": ("layer", None),
+    "kind": ("kind", None),
+    "macs": ("MACs", "{:,}".format),
+    "cycles": ("cycles", "{:,}".format),
+    "utilization": ("util.", "{:.1%}".format),
+    "loaded_bytes": ("loaded", size_text),
+    "stored_bytes": ("stored", size_text),
+    "bound": ("bound by", None),
+    "runs_on": ("runs on", None),
+}
+"""The heading, and how a number is written."""
+_FORMULA_STARTS = "=", "+", "-", "@"
+_WIDEST_NAME = 60
+"""A longer one pushes only its own row out of line."""
+
+
+def csv_bytes(layers: Sequence[Fields]) -> bytes:
+    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+
+    def cell(value: object) -> object:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
+        return f"'{value}" if is_formula or str(value).startswith(("\t", "\r")) else value
+
+    stream = io.StringIO()
+    writer = csv.writer(stream)
+    writer.writerow(layers[0] if layers else ("name", "kind", "macs"))
+    writer.writerows(map(cell, layer.values()) for layer in layers)
+    return stream.getvalue().encode(errors="backslashreplace")
+
+
+def layers_text(fields: Fields) -> str:
+    total = f"{len(fields['layers']):,} layers, {fields['macs']:,} MACs"
+    return _page(fields, [_labelled("network", f"{fields['name']}: {total}")])
+
+
+def result_text(fields: Fields, report: Report) -> str:
+    macs, checks = fields["macs"], {True: "verified against numpy", False: "WRONG"}
+    share = f", {fields['accelerator_macs'] / macs:.1%} of them on the accelerator" if macs else ""
+    total = f"{len(fields['layers']):,} layers, {macs:,} MACs{share}"
+    lines = [_labelled("network", f"{fields['name']}: {total}")]
+    if fields["verified"] is not None:
+        lines.append(_labelled("result", checks[fields["verified"]]))
+    return f"{_page(fields, lines)}\n{report}"
+
+
+def _page(fields: Fields, lines: list[str]) -> str:
+    notes = (_labelled("note", each) for each in fields["notes"])
+    return "\n".join([*_table(fields["layers"]), "", *lines, *notes])
+
+
+def _labelled(label: str, text: str) -> str:
+    return f"{label:<14}{_printable(text)}"
+
+
+def _printable(text: str) -> str:
+    """A name cannot break a line, or drive the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _table(layers: Sequence[Fields]) -> list[str]:
+    columns = []
+    for key, (heading, write) in _COLUMNS.items():
+        if layers and key in layers[0]:
+            cells = [heading, *((write or _printable)(layer[key]) for layer in layers)]
+            width = min(max(map(cell_len, cells)), _WIDEST_NAME)
+            padded = (c.rjust(width) if write else c + " " * (width - cell_len(c)) for c in cells)
+            columns.append(list(padded))
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
