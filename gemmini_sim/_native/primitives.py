@@ -11,6 +11,7 @@ from gemmini_sim._native.functions import CRASHED, intrinsic
 from gemmini_sim._native.records import Items, Link, Record, Span
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Record)
 
 
 def _word_pointer(builder: Any, record: Any, index: int) -> Any:
@@ -122,6 +123,28 @@ def _emit_copy(_typing: Any, target: Any, source: Any) -> Any:
 @intrinsic(_emit_copy)
 def copy(target: Record, source: Record) -> None:
     """Copy a record. numba's own assignment moves it a byte at a time."""
+    raise NotImplementedError
+
+
+def _emit_local_copy(_typing: Any, record: Any) -> Any:
+    from numba.core import cgutils, types
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        local = cgutils.alloca_once(builder, arguments[0].type.pointee)
+        local.align = 8
+        size = context.get_constant(types.intp, record.size)
+        cgutils.raw_memcpy(builder, local, arguments[0], size, 1)
+        return local
+
+    return record(record), emit
+
+
+@intrinsic(_emit_local_copy)
+def local_copy(record: R) -> R:
+    """A copy that lasts until the caller returns.
+
+    If all that uses it is inlined, it lives in registers, and a field that nobody reads is free.
+    """
     raise NotImplementedError
 
 

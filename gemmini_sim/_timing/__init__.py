@@ -24,6 +24,7 @@ from gemmini_sim._timing.state import (
     CONV_UNIT,
     FIRST_PUT,
     MATMUL_UNIT,
+    NO_UNIT,
     Cause,
     Logged,
     Queue,
@@ -80,6 +81,16 @@ def _reset(state: State, config: Config) -> None:
     fill(state.gets.sources, 0, config.dma_requests_in_flight)
     fill(state.puts.sources, FIRST_PUT, config.dma_requests_in_flight)
     fill(state.cache.retiring, 0, config.l2_mshrs)
+    cache, memory = state.cache, state.memory
+    for pool in (cache.hit, cache.missed):
+        fill(pool, 0, 0)
+    for pool in (memory.evictions, memory.acquires, memory.releases, memory.permissions):
+        fill(pool, 0, 0)
+    state.gets.arrives = state.puts.arrives = NEVER
+    for fifo in (state.front.host, state.front.between, state.front.unrolled):
+        commands: Any = fifo.commands
+        commands["left"] = -NEVER
+    state.front.cruising = NO_UNIT
     mshrs: Any = state.cache.mshrs
     mshrs["set"] = mshrs["current"] = mshrs["first_waiting"] = -1
     state.cache.lfsr = 1

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from gemmini_sim._isa import counter_fields as c
 from gemmini_sim._isa.encoding import get
-from gemmini_sim._native import kernel
+from gemmini_sim._native import kernel, outlined
 from gemmini_sim._timing.resources import NEVER, size
 from gemmini_sim._timing.state import COUNTERS, MATMUL_UNIT, Cause, Counter, State, Unit
 from gemmini_sim._timing.station import arrival
@@ -41,7 +41,7 @@ _BUSY_UNITS = (0, 0b001, 0b100, 0b010, 0b101, 0b011, 0b110, 0b111)
 """For events 0 to 7, a bit for each `Unit` that is busy."""
 
 
-@kernel
+@outlined
 def _busy_until(state: State, unit: int) -> int:
     queue = state.queues[unit]
     started = arrival(queue, 0) <= state.now or size(queue.trackers) < queue.moves
@@ -85,14 +85,14 @@ def _cycles_with(state: State, event: int, start: int, end: int) -> int:
     return max(min(until, end) - start, 0)
 
 
-@kernel
+@outlined
 def count_until(state: State, cycle: int) -> None:
     """Time is about to move on from `state.now`."""
     for counter in state.counters.each:
         counter.count += _cycles_with(state, counter.event, state.now, cycle)
 
 
-@kernel
+@outlined
 def _total(state: State, event: int) -> int:
     """What the model counts anyway."""
     if event == Event.TLB_HITS or event == Event.TLB_REQUESTS:
@@ -106,7 +106,7 @@ def _total(state: State, event: int) -> int:
     return 0
 
 
-@kernel
+@outlined
 def _value(state: State, counter: Counter) -> int:
     event = counter.event
     if Event.LOAD_ENTRIES <= event <= Event.EXECUTE_ENTRIES:
@@ -122,7 +122,7 @@ def _value(state: State, counter: Counter) -> int:
     return counter.count + _total(state, event)
 
 
-@kernel
+@outlined
 def access(state: State, rs1: int) -> None:
     """Carry out a COUNTER command. It returns the value from before its own effect."""
     counters = state.counters

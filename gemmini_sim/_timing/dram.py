@@ -16,7 +16,7 @@ from gemmini_sim._timing.latencies import (
     RELEASE_QUEUE_DEPTH,
     VICTIM_READ,
 )
-from gemmini_sim._timing.resources import NEVER, earliest, give, peek, size, take
+from gemmini_sim._timing.resources import NEVER, give, peek, size, take
 from gemmini_sim._timing.state import REFILL_RING, State, Unit, wake
 
 
@@ -54,8 +54,8 @@ def _send_acquires(state: State) -> None:
     A permission that finds its queue full blocks the rest.
     """
     memory = state.memory
-    while earliest(memory.acquires) < NEVER:
-        cycle = max(earliest(memory.acquires), memory.request_free_at)
+    while memory.acquires.earliest < NEVER:
+        cycle = max(memory.acquires.earliest, memory.request_free_at)
         if memory.writing_from <= cycle < memory.writing_until:
             cycle = memory.writing_until
         if cycle > state.now + VICTIM_READ:
@@ -78,10 +78,10 @@ def _send_acquires(state: State) -> None:
 def _send_releases(state: State) -> None:
     """Give up the victims of the waiting misses, which go ahead only then."""
     memory, sizes = state.memory, state.sizes
-    while earliest(memory.evictions) < NEVER:
+    while memory.evictions.earliest < NEVER:
         if size(memory.releases) == RELEASE_QUEUE_DEPTH:
             return
-        cycle = max(earliest(memory.evictions), memory.release_free_at)
+        cycle = max(memory.evictions.earliest, memory.release_free_at)
         index = take(memory.evictions)
         mshr = state.cache.mshrs[index]
         memory.release_free_at = cycle + DIRECTORY_WRITE

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.encoding import Command, Funct
-from gemmini_sim._native import entry, kernel
+from gemmini_sim._native import entry, inlined, kernel, outlined
 from gemmini_sim._timing.counters import count_until
 from gemmini_sim._timing.execute import step_execute
 from gemmini_sim._timing.front import host_room_at, step_front, take_from_host
@@ -23,34 +23,21 @@ from gemmini_sim._timing.resources import NEVER
 from gemmini_sim._timing.state import Front, State, Unit, wake
 from gemmini_sim._timing.store import step_store
 
+_NO_EVENT = -1
 
-@kernel
-def _step(state: State) -> bool:
-    """Run the earliest event; false if there is none."""
+
+@inlined
+def _next_event(state: State) -> int:
+    """Move time on to the earliest event. Returns its unit, or _NO_EVENT."""
     alarms = state.alarms
     alarm = min(alarms[0], alarms[1], alarms[2], alarms[3], alarms[4], alarms[5], alarms[6])
-    if alarm >> 3 >= NEVER:
-        return False
-    unit = alarm & 7
+    if alarm >= NEVER << 3:
+        return _NO_EVENT
     if state.counters.enabled:
         count_until(state, alarm >> 3)
     state.now = max(state.now, alarm >> 3)
-    alarms[unit] = NEVER << 3
-    if unit == Unit.FRONT:
-        step_front(state)
-    elif unit == Unit.EXECUTE:
-        step_execute(state)
-    elif unit == Unit.RESPOND:
-        step_respond(state)
-    elif unit == Unit.ADMIT:
-        step_admit(state)
-    elif unit == Unit.MEMORY:
-        step_memory(state)
-    elif unit == Unit.LOAD:
-        step_load(state)
-    else:
-        step_store(state)
-    return True
+    alarms[alarm & 7] = NEVER << 3
+    return alarm & 7
 
 
 class _Goal(IntEnum):
@@ -68,23 +55,70 @@ def _is_dispatched(front: Front) -> bool:
     return waiting == 0 and front.unrolled.pushed == front.unrolled.popped
 
 
-@kernel
+@outlined
 def _run(state: State, goal: int) -> None:
+    """Run events until a goal that has not been reached is."""
     while True:
-        if goal == _Goal.ROOM and host_room_at(state.front) < NEVER:
+        unit = _next_event(state)
+        if unit == Unit.FRONT:
+            step_front(state)
+            if goal == _Goal.ROOM and host_room_at(state.front) < NEVER:
+                return
+            if goal == _Goal.DISPATCHED and _is_dispatched(state.front):
+                return
+        elif unit == Unit.EXECUTE:
+            step_execute(state)
+        elif unit == Unit.RESPOND:
+            step_respond(state)
+            if goal == _Goal.HOST_ANSWERED and state.cache.host_answered < NEVER:
+                return
+        elif unit == Unit.ADMIT:
+            step_admit(state)
+        elif unit == Unit.MEMORY:
+            step_memory(state)
+        elif unit == Unit.LOAD:
+            step_load(state)
+        elif unit == Unit.STORE:
+            step_store(state)
+        elif goal == _Goal.IDLE and state.unfinished <= state.lone_preload:
+            # One preload that waits for its compute counts as idle.
             return
-        if goal == _Goal.DISPATCHED and _is_dispatched(state.front):
-            return
-        if goal == _Goal.HOST_ANSWERED and state.cache.host_answered < NEVER:
-            return
-        if _step(state):
-            continue
-        # One preload that waits for its compute counts as idle.
-        if goal == _Goal.IDLE and state.unfinished <= state.lone_preload:
-            return
-        # Everything waits for a preload whose compute cannot reach it: the hardware would hang.
-        state.array.impatient = True
-        wake(state, Unit.EXECUTE, state.now)
+        else:
+            # All waits for a preload whose compute cannot reach it: the hardware would hang.
+            state.array.impatient = True
+            wake(state, Unit.EXECUTE, state.now)
+
+
+@outlined
+def _serve_host(state: State, address: int, kind: int, cycle: int) -> int:
+    if kind == Access.WRITE_BACK:
+        look_up(state, line_of(address), True)
+        return cycle
+    request_for_host(state, address, cycle)
+    _run(state, _Goal.HOST_ANSWERED)
+    return state.cache.host_answered
+
+
+@outlined
+def _fence(state: State, cycle: int) -> int:
+    _run(state, _Goal.IDLE)
+    ends = max(cycle, state.idle_at)
+    for unroller in state.front.unrollers:
+        ends = max(ends, unroller.empty_at)
+    state.host_fence_stall += ends - cycle
+    return ends
+
+
+@kernel
+def _accept(state: State, command: Command, cycle: int, index: int) -> int:
+    room = host_room_at(state.front)
+    if room == NEVER:
+        _run(state, _Goal.ROOM)
+        room = host_room_at(state.front)
+    accepted = max(cycle, room)
+    state.host_queue_stall += accepted - cycle
+    take_from_host(state, command, index, accepted)
+    return accepted
 
 
 @entry
@@ -95,28 +129,17 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
     `HOST_ACCESS` waits for a line.
     """
     funct = command.funct
-    goal = _Goal.IDLE if funct == Funct.FENCE else _Goal.ROOM
     if funct == HOST_ACCESS:
-        if command.rs2 == Access.WRITE_BACK:
-            look_up(state, line_of(command.rs1), True)
-            return cycle
-        request_for_host(state, command.rs1, cycle)
-        goal = _Goal.HOST_ANSWERED
-    _run(state, _Goal.DISPATCHED if funct == AWAIT_RESULT else goal)
-    if funct == HOST_ACCESS:
-        return state.cache.host_answered
+        return _serve_host(state, command.rs1, command.rs2, cycle)
     if funct == AWAIT_RESULT:
+        if not _is_dispatched(state.front):
+            _run(state, _Goal.DISPATCHED)
         accepted = max(cycle, state.front.unrolled.last_pop + COUNTER_RESPONSE)
         command.rs1 = state.counters.result
     elif funct == Funct.FENCE:
-        accepted = max(cycle, state.idle_at)
-        for unroller in state.front.unrollers:
-            accepted = max(accepted, unroller.empty_at)
-        state.host_fence_stall += accepted - cycle
+        accepted = _fence(state, cycle)
     else:
-        accepted = max(cycle, host_room_at(state.front))
-        state.host_queue_stall += accepted - cycle
-        take_from_host(state, command, index, accepted)
+        accepted = _accept(state, command, cycle, index)
     state.host_cycle = accepted
     return accepted
 

@@ -2,7 +2,7 @@
 
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Funct
-from gemmini_sim._native import kernel
+from gemmini_sim._native import inlined, kernel
 from gemmini_sim._timing.state import (
     ACCUMULATOR_WRITE_PORTS,
     NO_PORT,
@@ -19,8 +19,8 @@ _ACCUMULATOR_BASE = 1 << 28
 
 @kernel
 def unit_of(kind: int) -> int:
-    """The queue that a kind of command goes to."""
-    if kind <= Kind.COMPUTE or kind == Kind.CONFIG_EXECUTE:
+    """The queue that a move or a CONFIG goes to."""
+    if kind == Kind.CONFIG_EXECUTE:
         return Unit.EXECUTE
     return Unit.LOAD if kind == Kind.LOAD or kind == Kind.CONFIG_LOAD else Unit.STORE
 
@@ -30,7 +30,7 @@ def _no_rows(rows: Rows) -> None:
     rows.first = rows.end = -1
 
 
-@kernel
+@inlined
 def _locate(rows: Rows, stream: Stream, operand: Operand, extent: int, sizes: Sizes) -> None:
     stream.rows = operand.rows
     if operand.space == Space.GARBAGE:
@@ -46,8 +46,10 @@ def _locate(rows: Rows, stream: Stream, operand: Operand, extent: int, sizes: Si
     rows.end = rows.first + extent
 
 
-@kernel
-def _describe_execute(state: State, entry: Entry, op: Op) -> None:
+@inlined
+def describe_execute(state: State, entry: Entry, op: Op) -> None:
+    """Fill in a vacant entry for a preload or a compute."""
+    entry.kind = op.kind
     registers, sizes = op.execute, state.sizes
     entry.weight_stationary = registers.weight_stationary
     entry.transposes_a = registers.transpose_a == registers.weight_stationary
@@ -118,11 +120,8 @@ def _describe_store(entry: Entry, op: Op, sizes: Sizes) -> None:
 
 @kernel
 def describe(state: State, entry: Entry, op: Op) -> None:
-    """Fill in a vacant entry."""
+    """Fill in a vacant entry for a move or a CONFIG."""
     entry.kind = op.kind
-    if op.kind <= Kind.COMPUTE:
-        _describe_execute(state, entry, op)
-        return
     _no_rows(entry.primary)
     _no_rows(entry.secondary)
     if op.kind > Kind.STORE:

@@ -6,7 +6,7 @@ and the next preload's one. The results of a preload's C come out while the pass
 """
 
 from gemmini_sim._isa.decode import Kind
-from gemmini_sim._native import kernel
+from gemmini_sim._native import count_ones, inlined, kernel, outlined
 from gemmini_sim._timing.latencies import (
     ARRAY_INPUT,
     ARRAY_TAGS,
@@ -46,24 +46,36 @@ def _tag_room(array: Array) -> int:
     return max(array.last_feed, oldest.cleared) + 1
 
 
-@kernel
+@inlined
+def _take_bank(state: State, owner: Entry, cycle: int, count: int) -> None:
+    port = owner.second.port
+    occupy(state.ports[port], cycle, count)
+    if owner.accumulates and port >= ACCUMULATOR_WRITE_PORTS:
+        occupy(state.ports[port - ACCUMULATOR_WRITE_PORTS + ACCUMULATOR_READ_PORTS], cycle, count)
+
+
+@outlined
+def _write_spread(state: State, owner: Entry, first: int, last: int, rows: int) -> None:
+    written = min(owner.second.rows, rows)
+    start = 0 if owner.weight_stationary else rows - written
+    for row in range(start, start + written):
+        _take_bank(state, owner, first + row * (last - first) // (rows - 1), 1)
+
+
+@inlined
 def _write_results(state: State, owner: Entry, first: int, last: int, rows: int) -> None:
-    """Take C's bank for the `rows` results that come out between two cycles."""
-    port, written = owner.second.port, min(owner.second.rows, rows)
-    adds = owner.accumulates and port >= ACCUMULATOR_WRITE_PORTS
-    # Rows come out as evenly as they went in. OS delivers the last row first.
-    row = 0 if owner.weight_stationary else rows - written
-    end, is_unbroken = row + written, last - first < rows
-    run = written if is_unbroken else 1
-    while row < end:
-        cycle = first + (row if is_unbroken else row * (last - first) // (rows - 1))
-        occupy(state.ports[port], cycle, run)
-        if adds:
-            occupy(state.ports[port - ACCUMULATOR_WRITE_PORTS + ACCUMULATOR_READ_PORTS], cycle, run)
-        row += run
+    """Take C's bank for the `rows` results that come out between two cycles.
+
+    They come out as evenly as they went in. OS delivers the last row first.
+    """
+    if last - first >= rows:
+        _write_spread(state, owner, first, last, rows)
+        return
+    written = min(owner.second.rows, rows)
+    _take_bank(state, owner, first if owner.weight_stationary else first + rows - written, written)
 
 
-@kernel
+@inlined
 def _feed(state: State, first: int, last: int, rows: int) -> None:
     """A pass enters the array between two cycles, and pushes out the results that are due."""
     array = state.array
@@ -84,7 +96,7 @@ def _feed(state: State, first: int, last: int, rows: int) -> None:
             complete(state, Unit.EXECUTE, tag.slot, tag.cleared)
 
 
-@kernel
+@outlined
 def _flush(state: State) -> None:
     queue, dim = state.queues[Unit.EXECUTE], state.sizes.dim
     first = max(state.now + 1, _tag_room(state.array))
@@ -96,11 +108,17 @@ def _flush(state: State) -> None:
 
 
 @kernel
+def _writes_scratchpad(array: Array) -> bool:
+    """Whether any pass that the array remembers has its C there."""
+    return array.scratchpad_results_until + ARRAY_TAGS > array.tags_made
+
+
+@kernel
 def _operands_written_at(state: State, preload: Entry, compute: Entry) -> int:
     """When the array has written the results that a pair reads. Only first rows are compared."""
     array = state.array
     written = 0
-    if array.scratchpad_results_until + ARRAY_TAGS > array.tags_made:
+    if _writes_scratchpad(array):
         for number in range(array.tags_made - ARRAY_TAGS, array.tags_made):
             tag = array.tags[number % SHORT_RING]
             if tag.slot != _NONE and (
@@ -124,6 +142,32 @@ def _shares_bank(one: Stream, other: Stream) -> int:
 
 
 @kernel
+def _is_plain(entry: Entry) -> bool:
+    return entry.weight_stationary and not entry.transposes_a and not entry.transposes_b
+
+
+@inlined
+def _start_streams(state: State, is_plain: bool) -> None:
+    """Start reading the three operands that have been chosen."""
+    array = state.array
+    array.rows = state.sizes.dim
+    if is_plain and array.d.port == NO_PORT:
+        array.rows = max(array.a.rows, array.b.rows, SHORTEST_PASS)
+    clashes = _shares_bank(array.a, array.d)
+    if array.b.port != NO_PORT:
+        clashes += _shares_bank(array.b, array.a) + _shares_bank(array.b, array.d)
+    array.steps_per_row = 1 + min(clashes, 2)
+    steps = array.rows * array.steps_per_row
+    # Reads run ahead of the array only as far as the control queue reaches.
+    admitted = _tag_room(array) if steps > CONTROL_QUEUE_DEPTH else array.last_feed + 1
+    array.started = array.cursor = max(state.now, admitted - CONTROL_QUEUE_DEPTH)
+    array.steps_done = 0
+    array.streaming = True
+    array.impatient = False
+    wake(state, Unit.EXECUTE, array.cursor + steps)
+
+
+@kernel
 def _begin_pass(state: State, compute: int, preload: int, following: int) -> None:
     """Start on a compute, a preload, or both. `following` is the command after the preload."""
     array, queue = state.array, state.queues[Unit.EXECUTE]
@@ -136,29 +180,36 @@ def _begin_pass(state: State, compute: int, preload: int, following: int) -> Non
     _choose(array.a, queue.entries[max(for_a, 0)].first, for_a != _NONE)
     _choose(array.b, queue.entries[max(for_b, 0)].second, for_b != _NONE)
     _choose(array.d, queue.entries[max(preload, 0)].first, preload != _NONE and not array.unrolling)
-    array.rows = state.sizes.dim
-    plain = mode.weight_stationary and not mode.transposes_a and not mode.transposes_b
-    if plain and array.d.port == NO_PORT:
-        array.rows = max(array.a.rows, array.b.rows, SHORTEST_PASS)
-    clashes = _shares_bank(array.a, array.b) + _shares_bank(array.a, array.d)
-    array.steps_per_row = 1 + min(clashes + _shares_bank(array.b, array.d), 2)
-    steps = array.rows * array.steps_per_row
-    # Reads run ahead of the array only as far as the control queue reaches.
-    admitted = _tag_room(array) if steps > CONTROL_QUEUE_DEPTH else array.last_feed + 1
-    array.started = array.cursor = max(state.now, admitted - CONTROL_QUEUE_DEPTH)
-    array.steps_done = 0
-    array.streaming = True
-    array.impatient = False
+    _start_streams(state, _is_plain(mode))
     if preload != _NONE and compute == _NONE and following != _NONE:
         later = following if queue.entries[following].ready > mode.ready + 1 else preload
         note_start(state, queue, queue.entries[later], state.now)
     note_start(state, queue, mode, state.now)
-    wake(state, Unit.EXECUTE, array.cursor + steps)
 
 
-@kernel
-def _stream(state: State) -> bool:
-    """Catch up with the present. A write to a bank delays the read that wanted that cycle."""
+@inlined
+def _begin_usual_pass(state: State) -> bool:
+    """A short cut through `_decide`, for a plain compute and a preload that can both start."""
+    array, queue = state.array, state.queues[Unit.EXECUTE]
+    first, second = ticket(queue, queue.popped), ticket(queue, queue.popped + 1)
+    if arrival(queue, 2) > state.now or first.kind != Kind.COMPUTE or second.kind != Kind.PRELOAD:
+        return False
+    compute = queue.entries[first.slot]
+    if array.unrolling or _writes_scratchpad(array) or not _is_plain(compute):
+        return False
+    array.compute = first.slot
+    array.preload = second.slot
+    _choose(array.a, compute.first, True)
+    _choose(array.b, compute.second, True)
+    _choose(array.d, queue.entries[second.slot].first, True)
+    _start_streams(state, True)
+    note_start(state, queue, compute, state.now)
+    return True
+
+
+@outlined
+def _stream_between_writes(state: State) -> bool:
+    """A write to a bank delays the read that wanted that cycle."""
     array = state.array
     steps = array.rows * array.steps_per_row
     a_steps, b_steps = array.a.rows * array.steps_per_row, array.b.rows * array.steps_per_row
@@ -169,8 +220,10 @@ def _stream(state: State) -> bool:
         b = taken(state.ports[array.b.port], array.cursor)
         d = taken(state.ports[array.d.port], array.cursor)
         done = array.steps_done
-        if (a | b | d) & ((1 << span) - 1) == 0:
-            done += span
+        lost = (a | b | d) & ((1 << span) - 1)
+        wants_a, wants_b = a == 0 or done + span <= a_steps, b == 0 or done + span <= b_steps
+        if lost == 0 or (wants_a and wants_b and (d == 0 or done >= d_from)):
+            done += span - count_ones(lost)
         else:
             for bit in range(span):
                 wanted = a * (done < a_steps) | b * (done < b_steps) | d * (done >= d_from)
@@ -180,6 +233,19 @@ def _stream(state: State) -> bool:
     if array.steps_done < steps:
         wake(state, Unit.EXECUTE, array.cursor + steps - array.steps_done)
     return array.steps_done == steps
+
+
+@kernel
+def _stream(state: State) -> bool:
+    """Catch up with the present; true if the pass has read all its rows."""
+    array, ports = state.array, state.ports
+    steps = array.rows * array.steps_per_row
+    ends = array.cursor + steps - array.steps_done
+    a, b, d = ports[array.a.port], ports[array.b.port], ports[array.d.port]
+    if ends > state.now or max(a.quiet_from, b.quiet_from, d.quiet_from) > array.cursor:
+        return _stream_between_writes(state)
+    array.cursor = ends
+    return True
 
 
 @kernel
@@ -284,7 +350,7 @@ def _configure(state: State) -> None:
     wake(state, Unit.EXECUTE, queue.free_at)
 
 
-@kernel
+@outlined
 def _decide(state: State) -> None:
     """Start whatever the commands at the head of the queue allow."""
     array, queue, now = state.array, state.queues[Unit.EXECUTE], state.now
@@ -323,7 +389,7 @@ def _decide(state: State) -> None:
         await_command(state, Unit.EXECUTE, int(has_head))
 
 
-@kernel
+@outlined
 def step_execute(state: State) -> None:
     if state.array.streaming:
         if not _stream(state):
@@ -332,5 +398,5 @@ def step_execute(state: State) -> None:
     free_at = state.queues[Unit.EXECUTE].free_at
     if state.now < free_at:
         wake(state, Unit.EXECUTE, free_at)
-    else:
+    elif not _begin_usual_pass(state):
         _decide(state)

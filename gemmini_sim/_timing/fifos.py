@@ -3,7 +3,7 @@
 from gemmini_sim._native import kernel
 from gemmini_sim._timing.latencies import FRONT_QUEUE_DEPTH
 from gemmini_sim._timing.resources import NEVER
-from gemmini_sim._timing.state import SHORT_RING, Fifo, Queued
+from gemmini_sim._timing.state import NO_UNIT, SHORT_RING, Fifo, Queued
 
 
 @kernel
@@ -12,7 +12,7 @@ def room_at(fifo: Fifo, queues: int) -> int:
     displaced = fifo.pushed - queues * FRONT_QUEUE_DEPTH
     if displaced >= fifo.popped:
         return NEVER
-    return fifo.commands[displaced % SHORT_RING].left + queues if displaced >= 0 else 0
+    return fifo.commands[displaced % SHORT_RING].left + queues
 
 
 @kernel
@@ -22,7 +22,7 @@ def push(fifo: Fifo, funct: int, rs1: int, rs2: int, index: int, arrives: int) -
     command.rs1 = rs1
     command.rs2 = rs2
     command.index = index
-    command.unit = -1
+    command.unit = NO_UNIT
     command.arrives = arrives
     fifo.pushed += 1
     return command
@@ -35,8 +35,8 @@ def head(fifo: Fifo) -> Queued:
 
 @kernel
 def head_at(fifo: Fifo) -> int:
-    """When the first command can leave."""
-    return NEVER if fifo.popped == fifo.pushed else max(head(fifo).arrives, fifo.last_pop + 1)
+    """When the first command can leave. There has to be one."""
+    return max(head(fifo).arrives, fifo.last_pop + 1)
 
 
 @kernel

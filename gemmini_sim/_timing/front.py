@@ -3,18 +3,18 @@
 from gemmini_sim._isa.decode import Kind, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._loops.state import is_conv_command, is_matmul_command
-from gemmini_sim._native import items, kernel
+from gemmini_sim._native import inlined, items, kernel, local_copy, outlined
 from gemmini_sim._timing.counters import access
-from gemmini_sim._timing.entries import describe, unit_of
+from gemmini_sim._timing.entries import describe, describe_execute, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import FRONT_QUEUES, HOST_QUEUES
-from gemmini_sim._timing.resources import NEVER, earliest, take
-from gemmini_sim._timing.state import Cause, Front, Queued, State, Unit, wake
+from gemmini_sim._timing.resources import NEVER, take
+from gemmini_sim._timing.state import NO_UNIT, Cause, Front, Queued, State, Unit, wake
 from gemmini_sim._timing.station import enter
-from gemmini_sim._timing.unrollers import step_unrollers
+from gemmini_sim._timing.unrollers import emit_product, plan_product, start_cruising, step_unrollers
 
 
-@kernel
+@outlined
 def _log(state: State, command: Queued, cycle: int) -> int:
     place = state.logged & (state.log.length - 1)
     state.logged += 1
@@ -28,70 +28,127 @@ def _log(state: State, command: Queued, cycle: int) -> int:
     return place
 
 
-@kernel
-def _enter_queue(state: State, unit: int, command: Queued, cycle: int) -> int:
-    """Returns when the decoded command enters, or NEVER if that is not known yet."""
-    front, op = state.front, state.front.op
-    queue = state.queues[unit]
-    vacant = earliest(queue.vacancies)
+@inlined
+def _vacancy_at(state: State, unit: int, cycle: int) -> int:
+    """When a command that could leave the front end at `cycle` does, or NEVER if not known yet."""
+    front, vacant = state.front, state.queues[unit].vacancies.earliest
+    if vacant <= cycle:
+        if cycle > front.unrolled.last_pop + 1:
+            front.held_by = Cause.HOST
+        return cycle
     # No execute command can complete before the pass under way ends.
     in_pass = unit == Unit.EXECUTE and state.array.streaming
-    if vacant > max(cycle, state.alarms[Unit.EXECUTE] >> 3 if in_pass else state.now):
+    if vacant > (state.alarms[Unit.EXECUTE] >> 3 if in_pass else state.now):
         # A completion that is not known yet may still come first.
         front.waits_for |= 1 << unit
         wake(state, Unit.FRONT, vacant)
         return NEVER
-    if vacant > cycle:
-        cycle = vacant
-        front.held_by = unit
-    elif cycle > front.unrolled.last_pop + 1:
-        front.held_by = Cause.HOST
+    front.held_by = unit
+    return vacant
+
+
+@inlined
+def _enter_execute(state: State, funct: int, command: Queued, cycle: int) -> None:
+    """A preload or a compute. With `funct` constant, only what timing reads of it is decoded."""
+    queue, op = state.queues[Unit.EXECUTE], local_copy(state.front.op)
+    decode(op, funct, command.rs1, command.rs2)
+    op.funct = command.funct
+    if op.kind == Kind.PRELOAD:
+        state.front.op.c.columns = op.c.columns
     slot = take(queue.vacancies)
     entry = queue.entries[slot]
-    describe(state, entry, op)
+    describe_execute(state, entry, op)
     entry.unit = command.unit
-    is_logged = state.logs_all or op.kind == Kind.LOAD or op.kind == Kind.STORE
-    entry.log = _log(state, command, cycle) if is_logged else -1
-    if op.kind > Kind.STORE:
-        configure(op)
-    enter(state, unit, slot, cycle)
-    return cycle
+    entry.log = _log(state, command, cycle) if state.logs_all else -1
+    enter(state, Unit.EXECUTE.value, op.kind, slot, cycle)
 
 
-@kernel
-def _dispatch(state: State) -> bool:
-    """Move a command into the station. A full queue there holds up the commands of all three."""
-    front = state.front
-    cycle = head_at(front.unrolled)
-    if cycle == NEVER:
-        return False
-    command, op = head(front.unrolled), front.op
-    if front.decoded != front.unrolled.popped + 1:
-        front.decoded = front.unrolled.popped + 1
-        decode(op, command.funct, command.rs1, command.rs2)
+@outlined
+def _dispatch_other(state: State, command: Queued, cycle: int) -> int:
+    """Returns when the command leaves the front end, or NEVER if that is not known yet."""
+    op = state.front.op
+    decode(op, command.funct, command.rs1, command.rs2)
     if op.funct == Funct.COUNTER:
         if cycle > state.now:
             wake(state, Unit.FRONT, cycle)
-            return False
+            return NEVER
         access(state, op.rs1)
-    elif op.kind != Kind.OTHER:
-        cycle = _enter_queue(state, unit_of(op.kind), command, cycle)
-        if cycle == NEVER:
+    if op.kind == Kind.OTHER:
+        return cycle
+    unit = unit_of(op.kind)
+    cycle = _vacancy_at(state, unit, cycle)
+    if cycle == NEVER:
+        return NEVER
+    slot = take(state.queues[unit].vacancies)
+    entry = state.queues[unit].entries[slot]
+    describe(state, entry, op)
+    entry.unit = command.unit
+    entry.log = _log(state, command, cycle) if state.logs_all or op.kind <= Kind.STORE else -1
+    configure(op)
+    enter(state, unit, op.kind, slot, cycle)
+    return cycle
+
+
+@outlined
+def _dispatch(state: State) -> None:
+    """Move commands into the station. A full queue there holds up the commands of all three."""
+    unrolled = state.front.unrolled
+    while unrolled.popped < unrolled.pushed:
+        command, cycle = head(unrolled), head_at(unrolled)
+        if Funct.COMPUTE_PRELOADED <= command.funct <= Funct.PRELOAD:
+            cycle = _vacancy_at(state, Unit.EXECUTE, cycle)
+            if cycle == NEVER:
+                return
+            if command.funct == Funct.PRELOAD:
+                _enter_execute(state, Funct.PRELOAD, command, cycle)
+            else:
+                _enter_execute(state, Funct.COMPUTE_PRELOADED, command, cycle)
+        else:
+            cycle = _dispatch_other(state, command, cycle)
+            if cycle == NEVER:
+                return
+        state.idle_at = max(state.idle_at, cycle + 1)
+        remove(unrolled, cycle)
+
+
+@kernel
+def _cruise(state: State) -> bool:
+    """Emit products while nothing else in the front end can move; false once something may."""
+    front = state.front
+    credits = front.unrollers[front.cruising].credits[Unit.EXECUTE]
+    while front.rivals_at > state.now:
+        cycle = max(front.product_at, credits.earliest)
+        if cycle > state.now:
+            front.waits_for = front.rivals_wait_for | 1 << Unit.EXECUTE
+            wake(state, Unit.FRONT, min(cycle, front.rivals_at))
+            return True
+        has_more = emit_product(state, cycle)
+        _dispatch(state)
+        if not has_more or front.unrolled.popped < front.unrolled.pushed:
             return False
-    state.idle_at = max(state.idle_at, cycle + 1)
-    remove(front.unrolled, cycle)
-    return True
+        plan_product(front)
+    return False
+
+
+@outlined
+def _step_with_loops(state: State) -> None:
+    unrolled, moved = state.front.unrolled, True
+    while moved:
+        popped = unrolled.popped
+        moved = step_unrollers(state)
+        _dispatch(state)
+        moved |= unrolled.popped > popped
+    start_cruising(state.front)
 
 
 @kernel
 def step_front(state: State) -> None:
     front = state.front
     front.waits_for = 0
-    moved = True
-    while moved:
-        moved = front.has_loops and step_unrollers(state)
-        while _dispatch(state):
-            moved = front.has_loops
+    if not front.has_loops:
+        _dispatch(state)
+    elif front.cruising == NO_UNIT or not _cruise(state):
+        _step_with_loops(state)
 
 
 @kernel
@@ -109,6 +166,7 @@ def take_from_host(state: State, command: Command, index: int, cycle: int) -> No
         front.has_loops = True
     fifo = front.host if front.has_loops else front.unrolled
     if fifo.pushed == fifo.popped:
+        front.cruising = NO_UNIT
         wake(state, Unit.FRONT, cycle)
     arrives = cycle + (HOST_QUEUES if front.has_loops else FRONT_QUEUES)
     push(fifo, funct, command.rs1, command.rs2, index, arrives)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from gemmini_sim._native import Items, Record, i32, intrinsic, kernel
 from gemmini_sim._timing.resources import POOL_SIZE
 
-_LANES = 16
+_LANES = 8
 
 
 class Intervals(Record):

@@ -19,7 +19,7 @@ from gemmini_sim._timing.latencies import (
     SECONDARY_REQUESTS,
 )
 from gemmini_sim._timing.load import receive, response_room
-from gemmini_sim._timing.resources import NEVER, POOL_SIZE, earliest, give, take, take_all, withdraw
+from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, take, take_all, withdraw
 from gemmini_sim._timing.state import FIRST_PUT, HOST_REQUEST, Cache, Channel, State, Unit, wake
 from gemmini_sim._timing.store import acknowledge, note_admission
 
@@ -124,10 +124,11 @@ def _retire(state: State, index: int) -> None:
 
 
 @kernel
-def _next_arrival(state: State, channel: Channel) -> int:
-    if channel.admitted == channel.sent:
-        return NEVER
-    return state.requests[channel.requests[channel.admitted % POOL_SIZE]].arrives
+def _move_up(state: State, channel: Channel) -> None:
+    """A channel's first request has been admitted."""
+    channel.admitted += 1
+    following = state.requests[channel.requests[channel.admitted % POOL_SIZE]]
+    channel.arrives = NEVER if channel.admitted == channel.sent else following.arrives
 
 
 @kernel
@@ -157,7 +158,7 @@ def _admit(state: State, number: int, cycle: int) -> int:
     else:
         cache.idle |= take_all(cache.retiring, cycle)
         if cache.idle == 0:
-            return earliest(cache.retiring)
+            return cache.retiring.earliest
         index = trailing_zeros(cache.idle)
         cache.idle &= cache.idle - 1
         items(cache.owners)[chosen_set] = index
@@ -183,7 +184,7 @@ def step_admit(state: State) -> None:
     """The two DMA engines share the bus into L2 by turns, and a refused request blocks both."""
     cache = state.cache
     while True:
-        get_at, put_at = _next_arrival(state, state.gets), _next_arrival(state, state.puts)
+        get_at, put_at = state.gets.arrives, state.puts.arrives
         cycle = max(min(get_at, put_at, cache.host_arrives), cache.admit_free_at)
         if cycle > state.now:
             wake(state, Unit.ADMIT, cycle)
@@ -205,7 +206,7 @@ def step_admit(state: State) -> None:
         if number == HOST_REQUEST:
             cache.host_arrives = NEVER
         else:
-            channel.admitted += 1
+            _move_up(state, channel)
 
 
 @kernel
@@ -241,7 +242,7 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
 
 @kernel
 def _next_response(cache: Cache) -> int:
-    ready = min(earliest(cache.hit), earliest(cache.missed)) if cache.ready == 0 else 0
+    ready = min(cache.hit.earliest, cache.missed.earliest) if cache.ready == 0 else 0
     return max(ready, cache.respond_free_at)
 
 
@@ -276,7 +277,7 @@ def step_respond(state: State) -> None:
 def _deliver_answer(state: State) -> None:
     """Deliver the answers that come from just outside L2, in the gaps between refills."""
     memory = state.memory
-    cycle = min(earliest(memory.releases), earliest(memory.permissions))
+    cycle = min(memory.releases.earliest, memory.permissions.earliest)
     if cycle == NEVER:
         return
     cycle = return_gap(state, max(cycle, memory.answer_free_at, state.now))
@@ -285,7 +286,7 @@ def _deliver_answer(state: State) -> None:
         return
     memory.answer_free_at = cycle + 1
     wake(state, Unit.MEMORY, cycle + 1)
-    if earliest(memory.releases) <= cycle:
+    if memory.releases.earliest <= cycle:
         index = take(memory.releases)
         mshr = state.cache.mshrs[index]
         mshr.releasing = False

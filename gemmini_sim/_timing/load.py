@@ -1,6 +1,6 @@
 """The load controller and the read DMA: rows become Gets, and beats become SRAM writes."""
 
-from gemmini_sim._native import items, kernel, trailing_zeros
+from gemmini_sim._native import items, kernel, outlined, trailing_zeros
 from gemmini_sim._timing.execute import results_known_at, results_known_until
 from gemmini_sim._timing.latencies import (
     LOAD_SCALE_LATENCY,
@@ -14,7 +14,7 @@ from gemmini_sim._timing.latencies import (
     ZERO_FILL_STAGES,
 )
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
-from gemmini_sim._timing.resources import NEVER, earliest, give, next_free, occupy, taken
+from gemmini_sim._timing.resources import NEVER, give, next_free, occupy, taken
 from gemmini_sim._timing.state import (
     ACCUMULATOR_READ_PORTS,
     ACCUMULATOR_WRITE_PORTS,
@@ -99,14 +99,14 @@ def _request_rows(state: State) -> None:
     """Send the current load's Gets for as long as there is a source id for them."""
     loader, gets = state.loader, state.gets
     entry = state.queues[Unit.LOAD].entries[loader.slot]
-    while earliest(gets.sources) < NEVER:
+    while gets.sources.earliest < NEVER:
         if loader.offset == 0:
             room = loader.takes[(loader.rows_taken - ROW_QUEUE_DEPTH) % SHORT_RING]
             loader.handed = max(loader.handed + 1, room)
             gets.free_at = max(gets.free_at, loader.handed + 2)
             loader.takes[loader.rows_taken % SHORT_RING] = gets.free_at - 1
             loader.rows_taken += 1
-        cycle = max(gets.free_at, earliest(gets.sources))
+        cycle = max(gets.free_at, gets.sources.earliest)
         gets.free_at = cycle + 1
         address = entry.address + loader.row * entry.stride + loader.offset
         length = next_piece(state, address, entry.row_bytes - loader.offset)
@@ -216,7 +216,7 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
     _finish_receiving(state)
 
 
-@kernel
+@outlined
 def step_load(state: State) -> None:
     loader, queue = state.loader, state.queues[Unit.LOAD]
     if loader.data.count > 0:

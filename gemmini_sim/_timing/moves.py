@@ -1,9 +1,9 @@
 """What loads and stores share: how a controller starts a move, and how bytes become requests."""
 
 from gemmini_sim._isa.decode import Kind
-from gemmini_sim._native import kernel
+from gemmini_sim._native import kernel, outlined
 from gemmini_sim._timing.latencies import BUS_TO_L2, DMA_TO_BUS
-from gemmini_sim._timing.resources import NEVER, POOL_SIZE, earliest, give, size, take
+from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take
 from gemmini_sim._timing.state import Channel, Request, State, Unit, wake
 from gemmini_sim._timing.station import (
     arrival,
@@ -16,7 +16,7 @@ from gemmini_sim._timing.station import (
 )
 
 
-@kernel
+@outlined
 def start_move(state: State, unit: int) -> int:
     """Pass over CONFIGs and start the next move; returns its cycle, or NEVER if it must wait."""
     queue = state.queues[unit]
@@ -28,7 +28,7 @@ def start_move(state: State, unit: int) -> int:
         if ticket(queue, queue.popped).kind <= Kind.STORE:
             break
         pop(state, unit, cycle)
-    cycle = max(cycle, earliest(queue.trackers))
+    cycle = max(cycle, queue.trackers.earliest)
     if cycle > state.now:
         wake(state, unit, cycle)
         return NEVER
@@ -39,7 +39,7 @@ def start_move(state: State, unit: int) -> int:
     return cycle
 
 
-@kernel
+@outlined
 def finish_move(state: State, unit: int, slot: int, cycle: int) -> None:
     """A move's last SRAM access is at `cycle`."""
     queue = state.queues[unit]
@@ -70,6 +70,7 @@ def send(state: State, channel: Channel, address: int, length: int, cycle: int) 
     request.sent = cycle
     request.arrives = cycle + DMA_TO_BUS + BUS_TO_L2
     if channel.sent == channel.admitted:
+        channel.arrives = request.arrives
         wake(state, Unit.ADMIT, max(request.arrives, state.cache.admit_free_at))
     channel.requests[channel.sent % POOL_SIZE] = number
     channel.sent += 1

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from gemmini_sim._native import Items, Record, kernel, trailing_zeros
+from gemmini_sim._native import Items, Record, kernel, outlined, trailing_zeros
 
 NEVER = 1 << 56
 """A cycle that is not known yet."""
@@ -15,6 +15,8 @@ _PORT_WORDS = 32
 class Pool(Record):
     """Numbered things whose cycle of release is known, earliest first."""
 
+    earliest: int
+    """When the next item is available, or NEVER."""
     head: int
     tail: int
     keys: Annotated[Items[int], POOL_SIZE]
@@ -26,6 +28,7 @@ def give(pool: Pool, cycle: int, item: int) -> None:
     key = cycle << _ITEM_BITS | item
     place = pool.tail
     pool.tail = place + 1
+    pool.earliest = min(pool.earliest, cycle)
     while place > pool.head and pool.keys[(place - 1) % POOL_SIZE] > key:
         pool.keys[place % POOL_SIZE] = pool.keys[(place - 1) % POOL_SIZE]
         place -= 1
@@ -38,9 +41,9 @@ def size(pool: Pool) -> int:
 
 
 @kernel
-def earliest(pool: Pool) -> int:
-    """When the next item is available."""
-    return NEVER if pool.head == pool.tail else pool.keys[pool.head % POOL_SIZE] >> _ITEM_BITS
+def _note_earliest(pool: Pool) -> None:
+    key = pool.keys[pool.head % POOL_SIZE]
+    pool.earliest = NEVER if pool.head == pool.tail else key >> _ITEM_BITS
 
 
 @kernel
@@ -54,6 +57,7 @@ def take(pool: Pool) -> int:
     """Remove the next item."""
     item = peek(pool)
     pool.head += 1
+    _note_earliest(pool)
     return item
 
 
@@ -61,7 +65,7 @@ def take(pool: Pool) -> int:
 def take_all(pool: Pool, cycle: int) -> int:
     """Remove the items that are available at `cycle`, and return a bit for each."""
     available = 0
-    while earliest(pool) <= cycle:
+    while pool.earliest <= cycle:
         available |= 1 << take(pool)
     return available
 
@@ -75,13 +79,15 @@ def withdraw(pool: Pool, item: int) -> None:
     while key & ((1 << _ITEM_BITS) - 1) != item:
         place -= 1
         key, pool.keys[place % POOL_SIZE] = pool.keys[place % POOL_SIZE], key
+    _note_earliest(pool)
 
 
 def fill(pool: Pool, first: int, count: int) -> None:
-    """Make `count` items available from the start."""
+    """Make `count` items available from the start. Even an empty pool has to be filled."""
     keys: Any = pool.keys
     keys[:count] = range(first, first + count)
     pool.tail = count
+    pool.earliest = 0 if count else NEVER
 
 
 class _Word(Record):
@@ -93,6 +99,9 @@ class Port(Record):
     """The cycles around the present in which an SRAM port is taken, one bit each."""
 
     quiet_from: int
+    run_from: int
+    run_until: int
+    """The latest unbroken run, which gets its bits only when it breaks or somebody looks."""
     words: Annotated[Items[_Word], _PORT_WORDS]
 
 
@@ -102,11 +111,26 @@ def _word(port: Port, number: int) -> int:
     return word.cycles if word.number == number else 0
 
 
+@outlined
+def _mark_run(port: Port) -> None:
+    cycle = max(port.run_from, port.quiet_from - (_PORT_WORDS - 1) * 64)
+    end = port.run_from = port.run_until
+    while cycle < end:
+        number, skip = cycle >> 6, cycle & 63
+        run = min(end - cycle, 64 - skip)
+        word = port.words[number % _PORT_WORDS]
+        word.cycles = _word(port, number) | ~(-2 << (run - 1)) << skip
+        word.number = number
+        cycle += run
+
+
 @kernel
 def taken(port: Port, cycle: int) -> int:
     """A bit for each of the 64 cycles from `cycle` on."""
     if cycle >= port.quiet_from:
         return 0
+    if port.run_from < port.run_until:
+        _mark_run(port)
     number, skip = cycle >> 6, cycle & 63
     low = (_word(port, number) >> skip) & ~(-2 << (63 - skip))
     return low | (_word(port, number + 1) << (63 - skip)) << 1
@@ -115,15 +139,11 @@ def taken(port: Port, cycle: int) -> int:
 @kernel
 def occupy(port: Port, cycle: int, count: int) -> None:
     """Take `count` cycles in a row, whoever else has them."""
-    end = cycle + count
-    port.quiet_from = max(port.quiet_from, end)
-    while cycle < end:
-        number, skip = cycle >> 6, cycle & 63
-        run = min(end - cycle, 64 - skip)
-        word = port.words[number % _PORT_WORDS]
-        word.cycles = _word(port, number) | ~(-2 << (run - 1)) << skip
-        word.number = number
-        cycle += run
+    if cycle != port.run_until:
+        _mark_run(port)
+        port.run_from = cycle
+    port.run_until = cycle + count
+    port.quiet_from = max(port.quiet_from, cycle + count)
 
 
 @kernel

@@ -17,6 +17,7 @@ NO_PORT = 3 * MOST_BANKS
 
 CONV_UNIT = 0
 MATMUL_UNIT = 1
+NO_UNIT = -1
 COUNTERS = 8
 
 ORDER_RING = 256
@@ -107,7 +108,7 @@ class Entry(Record):
     """By queue, a bit for each entry that waits for this one."""
     log: int
     unit: int
-    """The loop unit that emitted it, or -1."""
+    """The loop unit that emitted it, or NO_UNIT."""
 
     # Execute commands.
     first: Stream
@@ -255,8 +256,14 @@ class Front(Record):
     """The `Cause` that commands now entering the station were last delayed by."""
     waits_for: int
     """A bit for each queue whose next vacancy the front end needs to hear of."""
-    decoded: int
-    """How many unrolled commands `op` has seen."""
+    cruising: int
+    """The loop unit whose execute generator is all that can move for now, or NO_UNIT."""
+    rivals_at: int
+    """None of that unit's other generators can emit before this."""
+    rivals_wait_for: int
+    """A bit for each queue whose next vacancy could bring that forward."""
+    product_at: int
+    """When the execute generator can emit, given a credit."""
     op: Op
     links: Links
     unrollers: Annotated[Items[Unroller], 2]
@@ -331,6 +338,8 @@ class Channel(Record):
     sources: Pool
     sent: int
     admitted: int
+    arrives: int
+    """When the next to be admitted reaches L2, or NEVER."""
     requests: Annotated[Items[int], POOL_SIZE]
     free_at: int
     payload_bytes: int

@@ -5,13 +5,13 @@ known, which is usually before it comes, and the controller concerned is woken f
 """
 
 from gemmini_sim._isa.decode import Kind
-from gemmini_sim._native import items, kernel, trailing_zeros
+from gemmini_sim._native import inlined, items, kernel, outlined, trailing_zeros
 from gemmini_sim._timing.intervals import hold, meeting
-from gemmini_sim._timing.resources import NEVER, give
-from gemmini_sim._timing.state import ORDER_RING, Entry, Queue, State, Ticket, Unit, wake
+from gemmini_sim._timing.resources import NEVER, give, size
+from gemmini_sim._timing.state import ORDER_RING, Entry, Queue, Rows, State, Ticket, Unit, wake
 
 
-@kernel
+@outlined
 def _wait_for(state: State, older_unit: int, slots: int, unit: int, slot: int) -> None:
     """Make an entry wait for some of another queue's. A vacant one's completion is long past."""
     entry = state.queues[unit].entries[slot]
@@ -26,31 +26,43 @@ def _wait_for(state: State, older_unit: int, slots: int, unit: int, slot: int) -
             entry.waited_for = older_unit
 
 
+@inlined
+def _holders(queue: Queue, rows: Rows) -> int:
+    """A bit for each entry whose primary interval shares a row with `rows`."""
+    return meeting(queue.primaries, queue.size, rows.first, rows.end)
+
+
 @kernel
-def _find_dependences(state: State, entry: Entry, unit: int, slot: int) -> None:
+def _is_done_by(queue: Queue, cycle: int) -> bool:
+    return size(queue.vacancies) == queue.size and queue.last_completion <= cycle
+
+
+@inlined
+def _find_dependences(state: State, entry: Entry, kind: int, unit: int, slot: int) -> None:
     """Loads conflict with everything else; a store and an execute command only over a C."""
     loads, stores = state.queues[Unit.LOAD], state.queues[Unit.STORE]
     executes = state.queues[Unit.EXECUTE]
-    first, end = entry.primary.first, entry.primary.end
-    if unit != Unit.LOAD:
-        slots = meeting(loads.primaries, loads.size, first, end)
-        slots |= meeting(loads.primaries, loads.size, entry.secondary.first, entry.secondary.end)
+    if unit != Unit.LOAD and not _is_done_by(loads, entry.ready):
+        slots = _holders(loads, entry.primary)
+        if entry.secondary.end > 0:
+            slots |= _holders(loads, entry.secondary)
         if slots != 0:
             _wait_for(state, Unit.LOAD, slots, unit, slot)
-    if unit != Unit.STORE and entry.kind != Kind.COMPUTE:
-        slots = meeting(stores.primaries, stores.size, first, end)
+    if unit != Unit.STORE and kind != Kind.COMPUTE and not _is_done_by(stores, entry.ready):
+        slots = _holders(stores, entry.primary)
         if slots != 0:
             _wait_for(state, Unit.STORE, slots, unit, slot)
     if unit != Unit.EXECUTE:
-        slots = meeting(executes.primaries, executes.size, first, end)
+        rows = entry.primary
+        slots = _holders(executes, rows)
         if unit == Unit.LOAD:
-            slots |= meeting(executes.secondaries, executes.size, first, end)
+            slots |= meeting(executes.secondaries, executes.size, rows.first, rows.end)
         else:
             slots &= executes.preloads
         _wait_for(state, Unit.EXECUTE, slots, unit, slot)
 
 
-@kernel
+@inlined
 def _vacate(state: State, unit: int, slot: int, cycle: int) -> None:
     queue = state.queues[unit]
     entry = queue.entries[slot]
@@ -65,6 +77,8 @@ def _vacate(state: State, unit: int, slot: int, cycle: int) -> None:
         give(state.front.unrollers[entry.unit].credits[unit], cycle + 1, 0)
     if state.front.waits_for >> unit & 1:
         wake(state, Unit.FRONT, cycle + 1)
+        if unit != Unit.EXECUTE:
+            state.front.rivals_at = min(state.front.rivals_at, cycle + 1)
 
 
 @kernel
@@ -72,30 +86,33 @@ def ticket(queue: Queue, number: int) -> Ticket:
     return queue.tickets[number % ORDER_RING]
 
 
-@kernel
-def _issue(state: State, unit: int) -> None:
-    """Work out the issue of every command of a queue for which it can now be known."""
+@inlined
+def _issue(state: State, unit: int) -> bool:
+    """Work out the issue of a queue's next command; false if it cannot be known yet."""
     queue = state.queues[unit]
-    while queue.issued < queue.entered and queue.issued < queue.popped + queue.depth:
-        issuing = ticket(queue, queue.issued)
-        entry = queue.entries[issuing.slot]
-        if entry.unknown > 0:
-            return
-        room = ticket(queue, queue.issued - queue.depth).popped + queue.latency
-        cycle = max(entry.ready, queue.last_issue + 1, room)
-        queue.last_issue = issuing.issued = cycle
-        queue.issued += 1
-        if entry.log >= 0:
-            items(state.log)[entry.log].issued = cycle
-        if unit != Unit.EXECUTE and entry.kind > Kind.CONFIG_EXECUTE:
-            _vacate(state, unit, issuing.slot, cycle)
-        if queue.starved:
-            queue.starved = False
-            wake(state, unit, max(cycle + queue.latency, queue.free_at))
+    number = queue.issued
+    if number >= queue.popped + queue.depth or number == queue.entered:
+        return False
+    issuing = ticket(queue, number)
+    entry = queue.entries[issuing.slot]
+    if entry.unknown > 0:
+        return False
+    room = ticket(queue, number - queue.depth).popped + queue.latency
+    cycle = max(entry.ready, queue.last_issue + 1, room)
+    queue.last_issue = issuing.issued = cycle
+    queue.issued = number + 1
+    if entry.log >= 0:
+        items(state.log)[entry.log].issued = cycle
+    if unit != Unit.EXECUTE and entry.kind > Kind.CONFIG_EXECUTE:
+        _vacate(state, unit, issuing.slot, cycle)
+    if queue.starved:
+        queue.starved = False
+        wake(state, unit, max(cycle + queue.latency, queue.free_at))
+    return True
 
 
-@kernel
-def enter(state: State, unit: int, slot: int, cycle: int) -> None:
+@inlined
+def enter(state: State, unit: int, kind: int, slot: int, cycle: int) -> None:
     """Admit the command that `slot` describes."""
     queue = state.queues[unit]
     entry = queue.entries[slot]
@@ -104,21 +121,22 @@ def enter(state: State, unit: int, slot: int, cycle: int) -> None:
     entry.entered = cycle
     entry.held_by = entry.waited_for = state.front.held_by
     hold(queue.primaries, slot, entry.primary.first, entry.primary.end)
-    hold(queue.secondaries, slot, entry.secondary.first, entry.secondary.end)
-    queue.preloads = queue.preloads & ~(1 << slot) | (entry.kind == Kind.PRELOAD) << slot
-    if entry.kind <= Kind.STORE:
-        _find_dependences(state, entry, unit, slot)
-    if unit == Unit.EXECUTE and entry.kind != Kind.CONFIG_EXECUTE:
-        state.lone_preload = entry.kind == Kind.PRELOAD
+    if unit == Unit.EXECUTE:
+        hold(queue.secondaries, slot, entry.secondary.first, entry.secondary.end)
+        queue.preloads = queue.preloads & ~(1 << slot) | (kind == Kind.PRELOAD) << slot
+    if kind <= Kind.COMPUTE:
+        state.lone_preload = kind == Kind.PRELOAD
+    if kind <= Kind.STORE:
+        _find_dependences(state, entry, kind, unit, slot)
     entering = ticket(queue, queue.entered)
     entering.slot = slot
-    entering.kind = entry.kind
+    entering.kind = kind
     queue.entered += 1
     state.unfinished += 1
     _issue(state, unit)
 
 
-@kernel
+@inlined
 def complete(state: State, unit: int, slot: int, cycle: int) -> None:
     """Record that a command will complete at `cycle`, and tell those that wait for it."""
     entry = state.queues[unit].entries[slot]
@@ -127,7 +145,7 @@ def complete(state: State, unit: int, slot: int, cycle: int) -> None:
         _tell_waiters(state, entry, unit, cycle)
 
 
-@kernel
+@outlined
 def _tell_waiters(state: State, entry: Entry, unit: int, cycle: int) -> None:
     for other in range(3):
         waiters = entry.waiters[other]
@@ -141,7 +159,8 @@ def _tell_waiters(state: State, entry: Entry, unit: int, cycle: int) -> None:
             if cycle >= waiter.ready:
                 waiter.ready = cycle + 1
                 waiter.waited_for = unit
-        _issue(state, other)
+        while _issue(state, other):
+            pass
 
 
 @kernel
@@ -160,15 +179,14 @@ def await_command(state: State, unit: int, place: int) -> None:
     wake(state, unit, max(arrival(queue, place), queue.free_at))
 
 
-@kernel
+@inlined
 def pop(state: State, unit: int, cycle: int) -> None:
     """Take the head off a controller's queue."""
     queue = state.queues[unit]
     ticket(queue, queue.popped).popped = cycle
     queue.popped += 1
     queue.free_at = cycle + 1
-    if queue.issued < queue.entered:
-        _issue(state, unit)
+    _issue(state, unit)
 
 
 @kernel

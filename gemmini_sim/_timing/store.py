@@ -3,7 +3,7 @@
 A store completes with its last SRAM read, well before its bytes land.
 """
 
-from gemmini_sim._native import items, kernel
+from gemmini_sim._native import items, kernel, outlined
 from gemmini_sim._timing.execute import bank_free_at, results_known_until
 from gemmini_sim._timing.latencies import (
     ACCUMULATOR_READ,
@@ -15,7 +15,7 @@ from gemmini_sim._timing.latencies import (
     STORE_ISSUE_DEPTH,
 )
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
-from gemmini_sim._timing.resources import NEVER, earliest, give, next_free
+from gemmini_sim._timing.resources import NEVER, give, next_free
 from gemmini_sim._timing.state import (
     ACCUMULATOR_READ_PORTS,
     ACCUMULATOR_WRITE_PORTS,
@@ -54,7 +54,7 @@ def _send_row(state: State, block: Block) -> bool:
     """Put the bytes that the writer holds; false if it has to wait for L2."""
     storer, puts = state.storer, state.puts
     while block.length > 0:
-        cycle = max(puts.free_at, earliest(puts.sources), _buffer_room(state))
+        cycle = max(puts.free_at, puts.sources.earliest, _buffer_room(state))
         if cycle >= NEVER:
             return False
         length = next_piece(state, block.address, block.length)
@@ -141,7 +141,7 @@ def _read_block(state: State, entry: Entry) -> bool:
     return True
 
 
-@kernel
+@outlined
 def step_store(state: State) -> None:
     storer, queue = state.storer, state.queues[Unit.STORE]
     while True:

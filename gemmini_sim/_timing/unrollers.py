@@ -19,14 +19,16 @@ from gemmini_sim._loops.state import (
     starts_loop,
     write_registers,
 )
-from gemmini_sim._native import kernel
+from gemmini_sim._native import inlined, kernel, outlined
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import CONV_GENERATOR_STAGES, LOOP_RETIREMENT
-from gemmini_sim._timing.resources import NEVER, earliest, take
+from gemmini_sim._timing.resources import NEVER, take
 from gemmini_sim._timing.state import (
     CONV_UNIT,
     MATMUL_UNIT,
+    NO_UNIT,
     Fifo,
+    Front,
     Held,
     State,
     Unit,
@@ -42,7 +44,7 @@ def _held(unroller: Unroller, number: int) -> Held:
     return unroller.held[number % SLOTS]
 
 
-@kernel
+@outlined
 def _start_generators(state: State, unroller: Unroller) -> None:
     for phase in range(PHASES):
         generator = unroller.generators[phase]
@@ -99,6 +101,8 @@ def _conv_gate(unroller: Unroller, phase: int, number: int) -> int:
 @kernel
 def _execute_gate(unroller: Unroller, held: Held) -> int:
     """A pair waits until the loads of its tiles, and all of D's, have been emitted."""
+    if _loads_finished(held) < NEVER:
+        return _loads_finished(held)
     tile, a, b = _next(unroller, Phase.EXECUTE), _next(unroller, Phase.A), _next(unroller, Phase.B)
     # To find the row of B, the hardware looks at A's counter.
     a_k = a.k if unroller.generators[Phase.A].active else 0
@@ -140,7 +144,7 @@ def _operand_turn(unroller: Unroller) -> int:
     return Phase.B if _next(unroller, Phase.A).k > tile.k or tile.k + tile.j == 0 else Phase.A
 
 
-@kernel
+@inlined
 def _gate(unroller: Unroller, phase: int) -> int:
     """When what a phase's next command waits for in the other phases is done."""
     number = unroller.generators[phase].loops_started - 1
@@ -159,45 +163,69 @@ def _queue_of(phase: int) -> int:
     return max(phase - Phase.EXECUTE + Unit.EXECUTE, Unit.LOAD.value)
 
 
-@kernel
-def _emit(state: State, number: int, target: Fifo) -> bool:
+@inlined
+def _send(state: State, number: int, phase: int, target: Fifo, cycle: int) -> bool:
+    """Emit a phase's next command; false if it was the loop's last of that phase."""
     unroller = state.front.unrollers[number]
-    soonest = max(unroller.free_at, room_at(target, 1))
-    if soonest >= NEVER:
-        return False
-    chosen, cycle, starved = 0, NEVER, 0
-    for phase in _PRIORITY:
-        generator = unroller.generators[phase]
-        if generator.active and cycle > soonest:
-            ready = max(soonest, generator.free_at)
-            credit = earliest(unroller.credits[_queue_of(phase)])
-            if credit > ready:
-                starved |= 1 << _queue_of(phase)
-                ready = credit
-            if ready < cycle:
-                ready = max(ready, _gate(unroller, phase))
-                if ready < cycle:
-                    chosen, cycle = phase, ready
-    if cycle > state.now:
-        state.front.waits_for |= starved
-        wake(state, Unit.FRONT, cycle)
-        return False
-    generator, command = unroller.generators[chosen], _next(unroller, chosen)
+    generator, command = unroller.generators[phase], _next(unroller, phase)
     held = _held(unroller, generator.loops_started - 1)
-    take(unroller.credits[_queue_of(chosen)])
+    take(unroller.credits[_queue_of(phase)])
     push(target, command.funct, command.rs1, command.rs2, held.index, cycle + 1).unit = number
     unroller.free_at = generator.free_at = cycle + 1
     generator.cursor.taken += 1
-    generator.active = has_next(state.front.links, held.loop, generator.cursor)
-    if generator.active:
-        generator.free_at += _next(unroller, chosen).delay
-    else:
-        held.finished[chosen] = cycle + 1
-        _start_generators(state, unroller)
+    if has_next(state.front.links, held.loop, generator.cursor):
+        generator.free_at += _next(unroller, phase).delay
+        return True
+    generator.active = False
+    held.finished[phase] = cycle + 1
+    _start_generators(state, unroller)
+    return False
+
+
+@outlined
+def _emit(state: State, number: int, target: Fifo) -> bool:
+    front, unroller = state.front, state.front.unrollers[number]
+    soonest = max(unroller.free_at, room_at(target, 1))
+    if soonest >= NEVER:
+        return False
+    chosen, cycle, rivals_at, starved = 0, NEVER, NEVER, 0
+    for phase in _PRIORITY:
+        generator = unroller.generators[phase]
+        if not generator.active:
+            continue
+        ready = max(soonest, generator.free_at)
+        credit = unroller.credits[_queue_of(phase)].earliest
+        if credit > ready:
+            starved |= 1 << _queue_of(phase)
+            ready = credit
+        if ready < rivals_at:
+            ready = max(ready, _gate(unroller, phase))
+            if ready < cycle:
+                chosen, cycle = phase, ready
+            if phase != Phase.EXECUTE:
+                rivals_at = min(rivals_at, ready)
+    if cycle > state.now:
+        front.rivals_at, front.rivals_wait_for = rivals_at, starved
+        front.waits_for |= starved
+        wake(state, Unit.FRONT, cycle)
+        return False
+    _send(state, number, chosen, target, cycle)
     return True
 
 
 @kernel
+def _pass_through(unroller: Unroller, source: Fifo, target: Fifo) -> bool:
+    cycle = max(head_at(source), room_at(target, 1), unroller.empty_at)
+    if cycle >= NEVER:
+        return False
+    command = head(source)
+    passed = push(target, command.funct, command.rs1, command.rs2, command.index, cycle + 1)
+    passed.unit = command.unit
+    remove(source, cycle)
+    return True
+
+
+@outlined
 def _take_setup(state: State, unroller: Unroller, source: Fifo) -> bool:
     if unroller.launched - unroller.retired == SLOTS:
         return False
@@ -219,7 +247,7 @@ def _take_setup(state: State, unroller: Unroller, source: Fifo) -> bool:
     return True
 
 
-@kernel
+@inlined
 def _step(state: State, number: int, source: Fifo, target: Fifo) -> bool:
     """Move one command into, out of or through a loop unit; false if none can go yet."""
     unroller = state.front.unrollers[number]
@@ -234,22 +262,57 @@ def _step(state: State, number: int, source: Fifo, target: Fifo) -> bool:
             if _take_setup(state, unroller, source):
                 return True
         elif is_empty:
-            cycle = max(head_at(source), room_at(target, 1), unroller.empty_at)
-            if cycle >= NEVER:
-                return False
-            passed = push(target, command.funct, command.rs1, command.rs2, command.index, cycle + 1)
-            passed.unit = command.unit
-            remove(source, cycle)
-            return True
+            return _pass_through(unroller, source, target)
     return not is_empty and _emit(state, number, target)
 
 
 @kernel
 def step_unrollers(state: State) -> bool:
     """False if neither unit can do anything yet."""
-    front, moved = state.front, False
-    for number in (CONV_UNIT, MATMUL_UNIT):
-        source = front.host if number == CONV_UNIT else front.between
-        target = front.between if number == CONV_UNIT else front.unrolled
-        moved |= _step(state, number, source, target)
-    return moved
+    front = state.front
+    moved = _step(state, CONV_UNIT, front.host, front.between)
+    return _step(state, MATMUL_UNIT, front.between, front.unrolled) or moved
+
+
+@kernel
+def _target(front: Front, number: int) -> Fifo:
+    return front.between if number == CONV_UNIT else front.unrolled
+
+
+@inlined
+def plan_product(front: Front) -> None:
+    """Work out what the cruising unit's next execute command, and a store behind it, wait for."""
+    unroller = front.unrollers[front.cruising]
+    soonest = max(unroller.free_at, room_at(_target(front, front.cruising), 1))
+    free_at = unroller.generators[Phase.EXECUTE].free_at
+    front.product_at = max(soonest, free_at, _gate(unroller, Phase.EXECUTE))
+    # Only a matmul's stores follow the products' progress, and only in the last step of K.
+    stores = unroller.generators[Phase.STORE]
+    if stores.active and _next(unroller, Phase.STORE).k == _next(unroller, Phase.EXECUTE).k:
+        credit = unroller.credits[Unit.STORE].earliest
+        front.rivals_at = min(front.rivals_at, max(credit, _gate(unroller, Phase.STORE)))
+        front.rivals_wait_for |= 1 << Unit.STORE
+
+
+@kernel
+def start_cruising(front: Front) -> None:
+    """Nothing can move just now. Note whether one unit's products are what is likely to next."""
+    conv, matmul = front.unrollers[CONV_UNIT], front.unrollers[MATMUL_UNIT]
+    number = CONV_UNIT if conv.retired < conv.launched else MATMUL_UNIT
+    is_clear = front.unrolled.popped == front.unrolled.pushed
+    if number == CONV_UNIT:
+        is_clear &= matmul.retired == matmul.launched
+    front.cruising = NO_UNIT
+    if is_clear and front.unrollers[number].generators[Phase.EXECUTE].active:
+        front.cruising = number
+        plan_product(front)
+
+
+@inlined
+def emit_product(state: State, cycle: int) -> bool:
+    """Take the cruising unit's next execute command to the station; false after a loop's last."""
+    front = state.front
+    has_more = _send(state, front.cruising, Phase.EXECUTE, _target(front, front.cruising), cycle)
+    if front.cruising == CONV_UNIT:
+        _pass_through(front.unrollers[MATMUL_UNIT], front.between, front.unrolled)
+    return has_more
