@@ -27,6 +27,7 @@ _CONV = (
     "the stride",
 )
 _CONV_WORDS = re.compile("ifmap|height|width|filter|channel|stride", re.IGNORECASE)
+_ANCHORS = {"channel": 4, "stride": 6}
 _DEPTHWISE = re.compile(r"DP|(?<![A-Za-z])(?i:dp)(?![a-z])")
 
 
@@ -76,25 +77,37 @@ def _gemm_letters(row: Row) -> dict[int, str]:
     return {n: match[1] for n, match in enumerate(found) if match}
 
 
+def _is_conv_header(row: Row) -> bool:
+    words = sum(bool(_CONV_WORDS.search(cell)) for cell in row.cells[1:])
+    return words >= len(_CONV) - 2 or (words > 0 and sum(map(bool, row.cells)) > len(_CONV))
+
+
 def _is_header(row: Row) -> bool:
-    if sum(map(row.is_number, range(len(row.cells)))) > 1:
+    if any(map(row.is_number, range(1, len(row.cells)))):
         return False
-    words = sum(bool(_CONV_WORDS.search(cell)) for cell in row.cells)
-    return words >= len(_CONV) - 2 or set(_gemm_letters(row).values()) == set(_GEMM)
+    return _is_conv_header(row) or set(_gemm_letters(row).values()) == set(_GEMM)
+
+
+def _first_conv_column(row: Row) -> int:
+    """Headers name heights and widths carelessly, so only the later columns are believed."""
+    firsts = {}
+    for word, offset in _ANCHORS.items():
+        if named := [n for n, cell in enumerate(row.cells) if word in cell.lower()]:
+            firsts[named[0]] = named[0] - offset
+    for column, first in firsts.items():
+        if first < 0 or first != max(firsts.values()):
+            problem = f"{shown(row[column])} is out of place; the order is {', '.join(_CONV)}"
+            raise row.error(column, problem)
+    return max(firsts.values(), default=1)
 
 
 def _from_header(row: Row, network: Network) -> _Columns:
-    words = [n for n, cell in enumerate(row.cells) if _CONV_WORDS.search(cell)]
-    if len(words) >= len(_CONV) - 2:
-        sizes, first = _CONV, words[0]
-        for offset, word in (4, "channel"), (6, "stride"):
-            named = [n for n in words if word in row[n].lower()]
-            if named and first + offset not in named:
-                problem = f"{shown(row[named[0]])} is out of place; the order is {', '.join(_CONV)}"
-                raise row.error(named[0], problem)
+    sizes: tuple[str, ...]
+    if _is_conv_header(row):
+        sizes, first = _CONV, _first_conv_column(row)
     else:
         letters = _gemm_letters(row)
-        sizes, first = _GEMM, min(letters)  # type: ignore[assignment]
+        sizes, first = _GEMM, min(letters)
         if set(map(letters.get, range(first, first + 3))) != set(_GEMM):
             raise row.error(first, "M, N and K must be side by side")
         if tuple(letters.values())[:3] != _GEMM:
