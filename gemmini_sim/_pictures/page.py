@@ -25,7 +25,8 @@ _TIMELINE = """<div class="tools"><button id="in" aria-label="Zoom in">+</button
 <canvas id="timeline" tabindex="0" role="img" aria-label="Timeline"></canvas><div id="tip"></div>
 <noscript>The timeline needs JavaScript.</noscript>
 <p class="hint">Drag to pan. Double-click, or scroll with Ctrl, to zoom. Where commands are too
-short to tell apart, height is the share of cycles in which one is under way.</p>"""
+short to tell apart, height is the share of cycles in which one is under way. Between its
+commands the host runs its own code.</p>"""
 
 
 def _timeline_data(picture: Picture) -> str:

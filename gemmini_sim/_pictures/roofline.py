@@ -26,30 +26,28 @@ class _Path(NamedTuple):
 
 @dataclass(frozen=True)
 class _Axis:
-    """From one power of ten to another, between two pixels."""
+    """From one value to another, between two pixels."""
 
-    powers: range
+    low: float
+    high: float
     first: int
     last: int
 
     def __call__(self, value: float) -> float:
-        share = (math.log10(value) - self.powers[0]) / (len(self.powers) - 1)
+        share = math.log(value / self.low, self.high / self.low)
         return round(self.first + share * (self.last - self.first), 1)
 
     def ticks(self) -> Iterator[tuple[float, str]]:
-        steps = (1, 2, 5) if len(self.powers) <= 3 else (1,)
-        for power in self.powers[:: 1 + len(self.powers) // 8]:
+        powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)))
+        steps = (1, 2, 5) if self.high < 500 * self.low else (1,)
+        for power in powers[:: 1 + len(powers) // 8]:
             for value in (step * 10**power for step in steps):
-                if value <= 10 ** self.powers[-1]:
+                if self.low <= value <= self.high:
                     yield self(value), f"{value:,g}" if abs(power) < 5 else f"{value:.0e}"
 
 
-def _axis(values: Sequence[float], first: int, last: int) -> _Axis:
-    low, high = math.log10(min(values) / 1.5), math.log10(max(values) * 1.5)
-    return _Axis(range(math.floor(low), math.ceil(high) + 1), first, last)
-
-
 def _grid(x: _Axis, y: _Axis) -> Iterator[str]:
+    yield f'<path class="grid" fill="none" d="M{_LEFT} {_TOP}V{_BOTTOM}H{_RIGHT}"/>'
     for at, label in x.ticks():
         yield f'<path class="grid" d="M{at} {_TOP}V{_BOTTOM}"/>'
         yield f'<text x="{at}" y="{_BOTTOM + 16}" text-anchor="middle">{label}</text>'
@@ -65,7 +63,7 @@ def _grid(x: _Axis, y: _Axis) -> Iterator[str]:
 
 def _roof(path: _Path, peak: int, x: _Axis, y: _Axis) -> str:
     rate = path.bytes_per_cycle
-    foot = max(10.0 ** x.powers[0], 10.0 ** y.powers[0] / rate)
+    foot = max(x.low, y.low / rate)
     line = f"M{x(foot)} {y(foot * rate)}L{x(peak / rate)} {y(peak)}H{_RIGHT}"
     return f'<path d="{line}" fill="none" stroke="{path.colour}" stroke-width="2"/>'
 
@@ -104,8 +102,9 @@ def roofline(picture: Picture) -> str:
     if not dots:
         return '<p class="hint">The array multiplied nothing that was loaded.</p>'
     intensities, speeds = zip(*(_place(*dot) for dot in dots), strict=True)
-    x = _axis([*intensities, *(peak / path.bytes_per_cycle for path in paths)], _LEFT, _RIGHT)
-    y = _axis([*speeds, peak], _BOTTOM, _TOP)
+    across = [*intensities, *(peak / path.bytes_per_cycle for path in paths)]
+    x = _Axis(min(across) / 4, max(across) * 2, _LEFT, _RIGHT)
+    y = _Axis(min(*speeds, peak / 2) / 2, peak * 1.5, _BOTTOM, _TOP)
     shapes = [
         *_grid(x, y),
         *(_roof(path, peak, x, y) for path in paths),

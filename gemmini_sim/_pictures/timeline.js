@@ -47,8 +47,8 @@ function drawBar(track, bar) {
   pen.fillRect(left, top + lane - tall, Math.max(room - 1, 1), tall);
   if (room < 30 || tall < Math.max(12, .8 * lane)) return;
   const fits = (text) => pen.measureText(text).width < room - 8;
-  const cut = `${bar.name.slice(0, room / 7 - 2)}\u2026`;
-  const text = [`${bar.name} ${bar.detail}`, bar.name, cut].find(fits) ?? "";
+  const cut = room < 70 ? "" : `${bar.name.slice(0, room / 7 - 2)}\u2026`;
+  const text = [[bar.name, bar.detail].filter(Boolean).join(": "), bar.name, cut].find(fits) ?? "";
   label(text, left + 4, top + lane / 2 + 1, "#0b0e12");
 }
 

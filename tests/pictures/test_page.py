@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,3 +120,10 @@ def test_a_browser_draws_the_timeline(page, parse, tmp_path):
     # The script writes this last.
     assert f"cycles 0 to {shown.report.cycles:,}" in drawn.texts["span"]
     assert "img" not in drawn.tags
+
+
+def test_the_manual_s_example_writes_both_files(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "pictures.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["matmul.html", "matmul.json"]
