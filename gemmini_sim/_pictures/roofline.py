@@ -1,7 +1,7 @@
 """The roofline, as SVG: MACs in a cycle against MACs for each byte, on logarithmic axes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
