@@ -59,14 +59,14 @@ def _section(title: str, body: str) -> str:
 def _body(picture: Picture) -> str:
     report, config = picture.report, picture.config
     build = f"{config.dim} &times; {config.dim} array of {config.element}"
-    notes = "".join(f"<li>{escape(note)}</li>" for note in picture.notes)
-    layers = panels.layer_table(picture.layers, config.dim**2)
+    notes = panels.bullets(picture.notes)
+    layers = panels.layer_table(picture.layers)
     return "".join(
         [
             f'<h1>{escape(picture.title)}</h1><p class="hint">{build}</p>',
             _section("Summary", panels.summary(report)),
             _section("Findings", panels.findings(report)),
-            _section("Timeline", _TIMELINE + (notes and f'<ul class="hint">{notes}</ul>')),
+            _section("Timeline", f'{_TIMELINE}<div class="hint">{notes}</div>'),
             '<div class="pair">',
             _section("Where each unit's cycles go", panels.stalls(report)),
             _section("Roofline", roofline(picture)),

@@ -88,7 +88,7 @@ def findings(report: Report) -> str:
     )
 
 
-def _layer_cells(layer: Layer, total: int, peak: int) -> list[str]:
+def _layer_cells(layer: Layer, total: int) -> list[str]:
     sizes = (layer.traffic.get(key, 0) for key in ("loaded_bytes", "stored_bytes"))
     return [
         layer.name,
@@ -97,7 +97,7 @@ def _layer_cells(layer: Layer, total: int, peak: int) -> list[str]:
         f"{layer.cycles:,}",
         f"{layer.cycles / total:.1%}",
         f"{layer.macs:,}",
-        f"{layer.macs / max(layer.cycles * peak, 1):.1%}",
+        f"{layer.utilization:.1%}",
         *map(size_text, sizes),
     ]
 
@@ -112,8 +112,8 @@ def _layer_row(tag: str, cells: Sequence[str], attributes: str) -> str:
     return f"<tr {attributes}>{row}</tr>"
 
 
-def layer_table(layers: Sequence[Layer], peak: int) -> str:
-    """`peak` is the array's MACs in a cycle. Behind each row is a bar for its cycles."""
+def layer_table(layers: Sequence[Layer]) -> str:
+    """Behind each row is a bar for its cycles."""
     if not layers:
         return ""
     titles = "layer", "kind", "bound by", "cycles", "share", "MACs", "utilisation", "in", "out"
@@ -121,7 +121,7 @@ def layer_table(layers: Sequence[Layer], peak: int) -> str:
     rows = "".join(
         _layer_row(
             "td",
-            _layer_cells(layer, total, peak),
+            _layer_cells(layer, total),
             f'data-start="{layer.start}" data-cycles="{layer.cycles}" style="background:'
             f'linear-gradient(90deg,#3b86d622 {layer.cycles / longest:.1%},#0000 0)"',
         )
@@ -134,8 +134,13 @@ def layer_table(layers: Sequence[Layer], peak: int) -> str:
     )
 
 
-def notebook_card(report: Report, more: str = "") -> str:
-    """A `_repr_html_`. `more` is markup to follow the report, such as a `layer_table`."""
-    parts = filter(None, (summary(report), stalls(report), findings(report), more))
-    body = "".join(f'<div style="margin:.6em 0">{part}</div>' for part in parts)
+def bullets(notes: Sequence[str]) -> str:
+    items = "".join(f"<li>{escape(note)}</li>" for note in notes)
+    return items and f'<ul style="margin:.3em 0;padding-left:1.2em">{items}</ul>'
+
+
+def notebook_card(report: Report, layers: Sequence[Layer] = (), notes: Sequence[str] = ()) -> str:
+    """What a `_repr_html_` gives."""
+    parts = summary(report), bullets(notes), stalls(report), findings(report), layer_table(layers)
+    body = "".join(f'<div style="margin:.6em 0">{part}</div>' for part in parts if part)
     return f'<div style="max-width:60em;line-height:1.4">{body}</div>'

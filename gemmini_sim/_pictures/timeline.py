@@ -36,6 +36,7 @@ class Layer:
     """In the machine's cycles."""
     cycles: int
     macs: int = 0
+    utilization: float = 0.0
     kind: str = ""
     bound: str = ""
     """A word or two on what bounds it."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import gemmini_kernels as gk
 from gemmini_cli import main
 
 RECORDINGS = Path(__file__).parents[1] / "data" / "recordings"
@@ -78,3 +79,16 @@ def test_a_bad_file_is_refused_before_the_run(cli, line, cause):
     assert (status, out) == (2, "")
     assert cause in err
     assert [path.name for path in Path().iterdir()] == ["race.npz"]
+
+
+def test_a_network_s_layers_keep_their_names(cli, read_trace, parse):
+    names = ["</script><b>one", "two &amp;"]
+    Path("net.csv").write_text("Layer,M,N,K\n" + "".join(f"{name},20,20,20\n" for name in names))
+    status, out, _ = cli("net net.csv --budget 0 --json --trace t.json --html p.html")
+    cycles = [layer["cycles"] for layer in json.loads(out)["layers"]]
+    spans = [(e["name"], e["ts"], e["dur"]) for e in read_trace("t.json")["layers"]]
+    assert (status, spans) == (0, list(zip(names, (0, cycles[0]), cycles, strict=True)))
+    card = gk.run_network(gk.load_network("net.csv"), budget=0)._repr_html_()
+    for page in map(parse, (Path("p.html").read_text("utf-8"), card)):
+        assert {*names, f"{cycles[0]:,}"} <= set(page.texts["td"])
+        assert "b" not in page.tags

@@ -10,7 +10,7 @@ from typing import Any
 from gemmini_kernels._networks.graph import Array, Layer, Network
 from gemmini_kernels._problem import Problem
 from gemmini_sim import Config, Hazard, Report
-from gemmini_sim._pictures import timeline
+from gemmini_sim._pictures import panels, timeline
 from gemmini_sim._pictures.tracer import Trace
 from gemmini_sim._report import make_report
 from gemmini_sim._timing import Summary
@@ -42,6 +42,7 @@ class NetworkResult:
     outputs: Mapping[str, Array] = field(default_factory=dict, repr=False)
     verified: bool | None = None
     """Whether a list's values agree with numpy's. None if nothing was compared."""
+    _spans: Sequence[timeline.Layer] = field(default=(), repr=False)
     _picture: timeline.Picture | None = field(default=None, repr=False)
 
     @property
@@ -55,6 +56,9 @@ class NetworkResult:
     @property
     def hazards(self) -> list[Hazard]:
         return self.report.hazards
+
+    def _repr_html_(self) -> str:
+        return panels.notebook_card(self.report, self._spans, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as `--json` prints it."""
@@ -129,9 +133,9 @@ def network_result(
     macs = sum(map(_accelerator_macs, network.layers))
     utilization = macs / (max(total.cycles or 0, 1) * config.dim**2)
     total, picture = replace(total, macs=macs, utilization=utilization), None
+    starts = accumulate((each.cycles for each in layers), initial=0)
+    spans = [_span(*each) for each in zip(layers, shares, starts, strict=False)]
     if trace:
-        starts = accumulate((each.cycles for each in layers), initial=0)
-        spans = [_span(*each) for each in zip(layers, shares, starts, strict=False)]
         picture = timeline.make_picture(trace, config, total, network.name, spans, notes)
     return NetworkResult(
         name=network.name,
@@ -139,6 +143,7 @@ def network_result(
         report=total,
         accelerator_macs=macs,
         notes=notes,
+        _spans=spans,
         _picture=picture,
     )
 
@@ -149,6 +154,7 @@ def _span(layer: LayerResult, share: Report, start: int) -> timeline.Layer:
         start=start,
         cycles=layer.cycles,
         macs=layer.macs,
+        utilization=layer.utilization,
         kind=layer.kind,
         bound=layer.bound,
         traffic=share.traffic,
