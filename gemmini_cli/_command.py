@@ -1,5 +1,6 @@
 """What every command has around it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -29,3 +30,18 @@ class SimulatorCommand(click.Command):
         except MemoryError:
             complain("this computer does not have enough memory for that")
         return Status.BAD_INPUT
+
+
+class OperatorOrFile(click.Group):
+    """Options may come before a command. With none, `fallback` names one from the arguments."""
+
+    def __init__(self, *args: Any, fallback: Callable[[list[str]], str], **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self._fallback = fallback
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for n, word in enumerate(args):
+            if word in self.commands and (n == 0 or args[n - 1] not in ("-o", "--output")):
+                return super().parse_args(ctx, [word, *args[:n], *args[n + 1 :]])
+        asks_for_help = not args or args[0] in ctx.help_option_names
+        return super().parse_args(ctx, args if asks_for_help else [self._fallback(args), *args])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gemmini_cli import _options as options
-from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._command import OperatorOrFile, SimulatorCommand
 from gemmini_cli._conv import conv_job, conv_options
 from gemmini_cli._matmul import matmul_job, matmul_options
 from gemmini_cli._net import network_options, read_network
@@ -75,17 +75,13 @@ _SHARED_NAMES = (
 )
 
 
-class _OperatorOrFile(click.Group):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Options may come before an operator, and anything else names a module's file."""
-        for n, word in enumerate(args):
-            if word in self.commands and (n == 0 or args[n - 1] not in ("-o", "--output")):
-                return super().parse_args(ctx, [word, *args[:n], *args[n + 1 :]])
-        asks_for_help = not args or args[0] in ctx.help_option_names
-        return super().parse_args(ctx, args if asks_for_help else ["module", *args])
+def _file_command(args: list[str]) -> str:
+    return "net" if any(word.lower().endswith((".mlir", ".onnx")) for word in args) else "module"
 
 
-@click.group("compile", cls=_OperatorOrFile, subcommand_metavar="OPERATOR ...|FILE")
+@click.group(
+    "compile", cls=OperatorOrFile, fallback=_file_command, subcommand_metavar="OPERATOR ...|FILE"
+)
 def compile_group() -> None:
     """Compile an operator or a module's file, for real hardware or for another process.
 
