@@ -15,10 +15,11 @@ from gemmini_cli._net import net
 from gemmini_cli._replay import replay
 from gemmini_cli._run import run
 from gemmini_cli._status import Status, complain, note
+from gemmini_cli._sweep import sweep
 
 
 @click.group(
-    commands=[call, compile_group, conv, disasm, matmul, net, replay, run],
+    commands=[call, compile_group, conv, disasm, matmul, net, replay, run, sweep],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 def _cli() -> None:

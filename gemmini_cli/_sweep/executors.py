@@ -1,0 +1,56 @@
+"""Where points run: local processes or a Dask cluster, both as an `Executor`."""
+
+import multiprocessing
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
+
+from gemmini_cli._status import note
+from gemmini_kernels._networks.workers import _end_with_parent, local_cores
+from gemmini_sim import GemminiError, Machine
+
+_CONNECTING_SECONDS = 10
+
+
+@contextmanager
+def local(workers: int | None, points: int) -> Iterator[Executor]:
+    # Workers then inherit the simulator's code, and do not each compile it.
+    Machine(hazards="off", values=False)
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(min(workers or local_cores(), points), context, _start) as pool:
+        try:
+            yield pool
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+            raise
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Executor]:
+    """The scheduler gives the points of a worker that is lost to the others."""
+    try:
+        dask = import_module("distributed")
+    except ImportError:
+        raise GemminiError("--scheduler needs Dask: pip install 'gemmini-sim[cluster]'") from None
+    if not address.strip():
+        # Dask would start a cluster of its own.
+        raise GemminiError("--scheduler needs an address")
+    try:
+        client = dask.Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise GemminiError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        if not client.nthreads():
+            note("the cluster has no worker yet; waiting for one")
+        yield client.get_executor(pure=False)

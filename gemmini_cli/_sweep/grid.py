@@ -1,0 +1,62 @@
+"""The points of a sweep."""
+
+from dataclasses import dataclass, fields
+from itertools import product
+from math import prod
+
+from gemmini_cli._options import _setting
+from gemmini_sim import Config, GemminiError
+from gemmini_sim._config import ACCUMULATOR_BYTES, ELEMENT_BYTES
+
+MOST_POINTS = 100_000
+Settings = dict[str, int | str]
+
+
+@dataclass(frozen=True)
+class Point:
+    settings: Settings
+    config: Config | None
+    reason: str = ""
+    """Why there is no such build."""
+
+    @property
+    def label(self) -> str:
+        return " ".join(f"{key}={spelled(value)}" for key, value in self.settings.items())
+
+
+def spelled(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def sram_bytes(config: Config) -> int:
+    """Of the scratchpad and the accumulator."""
+    scratchpad = config.scratchpad_rows * ELEMENT_BYTES[config.element]
+    return config.dim * (scratchpad + config.accumulator_rows * ACCUMULATOR_BYTES)
+
+
+def points(base: Config, settings: tuple[str, ...]) -> list[Point]:
+    """Every combination of the values that `--set` lists. The last parameter varies fastest."""
+    if not settings:
+        raise GemminiError("a sweep needs values to try, such as --set dim=8,16,32")
+    axes: dict[str, list[int | str]] = {}
+    for text in settings:
+        key, _ = _setting(text)
+        if key not in (each.name for each in fields(base)):
+            base.replace(**{key: None})  # It refuses, and names the nearest parameter.
+        if key in axes:
+            raise GemminiError(f"--set {key} is given twice; list its values with commas")
+        words = text.partition("=")[2].split(",")
+        if not all(map(str.strip, words)):
+            raise GemminiError(f"--set {text} has an empty value")
+        values = (_setting(f"{key}={word}")[1] for word in words)
+        axes[key] = list({spelled(value): value for value in values}.values())
+    if (count := prod(map(len, axes.values()))) > MOST_POINTS:
+        raise GemminiError(f"the grid has {count:,} points; the limit is {MOST_POINTS:,}")
+    return [_point(base, dict(zip(axes, each, strict=True))) for each in product(*axes.values())]
+
+
+def _point(base: Config, settings: Settings) -> Point:
+    try:
+        return Point(settings, base.replace(**settings))
+    except GemminiError as error:
+        return Point(settings, None, str(error))
