@@ -112,7 +112,7 @@ def _run_points(
         raise GemminiError(
             f"{len(failures):,} of the points did not finish, the first at "
             f"{table.points[first].label}: {failures[first]}. "
- f"{table.path} has the rest, and {again}"
+            f"{table.path} has the rest, and {again}"
         )
 
 
