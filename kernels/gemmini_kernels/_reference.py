@@ -11,8 +11,8 @@ from gemmini_kernels._windows import Window
 
 Array = NDArray[Any]
 
-_PANEL = 2048
-"""The side of the pieces that are widened to float64 at one time."""
+_PANEL = 1024
+"""The side of the pieces widened at one time. float32 holds any sum of so many int8 products."""
 
 
 def requantize(sums: Array, scale: Any, relu: bool = False) -> NDArray[np.int8]:
@@ -31,7 +31,7 @@ def matmul(
     relu: bool = False,
     dtype: str = "int8",
 ) -> Array:
-    """Of two int8 matrices. BLAS in float64 is exact, and faster than numpy's integer product."""
+    """Of two int8 matrices. BLAS on panels is exact, and faster than numpy's integer product."""
     result = np.empty((len(a), b.shape[1]), dtype)
     panels = [[slice(n, n + _PANEL) for n in range(0, size, _PANEL)] for size in result.shape]
     for rows in panels[0]:
@@ -40,7 +40,7 @@ def matmul(
             sums = np.zeros(result[rows, columns].shape, np.int32)
             for k in range(0, len(b), _PANEL):
                 left, right = a[rows, k : k + _PANEL], b[k : k + _PANEL, columns]
-                sums += (left.astype(np.float64) @ right.astype(np.float64)).astype(np.int32)
+                sums += (left.astype(np.float32) @ right.astype(np.float32)).astype(np.int32)
             if bias is not None:
                 sums += np.broadcast_to(bias, result.shape)[rows, columns]
             result[rows, columns] = sums if dtype == "int32" else requantize(sums, scale, relu)
@@ -117,11 +117,13 @@ def conv2d(
     channels, filters = weights.shape[2:]
     groups = image.shape[3] // channels
     total: Any = 0 if bias is None else bias
+    exact = np.float32 if channels <= _PANEL else np.float64
     for r, q, pixels in _taps(image, window, pad_value):
-        left = pixels.reshape(-1, groups, channels).transpose(1, 0, 2).astype(np.float64)
-        right = weights[r, q].reshape(channels, groups, -1).transpose(1, 0, 2).astype(np.float64)
-        total = total + (left @ right).transpose(1, 0, 2).reshape(*pixels.shape[:3], filters)
-    sums: Array = total.astype(np.int64).astype(np.int32)
+        left = pixels.reshape(-1, groups, channels).transpose(1, 0, 2).astype(exact)
+        right = weights[r, q].reshape(channels, groups, -1).transpose(1, 0, 2).astype(exact)
+        part = (left @ right).astype(np.int32 if channels <= _PANEL else np.int64)
+        total = total + part.transpose(1, 0, 2).reshape(*pixels.shape[:3], filters)
+    sums: Array = total.astype(np.int32)
     result = sums if dtype == "int32" else requantize(sums, scale, relu)
     return max_pool2d(result, pool) if pool else result
 

@@ -127,7 +127,8 @@ def _cleaned(cells: list[str]) -> tuple[str, ...]:
     for cell in cells[1:]:
         text, *comment = re.split("#|//", unicodedata.normalize("NFKC", cell), maxsplit=1)
         # In a header, "#" may stand for "number of".
-        if comment and not any(map(_is_number, (*kept[1:], text.strip()))):
+        is_in_words = not any(map(_is_number, (*kept[1:], text.strip())))
+        if comment and is_in_words and not (text.strip() and comment[0].strip()):
             text, comment = cell, []
         kept.append(text.strip())
         if comment:
