@@ -87,8 +87,9 @@ def test_a_further_column_counts_only_if_the_header_says_so(read):
 
 
 def test_rows_that_are_left_out_are_named(read):
-    network = read(GEMM + "Decoder,\n#old,1,2,3\n")
-    assert [each[:6] for each in network.warnings] == ["line 4", "line 5"]
+    network = read(GEMM + "Decoder,\n#old,1,2,3\nTotal,19,1201,71\n")
+    assert [each[:6] for each in network.warnings] == ["line 4", "line 5", "line 6"]
+    assert len(network.layers) == 2
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ def read_topology(path: Path) -> Network:
     margin = min((next(n for n, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     first_header = next((row.line for row in rows if _is_header(row) and not row.is_comment), 0)
     columns: _Columns | None = None
+    added: list[Row] = []
     for row in rows:
         if _is_header(row) and not (row.is_comment and (first_header or columns)):
             columns = _from_header(row, network)
@@ -61,9 +62,12 @@ def read_topology(path: Path) -> Network:
         elif _is_title(row, columns, margin, is_above_header=row.line < first_header):
             text = shown(", ".join(filter(None, row.cells)))
             network.warnings.append(f"line {row.line} is a title, not a layer: {text}")
+        elif columns and _is_total(row, added, columns):
+            network.warnings.append(f"line {row.line} is a total, not a layer")
         else:
             columns = columns or _from_numbers(row, margin)
             _add(network, row, columns)
+            added.append(row)
     if not network.layers:
         raise GemminiError(
             f"{path} has no layer. A row is a name and then M, N, K, or a convolution's seven "
@@ -152,6 +156,14 @@ def _is_title(row: Row, columns: _Columns | None, margin: int, is_above_header: 
     # A template's row has a letter for every size.
     is_template = columns is not None and all(row[n] for n in positions)
     return not (is_template or any(map(row.is_number, positions)))
+
+
+def _is_total(row: Row, above: list[Row], columns: _Columns) -> bool:
+    """A spreadsheet's sums. The name alone could be a layer's."""
+    if len(above) < 2 or not re.fullmatch(r"(?i)(grand )?(total|sum)s?:?", row[columns.name]):
+        return False
+    column, name = columns.positions[0], columns.sizes[0]
+    return row.size(column, name) == sum(each.size(column, name) for each in above)
 
 
 def _add(network: Network, row: Row, columns: _Columns) -> None:
