@@ -12,7 +12,7 @@ from gemmini_sim._loops.cursor import (
     emit,
     widest_move,
 )
-from gemmini_sim._loops.state import Cursor, Generated, Loop, Matmul, Phase
+from gemmini_sim._loops.state import BATCH, Cursor, Generated, Loop, Matmul, Phase
 from gemmini_sim._native import kernel
 
 _STATISTICS_IDS = 2
@@ -158,17 +158,23 @@ def _normalize_row(build: Build, loop: Loop, cursor: Cursor) -> None:
 
 @kernel
 def _multiply(build: Build, loop: Loop, cursor: Cursor) -> None:
+    """As many of the products that share one block of weights as the cursor has room for."""
     p, dim = loop.matmul, build.dim
-    i, j, k = cursor.digits[0].at, cursor.digits[1].at, cursor.digits[2].at
-    rows, columns = _extent(i, 1, p.i, p.pad_i, dim), _extent(j, 1, p.j, p.pad_j, dim)
-    inner = _extent(k, 1, p.k, p.pad_k, dim)
-    a = loop.a_row + (k * p.i + i if p.a_transpose else i * p.k + k) * dim
+    first, j, k = cursor.digits[0].at, cursor.digits[1].at, cursor.digits[2].at
+    columns, inner = _extent(j, 1, p.j, p.pad_j, dim), _extent(k, 1, p.k, p.pad_k, dim)
+    a, a_step = (k * p.i, 1) if p.a_transpose else (k, p.k)
     b = loop.b_row + (j * p.k + k if p.b_transpose else k * p.j + j) * dim
-    c = (ADDING if k > 0 or p.ex_accumulate else IN_ACCUMULATOR) | loop.c_row + (i * p.j + j) * dim
-    weights = operand(b if i == 0 else GARBAGE, columns, inner)
-    _at(emit(cursor, Funct.PRELOAD, weights, operand(c, columns, rows)), i, j, k)
-    funct = Funct.COMPUTE_PRELOADED if i == 0 else Funct.COMPUTE_ACCUMULATED
-    _at(emit(cursor, funct, operand(a, inner, rows), operand(GARBAGE, dim, dim)), i, j, k)
+    c = ADDING if k > 0 or p.ex_accumulate else IN_ACCUMULATOR
+    end = min(p.i, first + (BATCH - cursor.made) // 2)
+    for i in range(first, end):
+        rows = _extent(i, 1, p.i, p.pad_i, dim)
+        weights = operand(b if i == 0 else GARBAGE, columns, inner)
+        results = operand(c | loop.c_row + (i * p.j + j) * dim, columns, rows)
+        _at(emit(cursor, Funct.PRELOAD, weights, results), i, j, k)
+        funct = Funct.COMPUTE_PRELOADED if i == 0 else Funct.COMPUTE_ACCUMULATED
+        inputs = operand(loop.a_row + (a + i * a_step) * dim, inner, rows)
+        _at(emit(cursor, funct, inputs, operand(GARBAGE, dim, dim)), i, j, k)
+    cursor.digits[0].at = end - 1
 
 
 @kernel

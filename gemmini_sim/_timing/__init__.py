@@ -16,6 +16,7 @@ from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._loops.state import Links
 from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
+from gemmini_sim._timing.directory import TAG_LANES
 from gemmini_sim._timing.engine import offer, touch
 from gemmini_sim._timing.host import HostPort, miss
 from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
@@ -86,6 +87,7 @@ def _reset(state: State, config: Config) -> None:
         fill(pool, 0, 0)
     for pool in (memory.evictions, memory.acquires, memory.releases, memory.permissions):
         fill(pool, 0, 0)
+    memory.refills[0] = NEVER
     state.gets.arrives = state.puts.arrives = NEVER
     for fifo in (state.front.host, state.front.between, state.front.unrolled):
         commands: Any = fifo.commands
@@ -106,7 +108,7 @@ class Timing:
     def __init__(self, config: Config, trace: int = 0) -> None:
         self._state = new(State)
         self._arrays: tuple[NDArray[Any], ...] = (
-            np.zeros(config.l2_sets * config.l2_ways, np.int64),
+            np.zeros(config.l2_sets * config.l2_ways + TAG_LANES, np.int64),
             np.zeros(config.l2_sets, np.uint8),
             np.zeros(2 << _log2(max(trace, _RECENT_MOVES) - 1), dtype_of(Logged)),
         )

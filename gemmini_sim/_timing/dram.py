@@ -5,7 +5,7 @@ victim, and the request for permission to overwrite a whole line. Their answers 
 on the way back, so under a stream of misses they wait for a gap, and hold their MSHRs meanwhile.
 """
 
-from gemmini_sim._native import kernel
+from gemmini_sim._native import inlined, kernel
 from gemmini_sim._timing.latencies import (
     DIRECTORY_WRITE,
     DRAM_TO_L2,
@@ -16,16 +16,15 @@ from gemmini_sim._timing.latencies import (
     RELEASE_QUEUE_DEPTH,
     VICTIM_READ,
 )
-from gemmini_sim._timing.resources import NEVER, give, peek, size, take
-from gemmini_sim._timing.state import REFILL_RING, State, Unit, wake
+from gemmini_sim._timing.resources import NEVER, Pool, give, peek, size, take
+from gemmini_sim._timing.state import REFILL_RING, Memory, State, Unit, wake
 
 
-@kernel
-def make_ready(state: State, index: int, cycle: int) -> None:
+@inlined
+def make_ready(state: State, pool: Pool, index: int, cycle: int) -> None:
     """An MSHR can answer its request from `cycle` on."""
-    cache = state.cache
-    give(cache.missed if cache.mshrs[index].refill > 0 else cache.hit, cycle, index)
-    wake(state, Unit.RESPOND, max(cycle, cache.respond_free_at))
+    give(pool, cycle, index)
+    wake(state, Unit.RESPOND, max(cycle, state.cache.respond_free_at))
 
 
 @kernel
@@ -39,12 +38,13 @@ def _read_line(state: State, index: int, cycle: int) -> None:
     memory.return_free_at = mshr.refill + sizes.refill_cycles
     memory.refills[memory.refills_made % REFILL_RING] = mshr.refill
     memory.refills_made += 1
-    memory.refills_past = max(memory.refills_past, memory.refills_made - REFILL_RING)
+    memory.refills[memory.refills_made % REFILL_RING] = NEVER
+    memory.refills_past = max(memory.refills_past, memory.refills_made + 1 - REFILL_RING)
     last = memory.return_free_at - 1
     mshr.retires = max(mshr.retires, last)
     # Only a request for the start of the line is answered while the rest still arrives.
     from_start = state.requests[mshr.current].address % LINE_BYTES == 0
-    make_ready(state, index, mshr.refill if from_start else last)
+    make_ready(state, state.cache.missed, index, mshr.refill if from_start else last)
 
 
 @kernel
@@ -102,39 +102,43 @@ def _send_releases(state: State) -> None:
         give(memory.acquires, cycle + 1, index)
 
 
-@kernel
+@inlined
 def send_misses(state: State) -> None:
-    _send_releases(state)
-    _send_acquires(state)
+    memory = state.memory
+    if memory.evictions.earliest < NEVER:
+        _send_releases(state)
+    if memory.acquires.earliest < NEVER:
+        _send_acquires(state)
 
 
 @kernel
 def return_gap(state: State, cycle: int) -> int:
-    """The first cycle from `cycle` on in which no refill that is known so far arrives."""
-    memory = state.memory
+    """The first cycle from `cycle`, which is not past, in which no known refill arrives."""
+    memory, length = state.memory, state.sizes.refill_cycles
     if cycle + 1 >= memory.refilling_from:
         return max(cycle, memory.return_free_at)
-    first = memory.refills_made
-    while first > memory.refills_made - REFILL_RING and first > 0:
-        if memory.refills[(first - 1) % REFILL_RING] + state.sizes.refill_cycles <= cycle:
-            break
-        first -= 1
-    for number in range(first, memory.refills_made):
-        start = memory.refills[number % REFILL_RING]
-        if start > cycle + 1:
-            break
-        cycle = max(cycle, start + state.sizes.refill_cycles)
+    number = max(memory.refills_ended, memory.refills_made + 1 - REFILL_RING)
+    while memory.refills[number % REFILL_RING] + length <= state.now:
+        number += 1
+    memory.refills_ended = number
+    while memory.refills[number % REFILL_RING] <= cycle + 1:
+        cycle = max(cycle, memory.refills[number % REFILL_RING] + length)
+        number += 1
     return cycle
+
+
+@kernel
+def next_refill(memory: Memory) -> int:
+    """When the first refill that may still be in the way of the data array starts, or NEVER."""
+    return memory.refills[memory.refills_past % REFILL_RING]
 
 
 @kernel
 def data_bank_free_at(state: State, cycle: int, beat: int) -> int:
     """L2's data is in two banks, of odd and of even beats, and a refill has priority at both."""
     memory, sizes = state.memory, state.sizes
-    while memory.refills_past < memory.refills_made:
-        since = cycle - memory.refills[memory.refills_past % REFILL_RING]
-        if since < 0:
-            break
+    while cycle >= next_refill(memory):
+        since = cycle - next_refill(memory)
         if since >= sizes.refill_cycles:
             memory.refills_past += 1
         elif ((since >> sizes.refill_beat_bits) ^ beat) & 1:

@@ -6,12 +6,11 @@ from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._native import entry, inlined, kernel, outlined
 from gemmini_sim._timing.counters import count_until
+from gemmini_sim._timing.directory import line_of, look_up
 from gemmini_sim._timing.execute import step_execute
 from gemmini_sim._timing.front import host_room_at, step_front, take_from_host
 from gemmini_sim._timing.host import HOST_ACCESS, Access
 from gemmini_sim._timing.l2 import (
-    line_of,
-    look_up,
     request_for_host,
     step_admit,
     step_memory,

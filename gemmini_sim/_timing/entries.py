@@ -2,7 +2,14 @@
 
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Funct
-from gemmini_sim._native import inlined, kernel
+from gemmini_sim._native import inlined, kernel, trailing_zeros
+from gemmini_sim._timing.latencies import (
+    LOAD_SCALE_LATENCY,
+    LOAD_SCALE_MULTIPLIERS,
+    NARROW_LOAD_DEPTH,
+    NARROW_LOAD_STAGES,
+    WIDE_LOAD_STAGES,
+)
 from gemmini_sim._timing.state import (
     ACCUMULATOR_WRITE_PORTS,
     NO_PORT,
@@ -74,6 +81,20 @@ def describe_execute(state: State, entry: Entry, op: Op) -> None:
 
 
 @kernel
+def _describe_pipeline(entry: Entry, sizes: Sizes) -> None:
+    """What lies between the beat merger and the SRAM for a load."""
+    stages, depth, pace = NARROW_LOAD_STAGES, NARROW_LOAD_DEPTH, 1
+    if entry.wide:
+        stages = depth = WIDE_LOAD_STAGES
+    elif entry.scaled:
+        pace = max(sizes.dim // LOAD_SCALE_MULTIPLIERS, 1)
+        stages += LOAD_SCALE_LATENCY + pace
+    entry.pace = pace
+    entry.write_delay = stages + (entry.copies - 1) * pace
+    entry.pipeline_cycles = (depth + entry.copies - 1) * pace
+
+
+@kernel
 def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     slot = op.loads[op.slot]
     extent = (op.blocks - 1) * slot.block_stride + op.local.rows
@@ -81,16 +102,19 @@ def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     entry.accumulates = op.local.accumulates
     entry.wide = op.is_wide
     entry.scaled = slot.scale != ONE and not entry.wide
-    entry.copies = entry.pixel_repeats = 1 if entry.wide else slot.pixel_repeats
+    entry.row_bits = op.build.dim_bits + trailing_zeros(op.element_bytes)
     if op.local.space == Space.SCRATCHPAD:
         # The station moves the whole interval down for pixel repeats, its end too.
         half = op.build.scratchpad_rows >> 1
         shift = min(slot.pixel_repeats - 1, op.local.row & (half - 1))
         entry.primary.first -= shift
         entry.primary.end -= shift
+    entry.scaler_copies = 1
     if op.stride == 0 and op.address != 0:
-        entry.copies *= entry.rows
+        entry.scaler_copies = entry.rows
         entry.rows = 1
+    entry.copies = entry.scaler_copies * (1 if entry.wide else slot.pixel_repeats)
+    _describe_pipeline(entry, sizes)
 
 
 @kernel

@@ -15,6 +15,15 @@ class Intervals(Record):
     ends: Annotated[Items[i32], POOL_SIZE]
 
 
+def spread(builder: Any, value: Any, lanes: int) -> Any:
+    """The IR for a vector with `value` in every lane."""
+    from llvmlite import ir
+
+    index = ir.IntType(32)
+    lane = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, index(0))
+    return builder.shuffle_vector(lane, lane, ir.VectorType(index, lanes)(None))
+
+
 def _emit_meeting(_typing: Any, intervals: Any, _slot: Any, _first: Any, _end: Any) -> Any:
     from llvmlite import ir
     from numba.core import types
@@ -29,12 +38,9 @@ def _emit_meeting(_typing: Any, intervals: Any, _slot: Any, _first: Any, _end: A
             start = builder.gep(builder.bitcast(record, item.as_pointer()), [index])
             return builder.load(builder.bitcast(start, vector.as_pointer()), align=4)
 
-        def spread(value: Any) -> Any:
-            lane = builder.insert_element(vector(None), builder.trunc(value, item), item(0))
-            return builder.shuffle_vector(lane, lane, vector(None))
-
-        starts_before = builder.icmp_signed("<", load(0), spread(end))
-        ends_after = builder.icmp_signed(">", load(POOL_SIZE), spread(first))
+        first, end = (spread(builder, builder.trunc(row, item), _LANES) for row in (first, end))
+        starts_before = builder.icmp_signed("<", load(0), end)
+        ends_after = builder.icmp_signed(">", load(POOL_SIZE), first)
         meets = builder.bitcast(builder.and_(starts_before, ends_after), ir.IntType(_LANES))
         return builder.zext(meets, slot.type)
 

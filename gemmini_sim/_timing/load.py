@@ -1,16 +1,12 @@
 """The load controller and the read DMA: rows become Gets, and beats become SRAM writes."""
 
-from gemmini_sim._native import items, kernel, outlined, trailing_zeros
+from gemmini_sim._native import inlined, items, kernel, outlined, trailing_zeros
 from gemmini_sim._timing.execute import results_known_at, results_known_until
 from gemmini_sim._timing.latencies import (
     LOAD_SCALE_LATENCY,
-    LOAD_SCALE_MULTIPLIERS,
     LOAD_SCALE_SLOTS,
-    NARROW_LOAD_DEPTH,
-    NARROW_LOAD_STAGES,
     RESPONSE_BUFFER_BEATS,
     ROW_QUEUE_DEPTH,
-    WIDE_LOAD_STAGES,
     ZERO_FILL_STAGES,
 )
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
@@ -31,7 +27,7 @@ from gemmini_sim._timing.state import (
 from gemmini_sim._timing.station import pop, ticket
 
 
-@kernel
+@outlined
 def _write_rows(state: State, writes: Writes) -> bool:
     """Write rows in the first cycles that the array leaves free; false if some have to wait.
 
@@ -68,33 +64,37 @@ def _write_rows(state: State, writes: Writes) -> bool:
     return True
 
 
+@outlined
+def _hand_over(state: State, cycle: int) -> None:
+    """The controller gives the DMA the last row of its load, and is free for the next."""
+    state.loader.active = False
+    pop(state, Unit.LOAD, max(state.loader.started + 1, cycle))
+    wake(state, Unit.LOAD, state.queues[Unit.LOAD].free_at)
+
+
 @kernel
 def _fill_zeros(state: State) -> None:
     loader, queue = state.loader, state.queues[Unit.LOAD]
     if _write_rows(state, loader.zeros):
         entry, last = queue.entries[loader.slot], loader.zeros.cycle - 1
-        loader.active = False
-        pop(state, Unit.LOAD, max(loader.started + 1, last - entry.blocks * entry.copies - 1))
+        _hand_over(state, last - entry.blocks * entry.copies - 1)
         finish_move(state, Unit.LOAD, loader.slot, last)
-        wake(state, Unit.LOAD, queue.free_at)
 
 
 @kernel
 def _plan_writes(state: State, entry: Entry, request: Request, address: int, length: int) -> None:
     """Count the local rows that a Get touches, and those that must wait for its last byte."""
-    build, beat_bits = state.front.op.build, state.sizes.beat_bits
-    element_bytes = build.accumulator_bytes if entry.wide else build.element_bytes
-    row_bits = build.dim_bits + trailing_zeros(element_bytes)
+    row_bits, beat_bits = entry.row_bits, state.sizes.beat_bits
     column = state.loader.offset & ((1 << row_bits) - 1)
     skipped = address - request.address
-    request.useful_beats = ((skipped + length - 1) >> beat_bits) + 1
+    last_useful = (skipped + length - 1) >> beat_bits
     request.segments = ((column + length - 1) >> row_bits) + 1
-    before_last = ((request.useful_beats - 1) << beat_bits) - skipped
+    before_last = (last_useful << beat_bits) - skipped
     early = (before_last + column) >> row_bits if before_last >> row_bits > 0 else 0
-    request.late_segments = max(request.segments - early, 1)
+    request.merge_delay = last_useful + 1 - request.beats + max(request.segments - early, 1)
 
 
-@kernel
+@outlined
 def _request_rows(state: State) -> None:
     """Send the current load's Gets for as long as there is a source id for them."""
     loader, gets = state.loader, state.gets
@@ -120,9 +120,7 @@ def _request_rows(state: State) -> None:
             loader.row += 1
             if loader.row == entry.rows:
                 entry.requests -= 1
-                loader.active = False
-                pop(state, Unit.LOAD, max(loader.started + 1, loader.handed))
-                wake(state, Unit.LOAD, state.queues[Unit.LOAD].free_at)
+                _hand_over(state, loader.handed)
                 return
 
 
@@ -133,7 +131,7 @@ def response_room(loader: Loader, beats: int) -> int:
     return loader.beat_takes[displaced % SHORT_RING]
 
 
-@kernel
+@outlined
 def _scale_out_of_step(loader: Loader, rows: int, first: int, pace: int) -> int:
     """When the last of `rows` leaves the scaler, given when the first would if it were alone.
 
@@ -153,30 +151,35 @@ def _scale_out_of_step(loader: Loader, rows: int, first: int, pace: int) -> int:
     return done
 
 
-@kernel
-def _finish_receiving(state: State) -> None:
-    loader = state.loader
-    if not _write_rows(state, loader.data):
-        return
-    request, last_beat = state.requests[loader.receiving], loader.last_beat
+@inlined
+def _finish_get(state: State, number: int, last_beat: int, merged: int) -> None:
+    """A Get's rows have all been written."""
+    loader, request = state.loader, state.requests[number]
     entry, last_write = state.queues[Unit.LOAD].entries[request.slot], loader.data.cycle - 1
     # A full pipeline holds back the merger, the merger the bus, and the bus L2.
-    merged = max(loader.merged, last_write - loader.pipeline_cycles)
+    merged = max(merged, last_write - entry.pipeline_cycles)
     # The merger loses a cycle when its last row leaves just as a last, wasted, beat comes in.
     loader.merger_free_at = last_beat + 2 if merged == last_beat else max(merged, last_beat + 1)
-    for beat in range(request.beats):
-        taken_at = last_beat - request.beats + 1 + beat
-        loader.beat_takes[(loader.beats_taken + beat) % SHORT_RING] = taken_at
-    loader.beats_taken += request.beats
+    first, end = loader.beats_taken, loader.beats_taken + request.beats
+    loader.beats_taken = end
+    for beat in range(first, end):
+        loader.beat_takes[beat % SHORT_RING] = last_beat + 1 - end + beat
 
-    items(state.log)[entry.log].landed = last_beat
     state.gets.latency += last_beat - request.sent
+    items(state.log)[entry.log].landed = last_beat
     entry.requests -= 1
     if entry.requests == 0:
         finish_move(state, Unit.LOAD, request.slot, last_write)
-    give(state.gets.sources, last_beat + 1, loader.receiving)
+    give(state.gets.sources, last_beat + 1, number)
     if loader.active and loader.zeros.count == 0:
         _request_rows(state)
+
+
+@outlined
+def _finish_receiving(state: State) -> None:
+    loader = state.loader
+    if _write_rows(state, loader.data):
+        _finish_get(state, loader.receiving, loader.last_beat, loader.merged)
 
 
 @kernel
@@ -186,33 +189,30 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
     entry = state.queues[Unit.LOAD].entries[request.slot]
     first_beat = max(first_beat, loader.merger_free_at)
     last_beat = max(last_beat, first_beat + request.beats - 1)
-    last_useful = last_beat - request.beats + request.useful_beats
-    merged = max(last_useful + request.late_segments, first_beat + request.segments)
-
-    stages, depth, pace = NARROW_LOAD_STAGES, NARROW_LOAD_DEPTH, 1
-    if entry.wide:
-        stages = depth = WIDE_LOAD_STAGES
-    elif entry.scaled:
-        pace = max(state.sizes.dim // LOAD_SCALE_MULTIPLIERS, 1)
-        stages += LOAD_SCALE_LATENCY + pace
+    merged = max(last_beat + request.merge_delay, first_beat + request.segments)
     writes = request.segments * entry.copies
-    unhindered = merged + stages + (entry.copies - 1) * pace
-    last_write = max(unhindered, loader.data.cycle - 1 + writes * pace)
+    last_write = max(merged + entry.write_delay, loader.data.cycle - 1 + writes * entry.pace)
     if not (entry.wide or loader.scaler_in_step):
-        rows = writes // entry.pixel_repeats
+        rows = request.segments * entry.scaler_copies
         if entry.scaled:
+            stages = entry.write_delay - (entry.copies - 1) * entry.pace
             first = merged - request.segments + 1 + stages
-            last_write = max(last_write, _scale_out_of_step(loader, rows, first, pace))
+            last_write = max(last_write, _scale_out_of_step(loader, rows, first, entry.pace))
         else:
             loader.scaler_round_open = False
         loader.narrow_rows += rows
+    first_write, port = last_write - writes + 1, state.ports[entry.first.port]
+    if entry.first.port < ACCUMULATOR_WRITE_PORTS and first_write >= port.quiet_from:
+        occupy(port, first_write, writes)
+        loader.data.cycle = last_write + 1
+        _finish_get(state, number, last_beat, merged)
+        return
     loader.data.slot = request.slot
-    loader.data.cycle = last_write - writes + 1
+    loader.data.cycle = first_write
     loader.data.count = writes
     loader.receiving = number
     loader.last_beat = last_beat
     loader.merged = merged
-    loader.pipeline_cycles = (depth + entry.copies - 1) * pace
     _finish_receiving(state)
 
 

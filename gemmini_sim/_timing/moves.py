@@ -1,7 +1,7 @@
 """What loads and stores share: how a controller starts a move, and how bytes become requests."""
 
 from gemmini_sim._isa.decode import Kind
-from gemmini_sim._native import kernel, outlined
+from gemmini_sim._native import inlined, kernel, leading_zeros, outlined
 from gemmini_sim._timing.latencies import BUS_TO_L2, DMA_TO_BUS
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take
 from gemmini_sim._timing.state import Channel, Request, State, Unit, wake
@@ -56,14 +56,12 @@ def next_piece(state: State, address: int, length: int) -> int:
     return min(length, largest - (address & (largest - 1)))
 
 
-@kernel
+@inlined
 def send(state: State, channel: Channel, address: int, length: int, cycle: int) -> Request:
     """Request a piece, in the smallest aligned window that holds it."""
     number = take(channel.sources)
     request = state.requests[number]
-    window = 1 << state.sizes.beat_bits
-    while (address & (window - 1)) + length > window:
-        window *= 2
+    window = 1 << max(64 - leading_zeros(address ^ (address + length - 1)), state.sizes.beat_bits)
     request.address = address & -window
     request.beats = window >> state.sizes.beat_bits
     request.whole = length == window

@@ -132,7 +132,16 @@ class Entry(Record):
     """SRAM accesses for each row in DRAM."""
     copies: int
     """A load's writes for each block that it fetches: pixel repeats, and rows at a stride of 0."""
-    pixel_repeats: int
+    scaler_copies: int
+    """Those of them that go through the scaler."""
+    row_bits: int
+    """log2 of the bytes in DRAM that make one local row of a load."""
+    pace: int
+    """The cycles between a load's writes."""
+    write_delay: int
+    """From a block's leaving the merger to its last write, if nothing hinders it."""
+    pipeline_cycles: int
+    """How far the merger can run ahead of the writes."""
     line_rows: int
     """A pooling store writes runs of this many rows, `line_stride` bytes apart."""
     line_stride: int
@@ -326,10 +335,9 @@ class Request(Record):
     behind: int
     """The next request that waits for the same set."""
     # How a Get becomes SRAM writes.
-    useful_beats: int
     segments: int
-    late_segments: int
-    """Those that need the last useful beat."""
+    merge_delay: int
+    """From its last beat to its last segment's leaving the merger."""
 
 
 class Channel(Record):
@@ -372,7 +380,6 @@ class Loader(Record):
     receiving: int
     last_beat: int
     merged: int
-    pipeline_cycles: int
     merger_free_at: int
     narrow_rows: int
     scaler_round_open: bool
@@ -473,8 +480,11 @@ class Memory(Record):
     permissions: Pool
     refills_made: int
     refills_past: int
+    """Those that the data array's accesses have left behind."""
+    refills_ended: int
+    """Some of those that have ended by now."""
     refills: Annotated[Items[int], REFILL_RING]
-    """When each starts to arrive."""
+    """When each starts to arrive. NEVER follows the last."""
     lines_read: int
     lines_written: int
 

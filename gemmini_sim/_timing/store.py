@@ -177,7 +177,7 @@ def note_admission(state: State, cycle: int) -> None:
     _resume(state)
 
 
-@kernel
+@outlined
 def acknowledge(state: State, number: int, cycle: int) -> None:
     """A Put's acknowledgement reaches the DMA."""
     items(state.log)[state.requests[number].log].landed = cycle

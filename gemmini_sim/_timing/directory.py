@@ -1,0 +1,81 @@
+"""Which lines L2 holds, and which of them a host's L1 has too."""
+
+from typing import Any
+
+from gemmini_sim._native import Span, count_ones, intrinsic, items, kernel, outlined, trailing_zeros
+from gemmini_sim._timing.intervals import spread
+from gemmini_sim._timing.latencies import HOST_PROBE, HOST_WAYS, LINE_BITS
+from gemmini_sim._timing.state import Cache, State
+
+DIRTY = 1
+HIT = -1
+TAG_LANES = 8
+"""Tags that are compared at once. The array of them has this many to spare at its end."""
+_LFSR_TAPS = 1 << 15 | 1 << 13 | 1 << 12 | 1 << 10
+
+
+def _emit_matches(_typing: Any, span: Any, _first: Any, _tag: Any) -> Any:
+    from llvmlite import ir
+    from numba.core import types
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        record, first, tag = arguments
+        word = tag.type
+        vector = ir.VectorType(word, TAG_LANES)
+        lines = builder.load(builder.bitcast(record, word.as_pointer()))
+        start = builder.gep(builder.inttoptr(lines, word.as_pointer()), [first])
+        tags = builder.load(builder.bitcast(start, vector.as_pointer()), align=8)
+        tags = builder.and_(tags, vector([~DIRTY] * TAG_LANES))
+        equal = builder.icmp_signed("==", tags, spread(builder, tag, TAG_LANES))
+        return builder.zext(builder.bitcast(equal, ir.IntType(TAG_LANES)), word)
+
+    return types.int64(span, types.int64, types.int64), emit
+
+
+@intrinsic(_emit_matches)
+def _matches(lines: Span[int], first: int, tag: int) -> int:
+    """A bit for each way from `first` that has the tag. One of another set never does."""
+    raise NotImplementedError
+
+
+@kernel
+def line_of(address: int) -> int:
+    return (address >> LINE_BITS) & ((1 << (64 - LINE_BITS)) - 1)
+
+
+@kernel
+def look_up(state: State, line: int, writes: bool) -> int:
+    """Bring a line into the directory. Returns HIT, or what it replaced (0 for an empty way).
+
+    The victim comes from a 16-bit LFSR that steps at every look-up and ignores empty ways, so a
+    footprint far smaller than the cache already loses lines.
+    """
+    cache, way_bits = state.cache, state.sizes.way_bits
+    cache.lfsr = (cache.lfsr << 1 | count_ones(cache.lfsr & _LFSR_TAPS) & 1) & 0xFFFF
+    lines, tag = items(cache.lines), (line + 1) << 1
+    way = first = (line & state.sizes.set_mask) << way_bits
+    while True:
+        found = _matches(cache.lines, way, tag)
+        if found != 0:
+            lines[way + trailing_zeros(found)] |= writes
+            return HIT
+        way += TAG_LANES
+        if (way - first) >> way_bits != 0:
+            break
+    victim = first + ((cache.lfsr & 0x3FF) >> (10 - way_bits))
+    replaced = lines[victim]
+    lines[victim] = tag | writes
+    return replaced
+
+
+@outlined
+def probe_host(cache: Cache, line: int, takes_it: bool, cycle: int) -> int:
+    """Have the host's L1 give up a line, or just its changes to it. Returns when it has."""
+    lines = items(cache.host_lines)
+    first = line * HOST_WAYS & (cache.host_lines.length - 1)
+    for way in range(first, first + HOST_WAYS):
+        if lines[way] >> 1 == line + 1 and (takes_it or lines[way] & DIRTY):
+            lines[way] = 0 if takes_it else lines[way] & ~DIRTY
+            cache.probe_free_at = max(cycle, cache.probe_free_at) + HOST_PROBE
+            return cache.probe_free_at
+    return cycle
