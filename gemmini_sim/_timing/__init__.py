@@ -21,19 +21,10 @@ from gemmini_sim._timing.engine import offer, touch
 from gemmini_sim._timing.host import HostPort, miss
 from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
 from gemmini_sim._timing.resources import NEVER, Pool, fill
-from gemmini_sim._timing.state import (
-    CONV_UNIT,
-    FIRST_PUT,
-    MATMUL_UNIT,
-    NO_UNIT,
-    Cause,
-    Logged,
-    Queue,
-    Sizes,
-    State,
-    Unit,
-    Unroller,
-)
+from gemmini_sim._timing.state import Logged, Sizes, State
+from gemmini_sim._timing.state.controllers import FIRST_PUT
+from gemmini_sim._timing.state.front import CONV_UNIT, MATMUL_UNIT, NO_UNIT, Unroller
+from gemmini_sim._timing.state.station import Cause, Queue, Unit
 from gemmini_sim._timing.summary import Summary, summarize
 
 __all__ = ["Summary", "Timing"]

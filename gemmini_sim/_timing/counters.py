@@ -9,7 +9,9 @@ from gemmini_sim._isa import counter_fields as c
 from gemmini_sim._isa.encoding import get
 from gemmini_sim._native import kernel, outlined
 from gemmini_sim._timing.resources import NEVER, size
-from gemmini_sim._timing.state import COUNTERS, MATMUL_UNIT, Cause, Counter, State, Unit
+from gemmini_sim._timing.state import State
+from gemmini_sim._timing.state.front import COUNTERS, MATMUL_UNIT, Counter
+from gemmini_sim._timing.state.station import Cause, Unit
 from gemmini_sim._timing.station import arrival
 
 

@@ -5,7 +5,8 @@ from typing import Any
 from gemmini_sim._native import Span, count_ones, intrinsic, items, kernel, outlined, trailing_zeros
 from gemmini_sim._timing.intervals import spread
 from gemmini_sim._timing.latencies import HOST_PROBE, HOST_WAYS, LINE_BITS
-from gemmini_sim._timing.state import Cache, State
+from gemmini_sim._timing.state import State
+from gemmini_sim._timing.state.memory import Cache
 
 DIRTY = 1
 HIT = -1

@@ -17,7 +17,9 @@ from gemmini_sim._timing.latencies import (
     VICTIM_READ,
 )
 from gemmini_sim._timing.resources import NEVER, Pool, give, peek, size, take
-from gemmini_sim._timing.state import REFILL_RING, Memory, State, Unit, wake
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.memory import REFILL_RING, Memory
+from gemmini_sim._timing.state.station import Unit
 
 
 @inlined

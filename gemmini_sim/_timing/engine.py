@@ -19,24 +19,27 @@ from gemmini_sim._timing.l2 import (
 from gemmini_sim._timing.latencies import COUNTER_RESPONSE, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
 from gemmini_sim._timing.resources import NEVER
-from gemmini_sim._timing.state import Front, State, Unit, wake
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.front import Front
+from gemmini_sim._timing.state.station import Unit
 from gemmini_sim._timing.store import step_store
-
-_NO_EVENT = -1
 
 
 @inlined
-def _next_event(state: State) -> int:
-    """Move time on to the earliest event. Returns its unit, or _NO_EVENT."""
+def _earliest_alarm(state: State) -> int:
     alarms = state.alarms
-    alarm = min(alarms[0], alarms[1], alarms[2], alarms[3], alarms[4], alarms[5], alarms[6])
-    if alarm >= NEVER << 3:
-        return _NO_EVENT
-    if state.counters.enabled:
-        count_until(state, alarm >> 3)
-    state.now = max(state.now, alarm >> 3)
-    alarms[alarm & 7] = NEVER << 3
-    return alarm & 7
+    controllers = min(min(alarms[0], alarms[1]), min(alarms[2], alarms[3]))
+    return min(controllers, min(alarms[4], alarms[5]), alarms[6])
+
+
+@inlined
+def _rings(state: State, alarm: int, unit: int) -> bool:
+    """Whether an alarm is that of `unit`. If so, it is cleared."""
+    if alarm & 7 != unit:
+        return False
+    # With a constant index, the processor need not guess which later loads this store is for.
+    state.alarms[unit] = NEVER << 3
+    return True
 
 
 class _Goal(IntEnum):
@@ -58,34 +61,38 @@ def _is_dispatched(front: Front) -> bool:
 def _run(state: State, goal: int) -> None:
     """Run events until a goal that has not been reached is."""
     while True:
-        unit = _next_event(state)
-        if unit == Unit.FRONT:
+        alarm = _earliest_alarm(state)
+        if alarm >= NEVER << 3:
+            # One preload that waits for its compute counts as idle.
+            if goal == _Goal.IDLE and state.unfinished <= state.lone_preload:
+                return
+            # All waits for a preload whose compute cannot reach it: the hardware would hang.
+            state.array.impatient = True
+            wake(state, Unit.EXECUTE, state.now)
+            continue
+        if state.counters.enabled:
+            count_until(state, alarm >> 3)
+        state.now = max(state.now, alarm >> 3)
+        if _rings(state, alarm, Unit.FRONT):
             step_front(state)
             if goal == _Goal.ROOM and host_room_at(state.front) < NEVER:
                 return
             if goal == _Goal.DISPATCHED and _is_dispatched(state.front):
                 return
-        elif unit == Unit.EXECUTE:
+        elif _rings(state, alarm, Unit.EXECUTE):
             step_execute(state)
-        elif unit == Unit.RESPOND:
+        elif _rings(state, alarm, Unit.RESPOND):
             step_respond(state)
             if goal == _Goal.HOST_ANSWERED and state.cache.host_answered < NEVER:
                 return
-        elif unit == Unit.ADMIT:
+        elif _rings(state, alarm, Unit.ADMIT):
             step_admit(state)
-        elif unit == Unit.MEMORY:
+        elif _rings(state, alarm, Unit.MEMORY):
             step_memory(state)
-        elif unit == Unit.LOAD:
+        elif _rings(state, alarm, Unit.LOAD):
             step_load(state)
-        elif unit == Unit.STORE:
+        elif _rings(state, alarm, Unit.STORE):
             step_store(state)
-        elif goal == _Goal.IDLE and state.unfinished <= state.lone_preload:
-            # One preload that waits for its compute counts as idle.
-            return
-        else:
-            # All waits for a preload whose compute cannot reach it: the hardware would hang.
-            state.array.impatient = True
-            wake(state, Unit.EXECUTE, state.now)
 
 
 @outlined

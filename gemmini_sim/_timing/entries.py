@@ -10,16 +10,9 @@ from gemmini_sim._timing.latencies import (
     NARROW_LOAD_STAGES,
     WIDE_LOAD_STAGES,
 )
-from gemmini_sim._timing.state import (
-    ACCUMULATOR_WRITE_PORTS,
-    NO_PORT,
-    Entry,
-    Rows,
-    Sizes,
-    State,
-    Stream,
-    Unit,
-)
+from gemmini_sim._timing.state import Sizes, State
+from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PORT
+from gemmini_sim._timing.state.station import Entry, Rows, Stream, Unit
 
 _ACCUMULATOR_BASE = 1 << 28
 

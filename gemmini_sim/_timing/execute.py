@@ -14,21 +14,15 @@ from gemmini_sim._timing.latencies import (
     SCRATCHPAD_READ,
     SHORTEST_PASS,
 )
-from gemmini_sim._timing.resources import NEVER, occupy, taken
-from gemmini_sim._timing.state import (
+from gemmini_sim._timing.resources import NEVER, SHORT_RING, occupy, taken
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.controllers import (
     ACCUMULATOR_READ_PORTS,
     ACCUMULATOR_WRITE_PORTS,
     NO_PORT,
-    SHORT_RING,
     Array,
-    Cause,
-    Entry,
-    Queue,
-    State,
-    Stream,
-    Unit,
-    wake,
 )
+from gemmini_sim._timing.state.station import Cause, Entry, Queue, Stream, Unit
 from gemmini_sim._timing.station import arrival, await_command, complete, note_start, pop, ticket
 
 _NONE = -1

@@ -2,8 +2,8 @@
 
 from gemmini_sim._native import kernel
 from gemmini_sim._timing.latencies import FRONT_QUEUE_DEPTH
-from gemmini_sim._timing.resources import NEVER
-from gemmini_sim._timing.state import NO_UNIT, SHORT_RING, Fifo, Queued
+from gemmini_sim._timing.resources import NEVER, SHORT_RING
+from gemmini_sim._timing.state.front import NO_UNIT, Fifo, Queued
 
 
 @kernel

@@ -9,7 +9,9 @@ from gemmini_sim._timing.entries import describe, describe_execute, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import FRONT_QUEUES, HOST_QUEUES
 from gemmini_sim._timing.resources import NEVER, take
-from gemmini_sim._timing.state import NO_UNIT, Cause, Front, Queued, State, Unit, wake
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.front import NO_UNIT, Front, Queued
+from gemmini_sim._timing.state.station import Cause, Unit
 from gemmini_sim._timing.station import enter
 from gemmini_sim._timing.unrollers import emit_product, plan_product, start_cruising, step_unrollers
 

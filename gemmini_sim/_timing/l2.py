@@ -24,16 +24,10 @@ from gemmini_sim._timing.latencies import (
 )
 from gemmini_sim._timing.load import receive, response_room
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take, take_all, withdraw
-from gemmini_sim._timing.state import (
-    FIRST_PUT,
-    HOST_REQUEST,
-    Cache,
-    Channel,
-    Request,
-    State,
-    Unit,
-    wake,
-)
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.controllers import FIRST_PUT, HOST_REQUEST, Channel, Request
+from gemmini_sim._timing.state.memory import Cache
+from gemmini_sim._timing.state.station import Unit
 from gemmini_sim._timing.store import acknowledge, note_admission
 
 _NONE = -1

@@ -10,20 +10,17 @@ from gemmini_sim._timing.latencies import (
     ZERO_FILL_STAGES,
 )
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
-from gemmini_sim._timing.resources import NEVER, give, next_free, occupy, taken
-from gemmini_sim._timing.state import (
+from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, occupy, taken
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.controllers import (
     ACCUMULATOR_READ_PORTS,
     ACCUMULATOR_WRITE_PORTS,
     NO_PORT,
-    SHORT_RING,
-    Entry,
     Loader,
     Request,
-    State,
-    Unit,
     Writes,
-    wake,
 )
+from gemmini_sim._timing.state.station import Entry, Unit
 from gemmini_sim._timing.station import pop, ticket
 
 

@@ -4,7 +4,9 @@ from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import inlined, kernel, leading_zeros, outlined
 from gemmini_sim._timing.latencies import BUS_TO_L2, DMA_TO_BUS
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take
-from gemmini_sim._timing.state import Channel, Request, State, Unit, wake
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.controllers import Channel, Request
+from gemmini_sim._timing.state.station import Unit
 from gemmini_sim._timing.station import (
     arrival,
     await_command,

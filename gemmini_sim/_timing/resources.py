@@ -8,6 +8,8 @@ NEVER = 1 << 56
 """A cycle that is not known yet."""
 
 POOL_SIZE = 64
+SHORT_RING = 16
+"""The length of a ring that holds the last few of something."""
 _ITEM_BITS = 7
 _PORT_WORDS = 32
 

@@ -8,7 +8,8 @@ from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import inlined, items, kernel, outlined, trailing_zeros
 from gemmini_sim._timing.intervals import hold, meeting
 from gemmini_sim._timing.resources import NEVER, give, size
-from gemmini_sim._timing.state import ORDER_RING, Entry, Queue, Rows, State, Ticket, Unit, wake
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.station import ORDER_RING, Entry, Queue, Rows, Ticket, Unit
 
 
 @outlined

@@ -15,19 +15,16 @@ from gemmini_sim._timing.latencies import (
     STORE_ISSUE_DEPTH,
 )
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
-from gemmini_sim._timing.resources import NEVER, give, next_free
-from gemmini_sim._timing.state import (
+from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.controllers import (
     ACCUMULATOR_READ_PORTS,
     ACCUMULATOR_WRITE_PORTS,
     NO_PORT,
-    SHORT_RING,
     Block,
-    Entry,
-    State,
     Storer,
-    Unit,
-    wake,
 )
+from gemmini_sim._timing.state.station import Entry, Unit
 from gemmini_sim._timing.station import note_busy, pop, ticket
 
 

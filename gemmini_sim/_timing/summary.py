@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from gemmini_sim._native import view
 from gemmini_sim._timing.latencies import LINE_BYTES
-from gemmini_sim._timing.state import Cause, Queue, State, Unit
+from gemmini_sim._timing.state import State
+from gemmini_sim._timing.state.station import Cause, Queue, Unit
 
 _STALL_NAMES = {
     Cause.LOAD: "load",

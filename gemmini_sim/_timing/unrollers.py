@@ -23,18 +23,17 @@ from gemmini_sim._native import inlined, kernel, outlined
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import CONV_GENERATOR_STAGES, LOOP_RETIREMENT
 from gemmini_sim._timing.resources import NEVER, take
-from gemmini_sim._timing.state import (
+from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state.front import (
     CONV_UNIT,
     MATMUL_UNIT,
     NO_UNIT,
     Fifo,
     Front,
     Held,
-    State,
-    Unit,
     Unroller,
-    wake,
 )
+from gemmini_sim._timing.state.station import Unit
 
 _PRIORITY = (Phase.STORE.value, Phase.EXECUTE.value, Phase.BIAS.value, Phase.B.value, Phase.A.value)
 

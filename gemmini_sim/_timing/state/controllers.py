@@ -1,0 +1,154 @@
+"""The array, the two DMA engines, and the SRAM ports that they share."""
+
+from typing import Annotated
+
+from gemmini_sim._native import Items, Record
+from gemmini_sim._timing.resources import POOL_SIZE, SHORT_RING, Pool
+from gemmini_sim._timing.state.station import Stream
+
+MOST_BANKS = 16
+ACCUMULATOR_WRITE_PORTS = MOST_BANKS
+ACCUMULATOR_READ_PORTS = 2 * MOST_BANKS
+NO_PORT = 3 * MOST_BANKS
+"""Ports are numbered scratchpad banks first. Nobody takes this last one, which is GARBAGE's."""
+
+FIRST_PUT = POOL_SIZE
+HOST_REQUEST = 2 * POOL_SIZE
+"""Requests are numbered Gets first, then Puts, then the one that a host's L1 can have."""
+
+
+class Tag(Record):
+    """What the array remembers of a pass until its results come out."""
+
+    slot: int
+    """The preload that owns C, or -1."""
+    row: int
+    due: int
+    """The pass during which the results come out."""
+    cleared: int
+
+
+class Array(Record):
+    streaming: bool
+    unrolling: bool
+    """The preload at the head has loaded its transposed weights and has a second pass to come."""
+    impatient: bool
+    """The hardware would hang here, so go on without what it waits for."""
+    # The pass under way. A step is a cycle in which operands are read.
+    compute: int
+    preload: int
+    a: Stream
+    b: Stream
+    d: Stream
+    rows: int
+    steps_per_row: int
+    steps_done: int
+    started: int
+    cursor: int
+    # The passes before it.
+    passes: int
+    last_feed: int
+    tags_made: int
+    tags_cleared: int
+    open_results: int
+    results_until: int
+    output_stationary: bool
+    scratchpad_results_until: int
+    """The number of the latest tag whose C is in the scratchpad, from 1."""
+    completions_until: int
+    flushing_until: int
+    tags: Annotated[Items[Tag], SHORT_RING]
+
+
+class Request(Record):
+    """A Get or a Put."""
+
+    address: int
+    beats: int
+    whole: bool
+    """A Put that writes every byte of its beats."""
+    sent: int
+    arrives: int
+    slot: int
+    log: int
+    behind: int
+    """The next request that waits for the same set."""
+    # How a Get becomes SRAM writes.
+    segments: int
+    merge_delay: int
+    """From its last beat to its last segment's leaving the merger."""
+
+
+class Channel(Record):
+    """One DMA engine's requests on their way to L2."""
+
+    sources: Pool
+    sent: int
+    admitted: int
+    arrives: int
+    """When the next to be admitted reaches L2, or NEVER."""
+    requests: Annotated[Items[int], POOL_SIZE]
+    free_at: int
+    payload_bytes: int
+    latency: int
+    """The sum over its requests."""
+
+
+class Writes(Record):
+    """SRAM writes that a load has yet to find cycles for."""
+
+    slot: int
+    count: int
+    cycle: int
+    """The earliest for the next."""
+
+
+class Loader(Record):
+    active: bool
+    slot: int
+    row: int
+    offset: int
+    started: int
+    handed: int
+    """When the controller handed over its latest row."""
+    rows_taken: int
+    takes: Annotated[Items[int], SHORT_RING]
+    zeros: Writes
+    data: Writes
+    # The Get whose rows are being written.
+    receiving: int
+    last_beat: int
+    merged: int
+    merger_free_at: int
+    narrow_rows: int
+    scaler_round_open: bool
+    scaler_in_step: bool
+    beats_taken: int
+    beat_takes: Annotated[Items[int], SHORT_RING]
+
+
+class Block(Record):
+    """One SRAM read of a store, on its way to the DMA."""
+
+    read: int
+    accepted: int
+    from_accumulator: bool
+    address: int
+    length: int
+    """The bytes that it sends off; 0 if it is only part of a row."""
+    log: int
+
+
+class Storer(Record):
+    active: bool
+    slot: int
+    row: int
+    block: int
+    started: int
+    blocks_read: int
+    blocks_accepted: int
+    blocked_until: int
+    writer_free_at: int
+    blocks: Annotated[Items[Block], SHORT_RING]
+    sent_beats: Annotated[Items[int], SHORT_RING]
+    admissions: Annotated[Items[int], SHORT_RING]

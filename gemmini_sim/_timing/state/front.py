@@ -1,0 +1,102 @@
+"""What lies between the host and the station: queues, loop units and counters."""
+
+from typing import Annotated
+
+from gemmini_sim._isa.decode import Op
+from gemmini_sim._loops.state import PHASES, SLOTS, Cursor, Links, Loop, Registers
+from gemmini_sim._native import Items, Record
+from gemmini_sim._timing.resources import SHORT_RING, Pool
+
+CONV_UNIT = 0
+MATMUL_UNIT = 1
+NO_UNIT = -1
+COUNTERS = 8
+
+
+class Queued(Record):
+    """A command ahead of the station."""
+
+    funct: int
+    rs1: int
+    rs2: int
+    index: int
+    unit: int
+    arrives: int
+    left: int
+
+
+class Fifo(Record):
+    pushed: int
+    popped: int
+    last_pop: int
+    commands: Annotated[Items[Queued], SHORT_RING]
+
+
+class Held(Record):
+    """A loop in one of a unit's slots, and the cycles at which things happened to it."""
+
+    index: int
+    launched: int
+    retired: int
+    started: Annotated[Items[int], PHASES]
+    finished: Annotated[Items[int], PHASES]
+    loop: Loop
+
+
+class Generator(Record):
+    active: bool
+    loops_started: int
+    free_at: int
+    cursor: Cursor
+
+
+class Unroller(Record):
+    launched: int
+    retired: int
+    empty_at: int
+    free_at: int
+    latency: int
+    registers: Registers
+    held: Annotated[Items[Held], SLOTS]
+    generators: Annotated[Items[Generator], PHASES]
+    credits: Annotated[Items[Pool], 3]
+    """By queue: one for each further command that the unit may have outstanding."""
+
+
+class Counter(Record):
+    event: int
+    count: int
+    snapshot: int
+
+
+class Counters(Record):
+    enabled: bool
+    frozen: bool
+    result: int
+    each: Annotated[Items[Counter], COUNTERS]
+    cleared: Annotated[Items[int], 4]
+    """The totals of bytes and of latency at the latest reset."""
+
+
+class Front(Record):
+    has_loops: bool
+    """Until the first loop command, `unrolled` stands for all five queues."""
+    host: Fifo
+    between: Fifo
+    """From the convolution unit to the matmul unit."""
+    unrolled: Fifo
+    held_by: int
+    """The `Cause` that commands now entering the station were last delayed by."""
+    waits_for: int
+    """A bit for each queue whose next vacancy the front end needs to hear of."""
+    cruising: int
+    """The loop unit whose execute generator is all that can move for now, or NO_UNIT."""
+    rivals_at: int
+    """None of that unit's other generators can emit before this."""
+    rivals_wait_for: int
+    """A bit for each queue whose next vacancy could bring that forward."""
+    product_at: int
+    """When the execute generator can emit, given a credit."""
+    op: Op
+    links: Links
+    unrollers: Annotated[Items[Unroller], 2]

@@ -1,0 +1,82 @@
+"""L2, and the port from it to DRAM."""
+
+from typing import Annotated
+
+from gemmini_sim._native import Items, Record, Span, u8
+from gemmini_sim._timing.resources import POOL_SIZE, Pool
+
+REFILL_RING = 2 * POOL_SIZE
+
+
+class Mshr(Record):
+    set: int
+    line: int
+    current: int
+    """The request being served, or -1."""
+    answered: bool
+    releasing: bool
+    overwrites: bool
+    writes_back: bool
+    first_waiting: int
+    last_waiting: int
+    refill: int
+    """When its line starts to arrive, or 0."""
+    retires: int
+    """The earliest that it can take another request."""
+
+
+class Cache(Record):
+    lines: Span[int]
+    """By set and way: 0, or (line number + 1) * 2 + dirty."""
+    owners: Span[u8]
+    """By set: the MSHR that served it last."""
+    host_lines: Span[int]
+    """The tags of a host's L1 data cache, in the same form; empty if there is no such host."""
+    host_arrives: int
+    host_answered: int
+    probe_free_at: int
+    lfsr: int
+    admit_free_at: int
+    put_was_last: bool
+    refused: bool
+    secondary: int
+    respond_free_at: int
+    write_free_at: int
+    idle: int
+    ready: int
+    """A bit for each MSHR that is idle, or ready to answer, by now; the pools hold the future."""
+    last_turn: int
+    refilling: int
+    refill_ends: int
+    retiring: Pool
+    hit: Pool
+    missed: Pool
+    mshrs: Annotated[Items[Mshr], POOL_SIZE]
+    hits: int
+    misses: int
+
+
+class Memory(Record):
+    request_free_at: int
+    release_free_at: int
+    writing_from: int
+    writing_until: int
+    """The latest unbroken run of write-backs."""
+    return_free_at: int
+    refilling_from: int
+    """The start of the latest unbroken run of refills."""
+    answer_free_at: int
+    evictions: Pool
+    acquires: Pool
+    """MSHRs that wait to send; the next two wait for an answer."""
+    releases: Pool
+    permissions: Pool
+    refills_made: int
+    refills_past: int
+    """Those that the data array's accesses have left behind."""
+    refills_ended: int
+    """Some of those that have ended by now."""
+    refills: Annotated[Items[int], REFILL_RING]
+    """When each starts to arrive. NEVER follows the last."""
+    lines_read: int
+    lines_written: int

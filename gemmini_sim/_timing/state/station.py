@@ -1,0 +1,156 @@
+"""The reservation station, and the names of the units and of the causes of their stalls."""
+
+from enum import IntEnum
+from typing import Annotated
+
+from gemmini_sim._native import Items, Record
+from gemmini_sim._timing.intervals import Intervals
+from gemmini_sim._timing.resources import POOL_SIZE, Pool
+
+ORDER_RING = 256
+
+
+class Unit(IntEnum):
+    """What can have an event. The first three are also the station's queues.
+
+    Events of one cycle run in this order, which puts the array's reads ahead of a store's.
+    """
+
+    LOAD = 0
+    EXECUTE = 1
+    STORE = 2
+    FRONT = 3
+    ADMIT = 4
+    RESPOND = 5
+    MEMORY = 6
+
+
+class Cause(IntEnum):
+    """Why a unit is not working. The first three are a command of that queue."""
+
+    LOAD = 0
+    EXECUTE = 1
+    STORE = 2
+    HOST = 3
+    BANK_CONFLICT = 4
+    WEIGHTS = 5
+    PIPELINE = 6
+
+
+CAUSES = len(Cause)
+
+
+class Rows(Record):
+    """An interval of local rows; the accumulator's are numbered far above the scratchpad's."""
+
+    first: int
+    end: int
+
+
+class Stream(Record):
+    """An execute operand as the SRAM sees it."""
+
+    port: int
+    rows: int
+
+
+class Entry(Record):
+    """A command in the reservation station."""
+
+    primary: Rows
+    """A move's rows, a preload's C, or a compute's A."""
+    secondary: Rows
+    kind: int
+    ready: int
+    """The earliest issue that the dependences known so far allow."""
+    unknown: int
+    """Dependences whose completion is not known yet."""
+    entered: int
+    held_by: int
+    """The `Cause` that kept it from entering sooner."""
+    waited_for: int
+    """The `Cause` that kept it from issuing sooner."""
+    completed: int
+    waiters: Annotated[Items[int], 3]
+    """By queue, a bit for each entry that waits for this one."""
+    log: int
+    unit: int
+    """The loop unit that emitted it, or NO_UNIT."""
+
+    # Execute commands.
+    first: Stream
+    second: Stream
+    """For a preload, C."""
+    weight_stationary: bool
+    transposes_a: bool
+    """A goes through the transposer, which makes it enter one pass early."""
+    transposes_b: bool
+    new_weights: bool
+    accumulates: bool
+
+    # Moves.
+    wide: bool
+    scaled: bool
+    address: int
+    stride: int
+    rows: int
+    row_bytes: int
+    blocks: int
+    """SRAM accesses for each row in DRAM."""
+    copies: int
+    """A load's writes for each block that it fetches: pixel repeats, and rows at a stride of 0."""
+    scaler_copies: int
+    """Those of them that go through the scaler."""
+    row_bits: int
+    """log2 of the bytes in DRAM that make one local row of a load."""
+    pace: int
+    """The cycles between a load's writes."""
+    write_delay: int
+    """From a block's leaving the merger to its last write, if nothing hinders it."""
+    pipeline_cycles: int
+    """How far the merger can run ahead of the writes."""
+    line_rows: int
+    """A pooling store writes runs of this many rows, `line_stride` bytes apart."""
+    line_stride: int
+    requests: int
+    """Those not yet answered, and one more until the last has been made."""
+
+
+class Ticket(Record):
+    """A command's place in its queue, which for a CONFIG outlives the entry."""
+
+    slot: int
+    kind: int
+    issued: int
+    popped: int
+
+
+class Queue(Record):
+    """One third of the reservation station, and the controller's queue behind it."""
+
+    size: int
+    depth: int
+    latency: int
+    """From issue to the controller."""
+    entered: int
+    issued: int
+    popped: int
+    last_issue: int
+    last_completion: int
+    starved: bool
+    """The controller waits for a command whose issue is not known."""
+    free_at: int
+    """When the controller can start another command."""
+    busy: int
+    busy_until: int
+    stalls: Annotated[Items[int], CAUSES]
+    vacancies: Pool
+    moves: int
+    trackers: Pool
+    """A move holds one from its start to its completion."""
+    primaries: Intervals
+    secondaries: Intervals
+    preloads: int
+    """A bit for each slot that holds one."""
+    entries: Annotated[Items[Entry], POOL_SIZE]
+    tickets: Annotated[Items[Ticket], ORDER_RING]
