@@ -1,0 +1,192 @@
+"""Operators that work on each element by itself, on the host."""
+
+from __future__ import annotations
+
+import operator as op
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from math import inf, pi, sqrt
+
+import gemmini_compiler as gc
+from gemmini_compiler._ir.expressions import Expr
+from gemmini_kernels._onnx import functions as f
+from gemmini_kernels._onnx.file import dtype_of
+from gemmini_kernels._onnx.lazy import Lazy, apply, reused
+from gemmini_kernels._onnx.node import OPERATORS, Node, operator
+from gemmini_kernels._onnx.quantization import clip
+from gemmini_kernels._onnx.weighted_sum import finish, weighted_sum
+
+_MOST_MULTIPLIED_POWER = 16
+
+
+def _truth(condition: Expr) -> Expr:
+    return gc.select(condition, gc.cast(1, "uint8"), 0)
+
+
+def _relu(x: Lazy) -> Lazy:
+    return clip(x, 0, inf)
+
+
+def _leaky(x: Lazy, slope: Lazy) -> Lazy:
+    return apply(lambda value, by: gc.select(value < 0, value * by, value), x, slope, uses=3)
+
+
+def _gelu(x: Lazy, approximate: bool = False) -> Lazy:
+    x = reused(x)
+    if approximate:
+        gate = f.sigmoid((f.square(x) * 0.044715 + 1) * x * sqrt(8 / pi))
+    else:
+        gate = f.erf(x * sqrt(0.5)) * 0.5 + 0.5
+    return gate.astype(x.dtype) * x
+
+
+_UNARY: dict[str, Callable[[Lazy], Lazy]] = {
+    "Abs": f.absolute,
+    "Ceil": partial(apply, lambda x: -gc.floor(-x)),
+    "Erf": lambda x: f.erf(reused(x)),
+    "Exp": f.exp,
+    "Floor": partial(apply, gc.floor),
+    "HardSwish": lambda x: clip(reused(x) * (1 / 6) + 0.5, 0, 1) * x,
+    "Log": f.log,
+    "Neg": partial(apply, op.neg),
+    "Not": partial(apply, lambda x: 1 - x),
+    "Reciprocal": f.reciprocal,
+    "Round": partial(apply, gc.round),
+    "Sigmoid": f.sigmoid,
+    "Softplus": lambda x: f.log(f.exp(f.absolute(reused(x)) * -1) + 1).astype(x.dtype) + _relu(x),
+    "Sqrt": partial(apply, gc.sqrt),
+    "Tanh": f.tanh,
+    "com.microsoft.Gelu": _gelu,
+}
+_FOLDS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "And": gc.minimum,
+    "Max": gc.maximum,
+    "Min": gc.minimum,
+    "Mul": op.mul,
+    "Or": gc.maximum,
+    "Sum": op.add,
+}
+_COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "Equal": lambda a, b: (a <= b) & (b <= a),
+    "Greater": op.gt,
+    "GreaterOrEqual": op.ge,
+    "Less": op.lt,
+    "LessOrEqual": op.le,
+}
+
+
+@operator(*_UNARY)
+def _unary(node: Node) -> Lazy:
+    return _UNARY[node.operator](node[0]).astype(node[0].dtype)
+
+
+@operator(*_FOLDS)
+def _fold(node: Node) -> Lazy:
+    return reduce(partial(apply, _FOLDS[node.operator]), node.operands)
+
+
+@operator(*_COMPARISONS)
+def _compare(node: Node) -> Lazy:
+    test = _COMPARISONS[node.operator]
+    return apply(lambda a, b: _truth(test(a, b)), node[0], node[1], dtype="bool", uses=2)
+
+
+@operator("Add", "Sub")
+def _add(node: Node) -> Lazy:
+    a, b, sign = node[0], node[1], 1 if node.operator == "Add" else -1
+    found = node.target and weighted_sum([(a, 1), (b, sign)], node.target)
+    return found or (a + b if sign > 0 else a - b)
+
+
+@operator("Div")
+def _divide(node: Node) -> Lazy:
+    a, b = node[0], node[1]
+    if "float" in a.dtype:
+        return a / b
+    return (a.astype("float64") / b.astype("float64")).astype(a.dtype)
+
+
+@operator("Pow")
+def _power(node: Node) -> Lazy:
+    x, power = node[0], node[1]
+    number = power.data.item() if power.is_constant and power.count == 1 else None
+    if number == 0.5 and power.rank <= x.rank:
+        return apply(gc.sqrt, x)
+    if number in range(1, _MOST_MULTIPLIED_POWER + 1) and power.rank <= x.rank:
+        times = int(number or 1)
+        return apply(lambda value: reduce(op.mul, [value] * times), x, uses=times)
+    x, power = reused(x.astype("float64")), power.astype("float64")
+
+    def signed(size: Expr, base: Expr, n: Expr) -> Expr:
+        odd = n - gc.floor(n * 0.5) * 2
+        negative = gc.select(gc.floor(n) < n, float("nan"), size * (1 - odd * 2))
+        return gc.select((n <= 0) & (n >= 0), 1.0, gc.select(base < 0, negative, size))
+
+    result = apply(signed, f.exp(f.log(f.absolute(x)) * power), x, power, uses=6)
+    return (result if "float" in node[0].dtype else apply(gc.round, result)).astype(node[0].dtype)
+
+
+@operator("Where")
+def _where(node: Node) -> Lazy:
+    return apply(lambda a, b, test: gc.select(test > 0, a, b), node[1], node[2], node[0])
+
+
+@operator("Cast", "CastLike")
+def _cast(node: Node) -> Lazy:
+    dtype = dtype_of(node.need("to")) if node.operator == "Cast" else node[1].dtype
+    if dtype == "bool":
+        return apply(lambda x: _truth(~((x <= 0) & (x >= 0))), node[0], dtype=dtype, uses=2)
+    return node[0].astype(dtype)
+
+
+def clip_bounds(node: Node) -> tuple[float, float] | None:
+    """Of a Relu or a Clip, if they are constant."""
+    if node.operator == "Relu":
+        return 0, inf
+    if not all(each is None or each.is_constant for each in node.inputs[1:]):
+        return None
+    low, high = (
+        given.data.item() if (given := node.optional(n)) else node.get(name, default)
+        for n, name, default in ((1, "min", -inf), (2, "max", inf))
+    )
+    return low, high
+
+
+@operator("Relu", "Clip")
+def _clip(node: Node) -> Lazy:
+    x = node[0]
+    if bounds := clip_bounds(node):
+        if target := node.target:
+            both = replace(target, low=bounds[0], high=bounds[1]).clipped(target.low, target.high)
+            return target.real(finish(x, both))
+        return clip(x, *bounds)
+    for function, bound in (gc.maximum, node.optional(1)), (gc.minimum, node.optional(2)):
+        x = apply(function, x, bound) if bound else x
+    return x
+
+
+@operator("LeakyRelu", "PRelu")
+def _leaky_relu(node: Node) -> Lazy:
+    slope = node.optional(1) or node.builder.constant(node.get("alpha", 0.01), node[0].dtype)
+    return _leaky(node[0], slope)
+
+
+@operator("Elu")
+def _elu(node: Node) -> Lazy:
+    x = reused(node[0])
+    return (f.exp(clip(x, -inf, 0)) - 1).astype(x.dtype) * node.get("alpha", 1) + _relu(x)
+
+
+@operator("HardSigmoid")
+def _hard_sigmoid(node: Node) -> Lazy:
+    return clip(node[0] * node.get("alpha", 0.2) + node.get("beta", 0.5), 0, 1)
+
+
+@operator("com.microsoft.BiasGelu", "com.microsoft.FastGelu")
+def _biased_gelu(node: Node) -> Lazy:
+    bias = node.optional(1)
+    return _gelu(node[0] + bias if bias else node[0], node.operator.endswith("FastGelu"))
+
+
+OPERATORS["Gelu"] = lambda node: _gelu(node[0], node.get("approximate") == "tanh")

@@ -1,0 +1,186 @@
+"""Operators on quantised tensors. Most are a float operator between a DQ and a Q, and run as such."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+import gemmini_compiler as gc
+from gemmini_kernels._onnx.file import dtype_of
+from gemmini_kernels._onnx.lazy import Lazy, apply, reduce, reused
+from gemmini_kernels._onnx.node import OPERATORS, Node, axis_of, operator
+from gemmini_kernels._onnx.quantization import (
+    Coded,
+    Quantization,
+    Target,
+    clip,
+    codes_of,
+    quantize,
+    tensor_of,
+    uniform,
+)
+from gemmini_kernels._onnx.reductions import least
+from gemmini_kernels._onnx.views import channels_first, channels_last, reshaped
+from gemmini_kernels._onnx.weighted_sum import finish
+from gemmini_sim import GemminiError
+
+MICROSOFT = "com.microsoft."
+QUANTIZE = "QuantizeLinear", MICROSOFT + "QuantizeLinear"
+DEQUANTIZE = "DequantizeLinear", MICROSOFT + "DequantizeLinear"
+_UNARY = "AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"
+
+
+def _spread(part: Lazy, over: Lazy | None, axis: int) -> Lazy:
+    """A scale or a zero point, shaped to broadcast along `axis`."""
+    if part.count == 1:
+        return reused(reshaped(part, ()))
+    if over is None or part.shape != (over.shape[axis_of(axis, over.rank)],):
+        raise GemminiError(
+            f"a scale or zero point has shape {part.shape}; it must be one number, "
+            "or one for each place along an axis"
+        )
+    if uniform(part) is not None:
+        return part.builder.constant(part.data[0])
+    return reshaped(part, (part.count, *[1] * (over.rank - 1 - axis % over.rank)))
+
+
+def _quantization(
+    scale: Lazy, zero: Lazy | None, dtype: str, over: Lazy | None = None, axis: int = 1
+) -> Quantization:
+    zero = zero and _spread(zero, over, axis)
+    return Quantization.of(_spread(scale, over, axis), zero, dtype)
+
+
+def _real(x: Lazy, scale: Lazy, zero: Lazy | None, axis: int = 1, dtype: str = "float32") -> Lazy:
+    if x.is_constant and x.dtype in ("int4", "uint4"):
+        x = x.astype("int8")
+    return Coded(codes_of(x), _quantization(scale, zero, x.dtype, x, axis), dtype).real()
+
+
+def _dequantized(node: Node, first: int, axis: int = 1) -> Lazy:
+    """Of the input `first`, whose scale and zero point follow it."""
+    return _real(node[first], node[first + 1], node.optional(first + 2), axis)
+
+
+def target_of(node: Node) -> Target:
+    """Of a QuantizeLinear, which needs its first input only if it has several scales."""
+    zero = node.optional(2)
+    dtype = zero.dtype if zero else dtype_of(node.get("output_dtype") or 2)
+    return Target(_quantization(node[1], zero, dtype, node.optional(0), node.get("axis", 1)))
+
+
+def meet(result: Lazy, target: Target) -> Lazy:
+    """The tensor that QuantizeLinear makes of `result`."""
+    return tensor_of(finish(result, target), target.quantization.dtype)
+
+
+@operator(*QUANTIZE)
+def _quantize(node: Node) -> Lazy:
+    return meet(node[0], target_of(node))
+
+
+@operator(*DEQUANTIZE)
+def _dequantize(node: Node) -> Lazy:
+    return _dequantized(node, 0, node.get("axis", 1))
+
+
+def _dynamic(x: Lazy) -> tuple[Coded, Lazy]:
+    """`x` quantised to uint8 over its own range, and the zero point."""
+    axes, x = range(x.rank), reused(x)
+    low = reshaped(clip(least(x, axes), -inf, 0), ())
+    span = reshaped(clip(reduce(gc.max, x, axes), 0, inf), ()) - low
+    scale = apply(lambda width: gc.select(width > 0, width / 255, 1), span, uses=2).keep()
+    zero = apply(gc.round, low * -1 / scale).astype("uint8").keep()
+    quantization = Quantization.of(scale, zero, "uint8")
+    return Coded(quantize(x, Target(quantization)), quantization), zero
+
+
+@operator("DynamicQuantizeLinear")
+def _dynamic_quantize(node: Node) -> list[Lazy]:
+    coded, zero = _dynamic(node[0])
+    return [tensor_of(coded.codes, "uint8"), coded.quantization.scale, zero]
+
+
+def _as(node: Node, name: str, inputs: Sequence[Lazy | None], output: int | None = None) -> Lazy:
+    """Run the float operator `name`. `output` is the input that holds the result's scale."""
+    if output is not None:
+        zero = node.optional(output + 1)
+        dtype = (zero or next(each for each in node.inputs if each and "int8" in each.dtype)).dtype
+        node = replace(node, target=Target(_quantization(node[output], zero, dtype)))
+    result = OPERATORS[name](replace(node, operator=name, inputs=inputs))
+    assert isinstance(result, Lazy)
+    return meet(result, node.target) if node.target and output is not None else result
+
+
+def _integer_bias(node: Node, n: int, gain: float = 1) -> Lazy | None:
+    """An int32 bias, whose scale is that of the products."""
+    bias = node.optional(n)
+    return bias and bias.astype("float32") * (node[1] * node[4] * gain)
+
+
+@operator("QLinearConv")
+def _conv(node: Node) -> Lazy:
+    inputs = _dequantized(node, 0), _dequantized(node, 3, 0), _integer_bias(node, 8)
+    return _as(node, "Conv", inputs, 6)
+
+
+@operator("QLinearMatMul")
+def _matmul(node: Node) -> Lazy:
+    return _as(node, "MatMul", [_dequantized(node, 0, -2), _dequantized(node, 3, -1)], 6)
+
+
+@operator(MICROSOFT + "QGemm")
+def _gemm(node: Node) -> Lazy:
+    b = _dequantized(node, 3, 0 if node.get("transB") else 1)
+    inputs = _dequantized(node, 0), b, _integer_bias(node, 6, node.get("alpha", 1))
+    return _as(node, "Gemm", inputs, 7 if node.optional(7) else None)
+
+
+@operator("ConvInteger", "MatMulInteger")
+def _integer(node: Node) -> Lazy:
+    name, one = node.operator.removesuffix("Integer"), node.builder.constant(np.float32(1))
+    axes = (1, 0) if name == "Conv" else (-2, -1)
+    inputs = [_real(node[n], one, node.optional(n + 2), axes[n], "int32") for n in (0, 1)]
+    return _as(node, name, inputs)
+
+
+@operator(MICROSOFT + "MatMulIntegerToFloat")
+def _matmul_to_float(node: Node) -> Lazy:
+    a, b = (_real(node[n], node[n + 2], node.optional(n + 4), n - 2) for n in (0, 1))
+    return _as(node, "MatMul", [a, b, node.optional(6)])
+
+
+@operator(MICROSOFT + "DynamicQuantizeMatMul")
+def _dynamic_matmul(node: Node) -> Lazy:
+    inputs = _dynamic(node[0])[0].real(), _dequantized(node, 1, -1), node.optional(4)
+    return _as(node, "MatMul", inputs)
+
+
+def _float_name(node: Node) -> str:
+    return node.operator.removeprefix(MICROSOFT + "QLinear")
+
+
+@operator(MICROSOFT + "QLinearAdd", MICROSOFT + "QLinearMul")
+def _binary(node: Node) -> Lazy:
+    return _as(node, _float_name(node), [_dequantized(node, 0), _dequantized(node, 3)], 6)
+
+
+@operator(*(MICROSOFT + "QLinear" + name for name in _UNARY))
+def _unary(node: Node) -> Lazy:
+    x, node = _dequantized(node, 0), replace(node, opset=node.get("opset", node.opset))
+    if node.get("channels_last"):
+        return channels_last(_as(node, _float_name(node), [channels_first(x)], 3))
+    return _as(node, _float_name(node), [x], 3)
+
+
+@operator(MICROSOFT + "QLinearConcat")
+def _concat(node: Node) -> Lazy:
+    return _as(node, "Concat", [_dequantized(node, n) for n in range(2, len(node.inputs), 3)], 0)
+
+
+@operator(MICROSOFT + "QLinearWhere")
+def _where(node: Node) -> Lazy:
+    return _as(node, "Where", [node[0], _dequantized(node, 1), _dequantized(node, 4)], 7)
