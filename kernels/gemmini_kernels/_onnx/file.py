@@ -48,7 +48,9 @@ class Model:
         proto = _parse(path)
         self.graph = proto.graph
         if len(self.graph.node) > MOST_NODES:
-            raise GemminiError(f"it has {len(self.graph.node):,} nodes; the limit is {MOST_NODES:,}")
+            raise GemminiError(
+                f"it has {len(self.graph.node):,} nodes; the limit is {MOST_NODES:,}"
+            )
         if self.graph.sparse_initializer:
             raise GemminiError("it has sparse initializers, which are not supported")
         versions = [each.version for each in proto.opset_import if each.domain in ("", "ai.onnx")]

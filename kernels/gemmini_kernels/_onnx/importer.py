@@ -216,7 +216,11 @@ class Importer:
             is_bias = after.operator == "Add" and row and row.count == max((1, *row.shape))
             if after.operator in _CLIPS:
                 node.target = node.target.clipped(0, inf)
-            elif is_product and node.target.low < 0 and (is_bias or after.operator.startswith("Batch")):
+            elif (
+                is_product
+                and node.target.low < 0
+                and (is_bias or after.operator.startswith("Batch"))
+            ):
                 filters = node[1].shape[0] if node.operator == "Conv" else 1
                 node.inputs = [*node.inputs[:2], self._builder.constant(np.zeros(filters, "f"))]
             else:
@@ -242,4 +246,6 @@ def _blame(label: Label) -> Iterator[None]:
         raise GemminiError(f"{where}: {error}") from error
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # An attribute or an input can be of any type, length and value in a damaged file.
-        raise GemminiError(f"{where} has inputs or attributes that are not valid: {error}") from error
+        raise GemminiError(
+            f"{where} has inputs or attributes that are not valid: {error}"
+        ) from error

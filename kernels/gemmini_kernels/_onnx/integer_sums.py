@@ -1,4 +1,4 @@
-"""From the array's sums to a node's result: by the store path if that is sound, else on the host."""
+"""From the array's sums to a result: by the store path if that is sound, else on the host."""
 
 from __future__ import annotations
 

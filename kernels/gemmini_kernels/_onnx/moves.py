@@ -84,7 +84,9 @@ def _expand(node: Node) -> Lazy:
 def _tile(node: Node) -> Lazy:
     sizes = node[0].shape
     shape = [size * n for size, n in zip(sizes, node.need("repeats", 1), strict=True)]
-    return remapped(node[0], shape, lambda index: [i % n for i, n in zip(index, sizes, strict=True)])
+    return remapped(
+        node[0], shape, lambda index: [i % n for i, n in zip(index, sizes, strict=True)]
+    )
 
 
 def _sliced(array: Lazy, parts: dict[int, range]) -> Lazy:
@@ -152,7 +154,9 @@ def _pad(node: Node) -> Lazy:
         for half in (pads[: len(axes)], pads[len(axes) :])
     )
     if mode == "constant":
-        fill = reshaped(node.optional(2) or node.builder.constant(node.get("value", 0), x.dtype), ())
+        fill = reshaped(
+            node.optional(2) or node.builder.constant(node.get("value", 0), x.dtype), ()
+        )
         if (coded := per_tensor(x)) and x.dtype != "uint8" and uniform(fill) == 0:
             zero = coded.quantization.zero.astype(coded.codes.dtype)
             return coded.moved(lambda codes: padded(codes, before, after, zero))
@@ -213,7 +217,10 @@ def _resize(node: Node) -> Lazy:
     old = [x.shape[n] for n in axes]
     sizes = node.get("sizes", None, 3)
     factors = np.divide(sizes, old) if sizes else node.need("scales", 2 if node.opset > 10 else 1)
-    how = node.get("coordinate_transformation_mode", "half_pixel"), node.get("nearest_mode", "round")
+    how = (
+        node.get("coordinate_transformation_mode", "half_pixel"),
+        node.get("nearest_mode", "round"),
+    )
     # With whole factors, these all repeat each element.
     repeats = how == ("asymmetric", "floor") or ("half_pixel" in how[0] and "round" in how[1])
     stretched = node.get("keep_aspect_ratio_policy", "stretch") == "stretch"

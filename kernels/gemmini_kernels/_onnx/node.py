@@ -38,7 +38,9 @@ class Node:
         """An attribute, or the constant input that took its place in a later opset."""
         if input is not None and (given := self.optional(input)):
             if not given.is_constant:
-                raise GemminiError(f"its {name} must be constant, and depends on the model's inputs")
+                raise GemminiError(
+                    f"its {name} must be constant, and depends on the model's inputs"
+                )
             return given.data.tolist()
         return self.attributes.get(name, default)
 

@@ -68,7 +68,9 @@ def _counts(declared: Slide, slide: Slide, with_padding: bool) -> Array:
     for n, places in enumerate(slide.places):
         low, high = (-declared.before[n], declared.after[n]) if with_padding else (0, 0)
         starts = np.arange(places) * slide.stride[n] - slide.before[n]
-        first, end = (-((starts - edge) // slide.dilation[n]) for edge in (low, slide.image[n] + high))
+        first, end = (
+            -((starts - edge) // slide.dilation[n]) for edge in (low, slide.image[n] + high)
+        )
         lines.append(np.minimum(end, slide.size[n]) - np.maximum(first, 0))
     if all(np.ptp(line) == 0 for line in lines):
         return np.array(prod(int(line[0]) for line in lines), np.float32)

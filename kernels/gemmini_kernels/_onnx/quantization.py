@@ -82,7 +82,11 @@ class Coded:
     def _decode(self) -> Lazy:
         q, centred = self.quantization, self.codes.astype("int32")
         centred = centred if uniform(q.zero) == 0 else centred - q.zero
-        return centred.astype("uint8") if self.dtype == "uint8" else centred.astype("float32") * q.scale
+        return (
+            centred.astype("uint8")
+            if self.dtype == "uint8"
+            else centred.astype("float32") * q.scale
+        )
 
     def moved(self, move: Callable[[Lazy], Lazy]) -> Lazy:
         """The real values after a function that only picks among elements."""

@@ -1,4 +1,4 @@
-"""Operators on quantised tensors. Most are a float operator between a DQ and a Q, and run as such."""
+"""Operators on quantised tensors. Most run as the float operator between a DQ and a Q."""
 
 from __future__ import annotations
 

@@ -19,7 +19,9 @@ from gemmini_sim import GemminiError
 
 def _mean(x: Lazy, axes: Sequence[int]) -> Lazy:
     total, count = reduce(gc.sum, x, axes), prod(x.shape[n] for n in axes)
-    return total / count if "float" in x.dtype else (total.astype("float64") / count).astype(x.dtype)
+    return (
+        total / count if "float" in x.dtype else (total.astype("float64") / count).astype(x.dtype)
+    )
 
 
 def _greatest(x: Lazy, axes: Sequence[int]) -> Lazy:

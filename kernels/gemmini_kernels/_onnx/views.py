@@ -96,7 +96,7 @@ def reshaped(array: Lazy, sizes: Sequence[int]) -> Lazy:
 
 
 def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
-    """The shortest runs of old and of new axes that hold the same elements. Sizes of 1 are left out."""
+    """The shortest runs of old and of new axes that hold the same elements, without sizes of 1."""
     left, right = ([n for n, size in enumerate(shape) if size > 1] for shape in (old, new))
     groups = []
     while left:
