@@ -175,7 +175,7 @@ def _leaky_relu(node: Node) -> Lazy:
 @operator("Elu")
 def _elu(node: Node) -> Lazy:
     x = reused(node[0])
-    return (f.exp(clip(x, -inf, 0)) - 1).astype(x.dtype) * node.get("alpha", 1) + _relu(x)
+    return (f.exp(clip(x, -inf, 0)) - 1).astype(x.dtype) * float(node.get("alpha", 1)) + _relu(x)
 
 
 @operator("HardSigmoid")

@@ -169,11 +169,13 @@ def _parse(path: Path) -> onnx.ModelProto:
         data = path.read_bytes()
         if data.startswith(b"version https://git-lfs"):
             raise GemminiError("it is a Git LFS pointer; fetch the model with git lfs pull")
-        proto = onnx.ModelProto.FromString(data)
+        proto: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except OSError as error:
         raise GemminiError(f"cannot read it: {error.strerror}") from None
     except (DecodeError, UnicodeDecodeError):
-        raise GemminiError("it is not an ONNX model, or is damaged or cut short") from None
+        raise GemminiError(
+            "it is not an ONNX model, or is damaged, cut short or nested too deep"
+        ) from None
     if not proto.graph.output or not proto.opset_import:
         raise GemminiError("it is not an ONNX model, or is cut short: it has no outputs or opset")
     graph = proto.graph

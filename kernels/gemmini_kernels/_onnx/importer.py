@@ -184,7 +184,8 @@ class Importer:
 
     def _fuse_quantization(self, proto: onnx.NodeProto, node: Node) -> onnx.NodeProto:
         """Make clips and a QuantizeLinear that follow into the node's target. Gives the last."""
-        chain, bounds = [], []
+        chain = []
+        bounds: list[tuple[float, float]] = []
         for follower, after in self._followers(proto):
             chain.append(follower)
             if after.optional(0):

@@ -25,6 +25,9 @@ from gemmini_kernels._pool import AveragePool, GlobalAveragePool
 def _slides(node: Node) -> tuple[Slide, Slide]:
     """As declared, and with the further padding of `ceil_mode`."""
     slide = Slide.of(node, tuple(node.need("kernel_shape")))
+    for n, pads in enumerate(zip(slide.before, slide.after, strict=True)):
+        if max(pads) >= slide.span(n):
+            raise GemminiError("its padding is as wide as its window, which then holds no pixel")
     whole = slide.rounded_up() if node.get("ceil_mode") else slide
     check_shape((*node[0].shape[:2], *whole.places), "the result")
     return slide, whole

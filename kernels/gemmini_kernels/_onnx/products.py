@@ -15,7 +15,7 @@ from gemmini_kernels import _matmul
 from gemmini_kernels._arguments import Shape
 from gemmini_kernels._conv_choices import Conv
 from gemmini_kernels._onnx.integer_sums import Store, exact_sums, settle
-from gemmini_kernels._onnx.lazy import Index, Lazy, Reader, broadcast, derive, reused
+from gemmini_kernels._onnx.lazy import Index, Lazy, Reader, broadcast, derive, reduce, reused
 from gemmini_kernels._onnx.node import Node, operator
 from gemmini_kernels._onnx.quantization import Coded, int8_codes, uniform
 from gemmini_kernels._onnx.views import (
@@ -152,7 +152,7 @@ class _Convolution(_Product):
         return prod(b.shape[:-1])
 
     def takes(self, a: Coded, b: Coded) -> bool:
-        return self.slide.is_planar and b.codes.is_constant and super().takes(a, b)
+        return self.slide.is_planar and super().takes(a, b)
 
     def run(self, a: Coded, b: Lazy, store: Store) -> Lazy:
         image, slide, zero = a.codes, self.slide, a.quantization.zero
@@ -181,7 +181,10 @@ class _Convolution(_Product):
         return remapped(sums, shape, lambda index: [*index[:-1], index[-1] // filters])
 
     def sums_of_b(self, a: Coded, b: Lazy) -> Lazy:
-        return b.builder.constant(b.data.sum(tuple(range(b.rank - 1)), np.int32))
+        axes = tuple(range(b.rank - 1))
+        if b.is_constant:
+            return b.builder.constant(b.data.sum(axes, np.int32))
+        return reduce(gc.sum, b.astype("int32"), axes)
 
     def on_host(self, a: Lazy, b: Lazy) -> Lazy:
         slide, a, b = self.slide, reused(a), reused(b)

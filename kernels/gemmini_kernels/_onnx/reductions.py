@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 import gemmini_compiler as gc
@@ -38,7 +38,7 @@ def least(x: Lazy, axes: Sequence[int]) -> Lazy:
     return apply(reverse, reduce(gc.max, apply(reverse, x), axes))
 
 
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, Callable[[Lazy, Sequence[int]], Lazy]] = {
     "ReduceL1": lambda x, axes: reduce(gc.sum, f.absolute(x), axes),
     "ReduceL2": lambda x, axes: apply(gc.sqrt, reduce(gc.sum, f.square(x), axes)),
     "ReduceMax": _greatest,

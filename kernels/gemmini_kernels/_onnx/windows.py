@@ -42,15 +42,15 @@ class Slide:
         check_shape([*map(sum, zip(slide.before, image, slide.after, strict=True))], "its image")
         return slide
 
-    def _span(self, n: int) -> int:
+    def span(self, n: int) -> int:
         return (self.size[n] - 1) * self.dilation[n] + 1
 
     def _padding(self, n: int, places: int) -> int:
         """What an axis needs in all for so many places."""
-        return max((places - 1) * self.stride[n] + self._span(n) - self.image[n], 0)
+        return max((places - 1) * self.stride[n] + self.span(n) - self.image[n], 0)
 
     def _room(self, n: int) -> int:
-        return self.before[n] + self.image[n] + self.after[n] - self._span(n)
+        return self.before[n] + self.image[n] + self.after[n] - self.span(n)
 
     @property
     def places(self) -> Shape:

@@ -1,0 +1,101 @@
+"""ResNet-18 with real weights, against onnxruntime. It downloads them, so `make test` leaves it out.
+
+Run it with `make test-resnet18`.
+"""
+
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
+from skimage import data, transform
+
+from tests.onnx.models import (
+    Graph,
+    cosine,
+    cut_into_layers,
+    quantize,
+    reference,
+    simulate,
+    steps_apart,
+)
+
+MACS = 1_814_073_344
+CATS = range(281, 286)
+"""ImageNet's classes of the domestic cat."""
+
+
+def photograph(pixels):
+    """Its middle square, as the model was trained to see it."""
+    side = min(pixels.shape[:2])
+    top, left = ((size - side) // 2 for size in pixels.shape[:2])
+    square = transform.resize(pixels[top : top + side, left : left + side], (224, 224))
+    normal = (square - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    return {"x0": np.ascontiguousarray(normal.transpose(2, 0, 1)[None], np.float32)}
+
+
+def build(weights):
+    g = Graph()
+
+    def conv(x, name, norm, stride=1):
+        """With its batch norm folded in, as exporters do."""
+        kernel = weights[f"{name}.weight"]
+        gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+        bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * gain
+        pads, kernel = [kernel.shape[2] // 2] * 4, kernel * gain[:, None, None, None]
+        return g.Conv(x, kernel, bias, name=name, strides=[stride] * 2, pads=pads)
+
+    x = g.Relu(conv(g.input(1, 3, 224, 224), "conv1", "bn1", 2))
+    x = g.MaxPool(x, name="maxpool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for block in (f"layer{stage}.{n}" for stage in range(1, 5) for n in range(2)):
+        shrinks = f"{block}.downsample.0.weight" in weights
+        y = g.Relu(conv(x, f"{block}.conv1", f"{block}.bn1", 1 + shrinks))
+        y = conv(y, f"{block}.conv2", f"{block}.bn2")
+        x = conv(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if shrinks else x
+        x = g.Relu(g.Add(y, x, name=f"{block}.add"))
+    x = g.Flatten(g.GlobalAveragePool(x, name="pool"))
+    return g, g.Gemm(x, weights["fc.weight"], weights["fc.bias"], name="fc", transB=1)
+
+
+@pytest.fixture(scope="module")
+def float_model(tmp_path_factory):
+    graph, logits = build(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    return graph.save(logits, tmp_path_factory.mktemp("resnet18"))
+
+
+@pytest.mark.parametrize(
+    ("form", "activations", "per_channel"),
+    [
+        ("QDQ", "QInt8", False),
+        ("QDQ", "QUInt8", True),
+        ("QOperator", "QUInt8", False),
+        ("QOperator", "QUInt8", True),
+    ],
+)
+def test_resnet18(float_model, form, activations, per_channel):
+    samples = data.astronaut(), data.coffee(), data.rocket(), data.immunohistochemistry()
+    path = quantize(
+        float_model, map(photograph, samples), form, activations, per_channel=per_channel
+    )
+    cat = photograph(data.chelsea())
+
+    result = simulate(path, cat)
+    ((name, logits),) = result.outputs.items()
+    similarity = cosine(logits, reference(path, cat)[name])
+    share = result.accelerator_macs / result.macs
+
+    layers, feeds, expected = cut_into_layers(path, cat)
+    found = simulate(layers, feeds).outputs
+    apart = {name: steps_apart(found[name], array) for name, array in expected.items()}
+    everything = np.concatenate([each.ravel() for each in apart.values()])
+    print(
+        f"\n{form}, {activations}, per {'channel' if per_channel else 'tensor'}: "
+        f"{result.cycles:,} cycles, {result.report.host_function_cycles:,} on the host; "
+        f"{share:.1%} of MACs on the accelerator; cosine {similarity:.4f}; class {logits.argmax()}; "
+        f"{len(apart)} tensors at most {everything.max()} apart, {everything.mean():.3%} differ"
+    )
+    assert result.macs == MACS
+    assert share >= 0.95
+    assert len(apart) >= 32
+    assert [name for name, each in apart.items() if each.max() > 1] == []
+    assert similarity >= 0.99
+    assert logits.argmax() in CATS

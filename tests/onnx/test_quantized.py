@@ -1,0 +1,163 @@
+"""Quantised models, as onnxruntime's quantiser writes them and as written here."""
+
+import numpy as np
+import pytest
+from onnxruntime import quantization
+
+import gemmini_kernels as gk
+from gemmini_sim import Config
+from tests.onnx.models import (
+    Graph,
+    cosine,
+    cut_into_layers,
+    quantize,
+    reference,
+    simulate,
+    steps_apart,
+)
+
+
+def small_cnn(g):
+    def conv(x, *shape, **attributes):
+        weights = g.normal(*shape, scale=0.2) * g.random.uniform(0.3, 1, (shape[0], 1, 1, 1))
+        return g.Conv(x, np.float32(weights + 0.02), g.normal(shape[0]), **attributes)
+
+    x = g.Relu(conv(g.input(1, 3, 12, 12), 8, 3, 3, 3, pads=[1] * 4, name="stem"))
+    x = g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, name="max")
+    y = g.Clip(conv(x, 8, 1, 3, 3, group=8, pads=[1] * 4, name="depthwise"), 0.0, 6.0)
+    x = g.Add(conv(y, 8, 8, 1, 1, name="pointwise"), x, name="residual")
+    x = g.Concat(g.Mul(x, g.Sigmoid(x)), g.LeakyRelu(x), axis=1)
+    x = g.AveragePool(x, kernel_shape=[2, 2], strides=[2, 2], name="average")
+    x = g.Flatten(g.GlobalAveragePool(x, name="global"))
+    x = g.Gemm(x, g.normal(12, 16), g.normal(12), transB=1, name="gemm")
+    return g.Softmax(g.MatMul(x, g.normal(12, 10, scale=0.1), name="matmul"))
+
+
+def attention(g):
+    x = g.input(1, 6, 16)
+
+    def heads(order):
+        y = g.Add(g.MatMul(x, g.normal(16, 16, scale=0.3)), g.normal(16))
+        return g.Transpose(g.Reshape(y, [1, 6, 2, 8]), perm=order)
+
+    scores = g.Softmax(g.Div(g.MatMul(heads([0, 2, 1, 3]), heads([0, 2, 3, 1])), 3.0))
+    y = g.Reshape(g.Transpose(g.MatMul(scores, heads([0, 2, 1, 3])), perm=[0, 2, 1, 3]), [1, 6, 16])
+    return g.LayerNormalization(g.Add(g.Gelu(y), x), g.normal(16), g.normal(16))
+
+
+SYMMETRIC = {"extra_options": {"ActivationSymmetric": True}}
+LOPSIDED = {"extra_options": {"WeightSymmetric": False}}
+
+
+@pytest.mark.parametrize(
+    ("build", "form", "activations", "weights", "options"),
+    [
+        (small_cnn, "QDQ", "QInt8", "QInt8", {}),
+        (small_cnn, "QDQ", "QInt8", "QInt8", SYMMETRIC),
+        (small_cnn, "QDQ", "QUInt8", "QUInt8", {"per_channel": True} | LOPSIDED),
+        (small_cnn, "QOperator", "QUInt8", "QInt8", {"per_channel": True}),
+        (small_cnn, "QOperator", "QUInt8", "QUInt8", {}),
+        (attention, "QDQ", "QInt8", "QInt8", {}),
+        (attention, "QOperator", "QUInt8", "QInt8", {"per_channel": True}),
+    ],
+)
+def test_each_layer_is_within_one_step(build, form, activations, weights, options, tmp_path):
+    g = Graph()
+    path = quantize(g.save(build(g), tmp_path), [g.feeds], form, activations, weights, **options)
+    layers, feeds, expected = cut_into_layers(path, g.feeds)
+    result = simulate(layers, feeds)
+    assert result.accelerator_macs == result.macs > 0
+    for name, array in expected.items():
+        assert steps_apart(result.outputs[name], array).max() <= 1, name
+
+
+@pytest.mark.parametrize(("form", "dim"), [("QDQ", 8), ("QOperator", 16)])
+def test_a_whole_network_stays_on_the_accelerator(form, dim, tmp_path):
+    g = Graph()
+    output = small_cnn(g)
+    path = quantize(g.save(output, tmp_path), [g.feeds], form)
+    result = simulate(path, g.feeds, Config(dim=dim))
+    assert cosine(result.outputs[output], reference(path, g.feeds)[output]) > 0.999
+    places = {layer.name.removesuffix("_quant"): layer.runs_on for layer in result.layers}
+    for name in "stem max depthwise pointwise residual average global gemm matmul".split():
+        assert places[name] == "accelerator", name
+
+
+@pytest.mark.parametrize(("build", "weights"), [(small_cnn, "QUInt8"), (attention, "QInt8")])
+def test_dynamic_quantisation(build, weights, tmp_path):
+    g = Graph()
+    output, path = build(g), tmp_path / "dynamic.onnx"
+    kind = quantization.QuantType[weights]
+    quantization.quantize_dynamic(g.save(output, tmp_path), path, weight_type=kind)
+    result = simulate(path, g.feeds)
+    assert result.accelerator_macs > 0.75 * result.macs
+    np.testing.assert_allclose(result.outputs[output], reference(path, g.feeds)[output], atol=1e-4)
+
+
+def test_integer_products_are_exact(tmp_path):
+    g = Graph()
+    a, image = g.input(g.integers("uint8", 2, 1, 5, 20)), g.input(g.integers("uint8", 2, 4, 7, 6))
+    zero, kernel = g.input(np.array(9, np.uint8)), g.integers("uint8", 6, 2, 3, 2)
+    window = {"group": 2, "pads": [1, 0, 2, 1], "strides": [2, 1], "dilations": [1, 2]}
+    outputs = [
+        g.MatMulInteger(a, g.integers("int8", 20, 7)),
+        g.MatMulInteger(a, g.integers("uint8", 20, 7), np.uint8(3), g.integers("uint8", 7)),
+        g.MatMulInteger(a, g.input(g.integers("uint8", 3, 20, 4)), zero, zero),
+        g.ConvInteger(image, kernel, np.uint8(200), np.uint8(17), **window),
+        g.ConvInteger(image, g.input(kernel), zero, **window),
+        g.ConvInteger(g.input(g.integers("uint8", 1, 2, 9)), kernel[..., 0], zero, pads=[1, 1]),
+    ]
+    path = g.save(outputs, tmp_path)
+    result = simulate(path, g.feeds)
+    assert result.accelerator_macs == result.macs
+    for name, expected in reference(path, g.feeds).items():
+        np.testing.assert_array_equal(result.outputs[name], expected, name, strict=True)
+
+
+def test_the_edges_of_the_store_path(tmp_path):
+    g = Graph()
+
+    def real(scale, zero, *shape):
+        return g.DequantizeLinear(g.input(g.integers("int8", *shape)), scale, np.int8(zero))
+
+    a, b, image = real(0.1, 5, 9, 7), real(0.0997, -100, 9, 7), real(0.1, -7, 1, 3, 6, 7)
+    product = g.DequantizeLinear(np.eye(7, dtype=np.int8), 1.0)
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1}
+    cases = [
+        # A scale over 1 leaves steps too coarse to carry a zero point.
+        (g.MatMul(a, product), 0.013, 11),
+        (g.Clip(g.MatMul(a, product), -2.0, 3.0), 0.11, 11),
+        (g.Relu(g.MatMul(a, product)), 0.11, 0),
+        (g.Gemm(a, product, g.normal(9, 7), alpha=0.5), 0.11, -3),
+        (g.Gemm(a, product, np.full(7, 1e12, np.float32)), 0.11, -3),
+        (g.Add(a, b), 0.2, 40),
+        (g.Add(a, b), 0.002, 0),
+        (g.Relu(g.Sub(a, b)), 0.15, -20),
+        (g.Add(a, real(0.0001, 0, 9, 7)), 0.1, 0),
+        (g.Add(a, real(0.1, 0, 7)), 0.2, 0),
+        (g.Relu(a), 0.07, 0),
+        (g.AveragePool(image, **window), 0.05, 3),
+        (g.AveragePool(image, **window, count_include_pad=1), 0.05, 3),
+        (g.MaxPool(image, **window), 0.2, 3),
+        (g.ReduceMean(image, [2, 3], keepdims=0), 0.02, 3),
+        (g.Pad(image, [0, 0, 1, 1] * 2), 0.1, -7),
+    ]
+    path = g.save([g.QuantizeLinear(x, scale, np.int8(zero)) for x, scale, zero in cases], tmp_path)
+    found = simulate(path, g.feeds).outputs
+    for n, (name, expected) in enumerate(reference(path, g.feeds).items()):
+        assert steps_apart(found[name], expected).max() <= 1, cases[n]
+
+
+def test_a_float_model_is_timed_as_int8(tmp_path):
+    g = Graph()
+    x = g.Conv(g.input(1, 3, 12, 12), g.normal(8, 3, 3, 3), pads=[1] * 4)
+    x = g.Relu(g.BatchNormalization(x, *np.ones((4, 8), np.float32)))
+    x = g.Relu(g.Add(g.Conv(x, g.normal(8, 8, 1, 1)), x))
+    x = g.Flatten(g.GlobalAveragePool(g.MaxPool(x, kernel_shape=[2, 2])))
+    network = gk.load_network(g.save(g.Add(g.MatMul(x, g.normal(8, 5)), g.normal(5)), tmp_path))
+    result = gk.run_network(network, budget=0)
+    assert "timed by its shapes as int8" in result.notes[0]
+    assert not result.outputs
+    assert result.accelerator_macs == result.macs == 144 * 8 * (27 + 8) + 40
+    kinds = [layer.kind for layer in result.layers if layer.runs_on == "accelerator"]
+    assert kinds == ["Conv", "Conv", "Add", "MaxPool", "GlobalAveragePool", "MatMul"]
