@@ -1,4 +1,4 @@
-"""ResNet-18 with real weights, against onnxruntime. It downloads them, so `make test` leaves it out.
+"""ResNet-18 against onnxruntime. It downloads real weights, so `make test` leaves it out.
 
 Run it with `make test-resnet18`.
 """
@@ -90,7 +90,7 @@ def test_resnet18(float_model, form, activations, per_channel):
     print(
         f"\n{form}, {activations}, per {'channel' if per_channel else 'tensor'}: "
         f"{result.cycles:,} cycles, {result.report.host_function_cycles:,} on the host; "
-        f"{share:.1%} of MACs on the accelerator; cosine {similarity:.4f}; class {logits.argmax()}; "
+        f"{share:.1%} of MACs on the accelerator; cosine {similarity:.4f}; "
         f"{len(apart)} tensors at most {everything.max()} apart, {everything.mean():.3%} differ"
     )
     assert result.macs == MACS

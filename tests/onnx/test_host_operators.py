@@ -1,4 +1,4 @@
-"""The operators that run on the host, against onnxruntime. Each test is one model of many outputs."""
+"""The operators that run on the host, against onnxruntime, in models of many outputs."""
 
 import numpy as np
 import pytest

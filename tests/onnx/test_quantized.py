@@ -79,7 +79,17 @@ def test_a_whole_network_stays_on_the_accelerator(form, dim, tmp_path):
     result = simulate(path, g.feeds, Config(dim=dim))
     assert cosine(result.outputs[output], reference(path, g.feeds)[output]) > 0.999
     places = {layer.name.removesuffix("_quant"): layer.runs_on for layer in result.layers}
-    for name in "stem max depthwise pointwise residual average global gemm matmul".split():
+    for name in [
+        "stem",
+        "max",
+        "depthwise",
+        "pointwise",
+        "residual",
+        "average",
+        "global",
+        "gemm",
+        "matmul",
+    ]:
         assert places[name] == "accelerator", name
 
 

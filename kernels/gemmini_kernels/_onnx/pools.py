@@ -20,6 +20,7 @@ from gemmini_kernels._onnx.quantization import Coded, Target, int8_codes, per_te
 from gemmini_kernels._onnx.views import channels_first, inside, transposed
 from gemmini_kernels._onnx.windows import Slide, as_pair
 from gemmini_kernels._pool import AveragePool, GlobalAveragePool
+from gemmini_sim import GemminiError
 
 
 def _slides(node: Node) -> tuple[Slide, Slide]:
