@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-resnet18 lint bench
 
 demo: .venv/installed
 	$(BIN)/gemmini-sim matmul 512 512 512
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+# This one downloads the model's weights.
+test-resnet18: .venv/installed-dev
+	$(BIN)/pytest --capture=no tests/onnx/resnet18.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
