@@ -68,11 +68,15 @@ class Graph:
 
 
 def reference(path, feeds):
-    """onnxruntime's outputs by name, with each node run as it is written."""
+    """onnxruntime's outputs by name."""
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    levels, nodes = onnxruntime.GraphOptimizationLevel, onnx.load(path).graph.node
+    has_integers = any("QLinear" in each.op_type or "Integer" in each.op_type for each in nodes)
+    options.graph_optimization_level = (
+        levels.ORT_ENABLE_EXTENDED if has_integers else levels.ORT_DISABLE_ALL
+    )
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    # Otherwise sums of uint8 x int8 saturate at 16 bits on AVX2.
+    # Otherwise sums of uint8 x int8 saturate at 16 bits on AVX2. It needs the optimiser.
     options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     names = [each.name for each in session.get_outputs()]

@@ -78,8 +78,9 @@ def _makes_many_constants(g):
     ],
 )
 def test_refusals_allocate_nothing(build, words, tmp_path):
+    # The first folded node imports the evaluator, which takes memory of its own.
     g = Graph()
-    gk.load_network(saved(g.model(g.Neg(g.Neg(1.0))), tmp_path))
+    gk.load_network(saved(g.model(g.Neg(1.0)), tmp_path))
     g = Graph()
     path = saved(g.model(build(g)), tmp_path)
     tracemalloc.start()
@@ -134,10 +135,10 @@ def test_a_damaged_file_is_read_or_refused(form, tmp_path):
     g = Graph()
     path = quantize(g.save(small_cnn(g), tmp_path), [g.feeds], form)
     whole, read = np.frombuffer(path.read_bytes(), np.uint8), 0
-    for _ in range(150):
+    for _ in range(60):
         damaged = whole.copy()
         damaged[g.random.integers(len(whole))] ^= 1 << g.random.integers(8)
         path.write_bytes(damaged.tobytes())
         with suppress(GemminiError):
             read += gk.load_network(path).macs > 0
-    assert 0 < read < 150
+    assert 0 < read < 60

@@ -169,5 +169,5 @@ def test_a_float_model_is_timed_as_int8(tmp_path):
     assert "timed by its shapes as int8" in result.notes[0]
     assert not result.outputs
     assert result.accelerator_macs == result.macs == 144 * 8 * (27 + 8) + 40
-    kinds = [layer.kind for layer in result.layers if layer.runs_on == "accelerator"]
+    kinds = [layer.kind for layer in result.layers if layer.runs_on != "host"]
     assert kinds == ["Conv", "Conv", "Add", "MaxPool", "GlobalAveragePool", "MatMul"]

@@ -28,6 +28,8 @@ class Store:
     """A row of int32, if there is one."""
     path: dict[str, Any] = field(default_factory=lambda: {"dtype": "int32", "scale": 1.0})
     """Fields of the operator's `Problem`."""
+    counted: bool = True
+    """Whether its MACs are the node's own, and not the price of a zero point."""
 
 
 Run = Callable[[Store], Lazy]

@@ -14,6 +14,7 @@ from gemmini_compiler._ir.expressions import Expr
 from gemmini_kernels import _matmul
 from gemmini_kernels._arguments import Shape
 from gemmini_kernels._conv_choices import Conv
+from gemmini_kernels._matmul_schedule import Matmul
 from gemmini_kernels._onnx.integer_sums import Store, exact_sums, settle
 from gemmini_kernels._onnx.lazy import Index, Lazy, Reader, broadcast, derive, reduce, reused
 from gemmini_kernels._onnx.node import Node, operator
@@ -29,6 +30,18 @@ from gemmini_kernels._onnx.views import (
 )
 from gemmini_kernels._onnx.windows import Slide, as_pair
 from gemmini_sim import Config, GemminiError
+
+
+class _UncountedMatmul(Matmul):
+    @property
+    def macs(self) -> int:
+        return 0
+
+
+class _UncountedConv(Conv):
+    @property
+    def macs(self) -> int:
+        return 0
 
 
 class _Product(ABC):
@@ -58,18 +71,10 @@ class _Product(ABC):
         by_filter = all(each.count == (1, *each.shape)[-1] for each in parts)
         return a.quantization.is_per_tensor and by_filter
 
-    def _aside(self, a: Coded, b: Lazy) -> Lazy:
-        """A product that the node's MACs do not count."""
-        network = b.builder.network
-        result = self.run(a, b, Store())
-        work = network.layers[-1].steps[-1].work
-        network.layers[-1].macs -= 0 if isinstance(work, tuple) else work.macs
-        return result
-
     def compute(self, node: Node, a: Lazy, b: Lazy, bias: Lazy | None, gain: float = 1) -> Lazy:
         """`a * b * gain + bias`. Operands of int32 ask for the exact integer sums."""
         left, right = int8_codes(a), int8_codes(b)
-        if not (left and right and self.takes(left, right)) or a.dtype == "uint8":
+        if not (left and right and self.takes(left, right)):
             result = self.on_host(a, b)
             result = result if gain == 1 else result * gain
             return result + bias if bias else result
@@ -122,15 +127,16 @@ class _MatrixProduct(_Product):
             operands[0].shape, operands[1].shape, Config(), transposed="b" * turn
         )
         problem = replace(plain, bias_shape=shape[-1:] if store.bias else None, **store.path)
+        problem = problem if store.counted else _UncountedMatmul(**vars(problem))
         return b.builder.operator(problem, [*operands, *store.bias], shape, problem.dtype)
 
     def sums_of_a(self, a: Coded, b: Lazy) -> Lazy:
-        return self._aside(a, _ones(b, (self.depth(b), 1)))
+        return self.run(a, _ones(b, (self.depth(b), 1)), Store(counted=False))
 
     def sums_of_b(self, a: Coded, b: Lazy) -> Lazy:
         if b.is_constant:
             return b.builder.constant(b.data.sum(-2, np.int32, keepdims=True))
-        return self._aside(replace(a, codes=_ones(b, (1, self.depth(b)))), b)
+        return self.run(replace(a, codes=_ones(b, (1, self.depth(b)))), b, Store(counted=False))
 
     def on_host(self, a: Lazy, b: Lazy) -> Lazy:
         k, a, b = gc.reduce_axis(self.depth(b)), reused(a), reused(b)
@@ -160,7 +166,7 @@ class _Convolution(_Product):
         if not zero.is_constant:
             image = padded(image, (0, *slide.before, 0), (0, *slide.after, 0), zero.astype("int8"))
             window = replace(window, padding=(0, 0, 0, 0))
-        problem = Conv(
+        problem = (Conv if store.counted else _UncountedConv)(
             batch=image.shape[0],
             size=as_pair(image.shape[1:-1]),
             cin=image.shape[-1],
@@ -176,7 +182,7 @@ class _Convolution(_Product):
         return b.builder.operator(problem, operands, shape, problem.dtype)
 
     def sums_of_a(self, a: Coded, b: Lazy) -> Lazy:
-        sums = self._aside(a, _ones(b, (*b.shape[:-1], self.groups)))
+        sums = self.run(a, _ones(b, (*b.shape[:-1], self.groups)), Store(counted=False))
         shape, filters = (*sums.shape[:-1], b.shape[-1]), b.shape[-1] // self.groups
         return remapped(sums, shape, lambda index: [*index[:-1], index[-1] // filters])
 

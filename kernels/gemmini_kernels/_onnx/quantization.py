@@ -67,7 +67,7 @@ class Coded:
     codes: Lazy
     quantization: Quantization
     dtype: str = "float32"
-    """Of the real values. A uint8 tensor is one too, with a scale of 1 and a zero of -128."""
+    """Of the real values. An integer type has a scale of 1; a uint8 tensor has a zero of -128."""
 
     def real(self) -> Lazy:
         """The values, which remember their codes."""
@@ -82,11 +82,8 @@ class Coded:
     def _decode(self) -> Lazy:
         q, centred = self.quantization, self.codes.astype("int32")
         centred = centred if uniform(q.zero) == 0 else centred - q.zero
-        return (
-            centred.astype("uint8")
-            if self.dtype == "uint8"
-            else centred.astype("float32") * q.scale
-        )
+        values = centred.astype(self.dtype)
+        return values * q.scale if self.dtype == "float32" else values
 
     def moved(self, move: Callable[[Lazy], Lazy]) -> Lazy:
         """The real values after a function that only picks among elements."""
@@ -216,4 +213,4 @@ def int8_codes(array: Lazy) -> Coded | None:
             array.origin = Coded(quantize(array, Target(unit)), unit)
             array.origin.codes.label = array.label
     origin: Coded | None = array.origin
-    return origin if origin and origin.codes.dtype == "int8" else None
+    return origin if origin and origin.codes.dtype == "int8" and origin.dtype != "uint8" else None
