@@ -158,6 +158,28 @@ def test_the_edges_of_the_store_path(tmp_path):
         assert steps_apart(found[name], expected).max() <= 1, cases[n]
 
 
+def test_an_integer_bias_wraps_with_its_sums(tmp_path):
+    g, zero = Graph(), np.uint8(0)
+    x, bias = g.input(g.integers("uint8", 1, 4, 3, 3)), np.int32([2**31 - 9, -(2**31), 5])
+    y = g.QLinearConv(
+        x, 1.0, zero, g.integers("int8", 3, 4, 1, 1), 1e-8, np.int8(0), 1.0, zero, bias
+    )
+    path = g.save(y, tmp_path)
+    expected = reference(path, g.feeds)[y]
+    assert set(expected[0, :2].flat) == {0, 21}
+    assert (simulate(path, g.feeds).outputs[y] == expected).all()
+
+
+def test_quantisation_rounds_ties_to_even_and_saturates(tmp_path):
+    g = Graph(opset=21)
+    x = g.input(np.float32([-1e30, -3e7, -301, -3, -1, 1, 3, 5, 251, 257, 1.4e5, 3e7, 1e30]))
+    zeros = np.int8(-3), np.uint8(131), np.int16(7), np.uint16(9)
+    path = g.save([g.QuantizeLinear(x, 2.0, zero) for zero in zeros], tmp_path)
+    found = simulate(path, g.feeds).outputs
+    for name, expected in reference(path, g.feeds).items():
+        assert found[name].tolist() == expected.tolist()
+
+
 def test_a_float_model_is_timed_as_int8(tmp_path):
     g = Graph()
     x = g.Conv(g.input(1, 3, 12, 12), g.normal(8, 3, 3, 3), pads=[1] * 4)

@@ -72,9 +72,14 @@ class _Product(ABC):
         return a.quantization.is_per_tensor and by_filter
 
     def compute(self, node: Node, a: Lazy, b: Lazy, bias: Lazy | None, gain: float = 1) -> Lazy:
-        """`a * b * gain + bias`. Operands of int32 ask for the exact integer sums."""
+        """`a * b * gain + bias`. Operands of int32 ask for the exact integer sums.
+
+        A bias of int32 is added to those sums before any scale, and wraps with them.
+        """
         left, right = int8_codes(a), int8_codes(b)
         if not (left and right and self.takes(left, right)):
+            if left and right and bias and bias.dtype == "int32":
+                bias = bias.astype("float32") * _unit(left, right, gain)
             result = self.on_host(a, b)
             result = result if gain == 1 else result * gain
             return result + bias if bias else result
@@ -88,11 +93,17 @@ class _Product(ABC):
         run, filters = partial(self.run, left, weights), weights.shape[-1]
         if a.dtype == "int32":
             return exact_sums(run, filters, offset, correction)
-        unit = left.quantization.scale * right.quantization.scale * gain
-        reach = 128 * self.depth(weights)
+        if bias and bias.dtype == "int32":
+            offset, bias = offset + bias, None
+        unit, reach = _unit(left, right, gain), 128 * self.depth(weights)
         return settle(
             run, filters, reach, unit, offset, node.target, bias=bias, correction=correction
         )
+
+
+def _unit(a: Coded, b: Coded, gain: float) -> Lazy:
+    """The real value of a sum of 1."""
+    return a.quantization.scale * b.quantization.scale * gain
 
 
 def _centred(b: Coded) -> Lazy:

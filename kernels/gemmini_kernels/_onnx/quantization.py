@@ -16,6 +16,8 @@ from gemmini_sim import GemminiError
 SLACK = 0.25
 """The most that one approximation may move a result before it is rounded, in steps. Any total
 under 1 leaves the rounded result within one step."""
+_ROUNDER = 1.5 * 2**23
+"""Added to a small float32, it leaves no bits for a fraction: the quickest way to round."""
 
 
 def uniform(array: Lazy) -> float | None:
@@ -179,27 +181,33 @@ def clip_codes(codes: Lazy, target: Target) -> Lazy:
     return clip(codes, low if low > -128 else -inf, high if high < 127 else inf)
 
 
+def _codes(steps: Lazy, q: Quantization) -> Lazy:
+    """Rounded half to even, moved by the zero point, and saturated."""
+    dtype, zero = "int8" if q.dtype == "uint8" else q.dtype, q.zero.astype("float32")
+    if dtype == "int32":
+        return (apply(gc.round, steps) + zero).astype(dtype)
+    whole = steps + _ROUNDER + (zero - _ROUNDER)
+    if carrier(dtype) != dtype:
+        whole = clip(whole, np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return whole.astype(dtype)
+
+
 def quantize(array: Lazy, target: Target) -> Lazy:
-    """The codes of `array`, computed on the host exactly as QuantizeLinear defines them."""
+    """The codes of `array`, computed on the host."""
     q = target.quantization
     if array.origin and q.numbers and array.origin.quantization.numbers == q.numbers:
         return clip_codes(array.origin.codes, target)
-    dtype = "int8" if q.dtype == "uint8" else q.dtype
-    steps = apply(gc.round, clip(array.astype("float32"), target.low, target.high) / q.scale)
-    steps = steps if uniform(q.zero) == 0 else steps + q.zero.astype("float32")
-    if carrier(dtype) != dtype:
-        steps = clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return steps.astype(dtype)
+    real = clip(array.astype("float32"), target.low, target.high)
+    # A division takes the host seven times as long as a product.
+    if q.scale.is_constant and np.isfinite(inverse := 1 / q.scale.data).all():
+        return _codes(real * array.builder.constant(inverse), q)
+    return _codes(real / q.scale, q)
 
 
 def requantize(sums: Lazy, unit: Lazy, target: Target) -> Lazy:
-    """The codes of `sums * unit`, for a target that has `numbers`.
-
-    Ties round up: a conversion that truncates does that at a third less cost than ties to even.
-    """
-    step, zero = target.quantization.numbers or (1, 0)
-    raised = sums.astype("float32") * (unit / step) + (zero + 128.5)
-    return clip_codes(codes_of(raised.astype("uint8")), target)
+    """The codes of `sums * unit`, for a target that has `numbers`."""
+    q = target.quantization
+    return clip_codes(_codes(sums.astype("float32") * (unit / q.scale), q), target)
 
 
 def int8_codes(array: Lazy) -> Coded | None:

@@ -115,15 +115,9 @@ def _as(node: Node, name: str, inputs: Sequence[Lazy | None], output: int | None
     return meet(result, node.target) if node.target and output is not None else result
 
 
-def _integer_bias(node: Node, n: int, gain: float = 1) -> Lazy | None:
-    """An int32 bias, whose scale is that of the products."""
-    bias = node.optional(n)
-    return bias and bias.astype("float32") * (node[1] * node[4] * gain)
-
-
 @operator("QLinearConv")
 def _conv(node: Node) -> Lazy:
-    inputs = _dequantized(node, 0), _dequantized(node, 3, 0), _integer_bias(node, 8)
+    inputs = _dequantized(node, 0), _dequantized(node, 3, 0), node.optional(8)
     return _as(node, "Conv", inputs, 6)
 
 
@@ -135,7 +129,7 @@ def _matmul(node: Node) -> Lazy:
 @operator(MICROSOFT + "QGemm")
 def _gemm(node: Node) -> Lazy:
     b = _dequantized(node, 3, 0 if node.get("transB") else 1)
-    inputs = _dequantized(node, 0), b, _integer_bias(node, 6, node.get("alpha", 1))
+    inputs = _dequantized(node, 0), b, node.optional(6)
     return _as(node, "Gemm", inputs, 7 if node.optional(7) else None)
 
 
