@@ -74,6 +74,8 @@ def _makes_many_constants(g):
         (lambda g: g.Reshape(g.input(2), g.input(np.int64([2]))), "shape must be constant"),
         (lambda g: g.QuantizeLinear(g.input(2), 0.0), "a scale is 0"),
         (lambda g: g.MaxPool(g.input(1, 1, 4), kernel_shape=[2], outputs=2), "output 1"),
+        (lambda g: g.Dropout(g.input(2), 0.5, True), "training mode"),
+        (lambda g: g.Pad(g.input(4), [-1, 2], mode="wrap"), "negative pads"),
         (lambda g: g.Transpose(g.input(2), perm=1.5), "not valid"),
     ],
 )

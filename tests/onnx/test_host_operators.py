@@ -77,6 +77,7 @@ def pools(g):
     yield g.MaxPool(x, **window, ceil_mode=1, dilations=[1, 2])
     yield g.AveragePool(x, **window, ceil_mode=1)
     yield g.AveragePool(x, **window, ceil_mode=1, count_include_pad=1)
+    yield g.AveragePool(x, **window, ceil_mode=1, count_include_pad=1, dilations=[2, 2])
     yield g.MaxPool(g.input(1, 2, 3, 4, 5), kernel_shape=[2, 2, 2], auto_pad="SAME_LOWER")
 
 

@@ -34,7 +34,7 @@ def small_cnn(g):
 
 
 def attention(g):
-    x = g.input(1, 6, 16)
+    x = g.Gather(g.normal(40, 16), g.input(np.int64([[3, 39, 0, 17, 8, 21]])))
 
     def heads(order):
         y = g.Add(g.MatMul(x, g.normal(16, 16, scale=0.3)), g.normal(16))

@@ -23,6 +23,8 @@ _MOST_PARTS = 8
 
 @operator("Identity", "Dropout")
 def _identity(node: Node) -> Lazy:
+    if node.get("training_mode", False, 2):
+        raise GemminiError("training mode is not supported")
     return node[0]
 
 
@@ -161,6 +163,8 @@ def _pad(node: Node) -> Lazy:
             zero = coded.quantization.zero.astype(coded.codes.dtype)
             return coded.moved(lambda codes: padded(codes, before, after, zero))
         return padded(x, before, after, fill)
+    if min(pads) < 0:
+        raise GemminiError(f"negative pads are not supported in mode {mode!r}")
 
     def source(index: Index) -> Index:
         places = zip(index, before, x.shape, strict=True)
