@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	$(BIN)/pytest benchmarks $(BENCH_FLAGS)
+	$(BIN)/pytest benchmarks --quiet --tb=line --benchmark-quiet $(BENCH_FLAGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,34 +1,148 @@
-"""Every speed is a ratio to a yardstick that is measured in the same run."""
+"""Every figure is a ratio to yardsticks that are measured in the same run."""
 
+import resource
+import subprocess
+import time
 import timeit
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
-_LINES = []
+from gemmini_sim import GemminiError
+from gemmini_sim._binary.toolchain import find_toolchain
+
+HERE = Path(__file__).parent
+SUPPORT = HERE.parent / "tests" / "binary" / "support"
+YARDSTICK_MACS = 512**3
+SPIKE_PATIENCE = 600
+"""Seconds. A Spike that cannot serve the program's exit would otherwise run for ever."""
+
+_SPEEDS, _TIMES, _OTHERS = (
+    "Speed: times as fast, per MAC, as",
+    "Time: as long as so many 512^3 by",
+    "Other figures",
+)
+_sections = {_SPEEDS: [], _TIMES: [], _OTHERS: []}
+_yardsticks = {}
+"""The most MACs a second that each has reached so far."""
 
 
-def _matmul_rate(dtype):
-    """MACs a second of numpy's `@` on 512-cubed operands."""
+def pytest_addoption(parser):
+    parser.addoption("--spike", type=Path, metavar="PATH", help="a Spike that has libgemmini")
+
+
+def _numpy_rate(dtype):
     a, b = np.random.default_rng(0).integers(-128, 128, (2, 512, 512)).astype(dtype)
-    return 512**3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=5))
+    with threadpool_limits(1):
+        rounds = timeit.repeat(lambda: a @ b, timer=time.thread_time, number=1, repeat=3)
+    return YARDSTICK_MACS / min(rounds)
+
+
+def _children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 @pytest.fixture(scope="session")
-def report_rate():
-    """Add a simulation's speed to the closing table, and return its ratio to numpy's int32 `@`."""
-    int32 = _matmul_rate(np.int32)
-    _LINES.append(f"{'numpy int32 @':<44}{int32 / 1e9:8.2f} GMAC/s")
+def build_elf(tmp_path_factory):
+    """Build one of the C files here for bare metal."""
 
-    def report(name, macs, seconds):
-        ratio = macs / seconds / int32
-        _LINES.append(f"{name:<44}{macs / seconds / 1e9:8.2f} GMAC/s {ratio:6.1f}x int32 @")
-        return ratio
+    @cache
+    def build(source, *flags):
+        try:
+            toolchain = find_toolchain()
+        except GemminiError as error:
+            pytest.skip(str(error))
+        path = tmp_path_factory.mktemp("elf") / "program"
+        bare_metal = (f"-I{SUPPORT}", "-T", SUPPORT / "link.ld", SUPPORT / "bare.S")
+        toolchain.run("-O2", *flags, *bare_metal, HERE / source, "-o", path)
+        return path
 
-    return report
+    return build
+
+
+@pytest.fixture(scope="session")
+def spike_seconds(request):
+    """The CPU time that Spike takes over an ELF, or None without `--spike`."""
+    spike = request.config.getoption("spike")
+
+    def measure(elf):
+        if spike is None:
+            return None
+        started, command = _children_seconds(), [spike, "--extension=gemmini", elf]
+        try:
+            subprocess.run(command, stdout=subprocess.DEVNULL, check=True, timeout=SPIKE_PATIENCE)
+        except (OSError, subprocess.SubprocessError) as error:
+            pytest.exit(f"--spike does not run a Gemmini program: {error}", returncode=2)
+        return _children_seconds() - started
+
+    return measure
+
+
+class Figures:
+    """The closing tables. numpy runs again for each row, since a computer's pace drifts."""
+
+    def __init__(self, spike_rate):
+        self._spike = {"Spike": spike_rate} if spike_rate else {}
+
+    def _rates(self):
+        rates = {f"{each} @": _numpy_rate(each) for each in ("int32", "float32")} | self._spike
+        _yardsticks.update({k: max(rate, _yardsticks.get(k, 0)) for k, rate in rates.items()})
+        return list(rates.values())
+
+    def speed(self, name, macs, seconds, unit="GMAC/s"):
+        """Add a row, and give how many times as fast it is as numpy's int32 `@`."""
+        ratios = [macs / seconds / rate for rate in self._rates()]
+        _sections[_SPEEDS].append(_row(name, f"{macs / seconds / 1e9:.3g} {unit}", ratios))
+        return ratios[0]
+
+    def time(self, name, seconds):
+        """Add a row for work that is not counted in MACs."""
+        ratios = [seconds * rate / YARDSTICK_MACS for rate in self._rates()]
+        _sections[_TIMES].append(_row(name, f"{seconds:.3g} s", ratios))
+
+    def other(self, name, text):
+        _sections[_OTHERS].append(f"{name:<44}{text}")
+
+
+def _row(name, figure, ratios):
+    cells = (f"{ratio:.3g}" if ratio < 100 else f"{ratio:.0f}" for ratio in ratios)
+    return f"{name:<44}{figure:>15}" + "".join(f"{cell:>11}" for cell in cells)
+
+
+@pytest.fixture(scope="session")
+def figures(request, build_elf, spike_seconds):
+    has_spike = request.config.getoption("spike") is not None
+    return Figures(1024**3 / spike_seconds(build_elf("loop_matmul.c")) if has_spike else None)
+
+
+@pytest.fixture
+def fastest(benchmark):
+    """Give the least CPU time of each action. They take turns, after a round to warm up."""
+
+    def measure(*actions, rounds=10):
+        seconds = []
+
+        def one_round():
+            seconds.append(
+                [timeit.timeit(each, timer=time.thread_time, number=1) for each in actions]
+            )
+
+        benchmark.pedantic(one_round, rounds=rounds, warmup_rounds=1)
+        return np.min(seconds, axis=0).tolist()
+
+    return measure
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("ratios")
-    for line in _LINES:
-        terminalreporter.line(line)
+    heads = "".join(f"{name:>11}" for name in _yardsticks)
+    for title, lines in _sections.items():
+        if lines:
+            terminalreporter.line(f"\n{title:<59}{heads * (title != _OTHERS)}", bold=True)
+            terminalreporter.line("\n".join(lines))
+    if _yardsticks:
+        rates = ", ".join(f"{name} {rate / 1e9:.3g}" for name, rate in _yardsticks.items())
+        terminalreporter.line(f"\nThe yardsticks at their best, in GMAC/s on one core: {rates}")

@@ -1,4 +1,4 @@
-"""The JIT's cycles against those of the same kernel as an ELF. `pytest -s` prints a table."""
+"""The JIT's cycles against those of the same kernel as an ELF."""
 
 import json
 
@@ -34,7 +34,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_an_elf_takes_as_long_as_the_jit_says(name, tmp_path, capfd):
+def test_an_elf_takes_as_long_as_the_jit_says(figures, name, tmp_path, capfd):
     def report(*arguments):
         with pytest.raises(SystemExit, match=r"^0$"):
             main([*arguments, str(tmp_path / "program"), "--json"])
@@ -44,12 +44,11 @@ def test_an_elf_takes_as_long_as_the_jit_says(name, tmp_path, capfd):
     module, errors = make(), []
     gc.export(module, tmp_path / "program", "bundle")
     cycles = report("call")["cycles"]
-    row = f"| {name} | {cycles:,} |"
+    row = f"JIT {cycles:,} cycles"
     for via in "c", "llvm":
         gc.export(module, tmp_path / "program", "elf", via=via)
         real = int(report("run")["stdout"].split()[2])
         errors.append(real / cycles - 1)
-        row += f" {real:,} ({errors[-1]:+.1%}) |"
-    with capfd.disabled():
-        print(f"\n{row}")
+        row += f"; ELF via {via} {errors[-1]:+.1%}"
+    figures.other(name, row)
     assert max(map(abs, errors)) <= tolerance

@@ -1,12 +1,88 @@
-"""How fast the three readers run a stream."""
+"""How fast a stream runs: with values, timing and visibility, and with timing alone."""
 
 import numpy as np
+import pytest
 
-import gemmini_kernels as gk
+from gemmini_cli._conv import conv_job
+from gemmini_cli._matmul import matmul_job
+from gemmini_sim import Config, Machine, Program
+
+TIMING_ALONE = {"values": False, "hazards": "off"}
+DIM = Config().dim
 
 
-def test_matmul_512(benchmark, report_rate):
-    a, b = np.random.default_rng(0).integers(-128, 128, (2, 512, 512), np.int8)
-    seconds = []
-    benchmark(lambda: seconds.append(gk.matmul(a, b, scale=2**-12)[1].sim_seconds))
-    assert report_rate("matmul 512x512x512", 512**3, min(seconds)) >= 5
+def _runner(job, kernel, **readers):
+    machine = Machine(**readers)
+    *operands, result = job.arguments(kernel)
+    buffers = [*map(machine.array, operands), machine.alloc(result.shape, result.dtype)]
+    kernel(machine, *buffers)
+    assert readers or np.array_equal(buffers[-1].numpy(), result)
+    return lambda: kernel(machine, *buffers)
+
+
+def _conv(size, channels, **options):
+    shape = {"size": (size, size), "cin": channels, "cout": channels, "kernel": (3, 3)}
+    return conv_job(Config(), **shape, pad=(1, 1), **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "job", "target"),
+    [
+        ("matmul 1024x1024x1024", lambda: matmul_job(Config(), ("1024",) * 3), 12),
+        ("convolution 3x3 on 56x56x64", lambda: _conv(56, 64), 8),
+    ],
+    ids=["matmul", "convolution"],
+)
+def test_tuned_kernel(fastest, figures, name, job, target):
+    job = job()
+    kernel = job.compile().kernel
+    whole, timing = fastest(_runner(job, kernel), _runner(job, kernel, **TIMING_ALONE))
+    ratio = figures.speed(name, job.problem.macs, whole)
+    figures.speed("  timing alone", job.problem.macs, timing)
+    assert ratio >= target
+    assert whole >= 1.5 * timing
+
+
+def test_depthwise_convolution(fastest, figures):
+    job = _conv(56, 144, depthwise=True)
+    (seconds,) = fastest(_runner(job, job.compile().kernel))
+    figures.speed("depthwise 3x3 on 56x56x144", job.problem.macs, seconds)
+
+
+def test_fine_grained_stream(fastest, figures):
+    """Each product loads both of its tiles, so half the commands are moves."""
+    size, machine, program = 256, Machine(), Program()
+    operands = np.random.default_rng(0).integers(-1, 2, (2, size, size), np.int8)
+    a, b, c = *map(machine.array, operands), machine.alloc((size, size), np.int8)
+    program.config_ex()
+    program.config_ld(a)
+    program.config_st(c)
+    for i, j, k in DIM * np.array(list(np.ndindex((size // DIM,) * 3))):
+        program.mvin(a.address + i * size + k, k)
+        program.mvin(b.address + k * size + j, size + k)
+        program.preload(size + k, Program.acc(j, add=k > 0))
+        program.compute_preloaded(k)
+        if k == size - DIM:
+            program.mvout(c.address + i * size + j, Program.acc(j))
+    program.fence()
+    commands = program._encoded(machine._site)
+    (seconds,) = fastest(lambda: machine._submit(commands))
+    assert np.array_equal(c.numpy(), operands[0].astype(np.int32) @ operands[1])
+    figures.speed("fine-grained matmul 256x256x256", size**3, seconds)
+
+
+def test_dma_bound_stream(fastest, figures):
+    """A copy, eight times the size of L2, in the widest moves."""
+    machine, program = Machine(), Program()
+    data = np.random.default_rng(0).integers(-128, 128, (1 << 16, 4 * DIM), np.int8)
+    source, target = machine.array(data), machine.alloc(data.shape, np.int8)
+    program.config_ld(source)
+    program.config_st(target)
+    for row in range(0, len(data), DIM):
+        program.mvin(source.address + row * 4 * DIM, 4 * row % 4096, 4 * DIM)
+        program.mvout(target.address + row * 4 * DIM, 4 * row % 4096, 4 * DIM)
+    program.fence()
+    commands = program._encoded(machine._site)
+    (seconds,) = fastest(lambda: machine._submit(commands))
+    assert np.array_equal(target.numpy(), data)
+    figures.speed("DMA-bound copy of 4 MiB, a byte for a MAC", 2 * data.size, seconds, "GB/s")

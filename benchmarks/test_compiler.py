@@ -1,0 +1,32 @@
+"""How long the compiler takes, from a problem to a kernel that can be called."""
+
+import pytest
+
+from gemmini_cli._conv import conv_job
+from gemmini_cli._matmul import matmul_job
+from gemmini_compiler import _tuner as tuner
+from gemmini_kernels._problem import DEFAULT_BUDGET
+from gemmini_sim import Config
+
+CONFIG = Config()
+JOBS = {
+    "matmul": lambda: matmul_job(CONFIG, ("1024",) * 3),
+    "convolution": lambda: conv_job(
+        CONFIG, size=(56, 56), cin=64, cout=64, kernel=(3, 3), pad=(1, 1)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_compilation(fastest, figures, name):
+    job = JOBS[name]()
+
+    def define(choice):
+        return job.problem.define(choice, CONFIG)
+
+    def search():
+        tuner.search(job.problem.candidates(CONFIG), define, CONFIG, DEFAULT_BUDGET)
+
+    tuning, compiling = fastest(search, job.compile, rounds=2)
+    figures.time(f"tune the {name}", tuning)
+    figures.time(f"compile the {name}, once tuned", compiling)
