@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from gemmini_sim._native import Span, count_ones, intrinsic, items, kernel, outlined, trailing_zeros
+from gemmini_sim._native import (
+    Span,
+    count_ones,
+    inlined,
+    intrinsic,
+    items,
+    kernel,
+    outlined,
+    trailing_zeros,
+)
 from gemmini_sim._timing.intervals import spread
 from gemmini_sim._timing.latencies import HOST_PROBE, HOST_WAYS, LINE_BITS
 from gemmini_sim._timing.state import State
@@ -10,6 +19,7 @@ from gemmini_sim._timing.state.memory import Cache
 
 DIRTY = 1
 HIT = -1
+ABSENT = -1
 TAG_LANES = 8
 """Tags that are compared at once. The array of them has this many to spare at its end."""
 _LFSR_TAPS = 1 << 15 | 1 << 13 | 1 << 12 | 1 << 10
@@ -44,28 +54,42 @@ def line_of(address: int) -> int:
     return (address >> LINE_BITS) & ((1 << (64 - LINE_BITS)) - 1)
 
 
+@inlined
+def find(state: State, line: int) -> int:
+    """Where a line is in `Cache.lines`, or ABSENT."""
+    way_bits = state.sizes.way_bits
+    way = first = (line & state.sizes.set_mask) << way_bits
+    while True:
+        found = _matches(state.cache.lines, way, (line + 1) << 1)
+        if found != 0:
+            return way + trailing_zeros(found)
+        way += TAG_LANES
+        if (way - first) >> way_bits != 0:
+            return ABSENT
+
+
 @kernel
+def step_lfsr(cache: Cache) -> None:
+    """Every look-up does."""
+    cache.lfsr = (cache.lfsr << 1 | count_ones(cache.lfsr & _LFSR_TAPS) & 1) & 0xFFFF
+
+
+@inlined
 def look_up(state: State, line: int, writes: bool) -> int:
     """Bring a line into the directory. Returns HIT, or what it replaced (0 for an empty way).
 
-    The victim comes from a 16-bit LFSR that steps at every look-up and ignores empty ways, so a
-    footprint far smaller than the cache already loses lines.
+    The victim comes from a 16-bit LFSR that ignores empty ways, so a footprint far smaller than the
+    cache already loses lines.
     """
     cache, way_bits = state.cache, state.sizes.way_bits
-    cache.lfsr = (cache.lfsr << 1 | count_ones(cache.lfsr & _LFSR_TAPS) & 1) & 0xFFFF
-    lines, tag = items(cache.lines), (line + 1) << 1
-    way = first = (line & state.sizes.set_mask) << way_bits
-    while True:
-        found = _matches(cache.lines, way, tag)
-        if found != 0:
-            lines[way + trailing_zeros(found)] |= writes
-            return HIT
-        way += TAG_LANES
-        if (way - first) >> way_bits != 0:
-            break
-    victim = first + ((cache.lfsr & 0x3FF) >> (10 - way_bits))
+    step_lfsr(cache)
+    lines, way = items(cache.lines), find(state, line)
+    if way != ABSENT:
+        lines[way] |= writes
+        return HIT
+    victim = (line & state.sizes.set_mask) << way_bits | (cache.lfsr & 0x3FF) >> (10 - way_bits)
     replaced = lines[victim]
-    lines[victim] = tag | writes
+    lines[victim] = (line + 1) << 1 | writes
     return replaced
 
 

@@ -12,6 +12,7 @@ from gemmini_sim._timing.front import host_room_at, step_front, take_from_host
 from gemmini_sim._timing.host import HOST_ACCESS, Access
 from gemmini_sim._timing.l2 import (
     request_for_host,
+    serve_lone_hit,
     step_admit,
     step_memory,
     step_respond,
@@ -100,8 +101,10 @@ def _serve_host(state: State, address: int, kind: int, cycle: int) -> int:
     if kind == Access.WRITE_BACK:
         look_up(state, line_of(address), True)
         return cycle
-    request_for_host(state, address, cycle)
-    _run(state, _Goal.HOST_ANSWERED)
+    is_alone = _earliest_alarm(state) >= NEVER << 3 and not state.counters.enabled
+    if not (is_alone and serve_lone_hit(state, address, cycle)):
+        request_for_host(state, address, cycle)
+        _run(state, _Goal.HOST_ANSWERED)
     return state.cache.host_answered
 
 

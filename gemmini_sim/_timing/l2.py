@@ -5,7 +5,16 @@ ready take turns, round robin, at the one pipeline that answers requests.
 """
 
 from gemmini_sim._native import inlined, items, kernel, outlined, trailing_zeros
-from gemmini_sim._timing.directory import DIRTY, HIT, line_of, look_up, probe_host
+from gemmini_sim._timing.directory import (
+    ABSENT,
+    DIRTY,
+    HIT,
+    find,
+    line_of,
+    look_up,
+    probe_host,
+    step_lfsr,
+)
 from gemmini_sim._timing.dram import (
     data_bank_free_at,
     make_ready,
@@ -26,7 +35,7 @@ from gemmini_sim._timing.load import receive, response_room
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take, take_all, withdraw
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import FIRST_PUT, HOST_REQUEST, Channel, Request
-from gemmini_sim._timing.state.memory import Cache
+from gemmini_sim._timing.state.memory import Cache, Mshr
 from gemmini_sim._timing.state.station import Unit
 from gemmini_sim._timing.store import acknowledge, note_admission
 
@@ -56,16 +65,21 @@ def _miss(state: State, index: int, replaced: int, ready: int) -> None:
     send_misses(state)
 
 
+@kernel
+def _assign(mshr: Mshr, number: int, line: int) -> None:
+    mshr.current = number
+    mshr.line = line
+    mshr.refill = mshr.retires = 0
+    mshr.answered = False
+
+
 @inlined
 def _start(state: State, index: int, number: int, cycle: int, repeats: bool) -> None:
     """An MSHR takes up a request; one for the line that it holds needs no look-up."""
     cache, mshr = state.cache, state.cache.mshrs[index]
     line, is_put = line_of(state.requests[number].address), _is_put(number)
     repeats = repeats and line == mshr.line
-    mshr.current = number
-    mshr.line = line
-    mshr.refill = mshr.retires = 0
-    mshr.answered = False
+    _assign(mshr, number, line)
     ready = cycle + (1 if repeats else DIRECTORY_READ)
     replaced = look_up(state, line, is_put) if is_put or not repeats else HIT
     if replaced != HIT:
@@ -109,6 +123,15 @@ def _move_up(state: State, channel: Channel) -> None:
 
 
 @kernel
+def _claim(cache: Cache, chosen_set: int) -> int:
+    """Make the first idle MSHR the owner of a set."""
+    index = items(cache.owners)[chosen_set] = trailing_zeros(cache.idle)
+    cache.idle &= cache.idle - 1
+    cache.mshrs[index].set = chosen_set
+    return index
+
+
+@kernel
 def _admit(state: State, number: int, cycle: int) -> int:
     """Give a request to an MSHR. Returns `cycle`, or a later one at which to try again."""
     cache, request = state.cache, state.requests[number]
@@ -131,24 +154,27 @@ def _admit(state: State, number: int, cycle: int) -> int:
         withdraw(cache.retiring, index)
         _restart(state, index, number)
         return cycle
-    idle = cache.idle | take_all(cache.retiring, cycle)
-    if idle == 0:
+    cache.idle |= take_all(cache.retiring, cycle)
+    if cache.idle == 0:
         return cache.retiring.earliest
-    index = items(cache.owners)[chosen_set] = trailing_zeros(idle)
-    cache.idle = idle & (idle - 1)
-    cache.mshrs[index].set = chosen_set
+    index = _claim(cache, chosen_set)
     _start(state, index, number, cycle, False)
     return cycle
 
 
 @kernel
-def request_for_host(state: State, address: int, cycle: int) -> None:
-    request, cache = state.requests[HOST_REQUEST], state.cache
+def _describe_for_host(state: State, address: int) -> None:
+    request = state.requests[HOST_REQUEST]
     request.address = address & -LINE_BYTES
     request.beats = LINE_BYTES >> state.sizes.beat_bits
-    cache.host_arrives = cycle + BUS_TO_L2
-    cache.host_answered = NEVER
-    wake(state, Unit.ADMIT, cache.host_arrives)
+
+
+@kernel
+def request_for_host(state: State, address: int, cycle: int) -> None:
+    _describe_for_host(state, address)
+    state.cache.host_arrives = cycle + BUS_TO_L2
+    state.cache.host_answered = NEVER
+    wake(state, Unit.ADMIT, state.cache.host_arrives)
 
 
 @kernel
@@ -211,7 +237,7 @@ def _write_beats(state: State, request: Request, cycle: int) -> int:
     return cycle
 
 
-@kernel
+@inlined
 def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     cache, request = state.cache, state.requests[number]
     to_dma = L2_TO_BUS + BUS_TO_DMA
@@ -239,6 +265,29 @@ def _next_response(cache: Cache) -> int:
 
 
 @kernel
+def _pass_turn(cache: Cache, cycle: int) -> None:
+    """Finishing a refill takes a turn too."""
+    if cache.refill_ends <= cycle:
+        cache.last_turn = cache.refilling
+        cache.refill_ends = NEVER
+
+
+@inlined
+def _take_turn(state: State, index: int, number: int) -> None:
+    """An MSHR answers its request."""
+    cache, mshr, cycle = state.cache, state.cache.mshrs[index], state.now
+    cache.last_turn = index
+    mshr.answered = True
+    if mshr.refill > 0 and mshr.retires > cycle:
+        cache.refilling = index
+        cache.refill_ends = mshr.refill + state.sizes.refill_cycles - 1
+    mshr.retires = max(mshr.retires, cycle)
+    _answer(state, number, mshr.refill, cycle)
+    if not mshr.releasing:
+        _retire(state, index)
+
+
+@kernel
 def step_respond(state: State) -> None:
     cache, cycle = state.cache, state.now
     if state.loader.data.count > 0:
@@ -246,23 +295,34 @@ def step_respond(state: State) -> None:
         return
     if _next_response(cache) <= cycle:
         cache.ready |= take_all(cache.hit, cycle) | take_all(cache.missed, cycle)
-        # Finishing a refill takes a turn too.
-        if cache.refill_ends <= cycle:
-            cache.last_turn = cache.refilling
-            cache.refill_ends = NEVER
+        _pass_turn(cache, cycle)
         later = cache.ready & (-2 << cache.last_turn)
-        index = cache.last_turn = trailing_zeros(later if later != 0 else cache.ready)
+        index = trailing_zeros(later if later != 0 else cache.ready)
         cache.ready &= ~(1 << index)
-        mshr = cache.mshrs[index]
-        mshr.answered = True
-        if mshr.refill > 0 and mshr.retires > cycle:
-            cache.refilling = index
-            cache.refill_ends = mshr.refill + state.sizes.refill_cycles - 1
-        mshr.retires = max(mshr.retires, cycle)
-        _answer(state, mshr.current, mshr.refill, cycle)
-        if not mshr.releasing:
-            _retire(state, index)
+        _take_turn(state, index, cache.mshrs[index].current)
     wake(state, Unit.RESPOND, _next_response(cache))
+
+
+@kernel
+def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
+    """With no event to come, answer a host's request at once. False unless it simply hits."""
+    cache, line, arrives = state.cache, line_of(address), cycle + BUS_TO_L2
+    if max(state.now, cache.admit_free_at, cache.respond_free_at) > arrives:
+        return False
+    cache.idle |= take_all(cache.retiring, arrives)
+    if size(cache.retiring) > 0 or find(state, line) == ABSENT:
+        return False
+    _describe_for_host(state, address)
+    index = _claim(cache, line & state.sizes.set_mask)
+    _assign(cache.mshrs[index], HOST_REQUEST, line)
+    step_lfsr(cache)
+    cache.hits += 1
+    cache.refused = cache.put_was_last = False
+    cache.admit_free_at = arrives + 1
+    state.now = arrives + DIRECTORY_READ
+    _pass_turn(cache, state.now)
+    _take_turn(state, index, HOST_REQUEST)
+    return True
 
 
 @kernel
@@ -277,8 +337,7 @@ def _deliver_answer(state: State) -> None:
         wake(state, Unit.MEMORY, cycle)
         return
     memory.answer_free_at = cycle + 1
-    if size(memory.releases) + size(memory.permissions) > 1:
-        wake(state, Unit.MEMORY, cycle + 1)
+    wake(state, Unit.MEMORY, cycle + 1)
     if memory.releases.earliest <= cycle:
         index = take(memory.releases)
         mshr = state.cache.mshrs[index]
