@@ -200,6 +200,7 @@ def test_memrefs_alias_through_reshapes_and_calls(run):
 
 def test_dynamic_sizes_and_resources(run):
     text = """module @m attributes {torch.debug_module_name = "M"} {
+      ml_program.global private mutable @global_seed(dense<0> : tensor<i64>) : tensor<i64>
       util.func public @forward(%x: tensor<?x2xf32> {iree.abi.name = "x"})
           -> (tensor<?x2xf32> {a = 1}, tensor<?x2xf32>) attributes {inline} {
         %c0 = arith.constant 0 : index

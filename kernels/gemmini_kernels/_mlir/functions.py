@@ -18,6 +18,8 @@ from gemmini_sim import GemminiError
 
 MOST_CALL_DEPTH = 16
 _MOST_LISTED = 100
+_DECLARATIONS = "memref.global", "ml_program.global", "util.global"
+"""They do nothing until something uses them. torch-mlir declares a seed in every module."""
 _KNOWN = {*linalg.NAMES, *storage.OPERATIONS, *scalars.ARITY, "func.call", "func.return"}
 _Result = TypeVar("_Result")
 _Scope = MutableMapping[str, Held | None]
@@ -33,7 +35,7 @@ def translate(top: list[Op], path: Path, shapes: dict[str, Shape]) -> Network:
     entry = _entry(symbols, path)
     walk = _Walk(Network(path.stem), symbols)
     for op in _members(top):
-        if op.name not in (*FUNCTIONS, "memref.global"):
+        if op.name not in (*FUNCTIONS, *_DECLARATIONS) and not op.name.startswith("transform."):
             walk.refuse(op, "not supported outside a function")
     arguments = _arguments(entry, shapes, walk)
     given = {name: held.cell.data for name, held in arguments.items() if held}

@@ -50,6 +50,7 @@ _POOLS = {
     f"pooling_{layout}_{name}": (letters, combine)
     for layout, letters in (("nhwc", "nHWc,yx,nhwc"), ("nchw", "ncHW,yx,nchw"))
     for name, combine in (("sum", "add"), ("max", "max"), ("min", "min"))
+    if (layout, name) != ("nchw", "min")
 }
 _WINDOWS = {"H": "hy", "W": "wx"}
 _ARITHMETIC = {

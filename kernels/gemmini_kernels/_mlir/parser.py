@@ -51,7 +51,8 @@ def parse(text: str, name: str) -> list[Op]:
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
     near = text[position : position + 40].split("\n")[0]
     place = f"at {near!r}" if near else "at the end of the line"
-    raise GemminiError(f"{name}:{line}:{column}: {message[:200]}, {place}")
+    cause = "".join(filter(str.isprintable, message[:200]))
+    raise GemminiError(f"{name}:{line}:{column}: {cause}, {place}")
 
 
 def _check_nesting(text: str, name: str) -> None:
