@@ -1,5 +1,6 @@
 """Where points run: local processes or a Dask cluster, both as an `Executor`."""
 
+import logging
 import multiprocessing
 import signal
 import sys
@@ -46,6 +47,8 @@ def cluster(address: str) -> Iterator[Executor]:
     if not address.strip():
         # Dask would start a cluster of its own.
         raise GemminiError("--scheduler needs an address")
+    # The sweep reports a lost scheduler itself, without the client's tracebacks.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = dask.Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

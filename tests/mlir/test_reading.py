@@ -79,6 +79,7 @@ def doubling(count):
     ("text", "words"),
     [
         (ADD[:-30], r"model.mlir:\d+:\d+: "),
+        ('#loc = loc("' + "a" * 80, "model.mlir:1: a string is not closed"),
         ("// nothing", "no func.func"),
         (ADD + ADD.replace("@add", "@other"), "several functions"),
         (ADD + "\n" + ADD, "@add is defined twice"),

@@ -26,14 +26,14 @@ _SHORT = {"module": "builtin.module", "return": "func.return", "call": "func.cal
 _SHORT |= {"func": "func.func", "util.return": "func.return", "util.call": "func.call"}
 _SIMPLE = "arith", "math", "tensor", "memref", "bufferization", "func", "linalg"
 """Dialects whose operations mostly read: operands and words, a colon, and types."""
-_BRACKETS = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*|[][(){}]')
+_BRACKETS = re.compile(r'"(?:[^"\\\n\v\f]++|\\["\\nt]|\\[0-9a-fA-F]{2})*+"|//[^\n]*|[][(){}"]')
 _NEXT = re.compile(r'[}^]|\Z|%[\w.$:%, -]+=|"\w+\.[\w.]+"\(|(?:\w+\.\w|return\b|call\b)')
 """How a line begins that does not continue an operation."""
 
 
 def parse(text: str, name: str) -> list[Op]:
     """The operations at the top of a file. Of an unknown one, only the name and results count."""
-    _check_nesting(text, name)
+    _check_pairs(text, name)
     parser = None
     try:
         parser = _Parser(text, name)
@@ -55,16 +55,18 @@ def parse(text: str, name: str) -> list[Op]:
     raise GemminiError(f"{name}:{line}:{column}: {cause}, {place}")
 
 
-def _check_nesting(text: str, name: str) -> None:
+def _check_pairs(text: str, name: str) -> None:
     depth = 0
     for found in _BRACKETS.finditer(text):
         first = text[found.start()]
         depth += (first in "([{") - (first in ")]}")
-        if depth > MOST_NESTING:
+        # xdsl's lexer takes exponential time over a string that it cannot end.
+        is_open = first == '"' and found.end() == found.start() + 1
+        if is_open or depth > MOST_NESTING:
             line = text.count("\n", 0, found.start()) + 1
-            raise GemminiError(
-                f"{name}:{line}: brackets nest over the limit of {MOST_NESTING} deep"
-            )
+            fault = f"brackets nest over the limit of {MOST_NESTING} deep"
+            fault = "a string is not closed, or has a bad escape" if is_open else fault
+            raise GemminiError(f"{name}:{line}: {fault}")
 
 
 class _Parser(AttributeReader):
