@@ -13,15 +13,14 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from gemmini_sim import GemminiError
-from gemmini_sim._files import open_output
+from gemmini_sim._files import open_output, read_bytes
+
+_MOST_BYTES = 8 << 30
 
 
 def read_array(path: Path, dtype: str) -> NDArray[Any]:
     """The array in a file or a pipe. Its header is never trusted to size an allocation."""
-    try:
-        data = path.read_bytes() if path.is_fifo() or path.is_file() else _head(path)
-    except OSError as error:
-        raise GemminiError(f"cannot read {path}: {error.strerror}") from None
+    data = read_bytes(path, _MOST_BYTES, npy.MAGIC_PREFIX)
     if not data.startswith(npy.MAGIC_PREFIX):
         kind = "an .npz archive, " if data.startswith(b"PK") else ""
         raise GemminiError(f"{path} is {kind}not a .npy file; write one with numpy.save")
@@ -46,12 +45,6 @@ def read_array(path: Path, dtype: str) -> NDArray[Any]:
         )
     array = np.frombuffer(data, found, count, stream.tell())
     return array.reshape(shape, order="F" if is_fortran else "C")
-
-
-def _head(path: Path) -> bytes:
-    """A little of something that may never end, or the reason why it cannot be opened."""
-    with path.open("rb") as stream:
-        return stream.read(len(npy.MAGIC_PREFIX))
 
 
 def check_writable(path: Path) -> None:

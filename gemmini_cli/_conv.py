@@ -114,7 +114,8 @@ def conv_job(
     store |= {"dtype": "int32"} if full else {"scale": seeded.filling_scale(depth)}
     shape = describe(image, weights, window, config, groups=groups, bias=bias, pool=pool, **store)
     padded = batch * cin * prod(side + 2 * more for side, more in zip(size, pad, strict=True))
-    sums = batch * prod(shape.convolved) * shape.cout
+    border = 2 * pool[2] if pool else 0
+    sums = batch * prod(side + border for side in shape.convolved) * shape.cout
     workloads.check_memory("this convolution", (padded + sums) * _CHECKING_BYTES)
 
     operands = seeded.random_operands([image, weights], "int8", depth, bias * shape.cout)

@@ -1,12 +1,15 @@
-"""Where caches live, and how files are written so that a failure leaves no half of one."""
+"""Where caches live, how files are read within a limit, and how they are written whole."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gemmini_sim._errors import GemminiError
+
+_CHUNK_BYTES = 16 << 20
 
 
 def cache_directory() -> Path:
@@ -16,6 +19,34 @@ def cache_directory() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("gemmini-sim")
+
+
+def read_bytes(path: Path, most_bytes: int, magic: bytes = b"") -> bytes:
+    """All of a file or a pipe, or only its start if that is not `magic`."""
+    try:
+        with path.open("rb") as stream:
+            parts, status = [stream.read(len(magic))], os.fstat(stream.fileno())
+            size = len(parts[0])
+            if parts[0] != magic:
+                return parts[0]
+            while max(size, status.st_size) <= most_bytes:
+                if not (part := stream.read(min(_CHUNK_BYTES, most_bytes + 1 - size))):
+                    return b"".join(parts)
+                parts.append(part)
+                size += len(part)
+    except OSError as error:
+        raise GemminiError(f"cannot read {path}: {error.strerror}") from None
+    raise GemminiError(f"{path} is larger than the limit of {most_bytes:,} bytes")
+
+
+def check_archive(path: str | os.PathLike[str], most_bytes: int) -> int:
+    """A zip archive's size. It is read from its end, which a pipe or a device may never reach."""
+    status = Path(path).stat()
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        raise GemminiError("it is a pipe or a device, and a zip archive must be a plain file")
+    if status.st_size > most_bytes:
+        raise GemminiError(f"it is larger than the limit of {most_bytes:,} bytes")
+    return status.st_size
 
 
 def _standard_descriptor(path: Path) -> int | None:
@@ -40,10 +71,13 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
         with path.open("wb") as stream:
             yield stream
         return
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
     draft = path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}")
     try:
         with draft.open("xb") as stream:
+            with suppress(OSError):
+                # A file that its owner made private stays so.
+                draft.chmod(path.stat().st_mode & 0o777)
             yield stream
         draft.replace(path)
     finally:
@@ -57,4 +91,4 @@ def open_output(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with write_atomically(Path(path)) as stream:
             yield stream
     except OSError as error:
-        raise GemminiError(f"cannot write {path}: {error.strerror}") from None
+        raise GemminiError(f"cannot write {path}: {error.strerror or error}") from None

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 
@@ -17,7 +16,7 @@ from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
 from gemmini_sim._errors import GemminiError
-from gemmini_sim._files import write_atomically
+from gemmini_sim._files import check_archive, open_output
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.rules import MAX_GAP
 from gemmini_sim._region import Region
@@ -25,6 +24,8 @@ from gemmini_sim._region import Region
 VERSION = 1
 MAX_BYTES = 1 << 30
 """The most that a recording's arrays may hold together, and the most that its host may read."""
+MAX_RUNS = 1 << 22
+"""Of each kind. A run that deflates to almost nothing takes 300 bytes once it is read."""
 _BEST_DEFLATE_RATIO = 1032
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 _NO_DATA = np.zeros(0, np.uint8)
@@ -86,6 +87,8 @@ class _Archive:
         size, room = math.prod(shape) * dtype.itemsize, self._members[key].file_size - stream.tell()
         if size != room:
             raise GemminiError(f"{key} claims the shape {shape}, but has {room:,} bytes")
+        if key.endswith(("_at", "_addr", "_len")) and math.prod(shape) > MAX_RUNS:
+            raise GemminiError(f"{key} has {math.prod(shape):,} runs; the limit is {MAX_RUNS:,}")
         if size and dtype.kind not in "iu":
             raise GemminiError(f"{key} holds {dtype}; it must hold integers")
         array = np.frombuffer(stream.read(size), dtype) if size else np.zeros(0, np.uint8)
@@ -163,8 +166,9 @@ def _read(archive: _Archive) -> Recording:
 def read_recording(path: str | PathLike[str]) -> Recording:
     """Load and check a recording."""
     try:
+        size = check_archive(path, 2 * MAX_BYTES)
         with zipfile.ZipFile(path) as archive:
-            return _read(_Archive(archive, Path(path).stat().st_size))
+            return _read(_Archive(archive, size))
     except OSError as error:
         raise GemminiError(f"cannot read {path}: {error.strerror or error}") from None
     except GemminiError as error:
@@ -205,8 +209,7 @@ def write_recording(path: str | PathLike[str], recording: Recording) -> None:
     size = max(sum(each.nbytes + 256 for each in arrays.values()), int(arrays["read_len"].sum()))
     if size > MAX_BYTES:
         raise GemminiError(f"the recording would take {size:,} bytes; the limit is {MAX_BYTES:,}")
-    try:
-        with write_atomically(Path(path)) as stream:
-            np.savez_compressed(stream, **arrays)
-    except OSError as error:
-        raise GemminiError(f"cannot write {path}: {error.strerror or error}") from None
+    if (runs := max(map(len, (recording.stores, recording.loads, recording.expected)))) > MAX_RUNS:
+        raise GemminiError(f"the recording would have {runs:,} runs; the limit is {MAX_RUNS:,}")
+    with open_output(path) as stream:
+        np.savez_compressed(stream, **arrays)

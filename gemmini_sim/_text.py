@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._files import read_bytes
 
 # UTF-32's little-endian mark begins with UTF-16's, so it goes first.
 _MARKS = {
@@ -30,14 +31,7 @@ def _decode(data: bytes) -> str:
 def read_text(path: Path, most_bytes: int) -> str:
     """A file's text, with plain newlines and spaces. An empty or a binary file is refused."""
     try:
-        with path.open("rb") as stream:
-            data = stream.read(most_bytes + 1)
-    except OSError as error:
-        raise GemminiError(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > most_bytes:
-        raise GemminiError(f"{path} is larger than the limit of {most_bytes:,} bytes")
-    try:
-        text = _decode(data)
+        text = _decode(read_bytes(path, most_bytes))
     except UnicodeDecodeError as error:
         raise GemminiError(f"{path} is not a text file, or is cut short") from error
     if "\0" in text:

@@ -20,8 +20,7 @@ from gemmini_compiler._ir.traversal import rewrite
 from gemmini_compiler._plugins import Plugin, load_plugins
 from gemmini_sim._binary.toolchain import find_toolchain
 from gemmini_sim._config import Config
-from gemmini_sim._errors import GemminiError
-from gemmini_sim._files import write_atomically
+from gemmini_sim._files import open_output
 
 _FORMS = "ir", "llvm", "c", "elf", "so", "bundle"
 
@@ -74,11 +73,8 @@ def export(
 
 
 def save(data: bytes, path: Path) -> None:
-    try:
-        with write_atomically(path) as stream:
-            stream.write(data)
-    except OSError as error:
-        raise GemminiError(f"cannot write {path}: {error.strerror}") from None
+    with open_output(path) as stream:
+        stream.write(data)
 
 
 def compile_module(module: Module, request: Request) -> bytes:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gemmini_sim._binary.symbols import Symbols
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._files import read_bytes
 
 if TYPE_CHECKING:
     from elftools.elf.elffile import ELFFile
@@ -23,7 +24,6 @@ ADDRESS_LIMIT = 1 << 37
 
 _MAGIC = b"\x7fELF"
 _HEADER_BYTES = 64
-_CHUNK_BYTES = 1 << 20
 _OTHER_TYPES = {
     "ET_REL": "an object file, not an executable; link it first",
     "ET_DYN": "a shared library or position-independent; link it with -static -no-pie",
@@ -77,21 +77,11 @@ def read_image(path: Path) -> Image:
 
 
 def _contents(path: Path) -> bytes:
-    try:
-        with path.open("rb") as stream:
-            parts = [stream.read(len(_MAGIC))]
-            if parts[0] != _MAGIC:
-                problem = "is not an ELF file; give a linked program" if parts[0] else "is empty"
-                raise GemminiError(f"{path} {problem}")
-            size, stated = len(_MAGIC), path.stat().st_size
-            while max(size, stated) <= MOST_FILE_BYTES:
-                if not (part := stream.read(_CHUNK_BYTES)):
-                    return b"".join(parts)
-                parts.append(part)
-                size += len(part)
-    except OSError as error:
-        raise GemminiError(f"cannot read {path}: {error.strerror}") from None
-    raise GemminiError(f"{path} is larger than the limit of {MOST_FILE_BYTES:,} bytes")
+    data = read_bytes(path, MOST_FILE_BYTES, _MAGIC)
+    if not data.startswith(_MAGIC):
+        problem = "is not an ELF file; give a linked program" if data else "is empty"
+        raise GemminiError(f"{path} {problem}")
+    return data
 
 
 def _check_extent(path: Path, data: bytes, what: str, end: int) -> None:

@@ -10,7 +10,7 @@ from gemmini_sim._builds.presets import preset
 from gemmini_sim._builds.toml import format_toml, parse_toml
 from gemmini_sim._config import Config
 from gemmini_sim._errors import ConfigWarning, GemminiError
-from gemmini_sim._files import write_atomically
+from gemmini_sim._files import open_output
 from gemmini_sim._text import read_text
 
 __all__ = ["load", "preset", "save"]
@@ -36,8 +36,5 @@ def load(path: str | os.PathLike[str]) -> Config:
 def save(config: Config, path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() == ".h":
         raise GemminiError(f"cannot write {path}: a Config is saved as TOML, not as a header")
-    try:
-        with write_atomically(Path(path)) as stream:
-            stream.write(format_toml(config).encode())
-    except OSError as error:
-        raise GemminiError(f"cannot write {path}: {error.strerror}") from error
+    with open_output(path) as stream:
+        stream.write(format_toml(config).encode())

@@ -1,7 +1,7 @@
 """The words for a broken loop rule: what it demands, and the likely cause."""
 
 from gemmini_sim._isa.decode import Op
-from gemmini_sim._loops.rules import LoopRule
+from gemmini_sim._loops.rules import MOST_CONV_ROWS, LoopRule
 from gemmini_sim._loops.state import SLOTS, Loop
 
 _FIXED = {
@@ -41,6 +41,10 @@ _FIXED = {
     LoopRule.POOLING: (
         "pooling has a window of 1 to 3, a stride and padding up to 3, and sides up to 255",
         "larger values are cut short by the store configuration's fields",
+    ),
+    LoopRule.WORK: (
+        f"one convolution loop multiplies and pools at most {MOST_CONV_ROWS:,} rows",
+        "this is the simulator's limit, not the hardware's: use smaller tiles",
     ),
 }
 _BUILT_FOR = (

@@ -10,6 +10,9 @@ from gemmini_sim._isa.decode import LoadSlot, Op
 from gemmini_sim._loops.state import SLOTS, Loop, Matmul
 from gemmini_sim._native import kernel
 
+MOST_CONV_ROWS = 1 << 26
+"""Ctrl-C is noticed only between commands. The memories alone keep a matmul loop short enough."""
+
 
 class LoopRule(IntEnum):
     NONE = 0
@@ -26,6 +29,7 @@ class LoopRule(IntEnum):
     PIXELS = 11
     POOLING = 12
     TRAINING = 13
+    WORK = 14
 
 
 @kernel
@@ -81,6 +85,15 @@ def _conv_shape(loop: Loop, dim: int) -> int:
 
 
 @kernel
+def _conv_rows(loop: Loop, dim: int) -> int:
+    """The rows that a convolution, which fits the memories, multiplies and pools."""
+    p = loop.conv
+    taps = p.krows * p.kcols * ((p.kchs + dim - 1) // dim)
+    pooled = p.porows * p.pocols if p.output != 0 and not p.no_pool else 0
+    return loop.c_rows * taps + loop.c_rows // (p.orows * p.ocols) * pooled
+
+
+@kernel
 def broken_loop_rule(loop: Loop, op: Op) -> int:
     """The rule that a loop breaks, under the configuration in `op`."""
     m, c, build, execute = loop.matmul, loop.conv, op.build, op.execute
@@ -97,6 +110,8 @@ def broken_loop_rule(loop: Loop, op: Op) -> int:
         return LoopRule.ACCUMULATOR
     if loop.a_rows + loop.b_rows > build.scratchpad_rows // SLOTS:
         return LoopRule.SCRATCHPAD
+    if loop.is_conv and _conv_rows(loop, build.dim) > MOST_CONV_ROWS:
+        return LoopRule.WORK
     if loop.is_conv or not m.is_resadd:
         if not execute.weight_stationary:
             return LoopRule.DATAFLOW

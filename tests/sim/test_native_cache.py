@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -35,13 +36,14 @@ def run(tmp_path):
     (package / "__init__.py").touch()
     (package / "main.py").write_text(ENTRY)
 
-    def run(addend):
-        (package / "callee.py").write_text(CALLEE.format(addend))
+    def run(addend=None, first=""):
+        if addend is not None:
+            (package / "callee.py").write_text(CALLEE.format(addend))
         environment = os.environ | {
             "GEMMINI_SIM_CACHE": str(tmp_path / "cache"),
             "PYTHONPATH": str(Path(gemmini_sim.__file__).parents[1]),
         }
-        command = [sys.executable, "-B", "-c", SCRIPT]
+        command = [sys.executable, "-B", "-c", first + SCRIPT]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
 
     return run
@@ -61,3 +63,13 @@ def test_a_corrupt_cache_is_rebuilt(run, tmp_path):
 def test_a_cache_that_cannot_be_written_only_costs_time(run, tmp_path):
     (tmp_path / "cache").write_text("a file, where the folder should be")
     assert run(1) == "41 True"
+
+
+def test_a_full_disk_leaves_no_half_entry_and_two_first_runs_leave_a_whole_one(run, tmp_path):
+    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
+    assert run(1, full_disk) == "41 True"
+    assert not list((tmp_path / "cache" / "native").iterdir())
+    with ThreadPoolExecutor() as pool:
+        assert {answer[:2] for answer in pool.map(run, [None, None])} == {"41"}
+    assert len(list((tmp_path / "cache" / "native").iterdir())) == 1
+    assert run() == "41 False"

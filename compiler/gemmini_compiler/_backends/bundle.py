@@ -5,7 +5,6 @@ import json
 import zipfile
 import zlib
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from gemmini_compiler._backends import linkage
@@ -19,6 +18,7 @@ from gemmini_compiler._ir.statements import Module
 from gemmini_sim._builds.toml import format_toml, parse_toml
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._files import check_archive
 
 _VERSION = 1
 _LIMITS = {
@@ -63,8 +63,7 @@ def load_bundle(path: str | PathLike[str]) -> Kernel:
     only in Python must be registered again first.
     """
     try:
-        if Path(path).stat().st_size > _MOST_FILE_BYTES:
-            raise GemminiError(f"it is larger than the limit of {_MOST_FILE_BYTES:,} bytes")
+        check_archive(path, _MOST_FILE_BYTES)
         with zipfile.ZipFile(path) as archive:
             return _load(archive)
     except OSError as error:

@@ -18,6 +18,7 @@ from gemmini_kernels._arguments import Shape
 from gemmini_kernels._networks.graph import Array
 from gemmini_kernels._onnx.lazy import check_shape
 from gemmini_sim import GemminiError
+from gemmini_sim._files import read_bytes
 
 MOST_FILE_BYTES = 2**31 - 1
 """Protobuf's own limit. Its parser also refuses messages nested more than 100 deep."""
@@ -166,7 +167,7 @@ def _parse(path: Path) -> onnx.ModelProto:
     try:
         if path.stat().st_size > MOST_FILE_BYTES:
             raise GemminiError("it is over the limit of 2 GiB; save its weights as external data")
-        data = path.read_bytes()
+        data = read_bytes(path, MOST_FILE_BYTES)
         if data.startswith(b"version https://git-lfs"):
             raise GemminiError("it is a Git LFS pointer; fetch the model with git lfs pull")
         proto: onnx.ModelProto = onnx.ModelProto.FromString(data)
