@@ -19,6 +19,8 @@ SUPPORT = Path(__file__).parent / "binary" / "support"
 def pytest_addoption(parser):
     parser.addoption("--random-modules", type=int, default=18, help="how many to compile and run")
     parser.addoption("--random-operators", type=int, help="how many of each, on each DIM")
+    parser.addoption("--random-streams", type=int, default=1000, help="how many to run")
+    parser.addoption("--mutations", type=int, default=1, help="times the usual number of files")
     parser.addoption("--update-golden", action="store_true", help="rewrite tests/compiler/golden")
 
 
