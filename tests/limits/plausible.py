@@ -27,6 +27,7 @@ class Plausible:
         self.base = DRAM if random.random() < 0.7 else random.choice(EDGES) - 2000
         self.span = random.choice((64, 4096, 4096, 1 << 20))
         self.acc_columns = max(config.dim, config.dma_max_bytes // 4)
+        self.tiles = min(config.accumulator_rows, config.scratchpad_rows // 2) // config.dim
 
     def _upto(self, most, least=1):
         """The largest is likely: it takes the fast paths."""
@@ -164,7 +165,7 @@ class Plausible:
         p = self._common("a b c d") | self._flags("ex_accumulate low_d", 0.5)
         p |= self._flags("full_c a_transpose b_transpose is_resadd", 0.2)
         p["activation"] = self._upto(4 if self.config.has_normalizations else 1, 0)
-        most = self.random.choice((1, 2, 5))
+        most = self.random.choice((1, 2, 5)) if self.tiles > 32 else self._upto(2)
         for axis in "ijk":
             p |= {axis: self._upto(most), f"pad_{axis}": self._upto(self.dim, 0) % self.dim}
         p |= {f"{name}_stride": self._stride() for name in "abcd"}
@@ -180,7 +181,8 @@ class Plausible:
         p |= self._flags("trans_input_3120", 0.1) | self._flags("no_pool", 0.6)
         p |= self._flags("lpad rpad upad dpad plpad prpad pupad pdpad", 0.25)
         small = "batches krows kcols stride kernel_dilation pool_size pool_stride porows pocols"
-        p |= {name: self._upto(self.random.choice((1, 3))) for name in small.split()}
+        mosts = (1, 3) if self.tiles > 32 else (1, 1, 1, 2)
+        p |= {name: self._upto(self.random.choice(mosts)) for name in small.split()}
         p |= {"orows": self._upto(4), "ocols": self._upto(self.random.choice((4, self.dim + 2)))}
         p |= {"pochs": self._upto(self.dim + 3), "kchs": self._upto(self.dim + 3)}
         if self._chance(0.2):
@@ -195,7 +197,9 @@ class Plausible:
         """At least `count`. Each stream has a mix of its own, so that some repeat one kind."""
         kinds = {self.load: 8, self.store: 6, self.pair: 8, self.other: 2, self.config_load: 2}
         once = self.config_execute, self.config_store, self.pooled_store, self.preload, self.compute
-        kinds |= dict.fromkeys((*once, self.counter, self.matmul_loop, self.conv_loop), 1)
+        kinds |= dict.fromkeys((*once, self.counter), 1)
+        runs_loops = self.config.dataflow != "os" and self.tiles >= 4
+        kinds |= dict.fromkeys((self.matmul_loop, self.conv_loop), 2 if runs_loops else 0.1)
         kinds[self.config_norm] = 2 if self.config.has_normalizations else 0.1
         weights = [weight * self.random.random() ** 2 for weight in kinds.values()]
         commands = self.config_execute() + self.config_store() if self._chance(0.8) else []

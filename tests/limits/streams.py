@@ -72,7 +72,7 @@ def random_config(random):
                 continue
             least, most = setting.metadata["range"]
             if setting.name.endswith("_bank_rows"):
-                least, most = settings["dim"], 512
+                least, most = settings["dim"], 1024
             elif setting.name == "l2_sets":
                 most = 256
             value = random.choice((least, most, random.randint(least, most), setting.default))
