@@ -23,7 +23,19 @@ from gemmini_sim._loops.state import (
     starts_loop,
     write_registers,
 )
-from gemmini_sim._native import Link, Record, Span, call, copy, entry, items, kernel, location
+from gemmini_sim._native import (
+    Link,
+    Record,
+    Span,
+    call,
+    copy,
+    entry,
+    inlined,
+    items,
+    kernel,
+    location,
+    outlined,
+)
 
 _SLICE_ROWS = 1 << 18
 """About how many rows `admit` moves before it returns, so that Python can notice a Ctrl-C."""
@@ -76,7 +88,7 @@ class Door(Record):
     """Empty, or room for the cycle of each of `commands`."""
 
 
-@kernel
+@inlined
 def _read_in_program_order(door: Door) -> int:
     """Pass the current command to the readers that know no time."""
     op, found = door.op, 0
@@ -87,8 +99,11 @@ def _read_in_program_order(door: Door) -> int:
         found = call(door.visibility, location(op), 0, 0)
     if found < 0 or (door.values.function != 0 and call(door.values, location(op), 0, 0) < 0):
         return Outcome.OUT_OF_MEMORY.value
-    configure(op)
-    door.work += op.build.dim + (stored_rows(op) if op.kind == Kind.STORE else 0)
+    door.work += op.build.dim
+    if op.kind == Kind.STORE:
+        door.work += stored_rows(op)
+    elif op.kind > Kind.STORE:
+        configure(op)
     return Outcome.HAZARD.value if found and door.stops_at_hazard else Outcome.ACCEPTED.value
 
 
@@ -121,7 +136,7 @@ def _loop_is_legal(door: Door) -> bool:
     return True
 
 
-@kernel
+@outlined
 def _run_loop_command(door: Door, command: Command) -> int:
     registers = door.conv_registers if is_conv_command(command.funct) else door.matmul_registers
     if door.loops.plan.function == 0:

@@ -19,8 +19,6 @@ from gemmini_sim._machine import HazardMode, Machine
 from gemmini_sim._region import Region
 from gemmini_sim._report import Report
 
-_SLICE_CYCLES = 1 << 14
-"""Short enough that timing still remembers the moves of a finding that is new."""
 _FOREVER = 1 << 60
 _MOST_WARNINGS = 20
 _RA = 1
@@ -95,7 +93,8 @@ class Runner:
             raise GemminiError(
                 f"the program is still running after {limit:,} cycles, {self.where()}"
             )
-        stop = core.run(min(limit, core.cycle + _SLICE_CYCLES))
+        # A slice holds so few commands that timing still remembers the moves of a new finding.
+        stop = core.run(limit)
         if visibility is not None:
             visibility.time_new_findings(self._names)
         if self._log is not None:

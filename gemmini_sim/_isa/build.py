@@ -24,6 +24,8 @@ class Build(Record):
     """log2 of dim: a division by a value that is not a constant costs more than a command."""
     scratchpad_rows: int
     accumulator_rows: int
+    garbage: int
+    """The bits of a local address that are all set in GARBAGE."""
     element: int
     element_bytes: int
     accumulator_bytes: int
@@ -43,6 +45,8 @@ def build_of(config: Config) -> Build:
     build.dim_bits = config.dim.bit_length() - 1
     build.scratchpad_rows = config.scratchpad_rows
     build.accumulator_rows = config.accumulator_rows
+    # The top three bits, every bit of a row number, and the one bit above those.
+    build.garbage = 0xE000_0000 | (2 * max(config.scratchpad_rows, config.accumulator_rows) - 1)
     build.element = Element[config.element.upper()]
     build.element_bytes = ELEMENT_BYTES[config.element]
     build.accumulator_bytes = ACCUMULATOR_BYTES

@@ -11,7 +11,7 @@ from gemmini_sim._config import Config
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.build import Build, Dataflow, build_of
 from gemmini_sim._isa.encoding import Funct, Selector, get
-from gemmini_sim._native import Items, Record, kernel, view
+from gemmini_sim._native import Items, Record, inlined, kernel, view
 
 LOAD_SLOTS = 3
 NORM_IDS = 2
@@ -44,9 +44,10 @@ class Operand(Record):
     rows: int
     columns: int
     accumulates: bool
+    """Decoded for a move and for C."""
     full_width: bool
     norm_command: int
-    """0 outside the accumulator, and on a build with no normaliser."""
+    """Both are decoded for a move. This is 0 outside the accumulator, or with no normaliser."""
 
 
 class LoadSlot(Record):
@@ -98,6 +99,8 @@ class ExecuteRegisters(Record):
     shift: int
     a_stride: int
     c_stride: int
+    is_plain: bool
+    """Configured for WS, with no transposes and strides of 1: the readers have a short cut."""
 
 
 class Op(Record):
@@ -157,28 +160,26 @@ def reset(op: Op, config: Config) -> None:
         slot.pixel_repeats, slot.block_stride, slot.scale = 1, config.dim, e.ONE
 
 
-@kernel
+@inlined
 def _decode_operand(operand: Operand, word: int, build: Build) -> None:
-    operand.rows = get(word, e.ROWS)
-    operand.columns = get(word, e.COLUMNS)
-    operand.accumulates = get(word, e.ACCUMULATE) != 0
-    operand.full_width = get(word, e.FULL_WIDTH) != 0
-    # GARBAGE is the top three bits, every bit of a row number, and the one bit above those.
-    garbage = 0xE000_0000 | (2 * max(build.scratchpad_rows, build.accumulator_rows) - 1)
     if get(word, e.IN_ACCUMULATOR) == 0:
         operand.space = Space.SCRATCHPAD
         operand.row = word & (build.scratchpad_rows - 1)
     else:
-        operand.space = Space.GARBAGE if word & garbage == garbage else Space.ACCUMULATOR
+        operand.space = Space.GARBAGE if ~word & build.garbage == 0 else Space.ACCUMULATOR
         operand.row = word & (build.accumulator_rows - 1)
-    is_normalized = build.has_normalizations and operand.space == Space.ACCUMULATOR
-    operand.norm_command = get(word, e.NORM_COMMAND) if is_normalized else 0
+    operand.rows = get(word, e.ROWS)
+    operand.columns = get(word, e.COLUMNS)
 
 
 @kernel
 def _decode_move(op: Op) -> None:
-    build, local = op.build, op.local
-    _decode_operand(local, op.rs2, build)
+    build, local, word = op.build, op.local, op.rs2
+    _decode_operand(local, word, build)
+    local.accumulates = get(word, e.ACCUMULATE) != 0
+    local.full_width = get(word, e.FULL_WIDTH) != 0
+    is_normalized = build.has_normalizations and local.space == Space.ACCUMULATOR
+    local.norm_command = get(word, e.NORM_COMMAND) if is_normalized else 0
     op.address = op.rs1
     op.blocks = (local.columns + build.dim - 1) >> build.dim_bits
     op.accessed_rows = local.rows
@@ -197,7 +198,7 @@ def _decode_move(op: Op) -> None:
     op.element_bytes = build.accumulator_bytes if op.is_wide else build.element_bytes
 
 
-@kernel
+@inlined
 def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
     """Make a command the current one."""
     op.funct = funct
@@ -207,6 +208,7 @@ def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
         op.kind = Kind.PRELOAD
         _decode_operand(op.stationary, rs1, op.build)
         _decode_operand(op.c, rs2, op.build)
+        op.c.accumulates = get(rs2, e.ACCUMULATE) != 0
     elif funct == Funct.COMPUTE_PRELOADED or funct == Funct.COMPUTE_ACCUMULATED:
         op.kind = Kind.COMPUTE
         _decode_operand(op.a, rs1, op.build)
@@ -238,6 +240,10 @@ def _configure_execute(registers: ExecuteRegisters, build: Build, rs1: int, rs2:
         registers.transpose_b = get(rs1, e.TRANSPOSE_B) != 0
         registers.activation = get(rs1, e.EXECUTE_ACTIVATION)
         registers.shift = get(rs2, e.SHIFT) & 31
+    is_upright = not (registers.transpose_a or registers.transpose_b)
+    is_dense = registers.a_stride == 1 and registers.c_stride == 1
+    is_stationary = registers.configured and registers.weight_stationary
+    registers.is_plain = is_stationary and is_upright and is_dense
 
 
 @kernel

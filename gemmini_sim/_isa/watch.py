@@ -19,7 +19,16 @@ from gemmini_sim._isa.extent import (
     store_extent,
     stored_rows,
 )
-from gemmini_sim._native import Items, Record, Span, items, kernel, trailing_zeros
+from gemmini_sim._native import (
+    Items,
+    Record,
+    Span,
+    inlined,
+    items,
+    kernel,
+    outlined,
+    trailing_zeros,
+)
 
 _FEWEST_ROWS = 4
 """The array runs at least this many rows of a WS compute, however short A is."""
@@ -109,7 +118,7 @@ def _visit(
         rows -= run
 
 
-@kernel
+@inlined
 def _is_written(watch: Watch, space: int, row: int, rows: int, step: int) -> bool:
     """A quick yes for the usual access: consecutive, written rows whose bits share a word."""
     size, place = watch.scratchpad_rows, row
@@ -235,9 +244,36 @@ def _watch_config(watch: Watch, op: Op, follows_preload: bool) -> None:
         _note(watch, op, Suspicion.FIELD_OVERFLOW, value, limit)
 
 
-@kernel
+@inlined
+def _holds_data(watch: Watch, operand: Operand, word: int) -> bool:
+    return _is_written(watch, operand.space, get(word, e.ROW), operand.rows, 1)
+
+
+@inlined
+def _is_routine(watch: Watch, op: Op, preload_waits: bool) -> bool:
+    """A quick yes for a preload or compute that has nothing to note and no new row to mark."""
+    if not op.execute.is_plain or watch.sum_written:
+        return False
+    if op.kind == Kind.PRELOAD:
+        if preload_waits or op.c.space == Space.GARBAGE or not _holds_data(watch, op.c, op.rs2):
+            return False
+        return op.stationary.space == Space.GARBAGE or _holds_data(watch, op.stationary, op.rs1)
+    if op.kind != Kind.COMPUTE or not preload_waits or op.streamed.space != Space.GARBAGE:
+        return False
+    return (
+        op.a.space != Space.GARBAGE and op.a.rows >= op.c.rows and _holds_data(watch, op.a, op.rs1)
+    )
+
+
+@inlined
 def watch_command(watch: Watch, op: Op, preload_waits: bool) -> None:
     """Look at an accepted command. `preload_waits` is whether the last execute command was one."""
+    if not _is_routine(watch, op, preload_waits):
+        _examine(watch, op, preload_waits)
+
+
+@outlined
+def _examine(watch: Watch, op: Op, preload_waits: bool) -> None:
     if op.kind == Kind.PRELOAD:
         _watch_preload(watch, op, preload_waits)
     elif op.kind == Kind.COMPUTE:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import load_extent, rows_meet
-from gemmini_sim._native import kernel
+from gemmini_sim._native import kernel, outlined
 from gemmini_sim._values.lanes import copy_bytes, fill_bytes
 from gemmini_sim._values.state import (
     Array,
@@ -43,7 +43,7 @@ def height_of(operand: Operand) -> int:
     return 0 if operand.space == Space.GARBAGE else operand.rows
 
 
-@kernel
+@outlined
 def _transpose(state: State, operand: Operand, stored: Rows, size: int) -> Rows:
     matrix = rows_of(state.array.transposed, 0, 1)
     for column in range(operand.columns if height_of(operand) else 0):
@@ -60,7 +60,7 @@ def matrix_of(state: State, operand: Operand, step: int, transposed: bool, size:
     return _transpose(state, operand, stored, size) if transposed else stored
 
 
-@kernel
+@outlined
 def _write_zeros(state: State, op: Op, c: Destination) -> None:
     if not c.accumulates:
         target = local_rows(state, c.space, c.row, c.step)
@@ -111,6 +111,7 @@ def _compute_weight_stationary(state: State, op: Op, arithmetic: Arithmetic) -> 
     if op.funct == Funct.COMPUTE_PRELOADED:
         weights.pointer, array.next_weights.pointer = array.next_weights.pointer, weights.pointer
         weights.depth = array.next_weights.depth if array.preloaded else 0
+        weights.width = array.next_weights.width
     if not array.preloaded or array.c.rows == 0:
         return
     rows = max(height_of(op.a), height_of(d), _FEWEST_ROWS)
@@ -119,7 +120,7 @@ def _compute_weight_stationary(state: State, op: Op, arithmetic: Arithmetic) -> 
     arithmetic.weight_stationary(state, op)
 
 
-@kernel
+@outlined
 def _compute_output_stationary(state: State, op: Op, arithmetic: Arithmetic) -> None:
     array = state.array
     if op.funct == Funct.COMPUTE_PRELOADED:

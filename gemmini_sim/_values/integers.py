@@ -2,12 +2,11 @@
 
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Activation
-from gemmini_sim._native import kernel
+from gemmini_sim._native import inlined, kernel, outlined
 from gemmini_sim._values.array import Arithmetic, height_of, matrix_of
 from gemmini_sim._values.lanes import (
     LANES,
     Lanes,
-    copy_bytes,
     differ,
     first_of,
     load_int8,
@@ -64,11 +63,17 @@ def _is_whole_tile(op: Op, operand: Operand, matrix: Rows) -> bool:
     return is_full and is_unbroken(matrix, LANES)
 
 
-@kernel
+@inlined
 def _pack(state: State, op: Op, b: Operand, weights: Weights) -> None:
-    rows, columns = height_of(b), b.columns
+    weights.depth, weights.width = height_of(b), b.columns
+    if b.space != Space.GARBAGE:
+        _pack_rows(state, op, b, weights)
+
+
+@outlined
+def _pack_rows(state: State, op: Op, b: Operand, weights: Weights) -> None:
+    rows, columns = b.rows, b.columns
     matrix = matrix_of(state, b, 1, op.execute.transpose_b, 1)
-    weights.depth = rows
     if _is_whole_tile(op, b, matrix):
         panel, source = weights.pointer, row_at(matrix, 0)
         for pair in range(LANES // 2):
@@ -83,7 +88,7 @@ def _pack(state: State, op: Op, b: Operand, weights: Weights) -> None:
             store_pairs(panel + pair * PAIR_BYTES, even, odd)
 
 
-@kernel
+@outlined
 def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
     matrix, rows, columns = rows_of(state.scratchpad, d.row, 1), height_of(d), d.columns
     for column in range(0, op.build.dim, LANES):
@@ -92,7 +97,7 @@ def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
             store_int32(sums + row * SUM_PITCH + 4 * column, lanes)
 
 
-@kernel
+@inlined
 def _multiply_whole_tile(
     inputs: int, a: int, panel: int, sums: int, pitch: int, adds: bool
 ) -> None:
@@ -142,8 +147,46 @@ def _write(state: State, op: Op, c: Destination, sums: int) -> None:
                 put_int8(row_at(target, row) + column, maximum(lanes, splat(floor)), count)
 
 
-@kernel
+@inlined
+def _multiply_in_place(state: State, op: Op) -> bool:
+    """The usual WS compute on DIM 16, straight onto C's rows. False means that it did nothing."""
+    array, a, c, weights = state.array, op.a, state.array.c, state.array.weights
+    if op.build.dim != LANES or op.execute.transpose_a or op.execute.a_stride != 1 or c.step != 1:
+        return False
+    if op.streamed.space != Space.GARBAGE or c.space != Space.ACCUMULATOR or height_of(a) < c.rows:
+        return False
+    if a.row + LANES - 1 > state.scratchpad.mask or c.row + LANES - 1 > state.accumulator.mask:
+        return False
+    source, sums = (
+        state.scratchpad.pointer + a.row * LANES,
+        state.accumulator.pointer + c.row * 4 * LANES,
+    )
+    rows, depth, inputs, adds = c.rows, weights.depth, array.inputs, c.accumulates
+    if (rows & depth & a.columns & c.columns) == LANES:
+        _multiply_whole_tile(inputs, source, weights.pointer, sums, 4 * LANES, adds)
+        return True
+    # Whole groups of whole rows are written, so what lies outside C must only have zeros added.
+    fits = weights.width <= c.columns if adds else rows % GROUP_ROWS == 0 and c.columns == LANES
+    if a.columns < depth or not fits:
+        return False
+    for row in range(rows):
+        store_int16(inputs + row * INPUT_PITCH, load_int8(source + row * LANES))
+    for row in range(rows, (rows + GROUP_ROWS - 1) & -GROUP_ROWS):
+        store_int16(inputs + row * INPUT_PITCH, splat(0))
+    for row in range(0, rows, GROUP_ROWS):
+        group, target = inputs + row * INPUT_PITCH, sums + row * 4 * LANES
+        multiply_group(target, 4 * LANES, group, weights.pointer, (depth + 1) >> 1, adds)
+    return True
+
+
+@inlined
 def _weight_stationary(state: State, op: Op) -> None:
+    if not _multiply_in_place(state, op):
+        _multiply_any_shape(state, op)
+
+
+@outlined
+def _multiply_any_shape(state: State, op: Op) -> None:
     array, weights, d = state.array, state.array.weights, op.streamed
     c, has_bias = array.c, d.space != Space.GARBAGE
     target = rows_of(state.accumulator, c.row, c.step)
@@ -191,10 +234,10 @@ def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> 
         for row in range(rows):
             lanes = load_int32(sources[row] + 4 * column)
             put_int32(row_at(target, row) + 4 * offset, lanes, count, adds)
-    elif to_scratchpad and count == LANES and not is_scaled and is_unbroken(target, rows):
+    elif to_scratchpad and not is_scaled and is_unbroken(target, rows):
         first = row_at(target, 0) + offset
         for row in range(rows):
-            copy_bytes(first + row * target.pitch, sources[row] + column, LANES)
+            put_int8(first + row * target.pitch, load_int8(sources[row] + column), count)
     else:
         for row in range(rows):
             lanes = load_int8(sources[row] + column)

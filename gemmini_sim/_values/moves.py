@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gemmini_sim._isa.decode import Kind, Op, Space
 from gemmini_sim._isa.extent import is_image_store
-from gemmini_sim._native import kernel
+from gemmini_sim._native import kernel, outlined
 from gemmini_sim._values.dram import (
     PAGE_BITS,
     PAGE_BYTES,
@@ -78,7 +78,7 @@ def _repeat_pixels(op: Op, target: Rows) -> None:
             copy_bytes(copy, row_at(target, row), length)
 
 
-@kernel
+@outlined
 def load(state: State, op: Op, conversions: Conversions) -> None:
     slot, local = op.loads[op.slot], op.local
     _gather(state, op)
@@ -151,7 +151,7 @@ def _store_image(state: State, op: Op, conversions: Conversions, length: int) ->
     return True
 
 
-@kernel
+@outlined
 def store(state: State, op: Op, conversions: Conversions) -> bool:
     """False means that memory has run out."""
     rows, length = op.local.rows, op.local.columns * op.element_bytes

@@ -2,7 +2,7 @@
 
 from gemmini_sim._isa.decode import Kind, Op, Space
 from gemmini_sim._isa.encoding import Activation, NormCommand
-from gemmini_sim._native import call, entry, kernel, location
+from gemmini_sim._native import call, entry, kernel, location, outlined
 from gemmini_sim._values import floats, integers, normalizer
 from gemmini_sim._values.array import Arithmetic, compute, drain, preload, yield_to_load
 from gemmini_sim._values.dram import empty, merge
@@ -12,7 +12,7 @@ from gemmini_sim._values.state import State
 OUT_OF_MEMORY = -1
 
 
-@kernel
+@outlined
 def _land_stores(state: State) -> bool:
     if not merge(state.dram, state.delayed, state.marks):
         return False

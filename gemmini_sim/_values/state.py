@@ -34,6 +34,8 @@ class Weights(Record):
 
     pointer: int
     depth: int
+    width: int
+    """On an int8 build, its columns from this one on are zero too."""
 
 
 class Destination(Record):

@@ -12,6 +12,7 @@ from gemmini_sim._native import (
     allocate,
     attach,
     copy,
+    dtype_of,
     i32,
     items,
     kernel,
@@ -27,6 +28,7 @@ LINE_BITS = 6
 LINE_BYTES = 1 << LINE_BITS
 QUEUE_LENGTH = 1 << 14
 _WAYS = 4
+_KEY_MASK = (1 << 31) - 1
 LOADS_PER_BYTE = 64
 """Unfinished loads to different places that a byte remembers. An older one counts as finished."""
 _SCATTER = -0x61C8_8646_80B5_83EB
@@ -57,6 +59,12 @@ class Line(Record):
     marks: int
 
 
+class Hint(Record):
+    key: i32
+    """Part of the move's address, which saves a visit to most moves that are not it."""
+    move: i32
+
+
 class Pending(Record):
     """The moves in one direction."""
 
@@ -65,8 +73,8 @@ class Pending(Record):
     queued: int
     queue: Span[i32]
     """In program order, with 0 where a move was that has been repeated since."""
-    recent: Span[i32]
-    """By the hash of a move, where the last few with that hash were put. A hint, often stale."""
+    recent: Span[Hint]
+    """By the hash of a move, the last few with that hash. They are often stale."""
     moves: Span[Move]
     move_pool: Pool
     marks: Span[Mark]
@@ -78,7 +86,7 @@ class Pending(Record):
 def reset_pending(pending: Pending) -> None:
     """Prepare a zeroed `Pending`."""
     attach(pending.queue, np.zeros(QUEUE_LENGTH, np.int32))
-    attach(pending.recent, np.zeros(QUEUE_LENGTH, np.int32))
+    attach(pending.recent, np.zeros(QUEUE_LENGTH, dtype_of(Hint)))
     prepare(pending.moves, Move)
     prepare(pending.marks, Mark)
     prepare(pending.lines, Line)
@@ -257,9 +265,12 @@ def _same_bytes(one: Access, other: Access) -> bool:
 def _repeated(pending: Pending, state: Loads, access: Access, load: int, bucket: int) -> int:
     """A queued move that a new one makes needless, or 0."""
     for slot in range(bucket, bucket + _WAYS):
-        index = items(pending.recent)[slot]
+        hint = items(pending.recent)[slot]
+        index = hint.move
         if not 0 < index <= pending.move_pool.used:
             return 0
+        if hint.key != access.address & _KEY_MASK:
+            continue
         move = items(pending.moves)[index]
         same = move.position >= 0 and _same_bytes(move.access, access)
         if same and _stands_for(state, load, move.load):
@@ -285,8 +296,8 @@ def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
         include(pending.extent, low, high)
         index, recent = take(pending.move_pool, pending.moves), items(pending.recent)
         for way in range(_WAYS - 1, 0, -1):
-            recent[bucket + way] = recent[bucket + way - 1]
-        recent[bucket] = index
+            copy(recent[bucket + way], recent[bucket + way - 1])
+        recent[bucket].key, recent[bucket].move = access.address & _KEY_MASK, index
         move = items(pending.moves)[index]
         move.marks = 0
     move.position, move.load = pending.queued, load

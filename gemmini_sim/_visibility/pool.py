@@ -18,6 +18,7 @@ from gemmini_sim._native import (
     entry,
     items,
     kernel,
+    outlined,
     release,
 )
 
@@ -59,7 +60,7 @@ def discard_array(address: int, length: int) -> None:
     discard(address, length)
 
 
-@kernel
+@outlined
 def _grow(span: Span[N]) -> bool:
     old, address = items(span), span.address
     if not allocate(span, 2 * len(old)):

@@ -1,7 +1,7 @@
 """What each command, fence and host access does to the visibility state."""
 
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space
-from gemmini_sim._native import Record, entry, items, kernel
+from gemmini_sim._native import Record, entry, inlined, items, kernel, outlined
 from gemmini_sim._visibility.dram import Pending, add, find, forget, out_of_memory
 from gemmini_sim._visibility.findings import HOST_STORE, Access, Findings, Race, file
 from gemmini_sim._visibility.loads import (
@@ -16,21 +16,20 @@ from gemmini_sim._visibility.loads import (
 )
 from gemmini_sim._visibility.rows import (
     Placement,
-    Rows,
+    Run,
     Stamp,
     cover_operand,
     cover_store,
     first_row,
     low_bits,
-    merge,
+    run_of,
     stamp,
-    stamp_tile,
+    stamp_run,
     wait,
 )
 
 FINE, RACE, OUT_OF_MEMORY = 0, 1, -1
 """What the entry points return. RACE is a finding of severity "error"."""
-_NO_TILE, _RAGGED = -1, -2
 
 
 class State(Record):
@@ -62,7 +61,7 @@ def _read_cells(state: State, tile: int, rows: int, cells: int) -> None:
         state.contested = find_contest(state.loads, tile, rows, cells, state.findings.current)
 
 
-@kernel
+@outlined
 def _file_contest(state: State, op: Op) -> None:
     state.contested = False
     reader = state.findings.current.reader
@@ -75,7 +74,7 @@ def _adds(operand: Operand) -> bool:
     return operand.accumulates and operand.space != Space.SCRATCHPAD
 
 
-@kernel
+@outlined
 def _use_piece(state: State, index: int, rows: int, cells: int, writes: bool, adds: bool) -> None:
     """An execute command meets the loads of a rectangle that it reads or writes."""
     loads = state.loads
@@ -112,52 +111,49 @@ def _use(
             wait(local, state.loads.execute_clock, Stamp.STORED, piece.tile, piece.rows)
 
 
-@kernel
-def _whole_tile(local: Rows, operand: Operand) -> int:
-    """The tile whose rows are the operand's, or _NO_TILE, or _RAGGED."""
-    if operand.space == Space.GARBAGE:
-        return _NO_TILE
-    if operand.row & (local.dim - 1) != 0 or operand.rows != local.dim or operand.columns == 0:
-        return _RAGGED
-    return first_row(local, operand) >> local.dim_bits
-
-
-@kernel
-def _use_tile(state: State, index: int, operand: Operand, writes: bool) -> None:
+@inlined
+def _use_rows(state: State, index: int, rows: int, operand: Operand, writes: bool) -> None:
     local = state.loads.local
     tile = items(local.tiles)[index]
-    if tile.unexecuted | tile.contests != 0:
-        _use_piece(state, index, local.all_rows, low_bits(operand.columns), writes, _adds(operand))
+    if tile.unexecuted & rows | tile.contests != 0:
+        _use_piece(state, index, rows, low_bits(operand.columns), writes, _adds(operand))
+    if writes:
+        wait(local, state.loads.execute_clock, Stamp.STORED, index, rows)
 
 
-@kernel
-def _execute_tiles(state: State, op: Op) -> bool:
-    """`_execute` for whole tiles, the usual case. False means that it has done nothing."""
-    registers, local, clock = op.execute, state.loads.local, state.loads.execute_clock
-    if registers.transpose_a | registers.transpose_b:
+@inlined
+def _use_run(state: State, operand: Operand, writes: bool) -> Run:
+    run = run_of(state.loads.local, operand)
+    _use_rows(state, run.tile, run.rows, operand, writes)
+    if run.next_rows != 0:
+        _use_rows(state, run.next_tile, run.next_rows, operand, writes)
+    return run
+
+
+@inlined
+def _has_cells(operand: Operand) -> bool:
+    return operand.space != Space.GARBAGE and operand.columns != 0
+
+
+@inlined
+def _execute_plainly(state: State, op: Op) -> bool:
+    """`_execute` for the usual case, which needs no pieces. False means that it did nothing."""
+    local, clock = state.loads.local, state.loads.execute_clock
+    if not op.execute.is_plain:
         return False
     if op.kind == Kind.PRELOAD:
-        source, target = op.stationary, _NO_TILE
-    elif registers.a_stride == registers.c_stride == 1 and op.streamed.space == Space.GARBAGE:
-        source, target = op.a, _whole_tile(local, op.c) if state.preloaded else _NO_TILE
-    else:
+        if _has_cells(op.stationary):
+            stamp_run(local, clock, Stamp.ARRAY_READ, _use_run(state, op.stationary, False))
+        return True
+    if _has_cells(op.streamed) or not (state.preloaded and _has_cells(op.a) and _has_cells(op.c)):
         return False
-    read = _whole_tile(local, source)
-    if read == _RAGGED or target == _RAGGED:
-        return False
-    if read >= 0:
-        _use_tile(state, read, source, False)
-    if target >= 0:
-        _use_tile(state, target, op.c, True)
-        tile = items(local.tiles)[target]
-        merge(clock, tile.latest[Stamp.STORED.value])
-        stamp_tile(tile, clock, Stamp.ARRAY_WROTE)
-    if read >= 0:
-        stamp_tile(items(local.tiles)[read], clock, Stamp.ARRAY_READ)
+    read = _use_run(state, op.a, False)
+    stamp_run(local, clock, Stamp.ARRAY_WROTE, _use_run(state, op.c, True))
+    stamp_run(local, clock, Stamp.ARRAY_READ, read)
     return True
 
 
-@kernel
+@outlined
 def _execute(state: State, op: Op) -> None:
     """C counts as the compute's, since the preload that names it completes only with that."""
     loads, registers = state.loads, op.execute
@@ -210,7 +206,7 @@ def _check(state: State, pending: Pending, access: Access, race: int) -> bool:
     return True
 
 
-@kernel
+@outlined
 def _load(state: State, op: Op) -> bool:
     loads, place, slot = state.loads, state.place, op.loads[op.slot]
     in_scratchpad = op.local.space == Space.SCRATCHPAD
@@ -227,7 +223,7 @@ def _load(state: State, op: Op) -> bool:
     return _check(state, state.writes, state.access, Race.LOAD_AFTER_STORE)
 
 
-@kernel
+@outlined
 def _store(state: State, op: Op) -> bool:
     loads = state.loads
     local, clock = loads.local, loads.store_clock
@@ -265,7 +261,7 @@ def on_command(state: State, op: Op) -> int:
     if op.kind == Kind.PRELOAD or op.kind == Kind.COMPUTE:
         loads = state.loads
         loads.execute_clock.execute += 1
-        if not _execute_tiles(state, op):
+        if not _execute_plainly(state, op):
             _execute(state, op)
         state.preloaded = op.kind == Kind.PRELOAD
         if state.contested:

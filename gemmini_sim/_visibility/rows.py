@@ -2,11 +2,11 @@
 
 Each queue issues in order, so all that a command comes after is a `Clock`. A command stamps its
 rows with its clock, and a later one that conflicts with it there takes the stamp into its own.
-Rows are grouped in tiles of DIM, so that an aligned operand costs one stamp and not DIM.
+Rows are grouped in tiles of DIM, so that an operand costs one or two stamps and not DIM.
 """
 
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from gemmini_sim._native import (
     Record,
     Span,
     attach,
-    count_ones,
     dtype_of,
+    inlined,
     items,
     kernel,
     trailing_zeros,
@@ -31,6 +31,11 @@ class Clock(Record):
 
     execute: int
     store: int
+
+
+class Stamped(Clock):
+    rows: int
+    """A bit for each row of a tile that has this stamp, or a later one."""
 
 
 class Stamp(IntEnum):
@@ -50,14 +55,13 @@ class Tile(Record):
     writers: int
     epoch: int
     """`writers` is an empty list unless this is the number of fences so far."""
-    latest: Annotated[Items[Clock], STAMPS]
-    """The latest stamp on any row."""
-    whole: Annotated[Items[Clock], STAMPS]
-    """The latest stamp on all rows at once, which the rows' own stamps leave out."""
+    latest: Annotated[Items[Stamped], STAMPS]
+    earlier: Annotated[Items[Stamped], STAMPS]
+    """The last two stamps. A row's own stamp is written only once neither of these holds it."""
 
 
 class Piece(Node):
-    """A rectangle within one tile: a bit for each of a run of rows, and for each column."""
+    """A rectangle within one tile: a bit for each row, and for each column."""
 
     tile: int
     rows: int
@@ -115,55 +119,58 @@ def merge(clock: Clock, other: Clock) -> None:
 
 
 @kernel
-def _row_stamps(local: Rows, kind: int, tile: int, rows: int) -> tuple[int, int]:
-    """Where the stamps of a run of rows start and end."""
-    start = ((tile * STAMPS + kind) << local.dim_bits) + trailing_zeros(rows)
-    return start, start + count_ones(rows)
+def _first_stamp(local: Rows, kind: int, tile: int) -> int:
+    return (tile * STAMPS + kind) << local.dim_bits
 
 
 @kernel
 def _wait_for_rows(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
-    merge(clock, items(local.tiles)[tile].whole[kind])
+    earlier = items(local.tiles)[tile].earlier[kind]
+    if rows & earlier.rows != 0:
+        merge(clock, earlier)
+        return
     stamps, execute, store = items(local.stamps), clock.execute, clock.store
-    index, end = _row_stamps(local, kind, tile, rows)
-    while index < end:
-        execute, store = max(execute, stamps[index].execute), max(store, stamps[index].store)
-        index += 1
+    first = _first_stamp(local, kind, tile)
+    while rows != 0:
+        other = stamps[first + trailing_zeros(rows)]
+        execute, store = max(execute, other.execute), max(store, other.store)
+        rows &= rows - 1
     clock.execute, clock.store = execute, store
 
 
-@kernel
+@inlined
 def wait(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
-    """Advance `clock` past the commands that left a kind of stamp on a run of a tile's rows."""
+    """Advance `clock` past the commands that left a kind of stamp on some of a tile's rows."""
     latest = items(local.tiles)[tile].latest[kind]
     if latest.execute > clock.execute or latest.store > clock.store:
-        if rows == local.all_rows:
+        if rows & latest.rows != 0:
             merge(clock, latest)
         else:
             _wait_for_rows(local, clock, kind, tile, rows)
 
 
 @kernel
-def stamp_tile(tile: Tile, clock: Clock, kind: int) -> None:
-    """Leave `clock` on all of a tile. One queue makes each kind of stamp, so they only rise."""
-    latest, whole = tile.latest[kind], tile.whole[kind]
-    latest.execute = whole.execute = clock.execute
-    latest.store = whole.store = clock.store
-
-
-@kernel
-def stamp(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
-    """Leave `clock` on a run of a tile's rows."""
-    if rows == local.all_rows:
-        stamp_tile(items(local.tiles)[tile], clock, kind)
-        return
-    stamps, latest = items(local.stamps), items(local.tiles)[tile].latest[kind]
+def _stamp_rows(local: Rows, clock: Stamped, kind: int, tile: int, rows: int) -> None:
+    stamps, first = items(local.stamps), _first_stamp(local, kind, tile)
     execute, store = clock.execute, clock.store
-    latest.execute, latest.store = execute, store
-    index, end = _row_stamps(local, kind, tile, rows)
-    while index < end:
-        stamps[index].execute, stamps[index].store = execute, store
-        index += 1
+    while rows != 0:
+        own = stamps[first + trailing_zeros(rows)]
+        own.execute, own.store = execute, store
+        rows &= rows - 1
+
+
+@inlined
+def stamp(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
+    """Leave `clock` on some of a tile's rows. One queue makes each kind, so stamps only rise."""
+    latest = items(local.tiles)[tile].latest[kind]
+    uncovered = latest.rows & ~rows
+    if uncovered != 0:
+        earlier = items(local.tiles)[tile].earlier[kind]
+        left = earlier.rows & ~(latest.rows | rows)
+        if left != 0:
+            _stamp_rows(local, earlier, kind, tile, left)
+        earlier.execute, earlier.store, earlier.rows = latest.execute, latest.store, uncovered
+    latest.execute, latest.store, latest.rows = clock.execute, clock.store, rows
 
 
 @kernel
@@ -173,6 +180,42 @@ def first_row(local: Rows, operand: Operand) -> int:
 
 
 @kernel
+def _memory_of(local: Rows, row: int) -> tuple[int, int]:
+    """The first row and the size of the memory that holds a row."""
+    size = local.scratchpad_rows
+    return (0, size) if row < size else (size, local.accumulator_rows)
+
+
+class Run(NamedTuple):
+    """At most DIM consecutive rows: those in the tile where they start, and those in the next."""
+
+    tile: int
+    rows: int
+    next_tile: int
+    next_rows: int
+
+
+@inlined
+def run_of(local: Rows, operand: Operand) -> Run:
+    """The rows of an execute command's operand, if its stride is 1 and it is not transposed."""
+    row, dim = first_row(local, operand), local.dim
+    tile, within = row >> local.dim_bits, row & (dim - 1)
+    rows = ~(-2 << (operand.rows - 1)) << within & local.all_rows
+    if within + operand.rows <= dim:
+        return Run(tile, rows, 0, 0)
+    origin, size = _memory_of(local, row)
+    following = origin if row - within + dim == origin + size else row + dim
+    return Run(tile, rows, following >> local.dim_bits, (1 << (within + operand.rows - dim)) - 1)
+
+
+@inlined
+def stamp_run(local: Rows, clock: Clock, kind: int, run: Run) -> None:
+    stamp(local, clock, kind, run.tile, run.rows)
+    if run.next_rows != 0:
+        stamp(local, clock, kind, run.next_tile, run.next_rows)
+
+
+@inlined
 def _add_piece(local: Rows, tile: int, rows: int, cells: int) -> None:
     index = take(local.piece_pool, local.pieces)
     piece = items(local.pieces)[index]
@@ -182,9 +225,7 @@ def _add_piece(local: Rows, tile: int, rows: int, cells: int) -> None:
 @kernel
 def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
     """Add `count` rows from `base + offset`, wrapped within the memory that holds `base`."""
-    origin, size = 0, local.scratchpad_rows
-    if base >= size:
-        origin, size = size, local.accumulator_rows
+    origin, size = _memory_of(local, base)
     while count > 0 and cells != 0:
         row = origin + ((base - origin + offset) & (size - 1))
         within = row & (local.dim - 1)
@@ -197,9 +238,20 @@ def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
 @kernel
 def cover_operand(local: Rows, row: int, offset: int, count: int, stride: int, cells: int) -> None:
     """Add to the pieces `count` rows, `stride` apart, that start `offset` after `row`."""
-    runs, run = (1, count) if stride == 1 else (count, 1)
-    for index in range(runs):
-        _cover(local, row, offset + index * stride, run, cells)
+    if stride == 1 or cells == 0:
+        _cover(local, row, offset, count, cells)
+        return
+    origin, size = _memory_of(local, row)
+    tile, rows = -1, 0
+    for index in range(count):
+        at = origin + ((row - origin + offset + index * stride) & (size - 1))
+        # Where loads have raced, each row is a piece, so that a finding names the first to be read.
+        if tile >= 0 and (at >> local.dim_bits != tile or items(local.tiles)[tile].contests != 0):
+            _add_piece(local, tile, rows, cells)
+            rows = 0
+        tile, rows = at >> local.dim_bits, rows | 1 << (at & (local.dim - 1))
+    if rows != 0:
+        _add_piece(local, tile, rows, cells)
 
 
 @kernel
