@@ -32,7 +32,8 @@ def test_counters_match_the_report():
     assert load + both == pytest.approx(report.units["load"]["busy"], abs=4)
     assert load + execute + both == pytest.approx(station, abs=8)
     assert station == pytest.approx(report.cycles, abs=24)
-    assert active == 61 * 16
+    # The controller is in its compute state while it waits for a bank too.
+    assert active == 61 * 16 + report.units["execute"]["bank_conflict"]
     assert read == 4 * 16 * 64
 
 

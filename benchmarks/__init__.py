@@ -1,0 +1,1 @@
+"""A package, so that the one of this name that xdsl installs does not hide it."""
