@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gemmini_cli._status import Status, complain, note
+from gemmini_cli._status import Status, complain, note, settle_stdout
 
 
 class SimulatorCommand(click.Command):
@@ -29,6 +29,11 @@ class SimulatorCommand(click.Command):
             complain(error)
         except MemoryError:
             complain("this computer does not have enough memory for that")
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except OSError as error:
+            complain(f"the output or a temporary file failed: {error}")
+            settle_stdout()
         return Status.BAD_INPUT
 
 

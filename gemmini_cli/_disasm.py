@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
-from gemmini_cli._status import Status
+from gemmini_cli._status import Status, settle_stdout
 
 if TYPE_CHECKING:
     from gemmini_sim._recording import Recording
@@ -34,8 +33,8 @@ def disasm(file: Path, cycles: bool) -> Status:
         sys.stdout.writelines(f"{line}\n" for line in _listing(recording, cycles))
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has seen enough. Python flushes stdout again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has seen enough.
+        settle_stdout()
     return Status.FINE
 
 

@@ -18,7 +18,7 @@ import click
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
 from gemmini_cli._pictures import PictureFiles
-from gemmini_cli._status import Status, complain, note
+from gemmini_cli._status import Status, complain, note, settle_stdout
 
 if TYPE_CHECKING:
     from gemmini_sim._binary.runner import Runner
@@ -169,6 +169,5 @@ def _finish(
     except OSError as error:
         status = _BROKEN_PIPE if isinstance(error, BrokenPipeError) else Status.BAD_INPUT
         problem = f"the console or the log failed: {error.strerror}"
-        # Python flushes stdout again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        settle_stdout()
     return status, {"exit_status": None, "error": problem}

@@ -1,5 +1,7 @@
 """How a command ends, and what it says on stderr."""
 
+import os
+import sys
 from enum import IntEnum
 
 import click
@@ -19,3 +21,11 @@ def complain(problem: object) -> None:
 
 def note(text: str) -> None:
     click.echo(text, err=True)
+
+
+def settle_stdout() -> None:
+    """Drop what stdout cannot take, or Python fails again as it flushes it on exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -18,7 +18,11 @@ def cache_directory() -> Path:
         return Path(chosen)
     import platformdirs
 
-    return platformdirs.user_cache_path("gemmini-sim")
+    try:
+        return platformdirs.user_cache_path("gemmini-sim")
+    except RuntimeError:
+        # A user with no home gets no cache: others could put machine code in a shared folder.
+        return Path(os.devnull)
 
 
 def read_bytes(path: Path, most_bytes: int, magic: bytes = b"") -> bytes:

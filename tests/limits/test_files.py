@@ -2,16 +2,19 @@
 
 import os
 import resource
+import subprocess
+import sys
 import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 import pytest
 
 from gemmini_cli import main
 from gemmini_sim import Config, GemminiError, Machine, Program, replay
-from gemmini_sim._files import open_output, read_bytes
+from gemmini_sim._files import cache_directory, open_output, read_bytes
 from gemmini_sim._recording import MAX_RUNS
 
 READERS = {
@@ -152,6 +155,25 @@ def test_a_full_disk_only_costs_the_tuner_its_cache(cli):
         assert cli("matmul 41 39 43 --budget 0")[0] == 0
     tuning = Path(os.environ["GEMMINI_SIM_CACHE"], "tuning")
     assert all(path.stat().st_size > 100 for path in tuning.iterdir())
+
+
+def test_a_full_disk_under_stdout_is_an_error_and_no_wrong_result(tmp_path):
+    root = Path(__file__).parents[2]
+    command = [sys.executable, "-m", "gemmini_cli", "disasm", "tests/data/recordings/dep_waw.npz"]
+    with (tmp_path / "out").open("wb") as out, full_disk():
+        result = subprocess.run(command, cwd=root, stdout=out, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1), result.stderr
+
+
+def test_a_user_with_no_home_runs_without_a_cache(cli, monkeypatch):
+    def homeless(_name):
+        raise RuntimeError("could not determine the home directory")
+
+    cli(MATMUL)
+    monkeypatch.delenv("GEMMINI_SIM_CACHE")
+    monkeypatch.setattr(platformdirs, "user_cache_path", homeless)
+    assert cli(MATMUL)[0] == 0
+    assert not cache_directory().is_dir()
 
 
 def test_an_interrupted_write_leaves_nothing(tmp_path):
