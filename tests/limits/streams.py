@@ -138,6 +138,9 @@ def make_stream(seed, recorded, compiled):
         config = BUILDS[name.split()[0]]
     if random.random() < (0.6 if real is None else 0.2):
         config = random_config(random)
+    elif random.random() < 0.8:
+        # Short streams evict nothing from a whole L2.
+        config = config.replace(l2_sets=4)
     plausible = Plausible(random, config, random.choice((0, 0.003, 0.02, 0.08)))
     if real is not None:
         words = _mutated(random, real, plausible)
