@@ -8,10 +8,12 @@ import enum
 import inspect
 import json
 import pkgutil
+import textwrap
 from importlib import import_module
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 
 import gemmini_compiler as gc
@@ -24,6 +26,10 @@ from gemmini_compiler._language.schedule import Schedule, Stage
 from gemmini_kernels._networks.result import LayerResult
 from gemmini_sim import CommandError, Config, Hazard, HazardError, Machine, Program
 from gemmini_sim._builds.presets import PRESETS
+from gemmini_sim._isa.disassemble import POOL_FIELDS
+from gemmini_sim._isa.watch import Suspicion
+from gemmini_sim._loops.fields import CONV, MATMUL
+from gemmini_sim._visibility.findings import Race
 
 DATA = Path(__file__).parent / "data"
 PACKAGES = "gemmini_sim", "gemmini_compiler", "gemmini_kernels", "gemmini_cli"
@@ -122,6 +128,19 @@ def handles():
     }
 
 
+def findings_of_a_wrapped_sum():
+    """The one kind that is in no enum: the values reader names it."""
+    machine, program = Machine(timing=False), Program()
+    a = machine.array(np.full((16, 16), 127, np.int8))
+    program.config_ex("os")
+    program.config_ld(a)
+    program.mvin(a, 0)
+    for step, compute in enumerate([program.compute_preloaded] + 2 * [program.compute_accumulated]):
+        program.preload(Program.GARBAGE, Program.acc(0) if step == 2 else Program.GARBAGE)
+        compute(0, 0)
+    return machine.run(program).hazards
+
+
 def test_python(compare):
     lines = []
     for module in map(import_module, MODULES):
@@ -133,7 +152,12 @@ def test_python(compare):
         lines += describe(cls.__name__, cls)
     for name, (handle, names) in handles().items():
         lines += [name, *members(handle, names)]
-    compare("python.txt", [*lines, "", "# Presets", *PRESETS])
+    keywords = {"config_st": POOL_FIELDS, "loop_conv_ws": CONV, "loop_ws": MATMUL}
+    for method, names in keywords.items():
+        lines += ["", f"# Keywords of Program.{method}", *textwrap.wrap(" ".join(sorted(names)))]
+    kinds = sorted(each.name.lower().replace("_", "-") for each in (*Race, *Suspicion))
+    kinds += [each.kind for each in findings_of_a_wrapped_sum()]
+    compare("python.txt", [*lines, "", "# Presets", *PRESETS, "", "# Kinds of finding", *kinds])
 
 
 def test_nothing_else_has_a_public_name():
