@@ -60,6 +60,8 @@ class Loads(Record):
     """Those of the latest command in each queue."""
     probe: Clock
     epoch: int
+    forgotten: int
+    """How often a load has been counted as finished, for want of room."""
     loads: Span[Load]
     load_pool: Pool
     writers: Span[Writer]
@@ -223,7 +225,11 @@ def _contend(state: Loads, piece: Piece, place: Placement, access: Access) -> in
     while index != 0:
         writer = items(state.writers)[index]
         load = items(state.loads)[writer.load]
+        seen += writer.load != last
+        last, index = writer.load, writer.next
         rows, cells = writer.rows & open_rows, writer.cells & piece.cells
+        if (cells == 0 or writer.rows & piece.rows == 0) and seen <= LOADS_PER_TILE:
+            continue
         if rows != 0 and cells != 0 and not (place.accumulates and load.place.accumulates):
             settle(state, tile, rows, cells)
             contest = _new_contest(state, tile, rows, cells)
@@ -231,12 +237,11 @@ def _contend(state: Loads, piece: Piece, place: Placement, access: Access) -> in
             copy(contest.second, access)
             if cells == piece.cells:
                 open_rows &= ~rows
-        seen += writer.load != last
-        last, index = writer.load, writer.next
         if same_place(load.place, place):
             twin = last
         elif seen > LOADS_PER_TILE:
             load.first_store = 0
+            state.forgotten += 1
     return twin
 
 
@@ -268,8 +273,11 @@ def begin_load(state: Loads, place: Placement, access: Access) -> int:
     for number in range(1, end):
         piece = pieces[number]
         tile = tiles[piece.tile]
-        if _writers(state, tile) != 0:
+        # Unless this sum has risen, no more loads have finished.
+        progress = state.load_clock.execute + state.load_clock.store + state.forgotten
+        if _writers(state, tile) != 0 and tile.swept_at != progress:
             _sweep(state, tile, -1)
+        tile.swept_at = progress
         if tile.contests != 0 and not place.accumulates:
             settle(state, tile, piece.rows, piece.cells)
         if tile.writers != 0:

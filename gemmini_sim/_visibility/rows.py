@@ -55,6 +55,8 @@ class Tile(Record):
     writers: int
     epoch: int
     """`writers` is an empty list unless this is the number of fences so far."""
+    swept_at: int
+    """The loads' progress when finished ones were last taken off `writers`."""
     latest: Annotated[Items[Stamped], STAMPS]
     earlier: Annotated[Items[Stamped], STAMPS]
     """The last two stamps. A row's own stamp is written only once neither of these holds it."""
