@@ -112,7 +112,9 @@ def _by_name(what: str, words: Sequence[str], names: Sequence[str]) -> dict[str,
             unnamed.append(Path(word))
     free = [each for each in names if each not in found]
     if len(unnamed) > len(free):
-        raise click.UsageError(f"{len(words)} files are too many; the {what}s are {known}")
+        raise click.UsageError(
+            f"{unnamed[len(free)]} has no {what} to go with; the network's {what}s are {known}"
+        )
     return found | dict(zip(free, unnamed, strict=False))
 
 

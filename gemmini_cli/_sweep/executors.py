@@ -1,17 +1,13 @@
 """Where points run: local processes or a Dask cluster, both as an `Executor`."""
 
 import logging
-import multiprocessing
-import signal
-import sys
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from importlib import import_module
 
 from gemmini_cli._status import note
-from gemmini_kernels._networks.workers import _end_with_parent, local_cores
+from gemmini_kernels._networks.workers import local_cores, process_pool
 from gemmini_sim import GemminiError, Machine
 
 _CONNECTING_SECONDS = 10
@@ -21,20 +17,8 @@ _CONNECTING_SECONDS = 10
 def local(workers: int | None, points: int) -> Iterator[Executor]:
     # Workers then inherit the simulator's code, and do not each compile it.
     Machine(hazards="off", values=False)
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(min(workers or local_cores(), points), context, _start) as pool:
-        try:
-            yield pool
-        except BaseException:
-            for worker in set(multiprocessing.active_children()) - others:
-                worker.terminate()
-            raise
-
-
-def _start() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with process_pool(min(workers or local_cores(), points)) as pool:
+        yield pool
 
 
 @contextmanager

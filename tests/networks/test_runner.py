@@ -78,8 +78,7 @@ def test_timing_alone_gives_the_same_layers(result):
 
 def test_layers_of_one_shape_share_a_function():
     options = Options(config=Config(), budget=0)
-    body = assemble(residual_network(), options, lambda *_: None).module.entry.body
-    first, second, *_ = (call for call in body if call.name != "gemmini_fence")
+    first, second, *_ = assemble(residual_network(), options, lambda *_: None).module.entry.body
     assert first.name == second.name
 
 

@@ -13,16 +13,14 @@ import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._externs import FENCE
 from gemmini_compiler._ir.dtypes import is_float, storage
 from gemmini_compiler._ir.expressions import Buffer, Expr, Var
-from gemmini_compiler._ir.statements import Block, Call, CallKernel, Function, Module, Stmt
+from gemmini_compiler._ir.statements import Block, CallKernel, Function, Module, Stmt
 from gemmini_compiler._ir.traversal import rewrite
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_compiler._tuner import Tuned
 from gemmini_kernels._conv import ConvThenPool
 from gemmini_kernels._conv_choices import Conv
-from gemmini_kernels._max_pool import MaxPool
 from gemmini_kernels._networks.graph import Array, Memory, Network, Step, Value, new_value
 from gemmini_kernels._networks.options import Options, Progress, for_build, in_layer, problems_of
 from gemmini_kernels._networks.workers import Advance, run_jobs
@@ -43,7 +41,7 @@ class Assembled:
 
 
 def assemble(network: Network, options: Options, progress: Progress) -> Assembled:
-    """Tune each distinct problem, and call one function for each step. Most fences come later."""
+    """Tune each distinct problem, and call one function for each step. Fences come later."""
     builder = _Builder(network, options, _tune_all(network, options, progress))
     for number, layer in enumerate(network.layers):
         with in_layer(layer.name):
@@ -100,10 +98,6 @@ class _Builder:
         self._layer_at[site] = layer
         arguments = *operands, self._buffer(step.result.memory)
         self._calls.append(CallKernel(function.name, arguments, site))
-        if isinstance(step.work, Conv | MaxPool):
-            # A window may load rows that it never reads. Nothing else would order those loads
-            # before the ones of a next layer that does not need this one's result.
-            self._calls.append(Call(FENCE, site))
 
     def finish(self) -> Assembled:
         network = self._network

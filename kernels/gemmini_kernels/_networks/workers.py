@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, MutableSequence, Sequence
-from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ProcessPoolExecutor, wait
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, Executor, ProcessPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,6 +18,8 @@ Advance = Callable[[float], object]
 """It is told the fraction that is done."""
 
 _POLL_SECONDS = 0.2
+_CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+"""A fork starts with the simulator and the compiler loaded, which saves most of a second."""
 _shared: list[MutableSequence[float]] = []
 """In a worker, the one array that says how far each job is."""
 
@@ -51,12 +54,8 @@ def run_jobs(
 def _in_processes(
     jobs: Sequence[Callable[[Advance], Result]], shares: list[float], workers: int, advance: Advance
 ) -> list[Result]:
-    # A fork starts with the simulator and the compiler loaded, which saves most of a second.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    fractions: Any = context.RawArray("d", len(jobs))
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(min(workers, len(jobs)), context, _start_worker, (fractions,))
-    try:
+    fractions: Any = _CONTEXT.RawArray("d", len(jobs))
+    with process_pool(min(workers, len(jobs)), fractions) as pool:
         longest_first = sorted(range(len(jobs)), key=lambda n: -shares[n])
         futures = {n: pool.submit(_run_job, jobs[n], n) for n in longest_first}
         pending = set(futures.values())
@@ -66,18 +65,26 @@ def _in_processes(
                 each.result()
             advance(sum(share * done for share, done in zip(shares, fractions, strict=True)))
         return [futures[n].result() for n in range(len(jobs))]
-    except BaseException as error:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.terminate()
-        if isinstance(error, BrokenExecutor):
-            raise GemminiError("a worker process was ended, perhaps for lack of memory") from error
-        raise
-    finally:
-        pool.shutdown()
 
 
-def _start_worker(fractions: MutableSequence[float]) -> None:
-    _shared.append(fractions)
+@contextmanager
+def process_pool(workers: int, *shared: MutableSequence[float]) -> Iterator[Executor]:
+    """Processes that end at once if the block fails, or if this process is killed."""
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(workers, _CONTEXT, _start_worker, shared) as pool:
+        try:
+            yield pool
+        except BaseException as error:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+            if isinstance(error, BrokenExecutor):
+                message = "a worker process was ended, perhaps for lack of memory"
+                raise GemminiError(message) from error
+            raise
+
+
+def _start_worker(*shared: MutableSequence[float]) -> None:
+    _shared.extend(shared)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
