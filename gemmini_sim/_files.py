@@ -39,7 +39,7 @@ def read_bytes(path: Path, most_bytes: int, magic: bytes = b"") -> bytes:
                 parts.append(part)
                 size += len(part)
     except OSError as error:
-        raise GemminiError(f"cannot read {path}: {error.strerror}") from None
+        raise GemminiError(f"cannot read {path}: {error.strerror}") from error
     raise GemminiError(f"{path} is larger than the limit of {most_bytes:,} bytes")
 
 
