@@ -12,6 +12,7 @@ class SimulatorCommand(click.Command):
     """Runs with the simulator imported: says when it compiles, and reports its errors."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        from gemmini_cli._second_core import shared_compilation
         from gemmini_sim import GemminiError
         from gemmini_sim._native import on_compile
 
@@ -23,7 +24,7 @@ class SimulatorCommand(click.Command):
             announced.append(entry)
 
         try:
-            with on_compile(announce):
+            with on_compile(announce), shared_compilation():
                 return super().invoke(ctx)
         except GemminiError as error:
             complain(error)

@@ -96,6 +96,9 @@ def load(function: Callable[..., Any], announce: Callable[[str], None]) -> int:
     code = _cached_code(path)
     if code is None:
         announce(function.__name__)
+        # A listener may have waited for another process to compile it.
+        code = _cached_code(path)
+    if code is None:
         code = host.target_machine().emit_object(optimized_module(function))
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)

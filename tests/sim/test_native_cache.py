@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
-import gemmini_sim
+from gemmini_cli._second_core import HALVES
+from gemmini_kernels._networks.workers import local_cores
 
 ENTRY = """
 from gemmini_sim._native import entry
@@ -41,7 +42,7 @@ def run(tmp_path):
             (package / "callee.py").write_text(CALLEE.format(addend))
         environment = os.environ | {
             "GEMMINI_SIM_CACHE": str(tmp_path / "cache"),
-            "PYTHONPATH": str(Path(gemmini_sim.__file__).parents[1]),
+            "PYTHONPATH": os.pathsep.join(sys.path),
         }
         command = [sys.executable, "-B", "-c", first + SCRIPT]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
@@ -73,3 +74,32 @@ def test_a_full_disk_leaves_no_half_entry_and_two_first_runs_leave_a_whole_one(r
         assert {answer[:2] for answer in pool.map(run, [None, None])} == {"41"}
     assert len(list((tmp_path / "cache" / "native").iterdir())) == 1
     assert run() == "41 False"
+
+
+SHARING = """
+from gemmini_cli._second_core import shared_compilation
+from gemmini_sim._native import loader
+from gemmini_sim._visibility.pool import discard_array
+from sample.main import answer
+
+compile_here, here = loader.optimized_module, []
+loader.optimized_module = lambda function: here.append(function.__name__) or compile_here(function)
+with shared_compilation([{{"discard_array": "gemmini_sim._visibility.pool"}}, {{"answer": "{}"}}]):
+    discard_array(0, 0)
+    answer(40)
+print(*here, end=", ")
+"""
+
+
+@pytest.mark.skipif(local_cores() < 2, reason="it needs a second core")
+@pytest.mark.parametrize(
+    ("module", "expected"),
+    [("sample.main", "discard_array"), ("absent", "discard_array answer")],
+)
+def test_a_second_process_compiles_half_unless_it_fails(run, module, expected):
+    assert run(1, SHARING.format(module)) == f"{expected}, 41 True"
+
+
+def test_the_halves_name_entry_points():
+    for name, module in (HALVES[0] | HALVES[1]).items():
+        assert resolve_name(f"{module}:{name}").function.__name__ == name

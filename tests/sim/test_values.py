@@ -242,6 +242,23 @@ def test_a_short_a_shortens_the_write_unless_real_weights_follow(then, written):
     bench.check(program, scratchpad, accumulator)
 
 
+def test_a_ragged_product_leaves_the_cells_around_it():
+    bench = Bench(16)
+    for _ in range(5 * TRIALS):
+        rows, columns, a_columns, b_rows, b_columns = (bench.size(16) for _ in range(5))
+        rows, adds = bench.pick(rows, 4, 8), bench.pick(False, True)
+        a, b, c = bench.row(), bench.row(), bench.row()
+        product = bench.matrix(a, rows, a_columns) @ bench.matrix(b, b_rows, b_columns)
+        scratchpad, accumulator = bench.memories()
+        cells = (c + np.arange(rows)) % bench.rows, slice(columns)
+        accumulator[cells] = product[:rows, :columns] + accumulator[cells] * adds
+        program = Program(bench.config)
+        program.config_ex()
+        program.preload(b, acc(c, add=adds), b_columns, b_rows, columns, rows)
+        program.compute_preloaded(a, GARBAGE, a_columns, rows)
+        bench.check(program, scratchpad, accumulator)
+
+
 def test_unpaired_preloads_and_computes():
     bench, program = Bench(16), Program()
     scratchpad, accumulator = bench.memories()
@@ -301,6 +318,7 @@ def test_running_out_of_memory_is_an_error():
 def test_the_tile_kernel_multiplies_pairs():
     assembly = host.target_machine().emit_assembly(loader.optimized_module(execute.function))
     assert "pmaddwd" in assembly or "vpdpwssd" in assembly
+    assert "pmulld" not in assembly
 
 
 def test_a_processor_with_no_extensions_computes_the_same():

@@ -1,0 +1,76 @@
+"""Share a first run's compilation with a second process, which fills the same cache.
+
+The timing model takes about as long to compile as all else that a stream needs. This process
+compiles the half that it meets first. As a script, this module compiles the half that it is given.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pkgutil import resolve_name
+
+from gemmini_sim._files import cache_directory
+from gemmini_sim._native import on_compile
+
+HALVES = (
+    {"offer": "gemmini_sim._timing.engine"},
+    {
+        "admit": "gemmini_sim._door",
+        "generate": "gemmini_sim._loops.entries",
+        "execute": "gemmini_sim._values.reader",
+        "on_command": "gemmini_sim._visibility.reader",
+    },
+)
+"""Entry points, and their modules."""
+
+
+def _can_share() -> bool:
+    from gemmini_kernels._networks.workers import local_cores
+
+    folder = cache_directory() / "native"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return local_cores() > 1 and os.access(folder, os.W_OK)
+
+
+def _start(half: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    names = [f"{module}:{name}" for name, module in half.items()]
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, *names],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+
+
+@contextmanager
+def shared_compilation(halves: Sequence[Mapping[str, str]] = HALVES) -> Iterator[None]:
+    """It only saves time: whatever the other process fails to compile, this one then does."""
+    process: subprocess.Popen[bytes] | None = None
+    theirs: Mapping[str, str] = {}
+
+    def on_miss(entry: str) -> None:
+        nonlocal process, theirs
+        if process is not None:
+            if entry in theirs:
+                process.wait()
+        elif any(entry in half for half in halves) and _can_share():
+            (theirs,) = (half for half in halves if entry not in half)
+            with suppress(OSError):
+                process = _start(theirs)
+
+    try:
+        with on_compile(on_miss):
+            yield
+    finally:
+        if process is not None:
+            process.terminate()
+            process.wait()
+
+
+if __name__ == "__main__":
+    for path in sys.argv[1:]:
+        _ = resolve_name(path).address
