@@ -16,8 +16,8 @@ from gemmini_sim import Machine, Program
 
 PASSES = 20
 TILES = 2048
-MOST_GROWTH = 1 << 20
-"""Bytes. A leak of one byte for each command would exceed it."""
+MOST_GROWTH = 4 << 20
+"""Bytes: about what visibility's bounded queues hold, and under three for each command."""
 
 
 def _stream(passes, fences):
