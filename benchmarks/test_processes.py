@@ -12,6 +12,12 @@ from gemmini_sim._files import cache_directory
 SMALL = "matmul", "64", "64", "64"
 
 
+@pytest.fixture(autouse=True)
+def _keep_bytecode(monkeypatch):
+    """An installed package has its bytecode."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 def _command(*arguments):
     started = time.perf_counter()
     command = [sys.executable, "-m", "gemmini_cli", *arguments]
