@@ -22,6 +22,7 @@ from gemmini_cli._sweep import sweep
     commands=[call, compile_group, conv, disasm, matmul, net, replay, run, sweep],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+@click.version_option(package_name="gemmini-sim")
 def _cli() -> None:
     """Compile kernels for the Gemmini accelerator, and simulate their values, cycles and races.
 

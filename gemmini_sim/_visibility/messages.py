@@ -53,6 +53,7 @@ class Names(Protocol):
         """The first and last cycle on the bus of a command's move that starts at `address`."""
 
 
+_MISSED = "the two missed each other"
 _UNKNOWN_MARGIN = "not known: too many other commands have run since"
 _HEADLINES = {
     Race.HOST_READ: "host reads {} before the accelerator's write is visible",
@@ -153,7 +154,7 @@ def _margin(first: Access, second: Access, names: Names) -> str:
     margin, is_bound = later[0] - earlier[1], earlier[0] == LONG_AGO
     cycles = f"{abs(margin):,} cycle{'s' * (abs(margin) != 1)}"
     if margin > 0:
-        return f"the two missed each other by {'more than ' * is_bound}{cycles} in this run"
+        return f"{_MISSED} by {'more than ' * is_bound}{cycles} in this run"
     if is_bound:
         return _UNKNOWN_MARGIN
     return f"the two overlapped in this run: the second began {cycles} before the first ended"
@@ -207,8 +208,10 @@ def describe(
         lines = [("write", earlier), ("write", later), ("read", _line(finding.reader, "", names))]
     else:
         lines = [(_verb(first), earlier), (_verb(second), later)]
-    if with_margin:
-        lines.append(("timing", _margin(first, second, names)))
+    # Cycles that are in order would otherwise read as if nothing were wrong.
+    margin = _margin(first, second, names)
+    if with_margin or margin.startswith(_MISSED):
+        lines.append(("timing", margin))
     lines.append(("fix", _fix(finding, names)))
     if finding.mixed:
         lines.append(("note", "the count includes findings of this kind at other places"))

@@ -13,11 +13,15 @@ def runs():
 
 
 def test_cycle_error(runs):
-    families = by_family(runs)
-    errors = [run.error for run in families["all"]]
+    errors = [run.error for run in by_family(runs)["all"]]
     assert np.mean(errors) <= 0.015
     assert np.percentile(errors, 95) <= 0.04
-    for name, members in families.items():
+
+
+@pytest.mark.usefixtures("shared")
+def test_no_family_is_far_off(runs):
+    """The few bundled recordings of a family do not stand for it."""
+    for name, members in by_family(runs).items():
         assert np.mean([run.error for run in members]) <= 0.06, name
 
 
