@@ -157,8 +157,8 @@ def _run_loop_command(door: Door, command: Command) -> int:
 
 
 @kernel
-def offer(door: Door, command: Command) -> int:
-    """Run one command, `command.gap` cycles after the last. Returns an `Outcome`."""
+def _take(door: Door, command: Command) -> int:
+    """Check one command, and run it in all but time. Returns an `Outcome`."""
     op, funct = door.op, command.funct
     if op.kind == Kind.PRELOAD and door.broken_rule != Rule.NONE:
         # A refused preload took the place of the last real one, which its compute still reads.
@@ -175,31 +175,39 @@ def offer(door: Door, command: Command) -> int:
         door.broken_rule = broken_rule(door.history, op)
         is_legal = door.broken_rule == Rule.NONE
         outcome = _read_in_program_order(door) if is_legal else Outcome.REFUSED.value
-    if outcome > Outcome.HAZARD:
-        return outcome
-    if door.taken != 0:
+    if outcome <= Outcome.HAZARD:
+        door.taken += 1
+        door.fences += funct == Funct.FENCE
+    return outcome
+
+
+@kernel
+def _time(door: Door, command: Command, index: int) -> None:
+    """Offer timing a command that was taken, `command.gap` cycles after the last."""
+    if index != 0:
         door.cycle += command.gap
     if door.timing.function != 0:
-        door.cycle = call(door.timing, location(command), door.cycle, door.taken)
-    door.taken += 1
-    door.fences += funct == Funct.FENCE
-    return outcome
+        door.cycle = call(door.timing, location(command), door.cycle, index)
 
 
 @entry
 def admit(door: Door) -> int:
     """Offer a slice of `door.commands`, up to the first outcome that is not ACCEPTED."""
     commands, door.work = items(door.commands), 0
-    while door.position < door.commands.length and door.work < _SLICE_ROWS:
-        outcome = offer(door, commands[door.position])
-        if outcome > Outcome.HAZARD:
-            return outcome
+    first, before, outcome = door.position, door.taken, Outcome.ACCEPTED.value
+    while (
+        outcome == Outcome.ACCEPTED
+        and door.position < door.commands.length
+        and door.work < _SLICE_ROWS
+    ):
+        outcome = _take(door, commands[door.position])
+        door.position += outcome <= Outcome.HAZARD
+    # The other readers never ask for a cycle. Run apart, each keeps its code in the caches.
+    for position in range(first, door.position):
+        _time(door, commands[position], before + position - first)
         if door.accepted.length != 0:
-            items(door.accepted)[door.position] = door.cycle
-        door.position += 1
-        if outcome == Outcome.HAZARD:
-            return outcome
-    return Outcome.ACCEPTED.value
+            items(door.accepted)[position] = door.cycle
+    return outcome
 
 
 @entry
@@ -210,7 +218,9 @@ def issue(door: Door, command: Command, wants_result: int) -> int:
     """
     gap, command.gap = command.gap, 0
     door.cycle += gap
-    outcome = offer(door, command)
+    outcome = _take(door, command)
+    if outcome <= Outcome.HAZARD:
+        _time(door, command, door.taken - 1)
     command.gap = gap
     if outcome > Outcome.HAZARD:
         door.cycle -= gap
