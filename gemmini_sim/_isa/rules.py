@@ -24,7 +24,7 @@ from gemmini_sim._isa.extent import (
     stored_rows,
 )
 from gemmini_sim._isa.watch import Watch, watch_command
-from gemmini_sim._native import Record, Span, attach, dtype_of, items, kernel
+from gemmini_sim._native import Record, Span, attach, dtype_of, inlined, items, kernel, outlined
 
 MAX_GAP = 2**32
 """The longest pause of the host, in cycles. It keeps every clock far from overflow."""
@@ -116,7 +116,7 @@ def _meets_blocked_load(history: History, op: Op, row: int, rows: int) -> bool:
     return False
 
 
-@kernel
+@outlined
 def _waits_for_blocked_load(history: History, op: Op) -> bool:
     """Whether a compute reads rows of a load that is waiting for that compute's own preload."""
     a_rows = rows_read(op.a, op.execute.transpose_a) * op.execute.a_stride
@@ -125,7 +125,7 @@ def _waits_for_blocked_load(history: History, op: Op) -> bool:
     return _meets_blocked_load(history, op, op.streamed.row, rows_read(op.streamed, False))
 
 
-@kernel
+@inlined
 def _check_execute(history: History, op: Op, first: Operand, second: Operand) -> int:
     build, is_compute = op.build, op.kind == Kind.COMPUTE
     if history.lacks_dataflow:
@@ -167,7 +167,7 @@ def _check_load(op: Op) -> int:
     return Rule.NONE
 
 
-@kernel
+@outlined
 def _check_store(history: History, op: Op) -> int:
     pooling, is_wide = op.store.pooling, op.is_wide
     if is_image_store(op):
@@ -193,7 +193,7 @@ def _check_store(history: History, op: Op) -> int:
     return Rule.NONE
 
 
-@kernel
+@outlined
 def _check_transposes(op: Op) -> int:
     rs1 = op.rs1
     if get(rs1, e.STRIDES_ONLY) != 0 or get(rs1, e.TRANSPOSE_B) == 0:
@@ -203,7 +203,7 @@ def _check_transposes(op: Op) -> int:
     return Rule.TRANSPOSES if shared else Rule.NONE
 
 
-@kernel
+@inlined
 def broken_rule(history: History, op: Op) -> int:
     """The rule that the current command breaks. It changes nothing."""
     if op.kind == Kind.PRELOAD:
@@ -237,7 +237,7 @@ def _waits_for_preload(op: Op) -> bool:
     return meets_c(op, extent)
 
 
-@kernel
+@outlined
 def _is_blocked(history: History, op: Op) -> bool:
     """Load commands issue in order, so one that waits for the preload holds up all the later."""
     if history.blocked_loads != 0:
@@ -245,7 +245,7 @@ def _is_blocked(history: History, op: Op) -> bool:
     return op.kind == Kind.LOAD and _waits_for_preload(op)
 
 
-@kernel
+@outlined
 def _block(history: History, op: Op) -> None:
     if history.blocked_loads < history.blocked.length:
         load = items(history.blocked)[history.blocked_loads]
@@ -254,7 +254,7 @@ def _block(history: History, op: Op) -> None:
     history.blocked_loads += 1
 
 
-@kernel
+@inlined
 def remember(history: History, op: Op) -> None:
     """Add the current command, which has been accepted, to the history."""
     if history.watch.written.length != 0:
