@@ -57,7 +57,7 @@ def test_a_new_process_gives_those_bytes_from_a_bundle(programs, tmp_path):
 
 
 # The first kernel keeps the host so busy that the C compiler's choice of registers shows.
-@pytest.mark.parametrize(("sizes", "error"), [("49 512 256 --bias", 0.2), ("512 512 512", 0.05)])
+@pytest.mark.parametrize(("sizes", "error"), [("49 512 256 --bias", 0.1), ("512 512 512", 0.05)])
 def test_an_elf_takes_as_long_as_the_jit_says(cli, via, sizes, error):
     assert cli("compile", "matmul", *sizes.split(), "--via", via, "-o", "m.elf")[0] == 0
     status, output, _ = cli("run", "m.elf", "--hazards", "raise")
