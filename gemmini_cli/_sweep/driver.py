@@ -17,6 +17,7 @@ from gemmini_cli._sweep.plot import MARK, pareto_plot
 from gemmini_cli._sweep.table import Row, Table
 from gemmini_cli._sweep.workload import Outcome, Workload, measure, prepare
 from gemmini_compiler._tuner import progress_bar
+from gemmini_kernels._networks.workers import WORKER_ENDED
 from gemmini_sim import Config, GemminiError
 from gemmini_sim._files import open_output
 
@@ -118,7 +119,7 @@ def _run_points(
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, BrokenExecutor):
-        return "a worker process was ended, perhaps for lack of memory"
+        return WORKER_ENDED
     return f"{type(error).__name__}: {error}"
 
 

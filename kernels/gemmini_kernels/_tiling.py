@@ -16,11 +16,11 @@ from gemmini_compiler._ir.expressions import Expr, Var
 from gemmini_compiler._language.schedule import Stage
 from gemmini_compiler._tuner import Candidate, Choice
 from gemmini_sim import Config
+from gemmini_sim._timing.latencies import LINE_BYTES
 
 Options = tuple[dict[str, Any], dict[str, Any]]
 
-LINE = 64
-"""The bytes of a cache line."""
+LINE = LINE_BYTES
 _MOVE = 10
 """The cycles of the smallest move."""
 _MOST_UNROLLED = 48

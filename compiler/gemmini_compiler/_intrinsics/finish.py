@@ -14,12 +14,10 @@ from gemmini_compiler._intrinsics.intrinsic import constant
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load
 from gemmini_compiler._ir.moves import MOVES
-from gemmini_compiler._ir.statements import Invoke
+from gemmini_compiler._ir.statements import Invoke, Options
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes import conversions
 from gemmini_sim._config import Config
-
-Options = tuple[tuple[str, Expr | float], ...]
 
 
 def igelu(value: Expr, qb: int, qc: int) -> Expr:

@@ -21,7 +21,7 @@ from gemmini_compiler._ir.dtypes import literal
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var
 from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.statements import Function, Invoke, Span, Stmt, Store, Tile
+from gemmini_compiler._ir.statements import Function, Invoke, Options, Span, Stmt, Store, Tile
 from gemmini_compiler._ir.traversal import find
 from gemmini_sim._config import Config
 from gemmini_sim._site import Site
@@ -57,7 +57,7 @@ def normalization(
     spans = tuple(map(Span, ((1, 0), (0, 1)), map(x.Const, source.shape)))
     tiles = tuple(Tile(buffer, (x.ZERO, x.ZERO), spans) for buffer in (result, source))
     numbers = ((key, x.Const(int(literal(value, "int32")))) for key, value in constants.items())
-    options: finish.Options = ("scale", float(literal(scale, "float32"))), *numbers
+    options: Options = ("scale", float(literal(scale, "float32"))), *numbers
     call = Invoke(kind, tiles, options, Site(f"in {kind}"))
     return Function(identifier(name or f"{kind}_rows"), (source, result), (), (call,))
 
@@ -65,7 +65,7 @@ def normalization(
 def _match_igelu(loop: Stmt, config: Config) -> Invoke:
     loops, store = single_statement(loop)
     source, *others = dict.fromkeys(find(store.value, Load)) or [None]
-    options: finish.Options = ()
+    options: Options = ()
     if source is not None and not others and source.dtype in ("int8", "int32"):
         options = finish.igelu_of(store.value, source.astype("int32"), config)
     if source is None or not options:

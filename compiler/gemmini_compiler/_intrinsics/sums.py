@@ -6,12 +6,12 @@ A hardware loop does all three, so it replaces the accumulator's `Allocate` and 
 from dataclasses import dataclass
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics.finish import Options, finish_of
+from gemmini_compiler._intrinsics.finish import finish_of
 from gemmini_compiler._intrinsics.pattern import single_statement
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Expr, Load, Var
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.statements import Allocate, For, Stmt, Store, Transfer
+from gemmini_compiler._ir.statements import Allocate, For, Options, Stmt, Store, Transfer
 from gemmini_compiler._ir.traversal import find, rewrite, substitute, uses
 from gemmini_sim._config import Config
 

@@ -137,13 +137,16 @@ class Tile:
         return self.spans[-1]
 
 
+Options = tuple[tuple[str, Expr | float], ...]
+
+
 @dataclass(frozen=True)
 class Invoke(Stmt):
     """An intrinsic. It writes its first tile and reads the others, and touches no other DRAM."""
 
     name: str
     tiles: tuple[Tile, ...]
-    options: tuple[tuple[str, Expr | float], ...] = ()
+    options: Options = ()
     site: Site | None = None
 
     def index_option(self, name: str) -> Expr:

@@ -5,9 +5,8 @@ from gemmini_compiler._intrinsics.product import types_of
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope
 from gemmini_compiler._ir.printer import show
+from gemmini_compiler._ir.statements import Options
 from gemmini_sim._config import Config
-
-Options = tuple[tuple[str, Expr | float], ...]
 
 
 def is_zero(value: Expr) -> bool:

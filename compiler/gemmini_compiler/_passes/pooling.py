@@ -10,7 +10,7 @@ from gemmini_compiler._ir.conditions import as_padding, conjuncts, facts
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope, linear
 from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.statements import Block, For, Span, Store, Tile
+from gemmini_compiler._ir.statements import Block, For, Options, Span, Store, Tile
 from gemmini_compiler._ir.tiles import cut, tile_of
 from gemmini_compiler._ir.traversal import (
     find,
@@ -20,7 +20,7 @@ from gemmini_compiler._ir.traversal import (
     substitute,
     uses,
 )
-from gemmini_compiler._passes.conversions import Options, is_zero, store_options
+from gemmini_compiler._passes.conversions import is_zero, store_options
 from gemmini_compiler._passes.layouts import check_column
 from gemmini_sim._config import Config
 

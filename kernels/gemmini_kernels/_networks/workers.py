@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 Advance = Callable[[float], object]
 """It is told the fraction that is done."""
 
+WORKER_ENDED = "a worker process was ended, perhaps for lack of memory"
 _POLL_SECONDS = 0.2
 _CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 """A fork starts with the simulator and the compiler loaded, which saves most of a second."""
@@ -78,8 +79,7 @@ def process_pool(workers: int, *shared: MutableSequence[float]) -> Iterator[Exec
             for worker in set(multiprocessing.active_children()) - others:
                 worker.terminate()
             if isinstance(error, BrokenExecutor):
-                message = "a worker process was ended, perhaps for lack of memory"
-                raise GemminiError(message) from error
+                raise GemminiError(WORKER_ENDED) from error
             raise
 
 
