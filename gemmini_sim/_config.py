@@ -40,12 +40,19 @@ class Config:
     dim: int = _quantity(16, 4, 64, power_of_two=True)
     element: Literal["int8", "fp32", "bf16"] = _choice(*ELEMENT_BYTES)
     dataflow: Literal["both", "ws", "os"] = _choice("both", "ws", "os")
+    array_output_bits: int = _quantity(20, 8, 32)
+    custom_opcode: int = _quantity(3, 0, 3)
 
     has_normalizations: bool = False
     has_full_width_reads: bool = True
     has_scratchpad_results: bool = True
     has_d_operand: bool = True
     has_training_convs: bool = True
+    has_load_scale: bool = True
+    has_store_scale: bool = True
+    has_first_layer_optimizations: bool = True
+    has_max_pool: bool = True
+    has_nonlinear_activations: bool = True
 
     scratchpad_banks: int = _quantity(4, 1, 16, power_of_two=True)
     scratchpad_bank_rows: int = _quantity(4096, 4, 1 << 20, power_of_two=True)
@@ -78,6 +85,11 @@ class Config:
         self._check_memories()
         if self.has_normalizations and self.element != "int8":
             raise GemminiError(f"has_normalizations needs int8 elements, not {self.element}")
+        if self.element != "int8" and self.array_output_bits != Config.array_output_bits:
+            raise GemminiError(
+                f"array_output_bits is {self.array_output_bits}, but it applies only to int8; "
+                f"an array of {self.element} elements passes {self.element} sums between its PEs"
+            )
         if not self.has_d_operand and self.dataflow == "both":
             raise GemminiError(
                 "has_d_operand is false and dataflow is 'both'; "
