@@ -20,6 +20,8 @@ class Hazard:
     _command: int = field(default=-1, compare=False, repr=False)
     """Where a timeline marks it: at this command, or at `_cycle` if that is known."""
     _cycle: int = field(default=-1, compare=False, repr=False)
+    _brief: bool = field(default=False, compare=False, repr=False)
+    """It prints as its headline and its kind alone."""
 
     def to_dict(self) -> dict[str, str | int]:
         """The finding as `--json` prints it."""
@@ -33,6 +35,8 @@ class Hazard:
     def __str__(self) -> str:
         headline, newline, details = self.message.partition("\n")
         repeats = f" ({self.count:,} times)" if self.count > 1 else ""
+        if self._brief:
+            return f"{self.severity}: {headline}{repeats} [{self.kind}]"
         return f"{self.severity}: {headline}{repeats}{newline}{details}"
 
 
