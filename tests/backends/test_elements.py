@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
+from gemmini_compiler import _export
+from gemmini_compiler._backends import elf
 from gemmini_compiler._backends.example import Example, run_on
 from gemmini_compiler._export import Request, compile_module
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.interpreter import interpret
 from gemmini_sim import Config, Machine
+from gemmini_sim._binary.toolchain import find_toolchain
 
 COUNT = 96
 INTEGERS = "int8", "uint8", "int16", "int32", "int64"
@@ -45,17 +49,28 @@ def to_bfloat16(values):
     return np.where(np.isnan(values), np.nan, np.where(rest + odd > 0x8000, up, down))
 
 
+def lesser_zero(u, v):
+    return np.where(np.isnan(u + v), np.nan, np.where(np.signbit(u), u, v))
+
+
 def cases(dtype, a, b, u, v):
     """Pairs of an expression of `a` and `b`, and its value for the arrays `u` and `v`."""
     yield a, u
     yield a * b + a - b, u * v + u - v
-    yield x.minimum(a, b), np.where(u < v, u, v)
-    yield x.maximum(a, b), np.where(u < v, v, u)
+    yield x.minimum(a, b), np.where(u == v, np.where(np.signbit(u), u, v), np.minimum(u, v))
+    yield x.maximum(a, b), np.where(u == v, np.where(np.signbit(u), v, u), np.maximum(u, v))
     yield x.select(a <= b, a + 1, b * 3), np.where(u <= v, u + 1, v * 3)
     for other in sorted({*INTEGERS, *FLOATS} - {dtype}):
         yield a.astype(other), convert(u, other)
     if dtype in FLOATS:
         yield a / b, u / v
+        yield a / 3.0, u / 3
+        yield (a + 1e10) - 1e10 + (b - b) + a * 0.0, (u + 1e10) - 1e10 + (v - v) + u * 0
+        yield a * -0.0 + 0.0, u * -0.0 + 0
+        yield x.minimum(a * 0.0, b * 0.0), lesser_zero(u * 0, v * 0)
+        yield x.maximum(a * 0.0, 0.0), u * 0 + 0
+        yield x.select(a <= a, x.as_expr(-np.inf, dtype), np.nan), np.where(u == u, -np.inf, np.nan)
+        yield x.select(a < np.inf, x.as_expr(-0.0, dtype), 0.0), np.where(u < np.inf, -0.0, 0.0)
         for name, function in ("sqrt", np.sqrt), ("round", np.rint), ("floor", np.floor):
             yield x.Unary(name, a), function(u)
     if dtype == "float32":
@@ -100,9 +115,34 @@ def test_in_the_jit(everything, optimize):
         assert results[n].tobytes() == expected.tobytes(), f"p{n}: {results[n]} {expected}"
 
 
-@pytest.mark.parametrize("optimize", [True, False])
-def test_on_riscv(everything, optimize, via, cli, tmp_path):
+def test_in_the_interpreter(everything):
     module, example = everything
+    arrays = {**example.given, **{n: np.zeros_like(a) for n, a in example.expected.items()}}
+    interpret(module, [arrays[n] for n in sorted(arrays)])
+    for n, expected in example.expected.items():
+        np.testing.assert_array_equal(arrays[n], expected, f"p{n}")
+        assert (np.signbit(arrays[n]) == np.signbit(expected))[expected == 0].all(), f"p{n}"
+
+
+@pytest.mark.parametrize(
+    ("optimize", "options", "is_clang"),
+    [
+        (True, "-O2", False),
+        (False, "-O2", False),
+        (True, "-O0 -ffast-math", False),
+        (True, "-O1 -ffp-contract=fast", False),
+        (True, "-O2 -ffast-math", False),
+        (True, "-O3 -ffast-math -ffp-contract=fast", False),
+        (True, "-O3 -ffast-math -ffp-contract=fast", True),
+    ],
+)
+def test_on_riscv(everything, optimize, options, is_clang, via, cli, tmp_path, monkeypatch):
+    module, example = everything
+    monkeypatch.setattr(elf, "_OPTIONS", options.split())
+    if is_clang:
+        if via == "c":
+            pytest.importorskip("ziglang")
+        monkeypatch.setattr(_export, "find_toolchain", lambda **_: find_toolchain(reads_llvm=True))
     request = Request(
         emit="elf", config=Config(), via=via, optimize=optimize, example=lambda _: example
     )

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._ir.dtypes import is_float, storage
-from gemmini_compiler._ir.expressions import Buffer
+from gemmini_compiler._ir.expressions import Buffer, Load, Pick
+from gemmini_compiler._ir.traversal import find
 from gemmini_sim import Machine
 
 _SEED = 0
@@ -28,7 +29,15 @@ def seeded_inputs(kernel: Kernel) -> dict[int, NDArray[Any]]:
     """Random contents for each argument that the kernel reads."""
     random, read = np.random.default_rng(_SEED), kernel._entry_effects.reads
     parameters = enumerate(kernel._function.parameters)
-    return {n: _random_array(each, random) for n, each in parameters if each in read}
+    picks = [pick for each in kernel._lowered.functions for pick in find(each.body, Pick)]
+    # Any integer input of a type that indices are made from may be one, so it fits every table.
+    types = {"int32", "int64", *(load.dtype for pick in picks for load in find(pick, Load))}
+    entries = dict.fromkeys(types, min(pick.size for pick in picks)) if picks else {}
+    return {
+        n: _random_array(each, random, entries.get(each.dtype))
+        for n, each in parameters
+        if each in read
+    }
 
 
 def run_on(
@@ -54,10 +63,12 @@ def simulated_example(kernel: Kernel) -> Example:
     )
 
 
-def _random_array(buffer: Buffer, random: np.random.Generator) -> NDArray[Any]:
+def _random_array(buffer: Buffer, random: np.random.Generator, entries: int | None) -> NDArray[Any]:
     dtype = storage(buffer.dtype)
     if not is_float(buffer.dtype):
         low, high = max(np.iinfo(dtype).min, -_LARGEST), min(np.iinfo(dtype).max, _LARGEST)
+        if entries is not None:
+            low, high = 0, min(high, entries - 1)
         return random.integers(low, high, buffer.shape, dtype, endpoint=True)
     values = random.standard_normal(buffer.shape, np.float32)
     return (values.view(np.uint32) >> 16 if buffer.dtype == "bfloat16" else values).astype(dtype)

@@ -9,7 +9,7 @@ from gemmini_compiler._backends import elements, linkage
 from gemmini_compiler._backends.llvm import Emitter
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.dtypes import is_float, storage
+from gemmini_compiler._ir.dtypes import INDEX, is_float, storage
 from gemmini_compiler._ir.effects import size_of
 
 TENSOR = "{ ptr, ptr, i64, ptr }"
@@ -72,7 +72,7 @@ class Unit:
         symbol, count = self.names.functions[function.name], len(function.parameters)
         formals = ", ".join(f"ptr noalias %p{n}" for n in range(count))
         attributes = "#0" if optimize else "noinline optnone #0"
-        header = f"internal void @{symbol}.loops({formals}) {attributes}"
+        header = f"internal i32 @{symbol}.loops({formals}) {attributes}"
         self.add(_HostEmitter(function, self).definition(header))
         unpack = "".join(
             f"  %at{n} = getelementptr {TENSOR}, ptr %arguments, i64 {n}\n"
@@ -83,7 +83,7 @@ class Unit:
             f"define dso_local i32 @{symbol}(ptr %arguments, i32 %count) noinline #0 {{\n"
             f"  %fits = icmp eq i32 %count, {count}\n"
             "  br i1 %fits, label %run, label %refuse\n"
-            f"run:\n{unpack}  call void @{symbol}.loops({formals})\n  ret i32 0\n"
+            f"run:\n{unpack}  %status = call i32 @{symbol}.loops({formals})\n  ret i32 %status\n"
             f"refuse:\n  ret i32 {linkage.WRONG_COUNT}\n}}\n"
         )
 
@@ -103,7 +103,7 @@ class _HostEmitter(Emitter):
         self._pointers = {each: f"%p{n}" for n, each in enumerate(function.parameters)}
         self._pointers |= unit.statics(function)
         self.block(function.body)
-        self.write("ret void")
+        self.write("ret i32 0")
 
     def statement(self, statement: s.Stmt) -> None:
         match statement:
@@ -153,6 +153,8 @@ class _HostEmitter(Emitter):
                 return self._load(index)
             case x.Select():
                 return self.choose(index, _kind(index.dtype))
+            case x.Pick(source, size):
+                return self._checked(self._convert(self.value(source), source.dtype, INDEX), size)
             case x.Requantize():
                 return self.value(elements.requantized(index))
             case x.Cast(source, dtype):
@@ -165,11 +167,31 @@ class _HostEmitter(Emitter):
                 return self._narrow(result, index.dtype)
         return super().compute(index)
 
+    def _checked(self, index: str, size: int) -> str:
+        inside, outside = self.labels("inside", "outside")
+        self.branch(self.let(f"icmp ult i64 {index}, {size}"), inside, outside)
+        self.start(outside)
+        self.write(f"ret i32 {linkage.OUTSIDE_TABLE}")
+        self.start(inside)
+        return index
+
+    def _extreme(self, op: str, kind: str, a: str, b: str) -> str:
+        """The minimum or maximum of floats. Equal ones differ at most in the sign of a zero."""
+        word = _NAN_BITS[kind][0]
+        bits = ", ".join(self.let(f"bitcast {kind} {each} to {word}") for each in (a, b))
+        merged = self.let(f"{'or' if op == 'min' else 'and'} {word} {bits}")
+        tied = self.let(f"bitcast {word} {merged} to {kind}")
+        apart = self.ordered(op, self.let(f"fcmp olt {kind} {a}, {b}"), kind, a, b)
+        number = self._pick(f"fcmp oeq {kind} {a}, {b}", kind, tied, apart)
+        return self._pick(f"fcmp uno {kind} {a}, {b}", kind, _NAN, number)
+
     def _binary(self, op: str, dtype: str, a: str, b: str) -> str:
         kind = _kind(dtype)
         if op in _FLOAT_OPS:
             name = _FLOAT_OPS[op] if is_float(dtype) else _FLOAT_OPS[op].removeprefix("f")
             return self.let(f"{name} {kind} {a}, {b}")
+        if op in ("min", "max") and is_float(dtype):
+            return self._extreme(op, kind, a, b)
         order = "fcmp o" if is_float(dtype) else "icmp u" if dtype == "uint8" else "icmp s"
         below = self.let(f"{order}{'le' if op == '<=' else 'lt'} {kind} {a}, {b}")
         return self.ordered(op, below, kind, a, b)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import permutations
 from typing import TYPE_CHECKING
@@ -135,6 +135,13 @@ class Kernel:
     def _host_function(self, call: s.CallKernel) -> calls.HostWork:
         function, effects = self._effects[call.name]
         pairs = list(zip(function.parameters, call.arguments, strict=True))
+        tables = " or ".join(
+            f"{table.name}, which has {size} entries along that axis"
+            for table, picks in linkage.tables(function).items()
+            for size in dict.fromkeys(pick.size for pick in picks)
+        )
+        reasons = {linkage.OUTSIDE_TABLE: f"an index is outside {tables or 'its table'}"}
+        dtypes = [each.dtype for each in call.arguments]
         return calls.HostWork(
             call.name,
             call.arguments,
@@ -142,11 +149,10 @@ class Kernel:
             [argument for formal, argument in pairs if formal in effects.writes],
             work_time.function_cycles(function),
             call.site or Site(f"in {call.name}"),
-            partial(self._run_host_code, call.name, [each.dtype for each in call.arguments]),
+            lambda arrays: native.call_packed(
+                call.name, self._host_address(call.name), arrays, dtypes, reasons
+            ),
         )
-
-    def _run_host_code(self, name: str, dtypes: Sequence[str], arrays: calls.Arrays) -> None:
-        native.call_packed(name, self._host_address(name), arrays, dtypes)
 
     @cached_property
     def _host_address(self) -> Callable[[str], int]:

@@ -17,12 +17,14 @@ from gemmini_compiler._externs import FENCE
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import storage
 from gemmini_compiler._ir.effects import size_of
-from gemmini_compiler._ir.expressions import Buffer
+from gemmini_compiler._ir.expressions import Buffer, Load, Pick
 from gemmini_compiler._ir.traversal import find
 
 ALIGNMENT = 64
 WRONG_COUNT = -1
 """The status of a host function that is given the wrong number of arguments."""
+OUTSIDE_TABLE = -2
+"""The status of a host function that stops at an index outside its table."""
 
 AnyCall = s.Call | s.CallKernel | s.CallPacked
 
@@ -46,6 +48,15 @@ def extern_calls(module: s.Module) -> dict[str, s.Call | s.CallPacked]:
 
 def host_functions(module: s.Module) -> list[s.Function]:
     return [function for function in module.functions if function.target == s.Target.HOST]
+
+
+def tables(function: s.Function) -> dict[Buffer, list[Pick]]:
+    """The buffers that a function reads at indices which are data, with those indices."""
+    found: dict[Buffer, list[Pick]] = {}
+    for load in find(function.body, Load):
+        for pick in find(load.indices, Pick):
+            found.setdefault(load.buffer, []).append(pick)
+    return found
 
 
 def workspace_layout(function: s.Function) -> tuple[dict[Buffer, int], int]:

@@ -7,7 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,16 +35,23 @@ _Packed = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.POINTER(_Tensor), ctypes.c_int)
 
 
 def call_packed(
-    name: str, address: int, arrays: Sequence[NDArray[Any]], dtypes: Sequence[str]
+    name: str,
+    address: int,
+    arrays: Sequence[NDArray[Any]],
+    dtypes: Sequence[str],
+    reasons: Mapping[int, str] | None = None,
 ) -> None:
-    """Call machine code that has the common signature."""
+    """Call machine code that has the common signature. `reasons` explains the known statuses."""
     shapes = [(ctypes.c_int64 * each.ndim)(*each.shape) for each in arrays]
     tensors = [
         _Tensor(array.ctypes.data, shape, array.ndim, dtype.encode())
         for array, shape, dtype in zip(arrays, shapes, dtypes, strict=True)
     ]
     if status := _Packed(address)((_Tensor * len(tensors))(*tensors), len(tensors)):
-        raise GemminiError(f"{name} failed with status {status}")
+        reason = (reasons or {}).get(status)
+        raise GemminiError(
+            f"in {name}, {reason}" if reason else f"{name} failed with status {status}"
+        )
 
 
 def _parse(text: str, machine: Any, optimize: bool) -> Any:

@@ -23,6 +23,8 @@ _DIVIDE = {"float32": 28, "bfloat16": 36, "float64": 57}
 _MULTIPLY = 5
 _COMPARE = 4
 """Two floats, and a branch on the result."""
+_EXTREME = 7
+"""A minimum or maximum of floats, with a test of each for NaN."""
 _ROUND = 18
 _SATURATE = 3 * _COMPARE + _CONVERT
 _LINE_BYTES = 64
@@ -79,7 +81,7 @@ def _operation(node: x.Expr) -> int:
     match node:
         case x.Load():
             return _LOAD
-        case x.Select():
+        case x.Select() | x.Pick():
             return _BRANCH
         case x.Binary("/") | x.Unary("sqrt"):
             return _DIVIDE[node.dtype]
@@ -93,6 +95,8 @@ def _operation(node: x.Expr) -> int:
             return _ARITHMETIC[dtype] if dtype == "bfloat16" else _CONVERT
         case x.Binary("+" | "-" | "*") if is_float(node.dtype):
             return _ARITHMETIC[node.dtype]
+        case x.Binary("min" | "max") if is_float(node.dtype):
+            return _EXTREME
         case x.Binary(_, left) if is_float(left.dtype):
             return _COMPARE
         case x.Binary("//" | "%" | "*", _, x.Const(factor)) if factor.bit_count() == 1:

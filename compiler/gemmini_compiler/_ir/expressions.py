@@ -165,8 +165,8 @@ class Binary(Expr):
     """One of + - * min max, // and % on indices, / on floats, or the comparisons < and <=.
 
     Integer elements wrap. Each float operation rounds to its type. A dividend of // or % is never
-    negative. `min` is `left if left < right else right`, and `max` is `right if left < right else
-    left`. A comparison gives an index, 0 or 1.
+    negative. Of floats, `min` and `max` are IEEE 754's minimum and maximum: NaN if either operand
+    is, and -0 is below +0. A comparison gives an index, 0 or 1.
     """
 
     op: str
@@ -210,6 +210,17 @@ class Cast(Expr):
 
     value: Expr
     dtype: str
+
+
+@dataclass(frozen=True)
+class Pick(Expr):
+    """An integer element as an index into a table of `size` entries.
+
+    One outside `range(size)` stops the run with an error, before anything is read through it.
+    """
+
+    value: Expr
+    size: int
 
 
 @dataclass(frozen=True)
@@ -304,6 +315,8 @@ def _bounds(index: Expr) -> tuple[int, int]:
             return offset + sum(low for low, _ in ends), offset + sum(high for _, high in ends)
         case Binary("<" | "<="):
             return 0, 1
+        case Pick(_, size):
+            return 0, size - 1
         case Binary("min" | "max" as op, left, right):
             low, high = map(min if op == "min" else max, bounds(left), bounds(right))
             return low, high

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import INDEX, is_float, storage
 from gemmini_compiler._ir.effects import module_effects, size_of
 from gemmini_compiler._ir.moves import MOVES
+from gemmini_sim._errors import GemminiError
 
 if TYPE_CHECKING:
     from gemmini_sim import Machine
@@ -33,8 +35,8 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "/": operator.truediv,
     "//": operator.floordiv,
     "%": operator.mod,
-    "min": lambda left, right: left if left < right else right,
-    "max": lambda left, right: right if left < right else left,
+    "min": lambda left, right: min(left, right, key=lambda each: _rank(each, nan=-1)),
+    "max": lambda left, right: max(left, right, key=lambda each: _rank(each, nan=1)),
     "<": lambda left, right: int(left < right),
     "<=": lambda left, right: int(left <= right),
 }
@@ -158,6 +160,10 @@ def evaluate(expr: x.Expr, scope: _Scope) -> Any:
             return evaluate(chosen if evaluate(test, scope) else otherwise, scope)
         case x.Unary(op, operand):
             return _UNARY[op](evaluate(operand, scope))
+        case x.Pick(operand, size):
+            if not 0 <= (index := int(evaluate(operand, scope))) < size:
+                raise GemminiError(f"the index {index} is outside a table of {size} entries")
+            return index
         case x.Requantize(operand, scale):
             scaled = np.float32(evaluate(operand, scope)) * np.float32(scale)
             return _cast(np.rint(scaled), "float32", "int8")
@@ -166,7 +172,14 @@ def evaluate(expr: x.Expr, scope: _Scope) -> Any:
     raise TypeError(expr)
 
 
+def _rank(value: Any, nan: int) -> tuple[int, Any, float]:
+    """A sort key that puts -0 below +0, and NaN at the end that the sign of `nan` gives."""
+    return (nan, 0, 0) if value != value else (0, value, math.copysign(1, value))
+
+
 def _cast(value: Any, source: str, dtype: str) -> Any:
+    if dtype == INDEX:
+        return int(value)
     if source == "bfloat16":
         value = np.uint32(int(value) << 16).view(np.float32)
     if dtype == "bfloat16":

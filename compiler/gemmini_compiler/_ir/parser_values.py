@@ -150,8 +150,11 @@ class Values:
                 return x.Address(self.find(buffer, x.Buffer))
             case "requantize", [value, scale]:
                 return x.Requantize(self.expr(value), literal(plain(scale, float), "float32"))
+            case "pick", [value, size]:
+                return x.Pick(self.expr(value), plain(size, int))
             case "index", [value]:
-                return x.Const(plain(value, int))
+                is_number = _number(value) is not None
+                return x.Const(plain(value, int)) if is_number else x.Cast(self.expr(value), INDEX)
             case _, [value] if name in x.UNARY:
                 return x.Unary(name, self.expr(value))
             case _, [ast.Constant("inf" | "-inf" | "nan" as word)] if name in ELEMENT_BYTES:

@@ -118,6 +118,8 @@ class Printer:
                 return f"{dtype}(index({value}))"
             case x.Cast(operand, dtype):
                 return f"{dtype}({self.expr(operand)})"
+            case x.Pick(operand, size):
+                return f"pick({self.expr(operand)}, {size})"
             case x.Requantize(operand, scale):
                 return f"requantize({self.expr(operand)}, {scale!r})"
             case x.Load(buffer, indices):

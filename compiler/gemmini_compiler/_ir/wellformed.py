@@ -59,7 +59,7 @@ def operands(expr: x.Expr) -> Sequence[x.Expr]:
             return left, right
         case x.Select(test, chosen, otherwise):
             return test, chosen, otherwise
-        case x.Unary(_, value) | x.Cast(value) | x.Requantize(value):
+        case x.Unary(_, value) | x.Cast(value) | x.Pick(value) | x.Requantize(value):
             return (value,)
         case x.Load(_, indices):
             return indices
@@ -265,6 +265,8 @@ class _Checker:
             return
         if self._on_host and isinstance(expr, x.Address | x.Register):
             raise CompileError(f"a host function cannot use {show(expr)}")
+        if isinstance(expr, x.Pick) and not (self._on_host or self._in_store):
+            raise CompileError(f"only a host function can use {show(expr)}")
         if isinstance(expr, x.Var):
             self._use(expr)
         elif isinstance(expr, x.Affine):
@@ -307,6 +309,10 @@ def _is_well_typed(expr: x.Expr) -> bool:
             return value.dtype in ("float32", "float64")
         case x.Select(test, chosen, otherwise):
             return test.dtype == INDEX and chosen.dtype == otherwise.dtype
+        case x.Pick(value, size):
+            return value.dtype != INDEX and not is_float(value.dtype) and 0 < size <= MAX_ELEMENTS
+        case x.Cast(value, dtype) if dtype == INDEX:
+            return not is_float(value.dtype)
         case x.Requantize(value):
             return value.dtype in ("int8", "int32")
     return not isinstance(expr, x.Reduce)

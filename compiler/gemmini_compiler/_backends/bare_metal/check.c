@@ -51,9 +51,9 @@ int check(void) {
   int status = call_kernel(), wrong = 0;
   long cycles = now() - start;
   if (status) {
-    print("an external function failed with status ");
+    print("the kernel failed with status ");
     print_number(status);
-    print("\n");
+    print(status == -2 ? ": an index is outside its table\n" : "\n");
     return 4;
   }
   for (const struct output *output = outputs; output->name; output++) wrong |= differs(output);
