@@ -12,7 +12,7 @@ import numpy as np
 
 from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._driver import command_passes, lowering_passes, run_passes
-from gemmini_compiler._ir.dtypes import storage
+from gemmini_compiler._ir.dtypes import is_float, storage
 from gemmini_compiler._ir.statements import Module
 from gemmini_compiler._ir.wellformed import check_module
 from gemmini_kernels._arguments import shape_of
@@ -95,14 +95,23 @@ def _compile(module: Module, config: Config, advance: Callable[[float], object])
 def check_inputs(network: Network, inputs: Mapping[str, Array]) -> None:
     if network.is_list and inputs:
         raise GemminiError(f"{network.name} is a list of separate layers, so it takes no input")
+    if network.why_no_values and inputs:
+        raise GemminiError(
+            f"{network.name} is only timed, so takes no input: {network.why_no_values}"
+        )
     for name, array in inputs.items():
         if name not in network.inputs:
             known = ", ".join(map(repr, network.inputs)) or "none"
             raise GemminiError(f"{network.name} has no input {name!r}; it has {known}")
         value = network.inputs[name]
         given = array.reshape(1) if isinstance(array, np.ndarray) and not array.ndim else array
+        own = network.input_types.get(name)
+        if isinstance(given, np.ndarray) and given.dtype.name == own:
+            given = given.astype(value.dtype)
         if shape_of(f"input {name!r}", given, value.dtype) != (value.shape or (1,)):
             raise GemminiError(f"input {name!r} has shape {array.shape}; it must be {value.shape}")
+        if own and not is_float(own) and (outside := given[given.astype(own) != given]).size:
+            raise GemminiError(f"input {name!r} holds {outside[0]}, which is not a {own}")
 
 
 def _place(
@@ -116,12 +125,21 @@ def _place(
     buffers = {}
     for seed, each in enumerate(arguments):
         if values and each in names:
-            data = inputs[names[each]] if names[each] in inputs else contents(each, seed)
+            name = names[each]
+            data = inputs[name] if name in inputs else _seeded(network, name, seed)
+            data = data.astype(network.input_types.get(name, data.dtype), copy=False)
             flat = np.asarray(data, storage(each.dtype)).reshape(-1)
             buffers[each] = machine.array(flat, each.name)
         else:
             buffers[each] = machine.alloc(prod(each.shape), storage(each.dtype), each.name)
     return buffers
+
+
+def _seeded(network: Network, name: str, seed: int) -> Array:
+    """Random data that the input may hold."""
+    data = contents(network.inputs[name].memory, seed)
+    size = 2 if network.input_types.get(name) == "bool" else network.table_sizes.get(name)
+    return data if size is None else (data.astype(np.int64) % size).astype(data.dtype)
 
 
 def _outputs(network: Network, buffers: dict[Memory, Buffer]) -> dict[str, Array]:

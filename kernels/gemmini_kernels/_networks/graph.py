@@ -81,6 +81,18 @@ class Network:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         """About how its file was read. Unlike notes, they are no part of a result."""
+        self.input_types: dict[str, str] = {}
+        """numpy's name for an input's type in the file, where a wider type holds it."""
+        self.table_sizes: dict[str, int] = {}
+        """For an input that indexes tables, the fewest entries. Seeded data stays below that."""
+        self.why_no_values: str | None = None
+        """Set if it is only timed, with made-up weights and no outputs."""
+        self.why_not_compiled: str | None = None
+        """Set if it runs here, but code for another program would not do what its file says."""
+
+    def check_compilable(self) -> None:
+        if reason := self.why_no_values or self.why_not_compiled:
+            raise GemminiError(f"{self.name} cannot be compiled: {reason}")
 
     @property
     def macs(self) -> int:

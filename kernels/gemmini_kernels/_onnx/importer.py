@@ -93,6 +93,11 @@ class Importer:
                 network.output(name, value)
         if builder.shapes_only:
             network.note(FLOAT_NOTE)
+            kinds = " and ".join(sorted({n.op_type for n in model.nodes} & {*_PRODUCTS}))
+            network.why_no_values = (
+                f"it is a float model, and the accelerator's {kinds} take 8-bit integers; "
+                "quantise it first, with onnxruntime.quantization.quantize_static"
+            )
         return network
 
     def _refuse_unsupported(self) -> None:
