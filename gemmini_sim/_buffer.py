@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._loaded import read_only
 from gemmini_sim._selection import Selection, select
 
 if TYPE_CHECKING:
@@ -18,6 +21,12 @@ if TYPE_CHECKING:
 
 MAX_BUFFER_BYTES = 1 << 48
 _MAX_AXES = 32
+_OF_LAYOUT: set[object] = {np.shape, np.ndim, np.size, np.empty_like, np.zeros_like, np.ones_like}
+"""numpy functions that read no element, and so are no access by the host."""
+
+
+class NotCopyableError(GemminiError, TypeError):
+    pass
 
 
 class _BadIndexError(GemminiError, IndexError):
@@ -60,11 +69,14 @@ def layout_of(
     return layout
 
 
-class Buffer:
+class Buffer(NDArrayOperatorsMixin):
     """A row-major array in a machine's DRAM, from `Machine.alloc`, `array` or `buffer`.
 
     Indexing is the host's load or store of exactly those bytes, which is checked for races.
+    Operators and numpy's functions load all of it, under the same check.
     """
+
+    __hash__ = object.__hash__
 
     def __init__(self, machine: Machine, layout: Layout) -> None:
         self._machine = machine
@@ -116,8 +128,8 @@ class Buffer:
         return self._machine._host_load(regions).view(self.dtype)[order].reshape(shape)
 
     def __getitem__(self, index: Any) -> Any:
-        """A copy of some elements."""
-        return self._load(index)[()]
+        """A read-only copy of some elements."""
+        return read_only(self._load(index))[()]
 
     def __setitem__(self, index: Any, value: ArrayLike) -> None:
         shape, regions, order = self._select(index)
@@ -138,3 +150,71 @@ class Buffer:
         if copy is False:
             raise ValueError("a Buffer is in simulated DRAM, so numpy can only copy it")
         return np.asarray(self.numpy(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """A buffer that is an output, as in `buffer += 1`, is stored whole."""
+        targets = inputs[:1] if method == "at" else options.pop("out", ())
+        is_partial = method == "at" or "where" in options
+        arrays = [
+            (each.numpy() if is_partial else np.empty(each.shape, each.dtype))
+            if isinstance(each, Buffer)
+            else each
+            for each in targets
+        ]
+        options = {name: _loaded(value) for name, value in options.items()}
+        if method == "at":
+            result = ufunc.at(arrays[0], *_loaded(inputs[1:]))
+        else:
+            options |= {"out": tuple(arrays)} if arrays else {}
+            result = getattr(ufunc, method)(*_loaded(inputs), **options)
+        given = {}
+        for target, array in zip(targets, arrays, strict=True):
+            if isinstance(target, Buffer):
+                target[...], given[id(array)] = array, target
+        if isinstance(result, tuple):
+            return tuple(given.get(id(each), each) for each in result)
+        return given.get(id(result), result)
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: object, arguments: Any, options: dict[str, Any]
+    ) -> Any:
+        """Load first: some functions, such as `array_equal`, would swallow a `HazardError`."""
+        if function in _OF_LAYOUT and arguments and arguments[0] is self:
+            blank = np.broadcast_to(np.zeros((), self.dtype), self.shape)
+            return function(blank, *arguments[1:], **options)
+        return function(*_loaded(arguments), **{k: _loaded(v) for k, v in options.items()})
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"{self!r} has no axes, and so no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[n] for n in range(len(self)))
+
+    def __contains__(self, value: object) -> bool:
+        return value in self.numpy()
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __reduce__(self) -> NoReturn:
+        raise NotCopyableError(
+            f"{self!r} is a place in a machine's DRAM, so it cannot be copied or pickled; "
+            "buffer.numpy() copies its elements"
+        )
+
+
+def _loaded(value: Any) -> Any:
+    """An argument with its buffers loaded. They are read-only, so that no store is lost."""
+    if isinstance(value, Buffer):
+        return np.asarray(read_only(value.numpy()))
+    if isinstance(value, list | tuple | deque):
+        return (tuple if isinstance(value, tuple) else list)(map(_loaded, value))
+    return value

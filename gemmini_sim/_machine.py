@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gemmini_sim._binary.log import TRACE
-from gemmini_sim._buffer import Buffer, Layout, layout_of
+from gemmini_sim._buffer import Buffer, Layout, NotCopyableError, layout_of
 from gemmini_sim._caller import caller_site
 from gemmini_sim._config import Config
 from gemmini_sim._door import Door, Outcome, admit
@@ -118,6 +119,8 @@ class Machine:
         if trace and not timing:
             raise GemminiError("a trace holds cycles, so trace=True needs timing=True")
         self._config = config = config or Config()
+        self._identity = os.urandom(16)
+        """By which a `Program` remembers whose buffers it names."""
         self._values = Values(config, delays_stores=hazards == "stale") if values else None
         self._visibility = Visibility(config) if hazards != "off" else None
         self._timing: Timing | None = None
@@ -142,6 +145,12 @@ class Machine:
             self._add_timing(TRACE if trace else 0, traces=trace)
         # With no commands this only loads the code, which must not count as simulation.
         admit(door)
+
+    def __reduce__(self) -> NoReturn:
+        raise NotCopyableError(
+            "a Machine cannot be copied or pickled; to repeat a run, make it with record=True, "
+            "and use save_recording and replay"
+        )
 
     @property
     def config(self) -> Config:
@@ -215,7 +224,8 @@ class Machine:
         """Issue a program's commands, with no fence after them, and give the report so far."""
         if not isinstance(program, Program):
             raise GemminiError(f"run takes a Program, not {type(program).__name__}")
-        self._submit(program._encoded(self._site))
+        program._check_for(self)
+        self._submit(program._encoded(self._site, self._config.dim))
         return self.report()
 
     def fence(self) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 import struct
 from collections.abc import Callable, Mapping
-from typing import Any, Final, Literal
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,12 @@ from gemmini_sim._isa.disassemble import POOL_FIELDS, disassemble
 from gemmini_sim._isa.encoding import Activation, Field, Funct, NormCommand, Selector, put
 from gemmini_sim._loops.fields import CONV, MATMUL, Parameter
 from gemmini_sim._site import Site
+from gemmini_sim._timing.counters import Event
 
+if TYPE_CHECKING:
+    from gemmini_sim._machine import Machine
+
+_MODELLED_EVENTS = {*range(8), *Event}
 _EXECUTE_ACTIVATIONS = {None: Activation.NONE, "relu": Activation.RELU}
 _STORE_ACTIVATIONS = {None: Activation.NONE} | {
     code.name.lower(): code for code in Activation if code != Activation.NONE
@@ -80,7 +86,8 @@ class Program:
     """Commands for `Machine.run`, with methods named after the vendor's C macros.
 
     As in those, columns come before rows. A size that is left out is the DIM of `config`, or for a
-    move that of its `Buffer` if that is smaller. `str` gives the disassembly.
+    move that of its `Buffer` if that is smaller; a machine whose DIM would give another size
+    refuses the program. `str` gives the disassembly.
     """
 
     GARBAGE: Final = e.GARBAGE
@@ -93,6 +100,15 @@ class Program:
         self._commands: list[tuple[int, int, int, int, int]] = []
         self._sites: dict[Site, int] = {}
         self._is_softmax = False
+        self._largest_default: float = 0
+        """The most that a size which was left out would be, were DIM no limit."""
+        self._default_block_strides: list[int] = []
+        """The commands whose block stride was left out."""
+        self._owners: dict[bytes, str] = {}
+        """The first buffer that is used of each machine."""
+
+    def __copy__(self) -> Program:
+        return copy.deepcopy(self)
 
     @staticmethod
     def acc(row: int, *, add: bool = False, full: bool = False, norm: str | None = None) -> int:
@@ -112,8 +128,26 @@ class Program:
     def __str__(self) -> str:
         return "\n".join(disassemble(*command[:3]) for command in self._commands)
 
-    def _encoded(self, site_id: Callable[[Site], int]) -> NDArray[np.int64]:
+    def _check_for(self, machine: Machine) -> None:
+        """Refuse a machine on which the commands would not mean what was written."""
+        dim = machine.config.dim
+        if min(self._largest_default, self._dim) != min(self._largest_default, dim):
+            raise GemminiError(
+                f"the program leaves out sizes, which it took from DIM {self._dim}, and this "
+                f"machine's DIM is {dim}; make it with Program(machine.config)"
+            )
+        for owner, name in self._owners.items():
+            if owner != machine._identity:
+                raise GemminiError(
+                    f"the program uses {name}, which is a Buffer of another machine; "
+                    "use this machine's buffer, or give an address"
+                )
+
+    def _encoded(self, site_id: Callable[[Site], int], dim: int = 0) -> NDArray[np.int64]:
+        """`dim` is the machine's, which a block stride that was left out follows."""
         commands = np.array(self._commands, np.int64).reshape(-1, 5)
+        change = put(e.BLOCK_STRIDE, self._dim) ^ put(e.BLOCK_STRIDE, dim or self._dim)
+        commands[self._default_block_strides, 1] ^= change
         ids = np.array([site_id(site) for site in self._sites], np.int64)
         commands[:, 4] = ids[commands[:, 4]]
         return commands
@@ -165,17 +199,19 @@ class Program:
         slot: int = 0,
     ) -> None:
         """Configure mvin (slot 0), mvin2 or mvin3. `stride` is in bytes, or a buffer's own."""
-        block_stride = self._dim if block_stride is None else block_stride
+        rows = self._dim if block_stride is None else block_stride
         self.command(
             Funct.CONFIG,
             put(e.SELECTOR, Selector.LOAD)
             | put(e.SHRUNK, bool(shrunk))
             | put(e.LOAD_SLOT, _integer("slot", slot, 0, LOAD_SLOTS - 1))
             | _field("pixel_repeats", pixel_repeats, e.PIXEL_REPEATS)
-            | _field("block_stride", block_stride, e.BLOCK_STRIDE)
+            | _field("block_stride", rows, e.BLOCK_STRIDE)
             | _scale(scale, e.LOAD_SCALE),
             _word("stride", _stride(stride)),
         )
+        if block_stride is None:
+            self._default_block_strides.append(len(self) - 1)
 
     def config_st(
         self,
@@ -236,21 +272,33 @@ class Program:
         for constant in constants or [0]:
             self.command(Funct.CONFIG, rs1 | constant, rs2)
 
+    def _size(self, given: int | None, most: float) -> int:
+        if given is not None:
+            return given
+        self._largest_default = max(self._largest_default, most)
+        return int(min(most, self._dim))
+
+    def _address(self, place: Buffer | int) -> int:
+        if not isinstance(place, Buffer):
+            return place
+        self._owners.setdefault(place._machine._identity, place.name)
+        return place.address
+
     def _operand(self, address: int, cols: int | None, rows: int | None) -> int:
-        return (
-            _field("a local address", address, e.LOCAL_ADDRESS)
-            | _field("cols", self._dim if cols is None else cols, e.COLUMNS)
-            | _field("rows", self._dim if rows is None else rows, e.ROWS)
-        )
+        word = _field("a local address", address, e.LOCAL_ADDRESS)
+        if word == e.GARBAGE:
+            # It holds no data, so its size may be that of any DIM.
+            cols, rows = (self._dim if size is None else size for size in (cols, rows))
+        word |= _field("cols", self._size(cols, math.inf), e.COLUMNS)
+        return word | _field("rows", self._size(rows, math.inf), e.ROWS)
 
     def _move(
         self, funct: Funct, dram: Buffer | int, local: int, cols: int | None, rows: int | None
     ) -> None:
         if isinstance(dram, Buffer):
-            cols = min(math.prod(dram.shape[-1:]), self._dim) if cols is None else cols
-            rows = min(math.prod(dram.shape[:-1]), self._dim) if rows is None else rows
-            dram = dram.address
-        address = _integer("a DRAM address", dram, 0, 2**64 - 1)
+            cols = self._size(cols, math.prod(dram.shape[-1:]))
+            rows = self._size(rows, math.prod(dram.shape[:-1]))
+        address = _integer("a DRAM address", self._address(dram), 0, 2**64 - 1)
         self.command(funct, address, self._operand(local, cols, rows))
 
     def mvin(
@@ -324,8 +372,7 @@ class Program:
             if name not in table:
                 raise GemminiError(f"{start.name} has no {name!r}; try {', '.join(table)}")
             word, low, width = table[name]
-            number = value.address if isinstance(value, Buffer) else value
-            words[word] |= _field(name, number, Field(low, width))
+            words[word] |= _field(name, self._address(value), Field(low, width))
         for place in [*range(1, len(words) // 2), 0]:
             self.command(start + place, words[2 * place], words[2 * place + 1])
 
@@ -342,7 +389,10 @@ class Program:
 
     def counter_configure(self, index: int, event: int) -> None:
         """Zero one of the eight counters, and have it count an event, by the vendor's code."""
-        external, code = divmod(_integer("event", event, 0, c.LAST_EVENT) - 1, c.INCREMENTAL_EVENTS)
+        if (event := _integer("event", event, 0, c.LAST_EVENT)) not in _MODELLED_EVENTS:
+            modelled = ", ".join(str(int(each)) for each in sorted(_MODELLED_EVENTS))
+            raise GemminiError(f"event {event} is not modelled; those that are: {modelled}")
+        external, code = divmod(event - 1, c.INCREMENTAL_EVENTS)
         source = put(c.EXTERNAL, external) | put(c.EVENT, code + 1) if event else 0
         self._counter(index, put(c.CONFIGURE, 1) | source)
 
