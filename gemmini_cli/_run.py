@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -51,7 +52,7 @@ class _RunCommand(SimulatorCommand):
 @click.option(
     "--extension", type=click.Choice(["gemmini"]), expose_value=False, help="As Spike takes it."
 )
-@click.option("--isa", default="rv64gc", metavar="ISA", help="As Spike takes it; always RV64GC.")
+@click.option("--isa", default="rv64gc", metavar="ISA", help="As Spike takes it. Default: rv64gc.")
 def run(
     words: tuple[str, ...],
     preset: str,
@@ -75,9 +76,9 @@ def run(
     from gemmini_sim._binary.elf import read_image
     from gemmini_sim._binary.host import Console
     from gemmini_sim._binary.runner import Runner
+    from gemmini_sim._core import Extensions
 
-    if not isa.lower().startswith("rv64"):
-        raise click.UsageError(f"--isa is {isa!r}; the host is RV64GC")
+    extensions, words = Extensions.parse(isa), _after_harts(words)
     has_pk = bool(words) and Path(words[0]).name == "pk"
     program, arguments = _program(words[has_pk:])
     pictures = PictureFiles(trace, html)
@@ -93,6 +94,7 @@ def run(
             console,
             hazards=hazards,
             args=arguments,
+            extensions=extensions,
             user_mode=has_pk,
             log=stream,
             trace=bool(pictures),
@@ -134,6 +136,16 @@ def _remembering_ctrl_c() -> Iterator[Callable[[], bool]]:
         if is_default and threading.current_thread() is threading.main_thread():
             cleanup.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
         yield lambda: was_pressed
+
+
+def _after_harts(words: tuple[str, ...]) -> tuple[str, ...]:
+    """Spike's `-pN`. It is no click option, since the program may have a `-p` of its own."""
+    if not words or not re.fullmatch(r"-p\d*", words[0]):
+        return words
+    count, *rest = words[1:] or ("",) if words[0] == "-p" else (words[0][2:], *words[1:])
+    if count != "1":
+        raise click.UsageError(f"-p is {count!r}; it must be 1, since only one hart is modelled")
+    return tuple(rest)
 
 
 def _program(words: tuple[str, ...]) -> tuple[Path, tuple[str, ...]]:

@@ -2,8 +2,8 @@
 
 from gemmini_sim._binary.elf import ADDRESS_LIMIT
 from gemmini_sim._binary.host import Errno, Memory
+from gemmini_sim._core.state import PAGE_BYTES
 
-PAGE_BYTES = 4096
 MOST_BYTES = 1 << 35
 """Of the break, and again of the mappings."""
 

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import BinaryIO
 
 from gemmini_sim._core import Core
-from gemmini_sim._core.state import PAGE_BITS
+from gemmini_sim._core.state import PAGE_BITS, PAGE_BYTES
 
 _CHUNK_BYTES = 1 << 20
 _STAT = struct.Struct("<2Q4I2Qq2i7q8x")
@@ -47,7 +47,10 @@ class BadAddress(BadRequest):
 
 
 class Memory:
-    """A core's address space, as its host sees it: only what is mapped can be reached."""
+    """A core's address space, as its host sees it: only what is mapped can be reached.
+
+    Every byte that is read or changed goes through the check for races.
+    """
 
     def __init__(self, core: Core, clear: Callable[[int, int], None]) -> None:
         self._core, self._clear = core, clear
@@ -67,6 +70,7 @@ class Memory:
 
     def zero(self, start: int, end: int) -> None:
         for low, high in self.within(start, end):
+            self._core.check_for_races(low, high - low, is_store=True)
             self._clear(low, high - low)
 
     def unmap(self, start: int, end: int) -> None:
@@ -79,11 +83,24 @@ class Memory:
 
     def read(self, address: int, length: int) -> bytes:
         self.check(address, length)
+        self._core.check_for_races(address, length, is_store=False)
         return self._core.read(address, length) if length else b""
+
+    def string(self, address: int) -> bytes:
+        """Up to its zero byte, or of a page's length."""
+        text = b""
+        while len(text) < PAGE_BYTES and b"\0" not in text:
+            start = address + len(text)
+            self.check(start, 1)
+            text += self._core.read(start, PAGE_BYTES - start % PAGE_BYTES)
+        text, end, _ = text.partition(b"\0")
+        self._core.check_for_races(address, len(text + end), is_store=False)
+        return text
 
     def write(self, address: int, data: bytes) -> None:
         self.check(address, len(data))
         if data:
+            self._core.check_for_races(address, len(data), is_store=True)
             self._core.write(address, data)
 
     def words(self, address: int, count: int) -> tuple[int, ...]:

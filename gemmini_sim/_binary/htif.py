@@ -32,6 +32,7 @@ class Htif:
         if image.tohost is not None:
             core.watch(image.tohost)
         core.pc = image.entry
+        self.has_unread_arguments = len(argv) > 1
 
     def serve(self) -> None:
         """Act on what the program has just stored in tohost."""
@@ -81,6 +82,7 @@ class Htif:
 
     def _pass_arguments(self, address: int, room: int) -> int:
         """Store argc, argv and an empty environment, and then the strings."""
+        self.has_unread_arguments = False
         strings_at = address + 8 * (len(self._argv) + 3)
         pointers, strings = [], b""
         for argument in self._argv:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 from gemmini_sim._binary.calls import NAMES, unsupported
 from gemmini_sim._binary.elf import Image
-from gemmini_sim._binary.heap import MOST_BYTES, PAGE_BYTES, Heap, page_up
-from gemmini_sim._binary.host import BadAddress, Console, Errno, Exit, Memory
+from gemmini_sim._binary.heap import MOST_BYTES, Heap, page_up
+from gemmini_sim._binary.host import BadAddress, BadRequest, Console, Errno, Exit, Memory
 from gemmini_sim._binary.symbols import printable
 from gemmini_sim._core import Core
+from gemmini_sim._core.state import PAGE_BYTES
 from gemmini_sim._errors import GemminiError
 
 STACK_BYTES = 1 << 30
@@ -23,11 +24,12 @@ _STACK_LIMIT = 3
 _FUTEX_WAKE, _FUTEX_OPERATION = 1, 0x7F
 _PID = 1000
 _ABORT = 6
+_HARMLESS_SIGNALS = 0, 17, 18, 23, 28
+_DEFAULT_ACTION, _IGNORE, _NO_SIGNAL_STACK = (0, 0, 0), 1, 2
 
 _CONSTANT = {
     **dict.fromkeys(("mlock", "munlock", "mlockall", "munlockall", "mprotect"), 0),
     **dict.fromkeys(("set_robust_list", "sched_setaffinity", "sched_yield", "setrlimit"), 0),
-    **dict.fromkeys(("rt_sigaction", "rt_sigprocmask", "sigaltstack"), 0),
     **dict.fromkeys(("getuid", "geteuid", "getgid", "getegid"), 0),
     **dict.fromkeys(("getpid", "gettid", "set_tid_address"), _PID),
     # The C library tries these, and has another way when they fail.
@@ -55,6 +57,7 @@ class Process:
     ) -> None:
         self._core, self._memory, self._console, self._warn = core, memory, console, warn
         self._random = random.Random(0)
+        self._actions: dict[int, tuple[int, ...]] = {}
         end = 0
         for segment in image.segments:
             end = segment.virtual + segment.size
@@ -89,7 +92,7 @@ class Process:
             (6, PAGE_BYTES),  # AT_PAGESZ
             (9, image.entry),  # AT_ENTRY
             *((identity, 0) for identity in range(11, 15)),  # AT_UID to AT_EGID
-            (16, sum(1 << (ord(letter) - ord("a")) for letter in "imafdc")),  # AT_HWCAP
+            (16, self._core.extensions.mask),  # AT_HWCAP
             (17, 100),  # AT_CLKTCK
             (23, 0),  # AT_SECURE
             (25, push(self._random.randbytes(16))),  # AT_RANDOM
@@ -118,6 +121,10 @@ class Process:
                 raise Exit(a & 0xFF)
             case "kill" | "tkill" | "tgkill":
                 return self._signal(c if name == "tgkill" else b)
+            case "rt_sigaction":
+                new, old = memory.words(b, 3) if b else None, self._actions.get(a, _DEFAULT_ACTION)
+                self._actions[a] = new or old
+                return self._store(c, *old)
             case "write":
                 return console.write(memory, a, b, c)
             case "read":
@@ -127,11 +134,11 @@ class Process:
             case "fstat":
                 return console.stat(memory, a, b)
             case "newfstatat":
-                return -Errno.ENOENT if self._string(b) else console.stat(memory, a, c)
+                return -Errno.ENOENT if memory.string(b) else console.stat(memory, a, c)
             case "close" | "fcntl" | "fsync":
                 return 0 if a <= 2 else -Errno.EBADF
             case "openat" | "open":
-                path = printable(self._string(b if name == "openat" else a))
+                path = printable(memory.string(b if name == "openat" else a))
                 self._warn(f"the program could not open {path}: it has no host files")
                 return -Errno.ENOENT
             case "brk":
@@ -174,6 +181,10 @@ class Process:
                 )
             case "sched_getaffinity":
                 return self._store(c, 1) + 8 if b >= 8 else -Errno.EINVAL
+            case "rt_sigprocmask":
+                return self._store(c, 0)
+            case "sigaltstack":
+                return self._store(b, 0, _NO_SIGNAL_STACK, 0)
             case "uname":
                 fields = b"Linux", b"gemmini-sim", b"6.6.0", b"#1", b"riscv64", b""
                 self._memory.write(a, struct.pack("65s" * len(fields), *fields))
@@ -184,13 +195,6 @@ class Process:
         if address:
             self._memory.write_words(address, *words)
         return 0
-
-    def _string(self, address: int) -> bytes:
-        text = b""
-        while len(text) < PAGE_BYTES and b"\0" not in text:
-            start = address + len(text)
-            text += self._memory.read(start, page_up(start + 1) - start)
-        return text.partition(b"\0")[0]
 
     def _vectored(
         self, move: Callable[[Memory, int, int, int], int], descriptor: int, table: int, count: int
@@ -207,8 +211,11 @@ class Process:
         return total
 
     def _signal(self, number: int) -> int:
-        """There are no handlers and no other processes, so a signal ends this one."""
-        if number == 0:
+        """There are no other processes, so a signal is for this one."""
+        handler = self._actions.get(number, _DEFAULT_ACTION)[0]
+        if handler > _IGNORE:
+            raise BadRequest(f"signal handlers are not modelled, and signal {number} needs its own")
+        if number in _HARMLESS_SIGNALS or handler == _IGNORE:
             return 0
         self._warn(f"the program {'aborted' if number == _ABORT else f'raised signal {number}'}")
         raise Exit(128 + number % 128)

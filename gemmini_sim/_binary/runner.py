@@ -1,6 +1,7 @@
 """One program on one machine, from loading to its exit."""
 
 import os
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from typing import BinaryIO
@@ -11,9 +12,9 @@ from gemmini_sim._binary.htif import RAM, Htif
 from gemmini_sim._binary.linux import Process
 from gemmini_sim._binary.log import TRACE, CommandLog
 from gemmini_sim._binary.names import BinaryNames
-from gemmini_sim._binary.traps import ENVIRONMENT_CALLS, describe_trap
+from gemmini_sim._binary.traps import ENVIRONMENT_CALLS, describe_stop
 from gemmini_sim._config import Config
-from gemmini_sim._core import Core, Stop
+from gemmini_sim._core import Core, Extensions, Stop
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._machine import HazardMode, Machine
 from gemmini_sim._region import Region
@@ -21,7 +22,6 @@ from gemmini_sim._report import Report
 
 _FOREVER = 1 << 60
 _MOST_WARNINGS = 20
-_RA = 1
 
 
 class Runner:
@@ -35,22 +35,23 @@ class Runner:
         *,
         hazards: HazardMode,
         args: Sequence[str] = (),
+        extensions: Extensions | None = None,
         user_mode: bool = False,
         log: BinaryIO | None = None,
         trace: bool = False,
     ) -> None:
         self.user_mode = user_mode or (image.tohost is None and image.entry not in RAM)
-        self._console = console
+        self._console, self._args = console, args
         self._warnings: set[str] = set()
         self._seconds = 0.0
         self.machine = machine = Machine(config, hazards=hazards, timing=False)
         timing = machine._add_timing(TRACE, traces=trace)
         machine._binary_names = self._names = BinaryNames(image, timing)
-        self.core = core = Core(machine, user_mode=self.user_mode)
+        self.core = core = Core(machine, extensions, user_mode=self.user_mode)
         self._log = None if log is None else CommandLog(log, timing)
         if self._log is not None:
             core.log = self._log.commands
-        self._memory = memory = Memory(
+        memory = Memory(
             core, lambda address, length: machine._data.clear(Region.run(address, length))
         )
         argv = [os.fsencode(word) for word in (str(image.path), *args)]
@@ -81,6 +82,8 @@ class Runner:
         except Exit as end:
             if end.status:
                 self._explain_failure()
+            if isinstance(self._host, Htif) and self._host.has_unread_arguments:
+                self._warn(f"the program never asked for its arguments: {shlex.join(self._args)}")
             return end.status
         finally:
             self._seconds += time.perf_counter() - started
@@ -101,25 +104,21 @@ class Runner:
             self._log.keep_up()
         if stop in (Stop.SLICE, Stop.LIMIT):
             return
-        if stop == Stop.TRAP and core.trap is not None:
-            raise GemminiError(self._describe(core.trap))
         if stop in (Stop.HAZARD, Stop.DOOR):
             raise self.machine._failure(core.outcome)
+        if stop not in (Stop.WATCH, Stop.ECALL):
+            raise GemminiError(describe_stop(stop, core, self._names))
         try:
             self._host.serve()
         except BadRequest as error:
-            where = self._names.where(core.pc - 4) if stop == Stop.ECALL else self.where()
-            raise GemminiError(f"{error} {where}") from None
-
-    def _describe(self, trap: tuple[int, int, int]) -> str:
-        return_address = int(self.core.x[_RA]) % 2**64
-        return describe_trap(trap, return_address, self._memory, self._names)
+            raise GemminiError(f"{error} {self._names.where(core.stop_pc)}") from None
 
     def _explain_failure(self) -> None:
         """A trap handler that only exits hides the cause."""
         trap = self.core.trap
         if trap is not None and trap[0] not in ENVIRONMENT_CALLS:
-            self._warn(f"the program failed after a trap: {self._describe(trap)}")
+            cause = describe_stop(Stop.TRAP, self.core, self._names)
+            self._warn(f"the program failed after a trap: {cause}")
 
     def _warn(self, text: str) -> None:
         if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:

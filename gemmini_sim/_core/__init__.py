@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmini_sim._core import floats, interpreter
-from gemmini_sim._core.privileged import MACHINE, USER, reset_csrs
+from gemmini_sim._core import floats, interpreter, moves
+from gemmini_sim._core.extensions import Extensions
+from gemmini_sim._core.formats import CUSTOM_OPCODES
+from gemmini_sim._core.privileged import FS, MACHINE, MSTATUS, USER, reset_csrs
+from gemmini_sim._core.spin import SpinDetector
 from gemmini_sim._core.state import (
     NOWHERE,
     PAGE_BITS,
@@ -19,9 +22,11 @@ from gemmini_sim._core.state import (
     LogEntry,
     Mapping,
     Stop,
+    WildMove,
 )
 from gemmini_sim._door import Outcome, issue
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._hazards import HazardError
 from gemmini_sim._isa.encoding import signed
 from gemmini_sim._native import Record, Span, attach, dtype_of, link, new
 from gemmini_sim._region import Region
@@ -29,7 +34,7 @@ from gemmini_sim._region import Region
 if TYPE_CHECKING:
     from gemmini_sim._machine import Machine
 
-__all__ = ["Cause", "Core", "Stop"]
+__all__ = ["Cause", "Core", "Extensions", "Stop"]
 
 _SLICE_CYCLES = 1 << 19
 _LOG_BATCH = 4096
@@ -58,21 +63,35 @@ class Core:
     log: list[tuple[int, ...]] | None = None
     """If set, it gets (index, pc, funct, rs1, rs2, offered, accepted) for each command."""
 
-    def __init__(self, machine: Machine, *, user_mode: bool = False) -> None:
-        self._machine = machine
+    def __init__(
+        self, machine: Machine, extensions: Extensions | None = None, *, user_mode: bool = False
+    ) -> None:
+        self._machine, self.extensions = machine, extensions or Extensions()
+        self.custom_opcode = machine.config.custom_opcode
         self._hart = hart = new(Hart)
         self._mapped: list[tuple[int, int]] = []
         self._batch = np.zeros(_LOG_BATCH, dtype_of(LogEntry))
         self.x, self.f = np.asarray(hart.x)[:32], np.asarray(hart.floats.f)
         hart.user_mode, hart.privilege = user_mode, USER if user_mode else MACHINE
         hart.watched = hart.reserved = NOWHERE
-        hart.lfsr = 1
+        hart.extensions, hart.custom_opcode = (
+            self.extensions.mask,
+            CUSTOM_OPCODES[self.custom_opcode],
+        )
+        # An operating system emulates what the hardware traps on.
+        hart.splits_misaligned = user_mode or self.extensions.splits_misaligned
+        hart.stops_at_illegal = bool(self.extensions.unmodelled)
+        hart.lfsr, hart.lowest_pc = 1, 2**63 - 1
         hart.cycle, hart.unfenced = machine._door.cycle, machine._door.taken != 0
         np.asarray(hart.pages)["address"] = np.asarray(hart.decoded)["pc"] = NOWHERE
-        attach(hart.csrs, reset_csrs(user_mode=user_mode))
+        self._csrs = reset_csrs(hart.extensions, user_mode=user_mode)
+        attach(hart.csrs, self._csrs)
         attach(hart.log, self._batch)
         link(hart.float_unit, floats.execute, hart.floats)
         link(hart.issue, issue, machine._door)
+        hart.values = machine._door.values
+        link(machine._door.values, moves.guard, hart)
+        self._spin = SpinDetector(hart, machine._data)
         _point(hart.door, machine._door)
         _point(hart.dram, machine._data.state.dram)
         if machine._visibility is not None:
@@ -106,6 +125,30 @@ class Core:
         """The cause, pc and value (as in mtval) of the latest trap, handled or not."""
         trap = self._hart.trap
         return (Cause(trap.cause), trap.pc % 2**64, trap.value % 2**64) if trap.cause else None
+
+    @property
+    def stop_pc(self) -> int:
+        """That of the instruction that stopped the run, whether or not it retired."""
+        return self._hart.stepped_pc % 2**64
+
+    @property
+    def floats_are_on(self) -> bool:
+        return bool(self._csrs["value"][MSTATUS] & FS)
+
+    @property
+    def wild_move(self) -> WildMove:
+        """After `Stop.WILD_MOVE`."""
+        return self._hart.wild_move
+
+    @property
+    def unmodelled_write(self) -> tuple[int, int]:
+        """After `Stop.UNMODELLED`, the CSR and the value."""
+        return self._hart.unmodelled_csr, self._hart.unmodelled_value % 2**64
+
+    @property
+    def polled(self) -> int | None:
+        """After `Stop.SPIN`, an address that the loop loads, if there is one."""
+        return self._spin.polled
 
     @property
     def outcome(self) -> Outcome:
@@ -147,6 +190,18 @@ class Core:
         """Stop after each store to the doubleword that holds an address."""
         self._hart.watched = signed(address & ~7)
 
+    def check_for_races(self, address: int, length: int, *, is_store: bool) -> None:
+        """Count bytes that the environment touches as an access of the instruction that asked."""
+        machine, visibility = self._machine, self._machine._visibility
+        if visibility is None or not self._hart.unfenced:
+            return
+        door, site = machine._door, -self._hart.stepped_pc
+        races = visibility.host_access(
+            address, 1, length, 0, is_store, door.taken, site, self.cycle
+        )
+        if races and door.stops_at_hazard:
+            raise HazardError(visibility.latest_error(machine._names))
+
     def read(self, address: int, length: int) -> bytes:
         """The environment's own load, which takes no time and is not checked."""
         return self._machine._data.read(Region.run(address, length)).tobytes()
@@ -158,10 +213,10 @@ class Core:
     def run(self, until_cycle: int = 2**62) -> Stop:
         """Run for a few hundredths of a second at most.
 
-        After `TRAP` and `DOOR`, pc is at the instruction; after any other stop it has retired.
+        After `WATCH`, `ECALL` and `HAZARD` the instruction has retired; otherwise pc is at it.
         """
         hart = self._hart
-        end = min(until_cycle, self._cycle + _SLICE_CYCLES)
+        end = min(until_cycle, self._cycle + _SLICE_CYCLES, self._spin.horizon())
         stop = interpreter.run(hart, end, 0 if self.log is None else _LOG_BATCH)
         self._cycle = hart.cycle
         if self.log is not None:
@@ -171,4 +226,8 @@ class Core:
         if stop == Stop.DOOR and self.outcome == Outcome.NEEDS_LOOPS:
             self._machine._connect_loops()
             return Stop.SLICE
+        if stop != Stop.SLICE:
+            self._spin.forget()
+        elif self._spin.look():
+            return Stop.SPIN
         return Stop.LIMIT if stop == Stop.SLICE and self._cycle >= until_cycle else Stop(stop)

@@ -1,4 +1,4 @@
-"""The RoCC port: custom-3 instructions and fences become commands."""
+"""The RoCC port: custom instructions and fences become commands."""
 
 from gemmini_sim._core import pipeline
 from gemmini_sim._core.caches import touch_code

@@ -1,9 +1,10 @@
 """From an instruction's bits to an `Instruction`."""
 
 from gemmini_sim._core import pipeline
+from gemmini_sim._core.extensions import bit_of
 from gemmini_sim._core.formats import ALTERNATE, Opcode, expand, moved
 from gemmini_sim._core.instructions import Atomic, Op
-from gemmini_sim._core.state import DISCARD, F0, Instruction, slot_of
+from gemmini_sim._core.state import DISCARD, F0, Hart, Instruction, decoded_at, slot_of
 from gemmini_sim._core.words import add, field, sign_extend
 from gemmini_sim._native import kernel
 
@@ -28,6 +29,7 @@ _JALR = _by_funct3("JALR - - - - - - -")
 _MISC_MEM = _by_funct3("FENCE FENCE_I - - - - - -")
 _SYSTEM = _by_funct3("PRIVILEGED CSR CSR CSR - CSR CSR CSR")
 _ILLEGAL = Op.ILLEGAL.value
+_M, _A, _F, _D, _C = map(bit_of, "mafdc")
 
 # Values of OP-FP's funct5.
 _FMUL, _FDIV, _FSQRT, _FCVT_FLOAT, _FCOMPARE = 0x02, 0x03, 0x0B, 0x08, 0x14
@@ -115,7 +117,7 @@ def _decode_relative(out: Instruction, word: int, opcode: int, funct3: int) -> i
 
 
 @kernel
-def _decode_operation(out: Instruction, word: int) -> int:
+def _decode_operation(out: Instruction, word: int, custom_opcode: int) -> int:
     opcode, funct3, funct7 = word & 0x7F, field(word, 14, 12), field(word, 31, 25)
     if opcode == Opcode.OP or opcode == Opcode.OP_32:
         out.immediate = 0
@@ -126,8 +128,8 @@ def _decode_operation(out: Instruction, word: int) -> int:
         return _decode_relative(out, word, opcode, funct3)
     if Opcode.MADD <= opcode <= Opcode.OP_FP:
         return _decode_float(out, word, opcode)
-    if opcode == Opcode.CUSTOM_3:
-        return Op.CUSTOM_3.value
+    if opcode == custom_opcode:
+        return Op.CUSTOM.value
     out.rs2 = 0
     if opcode == Opcode.OP_IMM or opcode == Opcode.OP_IMM_32:
         return _immediate_op(funct3, funct7, opcode == Opcode.OP_IMM_32)
@@ -142,8 +144,22 @@ def _decode_operation(out: Instruction, word: int) -> int:
 
 
 @kernel
-def decode(out: Instruction, pc: int, bits: int) -> None:
-    """Decode the 16 or 32 bits at `pc`."""
+def _extensions_needed(out: Instruction, word: int) -> int:
+    needed = _C if out.length == 2 else 0
+    if Op.MUL <= out.op <= Op.REMUW:
+        return needed | _M
+    if out.op == Op.OP_FP:
+        narrows = word & 0x7F == Opcode.OP_FP and field(word, 31, 27) == _FCVT_FLOAT
+        return _D if narrows or field(word, 25, 25) != 0 else _F
+    if out.op == Op.LOAD_FP or out.op == Op.STORE_FP:
+        return needed | (_D if out.size == 8 else _F)
+    return _A if out.op == Op.ATOMIC else needed
+
+
+@kernel
+def decode(hart: Hart, bits: int) -> None:
+    """Decode the 16 or 32 bits at the hart's pc into their slot."""
+    pc, out = hart.pc, decoded_at(hart, hart.pc)
     is_compressed = bits & 3 != 3
     word = expand(bits) if is_compressed else bits
     out.pc, out.bits, out.length = pc, bits, 2 if is_compressed else 4
@@ -151,4 +167,6 @@ def decode(out: Instruction, pc: int, bits: int) -> None:
     out.rd = field(word, 11, 7) or DISCARD
     out.rs1, out.rs2, out.rs3 = field(word, 19, 15), field(word, 24, 20), 0
     out.immediate, out.latency = sign_extend(word >> 20, 12), 1
-    out.op = _decode_operation(out, word)
+    out.op = _decode_operation(out, word, hart.custom_opcode)
+    if _extensions_needed(out, word) & ~hart.extensions != 0:
+        out.op = _ILLEGAL

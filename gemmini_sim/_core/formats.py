@@ -9,12 +9,14 @@ from gemmini_sim._native import kernel
 class Opcode(IntEnum):
     LOAD = 0x03
     LOAD_FP = 0x07
+    CUSTOM_0 = 0x0B
     MISC_MEM = 0x0F
     OP_IMM = 0x13
     AUIPC = 0x17
     OP_IMM_32 = 0x1B
     STORE = 0x23
     STORE_FP = 0x27
+    CUSTOM_1 = 0x2B
     AMO = 0x2F
     OP = 0x33
     LUI = 0x37
@@ -22,6 +24,8 @@ class Opcode(IntEnum):
     MADD = 0x43
     NMADD = 0x4F
     OP_FP = 0x53
+    OP_V = 0x57
+    CUSTOM_2 = 0x5B
     BRANCH = 0x63
     JALR = 0x67
     JAL = 0x6F
@@ -29,6 +33,7 @@ class Opcode(IntEnum):
     CUSTOM_3 = 0x7B
 
 
+CUSTOM_OPCODES = Opcode.CUSTOM_0, Opcode.CUSTOM_1, Opcode.CUSTOM_2, Opcode.CUSTOM_3
 RA, SP = 1, 2
 EBREAK = 0x0010_0073
 ALTERNATE = 0x20

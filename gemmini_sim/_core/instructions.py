@@ -77,7 +77,7 @@ class Op(IntEnum):
     FENCE_I = 44
     CSR = 45
     PRIVILEGED = 46
-    CUSTOM_3 = 47
+    CUSTOM = 47
     ILLEGAL = 48
 
 

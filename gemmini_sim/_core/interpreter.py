@@ -14,8 +14,9 @@ from gemmini_sim._core.instructions import (
     is_taken,
     product,
 )
-from gemmini_sim._core.memory import begin_access, fetch, load, plain_pointer, store
+from gemmini_sim._core.memory import begin_access, fetch, load, misaligned, plain_pointer, store
 from gemmini_sim._core.privileged import (
+    accelerator_is_on,
     access_csr,
     floats_are_dirty,
     run_privileged,
@@ -25,12 +26,10 @@ from gemmini_sim._core.privileged import (
 from gemmini_sim._core.state import (
     F0,
     NOWHERE,
-    Cause,
     Hart,
     Instruction,
     Stop,
     decoded_at,
-    fault,
     illegal,
     slot_of,
 )
@@ -163,8 +162,7 @@ def _atomic(hart: Hart, this: Instruction) -> bool:
     atomic, address, size = this.immediate, hart.x[this.rs1], this.size
     is_store = atomic != Atomic.LR
     if address & (size - 1) != 0:
-        cause = Cause.STORE_ADDRESS_MISALIGNED if is_store else Cause.LOAD_ADDRESS_MISALIGNED
-        return fault(hart, cause, address)
+        return misaligned(hart, address, is_store)
     if atomic == Atomic.SC and hart.reserved != address:
         hart.x[this.rd], hart.reserved = 1, NOWHERE
         return True
@@ -197,8 +195,8 @@ def _execute(hart: Hart, this: Instruction) -> bool:
         return True
     if op == Op.ILLEGAL or (Op.LOAD_FP <= op <= Op.OP_FP and not use_floats(hart)):
         return illegal(hart, this)
-    if op == Op.CUSTOM_3:
-        return run_command(hart, this)
+    if op == Op.CUSTOM:
+        return run_command(hart, this) if accelerator_is_on(hart) else illegal(hart, this)
     if op == Op.STORE or op == Op.STORE_FP:
         return _store(hart, this)
     if op == Op.PRIVILEGED:
@@ -218,7 +216,7 @@ def _execute(hart: Hart, this: Instruction) -> bool:
 
 @kernel
 def _step(hart: Hart) -> None:
-    this = decoded_at(hart, hart.pc)
+    this, hart.stepped_pc = decoded_at(hart, hart.pc), hart.pc
     if this.pc != hart.pc:
         fetch(hart)
     else:

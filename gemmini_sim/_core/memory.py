@@ -9,7 +9,6 @@ from gemmini_sim._core.state import (
     Cause,
     Hart,
     Stop,
-    decoded_at,
     fault,
     halt,
 )
@@ -41,7 +40,8 @@ def plain_pointer(hart: Hart, address: int, size: int, is_store: bool) -> int:
 
 
 @kernel
-def is_mapped(hart: Hart, address: int) -> bool:
+def mapping_end(hart: Hart, address: int) -> int:
+    """The page after the mapping that holds an address, or 0 if none does."""
     mappings, page = items(hart.mappings), shift_right(address, PAGE_BITS)
     low, high = 0, hart.mappings.length
     while low < high:
@@ -50,7 +50,8 @@ def is_mapped(hart: Hart, address: int) -> bool:
             low = middle + 1
         else:
             high = middle
-    return low < hart.mappings.length and mappings[low].first_page <= page
+    is_inside = low < hart.mappings.length and mappings[low].first_page <= page
+    return mappings[low].end_page if is_inside else 0
 
 
 @kernel
@@ -58,7 +59,7 @@ def _pointer(hart: Hart, address: int, cause: int) -> int:
     """A pointer to a byte. 0 means that `cause` was raised, or that memory ran out."""
     page = hart.pages[(address >> PAGE_BITS) & (RECENT_PAGES - 1)]
     if page.address != address & -PAGE_BYTES:
-        if not is_mapped(hart, address):
+        if mapping_end(hart, address) == 0:
             fault(hart, cause, address)
             return 0
         start = dram.touch_page(items(hart.dram)[0], address)
@@ -85,11 +86,20 @@ def _check_for_races(hart: Hart, address: int, size: int, is_store: bool) -> Non
 
 
 @kernel
+def misaligned(hart: Hart, address: int, is_store: bool) -> bool:
+    cause = Cause.STORE_ADDRESS_MISALIGNED if is_store else Cause.LOAD_ADDRESS_MISALIGNED
+    return fault(hart, cause, address)
+
+
+@kernel
 def begin_access(hart: Hart, address: int, size: int, is_store: bool) -> int:
     """All of an access but moving its bytes. Returns a pointer to the first, or 0 if it fails."""
+    is_misaligned = address & (size - 1) != 0
+    if is_misaligned and not hart.splits_misaligned:
+        misaligned(hart, address, is_store)
+        return 0
     cause = Cause.STORE_ACCESS_FAULT if is_store else Cause.LOAD_ACCESS_FAULT
     last, pointer = add(address, size - 1), _pointer(hart, address, cause)
-    is_misaligned = address & (size - 1) != 0
     if pointer == 0 or (is_misaligned and _pointer(hart, last & ~7, cause) == 0):
         return 0
     if _may_race(hart, address, size, is_store):
@@ -146,9 +156,15 @@ def fetch(hart: Hart) -> bool:
         pointer = _pointer(hart, address, Cause.INSTRUCTION_ACCESS_FAULT)
         if pointer == 0:
             return False
+        if _may_race(hart, address, 2, False):
+            _check_for_races(hart, address, 2, False)
         touch_code(hart, address)
         bits |= (peek(pointer, 2) & 0xFFFF) << 8 * offset
         if bits & 3 != 3:
             break
-    decode(decoded_at(hart, hart.pc), hart.pc, bits)
+    hart.lowest_pc, hart.highest_pc = (
+        min(hart.lowest_pc, hart.pc),
+        max(hart.highest_pc, address + 1),
+    )
+    decode(hart, bits)
     return True

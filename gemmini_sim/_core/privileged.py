@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_sim._core import pipeline
+from gemmini_sim._core.extensions import bit_of
 from gemmini_sim._core.formats import EBREAK
-from gemmini_sim._core.memory import is_mapped
+from gemmini_sim._core.memory import mapping_end
 from gemmini_sim._core.state import (
     CSRS,
     NOWHERE,
@@ -32,19 +33,21 @@ SENVCFG, SSCRATCH, SEPC, SCAUSE, STVAL, SIP, SATP = 0x10A, 0x140, 0x141, 0x142, 
 MSTATUS, MISA, MEDELEG, MIDELEG, MIE, MTVEC, MCOUNTEREN = range(0x300, 0x307)
 MENVCFG, MCOUNTINHIBIT, MHPMEVENT3 = 0x30A, 0x320, 0x323
 MSCRATCH, MEPC, MCAUSE, MTVAL, MIP = range(0x340, 0x345)
-PMPCFG0, PMPADDR0, MVENDORID, MCONFIGPTR = 0x3A0, 0x3B0, 0xF11, 0xF15
+PMPCFG0, PMPADDR0, MVENDORID, MHARTID, MCONFIGPTR = 0x3A0, 0x3B0, 0xF11, 0xF14, 0xF15
 MCYCLE, MINSTRET, MHPMCOUNTER3, CYCLE, TIME, INSTRET = 0xB00, 0xB02, 0xB03, 0xC00, 0xC01, 0xC02
 _COUNTERS = 32
 
 # The fields of mstatus. A mode's interrupt enable is bit `mode`, and its saved one is 4 above.
 _SPP_SHIFT, _MPP_SHIFT, _SAVED = 8, 11, 4
-_SPP, _MPP, _FS, _XS = 1 << _SPP_SHIFT, 3 << _MPP_SHIFT, 3 << 13, 3 << 15
+_SPP, _MPP, FS, _XS = 1 << _SPP_SHIFT, 3 << _MPP_SHIFT, 3 << 13, 3 << 15
 _MPRV, _SUM, _MXR, _TVM, _TW, _TSR = (1 << bit for bit in range(17, 23))
 _UXL_64, _SXL_64, _SD = 2 << 32, 2 << 34, -1 << 63
-_SSTATUS_FIELDS = 0x22 | _SPP | _FS | _XS | _SUM | _MXR
+_SSTATUS_FIELDS = 0x22 | _SPP | FS | _XS | _SUM | _MXR
 _MSTATUS_FIELDS = _SSTATUS_FIELDS | 0x88 | _MPP | _MPRV | _TVM | _TW | _TSR
+_SUPERVISOR_INTERRUPTS = 0x222
+_PMP_PERMISSIONS, _PMP_MATCHING = 0x07, 0x18
 
-_ECALL, _SRET, _MRET, _WFI = 0x0000_0073, 0x1020_0073, 0x3020_0073, 0x1050_0073
+_ECALL, _SRET, _MRET, WFI = 0x0000_0073, 0x1020_0073, 0x3020_0073, 0x1050_0073
 _SFENCE_VMA, _SFENCE_OPERANDS = 0x1200_0073, 0x01FF_8000
 
 
@@ -56,7 +59,7 @@ class _Update(IntEnum):
     CSRRC = 3
 
 
-def reset_csrs(*, user_mode: bool) -> NDArray[Any]:
+def reset_csrs(extensions: int, *, user_mode: bool) -> NDArray[Any]:
     """Every CSR as at reset, or as an operating system leaves them for a process."""
     csrs = np.zeros(CSRS, dtype_of(Csr))
     constant = [
@@ -78,15 +81,15 @@ def reset_csrs(*, user_mode: bool) -> NDArray[Any]:
         (_MSTATUS_FIELDS, [MSTATUS]),
         (_SSTATUS_FIELDS, [SSTATUS]),
         (0xB3FF, [MEDELEG]),
-        (0x222, [MIDELEG]),
+        (_SUPERVISOR_INTERRUPTS, [MIDELEG]),
         (0xAAA, [MIE]),
     ):
         csrs["exists"][numbers], csrs["writable"][numbers] = True, mask
     values = csrs["value"]
-    values[MISA] = _SD | sum(1 << ord(letter) - ord("A") for letter in "IMAFDCSUX")
+    values[MISA] = _SD | extensions | sum(map(bit_of, "sux"))
     values[MSTATUS] = _UXL_64 | _SXL_64
     if user_mode:
-        values[MSTATUS] |= _FS | _XS
+        values[MSTATUS] |= FS | _XS
         values[[MCOUNTEREN, SCOUNTEREN]] = 2**_COUNTERS - 1
     return csrs
 
@@ -94,16 +97,21 @@ def reset_csrs(*, user_mode: bool) -> NDArray[Any]:
 @kernel
 def floats_are_dirty(hart: Hart) -> bool:
     """Whether the float unit is on, and a use of it leaves mstatus as it is."""
-    return items(hart.csrs)[MSTATUS].value & _FS == _FS
+    return items(hart.csrs)[MSTATUS].value & FS == FS
+
+
+@kernel
+def accelerator_is_on(hart: Hart) -> bool:
+    return items(hart.csrs)[MSTATUS].value & _XS != 0
 
 
 @kernel
 def use_floats(hart: Hart) -> bool:
     """False if the float unit is off. Any use of it counts as making it dirty."""
     status = items(hart.csrs)[MSTATUS]
-    if status.value & _FS == 0:
+    if status.value & FS == 0:
         return False
-    status.value |= _FS
+    status.value |= FS
     return True
 
 
@@ -142,7 +150,7 @@ def _read(hart: Hart, number: int) -> int:
         return add(hart.instructions, csrs[MINSTRET].value)
     if number in (MSTATUS, SSTATUS):
         status = csrs[MSTATUS].value
-        if status & _FS == _FS or status & _XS == _XS:
+        if status & FS == FS or status & _XS == _XS:
             status |= _SD
         return status if number == MSTATUS else status & (_SSTATUS_FIELDS | _UXL_64 | _SD)
     return csrs[number].value
@@ -170,6 +178,19 @@ def _write(hart: Hart, number: int, value: int) -> None:
 
 
 @kernel
+def _is_unmodelled(number: int, value: int) -> bool:
+    """Whether a write turns on paging, raises an interrupt or protects memory."""
+    if PMPCFG0 <= number < PMPADDR0:
+        for shift in range(0, 64, 8):
+            entry = value >> shift
+            if entry & _PMP_MATCHING != 0 and entry & _PMP_PERMISSIONS != _PMP_PERMISSIONS:
+                return True
+    if number == SATP:
+        return field(value, 63, 60) != 0
+    return number in (MIP, SIP) and value & _SUPERVISOR_INTERRUPTS != 0
+
+
+@kernel
 def access_csr(hart: Hart, instruction: Instruction) -> bool:
     """The Zicsr instructions."""
     word = instruction.immediate
@@ -178,10 +199,15 @@ def access_csr(hart: Hart, instruction: Instruction) -> bool:
     if not _may_access(hart, number, writes):
         return illegal(hart, instruction)
     old = _read(hart, number)
+    hart.knows_hart_id |= number == MHARTID
     if writes:
         value = source if field(word, 14, 14) else hart.x[source]
         if update != _Update.CSRRW:
             value = old | value if update == _Update.CSRRS else old & ~value
+        if _is_unmodelled(number, value):
+            hart.unmodelled_csr, hart.unmodelled_value = number, value
+            halt(hart, Stop.UNMODELLED)
+            return False
         _write(hart, number, value)
         hart.cycle += pipeline.FLUSH
     hart.x[instruction.rd] = old
@@ -222,7 +248,7 @@ def run_privileged(hart: Hart, instruction: Instruction) -> bool:
     elif word == _SRET and _supervisor_may(hart, _TSR):
         _return_from_trap(hart, SUPERVISOR)
     elif not (
-        (word == _WFI and _supervisor_may(hart, _TW))
+        (word == WFI and _supervisor_may(hart, _TW))
         or (word & ~_SFENCE_OPERANDS == _SFENCE_VMA and _supervisor_may(hart, _TVM))
     ):
         return illegal(hart, instruction)
@@ -241,7 +267,9 @@ def take_trap(hart: Hart) -> None:
     bank = SSTATUS - MSTATUS if is_delegated else 0
     handler = csrs[MTVEC + bank].value & ~3
     would_repeat = handler == hart.pc and mode == hart.privilege
-    if hart.user_mode or handler == 0 or would_repeat or not is_mapped(hart, handler):
+    is_lost = handler == 0 or would_repeat or mapping_end(hart, handler) == 0
+    is_ours = hart.stops_at_illegal and trap.cause == Cause.ILLEGAL_INSTRUCTION
+    if hart.user_mode or is_lost or is_ours:
         halt(hart, Stop.TRAP)
         return
     csrs[MEPC + bank].value = trap.pc

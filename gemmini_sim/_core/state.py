@@ -42,7 +42,11 @@ class Stop(IntEnum):
     TRAP = 4
     HAZARD = 5
     DOOR = 6
-    OUT_OF_MEMORY = 7
+    WILD_MOVE = 7
+    UNMODELLED = 8
+    """A write to a CSR would turn on what the core lacks."""
+    SPIN = 9
+    OUT_OF_MEMORY = 10
     """`Core.run` raises in place of returning this."""
 
 
@@ -115,6 +119,13 @@ class Trap(Record):
     value: int
 
 
+class WildMove(Record):
+    index: int
+    is_store: bool
+    address: int
+    """The first byte that has no memory."""
+
+
 class LogEntry(Record):
     index: int
     pc: int
@@ -138,6 +149,18 @@ class Hart(Record):
     """The cycle at which this slice ends."""
     stop: int
     outcome: int
+    stepped_pc: int
+    """That of the latest instruction that could stop the run."""
+
+    extensions: int
+    """As in misa."""
+    custom_opcode: int
+    splits_misaligned: bool
+    stops_at_illegal: bool
+    """An illegal instruction may belong to an extension that was asked for: no handler gets it."""
+    knows_hart_id: bool
+    unmodelled_csr: int
+    unmodelled_value: int
 
     floats: FloatUnit
     float_unit: Link
@@ -154,6 +177,9 @@ class Hart(Record):
     dram: Span[Dram]
     mappings: Span[Mapping]
     watched: int
+    lowest_pc: int
+    highest_pc: int
+    """With `lowest_pc`, the bounds of the bytes that have been fetched."""
     pages: Annotated[Items[RecentPage], RECENT_PAGES]
 
     predictor: Predictor
@@ -167,6 +193,8 @@ class Hart(Record):
 
     door: Span[Door]
     issue: Link
+    values: Link
+    wild_move: WildMove
     command: Command
     unfenced: bool
     """The accelerator has had a command since the last fence."""

@@ -88,7 +88,10 @@ def test_spikes_command_line(program, run):
     assert "no paging" in err
 
 
-@pytest.mark.parametrize("option", ["--isa=rv32gc", "--extension=hwacha", "--bogus", "--log=/"])
+@pytest.mark.parametrize(
+    "option",
+    ["--isa=rv32gc", "--isa=rv64garbage", "-p", "--extension=hwacha", "--bogus", "--log=/"],
+)
 def test_a_bad_option_exits_2(program, run, option):
     status, out, err = run(option, program('print("ran");'))
     assert (status, out, err.count("\n")) == (2, "", 1)
