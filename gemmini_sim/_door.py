@@ -36,6 +36,7 @@ from gemmini_sim._native import (
     location,
     outlined,
 )
+from gemmini_sim._visibility.findings import TOO_MANY_LOADS
 
 _SLICE_ROWS = 1 << 18
 """About how many rows `admit` moves before it returns, so that Python can notice a Ctrl-C."""
@@ -50,6 +51,7 @@ class Outcome(IntEnum):
     NEEDS_LOOPS = 3
     """It is the first loop command: connect `Door.loops`, and offer it again."""
     OUT_OF_MEMORY = 4
+    TOO_MANY_LOADS = 5
 
 
 class Door(Record):
@@ -57,6 +59,7 @@ class Door(Record):
     history: History
     # A reader that is switched off has no function.
     visibility: Link
+    loop_visibility: Link
     values: Link
     timing: Link
     stops_at_hazard: bool
@@ -97,6 +100,8 @@ def _read_in_program_order(door: Door) -> int:
         door.preload_rs1, door.preload_rs2 = op.rs1, op.rs2
     if door.visibility.function != 0:
         found = call(door.visibility, location(op), 0, 0)
+    if found == TOO_MANY_LOADS:
+        return Outcome.TOO_MANY_LOADS.value
     if found < 0 or (door.values.function != 0 and call(door.values, location(op), 0, 0) < 0):
         return Outcome.OUT_OF_MEMORY.value
     door.work += op.build.dim
@@ -148,9 +153,12 @@ def _run_loop_command(door: Door, command: Command) -> int:
         if not _loop_is_legal(door):
             return Outcome.REFUSED.value
         launch(registers, door.loop)
+        if door.loop_visibility.function != 0:
+            found = call(door.loop_visibility, location(door.op), location(door.loop), 0)
+            outcome = Outcome.HAZARD.value if found and door.stops_at_hazard else outcome
         for phase in range(PHASES):
             begin(door.cursor, phase)
-            while outcome != Outcome.OUT_OF_MEMORY and has_next(door.loops, door.loop, door.cursor):
+            while outcome <= Outcome.HAZARD and has_next(door.loops, door.loop, door.cursor):
                 _decode_next(door.op, door.cursor)
                 outcome = max(outcome, _read_in_program_order(door))
     return outcome

@@ -5,6 +5,9 @@ from typing import Literal
 
 from gemmini_sim._errors import GemminiError
 
+LONG_AGO = -1
+"""The first cycle of a forgotten move, whose last is then only an upper bound."""
+
 
 @dataclass(frozen=True)
 class Hazard:

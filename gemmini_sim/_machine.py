@@ -37,6 +37,7 @@ from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
 from gemmini_sim._values import Values, memory_limit
 from gemmini_sim._visibility import Names, Visibility
+from gemmini_sim._visibility.loads import LOADS_PER_TILE
 
 if TYPE_CHECKING:
     from gemmini_sim._pictures.timeline import Layer, Picture
@@ -86,9 +87,9 @@ class _Names:
         sites = self._machine._sites
         return sites[id - 1] if 1 <= id <= len(sites) else None
 
-    def transfer_window(self, index: int, address: int) -> tuple[int, int] | None:
+    def transfer_window(self, index: int, rs1: int, rs2: int) -> tuple[int, int] | None:
         timing = self._machine._timing
-        return None if timing is None else timing.transfer_window(index, address)
+        return None if timing is None else timing.transfer_window(index, rs1, rs2)
 
 
 class Machine:
@@ -353,6 +354,8 @@ class Machine:
         started = time.perf_counter()
         if self._timing is not None:
             connect(self._timing.loop_links, self._config)
+        if self._visibility is not None:
+            self._visibility.connect_loops(self._door.loop_visibility)
         connect(self._door.loops, self._config)
         return time.perf_counter() - started
 
@@ -364,6 +367,11 @@ class Machine:
         text = disassemble(op.funct, op.rs1, op.rs2)
         if outcome == Outcome.OUT_OF_MEMORY:
             return GemminiError(f"out of memory part way through command {op.index} ({text})")
+        if outcome == Outcome.TOO_MANY_LOADS:
+            return GemminiError(
+                f"command {op.index} ({text}) follows {LOADS_PER_TILE:,} unread loads of different "
+                "shapes to its rows, which is the race check's limit; put a fence among them"
+            )
         site = names.site(op.site)
         if not starts_loop(op.funct) or door.broken_rule == Rule.GAP:
             rule, cause = explain(Rule(door.broken_rule), op)

@@ -1,19 +1,11 @@
 """A binary's addresses, in its author's terms."""
 
-import numpy as np
-
 from gemmini_sim._binary.elf import Image
-from gemmini_sim._binary.log import TRACE
 from gemmini_sim._binary.source import Frame, Source
 from gemmini_sim._binary.symbols import Symbol
-from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
-from gemmini_sim._visibility.messages import LONG_AGO, CodeSite
-
-_MOVES = (Funct.MVIN, Funct.MVIN2, Funct.MVIN3, Funct.MVOUT)
-_OUTLASTS_A_MOVE = 4096
-"""By the time this many later commands have entered the station, a move has landed."""
+from gemmini_sim._visibility.messages import CodeSite
 
 
 class BinaryNames:
@@ -23,7 +15,7 @@ class BinaryNames:
         self._image, self._timing = image, timing
         self._source = Source(image.elf)
         self._frames: dict[int, list[Frame]] = {}
-        self._windows: dict[tuple[int, int], tuple[int, int] | None] = {}
+        self._windows: dict[tuple[int, int, int], tuple[int, int] | None] = {}
 
     def buffer_at(self, address: int) -> Symbol | None:
         return self._image.symbols.object_at(address % 2**64)
@@ -35,23 +27,11 @@ class BinaryNames:
         lines = tuple(frame.line for frame in reversed(self._frames_at(pc)))
         return CodeSite(self.where(pc), lines=lines or (f"pc {pc:#x}",))
 
-    def transfer_window(self, index: int, address: int) -> tuple[int, int] | None:
+    def transfer_window(self, index: int, rs1: int, rs2: int) -> tuple[int, int] | None:
         """Timing forgets old moves, so the first answer is kept."""
-        if (index, address) not in self._windows:
-            self._windows[index, address] = self._find_window(index, address)
-        return self._windows[index, address]
-
-    def _find_window(self, index: int, address: int) -> tuple[int, int] | None:
-        trace = self._timing.log()
-        moves = trace[(trace["index"] == index) & np.isin(trace["funct"], _MOVES)]
-        moves = moves[moves["rs1"].view(np.uint64) == address]
-        if len(moves):
-            # A zero fill uses no bus, so nothing lands.
-            end = moves["landed"].max() or moves["completed"].max()
-            return int(moves["started"].min()), int(end)
-        if len(trace) == TRACE and trace["index"][0] >= index:
-            return LONG_AGO, int(trace["entered"][_OUTLASTS_A_MOVE])
-        return None
+        if (move := (index, rs1, rs2)) not in self._windows:
+            self._windows[move] = self._timing.transfer_window(*move)
+        return self._windows[move]
 
     def symbol(self, pc: int) -> str | None:
         """As `main+0x1c`."""

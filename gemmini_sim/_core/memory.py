@@ -16,8 +16,8 @@ from gemmini_sim._core.words import add, peek, poke, shift_right, sign_extend, s
 from gemmini_sim._door import Outcome
 from gemmini_sim._native import call, items, kernel, location
 from gemmini_sim._values import dram
-from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE
-from gemmini_sim._visibility.reader import OUT_OF_MEMORY, RACE, is_near
+from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, OUT_OF_MEMORY, RACE
+from gemmini_sim._visibility.reader import is_near
 
 
 @kernel
@@ -74,8 +74,8 @@ def _pointer(hart: Hart, address: int, cause: int) -> int:
 @kernel
 def _check_for_races(hart: Hart, address: int, size: int, is_store: bool) -> None:
     door, access = items(hart.door)[0], hart.access
-    access.funct = HOST_STORE if is_store else HOST_LOAD
-    access.index, access.site, access.cycle = door.taken, -hart.pc, hart.cycle
+    access.command.funct = HOST_STORE if is_store else HOST_LOAD
+    access.command.index, access.command.site, access.cycle = door.taken, -hart.pc, hart.cycle
     access.address, access.row_bytes, access.rows, access.planes = address, size, 1, 1
     found = call(hart.check, location(access), 0, 0)
     if found == OUT_OF_MEMORY:

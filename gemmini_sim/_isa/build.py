@@ -24,6 +24,7 @@ class Build(Record):
     """log2 of dim: a division by a value that is not a constant costs more than a command."""
     scratchpad_rows: int
     accumulator_rows: int
+    accumulator_bank_bits: int
     garbage: int
     """The bits of a local address that are all set in GARBAGE."""
     element: int
@@ -37,6 +38,11 @@ class Build(Record):
     has_scratchpad_results: bool
     has_d_operand: bool
     has_training_convs: bool
+    has_load_scale: bool
+    has_store_scale: bool
+    has_first_layer_optimizations: bool
+    has_max_pool: bool
+    has_nonlinear_activations: bool
 
 
 def build_of(config: Config) -> Build:
@@ -45,6 +51,7 @@ def build_of(config: Config) -> Build:
     build.dim_bits = config.dim.bit_length() - 1
     build.scratchpad_rows = config.scratchpad_rows
     build.accumulator_rows = config.accumulator_rows
+    build.accumulator_bank_bits = config.accumulator_bank_rows.bit_length() - 1
     # The top three bits, every bit of a row number, and the one bit above those.
     build.garbage = 0xE000_0000 | (2 * max(config.scratchpad_rows, config.accumulator_rows) - 1)
     build.element = Element[config.element.upper()]

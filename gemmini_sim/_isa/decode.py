@@ -99,6 +99,8 @@ class ExecuteRegisters(Record):
     shift: int
     a_stride: int
     c_stride: int
+    is_upright_ws: bool
+    """WS with no transposes: a compute then takes fewer cycles if it has fewer rows."""
     is_plain: bool
     """Configured for WS, with no transposes and strides of 1: the readers have a short cut."""
 
@@ -154,7 +156,7 @@ def reset(op: Op, config: Config) -> None:
     op.build = build_of(config)
     op.store.scale = e.ONE
     op.execute.a_stride = op.execute.c_stride = 1
-    op.execute.weight_stationary = config.dataflow == "ws"
+    op.execute.weight_stationary = op.execute.is_upright_ws = config.dataflow == "ws"
     for index in range(LOAD_SLOTS):
         slot = view(LoadSlot, op.loads, index)
         slot.pixel_repeats, slot.block_stride, slot.scale = 1, config.dim, e.ONE
@@ -242,26 +244,26 @@ def _configure_execute(registers: ExecuteRegisters, build: Build, rs1: int, rs2:
         registers.shift = get(rs2, e.SHIFT) & 31
     is_upright = not (registers.transpose_a or registers.transpose_b)
     is_dense = registers.a_stride == 1 and registers.c_stride == 1
-    is_stationary = registers.configured and registers.weight_stationary
-    registers.is_plain = is_stationary and is_upright and is_dense
+    registers.is_upright_ws = registers.weight_stationary and is_upright
+    registers.is_plain = registers.configured and registers.is_upright_ws and is_dense
 
 
 @kernel
-def _configure_load(slot: LoadSlot, rs1: int, rs2: int) -> None:
+def _configure_load(slot: LoadSlot, build: Build, rs1: int, rs2: int) -> None:
     slot.configured = True
     slot.shrunk = get(rs1, e.SHRUNK) != 0
     slot.pixel_repeats = max(get(rs1, e.PIXEL_REPEATS), 1)
     slot.block_stride = get(rs1, e.BLOCK_STRIDE)
-    slot.scale = get(rs1, e.LOAD_SCALE)
+    slot.scale = get(rs1, e.LOAD_SCALE) if build.has_load_scale else e.ONE
     slot.stride = rs2
 
 
 @kernel
-def _configure_store(registers: StoreRegisters, rs1: int, rs2: int) -> None:
+def _configure_store(registers: StoreRegisters, build: Build, rs1: int, rs2: int) -> None:
     registers.configured = True
     registers.activation = get(rs1, e.STORE_ACTIVATION)
     registers.stride = get(rs2, e.STORE_STRIDE)
-    if get(rs2, e.STORE_SCALE) != e.KEEP_SCALE:
+    if get(rs2, e.STORE_SCALE) != e.KEEP_SCALE and build.has_store_scale:
         registers.scale = get(rs2, e.STORE_SCALE)
     pooling = registers.pooling
     pooling.stride = get(rs1, e.POOL_STRIDE)
@@ -294,8 +296,8 @@ def configure(op: Op) -> None:
     if op.kind == Kind.CONFIG_EXECUTE:
         _configure_execute(op.execute, op.build, op.rs1, op.rs2)
     elif op.kind == Kind.CONFIG_LOAD:
-        _configure_load(op.loads[get(op.rs1, e.LOAD_SLOT)], op.rs1, op.rs2)
+        _configure_load(op.loads[get(op.rs1, e.LOAD_SLOT)], op.build, op.rs1, op.rs2)
     elif op.kind == Kind.CONFIG_STORE:
-        _configure_store(op.store, op.rs1, op.rs2)
+        _configure_store(op.store, op.build, op.rs1, op.rs2)
     elif op.kind == Kind.CONFIG_NORM:
         _configure_norm(op.norm, op.store, op.rs1, op.rs2)

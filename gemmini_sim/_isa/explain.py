@@ -2,7 +2,7 @@
 
 from gemmini_sim._isa.build import Dataflow, Element
 from gemmini_sim._isa.decode import Kind, LoadSlot, Op, Space
-from gemmini_sim._isa.encoding import Activation, Funct
+from gemmini_sim._isa.encoding import Activation, Funct, Selector
 from gemmini_sim._isa.extent import block_stride_limit, is_image_store, memory_rows
 from gemmini_sim._isa.rules import MAX_GAP, Rule, column_limit, misshapen
 from gemmini_sim._native import view
@@ -31,7 +31,7 @@ _FIXED = {
         "a zero fill of the accumulator needs a load slot that is not shrunk",
         "is the DRAM address null by mistake, or the slot left over from a shrunk load?",
     ),
-    Rule.SHRUNK_REPEATS: (
+    Rule.ACCUMULATOR_REPEATS: (
         "pixel repeats cannot go to the accumulator",
         "is the load slot left over from a convolution's input?",
     ),
@@ -64,6 +64,42 @@ _FIXED = {
         "an mvout cannot read at full width, because this build has has_full_width_reads false",
         "clear bit 29 of the address, or use a build that has them",
     ),
+    Rule.PIXEL_REPEATS: (
+        "an mvin cannot repeat pixels, because this build has has_first_layer_optimizations false",
+        "was this built with HAS_FIRST_LAYER_OPTIMIZATIONS?",
+    ),
+    Rule.POOLING: (
+        "an mvout cannot pool, because this build has has_max_pool false",
+        "pool on the host, or use a build that has it",
+    ),
+    Rule.NONLINEAR_ACTIVATION: (
+        "there is no activation, because this build has has_nonlinear_activations false",
+        "apply it on the host, or use a build that has them",
+    ),
+    Rule.SPLIT_ELEMENT: (
+        "an mvin that adds or scales corrupts an element that lies across two bus requests",
+        "align the address and the stride to the element's size",
+    ),
+    Rule.LOAD_OVER_RESULT: (
+        "an mvin to a preload's C cannot come before the compute: it would land after the result",
+        "move the mvin before the preload",
+    ),
+    Rule.ADDS_TOO_SOON: (
+        "the array cannot add to an accumulator row that it wrote one or two cycles earlier; "
+        "the hardware asserts, or drops the addition",
+        "does C overlap the previous C by one or two rows, or is the C stride 0? "
+        "Put a fence between the pairs",
+    ),
+    Rule.STATE_LOST: (
+        "compute_accumulated cannot follow a compute in the other dataflow, "
+        "which has overwritten the array's weights or sums",
+        "start again with a preload and compute_preloaded",
+    ),
+    Rule.SUM_LEFT: (
+        "WS cannot follow an OS compute whose C is GARBAGE: the array misses the next result, "
+        "and hangs",
+        "end the OS sum with a pair that has a real C",
+    ),
     Rule.LOAD_BEHIND_PRELOAD: (
         "an mvin to a preload's rows waits for it, and a preload waits for the next execute "
         "command, so a fence or a full load station between them hangs",
@@ -90,6 +126,12 @@ def _funct(op: Op) -> tuple[str, str]:
 
 
 def _normalization(op: Op) -> tuple[str, str]:
+    if op.kind == Kind.CONFIG_NORM and op.rs1 == Selector.NORM and op.rs2 == 0:
+        return (
+            "a CONFIG of type 3 is CONFIG norm, and this build has has_normalizations false",
+            "an empty one is config_im2col from an old gemmini.h, such as onnxruntime-riscv's: "
+            "rebuild with the header of Gemmini v0.7",
+        )
     feature = "CONFIG norm" if op.kind == Kind.CONFIG_NORM else Activation(op.store.activation).name
     return (
         f"{feature} needs the normalisation unit, and this build has has_normalizations false",
@@ -144,7 +186,7 @@ def _block_stride(op: Op, stride: int) -> tuple[str, str]:
     kept = stride % block_stride_limit(op)
     cut = "" if kept == stride else f", which the hardware's field cuts to {kept},"
     return (
-        "an mvin's block stride is at least its rows, even for one block",
+        "an mvin's block stride is at least its rows, or its blocks overlap",
         f"config_ld gave slot {op.slot} a block stride of {stride}{cut} "
         f"for {op.local.rows} rows; it is normally DIM, {op.build.dim}",
     )

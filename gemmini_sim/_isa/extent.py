@@ -1,7 +1,10 @@
-"""The run of local rows that a move spans, gaps included, as the reservation station sees it."""
+"""The local rows that a command spans, gaps included. `claims` has what the station sees."""
 
 from gemmini_sim._isa.decode import Op, Operand, Space
-from gemmini_sim._native import kernel
+from gemmini_sim._native import inlined, kernel
+
+FEWEST_ROWS = 4
+"""The array runs at least this many rows of a WS compute, however short A is."""
 
 
 @kernel
@@ -45,12 +48,34 @@ def rows_meet(op: Op, row: int, rows: int, extent: int) -> bool:
     return (row - op.local.row) & mask < extent or (op.local.row - row) & mask < rows
 
 
+@inlined
+def result_row(op: Op) -> int:
+    """Where row 0 of the latest preload's C goes, before it is wrapped into its memory."""
+    if op.execute.weight_stationary:
+        return op.c.row
+    # OS results leave the array last row first, so the stride counts from that end.
+    return op.c.row + (op.build.dim - 1) * (1 - op.execute.c_stride)
+
+
+@inlined
+def height_of(operand: Operand) -> int:
+    return 0 if operand.space == Space.GARBAGE else operand.rows
+
+
+@inlined
+def compute_cycles(op: Op) -> int:
+    """The fewest cycles for which a compute feeds the array. Beside a real preload it takes DIM."""
+    if not op.execute.is_upright_ws:
+        return op.build.dim
+    return max(height_of(op.a), height_of(op.streamed), FEWEST_ROWS)
+
+
 @kernel
 def meets_c(op: Op, extent: int) -> bool:
     """Whether a move touches the rows that the latest preload will write."""
     if op.c.space != op.local.space or op.c.space == Space.GARBAGE:
         return False
-    return rows_meet(op, op.c.row, (op.c.rows - 1) * op.execute.c_stride + 1, extent)
+    return rows_meet(op, result_row(op), (op.c.rows - 1) * op.execute.c_stride + 1, extent)
 
 
 @kernel

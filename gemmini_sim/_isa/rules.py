@@ -10,6 +10,23 @@ import numpy as np
 
 from gemmini_sim._config import Config
 from gemmini_sim._isa import encoding as e
+from gemmini_sim._isa.array_rules import (
+    ArrayHistory,
+    adds_too_soon,
+    leaves_a_sum,
+    lost_its_state,
+    remember_compute,
+)
+from gemmini_sim._isa.build import Element
+from gemmini_sim._isa.claims import (
+    Claim,
+    claim_of_a,
+    claim_of_b_or_d,
+    claim_of_c,
+    claim_of_load,
+    claim_of_store,
+    meet,
+)
 from gemmini_sim._isa.decode import LOAD_SLOTS, Kind, Op, Operand, Space, selects_weight_stationary
 from gemmini_sim._isa.encoding import Activation, Funct, get
 from gemmini_sim._isa.extent import (
@@ -18,8 +35,6 @@ from gemmini_sim._isa.extent import (
     load_extent,
     meets_c,
     memory_rows,
-    rows_meet,
-    rows_read,
     store_extent,
     stored_rows,
 )
@@ -45,7 +60,7 @@ class Rule(IntEnum):
     LOAD_GARBAGE = 11
     BLOCK_STRIDE = 12
     SHRUNK_ZEROS = 13
-    SHRUNK_REPEATS = 14
+    ACCUMULATOR_REPEATS = 14
     REPEAT_WIDTH = 15
     POOL_WIDE = 16
     POOL_SHAPE = 17
@@ -57,13 +72,21 @@ class Rule(IntEnum):
     D_OPERAND = 23
     SCRATCHPAD_RESULT = 24
     FULL_WIDTH_READ = 25
+    PIXEL_REPEATS = 26
+    POOLING = 27
+    NONLINEAR_ACTIVATION = 28
+    SPLIT_ELEMENT = 29
+    LOAD_OVER_RESULT = 30
+    ADDS_TOO_SOON = 31
+    STATE_LOST = 32
+    SUM_LEFT = 33
 
 
 class BlockedLoad(Record):
-    """The scratchpad rows of a load command that is waiting for a preload."""
+    """The claim of a load command that is waiting for a preload."""
 
-    row: int
-    rows: int
+    first: int
+    end: int
 
 
 class History(Record):
@@ -76,6 +99,7 @@ class History(Record):
     load_station_entries: int
     lacks_dataflow: bool
     """Whether the latest execute CONFIG asked for a dataflow that the build does not have."""
+    array: ArrayHistory
     watch: Watch
 
 
@@ -105,24 +129,15 @@ def misshapen(operand: Operand, dim: int) -> bool:
     return operand.space != Space.GARBAGE and not fits
 
 
-@kernel
-def _meets_blocked_load(history: History, op: Op, row: int, rows: int) -> bool:
-    mask = op.build.scratchpad_rows - 1
-    for index in range(min(history.blocked_loads, history.blocked.length)):
-        load = items(history.blocked)[index]
-        meet = (row - load.row) & mask < load.rows or (load.row - row) & mask < rows
-        if meet and rows > 0 and load.rows > 0:
-            return True
-    return False
-
-
 @outlined
 def _waits_for_blocked_load(history: History, op: Op) -> bool:
-    """Whether a compute reads rows of a load that is waiting for that compute's own preload."""
-    a_rows = rows_read(op.a, op.execute.transpose_a) * op.execute.a_stride
-    if _meets_blocked_load(history, op, op.a.row, a_rows):
-        return True
-    return _meets_blocked_load(history, op, op.streamed.row, rows_read(op.streamed, False))
+    """Whether a compute claims rows of a load that is waiting for that compute's own preload."""
+    for index in range(min(history.blocked_loads, history.blocked.length)):
+        load = items(history.blocked)[index]
+        claim = Claim(load.first, load.end)
+        if meet(claim, claim_of_a(op)) or meet(claim, claim_of_b_or_d(op, op.streamed)):
+            return True
+    return False
 
 
 @inlined
@@ -139,15 +154,32 @@ def _check_execute(history: History, op: Op, first: Operand, second: Operand) ->
     d_space = second.space if is_compute else first.space
     if not build.has_d_operand and names_d and d_space != Space.GARBAGE:
         return Rule.D_OPERAND
-    if not build.has_scratchpad_results and not is_compute and second.space == Space.SCRATCHPAD:
-        return Rule.SCRATCHPAD_RESULT
-    if history.blocked_loads != 0 and is_compute and _waits_for_blocked_load(history, op):
+    if leaves_a_sum(history.array, op):
+        return Rule.SUM_LEFT
+    if not is_compute:
+        if second.space != Space.SCRATCHPAD:
+            return Rule.ADDS_TOO_SOON if adds_too_soon(history.array, op) else Rule.NONE
+        if op.execute.activation != Activation.NONE and not build.has_nonlinear_activations:
+            return Rule.NONLINEAR_ACTIVATION
+        return Rule.NONE if build.has_scratchpad_results else Rule.SCRATCHPAD_RESULT
+    if history.blocked_loads != 0 and _waits_for_blocked_load(history, op):
         return Rule.COMPUTE_BEHIND_LOAD
-    return Rule.NONE
+    return Rule.STATE_LOST if lost_its_state(history.array, op) else Rule.NONE
+
+
+@outlined
+def _splits_an_element(op: Op) -> bool:
+    """Whether a row of a load takes two bus requests that part in the middle of an element."""
+    window = op.build.dma_max_bytes
+    for row in range(op.local.rows):
+        within = (op.address + row * op.stride) & (window - 1)
+        if within % op.element_bytes != 0 and within + op.local.columns * op.element_bytes > window:
+            return True
+    return False
 
 
 @kernel
-def _check_load(op: Op) -> int:
+def _check_load(history: History, op: Op) -> int:
     local, slot = op.local, op.loads[op.slot]
     if not 1 <= local.rows <= op.build.dim:
         return Rule.LOAD_ROWS
@@ -155,15 +187,24 @@ def _check_load(op: Op) -> int:
         return Rule.LOAD_GARBAGE
     if not 1 <= local.columns <= column_limit(op):
         return Rule.MOVE_COLUMNS
-    if slot.block_stride & (block_stride_limit(op) - 1) < local.rows:
+    if op.blocks > 1 and slot.block_stride & (block_stride_limit(op) - 1) < local.rows:
         return Rule.BLOCK_STRIDE
+    if slot.pixel_repeats > 1 and not op.build.has_first_layer_optimizations:
+        return Rule.PIXEL_REPEATS
     if local.space == Space.SCRATCHPAD:
         if slot.pixel_repeats > 1 and slot.pixel_repeats * local.columns > op.build.dim:
             return Rule.REPEAT_WIDTH
     elif slot.shrunk and op.address == 0:
         return Rule.SHRUNK_ZEROS
-    elif slot.shrunk and slot.pixel_repeats > 1:
-        return Rule.SHRUNK_REPEATS
+    elif slot.pixel_repeats > 1 and (slot.shrunk or op.address == 0):
+        return Rule.ACCUMULATOR_REPEATS
+    if op.address != 0 and (op.address | op.stride) & (op.element_bytes - 1) != 0:
+        adds = local.accumulates and local.space == Space.ACCUMULATOR
+        scales = slot.scale != e.ONE and op.build.element != Element.INT8
+        if (adds or scales) and _splits_an_element(op):
+            return Rule.SPLIT_ELEMENT
+    if history.preload_waits and meets_c(op, load_extent(op)):
+        return Rule.LOAD_OVER_RESULT
     return Rule.NONE
 
 
@@ -171,6 +212,8 @@ def _check_load(op: Op) -> int:
 def _check_store(history: History, op: Op) -> int:
     pooling, is_wide = op.store.pooling, op.is_wide
     if is_image_store(op):
+        if pooling.stride != 0 and not op.build.has_max_pool:
+            return Rule.POOLING
         if is_wide and pooling.stride != 0:
             return Rule.POOL_WIDE
         pixels, limit = store_extent(op), memory_rows(op)
@@ -183,12 +226,17 @@ def _check_store(history: History, op: Op) -> int:
     if op.local.space == Space.ACCUMULATOR:
         if is_wide and not op.build.has_full_width_reads:
             return Rule.FULL_WIDTH_READ
-        if not is_wide and op.store.activation > Activation.RELU:
+        activates = not is_wide and op.store.activation != Activation.NONE
+        if activates and not op.build.has_nonlinear_activations:
+            return Rule.NONLINEAR_ACTIVATION
+        if activates and op.store.activation != Activation.RELU:
             if not op.build.has_normalizations:
                 return Rule.NORMALIZATION
             if op.store.activation > Activation.SOFTMAX:
                 return Rule.ACTIVATION
-    if history.preload_waits and meets_c(op, store_extent(op)):
+    if history.preload_waits and (
+        meets_c(op, store_extent(op)) or meet(claim_of_store(op), claim_of_c(op))
+    ):
         return Rule.STORE_AFTER_PRELOAD
     return Rule.NONE
 
@@ -216,7 +264,7 @@ def broken_rule(history: History, op: Op) -> int:
         if history.blocked_loads >= history.load_station_entries:
             return Rule.LOAD_BEHIND_PRELOAD
         if op.kind == Kind.LOAD:
-            return _check_load(op)
+            return _check_load(history, op)
         return Rule.LOAD_SLOT if get(op.rs1, e.LOAD_SLOT) >= LOAD_SLOTS else Rule.NONE
     if op.kind == Kind.CONFIG_EXECUTE:
         return _check_transposes(op)
@@ -231,10 +279,8 @@ def broken_rule(history: History, op: Op) -> int:
 
 @kernel
 def _waits_for_preload(op: Op) -> bool:
-    source, extent = op.stationary, load_extent(op)
-    if source.space == op.local.space and rows_meet(op, source.row, source.rows, extent):
-        return True
-    return meets_c(op, extent)
+    claim = claim_of_load(op)
+    return meet(claim, claim_of_b_or_d(op, op.stationary)) or meet(claim, claim_of_c(op))
 
 
 @outlined
@@ -249,8 +295,7 @@ def _is_blocked(history: History, op: Op) -> bool:
 def _block(history: History, op: Op) -> None:
     if history.blocked_loads < history.blocked.length:
         load = items(history.blocked)[history.blocked_loads]
-        fills_scratchpad = op.kind == Kind.LOAD and op.local.space == Space.SCRATCHPAD
-        load.row, load.rows = op.local.row, load_extent(op) if fills_scratchpad else 0
+        load.first, load.end = claim_of_load(op) if op.kind == Kind.LOAD else Claim(-1, -1)
     history.blocked_loads += 1
 
 
@@ -260,10 +305,16 @@ def remember(history: History, op: Op) -> None:
     if history.watch.written.length != 0:
         watch_command(history.watch, op, history.preload_waits)
     if op.kind == Kind.PRELOAD or op.kind == Kind.COMPUTE or op.kind == Kind.CONFIG_EXECUTE:
+        if op.kind == Kind.COMPUTE:
+            remember_compute(history.array, op, history.preload_waits)
+        elif op.kind == Kind.CONFIG_EXECUTE:
+            history.array.c_rows = 0
         history.preload_waits = op.kind == Kind.PRELOAD
         history.blocked_loads = 0
         if op.kind == Kind.CONFIG_EXECUTE and get(op.rs1, e.STRIDES_ONLY) == 0:
             asked = get(op.rs1, e.WEIGHT_STATIONARY) != 0
             history.lacks_dataflow = asked != selects_weight_stationary(op.build, op.rs1)
+    elif op.kind == Kind.FENCE:
+        history.array.c_rows = 0
     elif history.preload_waits and _is_blocked(history, op):
         _block(history, op)

@@ -42,8 +42,12 @@ _WORDS = {
         "give config_ld a scale, as a float32 in the top half of rs1",
     ),
     Suspicion.IGNORED_LOAD_SCALE: (
-        "the scale of load slot {first}, {scale}, is ignored: int32 is loaded as it is",
-        "scale the data beforehand, or load int8 through a shrunk slot",
+        "the scale of load slot {first}, {scale}, is ignored: the data is loaded as it is",
+        "scale the data beforehand; only int8 is scaled, and only with has_load_scale",
+    ),
+    Suspicion.IGNORED_STORE_SCALE: (
+        "the store scale, {scale}, is ignored: has_store_scale is false",
+        "store at full width and scale on the host, or use a build with has_store_scale",
     ),
     Suspicion.IGNORED_NORM_COMMAND: (
         "a normalisation command is ignored, and the rows are stored: has_normalizations is false",
@@ -71,7 +75,11 @@ _WORDS = {
     ),
     Suspicion.GARBAGE_A: (
         "A is GARBAGE, whose data is undefined",
-        "give A rows of the scratchpad; only B and D read GARBAGE as zeros",
+        "give A rows of the scratchpad; only D, and B in OS, read GARBAGE as zeros",
+    ),
+    Suspicion.GARBAGE_WEIGHTS: (
+        "compute_preloaded takes a GARBAGE B, so timing decides whether the weights become zeros",
+        "use compute_accumulated to keep the weights, or preload rows of zeros",
     ),
     Suspicion.UNPAIRED_PRELOAD: (
         "the preload before this command has no compute, so its C gets no product",
@@ -81,9 +89,10 @@ _WORDS = {
         "a compute has no preload of its own, so its result is discarded",
         "put a preload that names C before each compute; its source may be GARBAGE",
     ),
-    Suspicion.LOAD_OVER_RESULT: (
-        "an mvin to a preload's C comes before the compute; in hardware it lands after the result",
-        "move the mvin before the preload, which is the order that is simulated",
+    Suspicion.SHORT_BLOCK_STRIDE: (
+        "an mvin of {second} rows has a block stride of {first}; one block does not use it, "
+        "but a simulation of the RTL asserts",
+        "give config_ld a block stride of DIM",
     ),
     Suspicion.ZERO_C_STRIDE: (
         "the C stride is 0, so all {first} rows of the result go to one row",

@@ -6,15 +6,15 @@
 from enum import IntEnum
 from typing import Annotated
 
+from gemmini_sim._ignored import IgnoredSites, is_ignored
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.build import Element
 from gemmini_sim._isa.decode import NORM_IDS, Kind, Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct, get
 from gemmini_sim._isa.extent import (
     block_stride_limit,
+    compute_cycles,
     is_image_store,
-    load_extent,
-    meets_c,
     rows_read,
     store_extent,
     stored_rows,
@@ -30,8 +30,6 @@ from gemmini_sim._native import (
     trailing_zeros,
 )
 
-_FEWEST_ROWS = 4
-"""The array runs at least this many rows of a WS compute, however short A is."""
 _MAGNITUDE = 0x7FFF_FFFF
 """The bits of a float32 but for its sign."""
 
@@ -52,11 +50,13 @@ class Suspicion(IntEnum):
     GARBAGE_A = 12
     UNPAIRED_PRELOAD = 13
     UNPAIRED_COMPUTE = 14
-    LOAD_OVER_RESULT = 15
+    SHORT_BLOCK_STRIDE = 15
     ZERO_C_STRIDE = 16
     OS_C_STRIDE = 17
     OS_SUM_CONTINUED = 18
     SHORT_A = 19
+    IGNORED_STORE_SCALE = 20
+    GARBAGE_WEIGHTS = 21
 
 
 class Sighting(Record):
@@ -80,11 +80,14 @@ class Watch(Record):
     """Whether the latest OS compute wrote its sum out."""
     scratchpad_rows: int
     accumulator_rows: int
+    ignored: Span[IgnoredSites]
     sightings: Annotated[Items[Sighting], len(Suspicion)]
 
 
 @kernel
 def _note(watch: Watch, op: Op, suspicion: int, first: int, second: int) -> None:
+    if is_ignored(watch.ignored, suspicion, op.site):
+        return
     sighting = watch.sightings[suspicion]
     if sighting.count == 0:
         sighting.index, sighting.site = op.index, op.site
@@ -166,22 +169,23 @@ def _watch_compute(watch: Watch, op: Op, follows_preload: bool) -> None:
     continues = not execute.weight_stationary and op.funct == Funct.COMPUTE_ACCUMULATED
     if not follows_preload and not continues:
         _note(watch, op, Suspicion.UNPAIRED_COMPUTE, 0, 0)
+    is_flip = follows_preload and execute.weight_stationary and op.funct == Funct.COMPUTE_PRELOADED
+    if is_flip and op.stationary.space == Space.GARBAGE:
+        _note(watch, op, Suspicion.GARBAGE_WEIGHTS, 0, 0)
     if continues and watch.sum_written:
         _note(watch, op, Suspicion.OS_SUM_CONTINUED, 0, 0)
     watch.sum_written = has_result and not execute.weight_stationary
     if a.space == Space.GARBAGE:
         if has_result if execute.weight_stationary else streamed.space != Space.GARBAGE:
             _note(watch, op, Suspicion.GARBAGE_A, 0, 0)
-    elif a.rows < op.c.rows and has_result and execute.weight_stationary:
-        rows = max(a.rows, rows_read(streamed, False), _FEWEST_ROWS)
-        if rows < op.c.rows and not (execute.transpose_a or execute.transpose_b):
-            _note(watch, op, Suspicion.SHORT_A, rows, op.c.rows)
+    elif has_result and compute_cycles(op) < op.c.rows:
+        _note(watch, op, Suspicion.SHORT_A, compute_cycles(op), op.c.rows)
     _read(watch, op, a, op.rs1, execute.a_stride, execute.transpose_a)
     _read(watch, op, streamed, op.rs2, 1, execute.transpose_b and not execute.weight_stationary)
 
 
 @kernel
-def _watch_load(watch: Watch, op: Op, preload_waits: bool) -> None:
+def _watch_load(watch: Watch, op: Op) -> None:
     slot = op.loads[op.slot]
     if not slot.configured:
         _note(watch, op, Suspicion.UNCONFIGURED_LOAD, op.slot, 0)
@@ -190,8 +194,8 @@ def _watch_load(watch: Watch, op: Op, preload_waits: bool) -> None:
             _note(watch, op, Suspicion.IGNORED_LOAD_SCALE, op.slot, slot.scale)
         elif slot.scale & _MAGNITUDE == 0:
             _note(watch, op, Suspicion.ZERO_LOAD_SCALE, op.slot, 0)
-    if preload_waits and meets_c(op, load_extent(op)):
-        _note(watch, op, Suspicion.LOAD_OVER_RESULT, 0, 0)
+    if slot.block_stride < op.local.rows:
+        _note(watch, op, Suspicion.SHORT_BLOCK_STRIDE, slot.block_stride, op.local.rows)
 
 
 @kernel
@@ -212,11 +216,11 @@ def _watch_store(watch: Watch, op: Op) -> None:
 
 
 @kernel
-def _watch_move(watch: Watch, op: Op, preload_waits: bool) -> None:
+def _watch_move(watch: Watch, op: Op) -> None:
     local, is_load = op.local, op.kind == Kind.LOAD
     rows, stride, reads = local.rows, op.build.dim, True
     if is_load:
-        _watch_load(watch, op, preload_waits)
+        _watch_load(watch, op)
         # A loop's load past the ragged end of B is not the program's doing.
         rows, stride = op.accessed_rows, op.loads[op.slot].block_stride
         reads = local.accumulates and local.space == Space.ACCUMULATOR
@@ -238,6 +242,13 @@ def _watch_config(watch: Watch, op: Op, follows_preload: bool) -> None:
             value, limit = get(op.rs2, e.SHIFT), 32
     elif op.kind == Kind.CONFIG_LOAD:
         value, limit = get(op.rs1, e.BLOCK_STRIDE), block_stride_limit(op)
+        scale = get(op.rs1, e.LOAD_SCALE)
+        if not op.build.has_load_scale and scale != 0 and scale != e.ONE:
+            _note(watch, op, Suspicion.IGNORED_LOAD_SCALE, get(op.rs1, e.LOAD_SLOT), scale)
+    elif op.kind == Kind.CONFIG_STORE:
+        scale = get(op.rs2, e.STORE_SCALE)
+        if not op.build.has_store_scale and scale != 0 and scale != e.ONE and scale != e.KEEP_SCALE:
+            _note(watch, op, Suspicion.IGNORED_STORE_SCALE, 0, scale)
     elif op.kind == Kind.CONFIG_NORM:
         value, limit = get(op.rs1, e.NORM_ID), NORM_IDS
     if value >= limit:
@@ -260,6 +271,8 @@ def _is_routine(watch: Watch, op: Op, preload_waits: bool) -> bool:
         return op.stationary.space == Space.GARBAGE or _holds_data(watch, op.stationary, op.rs1)
     if op.kind != Kind.COMPUTE or not preload_waits or op.streamed.space != Space.GARBAGE:
         return False
+    if op.funct == Funct.COMPUTE_PRELOADED and op.stationary.space == Space.GARBAGE:
+        return False
     return (
         op.a.space != Space.GARBAGE and op.a.rows >= op.c.rows and _holds_data(watch, op.a, op.rs1)
     )
@@ -279,6 +292,6 @@ def _examine(watch: Watch, op: Op, preload_waits: bool) -> None:
     elif op.kind == Kind.COMPUTE:
         _watch_compute(watch, op, preload_waits)
     elif op.kind == Kind.LOAD or op.kind == Kind.STORE:
-        _watch_move(watch, op, preload_waits)
+        _watch_move(watch, op)
     else:
         _watch_config(watch, op, preload_waits)

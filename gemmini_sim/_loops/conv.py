@@ -45,7 +45,7 @@ def _plane(loop: Loop) -> int:
 @kernel
 def size_conv(loop: Loop, build: Build) -> None:
     p = loop.conv
-    p.max_pixels_per_row = max(p.max_pixels_per_row, 1)
+    p.max_pixels_per_row = max(p.max_pixels_per_row * build.has_first_layer_optimizations, 1)
     loop.stores = p.output != 0
     height = p.orows * p.stride + (p.krows - 1) * p.kernel_dilation
     width = p.ocols * p.stride + (p.kcols - 1) * p.kernel_dilation

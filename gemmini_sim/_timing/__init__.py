@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_sim._config import Config
+from gemmini_sim._hazards import LONG_AGO
 from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.encoding import Command, Funct
@@ -30,6 +31,8 @@ from gemmini_sim._timing.summary import Summary, summarize
 __all__ = ["Summary", "Timing"]
 
 _RECENT_MOVES = 1024
+_OUTLASTS_A_MOVE = 4096
+"""By the time this many later commands have entered the station, a move has landed."""
 
 
 def _log2(value: int) -> int:
@@ -168,10 +171,17 @@ class Timing:
         """The latest commands (`Logged`), in the order in which they entered the station."""
         return self._finished()[1]
 
-    def transfer_window(self, index: int, address: int) -> tuple[int, int] | None:
-        """When a move of host command `index` started and landed, unless it is long past."""
-        log = self.log()
-        moves = log[(log["index"] == index) & (log["landed"] > 0)]
-        exact = moves[moves["rs1"].view(np.uint64) == address % 2**64]
-        moves = exact if len(exact) else moves
-        return (int(moves["started"].min()), int(moves["landed"].max())) if len(moves) else None
+    def transfer_window(self, index: int, rs1: int, rs2: int) -> tuple[int, int] | None:
+        """When a move of host command `index` started and landed.
+
+        For one that is long past, the start is LONG_AGO and the end is an upper bound.
+        """
+        state, log = self._finished()
+        moves = log[(log["index"] == index) & (log["rs1"] == rs1) & (log["rs2"] == rs2)]
+        if len(moves):
+            # A zero fill uses no bus, so nothing lands.
+            end = moves["landed"].max() or moves["completed"].max()
+            return int(moves["started"].min()), int(end)
+        if state.logged > len(log) and log["index"][0] >= index:
+            return LONG_AGO, int(log["entered"][min(_OUTLASTS_A_MOVE, len(log) - 1)])
+        return None

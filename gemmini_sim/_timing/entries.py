@@ -1,5 +1,13 @@
 """What the station and the controllers need to know of a decoded command."""
 
+from gemmini_sim._isa.claims import (
+    Claim,
+    claim_of_a,
+    claim_of_b_or_d,
+    claim_of_c,
+    claim_of_load,
+    claim_of_store,
+)
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Funct
 from gemmini_sim._native import inlined, kernel, trailing_zeros
@@ -13,8 +21,6 @@ from gemmini_sim._timing.latencies import (
 from gemmini_sim._timing.state import Sizes, State
 from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PORT
 from gemmini_sim._timing.state.station import Entry, Rows, Stream, Unit
-
-_ACCUMULATOR_BASE = 1 << 28
 
 
 @kernel
@@ -31,19 +37,15 @@ def _no_rows(rows: Rows) -> None:
 
 
 @inlined
-def _locate(rows: Rows, stream: Stream, operand: Operand, extent: int, sizes: Sizes) -> None:
+def _locate(rows: Rows, stream: Stream, operand: Operand, claim: Claim, sizes: Sizes) -> None:
+    rows.first, rows.end = claim
     stream.rows = operand.rows
     if operand.space == Space.GARBAGE:
         stream.port = NO_PORT
-        _no_rows(rows)
-        return
-    if operand.space == Space.SCRATCHPAD:
+    elif operand.space == Space.SCRATCHPAD:
         stream.port = operand.row >> sizes.scratchpad_bank_bits
-        rows.first = operand.row
     else:
         stream.port = ACCUMULATOR_WRITE_PORTS + (operand.row >> sizes.accumulator_bank_bits)
-        rows.first = _ACCUMULATOR_BASE + operand.row
-    rows.end = rows.first + extent
 
 
 @inlined
@@ -55,16 +57,16 @@ def describe_execute(state: State, entry: Entry, op: Op) -> None:
     entry.transposes_a = registers.transpose_a == registers.weight_stationary
     entry.transposes_b = registers.transpose_b
     if op.kind == Kind.PRELOAD:
-        _locate(entry.primary, entry.second, op.c, op.c.rows * registers.c_stride, sizes)
-        _locate(entry.secondary, entry.first, op.stationary, op.stationary.rows, sizes)
+        _locate(entry.primary, entry.second, op.c, claim_of_c(op), sizes)
+        claim = claim_of_b_or_d(op, op.stationary)
+        _locate(entry.secondary, entry.first, op.stationary, claim, sizes)
         entry.accumulates = op.c.accumulates
         if registers.transpose_b and registers.weight_stationary:
             entry.first.rows = op.stationary.columns
         return
-    rows = op.a.columns if registers.transpose_a else op.a.rows
-    _locate(entry.primary, entry.first, op.a, rows * registers.a_stride, sizes)
-    _locate(entry.secondary, entry.second, op.streamed, op.streamed.rows, sizes)
-    entry.first.rows = rows
+    _locate(entry.primary, entry.first, op.a, claim_of_a(op), sizes)
+    _locate(entry.secondary, entry.second, op.streamed, claim_of_b_or_d(op, op.streamed), sizes)
+    entry.first.rows = op.a.columns if registers.transpose_a else op.a.rows
     entry.new_weights = op.funct == Funct.COMPUTE_PRELOADED
     if registers.transpose_b and not registers.weight_stationary:
         entry.second.rows = op.streamed.columns
@@ -90,18 +92,11 @@ def _describe_pipeline(entry: Entry, sizes: Sizes) -> None:
 @kernel
 def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     slot = op.loads[op.slot]
-    extent = (op.blocks - 1) * slot.block_stride + op.local.rows
-    _locate(entry.primary, entry.first, op.local, extent, sizes)
+    _locate(entry.primary, entry.first, op.local, claim_of_load(op), sizes)
     entry.accumulates = op.local.accumulates
     entry.wide = op.is_wide
     entry.scaled = slot.scale != ONE and not entry.wide
     entry.row_bits = op.build.dim_bits + trailing_zeros(op.element_bytes)
-    if op.local.space == Space.SCRATCHPAD:
-        # The station moves the whole interval down for pixel repeats, its end too.
-        half = op.build.scratchpad_rows >> 1
-        shift = min(slot.pixel_repeats - 1, op.local.row & (half - 1))
-        entry.primary.first -= shift
-        entry.primary.end -= shift
     entry.scaler_copies = 1
     if op.stride == 0 and op.address != 0:
         entry.scaler_copies = entry.rows
@@ -113,16 +108,10 @@ def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
 @kernel
 def _describe_store(entry: Entry, op: Op, sizes: Sizes) -> None:
     pooling = op.store.pooling
-    extent = (op.blocks - 1) * sizes.dim + op.local.rows
     entry.line_rows = entry.rows
     if op.local.norm_command != 0:
         entry.row_bytes = 0
     if pooling.stride != 0:
-        # A pooling store claims the rest of its accumulator bank, or of the scratchpad.
-        bank_rows = 1 << sizes.accumulator_bank_bits
-        extent = bank_rows - (op.local.row & (bank_rows - 1))
-        if op.local.space == Space.SCRATCHPAD:
-            extent = op.build.scratchpad_rows
         entry.blocks = pooling.size * pooling.size
         entry.line_rows = pooling.pooled_columns
         entry.rows = pooling.pooled_rows * pooling.pooled_columns
@@ -132,7 +121,7 @@ def _describe_store(entry: Entry, op: Op, sizes: Sizes) -> None:
     entry.line_stride = pooling.image_columns * op.stride
     entry.rows = max(entry.rows, 1)
     entry.line_rows = max(entry.line_rows, 1)
-    _locate(entry.primary, entry.first, op.local, extent, sizes)
+    _locate(entry.primary, entry.first, op.local, claim_of_store(op), sizes)
 
 
 @kernel

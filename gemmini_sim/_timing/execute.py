@@ -116,9 +116,9 @@ def _operands_written_at(state: State, preload: Entry, compute: Entry) -> int:
         for number in range(array.tags_made - ARRAY_TAGS, array.tags_made):
             tag = array.tags[number % SHORT_RING]
             if tag.slot != _NONE and (
-                tag.row == preload.secondary.first
-                or tag.row == compute.primary.first
-                or tag.row == compute.secondary.first
+                tag.row == preload.secondary.first >> 1
+                or tag.row == compute.primary.first >> 1
+                or tag.row == compute.secondary.first >> 1
             ):
                 written = max(written, tag.cleared + 1)
     return min(written, NEVER)
@@ -324,7 +324,7 @@ def _end_pass(state: State) -> None:
         array.completions_until += 1
         return
     tag.slot = array.preload
-    tag.row = preload.primary.first
+    tag.row = preload.primary.first >> 1
     array.open_results += 1
     array.output_stationary = not preload.weight_stationary
     if preload.second.port < ACCUMULATOR_WRITE_PORTS:

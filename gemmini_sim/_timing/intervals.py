@@ -54,7 +54,7 @@ def _meeting_from(intervals: Intervals, slot: int, first: int, end: int) -> int:
 
 @kernel
 def meeting(intervals: Intervals, slots: int, first: int, end: int) -> int:
-    """A bit for each slot whose interval shares a row with [first, end)."""
+    """A bit for each slot whose claim meets [first, end), as `claims.meet` defines it."""
     found = _meeting_from(intervals, 0, first, end)
     slot = _LANES
     while slot < slots:

@@ -13,18 +13,30 @@ from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa.encoding import Funct, signed
-from gemmini_sim._native import Link, dtype_of, link, new
+from gemmini_sim._native import Link, dtype_of, link, new, view
 from gemmini_sim._region import Region, runs_of
 from gemmini_sim._values import dram, tile
 from gemmini_sim._values.dram import Access
-from gemmini_sim._values.integers import INT32_MIN, SUM_BITS
+from gemmini_sim._values.integers import INT32_MIN
 from gemmini_sim._values.lanes import LANES
 from gemmini_sim._values.reader import execute, execute_floats, execute_normalizing
-from gemmini_sim._values.state import LINE_PITCH, Memory, State
+from gemmini_sim._values.state import LINE_PITCH, Memory, State, Wraps
 
 if TYPE_CHECKING:
     from gemmini_sim._visibility.messages import Names
 
+WRAPS = {
+    "os-sum-wraps": (
+        "an output-stationary",
+        "add shorter chains in the accumulator, or use the weight-stationary dataflow",
+    ),
+    "ws-sum-wraps": (
+        "a weight-stationary",
+        "give each compute fewer columns of A, or raise array_output_bits to match the hardware",
+    ),
+}
+"""The findings of `State.wraps`, with their words."""
+_LARGEST_PRODUCT = 128 * 128
 _CACHE_LINE = 64
 _DTYPES: dict[str, tuple[DTypeLike, DTypeLike]] = {
     "int8": (np.int8, np.int32),
@@ -66,6 +78,8 @@ class Values:
         dim, array = config.dim, state.array
         element, wide = _DTYPES[config.element]
         is_float = config.element != "int8"
+        array.output_bits = config.array_output_bits
+        array.can_wrap = dim * _LARGEST_PRODUCT + 127 >= 1 << config.array_output_bits - 1
         self._reader = execute_floats if is_float else execute
         if config.has_normalizations:
             self._add_normalizer()
@@ -115,20 +129,21 @@ class Values:
 
     def warnings(self, names: "Names") -> list[Hazard]:
         """What was legal, but probably gave values that nobody wanted."""
-        wraps = self.state.wraps
-        if wraps.count == 0:
-            return []
-        origin = f"{Funct(wraps.funct).name.lower()}, command {wraps.index}"
-        if (site := names.site(wraps.site)) is not None:
-            origin += f", {site.where}"
-        limit = 1 << (SUM_BITS - 1)
-        message = (
-            f"an output-stationary sum wraps: the array holds {SUM_BITS} bits, "
-            f"{-limit:,} to {limit - 1:,}\n"
-            f"  write  {origin}\n"
-            "  fix    add shorter chains in the accumulator, or use the weight-stationary dataflow"
-        )
-        return [Hazard("os-sum-wraps", "warning", message, wraps.count, wraps.index)]
+        bits, found = self.state.array.output_bits, []
+        for number, (kind, (dataflow, fix)) in enumerate(WRAPS.items()):
+            wraps = view(Wraps, self.state.wraps, number)
+            if wraps.count == 0:
+                continue
+            origin = f"{Funct(wraps.funct).name.lower()}, command {wraps.index}"
+            if (site := names.site(wraps.site)) is not None:
+                origin += f", {site.where}"
+            message = (
+                f"{dataflow} sum wraps: the array holds {bits} bits, "
+                f"{-(1 << bits - 1):,} to {(1 << bits - 1) - 1:,}\n"
+                f"  write  {origin}\n  fix    {fix}"
+            )
+            found.append(Hazard(kind, "warning", message, wraps.count, wraps.index))
+        return found
 
     def _transfer(self, kind: Access, region: Region, pointer: int) -> None:
         request = self._request

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct
-from gemmini_sim._isa.extent import load_extent, rows_meet
+from gemmini_sim._isa.extent import compute_cycles, height_of, load_extent, result_row, rows_meet
 from gemmini_sim._native import kernel, outlined
 from gemmini_sim._values.lanes import copy_bytes, fill_bytes
 from gemmini_sim._values.state import (
@@ -20,9 +20,6 @@ from gemmini_sim._values.state import (
 )
 from gemmini_sim._values.tile import SUM_PITCH
 
-_FEWEST_ROWS = 4
-"""The array runs at least this many rows of a WS compute, however short A is."""
-
 
 class Arithmetic(NamedTuple):
     """The kernels of one kind of element. An entry point compiles only those that it is given."""
@@ -36,11 +33,6 @@ class Arithmetic(NamedTuple):
     add_products: Callable[[State, Op, bool], None]
     """Put A * B into the OS sums, or onto them."""
     write_sums: Callable[[State, Op], None]
-
-
-@kernel
-def height_of(operand: Operand) -> int:
-    return 0 if operand.space == Space.GARBAGE else operand.rows
 
 
 @outlined
@@ -74,10 +66,10 @@ def _aim(c: Destination, op: Op) -> None:
     """Take C from the latest preload."""
     c.space, c.rows, c.columns = op.c.space, height_of(op.c), op.c.columns
     c.accumulates = op.c.accumulates and op.c.space == Space.ACCUMULATOR
-    c.row, c.step = op.c.row, op.execute.c_stride
-    if not op.execute.weight_stationary:
-        # OS results leave the array last row first, so the stride counts from that end.
-        c.row += (op.build.dim - 1) * (1 - c.step)
+    c.row, c.step = result_row(op), op.execute.c_stride
+    if c.step == 0 and not op.execute.weight_stationary:
+        # OS writes the first row last.
+        c.rows = min(c.rows, 1)
 
 
 @kernel
@@ -107,16 +99,15 @@ def _shorten(array: Array, rows: int) -> None:
 
 @kernel
 def _compute_weight_stationary(state: State, op: Op, arithmetic: Arithmetic) -> None:
-    array, weights, d = state.array, state.array.weights, op.streamed
+    array, weights = state.array, state.array.weights
     if op.funct == Funct.COMPUTE_PRELOADED:
         weights.pointer, array.next_weights.pointer = array.next_weights.pointer, weights.pointer
         weights.depth = array.next_weights.depth if array.preloaded else 0
         weights.width = array.next_weights.width
     if not array.preloaded or array.c.rows == 0:
         return
-    rows = max(height_of(op.a), height_of(d), _FEWEST_ROWS)
-    if rows < array.c.rows and not (op.execute.transpose_a or op.execute.transpose_b):
-        _shorten(array, rows)
+    if compute_cycles(op) < array.c.rows:
+        _shorten(array, compute_cycles(op))
     arithmetic.weight_stationary(state, op)
 
 

@@ -6,8 +6,9 @@ Inside the array every matrix is DIM x DIM float32 values, in rows that are `SUM
 from gemmini_sim._isa.build import Element
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Activation
+from gemmini_sim._isa.extent import height_of
 from gemmini_sim._native import kernel
-from gemmini_sim._values.array import Arithmetic, height_of, matrix_of
+from gemmini_sim._values.array import Arithmetic, matrix_of
 from gemmini_sim._values.float_lanes import (
     fused,
     fused_bf16,

@@ -1,9 +1,11 @@
 """The arithmetic of a build with int8 elements and an int32 accumulator."""
 
+from gemmini_sim._ignored import is_ignored
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Activation
+from gemmini_sim._isa.extent import height_of
 from gemmini_sim._native import inlined, kernel, outlined
-from gemmini_sim._values.array import Arithmetic, height_of, matrix_of
+from gemmini_sim._values.array import Arithmetic, matrix_of
 from gemmini_sim._values.lanes import (
     LANES,
     Lanes,
@@ -43,8 +45,6 @@ from gemmini_sim._values.tile import (
     multiply_group,
 )
 
-SUM_BITS = 20
-"""The width of a processing element's own sum."""
 INT32_MIN = -(2**31)
 
 
@@ -181,7 +181,7 @@ def _multiply_in_place(state: State, op: Op) -> bool:
 
 @inlined
 def _weight_stationary(state: State, op: Op) -> None:
-    if not _multiply_in_place(state, op):
+    if state.array.can_wrap or not _multiply_in_place(state, op):
         _multiply_any_shape(state, op)
 
 
@@ -191,13 +191,17 @@ def _multiply_any_shape(state: State, op: Op) -> None:
     c, has_bias = array.c, d.space != Space.GARBAGE
     target = rows_of(state.accumulator, c.row, c.step)
     is_full_width = c.space == Space.ACCUMULATOR and 4 * c.columns == target.pitch
-    if is_full_width and not has_bias and c.rows % GROUP_ROWS == 0 and is_unbroken(target, c.rows):
+    is_direct = is_full_width and not (has_bias or array.can_wrap)
+    if is_direct and c.rows % GROUP_ROWS == 0 and is_unbroken(target, c.rows):
         _multiply(state, op, weights, row_at(target, 0), target.pitch, c.rows, c.accumulates)
         return
     if has_bias:
         _widen_bias(state, op, d, array.products)
     _multiply(state, op, weights, array.products, SUM_PITCH, c.rows, has_bias)
-    _write(state, op, c, array.products)
+    if array.can_wrap:
+        _write_narrowed(state, op, array.products, 0)
+    else:
+        _write(state, op, c, array.products)
 
 
 @kernel
@@ -207,20 +211,29 @@ def _add_products(state: State, op: Op, adds: bool) -> None:
     _multiply(state, op, array.streamed, array.sums, SUM_PITCH, op.build.dim, adds)
 
 
-@kernel
-def _write_sums(state: State, op: Op) -> None:
-    array, shift, wraps = state.array, op.execute.shift, False
+@outlined
+def _write_narrowed(state: State, op: Op, sums: int, shift: int) -> None:
+    """Write a result as it leaves the PEs, which pass on only `Array.output_bits`."""
+    array, wraps = state.array, False
     for column in range(0, array.c.columns, LANES):
         for row in range(array.c.rows):
             at = row * SUM_PITCH + 4 * column
-            sums = first_of(array.c.columns - column, load_int32(array.sums + at), splat(0))
-            lanes = wrapped(sums, SUM_BITS)
-            wraps |= differ(lanes, sums)
+            whole = first_of(array.c.columns - column, load_int32(sums + at), splat(0))
+            lanes = wrapped(whole, array.output_bits)
+            wraps |= differ(lanes, whole)
             store_int32(array.products + at, shifted(lanes, shift) if shift else lanes)
     _write(state, op, array.c, array.products)
-    if wraps and state.wraps.count == 0:
-        state.wraps.index, state.wraps.site, state.wraps.funct = op.index, op.site, op.funct
-    state.wraps.count += wraps
+    dataflow = int(op.execute.weight_stationary)
+    if wraps and not is_ignored(state.ignored, dataflow, op.site):
+        noted = state.wraps[dataflow]
+        if noted.count == 0:
+            noted.index, noted.site, noted.funct = op.index, op.site, op.funct
+        noted.count += 1
+
+
+@kernel
+def _write_sums(state: State, op: Op) -> None:
+    _write_narrowed(state, op, state.array.sums, op.execute.shift)
 
 
 @kernel

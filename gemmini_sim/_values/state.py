@@ -2,8 +2,9 @@
 
 from typing import Annotated, NamedTuple
 
+from gemmini_sim._ignored import IgnoredSites
 from gemmini_sim._isa.decode import NORM_IDS, Space
-from gemmini_sim._native import Items, Link, Record, kernel
+from gemmini_sim._native import Items, Link, Record, Span, kernel
 from gemmini_sim._values.dram import SLACK, Dram
 from gemmini_sim._values.tile import MAX_DIM
 
@@ -69,10 +70,13 @@ class Array(Record):
     next_sums: int
     sums_written: bool
     transposed: Memory
+    output_bits: int
+    can_wrap: bool
+    """Whether one WS product can need more bits than that."""
 
 
 class Wraps(Record):
-    """The OS results that held a wrapped sum, and the compute that wrote the first."""
+    """The results that held a wrapped sum, and the compute that wrote the first."""
 
     count: int
     index: int
@@ -115,7 +119,9 @@ class State(Record):
     marks_stores: bool
     marks: Dram
     """Ones in the bytes that have been stored to, if `marks_stores`."""
-    wraps: Wraps
+    wraps: Annotated[Items[Wraps], 2]
+    """In OS, and in WS."""
+    ignored: Span[IgnoredSites]
     normalizer: Normalizer
 
 

@@ -1,8 +1,8 @@
 """The reader that finds the accesses which the hardware leaves unordered.
 
-It knows addresses and shapes, but no data and no time. `rows` follows the dependences between
-commands, `loads` says from them when a load has finished, `dram` holds the bytes moved since the
-last fence, and `reader` applies the rules.
+It knows addresses and shapes, but no data and no time. `station` follows the dependences between
+commands, and `loads` says from them when a load has finished. `dram` holds the bytes moved since
+the last fence. `unordered`, `array` and `loops` find the races on the chip.
 """
 
 import weakref
@@ -17,12 +17,22 @@ from gemmini_sim._errors import GemminiError
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._native import Link, Span, dtype_of, link, new, view
 from gemmini_sim._visibility.dram import reset_pending
-from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, Access, Finding
+from gemmini_sim._visibility.findings import (
+    HOST_LOAD,
+    HOST_STORE,
+    OUT_OF_MEMORY,
+    RACE,
+    Access,
+    Finding,
+    Race,
+    is_within_loop,
+)
 from gemmini_sim._visibility.loads import Contest, Load, Writer
 from gemmini_sim._visibility.messages import Names, describe, origin, window_of
 from gemmini_sim._visibility.pool import discard_array, prepare
-from gemmini_sim._visibility.reader import OUT_OF_MEMORY, RACE, State, on_command, on_host_access
+from gemmini_sim._visibility.reader import State, on_command, on_host_access, on_loop
 from gemmini_sim._visibility.rows import reset_rows
+from gemmini_sim._visibility.station import reset_station
 
 __all__ = ["Names", "Visibility"]
 
@@ -57,6 +67,7 @@ class Visibility:
         self._access = np.zeros(1, dtype_of(Access))
         self._access_record = view(Access, self._access, 0)
         reset_rows(state.loads.local, config)
+        reset_station(state.loads.station, config)
         prepare(state.loads.loads, Load)
         prepare(state.loads.writers, Writer)
         prepare(state.loads.contests, Contest)
@@ -70,9 +81,13 @@ class Visibility:
     def connect(self, target: Link) -> None:
         """Let `call(target, location(op), 0, 0)` pass on each accepted command and fence.
 
-        The call gives 0, or 1 for an error finding, or -1 if memory ran out.
+        The call gives 0, or 1 for an error finding, or less if it went past a limit.
         """
         link(target, on_command, self.state)
+
+    def connect_loops(self, target: Link) -> None:
+        """Let `call(target, location(op), location(loop), 0)` pass on each hardware loop."""
+        link(target, on_loop, self.state)
 
     def connect_host(self, target: Link) -> None:
         """Let `call(target, location(access), 0, 0)` check a host `Access`, with those results."""
@@ -92,7 +107,7 @@ class Visibility:
         """Check a load or store by the host. True means an error finding."""
         funct = HOST_STORE if is_store else HOST_LOAD
         shape = (_signed(address), rows, row_bytes, _signed(stride), 1, 0)
-        self._access[0] = (funct, index, site, cycle, *shape)
+        self._access[0] = ((funct, 0, 0, index, site), cycle, *shape)
         outcome = on_host_access(self.state, self._access_record)
         if outcome == OUT_OF_MEMORY:
             raise GemminiError("out of memory for the bytes moved since the last fence")
@@ -102,7 +117,9 @@ class Visibility:
         """Every finding so far, in the order in which each first happened."""
         folded: dict[Hashable, Hazard] = {}
         for one in self._found():
-            key = one.race, one.mixed, origin(one.first, names), origin(one.second, names)
+            origins = origin(one.first, names), origin(one.second, names)
+            functs = one.first.command.funct, one.second.command.funct
+            key = one.race, one.mixed, origins, None if is_within_loop(one) else functs
             if (earlier := folded.get(key)) is None:
                 folded[key] = self._describe(one, names)
             else:
@@ -125,8 +142,9 @@ class Visibility:
         self._filed = findings.filed
         if np.count_nonzero(np.asarray(findings.kept)["count"]) > self._timed:
             for finding in self._found()[self._timed :]:
-                window_of(finding.first, names)
-                window_of(finding.second, names)
+                if finding.race <= Race.LOAD_AFTER_LOAD:
+                    window_of(finding.first, names)
+                    window_of(finding.second, names)
                 self._timed += 1
 
     def latest_error(self, names: Names) -> Hazard:

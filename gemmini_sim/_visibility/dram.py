@@ -2,6 +2,7 @@
 
 A move is only queued, as a shape, and a repeat of it replaces it. The queue is spread over a
 table of 64-byte lines, exact to the byte, when it fills or when an access falls within the extent.
+A large table is folded: a wholly covered line becomes one bit in an entry of the next level.
 """
 
 import numpy as np
@@ -16,11 +17,12 @@ from gemmini_sim._native import (
     i32,
     items,
     kernel,
+    outlined,
     trailing_zeros,
 )
 from gemmini_sim._visibility.extent import Extent, bounds, clear, include, meets
 from gemmini_sim._visibility.findings import Access, Finding
-from gemmini_sim._visibility.loads import Loads, drop, finished, finished_before_store, same_place
+from gemmini_sim._visibility.loads import Loads, drop, finished, same_place
 from gemmini_sim._visibility.pool import Node, Pool, discard, empty, give, prepare, take
 from gemmini_sim._visibility.rows import low_bits
 
@@ -29,8 +31,12 @@ LINE_BYTES = 1 << LINE_BITS
 QUEUE_LENGTH = 1 << 14
 _WAYS = 4
 _KEY_MASK = (1 << 31) - 1
-LOADS_PER_BYTE = 64
-"""Unfinished loads to different places that a byte remembers. An older one counts as finished."""
+_RIVALS = 64
+"""A new move looks past this many unfinished loads of its bytes for marks that it replaces."""
+FOLDED_FROM = 1 << 18
+"""The table's slots."""
+_LEVEL = 1 << (64 - LINE_BITS)
+"""A line's number is below this, and each level above adds it once more."""
 _SCATTER = -0x61C8_8646_80B5_83EB
 """2**64 over the golden ratio, as a signed word."""
 
@@ -81,6 +87,7 @@ class Pending(Record):
     mark_pool: Pool
     lines: Span[Line]
     line_pool: Pool
+    levels: int
 
 
 def reset_pending(pending: Pending) -> None:
@@ -98,7 +105,7 @@ def forget(pending: Pending) -> None:
     """A fence."""
     clear(pending.extent)
     pending.epoch += 1
-    pending.queued = 0
+    pending.queued = pending.levels = 0
     empty(pending.move_pool)
     empty(pending.mark_pool)
     empty(pending.line_pool)
@@ -127,39 +134,107 @@ def _slot(pending: Pending, number: int) -> Line:
 
 
 @kernel
-def _grow_table(pending: Pending) -> bool:
+def _line_of(address: int) -> int:
+    return (address >> LINE_BITS) & (_LEVEL - 1)
+
+
+@kernel
+def _parent(number: int) -> int:
+    return (number & -_LEVEL) + _LEVEL + ((number & (_LEVEL - 1)) >> LINE_BITS)
+
+
+@kernel
+def _is_settled(state: Loads, load: int) -> bool:
+    """Whether a move is a store, or a load that no later store can race with."""
+    return load == 0 or finished(items(state.loads)[load], state.station.store_clock)
+
+
+@kernel
+def _release(pending: Pending, state: Loads, index: int) -> None:
+    """Give up a mark that is in no list."""
+    mark = items(pending.marks)[index]
+    move = items(pending.moves)[mark.move]
+    move.marks -= 1
+    if move.marks == 0:
+        if move.load != 0:
+            drop(state, move.load)
+        give(pending.move_pool, move, mark.move)
+    give(pending.mark_pool, mark, index)
+
+
+@kernel
+def _is_covered(pending: Pending, state: Loads, line: Line) -> bool:
+    bits, index = 0, line.marks
+    while index != 0:
+        mark = items(pending.marks)[index]
+        if not _is_settled(state, items(pending.moves)[mark.move].load):
+            return False
+        bits, index = bits | mark.bits, mark.next
+    return bits == -1
+
+
+@kernel
+def _fold(pending: Pending, state: Loads, line: Line) -> None:
+    """Put a covered line into its parent, which has one mark, and so names one move for all."""
+    marks, number, index = items(pending.marks), _parent(line.number), line.marks
+    parent = _slot(pending, number)
+    if parent.epoch != pending.epoch:
+        parent.number, parent.epoch, parent.marks = number, pending.epoch, index
+        pending.line_pool.used += 1
+        pending.levels = max(pending.levels, number // _LEVEL)
+        index = marks[index].next
+        marks[parent.marks].bits = marks[parent.marks].next = 0
+    marks[parent.marks].bits |= 1 << (line.number & (LINE_BYTES - 1))
+    while index != 0:
+        following = marks[index].next
+        _release(pending, state, index)
+        index = following
+
+
+@kernel
+def _rebuild(pending: Pending, state: Loads, length: int, folds: bool) -> bool:
     old, address = items(pending.lines), pending.lines.address
-    if not allocate(pending.lines, 2 * len(old)):
+    if not allocate(pending.lines, length):
         pending.line_pool.failed = True
         return False
+    pending.line_pool.used = 0
     for index in range(len(old)):
         line = old[index]
-        if line.epoch == pending.epoch:
+        if line.epoch == pending.epoch and not (folds and _is_covered(pending, state, line)):
             copy(_slot(pending, line.number), line)
+            pending.line_pool.used += 1
+            line.epoch = 0
+    for index in range(len(old) if folds else 0):
+        if old[index].epoch == pending.epoch:
+            _fold(pending, state, old[index])
     discard(address, len(old))
     return True
+
+
+@outlined
+def _make_slots(pending: Pending, state: Loads) -> bool:
+    length = pending.lines.length
+    if length >= FOLDED_FROM and not _rebuild(pending, state, length, True):
+        return False
+    return 4 * pending.line_pool.used < length or _rebuild(pending, state, 2 * length, False)
 
 
 @kernel
 def _stands_for(state: Loads, newer: int, older: int) -> bool:
     """Whether all that races with an older move on a byte races with a newer one too."""
-    if older == 0:
-        return True
-    load = items(state.loads)[older]
-    return finished(load, state.store_clock) or same_place(
-        load.place, items(state.loads)[newer].place
-    )
+    loads = items(state.loads)
+    return _is_settled(state, older) or same_place(loads[older].place, loads[newer].place)
 
 
 @kernel
 def _displace(pending: Pending, state: Loads, line: Line, bits: int, load: int) -> None:
     """Take a new move's bytes out of the marks that it makes needless."""
     previous, index, rivals = 0, line.marks, 0
-    while index != 0:
+    while index != 0 and rivals < _RIVALS:
         mark = items(pending.marks)[index]
-        following, move = mark.next, items(pending.moves)[mark.move]
+        following = mark.next
         if mark.bits & bits != 0:
-            if rivals == LOADS_PER_BYTE or _stands_for(state, load, move.load):
+            if _stands_for(state, load, items(pending.moves)[mark.move].load):
                 mark.bits &= ~bits
             else:
                 rivals += 1
@@ -170,18 +245,15 @@ def _displace(pending: Pending, state: Loads, line: Line, bits: int, load: int) 
                 line.marks = following
             else:
                 items(pending.marks)[previous].next = following
-            move.marks -= 1
-            if move.marks == 0:
-                if move.load != 0:
-                    drop(state, move.load)
-                give(pending.move_pool, move, mark.move)
-            give(pending.mark_pool, mark, index)
+            _release(pending, state, index)
         index = following
 
 
 @kernel
 def _mark(pending: Pending, state: Loads, number: int, bits: int, move: int) -> None:
-    if 2 * pending.line_pool.used >= pending.lines.length and not _grow_table(pending):
+    # Counted first, because the move's earlier marks may be folded or displaced.
+    items(pending.moves)[move].marks += 1
+    if 2 * pending.line_pool.used >= pending.lines.length and not _make_slots(pending, state):
         return
     line = _slot(pending, number)
     if line.epoch != pending.epoch:
@@ -189,8 +261,6 @@ def _mark(pending: Pending, state: Loads, number: int, bits: int, move: int) -> 
         pending.line_pool.used += 1
     elif line.marks != 0 and items(pending.marks)[line.marks].move == move:
         bits |= items(pending.marks)[line.marks].bits
-    # Counted first, because the move may displace its own earlier mark.
-    items(pending.moves)[move].marks += 1
     _displace(pending, state, line, bits, items(pending.moves)[move].load)
     index = take(pending.mark_pool, pending.marks)
     mark = items(pending.marks)[index]
@@ -229,7 +299,7 @@ def _spread(pending: Pending, state: Loads) -> None:
                 left = length
                 while left > 0:
                     bits, count = _first_line(address, left)
-                    _mark(pending, state, address >> LINE_BITS, bits, index)
+                    _mark(pending, state, _line_of(address), bits, index)
                     address += count
                     left -= count
     pending.queued = 0
@@ -308,18 +378,23 @@ def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
 
 @kernel
 def _find_in_line(
-    pending: Pending, state: Loads, number: int, bits: int, chains: bool, finding: Finding
+    pending: Pending, state: Loads, address: int, bits: int, chains: bool, finding: Finding
 ) -> bool:
-    line = _slot(pending, number)
-    index = line.marks if line.epoch == pending.epoch else 0
-    while index != 0:
-        mark = items(pending.marks)[index]
-        move = items(pending.moves)[mark.move]
-        if mark.bits & bits != 0 and not (chains and finished_before_store(state, move.load)):
-            copy(finding.first, move.access)
-            finding.place = (number << LINE_BITS) + trailing_zeros(mark.bits & bits)
-            return True
-        index = mark.next
+    number, wanted = _line_of(address), bits
+    for level in range(pending.levels + 1):
+        line = _slot(pending, number)
+        index = line.marks if line.epoch == pending.epoch else 0
+        while index != 0:
+            mark = items(pending.marks)[index]
+            move = items(pending.moves)[mark.move]
+            if mark.bits & wanted != 0 and not (chains and _is_settled(state, move.load)):
+                copy(finding.first, move.access)
+                shared = bits if level else bits & mark.bits
+                finding.place = (address & -LINE_BYTES) + trailing_zeros(shared)
+                finding.is_vague = level != 0
+                return True
+            index = mark.next
+        number, wanted = _parent(number), 1 << (number & (LINE_BYTES - 1))
     return False
 
 
@@ -333,7 +408,7 @@ def _search(pending: Pending, state: Loads, access: Access, chains: bool, findin
             left = length
             while left > 0:
                 bits, count = _first_line(address, left)
-                if _find_in_line(pending, state, address >> LINE_BITS, bits, chains, finding):
+                if _find_in_line(pending, state, address, bits, chains, finding):
                     copy(finding.second, access)
                     return True
                 address += count

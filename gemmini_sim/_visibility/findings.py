@@ -3,31 +3,53 @@
 from enum import IntEnum
 from typing import Annotated
 
-from gemmini_sim._native import Items, Record, copy, kernel
+from gemmini_sim._ignored import IgnoredSites, is_ignored
+from gemmini_sim._isa.decode import Op
+from gemmini_sim._native import Items, Record, Span, copy, inlined, kernel, outlined
 
 HOST_LOAD = -1
 HOST_STORE = -2
 """What stands for a function code in an access by the host."""
+FINE, RACE, OUT_OF_MEMORY, TOO_MANY_LOADS = 0, 1, -1, -2
+"""What the entry points return. RACE is a finding of severity "error"."""
 
 
 class Race(IntEnum):
+    """Those after LOAD_AFTER_LOAD are between two commands, on the chip."""
+
     HOST_READ = 0
     HOST_WRITE = 1
     LOAD_AFTER_STORE = 2
     STORE_AFTER_LOAD = 3
     LOAD_AFTER_LOAD = 4
+    UNCLAIMED_ROWS = 5
+    SHARED_ADDER = 6
+    SCRATCHPAD_RESULT = 7
+    RESULT_OVER_OPERAND = 8
+    CONFIG_AFTER_COMPUTE = 9
+    OS_SUM_DRAINED = 10
+    LOOP_OVERLAP = 11
+    ZERO_FILL_BESIDE_LOAD = 12
 
 
 KEPT = 9
 """Findings of one kind. The last also counts those that fold into none of the others."""
 
 
+class Issued(Record):
+    """A command, and where it came from. All that a hardware loop emits shares one index."""
+
+    funct: int
+    rs1: int
+    rs2: int
+    index: int
+    site: int
+
+
 class Access(Record):
     """Who touches which bytes of DRAM: `planes` x `rows` runs of `row_bytes`."""
 
-    funct: int
-    index: int
-    site: int
+    command: Issued
     cycle: int
     """Of a host access, or -1."""
     address: int
@@ -44,13 +66,15 @@ class Finding(Record):
     count: int
     mixed: bool
     """The count includes accesses from other sites."""
+    is_vague: bool
+    """The first access is long past, and stands for its neighbours too."""
     order: int
     first: Access
     second: Access
     place: int
-    """A DRAM byte that both touch; for load-after-load a row, as `Rows` numbers them."""
-    reader: Access
-    """For load-after-load, the command that read the row. It has no bytes."""
+    """A DRAM byte that both touch; on the chip a row, as `Rows` numbers them, or -1."""
+    reader: Issued
+    """For load-after-load, the command that read the row."""
 
 
 class Findings(Record):
@@ -58,24 +82,50 @@ class Findings(Record):
     """The one to `file` next."""
     latest_error: Finding
     filed: int
-    kept: Annotated[Items[Finding], KEPT * len(Race)]
+    errors: int
+    ignored: Span[IgnoredSites]
+    kept: Annotated[Items[Finding], 2 * KEPT * len(Race)]
+    """Those within one hardware loop have slots of their own."""
+
+
+@inlined
+def note_issue(command: Issued, op: Op) -> None:
+    command.funct, command.rs1, command.rs2 = op.funct, op.rs1, op.rs2
+    command.index, command.site = op.index, op.site
+
+
+@kernel
+def is_within_loop(finding: Finding) -> bool:
+    """Whether it is a race on the chip between two commands of one hardware loop."""
+    is_one = finding.first.command.index == finding.second.command.index
+    return is_one and finding.race >= Race.LOAD_AFTER_LOAD
+
+
+@kernel
+def is_error(finding: Finding) -> bool:
+    return finding.race != Race.LOAD_AFTER_LOAD and not is_within_loop(finding)
 
 
 @kernel
 def _same_origin(one: Access, other: Access) -> bool:
-    return one.site == other.site and one.funct == other.funct
+    return one.command.site == other.command.site and one.command.funct == other.command.funct
 
 
-@kernel
+@outlined
 def file(findings: Findings, race: int) -> None:
     """Count the current finding with those of the same kind and sites."""
-    current = findings.current
+    current, ignored = findings.current, findings.ignored
+    first, second = current.first.command.site, current.second.command.site
+    if is_ignored(ignored, race, first) or is_ignored(ignored, race, second):
+        return
     current.race, current.count, current.order = race, 1, findings.filed
+    current.is_vague &= race < Race.LOAD_AFTER_LOAD
     findings.filed += 1
-    if race != Race.LOAD_AFTER_LOAD:
+    if is_error(current):
+        findings.errors += 1
         copy(findings.latest_error, current)
     for slot in range(KEPT):
-        kept = findings.kept[race * KEPT + slot]
+        kept = findings.kept[(2 * race + is_within_loop(current)) * KEPT + slot]
         if kept.count == 0:
             copy(kept, current)
             return
@@ -84,3 +134,12 @@ def file(findings: Findings, race: int) -> None:
             kept.count += 1
             kept.mixed |= not same
             return
+
+
+@outlined
+def file_local(findings: Findings, race: int, first: Issued, second: Issued, row: int) -> None:
+    """File a race on the chip."""
+    copy(findings.current.first.command, first)
+    copy(findings.current.second.command, second)
+    findings.current.place = row
+    file(findings, race)

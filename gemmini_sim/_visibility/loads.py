@@ -4,24 +4,27 @@ Loads finish in any order, so no count describes them. Each keeps the first exec
 first store that wait for it, and has finished for whoever's `Clock` has reached either.
 """
 
-from gemmini_sim._native import Record, Span, copy, items, kernel, trailing_zeros
+from enum import IntEnum
+from typing import Annotated
+
+from gemmini_sim._isa.claims import Claim, meet
+from gemmini_sim._native import Items, Record, Span, copy, items, kernel, trailing_zeros
 from gemmini_sim._visibility.findings import Access, Finding
 from gemmini_sim._visibility.pool import Node, Pool, empty, give, take
-from gemmini_sim._visibility.rows import (
-    Clock,
-    Piece,
-    Placement,
-    Rows,
-    Stamp,
-    Tile,
-    cover_load,
-    stamp,
-    wait,
-)
+from gemmini_sim._visibility.rows import Piece, Placement, Rows, Tile, cover_load
+from gemmini_sim._visibility.station import Clock, Entry, Station, claim_of, merge
 
 NEVER = 1 << 62
-LOADS_PER_TILE = 256
-"""Unfinished loads of different shapes that a tile remembers. An older one counts as finished."""
+LOADS_PER_TILE = 1 << 14
+"""Unfinished loads of different shapes that a tile can have. A load is compared with each."""
+
+
+class Sort(IntEnum):
+    """Of loads to the accumulator. One that adds is also of one of the others."""
+
+    FROM_DRAM = 0
+    ZEROS = 1
+    ADDING = 2
 
 
 class Load(Node):
@@ -30,7 +33,12 @@ class Load(Node):
     references: int
     first_execute: int
     first_store: int
-    stores_before: int
+    zeros: int
+    """Its number among the zero fills, or NEVER."""
+    clock: Clock
+    first: int
+    end: int
+    """Its claim."""
     place: Placement
     access: Access
 
@@ -54,14 +62,15 @@ class Contest(Node):
 
 class Loads(Record):
     local: Rows
-    load_clock: Clock
-    execute_clock: Clock
-    store_clock: Clock
-    """Those of the latest command in each queue."""
-    probe: Clock
+    station: Station
     epoch: int
-    forgotten: int
-    """How often a load has been counted as finished, for want of room."""
+    zero_fills: int
+    is_crowded: bool
+    """The latest load went past `LOADS_PER_TILE`."""
+    banks: Annotated[Items[int], len(Sort)]
+    """A bit for each accumulator bank where a load of each sort may be unfinished."""
+    latest_addition: int
+    """The number of the latest execute command that added to the accumulator."""
     loads: Span[Load]
     load_pool: Pool
     writers: Span[Writer]
@@ -71,7 +80,7 @@ class Loads(Record):
 
 
 @kernel
-def finish_all(state: Loads) -> None:
+def finish_loads(state: Loads) -> None:
     """A fence. Contests outlive it, since the cells keep whatever landed last."""
     state.epoch += 1
     empty(state.load_pool)
@@ -82,24 +91,18 @@ def finish_all(state: Loads) -> None:
 @kernel
 def finished(load: Load, clock: Clock) -> bool:
     """Whether a command with this clock comes after one that noted its wait for the load."""
-    return load.first_execute <= clock.execute or load.first_store <= clock.store
+    is_awaited = load.first_execute <= clock.execute or load.first_store <= clock.store
+    return is_awaited or load.zeros <= clock.zeros
 
 
 @kernel
-def finished_before_store(state: Loads, index: int) -> bool:
-    """Whether a chain leads from a load to the latest store. It overwrites the pieces."""
-    load, local = items(state.loads)[index], state.local
-    if finished(load, state.store_clock):
-        return True
-    if not finished(load, state.load_clock):
-        return False
-    # Later loads may have taken it off its tiles' lists, so that a store could not note its wait.
-    state.probe.store = 0
-    cover_load(local, load.place)
-    for number in range(1, local.piece_pool.used + 1):
-        piece = items(local.pieces)[number]
-        wait(local, state.probe, Stamp.STORED, piece.tile, piece.rows)
-    return state.probe.store > load.stores_before
+def note_wait(load: Load, clock: Clock, is_store: bool) -> None:
+    """The command with this clock comes after an unfinished load."""
+    merge(clock, load.clock)
+    if is_store:
+        load.first_store = clock.store
+    else:
+        load.first_execute = clock.execute
 
 
 @kernel
@@ -111,6 +114,7 @@ def same_place(one: Placement, other: Placement) -> bool:
         and one.block_stride == other.block_stride
         and one.pixel_repeats == other.pixel_repeats
         and one.accumulates == other.accumulates
+        and one.is_zeros == other.is_zeros
     )
 
 
@@ -124,23 +128,34 @@ def drop(state: Loads, index: int) -> None:
 
 
 @kernel
-def _writers(state: Loads, tile: Tile) -> int:
+def writers_of(state: Loads, tile: Tile) -> int:
     if tile.epoch != state.epoch:
         tile.epoch, tile.writers = state.epoch, 0
     return tile.writers
 
 
 @kernel
-def note_wait(state: Loads, tile: Tile, rows: int, execute: int, store: int) -> None:
-    """Tell the loads of some rows that a command waits for them. One of its numbers is NEVER."""
-    index = _writers(state, tile)
+def wait_for_loads(state: Loads, tile: Tile, rows: int, waiter: Entry, is_store: bool) -> bool:
+    """Let a queue's latest command wait for the loads to some rows whose claims meet `waiter`'s.
+
+    True means that there are loads to those rows which it does not wait for.
+    """
+    station, index, unexecuted, is_suspect = state.station, writers_of(state, tile), 0, False
+    clock = station.store_clock if is_store else station.execute_clock
     while index != 0:
         writer = items(state.writers)[index]
-        if writer.rows & rows != 0:
-            load = items(state.loads)[writer.load]
-            load.first_execute = min(load.first_execute, execute)
-            load.first_store = min(load.first_store, store)
+        load = items(state.loads)[writer.load]
+        if writer.rows & rows != 0 and not finished(load, clock):
+            claim = Claim(load.first, load.end)
+            if meet(claim, claim_of(waiter.primary)) or meet(claim, claim_of(waiter.secondary)):
+                note_wait(load, clock, is_store)
+            else:
+                is_suspect = True
+        if not finished(load, station.execute_clock):
+            unexecuted |= writer.rows
         index = writer.next
+    tile.unexecuted = unexecuted
+    return is_suspect
 
 
 @kernel
@@ -198,58 +213,81 @@ def find_contest(state: Loads, tile: int, rows: int, cells: int, finding: Findin
 
 
 @kernel
-def _sweep(state: Loads, tile: Tile, unwanted: int) -> None:
-    """Take off a tile's list the loads that every later load comes after, and `unwanted`."""
+def _unlist(state: Loads, tile: Tile, previous: int, index: int) -> None:
+    writer = items(state.writers)[index]
+    if previous == 0:
+        tile.writers = writer.next
+    else:
+        items(state.writers)[previous].next = writer.next
+    drop(state, writer.load)
+    give(state.writer_pool, writer, index)
+
+
+@kernel
+def _withdraw(state: Loads, tile: Tile, load: int) -> None:
+    """Take a load off a tile's list."""
     previous, index = 0, tile.writers
     while index != 0:
         writer = items(state.writers)[index]
         following = writer.next
-        if writer.load == unwanted or finished(items(state.loads)[writer.load], state.load_clock):
-            if previous == 0:
-                tile.writers = following
-            else:
-                items(state.writers)[previous].next = following
-            drop(state, writer.load)
-            give(state.writer_pool, writer, index)
+        if writer.load == load:
+            _unlist(state, tile, previous, index)
         else:
             previous = index
         index = following
 
 
 @kernel
-def _contend(state: Loads, piece: Piece, place: Placement, access: Access) -> int:
-    """Race a piece of a new load with the unfinished ones. Return one of the same placement."""
-    tile = items(state.local.tiles)[piece.tile]
-    twin = seen = last = 0
+def _is_replaced(load: Load, writer: Writer, piece: Piece, claim: Claim) -> bool:
+    """Whether all that meets a finished load's rectangle will meet a new load's piece too."""
+    is_covered = writer.rows & ~piece.rows == 0 and writer.cells & ~piece.cells == 0
+    is_held = claim.first <= load.first and load.end <= claim.end
+    return is_covered and is_held and not load.place.accumulates
+
+
+@kernel
+def _commute(one: Placement, other: Placement) -> bool:
+    """Whether two loads leave the same in a cell, whichever lands last."""
+    return (one.accumulates and other.accumulates) or (one.is_zeros and other.is_zeros)
+
+
+@kernel
+def _contend(state: Loads, piece: Piece, place: Placement, claim: Claim, access: Access) -> int:
+    """Race a piece of a new load with the unfinished ones, and forget those that no longer matter.
+
+    Return an unfinished one of the same placement.
+    """
+    tile, station = items(state.local.tiles)[piece.tile], state.station
+    twin = seen = previous = 0
     open_rows, index = piece.rows, tile.writers
     while index != 0:
         writer = items(state.writers)[index]
-        load = items(state.loads)[writer.load]
-        seen += writer.load != last
-        last, index = writer.load, writer.next
-        rows, cells = writer.rows & open_rows, writer.cells & piece.cells
-        if (cells == 0 or writer.rows & piece.rows == 0) and seen <= LOADS_PER_TILE:
-            continue
-        if rows != 0 and cells != 0 and not (place.accumulates and load.place.accumulates):
-            settle(state, tile, rows, cells)
-            contest = _new_contest(state, tile, rows, cells)
-            copy(contest.first, load.access)
-            copy(contest.second, access)
-            if cells == piece.cells:
-                open_rows &= ~rows
-        if same_place(load.place, place):
-            twin = last
-        elif seen > LOADS_PER_TILE:
-            load.first_store = 0
-            state.forgotten += 1
+        load, following = items(state.loads)[writer.load], writer.next
+        if not finished(load, station.load_clock):
+            seen += 1
+            rows, cells = writer.rows & open_rows, writer.cells & piece.cells
+            if rows != 0 and cells != 0 and not _commute(place, load.place):
+                settle(state, tile, rows, cells)
+                contest = _new_contest(state, tile, rows, cells)
+                copy(contest.first, load.access)
+                copy(contest.second, access)
+                if cells == piece.cells:
+                    open_rows &= ~rows
+            if same_place(load.place, place):
+                twin = writer.load
+            previous = index
+        elif _is_replaced(load, writer, piece, claim) or finished(load, station.floor):
+            _unlist(state, tile, previous, index)
+        else:
+            previous = index
+        index = following
+    state.is_crowded |= seen > LOADS_PER_TILE
     return twin
 
 
 @kernel
 def _enlist(state: Loads, piece: Piece, load: int) -> None:
-    local = state.local
-    tile = items(local.tiles)[piece.tile]
-    stamp(local, state.load_clock, Stamp.LOADED, piece.tile, piece.rows)
+    tile = items(state.local.tiles)[piece.tile]
     tile.unexecuted |= piece.rows
     index = take(state.writer_pool, state.writers)
     writer = items(state.writers)[index]
@@ -259,42 +297,36 @@ def _enlist(state: Loads, piece: Piece, load: int) -> None:
 
 
 @kernel
-def begin_load(state: Loads, place: Placement, access: Access) -> int:
+def begin_load(state: Loads, place: Placement, claim: Claim, access: Access) -> int:
     """Issue a load. Return its index, and with it a reference for the caller to `drop`."""
-    local = state.local
+    local, twin = state.local, 0
     cover_load(local, place)
     pieces, tiles, end = items(local.pieces), items(local.tiles), local.piece_pool.used + 1
     for number in range(1, end):
         piece = pieces[number]
-        wait(local, state.load_clock, Stamp.ARRAY_READ, piece.tile, piece.rows)
-        wait(local, state.load_clock, Stamp.ARRAY_WROTE, piece.tile, piece.rows)
-        wait(local, state.load_clock, Stamp.STORED, piece.tile, piece.rows)
-    twin = 0
-    for number in range(1, end):
-        piece = pieces[number]
         tile = tiles[piece.tile]
-        # Unless this sum has risen, no more loads have finished.
-        progress = state.load_clock.execute + state.load_clock.store + state.forgotten
-        if _writers(state, tile) != 0 and tile.swept_at != progress:
-            _sweep(state, tile, -1)
-        tile.swept_at = progress
         if tile.contests != 0 and not place.accumulates:
             settle(state, tile, piece.rows, piece.cells)
-        if tile.writers != 0:
-            twin = max(twin, _contend(state, piece, place, access))
+        if writers_of(state, tile) != 0:
+            twin = max(twin, _contend(state, piece, place, claim, access))
 
     index = twin if twin != 0 else take(state.load_pool, state.loads)
     load = items(state.loads)[index]
     copy(load.access, access)
+    copy(load.clock, state.station.load_clock)
+    load.zeros = NEVER
+    if place.is_zeros:
+        state.zero_fills += 1
+        load.zeros = load.clock.zeros = state.zero_fills
     if twin != 0:
         load.references += 1
         for number in range(1, end):
-            _sweep(state, tiles[pieces[number].tile], twin)
+            _withdraw(state, tiles[pieces[number].tile], twin)
     else:
         load.references = 1
         copy(load.place, place)
+        load.first, load.end = claim
         load.first_execute = load.first_store = NEVER
-        load.stores_before = state.store_clock.store
     for number in range(1, end):
         _enlist(state, pieces[number], index)
     return index

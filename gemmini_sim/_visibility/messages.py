@@ -7,14 +7,22 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gemmini_sim._hazards import Hazard
+from gemmini_sim._hazards import LONG_AGO, Hazard
+from gemmini_sim._isa.disassemble import disassemble
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._site import Site
-from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, Access, Finding, Race
+from gemmini_sim._visibility.findings import (
+    HOST_LOAD,
+    HOST_STORE,
+    Access,
+    Finding,
+    Issued,
+    Race,
+    is_error,
+    is_within_loop,
+)
 
 _WORD = 1 << 64
-LONG_AGO = -1
-"""The first cycle of a forgotten move, whose last is then only an upper bound."""
 
 
 class Array(Protocol):
@@ -49,8 +57,8 @@ class Names(Protocol):
     def site(self, site: int, /) -> Site | None:
         """The site with an id."""
 
-    def transfer_window(self, index: int, address: int, /) -> tuple[int, int] | None:
-        """The first and last cycle on the bus of a command's move that starts at `address`."""
+    def transfer_window(self, index: int, rs1: int, rs2: int, /) -> tuple[int, int] | None:
+        """The first and last cycle of a move, which command `index` is or expands to."""
 
 
 _MISSED = "the two missed each other"
@@ -62,6 +70,43 @@ _HEADLINES = {
     Race.STORE_AFTER_LOAD: "mvout overwrites {} while an earlier mvin may still be reading it",
     Race.LOAD_AFTER_LOAD: "two mvins write {} in no fixed order, and the result is read",
 }
+_ON_CHIP = {
+    Race.UNCLAIMED_ROWS: (
+        "two commands use {} in no fixed order: it is outside what one claims in the station",
+        "{fence}",
+    ),
+    Race.SHARED_ADDER: (
+        "two commands may add in different accumulator banks at once, and the banks share an adder",
+        "{fence}, or let both add in one bank",
+    ),
+    Race.ZERO_FILL_BESIDE_LOAD: (
+        "a zero fill and an mvin may write different accumulator banks at once, "
+        "which sends the zeros to the wrong rows",
+        "{fence}, or load the zeros from DRAM",
+    ),
+    Race.SCRATCHPAD_RESULT: (
+        "the array reads {} before its own earlier result there is written",
+        "{fence}",
+    ),
+    Race.RESULT_OVER_OPERAND: (
+        "a result may overwrite {} before its own compute has read that row",
+        "let C start at the operand's first row, or lie clear of it",
+    ),
+    Race.CONFIG_AFTER_COMPUTE: (
+        "config_ex follows a compute_preloaded of at most 5 rows, which may keep the old weights",
+        "{fence}",
+    ),
+    Race.OS_SUM_DRAINED: (
+        "an OS sum with only A transposed is corrupted if it pauses while an earlier result drains",
+        "put a fence straight after the first command, before the next sum starts",
+    ),
+    Race.LOOP_OVERLAP: (
+        "a hardware loop may load {} while the loop before it still uses that row",
+        "{fence}, or give the two loops different halves",
+    ),
+}
+"""A headline and a fix."""
+KINDS = [race.name.lower().replace("_", "-") for race in Race]
 
 
 def _name(array: Array) -> str:
@@ -111,25 +156,28 @@ def _bytes(access: Access, names: Names, shared: int | None) -> str:
     return f"{rows} rows of {run} from {origin} with stride {access.stride}"
 
 
-def _line(access: Access, what: str, names: Names) -> str:
+def _where(command: Issued, names: Names, *parts: str) -> str:
+    site = names.site(command.site)
+    return ", ".join(filter(None, [*parts, site and site.where]))
+
+
+def _line(command: Issued, what: str, names: Names) -> str:
     """Who made an access, to what, and from where."""
-    if access.funct in (HOST_LOAD, HOST_STORE):
-        parts = ["host", what]
-    else:
-        parts = [Funct(access.funct).name.lower(), f"command {access.index}", what]
-    if (site := names.site(access.site)) is not None:
-        parts.append(site.where)
-    return ", ".join(filter(None, parts))
+    if command.funct in (HOST_LOAD, HOST_STORE):
+        return _where(command, names, "host", what)
+    return _where(
+        command, names, Funct(command.funct).name.lower(), f"command {command.index}", what
+    )
 
 
-def _verb(access: Access) -> str:
-    return "write" if access.funct in (Funct.MVOUT, HOST_STORE) else "read"
+def _verb(command: Issued) -> str:
+    return "write" if command.funct in (Funct.MVOUT, HOST_STORE) else "read"
 
 
 def window_of(access: Access, names: Names) -> tuple[int, int] | None:
     """The first and last cycle of an access, if they are known."""
-    if access.funct >= 0:
-        return names.transfer_window(access.index, access.address % _WORD)
+    if (command := access.command).funct >= 0:
+        return names.transfer_window(command.index, command.rs1, command.rs2)
     return (access.cycle, access.cycle) if access.cycle >= 0 else None
 
 
@@ -139,7 +187,7 @@ def _cycles(finding: Finding, names: Names) -> str:
     if (window := window_of(second, names)) and window[0] != LONG_AGO:
         text += f", at cycle {window[0]}"
     if window := window_of(first, names):
-        ends = "the write lands" if first.funct == Funct.MVOUT else "the earlier read ends"
+        ends = "the write lands" if first.command.funct == Funct.MVOUT else "the earlier read ends"
         if finding.race == Race.LOAD_AFTER_LOAD:
             ends = "the earlier write lands"
         text += f"; {ends} {'before' if window[0] == LONG_AGO else 'at'} cycle {window[1]}"
@@ -162,8 +210,9 @@ def _margin(first: Access, second: Access, names: Names) -> str:
 
 def origin(access: Access, names: Names) -> Hashable:
     """What the accesses that one place in the source makes have in common."""
-    site = names.site(access.site)
-    return access.funct, site.lines if isinstance(site, CodeSite) else access.site
+    command = access.command
+    site = names.site(command.site)
+    return site.lines if isinstance(site, CodeSite) else command.site
 
 
 def _parting_line(first: CodeSite, second: CodeSite) -> str:
@@ -173,7 +222,7 @@ def _parting_line(first: CodeSite, second: CodeSite) -> str:
 
 
 def _fix(finding: Finding, names: Names) -> str:
-    first, second = finding.first, finding.second
+    first, second = finding.first.command, finding.second.command
     if first.index == second.index and min(first.funct, second.funct) >= 0:
         return "no fence fits inside one hardware loop: issue the two separately, with one between"
     site, later = names.site(first.site), names.site(second.site)
@@ -187,41 +236,76 @@ def _fix(finding: Finding, names: Names) -> str:
     return f"put a fence between commands {first.index} and {second.index}"
 
 
-def describe(
-    finding: Finding, names: Names, scratchpad_rows: int, *, with_margin: bool = False
-) -> Hazard:
-    """A finding in the user's terms."""
-    race, first, second = Race(finding.race), finding.first, finding.second
-    is_local = race == Race.LOAD_AFTER_LOAD
-    shared = None if is_local else finding.place % _WORD
-    if shared is not None:
-        array = names.buffer_at(shared)
-        subject = f"address {shared:#x}" if array is None else _name(array)
-    elif finding.place < scratchpad_rows:
-        subject = f"scratchpad row {finding.place}"
-    else:
-        subject = f"accumulator row {finding.place - scratchpad_rows}"
+def _row_name(row: int, scratchpad_rows: int) -> str:
+    if row < scratchpad_rows:
+        return f"scratchpad row {row}"
+    return f"accumulator row {row - scratchpad_rows}"
 
-    earlier, later = (_line(one, _bytes(one, names, shared), names) for one in (first, second))
+
+def _between_commands(
+    finding: Finding, names: Names, row: str
+) -> tuple[str, list[tuple[str, str]]]:
+    """The headline and the lines of a race on the chip."""
+    lines = []
+    for label, command in (("first", finding.first.command), ("second", finding.second.command)):
+        text = disassemble(command.funct, command.rs1, command.rs2)
+        lines.append((label, _where(command, names, f"command {command.index} ({text})")))
+    race = Race(finding.race)
+    headline, fix = _ON_CHIP[race]
+    if race == Race.LOOP_OVERLAP and finding.place < 0:
+        headline = "a resadd loop and a matmul loop run at once, and share one resadd flag"
+    fence = _fix(finding, names)
+    lines.append(("fix", fence if is_within_loop(finding) else fix.format(fence=fence)))
+    return headline.format(row), lines
+
+
+def _between_accesses(
+    finding: Finding, names: Names, row: str, with_margin: bool
+) -> tuple[str, list[tuple[str, str]]]:
+    """The headline and the lines of a race between moves, or with the host."""
+    race, first, second = Race(finding.race), finding.first, finding.second
+    subject, shared = row, None
+    if race != Race.LOAD_AFTER_LOAD:
+        array = names.buffer_at(shared := finding.place % _WORD)
+        subject = f"address {shared:#x}" if array is None else _name(array)
+    earlier, later = (
+        _line(one.command, _bytes(one, names, shared), names) for one in (first, second)
+    )
     later += _cycles(finding, names)
-    if is_local:
+    if race == Race.LOAD_AFTER_LOAD:
         lines = [("write", earlier), ("write", later), ("read", _line(finding.reader, "", names))]
     else:
-        lines = [(_verb(first), earlier), (_verb(second), later)]
+        lines = [(_verb(first.command), earlier), (_verb(second.command), later)]
     # Cycles that are in order would otherwise read as if nothing were wrong.
     margin = _margin(first, second, names)
     if with_margin or margin.startswith(_MISSED):
         lines.append(("timing", margin))
     lines.append(("fix", _fix(finding, names)))
+    if finding.is_vague:
+        lines.append(("note", "the first move is long past: the one shown may be its neighbour"))
+    verb = "writing" if first.command.funct == Funct.MVOUT else "reading"
+    return _HEADLINES[race].format(subject, verb=verb), lines
+
+
+def describe(
+    finding: Finding, names: Names, scratchpad_rows: int, *, with_margin: bool = False
+) -> Hazard:
+    """A finding in the user's terms."""
+    row, second = _row_name(finding.place, scratchpad_rows), finding.second
+    if finding.race > Race.LOAD_AFTER_LOAD:
+        headline, lines = _between_commands(finding, names, row)
+    else:
+        headline, lines = _between_accesses(finding, names, row, with_margin)
     if finding.mixed:
         lines.append(("note", "the count includes findings of this kind at other places"))
-    verb = "writing" if first.funct == Funct.MVOUT else "reading"
-    headline = _HEADLINES[race].format(subject, verb=verb)
+    if is_within_loop(finding):
+        headline += ", within one hardware loop"
     return Hazard(
-        kind=race.name.lower().replace("_", "-"),
-        severity="warning" if is_local else "error",
+        kind=KINDS[finding.race],
+        severity="error" if is_error(finding) else "warning",
         message="\n".join([headline, *(f"  {label:<6} {text}" for label, text in lines)]),
         count=finding.count,
-        _command=second.index,
-        _cycle=second.cycle if second.funct in (HOST_LOAD, HOST_STORE) else -1,
+        _command=second.command.index,
+        _cycle=second.cycle if second.command.funct in (HOST_LOAD, HOST_STORE) else -1,
+        _brief=is_within_loop(finding),
     )

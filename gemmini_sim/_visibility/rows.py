@@ -1,65 +1,22 @@
-"""Which commands wait for which, through the local rows that they share.
+"""The local cells that a command touches, as rectangles within tiles of DIM rows."""
 
-Each queue issues in order, so all that a command comes after is a `Clock`. A command stamps its
-rows with its clock, and a later one that conflicts with it there takes the stamp into its own.
-Rows are grouped in tiles of DIM, so that an operand costs one or two stamps and not DIM.
-"""
-
-from enum import IntEnum
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gemmini_sim._config import Config
 from gemmini_sim._isa.decode import Op, Operand, Space
-from gemmini_sim._native import (
-    Items,
-    Record,
-    Span,
-    attach,
-    dtype_of,
-    inlined,
-    items,
-    kernel,
-    trailing_zeros,
-)
+from gemmini_sim._native import Record, Span, attach, dtype_of, inlined, items, kernel
 from gemmini_sim._visibility.pool import Node, Pool, prepare, take
-
-
-class Clock(Record):
-    """How many execute commands and stores are sure to have issued."""
-
-    execute: int
-    store: int
-
-
-class Stamped(Clock):
-    rows: int
-    """A bit for each row of a tile that has this stamp, or a later one."""
-
-
-class Stamp(IntEnum):
-    LOADED = 0
-    ARRAY_READ = 1
-    ARRAY_WROTE = 2
-    STORED = 3
-
-
-STAMPS = len(Stamp)
 
 
 class Tile(Record):
     unexecuted: int
-    """A bit for each row that no execute command has touched since it was loaded."""
+    """A bit for each row with a load that no execute command has waited for."""
     contests: int
     writers: int
     epoch: int
     """`writers` is an empty list unless this is the number of fences so far."""
-    swept_at: int
-    """The loads' progress when finished ones were last taken off `writers`."""
-    latest: Annotated[Items[Stamped], STAMPS]
-    earlier: Annotated[Items[Stamped], STAMPS]
-    """The last two stamps. A row's own stamp is written only once neither of these holds it."""
 
 
 class Piece(Node):
@@ -78,7 +35,10 @@ class Placement(Record):
     columns: int
     block_stride: int
     pixel_repeats: int
+    banks: int
+    """A bit for each bank of the accumulator that it writes."""
     accumulates: bool
+    is_zeros: bool
 
 
 class Rows(Record):
@@ -89,8 +49,9 @@ class Rows(Record):
     all_rows: int
     scratchpad_rows: int
     accumulator_rows: int
+    bank_bits: int
+    """log2 of the rows in a bank of the accumulator."""
     tiles: Span[Tile]
-    stamps: Span[Clock]
     pieces: Span[Piece]
     """From index 1, what the latest `cover_` function found."""
     piece_pool: Pool
@@ -101,9 +62,9 @@ def reset_rows(local: Rows, config: Config) -> None:
     local.dim, local.dim_bits = config.dim, config.dim.bit_length() - 1
     local.all_rows = low_bits(config.dim)
     local.scratchpad_rows, local.accumulator_rows = config.scratchpad_rows, config.accumulator_rows
+    local.bank_bits = config.accumulator_bank_rows.bit_length() - 1
     rows = config.scratchpad_rows + config.accumulator_rows
     attach(local.tiles, np.zeros(rows // config.dim, dtype_of(Tile)))
-    attach(local.stamps, np.zeros(rows * STAMPS, dtype_of(Clock)))
     prepare(local.pieces, Piece)
 
 
@@ -114,75 +75,13 @@ def low_bits(count: int) -> int:
 
 
 @kernel
-def merge(clock: Clock, other: Clock) -> None:
-    """Advance `clock` to `other`."""
-    clock.execute = max(clock.execute, other.execute)
-    clock.store = max(clock.store, other.store)
-
-
-@kernel
-def _first_stamp(local: Rows, kind: int, tile: int) -> int:
-    return (tile * STAMPS + kind) << local.dim_bits
-
-
-@kernel
-def _wait_for_rows(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
-    earlier = items(local.tiles)[tile].earlier[kind]
-    if rows & earlier.rows != 0:
-        merge(clock, earlier)
-        return
-    stamps, execute, store = items(local.stamps), clock.execute, clock.store
-    first = _first_stamp(local, kind, tile)
-    while rows != 0:
-        other = stamps[first + trailing_zeros(rows)]
-        execute, store = max(execute, other.execute), max(store, other.store)
-        rows &= rows - 1
-    clock.execute, clock.store = execute, store
-
-
-@inlined
-def wait(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
-    """Advance `clock` past the commands that left a kind of stamp on some of a tile's rows."""
-    latest = items(local.tiles)[tile].latest[kind]
-    if latest.execute > clock.execute or latest.store > clock.store:
-        if rows & latest.rows != 0:
-            merge(clock, latest)
-        else:
-            _wait_for_rows(local, clock, kind, tile, rows)
-
-
-@kernel
-def _stamp_rows(local: Rows, clock: Stamped, kind: int, tile: int, rows: int) -> None:
-    stamps, first = items(local.stamps), _first_stamp(local, kind, tile)
-    execute, store = clock.execute, clock.store
-    while rows != 0:
-        own = stamps[first + trailing_zeros(rows)]
-        own.execute, own.store = execute, store
-        rows &= rows - 1
-
-
-@inlined
-def stamp(local: Rows, clock: Clock, kind: int, tile: int, rows: int) -> None:
-    """Leave `clock` on some of a tile's rows. One queue makes each kind, so stamps only rise."""
-    latest = items(local.tiles)[tile].latest[kind]
-    uncovered = latest.rows & ~rows
-    if uncovered != 0:
-        earlier = items(local.tiles)[tile].earlier[kind]
-        left = earlier.rows & ~(latest.rows | rows)
-        if left != 0:
-            _stamp_rows(local, earlier, kind, tile, left)
-        earlier.execute, earlier.store, earlier.rows = latest.execute, latest.store, uncovered
-    latest.execute, latest.store, latest.rows = clock.execute, clock.store, rows
-
-
-@kernel
 def first_row(local: Rows, operand: Operand) -> int:
     """An operand's first row, in the numbering of `Rows`."""
     return operand.row + (0 if operand.space == Space.SCRATCHPAD else local.scratchpad_rows)
 
 
 @kernel
-def _memory_of(local: Rows, row: int) -> tuple[int, int]:
+def memory_of(local: Rows, row: int) -> tuple[int, int]:
     """The first row and the size of the memory that holds a row."""
     size = local.scratchpad_rows
     return (0, size) if row < size else (size, local.accumulator_rows)
@@ -205,16 +104,9 @@ def run_of(local: Rows, operand: Operand) -> Run:
     rows = ~(-2 << (operand.rows - 1)) << within & local.all_rows
     if within + operand.rows <= dim:
         return Run(tile, rows, 0, 0)
-    origin, size = _memory_of(local, row)
+    origin, size = memory_of(local, row)
     following = origin if row - within + dim == origin + size else row + dim
     return Run(tile, rows, following >> local.dim_bits, (1 << (within + operand.rows - dim)) - 1)
-
-
-@inlined
-def stamp_run(local: Rows, clock: Clock, kind: int, run: Run) -> None:
-    stamp(local, clock, kind, run.tile, run.rows)
-    if run.next_rows != 0:
-        stamp(local, clock, kind, run.next_tile, run.next_rows)
 
 
 @inlined
@@ -227,7 +119,7 @@ def _add_piece(local: Rows, tile: int, rows: int, cells: int) -> None:
 @kernel
 def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
     """Add `count` rows from `base + offset`, wrapped within the memory that holds `base`."""
-    origin, size = _memory_of(local, base)
+    origin, size = memory_of(local, base)
     while count > 0 and cells != 0:
         row = origin + ((base - origin + offset) & (size - 1))
         within = row & (local.dim - 1)
@@ -243,7 +135,7 @@ def cover_operand(local: Rows, row: int, offset: int, count: int, stride: int, c
     if stride == 1 or cells == 0:
         _cover(local, row, offset, count, cells)
         return
-    origin, size = _memory_of(local, row)
+    origin, size = memory_of(local, row)
     tile, rows = -1, 0
     for index in range(count):
         at = origin + ((row - origin + offset + index * stride) & (size - 1))

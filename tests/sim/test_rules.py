@@ -42,7 +42,7 @@ CASES = [
     (Rule.BLOCK_STRIDE, "of 0", lambda p: (p.config_ld(16, block_stride=0), p.mvin(DRAM, 0))),
     (Rule.SHRUNK_ZEROS, "zero fill", lambda p: (p.config_ld(0, shrunk=True), p.mvin(0, acc(0)))),
     (
-        Rule.SHRUNK_REPEATS,
+        Rule.ACCUMULATOR_REPEATS,
         "pixel repeats",
         lambda p: (p.config_ld(4, shrunk=True, pixel_repeats=2), p.mvin(DRAM, acc(0), cols=4)),
     ),

@@ -92,7 +92,7 @@ class Driver:
     def site(self, site):
         return self.sites.get(site)
 
-    def transfer_window(self, index, address):
+    def transfer_window(self, index, rs1, rs2):
         return self.windows.get(index)
 
 

@@ -41,7 +41,7 @@ CAUSES = len(Cause)
 
 
 class Rows(Record):
-    """An interval of local rows; the accumulator's are numbered far above the scratchpad's."""
+    """A `Claim`."""
 
     first: int
     end: int

@@ -1,0 +1,79 @@
+"""What the rules remember of the array, for sequences of computes that it gets wrong."""
+
+from gemmini_sim._isa.decode import Op, Space
+from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa.extent import compute_cycles, result_row
+from gemmini_sim._native import Record, inlined, kernel, outlined
+
+_WRITE_STAGES = 2
+"""An accumulator bank takes no addition to a row that it began to write this many cycles ago."""
+
+
+class ArrayHistory(Record):
+    has_computed: bool
+    weight_stationary: bool
+    """The latest compute's dataflow. Weights and sums share the registers of the PEs."""
+    has_result: bool
+    """Whether it had a real C."""
+    cycles: int
+    """The fewest that the latest compute takes."""
+    c_row: int
+    c_rows: int
+    """What it wrote to the accumulator. There are none once the array has drained."""
+
+
+@kernel
+def _written_at(op: Op, first: int, rows: int, cycle: int) -> int:
+    """The accumulator row that a result writes in its `cycle`, or -1."""
+    index = cycle if op.execute.weight_stationary else op.build.dim - 1 - cycle
+    row = (first + index * op.execute.c_stride) & (op.build.accumulator_rows - 1)
+    return row if index < rows else -1
+
+
+@outlined
+def _follows_a_write(history: ArrayHistory, op: Op) -> bool:
+    first, rows = result_row(op), op.c.rows
+    cycles = history.cycles if op.stationary.space == Space.GARBAGE else op.build.dim
+    for distance in range(1, _WRITE_STAGES + 1):
+        if distance < rows and distance * op.execute.c_stride % op.build.accumulator_rows == 0:
+            return True
+        for cycle in range(distance):
+            earlier = _written_at(op, history.c_row, history.c_rows, cycles + cycle - distance)
+            if earlier >= 0 and earlier == _written_at(op, first, rows, cycle):
+                return True
+    return False
+
+
+@inlined
+def adds_too_soon(history: ArrayHistory, op: Op) -> bool:
+    """Whether a preload's C adds to a row that the array may still be writing."""
+    if op.c.space != Space.ACCUMULATOR or not op.c.accumulates:
+        return False
+    if op.execute.is_plain:
+        behind = (history.c_row + history.c_rows - op.c.row) & (op.build.accumulator_rows - 1)
+        if behind > _WRITE_STAGES and history.c_rows <= history.cycles:
+            return False
+    return _follows_a_write(history, op)
+
+
+@inlined
+def lost_its_state(history: ArrayHistory, op: Op) -> bool:
+    """Whether a compute keeps weights or sums that the other dataflow has overwritten."""
+    has_switched = history.weight_stationary != op.execute.weight_stationary
+    return has_switched and history.has_computed and op.funct == Funct.COMPUTE_ACCUMULATED
+
+
+@inlined
+def leaves_a_sum(history: ArrayHistory, op: Op) -> bool:
+    """Whether a WS command follows an OS sum that was never written, and so never drained."""
+    was_os = history.has_computed and not history.weight_stationary
+    return was_os and op.execute.weight_stationary and not history.has_result
+
+
+@inlined
+def remember_compute(history: ArrayHistory, op: Op, is_paired: bool) -> None:
+    history.has_computed, history.weight_stationary = True, op.execute.weight_stationary
+    history.cycles = compute_cycles(op)
+    history.has_result = is_paired and op.c.space != Space.GARBAGE
+    history.c_row = result_row(op)
+    history.c_rows = op.c.rows if is_paired and op.c.space == Space.ACCUMULATOR else 0

@@ -1,0 +1,86 @@
+"""The local rows that the reservation station holds for each operand.
+
+The station orders two commands of different queues only if their claims meet. A claim is one
+interval, and can miss rows that the command touches: docs/visibility.md lists those.
+"""
+
+from typing import NamedTuple
+
+from gemmini_sim._isa.decode import Op, Operand, Space
+from gemmini_sim._isa.extent import load_extent
+from gemmini_sim._native import inlined, kernel
+
+
+class Claim(NamedTuple):
+    """An interval of half rows, with the accumulator's after the scratchpad's.
+
+    An empty claim on a row meets a claim that holds the row, but not another empty one. As the
+    point in the middle of that row, it needs no case of its own in `meet`.
+    """
+
+    first: int
+    end: int
+
+
+@inlined
+def meet(one: Claim, other: Claim) -> bool:
+    return (one.first < other.end) & (other.first < one.end)
+
+
+@inlined
+def _claim(op: Op, space: int, row: int, rows: int) -> Claim:
+    if space == Space.GARBAGE:
+        return Claim(-1, -1)
+    origin, size = 0, op.build.scratchpad_rows
+    if space == Space.ACCUMULATOR:
+        origin, size = size, op.build.accumulator_rows
+    end = row + rows
+    if end >= size:
+        # The station sees a wrap by one carry bit, and then claims up to the last row only.
+        end = size if end & size != 0 else end & (size - 1)
+    if end <= row:
+        return Claim(2 * (origin + row) + 1, 2 * (origin + row) + 1)
+    return Claim(2 * (origin + row), 2 * (origin + end))
+
+
+@inlined
+def claim_of_b_or_d(op: Op, operand: Operand) -> Claim:
+    """The station ignores a transposition of B, which makes its columns the stored rows."""
+    return _claim(op, operand.space, operand.row, operand.rows)
+
+
+@inlined
+def claim_of_a(op: Op) -> Claim:
+    rows = op.a.columns if op.execute.transpose_a else op.a.rows
+    return _claim(op, op.a.space, op.a.row, rows * op.execute.a_stride)
+
+
+@inlined
+def claim_of_c(op: Op) -> Claim:
+    """The preload holds it until the result is written."""
+    return _claim(op, op.c.space, op.c.row, op.c.rows * op.execute.c_stride)
+
+
+@kernel
+def claim_of_load(op: Op) -> Claim:
+    """Pixel repeats move the whole interval down, its end too."""
+    row, half = op.local.row, op.build.scratchpad_rows >> 1
+    if op.local.space == Space.SCRATCHPAD:
+        row = max(row - op.loads[op.slot].pixel_repeats + 1, half if row > half else 0)
+    return _claim(op, op.local.space, row, load_extent(op))
+
+
+@kernel
+def claim_of_store(op: Op) -> Claim:
+    """A 2-D copy claims what a plain mvout would."""
+    local, build = op.local, op.build
+    rows = (op.blocks - 1) * build.dim + local.rows
+    if op.store.pooling.stride != 0:
+        # The end is that of the row's accumulator bank, even for a row of the scratchpad.
+        bank_end = (local.row | (1 << build.accumulator_bank_bits) - 1) + 1
+        if local.space == Space.ACCUMULATOR:
+            rows = bank_end - local.row
+        else:
+            wraps = bank_end & (build.accumulator_rows - 1) == 0
+            rows = build.scratchpad_rows - local.row if wraps else 0
+    return _claim(op, local.space, local.row, rows)

@@ -1,0 +1,202 @@
+"""Races within the execute queue, whose commands overlap in the array.
+
+Nothing here depends on when commands arrive: time is the fewest cycles that the computes can take.
+"""
+
+from typing import Annotated
+
+from gemmini_sim._isa.decode import Op, Operand, Space
+from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa.extent import compute_cycles, result_row, rows_read
+from gemmini_sim._native import Items, Record, copy, inlined, kernel, outlined
+from gemmini_sim._visibility.findings import Findings, Issued, Race, file_local
+from gemmini_sim._visibility.station import Station, entry_at
+
+_READ_CYCLES = 6
+"""From the start of a compute until the array knows of it, and of the preload beside it."""
+_WRITE_CYCLES = 8
+"""From a row's read to its result's write, beyond the 2 * DIM through the array."""
+_IN_FLIGHT = 6
+"""The array holds this many results, and a compute that finds it full waits."""
+_DRAINED_PAIRS = 3
+"""An OS result has left the array once this many more pairs have passed."""
+_RESULTS = 16
+
+
+class Result(Record):
+    """A C in the scratchpad."""
+
+    number: int
+    """Its preload's."""
+    compute: int
+    """The last compute during which it enters the array's outputs, and below, when that ends."""
+    cycle: int
+    row: int
+    rows: int
+    step: int
+    first_row: int
+    """The address by which the execute controller compares it with operands."""
+    is_known_from: int
+    """The first compute whose operands are compared with it."""
+
+
+class Array(Record):
+    computes: int
+    start: int
+    """Of the latest compute."""
+    cycles: int
+    """What that one takes by itself."""
+    flip: int
+    """Its number, if it takes new weights and is too short for a CONFIG to follow; else 0."""
+    results: int
+    latest_result: int
+    """The compute that made the last of them."""
+    recent: Annotated[Items[Result], _RESULTS]
+    sum_result: int
+    """The latest OS compute that wrote its sum out, and below, its preload's number."""
+    sum_number: int
+    sum_command: Issued
+    is_sum_exposed: bool
+    """Whether a drain of that result would add to the present sum."""
+
+
+@kernel
+def _row_read(op: Op, result: Result, operand: Operand, rows: int, step: int, lag: int) -> int:
+    """A row i of a result that an operand reads as its row i + `lag` or later, or -1."""
+    mask = op.build.scratchpad_rows - 1
+    for index in range(result.rows):
+        row = (result.row + index * result.step) & mask
+        for read in range(max(index + lag, 0), rows):
+            if (operand.row + read * step) & mask == row:
+                return row
+    return -1
+
+
+@kernel
+def _is_named(op: Op, result: Result) -> bool:
+    named = op.a.space == Space.SCRATCHPAD and op.a.row == result.first_row
+    named |= op.streamed.space == Space.SCRATCHPAD and op.streamed.row == result.first_row
+    return named or (
+        op.stationary.space == Space.SCRATCHPAD and op.stationary.row == result.first_row
+    )
+
+
+@kernel
+def _unwritten_row(op: Op, result: Result, is_early: bool, is_paired: bool) -> int:
+    """Among the operands that are read beside the previous compute, or else among the others."""
+    execute, row, lag = op.execute, -1, -op.build.dim
+    in_ws = execute.weight_stationary
+    if is_early == (execute.transpose_a == in_ws):
+        rows = rows_read(op.a, execute.transpose_a)
+        row = _row_read(op, result, op.a, rows, execute.a_stride, lag)
+    if is_early == (execute.transpose_b and not in_ws):
+        rows = rows_read(op.streamed, is_early)
+        row = max(row, _row_read(op, result, op.streamed, rows, 1, lag))
+    if is_early and is_paired:
+        rows = rows_read(op.stationary, execute.transpose_b and in_ws)
+        row = max(row, _row_read(op, result, op.stationary, rows, 1, lag))
+    return row
+
+
+@outlined
+def _read_results(
+    array: Array, station: Station, findings: Findings, op: Op, before: int, is_paired: bool
+) -> None:
+    """Check a compute's operands against the results in flight. The last compute began `before`."""
+    clock, number = station.execute_clock, station.executes.count
+    for index in range(array.results - 1, max(array.results - _RESULTS, 0) - 1, -1):
+        result = array.recent[index % _RESULTS]
+        if result.number <= clock.written:
+            return
+        if is_paired and array.computes >= result.is_known_from and _is_named(op, result):
+            clock.written = result.number
+            return
+        if result.compute == array.computes:
+            result.cycle = array.start + array.cycles
+        for early in range(2):
+            cycles = (before if early else array.start) - result.cycle
+            between = array.computes - early - result.compute - 1
+            if between >= _IN_FLIGHT or cycles >= 2 * op.build.dim + _WRITE_CYCLES:
+                continue
+            row = _unwritten_row(op, result, early != 0, is_paired)
+            if row >= 0 and number - result.number < station.executes.window:
+                first = entry_at(station.executes, result.number).command
+                second = entry_at(station.executes, number - (early and is_paired)).command
+                file_local(findings, Race.SCRATCHPAD_RESULT, first, second, row)
+                return
+
+
+@outlined
+def _write_result(array: Array, station: Station, findings: Findings, op: Op, before: int) -> None:
+    execute, executes = op.execute, station.executes
+    result = array.recent[array.results % _RESULTS]
+    array.results += 1
+    array.latest_result = array.computes
+    result.number, result.first_row = executes.count - 1, op.c.row
+    result.row, result.rows, result.step = result_row(op), rows_read(op.c, False), execute.c_stride
+    # An OS sum leaves the array during the next compute.
+    result.compute = array.computes + (not execute.weight_stationary)
+    result.cycle = array.start + array.cycles
+    result.is_known_from = array.computes + 1 + (array.start - before < _READ_CYCLES)
+    if execute.weight_stationary:
+        row = _row_read(op, result, op.streamed, rows_read(op.streamed, False), 1, 1)
+        if not execute.transpose_a:
+            row = max(row, _row_read(op, result, op.a, rows_read(op.a, False), execute.a_stride, 1))
+        if row >= 0:
+            first = entry_at(executes, result.number).command
+            second = entry_at(executes, executes.count).command
+            file_local(findings, Race.RESULT_OVER_OPERAND, first, second, row)
+
+
+@outlined
+def _follow_sum(
+    array: Array, station: Station, findings: Findings, op: Op, has_result: bool
+) -> None:
+    """An idle array drains itself in OS, and meanwhile multiplies its last inputs again."""
+    executes = station.executes
+    command = entry_at(executes, executes.count).command
+    if array.is_sum_exposed and op.funct == Funct.COMPUTE_ACCUMULATED:
+        file_local(findings, Race.OS_SUM_DRAINED, array.sum_command, command, -1)
+    array.is_sum_exposed = False
+    if has_result:
+        array.sum_result, array.sum_number = array.computes, executes.count - 1
+        copy(array.sum_command, command)
+    elif op.execute.transpose_a and not op.execute.transpose_b:
+        # Inputs that come through the transposer, or from a short matrix, end in zeros.
+        is_full = rows_read(op.a, True) == rows_read(op.streamed, False) == op.build.dim
+        is_recent = array.computes - array.sum_result <= _DRAINED_PAIRS
+        is_in_flight = array.sum_number > station.execute_clock.written
+        array.is_sum_exposed = is_full and is_recent and is_in_flight
+
+
+@inlined
+def on_compute(array: Array, station: Station, findings: Findings, op: Op, is_paired: bool) -> None:
+    """Check the station's latest execute command, which is a compute."""
+    before, has_result = array.start, is_paired and op.c.space != Space.GARBAGE
+    is_beside_preload = is_paired and op.stationary.space != Space.GARBAGE
+    array.start += op.build.dim if is_beside_preload else array.cycles
+    array.cycles = compute_cycles(op)
+    array.computes += 1
+    is_flip = op.funct == Funct.COMPUTE_PRELOADED and op.execute.weight_stationary
+    array.flip = station.executes.count if is_flip and array.cycles < _READ_CYCLES else 0
+    if array.results != 0 and array.computes - array.latest_result <= _IN_FLIGHT + 2:
+        _read_results(array, station, findings, op, before, is_paired)
+    if has_result and op.c.space == Space.SCRATCHPAD:
+        _write_result(array, station, findings, op, before)
+    if not op.execute.weight_stationary:
+        _follow_sum(array, station, findings, op, has_result)
+
+
+@kernel
+def on_config(array: Array, station: Station, findings: Findings, command: Issued) -> None:
+    """An execute CONFIG drains the array, and the drain displaces a request not yet made."""
+    clock, executes = station.execute_clock, station.executes
+    if array.flip > max(station.floor.execute, clock.written):
+        first = entry_at(executes, array.flip).command
+        file_local(findings, Race.CONFIG_AFTER_COMPUTE, first, command, -1)
+    array.flip = 0
+    clock.written = max(
+        clock.written, executes.count - entry_at(executes, executes.count).is_preload
+    )
+    # The next preload has the array to itself.
+    array.cycles = _READ_CYCLES

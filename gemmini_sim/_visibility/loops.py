@@ -1,0 +1,61 @@
+"""Races between two hardware loops that run at once.
+
+Each phase of a loop unit goes on to the next loop by itself, so that loop's commands can enter the
+station before the earlier loop's. Any other command between them waits until the unit is empty.
+"""
+
+from gemmini_sim._loops.state import Loop
+from gemmini_sim._native import Record, copy, kernel
+from gemmini_sim._visibility.findings import Findings, Issued, Race, file_local
+
+
+class Loops(Record):
+    previous: Loop
+    command: Issued
+    """The one that started it."""
+    is_running: bool
+
+
+@kernel
+def _shared(row: int, rows: int, other_row: int, other_rows: int) -> int:
+    first = max(row, other_row)
+    return first if first < min(row + rows, other_row + other_rows) else -1
+
+
+@kernel
+def _used_row(loop: Loop, row: int, rows: int) -> int:
+    """One of some scratchpad rows that a loop reads, or -1."""
+    in_a = _shared(loop.a_row, loop.a_rows, row, rows)
+    return max(in_a, _shared(loop.b_row, loop.b_rows, row, rows))
+
+
+@kernel
+def _is_resadd(loop: Loop) -> bool:
+    return not loop.is_conv and loop.matmul.is_resadd != 0
+
+
+@kernel
+def _overwritten_row(earlier: Loop, later: Loop, scratchpad_rows: int) -> int:
+    conv, matmul, row = later.conv, later.matmul, -1
+    if (conv.input if later.is_conv else matmul.a) != 0:
+        row = _used_row(earlier, later.a_row, later.a_rows)
+    if (conv.weights if later.is_conv else matmul.b) != 0:
+        row = max(row, _used_row(earlier, later.b_row, later.b_rows))
+    sums = _shared(earlier.c_row, earlier.c_rows, later.c_row, later.c_rows)
+    loads_sums = (conv.bias if later.is_conv else matmul.d) != 0 or _is_resadd(later)
+    return scratchpad_rows + sums if sums >= 0 and loads_sums else row
+
+
+@kernel
+def on_launch(
+    loops: Loops, findings: Findings, loop: Loop, command: Issued, scratchpad_rows: int
+) -> None:
+    """Check a loop against the one before it."""
+    earlier = loops.previous
+    if loops.is_running and earlier.is_conv == loop.is_conv:
+        row = _overwritten_row(earlier, loop, scratchpad_rows)
+        # The unit has one resadd flag, which the later loop sets for both.
+        if row >= 0 or _is_resadd(earlier) != _is_resadd(loop):
+            file_local(findings, Race.LOOP_OVERLAP, loops.command, command, row)
+    copy(loops.previous, loop)
+    copy(loops.command, command)
