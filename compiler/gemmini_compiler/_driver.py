@@ -16,6 +16,7 @@ from gemmini_compiler._language.tensors import Tensor
 from gemmini_compiler._passes.accelerator import TO_COMMANDS, TO_INTRINSICS, FunctionPass
 from gemmini_compiler._passes.fences import MODES, place_fences
 from gemmini_compiler._passes.hoist import hoist_host_work
+from gemmini_compiler._passes.neighbours import separate_nests
 from gemmini_compiler._passes.pragmas import lower_pragmas
 from gemmini_compiler._passes.workspace import lift_workspace, share_workspace
 from gemmini_sim._config import Config
@@ -67,7 +68,7 @@ def lowering_passes(fences: str = "auto", host: Collection[str] = ()) -> list[Pa
 
 def command_passes() -> list[Pass]:
     """From what `lower` returns to what a back end takes."""
-    return [*map(_on_gemmini, TO_COMMANDS)]
+    return [Pass("separate_nests", separate_nests), *map(_on_gemmini, TO_COMMANDS)]
 
 
 def run_passes(

@@ -127,6 +127,11 @@ class Values:
     def connect(self, target: Link) -> None:
         link(target, self._reader, self.state)
 
+    @property
+    def wrapped_sums(self) -> int:
+        """How many computes have had a sum too large for the array."""
+        return int(np.asarray(self.state.wraps)["count"].sum())
+
     def warnings(self, names: "Names") -> list[Hazard]:
         """What was legal, but probably gave values that nobody wanted."""
         bits, found = self.state.array.output_bits, []

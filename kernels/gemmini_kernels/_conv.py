@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from gemmini_compiler._ir.statements import CallKernel, Function, Module
+from gemmini_compiler._ir.statements import Module
 from gemmini_compiler._tuner import Candidate
 from gemmini_kernels import _arguments as check
 from gemmini_kernels._arguments import Shape
@@ -18,10 +18,9 @@ from gemmini_kernels._conv_schedule import ConvChoice
 from gemmini_kernels._matmul_schedule import Matmul
 from gemmini_kernels._max_pool import MaxPool, fits_the_store
 from gemmini_kernels._pool import pooling_window
-from gemmini_kernels._problem import DEFAULT_BUDGET, Problem, solve, tune
+from gemmini_kernels._problem import DEFAULT_BUDGET, Problem, chained, solve, tune
 from gemmini_kernels._windows import Window, integers
 from gemmini_sim import Config, GemminiError, Machine, Report
-from gemmini_sim._site import Site
 
 Sizes = int | Sequence[int]
 
@@ -150,7 +149,8 @@ def _store_can_pool(conv: Conv, pool: Window, config: Config) -> bool:
     # A tile of the sums must read some of the image.
     places = [pool.reach(n, conv.result_shape[n + 1]) - pool.padding[n] for n in (0, 1)]
     reads = all(conv.window.reach(n, places[n]) > conv.window.padding[n] for n in (0, 1))
-    return fits_the_store(pool) and neutral and room and reads and not ragged_groups
+    is_taken = config.has_max_pool and fits_the_store(pool)
+    return is_taken and neutral and room and reads and not ragged_groups
 
 
 @dataclass(frozen=True)
@@ -182,10 +182,4 @@ class ConvThenPool(Problem[ConvChoice]):
     def define(self, choice: ConvChoice, config: Config) -> Module:
         first = self.conv.define(choice, config).entry
         second = self.pool.define(tune(self.pool, config, 0, quiet=True).choice, config).entry
-        *operands, between = first.parameters
-        result = second.parameters[-1]
-        calls = (
-            CallKernel(first.name, first.parameters, Site("in the convolution")),
-            CallKernel(second.name, (between, result), Site("in the pool")),
-        )
-        return Module((first, second, Function("main", (*operands, result), (between,), calls)))
+        return chained(first, second)

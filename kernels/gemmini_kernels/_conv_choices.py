@@ -90,7 +90,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
         forms = ["lines"]
         forms += ["flat"] if not self.pool and w % dim and h > 1 else []
         if 2 * channels <= dim and self.window.dilation[1] == 1 < self.window.size[1]:
-            forms.append("repeats")
+            forms += ["repeats"] if config.has_first_layer_optimizations else []
             forms += (
                 ["windows"] if channels == self.cin and not any(self.window.padding[1::2]) else []
             )

@@ -94,7 +94,7 @@ def describe(
         scale=scale,
         relu=bool(relu),
         dtype=result_type(dtype, scale, relu, config),
-        output_stationary=_is_output_stationary(dataflow, config),
+        dataflow=_checked(dataflow, config),
     )
     return problem, (*stack, *own)
 
@@ -111,9 +111,9 @@ def _stack(a: Shape, b: Shape) -> tuple[Shape, str]:
     return (a if "a" in batched else b), batched
 
 
-def _is_output_stationary(dataflow: str | None, config: Config) -> bool:
+def _checked(dataflow: str | None, config: Config) -> str | None:
     if dataflow not in (None, "ws", "os"):
         raise GemminiError(f"dataflow is {dataflow!r}; it must be 'ws' or 'os'")
     if dataflow and config.dataflow not in ("both", dataflow):
         raise GemminiError(f"dataflow is {dataflow!r}, and this build has only {config.dataflow!r}")
-    return dataflow == "os"
+    return dataflow

@@ -63,7 +63,8 @@ class Matmul(Problem[MatmulChoice]):
     scale: float = 1.0
     relu: bool = False
     dtype: str = "int8"
-    output_stationary: bool = False
+    dataflow: str | None = None
+    """Either "ws" or "os", if the user has chosen."""
 
     name = "matmul"
     choice_type = MatmulChoice
@@ -177,10 +178,8 @@ class Matmul(Problem[MatmulChoice]):
 
     def _intrinsic(self, config: Config) -> str:
         # Only output-stationary can transpose both operands.
-        both = set(self.transposed) == {"a", "b"} and config.dataflow != "ws"
-        return (
-            "matmul_os" if self.output_stationary or config.dataflow == "os" or both else "matmul"
-        )
+        both = set(self.transposed) == {"a", "b"} and "ws" not in (config.dataflow, self.dataflow)
+        return "matmul_os" if both or "os" in (config.dataflow, self.dataflow) else "matmul"
 
     def define(self, choice: MatmulChoice, config: Config) -> Module:
         narrow, wide = types_of(config)

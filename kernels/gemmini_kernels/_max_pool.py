@@ -97,7 +97,7 @@ class MaxPool(Problem[PoolChoice]):
         return batch * pixels * channels // config.dram_bus_bytes
 
     def candidates(self, config: Config) -> list[Candidate[PoolChoice]]:
-        found = t.ranked(self._tiles(config), lambda choice: choice.depth)
+        found = t.ranked(self._tiles(config) if config.has_max_pool else (), lambda c: c.depth)
         reads = prod(self.result_shape) * prod(self.window.size)
         # Every trial is under this floor, so the host pools only if nothing else compiles.
         return [*found, Candidate(PoolChoice(), reads, float("inf"))]

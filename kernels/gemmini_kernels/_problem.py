@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, ClassVar, Generic
 
 from numpy.typing import NDArray
@@ -13,9 +14,10 @@ import gemmini_compiler as gc
 from gemmini_compiler import _tuner as tuner
 from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._ir.dtypes import storage
-from gemmini_compiler._ir.statements import Module
+from gemmini_compiler._ir.statements import CallKernel, Function, Module
 from gemmini_compiler._tuner import Candidate, Choice, Tuned
 from gemmini_sim import Config, GemminiError, Machine, Report
+from gemmini_sim._site import Site
 
 DEFAULT_BUDGET = 16
 _SOURCES = "gemmini_sim", "gemmini_compiler", "gemmini_kernels"
@@ -57,13 +59,24 @@ class Problem(ABC, Generic[Choice]):
         return self
 
 
+def chained(first: Function, second: Function) -> Module:
+    """Two functions, of which the second takes only the first's result."""
+    *operands, between = first.parameters
+    result = second.parameters[-1]
+    calls = (
+        CallKernel(first.name, first.parameters, Site(f"in {first.name}")),
+        CallKernel(second.name, (between, result), Site(f"in {second.name}")),
+    )
+    return Module((first, second, Function("main", (*operands, result), (between,), calls)))
+
+
 def tune(
     problem: Problem[Choice], config: Config, budget: int = DEFAULT_BUDGET, *, quiet: bool = False
 ) -> Tuned[Choice]:
     """`budget` is the most schedules to simulate. With 0 or 1 the estimate alone decides."""
-    if isinstance(budget, bool) or not isinstance(budget, int) or budget < 0:
+    if isinstance(budget, bool) or not isinstance(budget, Integral) or budget < 0:
         raise GemminiError(f"the tuning budget is {budget!r}; it must be a whole number, or 0")
-    problem = problem.for_timing()
+    problem, budget = problem.for_timing(), int(budget)
 
     def search() -> Tuned[Choice]:
         def define(choice: Choice) -> Module:

@@ -2,12 +2,14 @@
 
 import random
 from dataclasses import replace
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir.dtypes import storage
+from gemmini_compiler._tuner import Varies
 from gemmini_kernels import _conv, _matmul
 from gemmini_kernels import _reference as reference
 from gemmini_kernels._add import Add
@@ -30,6 +32,9 @@ class Case(NamedTuple):
 
 
 class Draw(random.Random):
+    LARGEST, ELEMENTS = 256, 1 << 20
+    """A large image's side, and its size."""
+
     def __init__(self, seed):
         super().__init__(seed)
         self.arrays = np.random.default_rng(self.getrandbits(32))
@@ -59,6 +64,10 @@ class Draw(random.Random):
                 "accumulator_bank_rows": dim * self.choice([1, 2, 8]),
                 "accumulator_banks": self.choice([1, 2]),
             }
+        elif self.chance(0.4):
+            more["scratchpad_bank_rows"] = self.choice([128, 256, 512, 1024])
+        if self.chance(0.1):
+            more |= {"has_max_pool": False, "has_first_layer_optimizations": False}
         return Config(dim=dim, dataflow=self.choices(["both", "ws", "os"], (8, 1, 1))[0], **more)
 
     def store(self, scale):
@@ -74,6 +83,10 @@ class Draw(random.Random):
         return Window(size, stride, padding if self.chance(0.6) else (0,) * 4)
 
     def image(self, least, channels, most=20):
+        if self.chance(0.15):
+            side = min(self.LARGEST, isqrt(self.ELEMENTS // channels))
+            h, w = (max(each, self.randint(side // 2, side)) for each in least)
+            return self.int8(1, h, w, channels)
         h, w = (side + self.randrange(self.choice([4, most])) for side in least)
         return self.int8(self.choice([1, 1, 2, 3]), h, w, channels)
 
@@ -121,7 +134,7 @@ def _product(draw, config, operands, store, expected):
         config,
         bias=None if bias is None else bias.shape,
         transposed=transposed,
-        dataflow="os" if config.dataflow != "ws" and draw.chance(0.25) else None,
+        dataflow=draw.choice(["ws", "os", None, None]) if config.dataflow == "both" else None,
         **store,
     )
     return Case(config, problem, [a, b] if bias is None else [a, b, bias], expected(problem))
@@ -143,6 +156,16 @@ def conv2d(draw, dim):
         draw.choice([(0,) * 4, (1,) * 4, (*draw.pair(0, 3), *draw.pair(0, 3))]),
         draw.pair(1, draw.choice([1, 1, 3])),
     )
+    return _convolution(draw, config, window, groups, channels, filters)
+
+
+def first_layer(draw, dim):
+    size, stride = draw.choice([(3, 1), (3, 2), (5, 1), (7, 2), (11, 4), (4, 4), (2, 1)])
+    window = Window.of(size, stride, draw.choice([0, size // 2, draw.randrange(size)]))
+    return _convolution(draw, draw.config(dim), window, 1, draw.randint(1, 4), draw.size(2 * dim))
+
+
+def _convolution(draw, config, window, groups, channels, filters):
     store = draw.store(0.002)
     pool = draw.pool() if "dtype" not in store and draw.chance(0.4) else None
     # At least a stride, so that some window reaches the image.
@@ -206,6 +229,7 @@ OPERATORS = {
         matmul,
         float_matmul,
         conv2d,
+        first_layer,
         add,
         max_pool2d,
         average_pool2d,
@@ -219,6 +243,8 @@ def any_kernel(draw, case):
     """A random one of the candidates that compile, since the tuner may pick any of them."""
     *others, last = (each.choice for each in case.problem.candidates(case.config))
     for choice in draw.sample([*others, last], min(len(others), 8)):
+        while draw.chance(0.3) and isinstance(choice, Varies):
+            choice = draw.choice([choice, *choice.variations(case.config)])
         try:
             return choice, gc.build(case.problem.define(choice, case.config), config=case.config)
         except gc.CompileError:
@@ -226,21 +252,24 @@ def any_kernel(draw, case):
     return last, gc.build(case.problem.define(last, case.config), config=case.config)
 
 
-def check(operator, dim, seed):
-    """Odd seeds run a random candidate, and even ones the tuner's first."""
-    draw = Draw(f"{operator} {dim} {seed}")
+def check(operator, dim, seed, kind=Draw, **options):
+    """Odd seeds run a random candidate, and even ones the tuner's first. Returns the machine."""
+    draw = kind(f"{operator} {dim} {seed}")
     case = OPERATORS[operator](draw, dim)
     if seed % 2:
         choice, kernel = any_kernel(draw, case)
     else:
         compiled = compile_problem(case.problem, case.config, budget=0)
         choice, kernel = compiled.tuned.choice, compiled.kernel
+    return check_kernel(case, kernel, choice, **options)
 
-    machine = Machine(case.config, hazards="warn")
+
+def check_kernel(case, kernel, choice, **options):
+    machine = Machine(case.config, hazards="warn", **options)
     *inputs, output = kernel._function.parameters
     arranged = zip(case.problem.arrange(case.operands, case.config), inputs, strict=True)
     buffers = [machine.array(array.reshape(each.shape)) for array, each in arranged]
-    before = draw.int8(case.expected.nbytes + 2 * GUARD)
+    before = Draw(0).int8(case.expected.nbytes + 2 * GUARD)
     around = machine.array(before)
     result = machine.buffer(around.address + GUARD, output.shape, storage(output.dtype))
     kernel(machine, *buffers, result)
@@ -251,3 +280,4 @@ def check(operator, dim, seed):
     before[GUARD:-GUARD] = found.reshape(-1).view(np.int8)
     np.testing.assert_array_equal(around.numpy(), before, context)
     assert machine.report().hazards == [], context
+    return machine

@@ -85,7 +85,17 @@ class Kernel:
         entry = self._function
         addresses = {p: b.address for p, b in zip(entry.parameters, buffers, strict=True)}
         call = s.CallKernel(entry.name, entry.parameters)
+        values = machine._values
+        wrapped = 0 if values is None else values.wrapped_sums
         self._call(machine, np.zeros(1, np.int64), addresses, call)
+        if values is not None and values.wrapped_sums != wrapped:
+            config = machine.config
+            needed = (config.dim * 128 * 128).bit_length() + 1
+            raise GemminiError(
+                f"{entry.name} has a wrong result: a sum of {config.dim} products does not fit the "
+                f"array's {config.array_output_bits} bits; use smaller operands, or hardware with "
+                f"array_output_bits = {needed}"
+            )
 
     def _place_statics(self, machine: Machine) -> _Addresses:
         """The constants and workspace of Gemmini functions. Host code holds its own."""

@@ -263,8 +263,13 @@ def _emit_piece(
     stride, dilation = (constant(call, name) for name in ("stride", "dilation"))
     top, above, below = _side(call, 1, firsts[0], counts[0])
     left, before, after = _side(call, 2, firsts[1], counts[1])
-    pixels = p.config.dim // constant(call, "piece_channels") if dilation == 1 else 1
-    pixels = min(max(pixels, 1), constant(call, "piece_columns"))
+    pixels = x.as_expr(pixels_per_row(call, p.config))
+    if pixels != x.ONE:
+        # A load does not claim its last rows, so the computes must come to them through the others.
+        # A line's first load must be that long, and each sweep must reach the start of the next.
+        width = (columns - 1) * stride + counts[1] + stride - 1
+        first_load = x.select(x.less(0, before), before, width - after)
+        pixels = x.maximum(x.minimum(pixels, x.minimum(first_load, columns * stride)), 1)
     if leaves_rows_unread(call):
         _fence_new_shape(p, (rows, columns, *counts[:2]))
     p.loop_conv_ws(
@@ -293,6 +298,17 @@ def _emit_piece(
         lpad=before,
         rpad=after,
     )
+
+
+def pixels_per_row(call: Invoke, config: Config) -> int:
+    """The most taps that a loop puts side by side in a row, by pixel repeats."""
+    if not config.has_first_layer_optimizations or constant(call, "dilation") > 1:
+        return 1
+    pixels = min(config.dim // constant(call, "piece_channels"), constant(call, "piece_columns"))
+    # The loop after next loads the same half, and this one must have left the station by then.
+    lines = prod(x.bounds(span.count)[0] for span in call.tiles[0].spans[:2])
+    is_long = lines >= config.execute_station_entries
+    return pixels if is_long and pixels > 1 else 1
 
 
 def leaves_rows_unread(call: Invoke) -> bool:

@@ -7,12 +7,14 @@ from gemmini_compiler._passes.buffering import schedule_buffers
 from gemmini_compiler._passes.commands import encode_moves
 from gemmini_compiler._passes.configuration import hoist_configuration
 from gemmini_compiler._passes.expand import expand_intrinsics
+from gemmini_compiler._passes.features import check_features
 from gemmini_compiler._passes.layouts import choose_layouts
 from gemmini_compiler._passes.moves import select_moves
 from gemmini_compiler._passes.pooling import select_pooling
 from gemmini_compiler._passes.rows import assign_rows
 from gemmini_compiler._passes.simplify import simplify
 from gemmini_compiler._passes.tensorize import tensorize
+from gemmini_compiler._passes.unclaimed import fence_unclaimed_rows
 from gemmini_compiler._passes.weights import keep_weights
 from gemmini_sim._config import Config
 
@@ -23,12 +25,14 @@ TO_INTRINSICS: tuple[FunctionPass, ...] = (
     select_pooling,
     choose_layouts,
     select_moves,
+    check_features,
     assign_rows,
 )
 """From scalar loops to intrinsics on tiles with local rows. Fences are placed on the result."""
 
 TO_COMMANDS: tuple[FunctionPass, ...] = (
     keep_weights,
+    fence_unclaimed_rows,
     expand_intrinsics,
     encode_moves,
     schedule_buffers,

@@ -18,6 +18,7 @@ from gemmini_compiler._ir.statements import Allocate, Assign, Block, For
 from gemmini_compiler._ir.traversal import find, substitute, uses, when
 from gemmini_compiler._passes.residence import Residence, residence_of, transfers_of
 from gemmini_compiler._passes.streams import TICK, Stream, timer
+from gemmini_compiler._passes.unclaimed import FENCE
 from gemmini_sim._config import Config
 
 # When, as fractions of a tile's work, each kind of move is issued. Commands wait about a dozen
@@ -107,6 +108,10 @@ class _Tile:
         self._home, self._pipeline, self._loops = home, pipeline, loops
         self._stay: Residence = residence_of(home, loops)
         self._fill, self._work, self._drain = transfers_of(home)
+        self._fence: Block = ()
+        """What parts the loads from the work, if the reservation station would not."""
+        if self._fill[-1:] == (FENCE,):
+            self._fill, self._fence = self._fill[:-1], (FENCE,)
         self._copy = None if home.copy is None else Register(home.copy.name, home.copy.extent)
         path = pipeline.loops if pipeline else []
         self._outer = [loop for loop in path if _among(loop, loops) and loop.var.extent > 1]
@@ -128,7 +133,9 @@ class _Tile:
         return when(_all_zero(list(kept)), (_following(self._copy),))
 
     def _in_place(self) -> tuple[Block, Block]:
-        return when(_all_zero([loop.var for loop in self._stay.repeating]), self._fill), self._drain
+        reuses_rows = self._copy is None and self._stay.rotating
+        fill = (*(self._fence if reuses_rows else ()), *self._fill, *self._fence)
+        return when(_all_zero([loop.var for loop in self._stay.repeating]), fill), self._drain
 
     def _can_overlap(self) -> bool:
         """Whether there is a next tile, and it always lies in other rows than the current one."""
@@ -213,7 +220,8 @@ class _Tile:
             (),
             lambda loop: (*(rotate if _among(loop, self._stay.rotating) else ()), *begin),
         )
-        return *stream.finish(), *pace, *advance, *stream.if_started(tuple(stream.prepare))
+        prepare = stream.if_started(tuple(stream.prepare))
+        return *stream.finish(), *pace, *advance, *prepare, *self._fence
 
 
 def _among(loop: For, loops: tuple[For, ...] | list[For]) -> bool:

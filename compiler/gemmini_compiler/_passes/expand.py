@@ -3,15 +3,12 @@
 from dataclasses import replace
 from itertools import takewhile
 
-from gemmini_compiler._externs import FENCE
 from gemmini_compiler._intrinsics import INTRINSICS, works_from_dram
 from gemmini_compiler._intrinsics.commands import Commands
-from gemmini_compiler._intrinsics.conv_loop import leaves_rows_unread
 from gemmini_compiler._ir.expressions import Const, Var
 from gemmini_compiler._ir.statements import (
     Allocate,
     Block,
-    Call,
     Command,
     For,
     Function,
@@ -26,12 +23,7 @@ from gemmini_sim._isa.encoding import Funct
 def expand_intrinsics(function: Function, config: Config) -> Function:
     # Loops of two nests overlap, and one could load a half in which the other keeps an operand.
     may_reuse = sum(map(works_from_dram, find(function.body, Invoke))) == 1
-    body: list[Stmt] = []
-    for nest, following in zip(function.body, (*function.body[1:], None), strict=False):
-        body += _expand(nest, config, may_reuse)
-        is_fenced = isinstance(following, Call) and following.name == FENCE
-        if not is_fenced and any(map(leaves_rows_unread, find(nest, Invoke))):
-            body.append(Command(Funct.FENCE))
+    body = (step for nest in function.body for step in _expand(nest, config, may_reuse))
     return replace(function, body=tuple(body))
 
 
@@ -46,8 +38,6 @@ def _expand(nest: Stmt, config: Config, may_reuse: bool) -> Block:
         intrinsic = INTRINSICS[call.name]
         commands = Commands(config, homes, call.site, repetitions if may_reuse else None)
         intrinsic.emit(commands, call)
-        if leaves_rows_unread(call) and any(each is not call for each in find(nest, Invoke)):
-            commands.command(Funct.FENCE)
         if intrinsic.takes_sums and repetitions is not None:
             # Any other command between two hardware loops would keep them from overlapping.
             setup.extend(takewhile(_configures, commands._block))

@@ -12,7 +12,7 @@ from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import is_fence
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.effects import effects_of, module_effects
-from gemmini_compiler._ir.expressions import ONE, ZERO, Buffer, Expr, Scope, Var, less
+from gemmini_compiler._ir.expressions import Buffer, Expr, Scope, Var
 from gemmini_compiler._ir.iterations import Context, Points, Unknown, negation
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.footprints import Access, Place
@@ -23,9 +23,6 @@ MAX_ITERATIONS = 1024
 MAX_EVENTS = 1 << 20
 _LOADS, _STORES = ("mvin", "zero"), ("mvout", "pool")
 _RETURN = Site("on return")
-_SPILL = Place(Buffer("unread_rows", (1,), "int8"), Scope.SCRATCHPAD)
-"""The rows of a tile that are loaded and never read. No chain orders a later nest's load after
-theirs, so it counts as a host's write to bytes that they have stored."""
 
 Path = tuple[str | int, ...]
 """A statement: its function's name, and its number in each block. `otherwise` follows `body`."""
@@ -105,8 +102,6 @@ class _Tracer:
     def block(self, block: s.Block, frame: _Frame, has_gaps: bool, first: int = 0) -> None:
         for number, statement in enumerate(block, first):
             inner = frame
-            if has_gaps and len(frame.path) == 1:
-                self._enter_nest(statement)
             if has_gaps:
                 inner = replace(frame, path=(*frame.path, number), depth=frame.depth + 1)
             self._statement(statement, inner, has_gaps and _is_open(statement, frame))
@@ -116,10 +111,6 @@ class _Tracer:
             raise CompileError(
                 f"the module makes more than {MAX_EVENTS:,} steps, too many to fence"
             )
-
-    def _enter_nest(self, nest: s.Stmt) -> None:
-        if first := next(find(nest, s.Invoke), None):
-            self.events.append(Access(_SPILL, True, first.name, first.site))
 
     def _statement(self, statement: s.Stmt, frame: _Frame, is_open: bool) -> None:
         match statement:
@@ -209,9 +200,6 @@ class _Tracer:
             if load := self._access(call, tile, frame, writes=False):
                 place = len(self.events), self._computations, frame.followed
                 self._unordered.append(_Load(load, target, *place))
-        if _leaves_rows_unread(call):
-            whole = s.Tile(_SPILL.buffer, (ZERO,), (s.Span((1,), ONE),))
-            self.events.append(Access(_SPILL, True, call.name, call.site, whole))
         if call.name not in _LOADS + _STORES:
             self._computations += 1
             target.written = self._computations
@@ -244,13 +232,6 @@ class _Tracer:
         access = Access(place, writes, call.name, call.site, tile, frame.context, frame.fixed)
         self.events.append(access)
         return access
-
-
-def _leaves_rows_unread(call: s.Invoke) -> bool:
-    """Pixel repeats spill over a line's ends, and a pooling window may step over pixels."""
-    if call.name == "pool" and call.tiles[1].buffer.scope == Scope.SCRATCHPAD:
-        return less(call.index_option("size"), call.index_option("stride")) != ZERO
-    return call.name in _LOADS and len(call.tiles[0].spans) > 2
 
 
 def _value(index: Expr, frame: _Frame) -> int | None:

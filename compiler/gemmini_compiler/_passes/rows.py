@@ -15,6 +15,7 @@ from gemmini_compiler._ir.expressions import ZERO, Expr, Scope, flatten
 from gemmini_compiler._ir.statements import Allocate, Block, For
 from gemmini_compiler._ir.traversal import rewrite
 from gemmini_compiler._passes.residence import Residence, residence_of
+from gemmini_compiler._passes.unclaimed import boundary_of
 from gemmini_sim._config import Config
 
 
@@ -26,6 +27,16 @@ class _Request:
     place: Expr
     """Which of them the current tile is in."""
     loop: str
+    boundary: int | None = None
+    """No place should lie across a multiple of this."""
+
+    def is_cut(self, start: int, places: int) -> bool:
+        """Whether one of some places in a row, from `start`, lies across a boundary."""
+        if self.boundary is None:
+            return False
+        first = start + self.boundary - start % self.boundary
+        boundaries = range(first, start + places * self.rows, self.boundary)
+        return any((row - start) % self.rows for row in boundaries)
 
     @property
     def total(self) -> int:
@@ -43,7 +54,10 @@ def assign_rows(function: s.Function, config: Config) -> s.Function:
     }
     placed: dict[object, Allocate] = {}
     for nest in function.body:
-        requests = list(_requests((nest,), ()))
+        requests = [
+            replace(request, boundary=boundary_of(request.home, config))
+            for request in _requests((nest,), ())
+        ]
         for scope, (banks, bank_rows) in memories.items():
             mine = [request for request in requests if request.home.buffer.scope == scope]
             for request, row in _place(mine, scope, banks, bank_rows).items():
@@ -93,6 +107,7 @@ def _place(
     free = memory.empty_banks()
     shares = [-(-request.total // bank_rows) for request in rest]
     if sum(shares) > len(free) or any(b - a > 1 for a, b in pairwise(free)):
+        rest.sort(key=lambda request: request.boundary is None)
         return rows | {request: memory.pack(request, range(banks)) for request in rest}
     for _ in range(len(free) - sum(shares)):
         if wanting := [n for n, request in enumerate(rest) if shares[n] < request.places]:
@@ -120,10 +135,13 @@ class _Memory:
                 f"and evenly spaced, and the {self._scope} has banks 0 to {self._banks - 1}"
             )
         step, count = next(iter(steps), 1), len(banks)
-        rows = request.rows * -(-request.places // count)
+        places = -(-request.places // count)
+        rows = request.rows * places
         for offset in sorted({0, *(taken.stop % size for taken in self._taken)}):
             starts = [bank * size + offset for bank in banks[: request.places]]
-            if offset + rows <= size and all(self._is_free(start, rows) for start in starts):
+            if offset + rows <= size and all(
+                self._is_free(start, rows) and not request.is_cut(start, places) for start in starts
+            ):
                 self._taken += (range(start, start + rows) for start in starts)
                 turn = request.place % count if count > 1 else ZERO
                 return starts[0] + turn * step * size + request.place // count * request.rows
@@ -131,7 +149,12 @@ class _Memory:
 
     def pack(self, request: _Request, banks: range) -> Expr:
         first, end = banks.start * self._bank_rows, banks.stop * self._bank_rows
-        for start in sorted({first, *(taken.stop for taken in self._taken)}):
+        starts = {first, *(taken.stop for taken in self._taken)}
+        if boundary := request.boundary:
+            # The least move up that makes a place start on the next boundary.
+            starts |= {start + -start % boundary % request.rows for start in starts}
+            starts |= {start + -start % boundary for start in starts}
+        for start in sorted(starts, key=lambda row: (request.is_cut(row, request.places), row)):
             if first <= start <= end - request.total and self._is_free(start, request.total):
                 self._taken.append(range(start, start + request.total))
                 return start + request.place * request.rows

@@ -1,0 +1,142 @@
+"""Put a fence between two loop nests that could disturb each other on the chip.
+
+Every nest has the local memories to itself, and counts on the reservation station to keep it behind
+the nest before. These are the cases in which the station does not:
+
+- a command touches rows that it does not claim;
+- a load's rows are never read, so nothing keeps a later load to them from landing first;
+- a zero fill of the accumulator meets a load to another bank, and goes to the wrong rows;
+- an execute CONFIG follows a short compute, which then goes through with the old weights.
+"""
+
+from dataclasses import replace
+from enum import Flag, auto
+from functools import reduce
+from operator import or_
+
+from gemmini_compiler._externs import is_fence
+from gemmini_compiler._intrinsics import INTRINSICS
+from gemmini_compiler._intrinsics.conv_loop import leaves_rows_unread, pixels_per_row
+from gemmini_compiler._intrinsics.pattern import is_transposed, row_step
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.expressions import Scope, bounds
+from gemmini_compiler._ir.statements import Block, Invoke
+from gemmini_compiler._ir.traversal import find
+from gemmini_compiler._passes.unclaimed import FENCE, between_fences, has_unclaimed_rows
+from gemmini_sim._config import Config
+
+_MOST_SHORT_ROWS = 5
+_ROWS_OF_A_COMPUTE = {"matmul": 0, "loop_ws": 0, "loop_conv_ws": 2}
+"""The span of each weight-stationary intrinsic's result that the array's rows run along."""
+
+
+class _Does(Flag):
+    NOTHING = 0
+    MOVES = auto()
+    COMPUTES = auto()
+    ENDS_SHORT = auto()
+    NEEDS_ISOLATION = auto()
+
+
+def _fills_accumulator(call: Invoke) -> bool:
+    if call.name == "loop_conv_ws":
+        has_bias = len(call.tiles) > 3
+        return not has_bias
+    return call.name == "zero" and call.tiles[0].buffer.scope == Scope.ACCUMULATOR
+
+
+def _may_end_short(call: Invoke) -> bool:
+    """A longer result's last compute keeps the weights, or is long itself."""
+    span = _ROWS_OF_A_COMPUTE.get(call.name)
+    return span is not None and bounds(call.tiles[0].spans[span].count)[0] <= _MOST_SHORT_ROWS
+
+
+def _of_call(call: Invoke, config: Config) -> _Does:
+    does = _Does.MOVES | _Does.COMPUTES if call.name in INTRINSICS else _Does.MOVES
+    if _may_end_short(call):
+        does |= _Does.ENDS_SHORT
+    repeats = call.name == "loop_conv_ws" and pixels_per_row(call, config) > 1
+    if repeats or has_unclaimed_rows(call) or leaves_rows_unread(call) or _fills_accumulator(call):
+        does |= _Does.NEEDS_ISOLATION
+    return does
+
+
+def _clash(earlier: _Does, later: _Does) -> bool:
+    if _Does.ENDS_SHORT in earlier and _Does.COMPUTES in later:
+        return True
+    return bool(earlier and later) and _Does.NEEDS_ISOLATION in earlier | later
+
+
+def _settings(call: Invoke) -> object:
+    """Two calls that agree in this need no CONFIG between them."""
+    if call.name == "matmul":
+        return tuple((is_transposed(tile), row_step(tile)) for tile in call.tiles)
+    return id(call)
+
+
+def _within_nest(nest: s.Stmt) -> Block:
+    """A module's text can put unlike intrinsics in one nest, which no schedule does."""
+    calls = list(find(nest, Invoke))
+    computes = [call for call in calls if call.name in INTRINSICS]
+    risky = []
+    if len(set(map(_settings, computes))) > 1:
+        risky += (call for call in computes if _may_end_short(call) or call.name == "loop_conv_ws")
+    if any(c.name == "mvin" and c.tiles[0].buffer.scope == Scope.ACCUMULATOR for c in calls):
+        risky += filter(_fills_accumulator, calls)
+    return between_fences(risky, (nest,))
+
+
+class _Separator:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._callees: dict[str, tuple[_Does, _Does]] = {}
+        """All that each function does, and what it may have done since its last fence."""
+
+    def function(self, function: s.Function) -> s.Function:
+        body, pending = self._block(function.body, _Does.NOTHING)
+        self._callees[function.name] = self._all(body), pending
+        return replace(function, body=body)
+
+    def _all(self, node: object) -> _Does:
+        own = (_of_call(call, self._config) for call in find(node, Invoke))
+        called = (self._callees[call.name][0] for call in find(node, s.CallKernel))
+        return reduce(or_, (*own, *called), _Does.NOTHING)
+
+    def _block(self, block: Block, pending: _Does) -> tuple[Block, _Does]:
+        result: list[s.Stmt] = []
+        for statement in block:
+            does = self._all(statement)
+            has_calls = any(self._all(call) for call in find(statement, s.CallKernel))
+            if has_calls and isinstance(statement, s.For | s.While | s.If):
+                statement, pending = self._around_calls(statement, pending)
+                result.append(statement)
+                continue
+            if _clash(pending, does):
+                result.append(FENCE)
+                pending = _Does.NOTHING
+            result += _within_nest(statement)
+            if isinstance(statement, s.CallKernel):
+                # A callee that leaves nothing of its own has ended with a fence.
+                left = self._callees[statement.name][1]
+                pending = pending | left if left or not does else left
+            elif isinstance(statement, s.Call) and is_fence(statement.name):
+                pending = _Does.NOTHING
+            else:
+                pending |= does
+        return tuple(result), pending
+
+    def _around_calls(
+        self, statement: s.For | s.While | s.If, pending: _Does
+    ) -> tuple[s.Stmt, _Does]:
+        if isinstance(statement, s.If):
+            body, one = self._block(statement.body, pending)
+            otherwise, other = self._block(statement.otherwise, pending)
+            return s.If(statement.condition, body, otherwise), one | other
+        pending |= self._block(statement.body, pending)[1]
+        body, left = self._block(statement.body, pending)
+        return replace(statement, body=body), pending | left
+
+
+def separate_nests(module: s.Module, config: Config) -> s.Module:
+    """The accelerator is taken to be idle when the module starts."""
+    return s.Module(tuple(map(_Separator(config).function, module.functions)))
