@@ -28,15 +28,13 @@ _shared = options.together(
     click.option(
         "--emit",
         type=click.Choice(list(_SUFFIXES)),
-        help="What to write.  [default: by the output's suffix, or else ir]",
+        help="What to write.  [default: by the output's suffix; with none, ir]",
     ),
     click.option("-o", "--output", type=options.FILE, help="Where.  [default for text: stdout]"),
     click.option(
         "--via",
         type=click.Choice(["c", "llvm"]),
-        default="c",
-        show_default=True,
-        help="What an ELF is built from.",
+        help="What an ELF is built from.  [default: c]",
     ),
     click.option(
         "--link",
@@ -116,6 +114,7 @@ def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any
     from gemmini_kernels._problem import DEFAULT_BUDGET
 
     request, network = _request(shared), read_network(source, shapes)
+    network.check_compilable()
     budget = DEFAULT_BUDGET if budget is None else budget
     how = Options(config=request.config, budget=budget, workers=local_cores())
     check_memory(network, how, as_one_program=True)
@@ -127,6 +126,8 @@ def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..
     def command(**given: Any) -> Status:
         from dataclasses import replace
 
+        import numpy as np
+
         from gemmini_compiler._backends.example import Example
 
         shared = {key: given.pop(key) for key in _SHARED_NAMES}
@@ -136,7 +137,9 @@ def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..
 
         def example(kernel: object) -> Example:
             *operands, result = work.arguments(compiled)
-            return Example(dict(enumerate(operands)), {len(operands): result})
+            # An output that starts as the result's complement shows each byte that is not stored.
+            given = dict(enumerate([*operands, ~np.ascontiguousarray(result).view(np.uint8)]))
+            return Example(given, {len(operands): result})
 
         files = [each for each in given.values() if isinstance(each, Path)]
         return _write(compiled._lowered, replace(request, example=example), shared, files)
@@ -155,8 +158,16 @@ def _request(shared: dict[str, Any]) -> Request:
     from gemmini_compiler._plugins import load_plugins
 
     output = shared["output"]
-    implied = (form for form, suffix in _SUFFIXES.items() if output and output.suffix == suffix)
-    emit = shared["emit"] or next(implied, "ir")
+    emit = shared["emit"] or _form_of(output)
+    for option, is_given, forms in (
+        ("--via", shared["via"], ["elf"]),
+        ("--link", shared["link"], ["elf", "bundle"]),
+        ("--disable-optimization-passes", not shared["optimize"], [*_SUFFIXES][1:]),
+    ):
+        if is_given and emit not in forms:
+            raise click.UsageError(
+                f"{option} has no effect on {emit}; it is for {', '.join(forms)}"
+            )
     if output:
         check_writable(output)
     elif emit not in _TEXT:
@@ -165,10 +176,20 @@ def _request(shared: dict[str, Any]) -> Request:
         emit=emit,
         config=options.load_config(shared["preset"], shared["settings"]),
         fences="none" if shared["no_fence"] else "auto",
-        via=shared["via"],
+        via=shared["via"] or "c",
         optimize=shared["optimize"],
         plugins=load_plugins(shared["plugins"]),
     )
+
+
+def _form_of(output: Path | None) -> str:
+    forms = {"": "ir", ".gir": "ir"} | {suffix: form for form, suffix in _SUFFIXES.items()}
+    if (suffix := output.suffix.lower() if output else "") not in forms:
+        raise click.UsageError(
+            f"compile writes no {suffix} file: end {output} in {', '.join(_SUFFIXES.values())}, "
+            "or say what to write with --emit"
+        )
+    return forms[suffix]
 
 
 def _write(module: Module, request: Request, shared: dict[str, Any], inputs: list[Path]) -> Status:
@@ -181,6 +202,8 @@ def _write(module: Module, request: Request, shared: dict[str, Any], inputs: lis
     for path in (*inputs, *shared["link"], *shared["plugins"]):
         if output and output.is_file() and path.resolve() == output.resolve():
             raise click.UsageError(f"{output} is an input, so it cannot be the output too")
+    if shared["link"] and not extern_calls(module):
+        raise click.UsageError("--link has no effect: the module calls no external function")
     linked = Extern(sources=tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"]))
     with defaults(dict.fromkeys(extern_calls(module), linked)):
         data = compile_module(module, request)

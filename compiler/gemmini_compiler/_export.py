@@ -15,12 +15,15 @@ from gemmini_compiler._backends.riscv_c import emit_c
 from gemmini_compiler._backends.riscv_llvm import emit_llvm
 from gemmini_compiler._driver import lower, run_passes, to_commands
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._ir.statements import Call, Module
+from gemmini_compiler._externs import is_fence
+from gemmini_compiler._ir.parser import stored_text
+from gemmini_compiler._ir.statements import Block, Call, Command, Module, Stmt
 from gemmini_compiler._ir.traversal import rewrite
 from gemmini_compiler._plugins import Plugin, load_plugins
 from gemmini_sim._binary.toolchain import find_toolchain
 from gemmini_sim._config import Config
 from gemmini_sim._files import open_output
+from gemmini_sim._isa.encoding import Funct
 
 _FORMS = "ir", "llvm", "c", "elf", "so", "bundle"
 
@@ -33,8 +36,8 @@ class Request:
     via: str = "c"
     optimize: bool = True
     plugins: Sequence[Plugin] = ()
-    example: Callable[[Kernel], Example] = simulated_example
-    """What an ELF runs on, and expects."""
+    example: Callable[[Kernel], Example] | None = None
+    """What an ELF runs on, and expects. By default the simulator's outputs for seeded inputs."""
 
     def __post_init__(self) -> None:
         if self.emit not in _FORMS:
@@ -92,7 +95,7 @@ def compile_module(module: Module, request: Request) -> bytes:
 def _built_in(module: Module, request: Request) -> bytes:
     config, optimize = request.config, request.optimize
     if request.emit == "ir":
-        return (str(module).rstrip("\n") + "\n").encode()
+        return (stored_text(module).rstrip("\n") + "\n").encode()
     if request.emit == "so":
         if not linkage.host_functions(module):
             raise CompileError(f"{module.entry.name} has no host function to put in a library")
@@ -101,20 +104,27 @@ def _built_in(module: Module, request: Request) -> bytes:
     if request.emit == "bundle":
         return bundle_bytes(module, commands, config, optimize)
     is_llvm = (request.via if request.emit == "elf" else request.emit) == "llvm"
-    code = emit_llvm(commands, optimize) if is_llvm else emit_c(module, commands, optimize)
+    code = (
+        emit_llvm(commands, config, optimize)
+        if is_llvm
+        else emit_c(module, commands, config, optimize)
+    )
     if request.emit != "elf":
         return code.encode()
     toolchain, sources = find_toolchain(reads_llvm=is_llvm), extern_sources(commands)
-    example = request.example(Kernel(module, _without_pragmas(commands), config))
+    kernel = Kernel(module, _without_pragmas(commands), config)
+    may_race = request.fences == "none"
+    example = request.example(kernel) if request.example else simulated_example(kernel, may_race)
     file = "kernel.ll" if is_llvm else "kernel.c"
     return build_elf(commands, (file, code), sources, example, toolchain)
 
 
 def _without_pragmas(commands: Module) -> Module:
-    """Their functions take no data, and their C may be for RISC-V alone."""
-    return Module(
-        tuple(
-            replace(each, body=rewrite(each.body, lambda s: () if isinstance(s, Call) else None))
-            for each in commands.functions
-        )
-    )
+    """Their functions take no data, and their C may be for RISC-V alone. Their fences stay."""
+
+    def rule(statement: Stmt) -> Block | None:
+        if not isinstance(statement, Call):
+            return None
+        return (Command(Funct.FENCE),) if is_fence(statement.name) else ()
+
+    return Module(tuple(replace(f, body=rewrite(f.body, rule)) for f in commands.functions))

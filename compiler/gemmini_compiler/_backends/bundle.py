@@ -13,7 +13,7 @@ from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import Extern, defaults, find_extern
 from gemmini_compiler._ir.effects import Effects, module_effects
-from gemmini_compiler._ir.parser import MAX_BYTES, parse_module
+from gemmini_compiler._ir.parser import MAX_BYTES, parse_module, stored_text
 from gemmini_compiler._ir.statements import Module
 from gemmini_sim._builds.toml import format_toml, parse_toml
 from gemmini_sim._config import Config
@@ -46,7 +46,12 @@ def bundle_bytes(lowered: Module, commands: Module, config: Config, optimize: bo
             for name, each in externs.items()
         },
     }
-    texts = json.dumps(manifest, indent=1), format_toml(config), str(commands), host_llvm(commands)
+    texts = (
+        json.dumps(manifest, indent=1),
+        format_toml(config),
+        stored_text(commands),
+        host_llvm(commands),
+    )
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for name, data in zip(_LIMITS, map(str.encode, texts), strict=True):

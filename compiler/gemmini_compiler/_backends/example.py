@@ -55,12 +55,18 @@ def run_on(
     return {n: buffers[n].numpy() for n, each in parameters if each in kernel._entry_effects.writes}
 
 
-def simulated_example(kernel: Kernel) -> Example:
+def simulated_example(kernel: Kernel, may_race: bool) -> Example:
     """Seeded inputs, and the JIT's outputs in program order."""
-    given = seeded_inputs(kernel)
-    return Example(
-        given, run_on(kernel, Machine(kernel.config, hazards="off", timing=False), given)
-    )
+    parameters = enumerate(kernel._function.parameters)
+    given = {n: _unwritten(each.shape, storage(each.dtype)) for n, each in parameters}
+    given |= seeded_inputs(kernel)
+    machine = Machine(kernel.config, hazards="off" if may_race else "raise", timing=False)
+    return Example(given, run_on(kernel, machine, given))
+
+
+def _unwritten(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """What an output starts as. From zeros, a result of zeros would pass with nothing stored."""
+    return np.full(shape, np.frombuffer(b"\xa5" * dtype.itemsize, dtype)[0])
 
 
 def _random_array(buffer: Buffer, random: np.random.Generator, entries: int | None) -> NDArray[Any]:

@@ -32,7 +32,9 @@ def _real(value: float) -> str:
 class Unit:
     """One LLVM module in the making."""
 
-    def __init__(self, module: s.Module, attributes: str = "") -> None:
+    def __init__(self, module: s.Module, attributes: str = "", float_register: str = "") -> None:
+        """`float_register` is the constraint for one in an `asm`, if users compile the text."""
+        self.float_register = float_register
         self._attributes = f'attributes #0 = {{ nounwind "no-builtins" {attributes} }}\n'
         self.names = linkage.Names(module)
         self._parts: dict[str, None] = {}
@@ -189,7 +191,11 @@ class _HostEmitter(Emitter):
         kind = _kind(dtype)
         if op in _FLOAT_OPS:
             name = _FLOAT_OPS[op] if is_float(dtype) else _FLOAT_OPS[op].removeprefix("f")
-            return self.let(f"{name} {kind} {a}, {b}")
+            result = self.let(f"{name} {kind} {a}, {b}")
+            if name == "fmul" and (register := self._unit.float_register):
+                # With -ffp-contract=fast, clang fuses even a product that the IR does not mark.
+                return self.let(f'call {kind} asm "", "={register},0"({kind} {result})')
+            return result
         if op in ("min", "max") and is_float(dtype):
             return self._extreme(op, kind, a, b)
         order = "fcmp o" if is_float(dtype) else "icmp u" if dtype == "uint8" else "icmp s"

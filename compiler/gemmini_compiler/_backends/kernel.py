@@ -35,7 +35,9 @@ _COMPILED_IN = (
     "accumulator_bank_rows",
     "dma_max_bytes",
 )
-"""The parameters that commands depend on. A kernel runs whatever the others are."""
+"""The parameters that commands depend on."""
+_RELIED_ON = "has_load_scale", "has_store_scale", "array_output_bits"
+"""A machine with less of these takes the same commands, and computes other values."""
 
 _MOST_NAMES = 3
 _Addresses = dict[x.Buffer, int]
@@ -175,9 +177,9 @@ class Kernel:
     def _check_machine(self, machine: Machine) -> None:
         if not isinstance(getattr(machine, "config", None), Config):
             raise GemminiError(f"the first argument of {self._function.name} must be a Machine")
-        for name in _COMPILED_IN:
+        for name in _COMPILED_IN + _RELIED_ON:
             built, actual = getattr(self._config, name), getattr(machine.config, name)
-            if built != actual:
+            if actual < built if name in _RELIED_ON else actual != built:
                 raise GemminiError(
                     f"{self._function.name} was built for {name} {built}, and the machine has "
                     f"{actual}; pass config=machine.config to build"

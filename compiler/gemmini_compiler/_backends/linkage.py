@@ -8,6 +8,7 @@ Host functions and packed external functions share one signature, in C:
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -19,7 +20,10 @@ from gemmini_compiler._ir.dtypes import storage
 from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.expressions import Buffer, Load, Pick
 from gemmini_compiler._ir.traversal import find
+from gemmini_sim._config import Config
+from gemmini_sim._isa.encoding import Funct
 
+_CUSTOM_OPCODES = 0x0B, 0x2B, 0x5B, 0x7B
 ALIGNMENT = 64
 WRONG_COUNT = -1
 """The status of a host function that is given the wrong number of arguments."""
@@ -95,9 +99,18 @@ class Names:
                 return name
 
 
-def instruction(funct: int | str, rs1: str, rs2: str) -> str:
-    """A command for the assembler: opcode custom-3, with two sources and no result."""
-    return f".insn r 0x7b, 3, {funct}, x0, {rs1}, {rs2}"
+def with_flush(module: s.Module) -> s.Module:
+    """Start by flushing Gemmini's TLB, which keeps its entries when the host changes a mapping."""
+    commands = (each for function in module.functions for each in find(function.body, s.Command))
+    if all(each.funct == Funct.FENCE for each in commands):
+        return module
+    entry = replace(module.entry, body=(s.Command(Funct.FLUSH), *module.entry.body))
+    return s.Module((*module.functions[:-1], entry))
+
+
+def instruction(config: Config, funct: int | str, rs1: str, rs2: str) -> str:
+    """A command for the assembler, with two sources and no result."""
+    return f".insn r {_CUSTOM_OPCODES[config.custom_opcode]:#x}, 3, {funct}, x0, {rs1}, {rs2}"
 
 
 def arguments_of(call: s.CallKernel | s.CallPacked) -> tuple[Buffer, ...]:

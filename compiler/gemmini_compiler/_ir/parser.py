@@ -44,6 +44,17 @@ def parse_module(text: str) -> s.Module:
     return _parse(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), "module")
 
 
+def stored_text(module: s.Module) -> str:
+    """`str(module)` for a file. A module whose text would be over a reader's limits is refused."""
+    text = str(module)
+    try:
+        _syntax_tree(text, "its text")
+    except (CompileError, TextError) as error:
+        reason = str(error).partition("\n")[0]
+        raise CompileError(f"the module could not be read back: {reason}") from None
+    return text
+
+
 def _parse(text: str, source: str) -> s.Module:
     reader = _Reader()
     try:

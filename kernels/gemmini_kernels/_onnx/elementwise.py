@@ -8,16 +8,21 @@ from dataclasses import replace
 from functools import partial, reduce
 from math import inf, pi, sqrt
 
+import numpy as np
+
 import gemmini_compiler as gc
 from gemmini_compiler._ir.expressions import Expr
 from gemmini_kernels._onnx import functions as f
 from gemmini_kernels._onnx.file import dtype_of
 from gemmini_kernels._onnx.lazy import Lazy, apply, reused
-from gemmini_kernels._onnx.node import OPERATORS, Node, operator
+from gemmini_kernels._onnx.node import Node, operator
 from gemmini_kernels._onnx.quantization import clip
 from gemmini_kernels._onnx.weighted_sum import finish, weighted_sum
+from gemmini_kernels._scalars import equal
 
 _MOST_MULTIPLIED_POWER = 16
+_JUST_OVER_ONE = 1 + 2.0**-40
+"""Lifts a root such as 9 ** 0.5 over the error of the series, so that it truncates to 3."""
 
 
 def _truth(condition: Expr) -> Expr:
@@ -44,7 +49,7 @@ def _gelu(x: Lazy, approximate: bool = False) -> Lazy:
 _UNARY: dict[str, Callable[[Lazy], Lazy]] = {
     "Abs": f.absolute,
     "Ceil": partial(apply, lambda x: -gc.floor(-x)),
-    "Erf": lambda x: f.erf(reused(x)),
+    "Erf": f.relative_erf,
     "Exp": f.exp,
     "Floor": partial(apply, gc.floor),
     "HardSwish": lambda x: clip(reused(x) * (1 / 6) + 0.5, 0, 1) * x,
@@ -54,7 +59,9 @@ _UNARY: dict[str, Callable[[Lazy], Lazy]] = {
     "Reciprocal": f.reciprocal,
     "Round": partial(apply, gc.round),
     "Sigmoid": f.sigmoid,
-    "Softplus": lambda x: f.log(f.exp(f.absolute(reused(x)) * -1) + 1).astype(x.dtype) + _relu(x),
+    "Softplus": lambda x: (
+        f.log1p(f.exp(f.absolute(reused(x)) * -1).astype(x.dtype)).astype(x.dtype) + _relu(x)
+    ),
     "Sqrt": partial(apply, gc.sqrt),
     "Tanh": f.tanh,
     "com.microsoft.Gelu": _gelu,
@@ -68,7 +75,7 @@ _FOLDS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "Sum": op.add,
 }
 _COMPARISONS: dict[str, Callable[[Expr, Expr], Expr]] = {
-    "Equal": lambda a, b: (a <= b) & (b <= a),
+    "Equal": equal,
     "Greater": op.gt,
     "GreaterOrEqual": op.ge,
     "Less": op.lt,
@@ -101,42 +108,38 @@ def _add(node: Node) -> Lazy:
 
 @operator("Div")
 def _divide(node: Node) -> Lazy:
-    a, b = node[0], node[1]
-    if "float" in a.dtype:
-        return a / b
-    return (a.astype("float64") / b.astype("float64")).astype(a.dtype)
+    return f.divide(node[0], node[1])
 
 
 @operator("Pow")
 def _power(node: Node) -> Lazy:
     x, power = node[0], node[1]
     number = power.data.item() if power.is_constant and power.count == 1 else None
-    if number == 0.5 and power.rank <= x.rank:
+    if number == 0.5 and "float" in x.dtype and power.rank <= x.rank:
         return apply(gc.sqrt, x)
     if number in range(1, _MOST_MULTIPLIED_POWER + 1) and power.rank <= x.rank:
         times = int(number or 1)
         return apply(lambda value: reduce(op.mul, [value] * times), x, uses=times)
-    x, power = reused(x.astype("float64")), power.astype("float64")
-
-    def signed(size: Expr, base: Expr, n: Expr) -> Expr:
-        odd = n - gc.floor(n * 0.5) * 2
-        negative = gc.select(gc.floor(n) < n, float("nan"), size * (1 - odd * 2))
-        return gc.select((n <= 0) & (n >= 0), 1.0, gc.select(base < 0, negative, size))
-
-    result = apply(signed, f.exp(f.log(f.absolute(x)) * power), x, power, uses=6)
-    return (result if "float" in node[0].dtype else apply(gc.round, result)).astype(node[0].dtype)
+    if "float" in x.dtype:
+        return f.power(x, power).astype(x.dtype)
+    whole = f.whole_power(x, power)
+    if "float" not in power.dtype:
+        return whole
+    rounded = (f.power(x, power) * _JUST_OVER_ONE).astype(x.dtype)
+    return apply(lambda a, b, n: gc.select(gc.floor(n) < n, b, a), whole, rounded, power, uses=2)
 
 
-@operator("Where")
+@operator("Where", exact=True)
 def _where(node: Node) -> Lazy:
     return apply(lambda a, b, test: gc.select(test > 0, a, b), node[1], node[2], node[0])
 
 
-@operator("Cast", "CastLike")
+@operator("Cast", "CastLike", exact=True)
 def _cast(node: Node) -> Lazy:
     dtype = dtype_of(node.need("to")) if node.operator == "Cast" else node[1].dtype
+    node.ignore("saturate", "round_mode")  # They are for float8, which is refused.
     if dtype == "bool":
-        return apply(lambda x: _truth(~((x <= 0) & (x >= 0))), node[0], dtype=dtype, uses=2)
+        return apply(lambda x: _truth(~equal(x, 0)), node[0], dtype=dtype, uses=2)
     return node[0].astype(dtype)
 
 
@@ -146,9 +149,10 @@ def clip_bounds(node: Node) -> tuple[float, float] | None:
         return 0, inf
     if not all(each is None or each.is_constant for each in node.inputs[1:]):
         return None
+    widest = float(np.finfo(np.float32).max) if node.opset < 11 else inf
     low, high = (
         given.data.item() if (given := node.optional(n)) else node.get(name, default)
-        for n, name, default in ((1, "min", -inf), (2, "max", inf))
+        for n, name, default in ((1, "min", -widest), (2, "max", widest))
     )
     return low, high
 
@@ -189,4 +193,6 @@ def _biased_gelu(node: Node) -> Lazy:
     return _gelu(node[0] + bias if bias else node[0], node.operator.endswith("FastGelu"))
 
 
-OPERATORS["Gelu"] = lambda node: _gelu(node[0], node.get("approximate") == "tanh")
+@operator("Gelu")
+def _standard_gelu(node: Node) -> Lazy:
+    return _gelu(node[0], node.choice("approximate", "none", "tanh") == "tanh")

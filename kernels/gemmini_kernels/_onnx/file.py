@@ -25,12 +25,16 @@ MOST_FILE_BYTES = 2**31 - 1
 MOST_NODES = 100_000
 OLDEST_OPSET = 7
 """Before it, broadcasting had other rules."""
+NEWEST_OPSET = 29
+"""A later one may change what an operator means."""
 _BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
 
 
 def dtype_of(code: int) -> str:
     """numpy's name for one of ONNX's element types."""
-    if code not in helper.get_all_tensor_dtypes() or code == onnx.TensorProto.STRING:
+    if code == onnx.TensorProto.STRING:
+        raise GemminiError("the type string is not supported")
+    if code not in helper.get_all_tensor_dtypes():
         raise GemminiError(f"element type {code} is not a type of number")
     return helper.tensor_dtype_to_np_dtype(code).name
 
@@ -55,7 +59,13 @@ class Model:
         if self.graph.sparse_initializer:
             raise GemminiError("it has sparse initializers, which are not supported")
         versions = [each.version for each in proto.opset_import if each.domain in ("", "ai.onnx")]
-        self.opset = min(max(versions, default=13), onnx.defs.onnx_opset_version())
+        self.opset = max(versions, default=13)
+        if self.opset > (newest := min(NEWEST_OPSET, onnx.defs.onnx_opset_version())):
+            remedy = "upgrade onnx, or " if self.opset <= NEWEST_OPSET else ""
+            raise GemminiError(
+                f"its opset is {self.opset}; {remedy}convert it to {newest} or earlier "
+                "with onnx.version_converter"
+            )
         if self.opset < OLDEST_OPSET:
             raise GemminiError(
                 f"its opset is {self.opset}; convert it to {OLDEST_OPSET} or later "
@@ -63,6 +73,9 @@ class Model:
             )
         self.initializers = {each.name: each for each in self.graph.initializer}
         self.inputs = [each for each in self.graph.input if each.name not in self.initializers]
+        for each in self.inputs:
+            if (kind := each.type.WhichOneof("value")) != "tensor_type":
+                raise GemminiError(f"the input {each.name!r} is not a tensor, but of {kind}")
         self.outputs = [each.name for each in self.graph.output]
         self.nodes = self._needed_nodes()
 
@@ -210,8 +223,6 @@ def _holds(tensor: onnx.TensorProto, size: int) -> bool:
 
 def _dimensions(value: onnx.ValueInfoProto) -> list[int | str] | None:
     """A dynamic one is its name, or "?". None if not even their number is known."""
-    if not value.type.HasField("tensor_type"):
-        raise GemminiError(f"the input {value.name!r} is not a tensor")
     if not value.type.tensor_type.HasField("shape"):
         return None
     dimensions = value.type.tensor_type.shape.dim

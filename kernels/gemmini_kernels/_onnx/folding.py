@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from gemmini_kernels._networks.graph import Array
 from gemmini_kernels._onnx.file import operator_of
 from gemmini_kernels._onnx.lazy import Lazy, check_shape
-from gemmini_kernels._onnx.node import OPERATORS
+from gemmini_kernels._onnx.node import OPERATORS, Node
 from gemmini_sim import GemminiError
 
 SPARE_BYTES = 256 << 20
@@ -22,6 +22,10 @@ _ONLY_FOLDED = {"ConstantOfShape", "Cos", "CumSum", "EyeLike", "GatherElements",
 _ONLY_FOLDED |= {"OneHot", "Range", "ReduceProd", "ScatterND", "Sign", "Sin", "Trilu", "Xor"}
 _NEVER_FOLDED = "Conv", "Gemm", "MatMul", "Pool", "Resize", "Dequantize", "Shape", "Size", "."
 """Parts of names: of work that outgrows its data, or that needs no data, and of other domains."""
+_NEVER_FOLDED += "Softmax", "Normalization", "Dropout", "Erf", "Gelu"
+# The evaluator has one meaning for these at every opset, or computes them in too few bits.
+_UNDEFINED_ON_NAN = "ArgMax", "ArgMin", "QuantizeLinear"
+"""ONNX leaves their result open, and the evaluator's is not onnxruntime's."""
 _MOST_SIZES = 64
 """A longer constant is not a shape, so shape inference does not need its values."""
 
@@ -31,6 +35,11 @@ def can_fold(node: onnx.NodeProto) -> bool:
     return name in _ONLY_FOLDED or (
         name in OPERATORS and not any(part in name for part in _NEVER_FOLDED)
     )
+
+
+def meets_nan(node: Node) -> bool:
+    """Whether a node of constants is better left to the host."""
+    return node.operator in _UNDEFINED_ON_NAN and bool(np.isnan(node[0].data).any())
 
 
 class Folder:
@@ -46,19 +55,22 @@ class Folder:
         """The node's named outputs. Their sizes are checked before they are computed."""
         if any(each.t.data_location == onnx.TensorProto.EXTERNAL for each in node.attribute):
             raise GemminiError("an attribute is in an external file")
+        node = _in_default_domain(node)
         arrays = {name: each.data for name, each in inputs.items()}
         names = [name for name in node.output if name]
         try:
             types = self._types(node, arrays)
             for name in names:
                 self._reserve(types[name].tensor_type)
-            results = ReferenceEvaluator(node, opsets={"": self._opset}).run(names, arrays)
+            # The evaluator heeds `opsets` for a graph, and not for a node by itself.
+            ends = ([onnx.ValueInfoProto(name=n) for n in each] for each in (arrays, names))
+            graph = helper.make_graph([node], "fold", *ends)
+            results = ReferenceEvaluator(graph, opsets={"": self._opset}).run(names, arrays)
         except GemminiError:
             raise
         except Exception as error:  # The evaluator lets any of numpy's errors through.
             raise GemminiError(f"its constant inputs are not valid: {error}") from error
-        dtypes = (helper.tensor_dtype_to_np_dtype(types[n].tensor_type.elem_type) for n in names)
-        return [np.asarray(each, dtype) for each, dtype in zip(results, dtypes, strict=True)]
+        return [_as_declared(x, types[n].tensor_type) for x, n in zip(results, names, strict=True)]
 
     def _types(self, node: onnx.NodeProto, arrays: dict[str, Array]) -> dict[str, onnx.TypeProto]:
         types = {
@@ -82,3 +94,17 @@ class Folder:
                 f"with its result of shape {tuple(shape)}, computed constants pass the limit of "
                 f"{SPARE_BYTES >> 20} MiB and {GROWTH} bytes for each element in the file"
             )
+
+
+def _in_default_domain(node: onnx.NodeProto) -> onnx.NodeProto:
+    """The evaluator does not know that domain by its other name, ai.onnx."""
+    return onnx.NodeProto(
+        op_type=node.op_type, input=node.input, output=node.output, attribute=node.attribute
+    )
+
+
+def _as_declared(result: Array, kind: onnx.TypeProto.Tensor) -> Array:
+    shape = tuple(each.dim_value for each in kind.shape.dim)
+    if np.shape(result) != shape:
+        raise GemminiError(f"its constant result has shape {np.shape(result)}, and not {shape}")
+    return np.asarray(result, helper.tensor_dtype_to_np_dtype(kind.elem_type))

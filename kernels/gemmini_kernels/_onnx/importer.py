@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from math import inf
-from typing import Any
 
 import numpy as np
 import onnx
@@ -16,11 +16,13 @@ from gemmini_kernels._networks.graph import Network
 from gemmini_kernels._onnx import products  # noqa: F401 - registers its operators
 from gemmini_kernels._onnx.elementwise import clip_bounds
 from gemmini_kernels._onnx.file import Model, dtype_of, name_of, operator_of
-from gemmini_kernels._onnx.folding import Folder, can_fold
-from gemmini_kernels._onnx.lazy import CHEAP, Builder, Label, Lazy, carrier, check_shape
-from gemmini_kernels._onnx.node import OPERATORS, Node
+from gemmini_kernels._onnx.folding import Folder, can_fold, meets_nan
+from gemmini_kernels._onnx.lazy import CHEAP, Builder, Label, Lazy, check_shape
+from gemmini_kernels._onnx.narrow import HALVES, carrier
+from gemmini_kernels._onnx.node import EXACT, OPERATORS, Node
 from gemmini_kernels._onnx.quantization import Quantization, Target
 from gemmini_kernels._onnx.quantized import DEQUANTIZE, QUANTIZE, meet, target_of
+from gemmini_kernels._onnx.schemas import attributes_of, is_default
 from gemmini_kernels._onnx.weighted_sum import finish
 from gemmini_sim import GemminiError
 
@@ -74,7 +76,10 @@ class Importer:
         sizes = model.input_shapes(shapes)
         for each in model.inputs:
             dtype = dtype_of(each.type.tensor_type.elem_type)
-            value = network.input(each.name, sizes[each.name], carrier(dtype))
+            with _blame(Label(each.name, "Input")):
+                value = network.input(each.name, sizes[each.name], carrier(dtype))
+            if dtype != value.dtype:
+                network.input_types[each.name] = dtype
             self._tensors[each.name] = Lazy(builder, value.shape, dtype, value=value)
         for name, tensor in model.initializers.items():
             builder.label = Label(name, "Constant")
@@ -91,6 +96,7 @@ class Importer:
                 value = self._tensors[name].store()
             if not builder.shapes_only:
                 network.output(name, value)
+        network.table_sizes = self._table_sizes()
         if builder.shapes_only:
             network.note(FLOAT_NOTE)
             kinds = " and ".join(sorted({n.op_type for n in model.nodes} & {*_PRODUCTS}))
@@ -99,6 +105,20 @@ class Importer:
                 "quantise it first, with onnxruntime.quantization.quantize_static"
             )
         return network
+
+    def _table_sizes(self) -> dict[str, int]:
+        """For each integer input, the smallest table with indices that are computed from it."""
+        sizes: dict[str, int] = {}
+        for proto in reversed(self._model.nodes):
+            own = [sizes[name] for name in proto.output if name in sizes]
+            limits = [(name, size) for name in proto.input for size in own]
+            if operator_of(proto) == "Gather":
+                table = self._tensors[proto.input[0]]
+                limits.append((proto.input[1], table.shape[self._node(proto).get("axis", 0)]))
+            for name, size in limits if operator_of(proto) not in ("Shape", "Size") else ():
+                sizes[name] = min(size, sizes.get(name, size))
+        inputs = self._builder.network.inputs
+        return {n: size for n, size in sizes.items() if n in inputs and "int" in inputs[n].dtype}
 
     def _refuse_unsupported(self) -> None:
         known = self._constant_names(shapes=True)
@@ -121,9 +141,9 @@ class Importer:
 
     def _node(self, proto: onnx.NodeProto) -> Node:
         inputs = [self._tensors.get(name) for name in proto.input]
-        attributes = {each.name: _attribute(each) for each in proto.attribute}
         name, opset = operator_of(proto), self._model.opset
-        return Node(self._builder, name, inputs, attributes, opset, len(proto.output))
+        outputs = len(proto.output) if name == "Split" else len([*filter(None, proto.output)])
+        return Node(self._builder, name, inputs, attributes_of(proto, opset), opset, outputs)
 
     def _lower(self, proto: onnx.NodeProto) -> None:
         node = self._node(proto)
@@ -149,7 +169,8 @@ class Importer:
     def _folds(self, proto: onnx.NodeProto, node: Node) -> bool:
         if node.operator in _KEEP_CODES and node[0].origin:
             return False
-        return can_fold(proto) and all(each is None or each.is_constant for each in node.inputs)
+        constant = all(each is None or each.is_constant for each in node.inputs)
+        return can_fold(proto) and constant and not meets_nan(node)
 
     def _run(self, proto: onnx.NodeProto, node: Node) -> None:
         last = proto
@@ -157,8 +178,8 @@ class Importer:
             last = self._fuse_as_if_quantized(proto, node)
         elif len(proto.output) == 1 and node.operator not in QUANTIZE + DEQUANTIZE:
             last = self._fuse_quantization(proto, node)
-        result = OPERATORS[node.operator](node)
-        results = [result] if isinstance(result, Lazy) else list(result)
+        results = _results(node)
+        _check_heeded(node)
         if (target := node.target) and self._builder.shapes_only:
             results = [target.real(finish(results[0], target))]
         elif target:
@@ -185,7 +206,9 @@ class Importer:
             constant = all(each and each.is_constant for each in others)
             if name in self._model.outputs or not constant or len(proto.output) != 1:
                 return
-            yield proto, self._node(proto)
+            with _blame(Label(name_of(proto), proto.op_type)):
+                node = self._node(proto)
+            yield proto, node
 
     def _fuse_quantization(self, proto: onnx.NodeProto, node: Node) -> onnx.NodeProto:
         """Make clips and a QuantizeLinear that follow into the node's target. Gives the last."""
@@ -196,7 +219,9 @@ class Importer:
             if after.optional(0):
                 break
             if after.operator in QUANTIZE and after[1].count == 1:
-                node.target = target_of(after)
+                with _blame(Label(name_of(follower), follower.op_type)):
+                    node.target = target_of(after)
+                    _check_heeded(after)
                 for low, high in bounds:
                     node.target = node.target.clipped(low, high)
                 self._fused.update(map(id, chain))
@@ -236,9 +261,30 @@ class Importer:
         return proto
 
 
-def _attribute(attribute: onnx.AttributeProto) -> Any:
-    value = onnx.helper.get_attribute_value(attribute)
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+def _results(node: Node) -> list[Lazy]:
+    """An operator computes in a type that the compiler has. Its results then fit their own."""
+    computes, own = node.operator not in EXACT and not node.builder.shapes_only, node[0].dtype
+    if computes:
+        inputs = [_as_float(x, "float32") if x and x.dtype in HALVES else x for x in node.inputs]
+        node = replace(node, inputs=inputs)
+    result = OPERATORS[node.operator](node)
+    results = [result] if isinstance(result, Lazy) else list(result)
+    if computes and own in HALVES and not node.target:
+        return [_as_float(x, own) if x.dtype == "float32" else x for x in results]
+    if computes and own in ("uint16", "uint32"):
+        return [x.narrowed(own) if x.dtype == own else x for x in results]
+    return results
+
+
+def _as_float(array: Lazy, dtype: str) -> Lazy:
+    """Codes stay codes."""
+    return replace(array.origin, dtype=dtype).real() if array.origin else array.astype(dtype)
+
+
+def _check_heeded(node: Node) -> None:
+    for name, value in node.attributes.items():
+        if name not in node.heeded and not is_default(node.operator, node.opset, name, value):
+            raise GemminiError(f"its attribute {name}={value!r:.40} is not supported")
 
 
 @contextmanager

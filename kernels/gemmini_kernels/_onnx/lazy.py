@@ -20,6 +20,7 @@ from gemmini_compiler._ir.expressions import ZERO, Expr
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_kernels._arguments import Shape
 from gemmini_kernels._networks.graph import Array, Network, Value
+from gemmini_kernels._onnx.narrow import FLOAT16_USES, HALVES, carrier, converted
 from gemmini_kernels._problem import Problem
 from gemmini_sim import GemminiError
 
@@ -29,17 +30,12 @@ _MOST_TERMS = 48
 """Of a formula written out as a tree, which is how the compiler walks it."""
 CHEAP = 2
 """A formula of so few terms is quicker to compute again than to store."""
-_CARRIERS = {"bool": "uint8", "uint16": "int32", "uint32": "int64"}
-_CARRIERS |= dict.fromkeys(("float16", "bfloat16"), "float32")
+_LONG_SUM = 4096
+"""A float32 sum of more terms is kept in float64, or its later terms would be lost."""
 
 Index = Sequence[Expr]
 Reader = Callable[[Value], Tensor]
 Formula = Callable[[Reader, Index], Expr]
-
-
-def carrier(dtype: str) -> str:
-    """The compiler's type that holds elements of `dtype`."""
-    return _CARRIERS.get(dtype, dtype)
 
 
 def check_shape(shape: Sequence[int], what: str, least: int = 1) -> None:
@@ -201,7 +197,15 @@ class Lazy:
             return self
         if self.is_constant:
             return self.builder.constant(self.data.astype(dtype))
-        return apply(lambda x: x.astype(carrier(dtype)), self, dtype=dtype)
+        return self.narrowed(dtype)
+
+    def narrowed(self, dtype: str) -> Lazy:
+        """As a `dtype`, even if it is one in name already but may hold what one cannot."""
+        held = carrier(dtype)
+        if dtype in HALVES and self.builder.shapes_only:
+            return apply(lambda x: x.astype(held), self, dtype=dtype)
+        uses = FLOAT16_USES if dtype == "float16" else 1
+        return apply(lambda x: converted(x, dtype), self, dtype=dtype, uses=uses)
 
     def _arithmetic(self, function: Callable[[Any, Any], Any], other: Lazy | float) -> Lazy:
         right = other if isinstance(other, Lazy) else self.builder.constant(other, self.dtype)
@@ -273,9 +277,12 @@ def reduce(reduction: Callable[..., Expr], array: Lazy, axes: Sequence[int]) -> 
     if not axes:
         return array
     over = {n: gc.reduce_axis(array.shape[n], f"k{n}") for n in array.order if n in axes}
+    is_long = prod(each.extent for each in over.values()) > _LONG_SUM
 
     def formula(read: Reader, index: Index) -> Expr:
         element = array.at(read, [over.get(n, each) for n, each in enumerate(index)])
+        if is_long and reduction is gc.sum and element.dtype == "float32":
+            return gc.sum(element.astype("float64"), [*over.values()]).astype("float32")
         return reduction(element, [*over.values()])
 
     shape = [1 if n in over else size for n, size in enumerate(array.shape)]

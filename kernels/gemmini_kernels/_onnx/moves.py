@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from math import prod
 
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.dtypes import INDEX
-from gemmini_compiler._ir.expressions import Cast, Expr, Load
+from gemmini_compiler._ir.expressions import Expr, Load, Pick
 from gemmini_kernels._onnx.lazy import Index, Lazy, Reader, broadcast, derive, reused
 from gemmini_kernels._onnx.node import Node, axis_of, operator
 from gemmini_kernels._onnx.quantization import per_tensor, quantize, uniform
@@ -19,49 +18,66 @@ from gemmini_sim import GemminiError
 
 _MOST_PARTS = 8
 """Joined by one formula, whose choices nest."""
+_ORIGINS: dict[str, Callable[[int], int]] = {
+    **dict.fromkeys(("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"), lambda n: 1 - n),
+    "asymmetric": lambda n: 0,
+    "tf_half_pixel_for_nn": lambda n: 1,
+}
+"""Enlarged `n` times, element `i` lies at `(2 * i + origin(n)) / (2 * n)` in the source."""
+_ROUNDINGS: dict[str, Callable[[int], int]] = {
+    "round_prefer_floor": lambda n: n - 1,
+    "round_prefer_ceil": lambda n: n,
+    "floor": lambda n: 0,
+    "ceil": lambda n: 2 * n - 1,
+}
+"""What is added to that numerator, before it is rounded down."""
 
 
-@operator("Identity", "Dropout")
+@operator("Identity", "Dropout", exact=True)
 def _identity(node: Node) -> Lazy:
     if node.get("training_mode", False, 2):
         raise GemminiError("training mode is not supported")
+    node.ignore("ratio", "seed")
     return node[0]
 
 
-@operator("Shape")
+@operator("Shape", exact=True)
 def _shape(node: Node) -> Lazy:
     return node.builder.constant(node[0].shape[node.get("start") : node.get("end")], "int64")
 
 
-@operator("Size")
+@operator("Size", exact=True)
 def _size(node: Node) -> Lazy:
     return node.builder.constant(node[0].count, "int64")
 
 
-@operator("Transpose")
+@operator("Transpose", exact=True)
 def _transpose(node: Node) -> Lazy:
     return transposed(node[0], node.get("perm", range(node[0].rank)[::-1]))
 
 
-@operator("Reshape")
+@operator("Reshape", exact=True)
 def _reshape(node: Node) -> Lazy:
-    x = node[0]
-    shape = [size or x.shape[n] for n, size in enumerate(node.need("shape", 1))]
+    x, shape = node[0], node.need("shape", 1)
+    if not node.get("allowzero"):
+        shape = [size or x.shape[n] for n, size in enumerate(shape)]
     if shape.count(-1) == 1:
         shape[shape.index(-1)] = x.count // -prod(shape)
     return reshaped(x, shape)
 
 
-@operator("Flatten")
+@operator("Flatten", exact=True)
 def _flatten(node: Node) -> Lazy:
     return reshaped(node[0], as_matrix(node[0], node.get("axis", 1)))
 
 
 def as_matrix(array: Lazy, axis: int) -> tuple[int, int]:
+    if abs(axis) > array.rank:
+        raise GemminiError(f"axis {axis} is outside an array of {array.rank} dimensions")
     return prod(array.shape[:axis]), prod(array.shape[axis:])
 
 
-@operator("Squeeze")
+@operator("Squeeze", exact=True)
 def _squeeze(node: Node) -> Lazy:
     x = node[0]
     ones = [n for n, size in enumerate(x.shape) if size == 1]
@@ -69,7 +85,7 @@ def _squeeze(node: Node) -> Lazy:
     return reshaped(x, [size for n, size in enumerate(x.shape) if n not in axes])
 
 
-@operator("Unsqueeze")
+@operator("Unsqueeze", exact=True)
 def _unsqueeze(node: Node) -> Lazy:
     shape, axes = list(node[0].shape), np.ravel(node.need("axes", 1)).tolist()
     for axis in sorted(axis_of(n, len(shape) + len(axes)) for n in axes):
@@ -77,12 +93,12 @@ def _unsqueeze(node: Node) -> Lazy:
     return reshaped(node[0], shape)
 
 
-@operator("Expand")
+@operator("Expand", exact=True)
 def _expand(node: Node) -> Lazy:
     return remapped(node[0], broadcast(node[0].shape, tuple(node.need("shape", 1))), lambda i: i)
 
 
-@operator("Tile")
+@operator("Tile", exact=True)
 def _tile(node: Node) -> Lazy:
     sizes = node[0].shape
     shape = [size * n for size, n in zip(sizes, node.need("repeats", 1), strict=True)]
@@ -100,24 +116,31 @@ def _sliced(array: Lazy, parts: dict[int, range]) -> Lazy:
     return remapped(array, [len(part) for part in ranges], source)
 
 
-@operator("Slice")
+@operator("Slice", exact=True)
 def _slice(node: Node) -> Lazy:
     x, starts, ends = node[0], node.need("starts", 1), node.need("ends", 2)
     axes = [axis_of(n, x.rank) for n in node.get("axes", range(len(starts)), 3)]
+    # Going backwards from before the first element, Python gives nothing and ONNX that element.
+    starts = [max(start, -x.shape[n]) for start, n in zip(starts, axes, strict=True)]
     slices = map(slice, starts, ends, node.get("steps", [1] * len(starts), 4))
     return _sliced(x, {n: range(x.shape[n])[part] for n, part in zip(axes, slices, strict=True)})
 
 
-@operator("Split")
+@operator("Split", exact=True)
 def _split(node: Node) -> list[Lazy]:
     x = node[0]
     axis = axis_of(node.get("axis", 0), x.rank)
     whole = range(x.shape[axis])
-    ends = [0, *accumulate(node.get("split", [-(-len(whole) // node.outputs)] * node.outputs, 1))]
+    if (count := node.get("num_outputs", node.outputs)) != node.outputs:
+        raise GemminiError(f"its num_outputs is {count}, and it has {node.outputs}")
+    sizes = node.get("split", None, 1)
+    if sizes and (len(sizes) != count or sum(sizes) != len(whole) or min(sizes) < 0):
+        raise GemminiError(f"its split, {sizes}, does not make {count} parts of {len(whole)}")
+    ends = [0, *accumulate(sizes or [-(-len(whole) // count)] * count)]
     return [_sliced(x, {axis: whole[ends[n] : ends[n + 1]]}) for n in range(node.outputs)]
 
 
-@operator("Concat")
+@operator("Concat", exact=True)
 def _concat(node: Node) -> Lazy:
     parts = [each for each in node.operands if each.count]
     axis = axis_of(node.need("axis"), parts[0].rank)
@@ -147,7 +170,7 @@ def _joined(parts: Sequence[Lazy], axis: int) -> Lazy:
     return derive((*shape[:axis], total, *shape[axis + 1 :]), formula, parts)
 
 
-@operator("Pad")
+@operator("Pad", exact=True)
 def _pad(node: Node) -> Lazy:
     x, pads, mode = node[0], node.need("pads", 1), node.get("mode", "constant")
     axes = [axis_of(n, x.rank) for n in node.get("axes", range(x.rank), 3)]
@@ -163,6 +186,7 @@ def _pad(node: Node) -> Lazy:
             zero = coded.quantization.zero.astype(coded.codes.dtype)
             return coded.moved(lambda codes: padded(codes, before, after, zero))
         return padded(x, before, after, fill)
+    node.ignore("value")
     if min(pads) < 0:
         raise GemminiError(f"negative pads are not supported in mode {mode!r}")
 
@@ -186,17 +210,19 @@ def _folded(index: Expr, before: int, size: int, mode: str) -> Expr:
     return gc.minimum(gc.maximum(index - before, 0), size - 1)
 
 
-@operator("Gather")
+@operator("Gather", exact=True)
 def _gather(node: Node) -> Lazy:
     return _gathered(node[0], node[1], axis_of(node.get("axis", 0), node[0].rank))
 
 
 def _gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
-    """A pick outside the table takes the nearest entry."""
+    """A computed pick outside the table stops the run."""
     if coded := per_tensor(table):
         return coded.moved(lambda codes: _gathered(codes, picks, axis))
     size, end = table.shape[axis], axis + picks.rank
     shape = (*table.shape[:axis], *picks.shape, *table.shape[axis + 1 :])
+    if "int" not in picks.dtype:
+        raise GemminiError(f"its indices are {picks.dtype}, and must be integers")
     if picks.is_constant and not (-size <= picks.data.min() and picks.data.max() < size):
         raise GemminiError(f"an index is outside an axis of size {size}")
     if picks.is_constant and picks.count == 1:
@@ -205,31 +231,33 @@ def _gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
     value, picks = table.store(), reused(picks)
 
     def formula(read: Reader, index: Index) -> Expr:
-        pick = picks.at(read, index[axis:end])
-        row = Cast(gc.select(pick < 0, pick + size, pick), INDEX)
+        pick = picks.at(read, index[axis:end]).astype("int64")
+        row = Pick(gc.select(pick < 0, pick + size, pick), size)
         # Indexing refuses an index that is data, which no DMA could follow. The host can.
-        within = gc.minimum(gc.maximum(row, 0), size - 1)
-        return Load(read(value), (*index[:axis], within, *index[end:]))
+        return Load(read(value), (*index[:axis], row, *index[end:]))
 
     return derive(shape, formula, [picks], table.dtype, uses=3)
 
 
-@operator("Resize")
+@operator("Resize", exact=True)
 def _resize(node: Node) -> Lazy:
-    x, mode = node[0], node.get("mode", "nearest")
+    x = node[0]
     axes = [axis_of(n, x.rank) for n in node.get("axes", range(x.rank))]
     old = [x.shape[n] for n in axes]
     sizes = node.get("sizes", None, 3)
     factors = np.divide(sizes, old) if sizes else node.need("scales", 2 if node.opset > 10 else 1)
-    how = (
-        node.get("coordinate_transformation_mode", "half_pixel"),
-        node.get("nearest_mode", "round"),
-    )
-    # With whole factors, these all repeat each element.
-    repeats = how == ("asymmetric", "floor") or ("half_pixel" in how[0] and "round" in how[1])
-    stretched = node.get("keep_aspect_ratio_policy", "stretch") == "stretch"
-    if mode != "nearest" or not (repeats and stretched) or any(n < 1 or n % 1 for n in factors):
+    if node.get("mode", "nearest") != "nearest" or any(n < 1 or n % 1 for n in factors):
         raise GemminiError("only nearest-neighbour enlargement by whole factors is supported")
+    node.choice("keep_aspect_ratio_policy", "stretch")
+    # These are for interpolating, and for cropping.
+    node.ignore("antialias", "cubic_coeff_a", "exclude_outside", "extrapolation_value")
+    origin = _ORIGINS[node.choice("coordinate_transformation_mode", *_ORIGINS)]
+    rounding = _ROUNDINGS[node.choice("nearest_mode", *_ROUNDINGS)]
     by = [int(dict(zip(axes, factors, strict=True)).get(n, 1)) for n in range(x.rank)]
+
+    def nearest(index: Expr, size: int, n: int) -> Expr:
+        shift = (origin(n) + rounding(n)) // 2 if n > 1 else 0
+        return gc.minimum(gc.maximum(index + shift, 0) // n, size - 1)
+
     shape = [size * n for size, n in zip(x.shape, by, strict=True)]
-    return remapped(x, shape, lambda index: [i // n for i, n in zip(index, by, strict=True)])
+    return remapped(x, shape, lambda index: [*map(nearest, index, x.shape, by)])

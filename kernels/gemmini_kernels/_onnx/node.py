@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gemmini_kernels._onnx.lazy import Builder, Lazy
@@ -21,6 +21,10 @@ class Node:
     outputs: int = 1
     target: Target | None = None
     """An operator may meet it, and return `target.real(codes)`. Otherwise the importer does."""
+    is_quantized_form: bool = False
+    """Whether it stands for a QLinear operator, or another on integers."""
+    heeded: set[str] = field(default_factory=set)
+    """The attributes that its operator has looked at. The importer refuses any other."""
 
     def __getitem__(self, n: int) -> Lazy:
         if (found := self.optional(n)) is None:
@@ -36,6 +40,7 @@ class Node:
 
     def get(self, name: str, default: Any = None, input: int | None = None) -> Any:
         """An attribute, or the constant input that took its place in a later opset."""
+        self.heeded.add(name)
         if input is not None and (given := self.optional(input)):
             if not given.is_constant:
                 raise GemminiError(
@@ -43,6 +48,16 @@ class Node:
                 )
             return given.data.tolist()
         return self.attributes.get(name, default)
+
+    def choice(self, name: str, *words: str) -> str:
+        """An attribute that is one of `words`, by default the first."""
+        if (word := self.get(name, words[0])) not in words:
+            raise GemminiError(f"its {name}, {word!r}, is not supported")
+        return str(word)
+
+    def ignore(self, *names: str) -> None:
+        """Accept attributes that cannot change the result."""
+        self.heeded.update(names)
 
     def need(self, name: str, input: int | None = None) -> Any:
         if (found := self.get(name, None, input)) is None:
@@ -58,11 +73,14 @@ def axis_of(axis: int, rank: int) -> int:
 
 Operator = Callable[[Node], Lazy | Sequence[Lazy]]
 OPERATORS: dict[str, Operator] = {}
+EXACT: set[str] = set()
+"""Those whose results fit their type as they are, so that a narrow type needs no rounding."""
 
 
-def operator(*names: str) -> Callable[[Operator], Operator]:
+def operator(*names: str, exact: bool = False) -> Callable[[Operator], Operator]:
     def register(function: Operator) -> Operator:
         OPERATORS.update(dict.fromkeys(names, function))
+        EXACT.update(names if exact else ())
         return function
 
     return register

@@ -49,9 +49,10 @@ def _nhwc(x: Lazy) -> list[int]:
     return [0, *range(2, x.rank), 1]
 
 
-@operator("MaxPool")
+@operator("MaxPool", exact=True)
 def _max_pool(node: Node) -> Lazy:
     _, slide = _slides(node)
+    node.ignore("storage_order")  # It is for the indices, which are refused.
 
     def pool(x: Lazy) -> Lazy:
         if x.dtype != "int8" or not slide.is_planar:
@@ -90,7 +91,14 @@ def _zero_of(coded: Coded | None) -> int | None:
 def _average_pool(node: Node) -> Lazy:
     x, builder = node[0], node.builder
     declared, slide = _slides(node)
-    counts = _counts(declared, slide, node.get("count_include_pad"))
+    with_padding = node.get("count_include_pad")
+    if with_padding and declared != slide and max(slide.dilation) > 1 and not node.get("pads"):
+        raise GemminiError(
+            "count_include_pad with ceil_mode and dilations is not supported: "
+            "ONNX and onnxruntime divide the last window by different counts"
+        )
+    # onnxruntime's quantised form also counts what `ceil_mode` adds.
+    counts = _counts(slide if node.is_quantized_form else declared, slide, with_padding)
     coded = int8_codes(x)
     if not coded or (zero := _zero_of(coded)) is None or not slide.is_planar:
         return _on_host(gc.sum, x, slide, 0) / builder.constant(counts, x.dtype)

@@ -255,5 +255,8 @@ def _gemm(node: Node) -> Lazy:
         transposed(node[n], (1, 0)) if node.get(key) else node[n]
         for n, key in enumerate(("transA", "transB"))
     )
-    bias, beta = node.optional(2), node.get("beta", 1)
-    return _multiply(node, a, b, bias * beta if bias and beta != 1 else bias, node.get("alpha", 1))
+    alpha, beta = node.get("alpha", 1), node.get("beta", 1)
+    bias = node.optional(2) if beta else None
+    if "float" not in a.dtype and (alpha % 1 or (bias and beta % 1)):
+        raise GemminiError(f"a fraction as alpha or beta is not supported on {a.dtype}")
+    return _multiply(node, a, b, bias * beta if bias and beta != 1 else bias, alpha)

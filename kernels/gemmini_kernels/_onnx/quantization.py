@@ -10,7 +10,9 @@ import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir.expressions import Expr
-from gemmini_kernels._onnx.lazy import Builder, Lazy, apply, carrier
+from gemmini_kernels._onnx.lazy import Builder, Lazy, apply
+from gemmini_kernels._onnx.narrow import carrier
+from gemmini_kernels._scalars import is_number
 from gemmini_sim import GemminiError
 
 SLACK = 0.25
@@ -84,8 +86,9 @@ class Coded:
     def _decode(self) -> Lazy:
         q, centred = self.quantization, self.codes.astype("int32")
         centred = centred if uniform(q.zero) == 0 else centred - q.zero
-        values = centred.astype(self.dtype)
-        return values * q.scale if self.dtype == "float32" else values
+        if "float" not in self.dtype:
+            return centred.astype(self.dtype)
+        return (centred.astype("float32") * q.scale).astype(self.dtype)
 
     def moved(self, move: Callable[[Lazy], Lazy]) -> Lazy:
         """The real values after a function that only picks among elements."""
@@ -198,10 +201,19 @@ def quantize(array: Lazy, target: Target) -> Lazy:
     if array.origin and q.numbers and array.origin.quantization.numbers == q.numbers:
         return clip_codes(array.origin.codes, target)
     real = clip(array.astype("float32"), target.low, target.high)
-    # A division takes the host seven times as long as a product.
-    if q.scale.is_constant and np.isfinite(inverse := 1 / q.scale.data).all():
-        return _codes(real * array.builder.constant(inverse), q)
-    return _codes(real / q.scale, q)
+    # As in onnxruntime, NaN becomes the least code.
+    steps = apply(lambda x: gc.select(is_number(x), x, -inf), _in_steps(real, q.scale), uses=3)
+    return _codes(steps, q)
+
+
+def _in_steps(real: Lazy, scale: Lazy) -> Lazy:
+    """`real / scale`, to the bit. A division takes the host seven times as long as a product."""
+    if not scale.is_constant:
+        return real / scale
+    # No quotient of two float32s is so near a tie that a float64's error could cross it.
+    inverse = 1 / scale.data.astype(np.float64)
+    dtype = "float32" if (inverse == inverse.astype(np.float32)).all() else "float64"
+    return (real.astype(dtype) * real.builder.constant(inverse, dtype)).astype("float32")
 
 
 def requantize(sums: Lazy, unit: Lazy, target: Target) -> Lazy:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from math import inf
 
 import numpy as np
+from onnx import TensorProto
 
 import gemmini_compiler as gc
 from gemmini_kernels._onnx.file import dtype_of
 from gemmini_kernels._onnx.lazy import Lazy, apply, reduce, reused
+from gemmini_kernels._onnx.narrow import HALVES
 from gemmini_kernels._onnx.node import OPERATORS, Node, axis_of, operator
 from gemmini_kernels._onnx.quantization import (
     Coded,
@@ -67,8 +69,14 @@ def _dequantized(node: Node, first: int, axis: int = 1) -> Lazy:
 
 def target_of(node: Node) -> Target:
     """Of a QuantizeLinear, which needs its first input only if it has several scales."""
-    zero = node.optional(2)
-    dtype = zero.dtype if zero else dtype_of(node.get("output_dtype") or 2)
+    zero, asked = node.optional(2), node.get("output_dtype")
+    dtype = zero.dtype if zero else dtype_of(asked or TensorProto.UINT8)
+    if asked and dtype_of(asked) != dtype:
+        raise GemminiError(f"its output_dtype is {dtype_of(asked)}, and its zero point {dtype}")
+    if (precision := node.get("precision")) and dtype_of(precision) != "float32":
+        raise GemminiError(f"a precision of {dtype_of(precision)} is not supported")
+    node.ignore("saturate")  # It is for float8, which is refused.
+    _refuse_blocks(node)
     return Target(_quantization(node[1], zero, dtype, node.optional(0), node.get("axis", 1)))
 
 
@@ -77,14 +85,23 @@ def meet(result: Lazy, target: Target) -> Lazy:
     return tensor_of(finish(result, target), target.quantization.dtype)
 
 
-@operator(*QUANTIZE)
+@operator(*QUANTIZE, exact=True)
 def _quantize(node: Node) -> Lazy:
     return meet(node[0], target_of(node))
 
 
-@operator(*DEQUANTIZE)
+@operator(*DEQUANTIZE, exact=True)
 def _dequantize(node: Node) -> Lazy:
-    return _dequantized(node, 0, node.get("axis", 1))
+    _refuse_blocks(node)
+    dtype = dtype_of(asked) if (asked := node.get("output_dtype")) else node[1].dtype
+    if dtype not in ("float32", *HALVES):
+        raise GemminiError(f"dequantising to {dtype} is not supported")
+    return _real(node[0], node[1], node.optional(2), node.get("axis", 1), dtype)
+
+
+def _refuse_blocks(node: Node) -> None:
+    if node.get("block_size") and node[1].count > 1:
+        raise GemminiError("its block_size asks for quantisation in blocks, which is not supported")
 
 
 def _dynamic(x: Lazy) -> tuple[Coded, Lazy]:
@@ -92,7 +109,7 @@ def _dynamic(x: Lazy) -> tuple[Coded, Lazy]:
     axes, x = range(x.rank), reused(x)
     low = reshaped(clip(least(x, axes), -inf, 0), ())
     span = reshaped(clip(reduce(gc.max, x, axes), 0, inf), ()) - low
-    scale = apply(lambda width: gc.select(width > 0, width / 255, 1), span, uses=2).keep()
+    scale = apply(lambda width: gc.select(width <= 0, 1, width / 255), span, uses=2).keep()
     zero = apply(gc.round, low * -1 / scale).astype("uint8").keep()
     quantization = Quantization.of(scale, zero, "uint8")
     return Coded(quantize(x, Target(quantization)), quantization), zero
@@ -110,7 +127,7 @@ def _as(node: Node, name: str, inputs: Sequence[Lazy | None], output: int | None
         zero = node.optional(output + 1)
         dtype = (zero or next(each for each in node.inputs if each and "int8" in each.dtype)).dtype
         node = replace(node, target=Target(_quantization(node[output], zero, dtype)))
-    result = OPERATORS[name](replace(node, operator=name, inputs=inputs))
+    result = OPERATORS[name](replace(node, operator=name, inputs=inputs, is_quantized_form=True))
     assert isinstance(result, Lazy)
     return meet(result, node.target) if node.target and output is not None else result
 
@@ -141,10 +158,12 @@ def _integer(node: Node) -> Lazy:
     return _as(node, name, inputs)
 
 
-@operator(MICROSOFT + "MatMulIntegerToFloat")
+@operator(MICROSOFT + "MatMulIntegerToFloat", exact=True)
 def _matmul_to_float(node: Node) -> Lazy:
     a, b = (_real(node[n], node[n + 2], node.optional(n + 4), n - 2) for n in (0, 1))
-    return _as(node, "MatMul", [a, b, node.optional(6)])
+    bias = node.optional(6)
+    result = _as(node, "MatMul", [a, b, bias and bias.astype("float32")])
+    return result if node.target else result.astype(node[2].dtype)
 
 
 @operator(MICROSOFT + "DynamicQuantizeMatMul")
@@ -165,6 +184,8 @@ def _binary(node: Node) -> Lazy:
 @operator(*(MICROSOFT + "QLinear" + name for name in _UNARY))
 def _unary(node: Node) -> Lazy:
     x, node = _dequantized(node, 0), replace(node, opset=node.get("opset", node.opset))
+    if node.operator.endswith("Softmax"):
+        node = replace(node, attributes={"axis": -1} | node.attributes)
     if node.get("channels_last"):
         return channels_last(_as(node, _float_name(node), [channels_first(x)], 3))
     return _as(node, _float_name(node), [x], 3)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import prod
+from math import inf, prod
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir.expressions import Expr
@@ -14,14 +14,15 @@ from gemmini_kernels._onnx.node import Node, axis_of, operator
 from gemmini_kernels._onnx.pools import global_average
 from gemmini_kernels._onnx.quantization import per_tensor
 from gemmini_kernels._onnx.views import reshaped
+from gemmini_kernels._scalars import equal, is_number
 from gemmini_sim import GemminiError
 
 
 def _mean(x: Lazy, axes: Sequence[int]) -> Lazy:
-    total, count = reduce(gc.sum, x, axes), prod(x.shape[n] for n in axes)
-    return (
-        total / count if "float" in x.dtype else (total.astype("float64") / count).astype(x.dtype)
-    )
+    # The mean of integers fits their type, though their sum may not.
+    wide = x.dtype if "float" in x.dtype else "int64"
+    total, count = reduce(gc.sum, x.astype(wide), axes), prod(x.shape[n] for n in axes)
+    return f.divide(total, x.builder.constant(count, wide)).astype(x.dtype)
 
 
 def _greatest(x: Lazy, axes: Sequence[int]) -> Lazy:
@@ -81,10 +82,20 @@ def _position(node: Node) -> Lazy:
     x = reused(node[0])
     axis = axis_of(node.get("axis", 0), x.rank)
     size, sign = x.shape[axis], 1 if node.get("select_last_index") else -1
-    best = (_greatest if node.operator == "ArgMax" else least)(x, [axis])
     ranks = _along(node.builder.constant(range(0, sign * size, sign), "int64"), axis, x.rank)
-    found = apply(lambda n, a, b: gc.select((a <= b) & (b <= a), n, -size), ranks, x, best, uses=2)
-    return _kept(node, reduce(gc.max, found, [axis]) * sign, [axis])
+    extreme, worst = (_greatest, -inf) if node.operator == "ArgMax" else (least, inf)
+
+    def candidate(value: Expr, rank: Expr) -> Expr:
+        """As in onnxruntime, a NaN wins in the first place, and is passed over in any other."""
+        return gc.select(is_number(value) | equal(rank, 0), value, worst)
+
+    candidates = apply(candidate, x, ranks, uses=3) if "float" in x.dtype else x
+    best = extreme(candidates, [axis])
+    found = apply(lambda n, a, b: gc.select(equal(a, b), n, -size), ranks, x, best, uses=2)
+    place = apply(
+        lambda n: gc.select(n > -size, n * sign, 0), reduce(gc.max, found, [axis]), uses=2
+    )
+    return _kept(node, place, [axis])
 
 
 @operator("Softmax", "LogSoftmax")
@@ -95,9 +106,13 @@ def _softmax(node: Node) -> Lazy:
         x, axis = reshaped(x, as_matrix(x, axis)), 1
     centred = reused(x) - reduce(gc.max, x, [axis])
     powers = f.exp(centred).astype(x.dtype).keep()
-    total = reduce(gc.sum, powers, [axis])
     if node.operator == "LogSoftmax":
-        return reshaped(centred - f.log(total).astype(x.dtype), node[0].shape)
+        # The greatest power is 1, and a sum that held it would lose the small ones.
+        small = apply(lambda p: gc.select(p < 1, p, 0), powers, uses=2)
+        ones = reduce(gc.sum, apply(gc.floor, powers), [axis])
+        logarithm = f.log1p(reduce(gc.sum, small, [axis]) + (ones - 1))
+        return reshaped(centred - logarithm.astype(x.dtype), node[0].shape)
+    total = reduce(gc.sum, powers, [axis])
     return reshaped(powers * f.reciprocal(total).keep(), node[0].shape)
 
 
@@ -126,8 +141,10 @@ def _instance_norm(node: Node) -> Lazy:
 
 @operator("BatchNormalization")
 def _batch_norm(node: Node) -> Lazy:
-    if node.get("training_mode"):
+    # Before opset 14, further outputs ask for training.
+    if node.get("training_mode") or node.outputs > 1:
         raise GemminiError("training mode is not supported")
+    node.ignore("momentum")
     x = node[0]
     gain, bias, mean, variance = (_along(node[n].astype(x.dtype), 1, x.rank) for n in range(1, 5))
     variance += node.get("epsilon", 1e-5)

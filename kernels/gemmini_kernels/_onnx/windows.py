@@ -34,7 +34,12 @@ class Slide:
         if min(*size, *stride, *dilation) < 1 or min(pads) < 0:
             raise GemminiError("its sizes, strides and dilations must be positive, and no pad less")
         slide = cls(image, size, stride, dilation, pads[:rank], pads[rank:])
-        if (mode := node.get("auto_pad", "NOTSET")).startswith("SAME"):
+        if tuple(node.get("kernel_shape") or size) != size:
+            raise GemminiError(f"its kernel_shape is not that of its weights, {size}")
+        mode = node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
+        if mode == "VALID" and any(pads):
+            raise GemminiError("it has pads, and its auto_pad is VALID")
+        if mode.startswith("SAME"):
             totals = [slide._padding(n, -(-image[n] // stride[n])) for n in range(rank)]
             halves = tuple(n // 2 for n in totals), tuple(n - n // 2 for n in totals)
             before, after = halves if mode == "SAME_UPPER" else halves[::-1]

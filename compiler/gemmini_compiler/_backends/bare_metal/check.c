@@ -59,6 +59,7 @@ int check(void) {
   for (const struct output *output = outputs; output->name; output++) wrong |= differs(output);
   print("kernel cycles: ");
   print_number(cycles);
-  print(wrong ? "\n" : "\nverified\n");
+  if (!outputs->name) print("\nnothing was checked: the kernel has no output\n");
+  else print(wrong ? "\n" : "\nverified\n");
   return wrong;
 }

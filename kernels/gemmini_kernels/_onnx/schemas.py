@@ -1,0 +1,47 @@
+"""Whether a node is one that its operator set defines."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnx
+
+from gemmini_sim import GemminiError
+
+
+def attributes_of(node: onnx.NodeProto, opset: int) -> dict[str, Any]:
+    """Those that the node gives. One of ONNX's own operators must suit its schema at `opset`."""
+    if node.domain in ("", "ai.onnx"):
+        _check(node, opset)
+    return {each.name: _value(each) for each in node.attribute}
+
+
+def is_default(operator: str, opset: int, name: str, value: Any) -> bool:
+    """Whether an attribute says no more than leaving it out would."""
+    if not onnx.defs.has(operator, opset):
+        return False
+    known = onnx.defs.get_schema(operator, opset).attributes.get(name)
+    return bool(known and known.default_value.type and _value(known.default_value) == value)
+
+
+def _check(node: onnx.NodeProto, opset: int) -> None:
+    what = f"{node.op_type} of opset {opset}"
+    if not onnx.defs.has(node.op_type, opset):
+        raise GemminiError(f"there is no {what}")
+    schema = onnx.defs.get_schema(node.op_type, opset)
+    for kind, names, most in (
+        ("inputs", node.input, schema.max_input),
+        ("outputs", node.output, schema.max_output),
+    ):
+        if any(names[most:]):
+            raise GemminiError(f"it has {len(names)} {kind}, and {what} has at most {most}")
+    for each in node.attribute:
+        if each.name not in schema.attributes:
+            raise GemminiError(f"{what} has no attribute {each.name}")
+        if each.type != (wanted := schema.attributes[each.name].type).value:
+            raise GemminiError(f"its {each.name} is not valid: it must be {wanted.name.lower()}")
+
+
+def _value(attribute: onnx.AttributeProto) -> Any:
+    value = onnx.helper.get_attribute_value(attribute)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
