@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from gemmini_cli._options import input_files
 from gemmini_sim import GemminiError
 from gemmini_sim._files import open_output, read_bytes
 
@@ -64,14 +65,27 @@ def check_writable(path: Path) -> None:
     raise GemminiError(f"cannot write {path}: {reason}")
 
 
+def _identity(path: Path) -> object:
+    """The same for two names of one file, whether or not it exists yet."""
+    try:
+        status = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path] = ()) -> None:
-    """Refuse options' files that cannot be written, or would replace each other or an input."""
-    taken = dict.fromkeys(map(os.path.realpath, inputs), "the input")
+    """Refuse options' files that cannot be written, or would replace each other or an input.
+
+    `inputs` are those beyond what the command's options name directly.
+    """
+    files = filter(os.path.exists, (*input_files(), *inputs))
+    taken = dict.fromkeys(map(_identity, files), "the input")
     for option, path in outputs.items():
         if path is None:
             continue
         check_writable(path)
-        owner = taken.setdefault(os.path.realpath(path), option)
+        owner = taken.setdefault(_identity(path), option)
         if owner != option and (path.is_file() or not path.exists()):
             raise GemminiError(f"{option} and {owner} are the same file, {path}")
 

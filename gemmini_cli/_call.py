@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=SimulatorCommand)
-@click.argument("bundle", type=options.FILE)
+@click.argument("bundle", type=options.INPUT)
 @click.option(
     "-i",
     "--input",
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     "-o", "--output", "outputs", multiple=True, metavar="NAME=FILE.npy", help="Save a result."
 )
 @options.hazards(default="raise")
+@options.findings
 @options.pictures
 @options.as_json
 def call(
@@ -42,6 +43,8 @@ def call(
     inputs: tuple[str, ...],
     outputs: tuple[str, ...],
     hazards: Any,
+    ignore: tuple[str, ...],
+    verbose: bool,
     trace: Path | None,
     html: Path | None,
     as_json: bool,
@@ -56,8 +59,10 @@ def call(
     results = _files(outputs, kernel, kernel._entry_effects.writes, "an output")
     pictures = PictureFiles(trace, html)
     named = {f"the output of argument {n + 1}": path for n, path in results.items()}
-    check_outputs({**named, **pictures.by_option}, [bundle])
-    machine, status = Machine(kernel.config, hazards=hazards, trace=bool(pictures)), Status.FINE
+    sources = [Path(each.partition("=")[2]) for each in inputs]
+    check_outputs({**named, **pictures.by_option}, sources)
+    machine = Machine(kernel.config, hazards=hazards, trace=bool(pictures), ignore=ignore)
+    status = Status.FINE
     try:
         arrays = run_on(kernel, machine, _inputs(inputs, kernel))
     except HazardError:
@@ -67,7 +72,7 @@ def call(
         for n, path in results.items():
             write_array(path, arrays[n])
     report = machine.report()
-    click.echo(json.dumps(report.to_dict()) if as_json else report)
+    click.echo(json.dumps(report.to_dict()) if as_json else report.text(verbose=verbose))
     if pictures:
         pictures.write(machine._picture(bundle.name))
     return status

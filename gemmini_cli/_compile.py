@@ -30,7 +30,7 @@ _shared = options.together(
         type=click.Choice(list(_SUFFIXES)),
         help="What to write.  [default: by the output's suffix; with none, ir]",
     ),
-    click.option("-o", "--output", type=options.FILE, help="Where.  [default for text: stdout]"),
+    click.option("-o", "--output", type=options.OUTPUT, help="Where.  [default for text: stdout]"),
     click.option(
         "--via",
         type=click.Choice(["c", "llvm"]),
@@ -38,7 +38,7 @@ _shared = options.together(
     ),
     click.option(
         "--link",
-        type=options.FILE,
+        type=options.INPUT,
         multiple=True,
         metavar="FILE.c",
         help="C that defines external functions, for an ELF or a bundle. May be repeated.",
@@ -46,7 +46,7 @@ _shared = options.together(
     click.option(
         "--load-pass-plugin",
         "plugins",
-        type=options.FILE,
+        type=options.INPUT,
         multiple=True,
         metavar="FILE.py",
         help="Load a plugin. May be repeated.",
@@ -92,14 +92,14 @@ def compile_group() -> None:
 
 
 @compile_group.command("module", cls=SimulatorCommand)
-@click.argument("file", type=options.FILE)
+@click.argument("file", type=options.INPUT)
 @_shared
 def _module(file: Path, **shared: Any) -> Status:
     """Compile a module's text. The word `module` may be left out."""
     from gemmini_compiler import load_module
 
     request = _request(shared)
-    return _write(load_module(file), request, shared, [file])
+    return _write(load_module(file), request, shared)
 
 
 @compile_group.command("net", cls=SimulatorCommand)
@@ -107,6 +107,7 @@ def _module(file: Path, **shared: Any) -> Status:
 @_shared
 def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any) -> Status:
     """Compile a network that `gemmini-sim net` runs. It takes its inputs and outputs flat."""
+    from gemmini_cli._arrays import check_outputs
     from gemmini_kernels._networks.assemble import assemble
     from gemmini_kernels._networks.estimate import check_memory
     from gemmini_kernels._networks.options import Options
@@ -115,11 +116,12 @@ def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any
 
     request, network = _request(shared), read_network(source, shapes)
     network.check_compilable()
+    check_outputs({"--output": shared["output"]}, network.files)
     budget = DEFAULT_BUDGET if budget is None else budget
     how = Options(config=request.config, budget=budget, workers=local_cores())
     check_memory(network, how, as_one_program=True)
     module = assemble(network, how, lambda stage, done: None).module
-    return _write(module, request, shared, [Path(source)])
+    return _write(module, request, shared)
 
 
 def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..., Job]) -> None:
@@ -141,8 +143,7 @@ def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..
             given = dict(enumerate([*operands, ~np.ascontiguousarray(result).view(np.uint8)]))
             return Example(given, {len(operands): result})
 
-        files = [each for each in given.values() if isinstance(each, Path)]
-        return _write(compiled._lowered, replace(request, example=example), shared, files)
+        return _write(compiled._lowered, replace(request, example=example), shared)
 
     compile_group.command(
         name,
@@ -153,7 +154,7 @@ def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..
 
 
 def _request(shared: dict[str, Any]) -> Request:
-    from gemmini_cli._arrays import check_writable
+    from gemmini_cli._arrays import check_outputs
     from gemmini_compiler._export import Request
     from gemmini_compiler._plugins import load_plugins
 
@@ -168,9 +169,8 @@ def _request(shared: dict[str, Any]) -> Request:
             raise click.UsageError(
                 f"{option} has no effect on {emit}; it is for {', '.join(forms)}"
             )
-    if output:
-        check_writable(output)
-    elif emit not in _TEXT:
+    check_outputs({"--output": output})
+    if not output and emit not in _TEXT:
         raise click.UsageError(f"--emit {emit} is not text, so it needs -o FILE")
     return Request(
         emit=emit,
@@ -192,16 +192,13 @@ def _form_of(output: Path | None) -> str:
     return forms[suffix]
 
 
-def _write(module: Module, request: Request, shared: dict[str, Any], inputs: list[Path]) -> Status:
+def _write(module: Module, request: Request, shared: dict[str, Any]) -> Status:
     from gemmini_compiler._backends.linkage import extern_calls
     from gemmini_compiler._export import compile_module, save
     from gemmini_compiler._externs import Extern, defaults
     from gemmini_sim._text import read_text
 
     output = shared["output"]
-    for path in (*inputs, *shared["link"], *shared["plugins"]):
-        if output and output.is_file() and path.resolve() == output.resolve():
-            raise click.UsageError(f"{output} is an input, so it cannot be the output too")
     if shared["link"] and not extern_calls(module):
         raise click.UsageError("--link has no effect: the module calls no external function")
     linked = Extern(sources=tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"]))

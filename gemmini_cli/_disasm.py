@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=SimulatorCommand)
-@click.argument("file", type=options.FILE, metavar="FILE.npz")
+@click.argument("file", type=options.INPUT, metavar="FILE.npz")
 @click.option("--cycles", is_flag=True, help="Add the cycle at which each command was accepted.")
 def disasm(file: Path, cycles: bool) -> Status:
     """Print a recording as readable commands, with the host's accesses in place."""

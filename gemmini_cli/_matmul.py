@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 matmul_options = options.together(
     click.argument("sizes", nargs=-1, metavar="[M N K]"),
-    click.option("--a", type=options.FILE, metavar="A.npy", help="Your own matrix, M x K."),
-    click.option("--b", type=options.FILE, metavar="B.npy", help="Your own matrix, K x N."),
+    click.option("--a", type=options.INPUT, metavar="A.npy", help="Your own matrix, M x K."),
+    click.option("--b", type=options.INPUT, metavar="B.npy", help="Your own matrix, K x N."),
     click.option("--bias", is_flag=True, help="Add a random row to random operands' product."),
     workloads.relu,
     click.option(

@@ -55,7 +55,7 @@ class _NetCommand(SimulatorCommand):
     "--csv",
     is_flag=False,
     flag_value="-",
-    type=options.FILE,
+    type=options.OUTPUT,
     metavar="[FILE]",
     help="Save the table as CSV; with no file, print that in its place.",
 )

@@ -48,7 +48,7 @@ def run_net(given: dict[str, Any]) -> Status:
     targets = _by_name("output", given["outputs"], list(network.outputs))
     files = {"--csv": None if given["csv"] == _STDOUT else given["csv"], "--record": record}
     files |= pictures.by_option | {f"output {name!r}": path for name, path in targets.items()}
-    check_outputs(files, [Path(given["source"]), *sources.values()])
+    check_outputs(files, [*network.files, *sources.values()])
     if given["only_list"]:
         _show(_listing(network), table.layers_text, given)
         return Status.FINE

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from gemmini_sim import Config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-FILE = click.Path(path_type=Path, readable=False)
-"""Whoever opens it says what is wrong with it."""
+INPUT = click.Path(path_type=Path, readable=False)
+"""Whoever opens it says what is wrong with it. No output of the command may replace it."""
+OUTPUT = click.Path(path_type=Path, readable=False)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 record = click.option(
-    "--record", type=FILE, metavar="FILE.npz", help="Save the run, for `gemmini-sim replay`."
+    "--record", type=OUTPUT, metavar="FILE.npz", help="Save the run, for `gemmini-sim replay`."
 )
 
 
@@ -31,8 +32,8 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 pictures = together(
-    click.option("--trace", type=FILE, metavar="FILE.json", help="Save a trace for Perfetto."),
-    click.option("--html", type=FILE, metavar="FILE", help="Save a page of where the time goes."),
+    click.option("--trace", type=OUTPUT, metavar="FILE.json", help="Save a trace for Perfetto."),
+    click.option("--html", type=OUTPUT, metavar="FILE", help="Save a page of where the time goes."),
 )
 """What `PictureFiles` takes."""
 
@@ -45,6 +46,28 @@ def hazards(default: str) -> Callable[[Function], Function]:
         show_default=True,
         help="On a race: stop, report it, report it and return the old bytes, or do not check.",
     )
+
+
+findings = together(
+    click.option(
+        "--ignore",
+        multiple=True,
+        metavar="KIND[:FUNCTION]",
+        help="Drop findings of a kind, or only those from a binary's function. May be repeated.",
+    ),
+    click.option("--verbose", is_flag=True, help="Print warnings within a hardware loop in full."),
+)
+
+
+def input_files() -> list[Path]:
+    """Those that the running command's options and arguments name."""
+    context = click.get_current_context()
+    files: list[Path] = []
+    for parameter in context.command.params:
+        if parameter.type is INPUT or parameter.name in ("preset", "source"):
+            given = context.params.get(parameter.name or "") or ()
+            files += map(Path, given if isinstance(given, tuple) else [given])
+    return files
 
 
 def configuration(command: Function) -> Function:

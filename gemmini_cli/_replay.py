@@ -15,16 +15,17 @@ from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain
 
 if TYPE_CHECKING:
-    from gemmini_sim import Config
+    from gemmini_sim import Machine
     from gemmini_sim._machine import HazardMode
 
 _PRECEDENCE = Status.FINE, Status.WRONG_RESULT, Status.HAZARD, Status.BAD_INPUT
 
 
 @click.command(cls=SimulatorCommand)
-@click.argument("files", nargs=-1, required=True, type=options.FILE, metavar="FILE.npz...")
+@click.argument("files", nargs=-1, required=True, type=options.INPUT, metavar="FILE.npz...")
 @options.configuration
 @options.hazards(default="warn")
+@options.findings
 @options.record
 @options.pictures
 @options.as_json
@@ -33,6 +34,8 @@ def replay(
     preset: str,
     settings: tuple[str, ...],
     hazards: HazardMode,
+    ignore: tuple[str, ...],
+    verbose: bool,
     record: Path | None,
     trace: Path | None,
     html: Path | None,
@@ -43,19 +46,19 @@ def replay(
     With --json, each file gives one object on a line of its own.
     """
     from gemmini_cli._arrays import check_outputs
+    from gemmini_sim import Machine
 
     pictures = PictureFiles(trace, html)
     outputs = {"--record": record} | pictures.by_option
     for option, output in outputs.items():
         if output and len(files) > 1:
             raise click.UsageError(f"{option} saves one run, and there are {len(files)} files")
-    # A recording may be renewed in place, but not replaced by its picture.
     check_outputs(outputs)
-    check_outputs(pictures.by_option, files)
     config = options.load_config(preset, settings)
     worst = Status.FINE
     for path in files:
-        status, fields, text = _replay(path, config, hazards, record, pictures)
+        machine = Machine(config, hazards=hazards, trace=bool(pictures), ignore=ignore)
+        status, fields, text = _replay(path, machine, record, pictures, verbose)
         if as_json or text:
             click.echo(json.dumps(fields) if as_json else text)
         worst = max(worst, status, key=_PRECEDENCE.index)
@@ -63,18 +66,17 @@ def replay(
 
 
 def _replay(
-    path: Path, config: Config, hazards: HazardMode, record: Path | None, pictures: PictureFiles
+    path: Path, machine: Machine, record: Path | None, pictures: PictureFiles, verbose: bool
 ) -> tuple[Status, dict[str, Any], str]:
-    from gemmini_sim import GemminiError, HazardError, Machine
+    from gemmini_sim import GemminiError, HazardError
     from gemmini_sim._recording import read_recording, write_recording
     from gemmini_sim._replay import replay_on, with_expected
 
-    machine = Machine(config, hazards=hazards, trace=bool(pictures))
     try:
         result = replay_on(machine, read_recording(path), path.stem)
         if record:
             again = replace(read_recording(path), accepted=result.accepted)
-            write_recording(record, with_expected(again, config))
+            write_recording(record, with_expected(again, machine.config))
     except HazardError as error:
         complain(f"{path}: {error}")
         stopped = {"name": path.stem, "error": str(error), "hazards": [error.hazard.to_dict()]}
@@ -86,6 +88,7 @@ def _replay(
         if pictures and machine.report().commands:
             pictures.write(machine._picture(path.name))
     fields = {"name": result.name, "mismatched_bytes": result.mismatched_bytes}
-    text = f"{result.name}\n{'mismatched':<14}{result.mismatched_bytes:,} bytes\n{result.report}\n"
+    text = f"{result.name}\n{'mismatched':<14}{result.mismatched_bytes:,} bytes\n"
+    text += f"{result.report.text(verbose=verbose)}\n"
     status = Status.WRONG_RESULT if result.mismatched_bytes else Status.FINE
     return status, fields | result.report.to_dict(), text

@@ -44,9 +44,10 @@ class _RunCommand(SimulatorCommand):
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[pk] PROGRAM [ARGUMENT]...")
 @options.configuration
 @options.hazards(default="warn")
+@options.findings
 @click.option("--max-cycles", type=click.IntRange(1), metavar="N", help="Stop after N cycles.")
-@click.option("--report", type=options.FILE, metavar="FILE", help="Save the report as JSON.")
-@click.option("--log", type=options.FILE, metavar="FILE", help="List commands with their cycles.")
+@click.option("--report", type=options.OUTPUT, metavar="FILE", help="Save the report as JSON.")
+@click.option("--log", type=options.OUTPUT, metavar="FILE", help="List commands with their cycles.")
 @options.pictures
 @options.as_json
 @click.option(
@@ -58,6 +59,8 @@ def run(
     preset: str,
     settings: tuple[str, ...],
     hazards: HazardMode,
+    ignore: tuple[str, ...],
+    verbose: bool,
     max_cycles: int | None,
     report: Path | None,
     log: Path | None,
@@ -98,6 +101,7 @@ def run(
             user_mode=has_pk,
             log=stream,
             trace=bool(pictures),
+            ignore=ignore,
         )
         status, ending = _finish(runner, max_cycles, is_interrupted)
 
@@ -106,7 +110,8 @@ def run(
     if as_json:
         click.echo(json.dumps(fields | {"stdout": captured.getvalue().decode(errors="replace")}))
     else:
-        note(f"{'host':<14}{runner.core.instructions:,} instructions, {_MODES[mode]}\n{totals}")
+        note(f"{'host':<14}{runner.core.instructions:,} instructions, {_MODES[mode]}")
+        note(totals.text(verbose=verbose))
     if "error" in ending:
         complain(ending["error"])
     elif ending["exit_status"] and not runner.user_mode:

@@ -26,7 +26,7 @@ budget = click.option(
     help="The most schedules that the tuner simulates; 0 takes the first by estimate.",
 )
 run_options = options.together(
-    click.option("-o", "--output", type=options.FILE, metavar="OUT.npy", help="Save the result."),
+    click.option("-o", "--output", type=options.OUTPUT, metavar="OUT.npy", help="Save the result."),
     click.option("--explain", is_flag=True, help="Describe the schedule, and what limits it."),
     click.option("--no-fence", is_flag=True, help="Leave the fences out, to show what happens."),
     options.configuration,

@@ -163,7 +163,8 @@ class Buffer(NDArrayOperatorsMixin):
         ]
         options = {name: _loaded(value) for name, value in options.items()}
         if method == "at":
-            result = ufunc.at(arrays[0], *_loaded(inputs[1:]))
+            ufunc.at(arrays[0], *_loaded(inputs[1:]))
+            result = None
         else:
             options |= {"out": tuple(arrays)} if arrays else {}
             result = getattr(ufunc, method)(*_loaded(inputs), **options)

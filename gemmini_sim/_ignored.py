@@ -1,9 +1,11 @@
 """The findings that a user has asked to drop. Compiled code tests each before it counts it."""
 
+import difflib
 from collections.abc import Sequence
 
 import numpy as np
 
+from gemmini_sim._errors import GemminiError
 from gemmini_sim._native import Record, Span, attach, dtype_of, items, kernel
 
 _EVERYWHERE = -(2**63), 2**63 - 1
@@ -26,21 +28,34 @@ def is_ignored(ignored: Span[IgnoredSites], kind: int, site: int) -> bool:
     return False
 
 
+def _parse(rule: str, known: list[str]) -> tuple[str, str]:
+    kind, colon, function = (part.strip() for part in str(rule).partition(":"))
+    if kind not in known:
+        close = difflib.get_close_matches(kind, known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"they are {', '.join(sorted(known))}"
+        raise GemminiError(f"no kind of finding is called {kind!r}; {hint}")
+    if colon and not function:
+        raise GemminiError(f"{rule!r} has no function after its colon")
+    return kind, function
+
+
 class Ignored:
     """Keeps one machine's tables of `IgnoredSites` up to date, as its sites become known.
 
-    `rules` pairs a kind with a function, or with "" for every place. Each of `tables` comes with
-    the names of its model's kinds, in the order of their numbers.
+    A rule is KIND or KIND:FUNCTION. Each of `tables` comes with the names of its model's kinds, in
+    the order of their numbers; a model that is off has no span.
     """
 
     def __init__(
         self,
-        rules: Sequence[tuple[str, str]],
-        tables: Sequence[tuple[Span[IgnoredSites], Sequence[str]]],
+        rules: Sequence[str],
+        tables: Sequence[tuple[Span[IgnoredSites] | None, Sequence[str]]],
     ) -> None:
-        self._rules, self._tables = rules, tables
+        known = [kind for _, kinds in tables for kind in kinds]
+        self._rules = [_parse(rule, known) for rule in rules]
+        self._tables = [(span, kinds) for span, kinds in tables if span is not None]
         self._runs: list[tuple[str, int, int]] = []
-        self.functions = {function for _, function in rules if function}
+        self.functions = sorted({function for _, function in self._rules if function})
         self.place("", [_EVERYWHERE])
 
     def place(self, function: str, runs: Sequence[tuple[int, int]]) -> None:

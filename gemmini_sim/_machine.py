@@ -19,11 +19,13 @@ from gemmini_sim._config import Config
 from gemmini_sim._door import Door, Outcome, admit
 from gemmini_sim._errors import CommandError, GemminiError
 from gemmini_sim._hazards import Hazard, HazardError
+from gemmini_sim._ignored import Ignored
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.disassemble import disassemble
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.explain import explain
 from gemmini_sim._isa.rules import MAX_GAP, Rule, prepare
+from gemmini_sim._isa.warnings import KINDS as WARNING_KINDS
 from gemmini_sim._isa.warnings import warnings_of
 from gemmini_sim._loops.explain import explain_loop
 from gemmini_sim._loops.rules import LoopRule
@@ -35,9 +37,10 @@ from gemmini_sim._region import Region
 from gemmini_sim._report import Report, make_report, until_host_ends
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
-from gemmini_sim._values import Values, memory_limit
+from gemmini_sim._values import WRAPS, Values, memory_limit
 from gemmini_sim._visibility import Names, Visibility
 from gemmini_sim._visibility.loads import LOADS_PER_TILE
+from gemmini_sim._visibility.messages import KINDS as RACE_KINDS
 
 if TYPE_CHECKING:
     from gemmini_sim._pictures.timeline import Layer, Picture
@@ -98,7 +101,8 @@ class Machine:
     `hazards` is what a race does: "raise", "warn" (report it), "stale" (report it, and land stores
     only at a fence) or "off". `values` and `timing` switch those parts of the simulation off.
     `record` keeps all that `save_recording` needs, and `trace` all that `save_trace` and
-    `save_html` need. One thread at a time may use a machine.
+    `save_html` need. `ignore` lists the kinds of finding to drop. One thread at a time may use a
+    machine.
     """
 
     def __init__(
@@ -110,6 +114,7 @@ class Machine:
         timing: bool = True,
         record: bool = False,
         trace: bool = False,
+        ignore: Sequence[str] = (),
     ) -> None:
         if not isinstance(config, Config | None):
             raise GemminiError(f"config is {config!r}; it must be a Config")
@@ -142,6 +147,10 @@ class Machine:
         for reader, target in ((self._values, door.values), (self._visibility, door.visibility)):
             if reader is not None:
                 reader.connect(target)
+        for function in self._ignore([ignore] if isinstance(ignore, str) else ignore).functions:
+            raise GemminiError(
+                f"findings can be ignored by function ({function}) only in `gemmini-sim run`"
+            )
         if timing:
             self._add_timing(TRACE if trace else 0, traces=trace)
         # With no commands this only loads the code, which must not count as simulation.
@@ -170,6 +179,16 @@ class Machine:
     @property
     def _names(self) -> Names:
         return self._binary_names or _Names(self)
+
+    def _ignore(self, rules: Sequence[str]) -> Ignored:
+        """Drop the findings that rules name. Those with a function wait to be told where it is."""
+        visibility, values = self._visibility, self._values
+        tables = [
+            (None if visibility is None else visibility.state.findings.ignored, RACE_KINDS),
+            (self._door.history.watch.ignored, WARNING_KINDS),
+            (None if values is None else values.state.ignored, list(WRAPS)),
+        ]
+        return Ignored(rules, tables)
 
     def _add_timing(self, logged: int, *, traces: bool) -> Timing:
         """Switch timing on before the first command, keeping the cycles of the latest `logged`."""

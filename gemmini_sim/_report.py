@@ -93,9 +93,16 @@ class Report:
 
         return notebook_card(self)
 
-    def __str__(self) -> str:
+    def text(self, *, verbose: bool = False) -> str:
+        """What `str` gives. A warning within one hardware loop takes a line, unless `verbose`."""
         table = "\n".join(f"{label:<14}{text}" for label, text in self._rows())
-        return "\n\n".join([table, *map(str, self.hazards)])
+        hazards = [replace(each, _brief=False) if verbose else each for each in self.hazards]
+        lines = "\n".join(str(each) for each in hazards if each._brief)
+        full = (str(each) for each in hazards if not each._brief)
+        return "\n\n".join(filter(None, [table, *full, lines]))
+
+    def __str__(self) -> str:
+        return self.text()
 
 
 def _count(number: int, noun: str) -> str:

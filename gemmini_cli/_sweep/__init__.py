@@ -34,7 +34,7 @@ _shared = options.together(
         "-o",
         "--output",
         "--csv",
-        type=options.FILE,
+        type=options.OUTPUT,
         default="sweep.csv",
         show_default=True,
         metavar="FILE.csv",
@@ -42,7 +42,7 @@ _shared = options.together(
     ),
     click.option(
         "--plot",
-        type=options.FILE,
+        type=options.OUTPUT,
         metavar="FILE.svg",
         help="The Pareto plot.  [default: beside the rows]",
     ),

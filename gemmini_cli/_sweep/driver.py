@@ -13,7 +13,7 @@ from gemmini_cli._arrays import check_outputs
 from gemmini_cli._options import load_config
 from gemmini_cli._status import Status, note
 from gemmini_cli._sweep import executors, grid
-from gemmini_cli._sweep.plot import MARK, pareto_plot
+from gemmini_cli._sweep.plot import EXTRAPOLATED, MARK, pareto_plot
 from gemmini_cli._sweep.table import Row, Table
 from gemmini_cli._sweep.workload import Outcome, Workload, measure, prepare
 from gemmini_compiler._tuner import progress_bar
@@ -22,6 +22,7 @@ from gemmini_sim import Config, GemminiError
 from gemmini_sim._files import open_output
 
 _MOST_PRINTED = 100
+_REMARKS = {"pareto": "Pareto-optimal", "extrapolated": "extrapolated"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +40,11 @@ class Request:
 def run(kind: str, given: dict[str, Any], request: Request) -> Status:
     if request.workers and request.scheduler is not None:
         raise GemminiError("--workers counts local processes, so it does not go with --scheduler")
-    inputs = [request.preset, *(given.get(key) for key in ("source", "a", "b"))]
-    plot = _check_files(request, [Path(each) for each in inputs if each])
+    plot = _check_files(request)
     base = load_config(request.preset, ())
     points = grid.points(base, request.settings)
-    workload, identity = prepare(kind, given, base)
+    workload, identity, files = prepare(kind, given, base)
+    check_outputs({"-o": request.output, "--plot": plot}, files)
     table = Table(request.output, points, identity)
     if not request.restart:
         table.resume()
@@ -71,16 +72,16 @@ def run(kind: str, given: dict[str, Any], request: Request) -> Status:
     return Status.FINE
 
 
-def _check_files(request: Request, inputs: list[Path]) -> Path:
+def _check_files(request: Request) -> Path:
     """Gives the plot's path. One that the user did not name may replace only another plot."""
     output = request.output
-    check_outputs({"-o": output}, inputs)
+    check_outputs({"-o": output})
     if output.exists() and not output.is_file():
         raise GemminiError(f"{output} must be a plain file, since a sweep resumes from it")
     plot = request.plot or output.with_suffix(".svg")
     if plot.suffix.lower() not in (".svg", ""):
         raise GemminiError(f"the plot is SVG, so it cannot be called {plot}")
-    check_outputs({"-o": output, "--plot": plot}, inputs)
+    check_outputs({"-o": output, "--plot": plot})
     if not (request.plot or request.restart):
         with suppress(OSError), plot.open("rb") as stream:
             if (head := stream.read(200)) and MARK.encode() not in head:
@@ -134,10 +135,12 @@ def _summary(workload: Workload, table: Table, rows: list[Row]) -> str:
             figures = [f"{row['cycles']:,}", f"{row['utilization'] or 0:.1%}", f"{row['pes']:,}"]
             figures.append(f"{row['sram_bytes'] / 1024:,.10g}")
         lines.append([*(grid.spelled(row[key]) for key in keys), *figures])
-        tails.append("Pareto-optimal" if row["pareto"] else row["reason"])
+        remarks = [word for key, word in _REMARKS.items() if row[key]]
+        tails.append(", ".join(remarks) or row["reason"])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     text = [
         "  ".join([*map(str.rjust, line, widths), tail]).rstrip()
         for line, tail in zip(lines, tails, strict=True)
     ]
-    return "\n".join([workload.title, *text])
+    caveat = [EXTRAPOLATED] if any(row["extrapolated"] for row in shown) else []
+    return "\n".join([workload.title, *text, *caveat])

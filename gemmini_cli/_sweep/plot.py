@@ -8,6 +8,7 @@ from typing import Any
 
 MARK = 'class="gemmini-sweep"'
 """Tells a plot that may be replaced from any other file."""
+EXTRAPOLATED = "Extrapolated: the cycles of that build were never measured on its RTL."
 _PANEL, _LEFT, _RIGHT, _TOP, _BOTTOM = 480, 96, 456, 70, 370
 _LEGEND, _LINE = 450, 18
 _MOST_KEYS, _MOST_TICKS = 30, 8
@@ -50,6 +51,10 @@ def _axes(costs: list[float], cycles: list[int], x: _Scale, y: _Scale) -> Iterat
     yield _text(_LEFT - 6, _TOP - 10, "cycles", "end")
 
 
+def _cycles(row: _Row) -> str:
+    return f"{row['cycles']:,} cycles{' (extrapolated)' if row['extrapolated'] else ''}"
+
+
 def _panel(rows: list[_Row], labels: list[str], costs: list[float], name: str) -> Iterator[str]:
     cycles = [max(row["cycles"], 1) for row in rows]
     x, y = _scale(costs, _LEFT, _RIGHT), _scale(cycles, _BOTTOM, _TOP)
@@ -66,7 +71,8 @@ def _panel(rows: list[_Row], labels: list[str], costs: list[float], name: str) -
     for n in sorted(range(len(rows)), key=lambda n: rows[n]["pareto"]):
         row, at = rows[n], (x(costs[n]), y(cycles[n]))
         look = f'r="5" fill="{_FRONT}"' if row["pareto"] else f'r="3.5" fill="{_OTHER}"'
-        tip = escape(f"{labels[n]}: {row['cycles']:,} cycles")
+        look += ' fill-opacity="0.25" stroke="#1c2128"' if row["extrapolated"] else ""
+        tip = escape(f"{labels[n]}: {_cycles(row)}")
         yield f'<circle cx="{at[0]}" cy="{at[1]}" {look}><title>{tip}</title></circle>'
         if row["pareto"] and (cell := (at[0] // 16, at[1] // 12)) not in numbered:
             numbered.add(cell)
@@ -80,13 +86,14 @@ def pareto_plot(title: str, rows: list[_Row], labels: list[str]) -> str:
         "KiB of SRAM (scratchpad and accumulator)": [row["sram_bytes"] / 1024 for row in rows],
     }
     best = [pair for pair in zip(rows, labels, strict=True) if pair[0]["pareto"]]
-    keys = [f"{row['point']}: {label}, {row['cycles']:,} cycles" for row, label in best]
+    keys = [f"{row['point']}: {label}, {_cycles(row)}" for row, label in best]
     keys[_MOST_KEYS:] = [f"and {len(keys) - _MOST_KEYS:,} more"] * (len(keys) > _MOST_KEYS)
     hint = "Blue: no other point is as good in cycles, PEs and SRAM, and better in one."
     shapes = [_text(20, 30, title, "start", 'font-size="16" font-weight="bold"')]
     for n, (name, costs) in enumerate(panels.items() if rows else ()):
         shapes += [f'<g transform="translate({n * _PANEL})">', *_panel(rows, labels, costs, name)]
         shapes.append("</g>")
+    keys[:0] = [f"Hollow. {EXTRAPOLATED}"] * any(row["extrapolated"] for row in rows)
     lines = [f"{hint} The axes are logarithmic.", *keys] if rows else ["No point is legal."]
     shapes += [_text(20, _LEGEND + n * _LINE, line, "start") for n, line in enumerate(lines)]
     width, height = 2 * _PANEL, _LEGEND + len(lines) * _LINE

@@ -15,6 +15,7 @@ from gemmini_cli._status import note
 from gemmini_cli._sweep.grid import Point, spelled, sram_bytes
 from gemmini_cli._sweep.workload import Outcome
 from gemmini_sim import GemminiError
+from gemmini_sim._builds.presets import was_measured
 from gemmini_sim._files import open_output
 from gemmini_sim._text import read_text
 
@@ -119,6 +120,7 @@ class Table:
             "dram_bytes": dram_bytes,
             "pes": pes,
             "sram_bytes": sram_bytes(point.config) if point.config else None,
+            "extrapolated": not was_measured(point.config) if cycles and point.config else None,
             "pareto": None,
             "reason": _as_text(reason),
             "version": VERSION,

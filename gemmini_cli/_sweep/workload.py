@@ -4,6 +4,7 @@ import io
 import pickle
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import gemmini_compiler as gc
@@ -49,17 +50,18 @@ def _sources() -> str:
     return "".join(map(_source_stamp, _SOURCES))
 
 
-def prepare(kind: str, given: dict[str, Any], base: Config) -> tuple[Workload, str]:
-    """The workload of a command line, and a text that differs if its cycles could."""
+def prepare(kind: str, given: dict[str, Any], base: Config) -> tuple[Workload, str, list[Path]]:
+    """The workload, a text that differs if its cycles could, and the files of its weights."""
     budget = given.pop("budget")
     budget = DEFAULT_BUDGET if budget is None else budget
     payload: Any
+    files: list[Path] = []
     if kind == "net":
         network = read_network(given["source"], given["shapes"])
         title, structure = network.name, _structure(network)
         stream = io.BytesIO()
         _WithoutData(stream).dump(network)
-        payload = stream.getvalue()
+        payload, files = stream.getvalue(), network.files
     else:
         # The stock build runs every operator, so what it refuses is no fault of a point.
         job = _JOBS[kind](base if given.get("a") else Config(), **given)
@@ -68,7 +70,7 @@ def prepare(kind: str, given: dict[str, Any], base: Config) -> tuple[Workload, s
             sizes = tuple(map(str, (problem.m, problem.n, problem.k)))
             payload = given | {"a": None, "b": None, "sizes": sizes}
     workload = Workload(title, kind, payload, budget, _sources())
-    return workload, f"{structure} {budget} {workload.sources}"
+    return workload, f"{structure} {budget} {workload.sources}", files
 
 
 class _WithoutData(pickle.Pickler):

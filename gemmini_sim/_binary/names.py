@@ -3,6 +3,8 @@
 from gemmini_sim._binary.elf import Image
 from gemmini_sim._binary.source import Frame, Source
 from gemmini_sim._binary.symbols import Symbol
+from gemmini_sim._errors import GemminiError
+from gemmini_sim._isa.encoding import signed
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
 from gemmini_sim._visibility.messages import CodeSite
@@ -26,6 +28,16 @@ class BinaryNames:
         pc = -id % 2**64
         lines = tuple(frame.line for frame in reversed(self._frames_at(pc)))
         return CodeSite(self.where(pc), lines=lines or (f"pc {pc:#x}",))
+
+    def sites_in(self, function: str) -> list[tuple[int, int]]:
+        """The first and last id of each run of sites in a function, inlined or not."""
+        code = [*self._image.symbols.code_of(function), *self._source.code_of(function)]
+        if not code:
+            raise GemminiError(
+                f"{self._image.path} has no function called {function!r}; "
+                "one that was inlined is known only if the program is built with -g"
+            )
+        return [(signed(1 - run.stop), signed(-run.start)) for run in code]
 
     def transfer_window(self, index: int, rs1: int, rs2: int) -> tuple[int, int] | None:
         """Timing forgets old moves, so the first answer is kept."""

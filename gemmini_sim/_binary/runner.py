@@ -39,6 +39,7 @@ class Runner:
         user_mode: bool = False,
         log: BinaryIO | None = None,
         trace: bool = False,
+        ignore: Sequence[str] = (),
     ) -> None:
         self.user_mode = user_mode or (image.tohost is None and image.entry not in RAM)
         self._console, self._args = console, args
@@ -47,6 +48,9 @@ class Runner:
         self.machine = machine = Machine(config, hazards=hazards, timing=False)
         timing = machine._add_timing(TRACE, traces=trace)
         machine._binary_names = self._names = BinaryNames(image, timing)
+        ignored = machine._ignore(ignore)
+        for function in ignored.functions:
+            ignored.place(function, self._names.sites_in(function))
         self.core = core = Core(machine, extensions, user_mode=self.user_mode)
         self._log = None if log is None else CommandLog(log, timing)
         if self._log is not None:

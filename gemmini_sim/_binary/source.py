@@ -88,21 +88,32 @@ class Source:
             elif child.tag in ("DW_TAG_lexical_block", "DW_TAG_namespace"):
                 yield from self._functions(child, pc)
 
+    def code_of(self, function: str) -> list[range]:
+        """The addresses of a function, wherever it was inlined."""
+        try:
+            units = self._dwarf.iter_CUs() if self._dwarf else ()
+            scopes = (each for unit in units for each in unit.iter_DIEs() if each.tag in _FUNCTIONS)
+            return [run for each in scopes if _name(each) == function for run in self._code(each)]
+        except Exception:  # noqa: BLE001
+            return []
+
     def _covers(self, scope: Any, pc: int) -> bool:
+        return any(pc in run for run in self._code(scope))
+
+    def _code(self, scope: Any) -> Iterator[range]:
         attributes = scope.attributes
         if "DW_AT_high_pc" in attributes:
             low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
-            return bool(low <= pc < high.value + (0 if "addr" in high.form else low))
-        if "DW_AT_ranges" not in attributes:
-            return False
-        start = scope.cu.get_top_DIE().attributes.get("DW_AT_low_pc")
-        base, lists = start.value if start else 0, self._dwarf.range_lists()
-        for entry in lists.get_range_list_at_offset(attributes["DW_AT_ranges"].value, scope.cu):
-            if hasattr(entry, "base_address"):
-                base = entry.base_address
-            elif entry.begin_offset <= pc - (0 if entry.is_absolute else base) < entry.end_offset:
-                return True
-        return False
+            yield range(low, high.value + (0 if "addr" in high.form else low))
+        elif "DW_AT_ranges" in attributes:
+            start = scope.cu.get_top_DIE().attributes.get("DW_AT_low_pc")
+            base, lists = start.value if start else 0, self._dwarf.range_lists()
+            for entry in lists.get_range_list_at_offset(attributes["DW_AT_ranges"].value, scope.cu):
+                if hasattr(entry, "base_address"):
+                    base = entry.base_address
+                else:
+                    origin = 0 if entry.is_absolute else base
+                    yield range(origin + entry.begin_offset, origin + entry.end_offset)
 
 
 def _most_bytes(section: Any) -> int:

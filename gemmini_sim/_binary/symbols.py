@@ -54,6 +54,14 @@ class Symbols:
         # Global symbols come last.
         return int(matches["address"][-1]) if len(matches) else None
 
+    def code_of(self, name: str) -> list[range]:
+        """A function's addresses, and those of the copies that gcc names as `name.part.0`."""
+        pattern = re.escape(name).encode() + rb"(\.[\w.]+)?\0"
+        starts = [at.start() for at in re.finditer(pattern, self._strings)]
+        entries = self._entries[self._entries["info"] & 15 == _FUNCTION]
+        places = entries[np.isin(entries["name"], starts)][["address", "size"]].tolist()
+        return [range(address, address + size) for address, size in places]
+
     def _at_or_below(self, address: int, *kinds: int) -> Iterator[Symbol]:
         """The nearest first, and of those at one address the largest."""
         entries = self._entries

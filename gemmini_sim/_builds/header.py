@@ -11,7 +11,8 @@ from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
 
 _SIZES = {"dim": "DIM", "scratchpad_banks": "BANK_NUM", "scratchpad_bank_rows": "BANK_ROWS"}
-_MACROS = _SIZES | {"accumulator_bank_rows": "ACC_ROWS", "dma_max_bytes": "MAX_BYTES"}
+_OPTIONAL = {"dma_max_bytes": "MAX_BYTES", "custom_opcode": "XCUSTOM_ACC"}
+_MACROS = _SIZES | _OPTIONAL | {"accumulator_bank_rows": "ACC_ROWS"}
 _FLOATS = {(8, 24): "fp32", (8, 8): "bf16", (5, 11): "fp16", (11, 53): "fp64"}
 """By the bits of the exponent and of the significand."""
 _ELEMENTS = {("int8_t", None): "int8", ("float", "fp32"): "fp32", ("uint16_t", "bf16"): "bf16"}
@@ -93,6 +94,17 @@ def _check_fixed(header: _Header, element: str) -> None:
             )
     if "ADDR_LEN" in header and (bits := header.integer("ADDR_LEN")) != 32:
         raise GemminiError(f"{header.place('ADDR_LEN')} is {bits}; local addresses have 32 bits")
+    if "ACC_READ_FULL_WIDTH" in header and "ACC_READ_SMALL_WIDTH" not in header:
+        raise GemminiError(
+            "ACC_READ_SMALL_WIDTH is not defined; an accumulator with only full-width reads "
+            "is not simulated"
+        )
+    scales_sums = element != "int8" and "HAS_MVIN_SCALE" in header
+    if header.type("scale_acc_t") and ("HAS_MVIN_ACC_SCALE" in header) != scales_sums:
+        raise GemminiError(
+            f"HAS_MVIN_ACC_SCALE is {'not ' * scales_sums}defined, which is not simulated: "
+            "full-width loads are scaled on just those float builds that have HAS_MVIN_SCALE"
+        )
 
 
 def _settings(header: _Header) -> dict[str, Any]:
@@ -100,32 +112,17 @@ def _settings(header: _Header) -> dict[str, Any]:
     settings: dict[str, Any] = {name: header.integer(macro) for name, macro in _SIZES.items()}
     settings["element"] = _element(header)
     settings["has_normalizations"] = "HAS_NORMALIZATIONS" in header
-    if "MAX_BYTES" in header:
-        settings["dma_max_bytes"] = header.integer("MAX_BYTES")
+    settings["has_first_layer_optimizations"] = "HAS_FIRST_LAYER_OPTIMIZATIONS" in header
+    settings |= {name: header.integer(each) for name, each in _OPTIONAL.items() if each in header}
+    if header.type("scale_t") or "HAS_MVIN_SCALE" in header:
+        settings["has_load_scale"] = "HAS_MVIN_SCALE" in header
+    if scaling := header.source.macros.get("ACC_SCALE"):
+        is_identity = [word for word in scaling.body if word not in "()"] == ["x"]
+        settings["has_store_scale"] = not is_identity
     # A header with neither macro is older than the choice.
     if "ACC_READ_SMALL_WIDTH" in header or "ACC_READ_FULL_WIDTH" in header:
         settings["has_full_width_reads"] = "ACC_READ_FULL_WIDTH" in header
     return settings
-
-
-def _differences(header: _Header, element: str) -> list[str]:
-    """Where the simulated build will not be quite what the header says."""
-    remarks = [
-        f"{header.place(macro)} is defined again; as in C, this last definition counts"
-        for macro in sorted(header.source.redefined & header.source.macros.keys())
-    ]
-    for macro, scale, simulated, loads in (
-        ("HAS_MVIN_SCALE", "scale_t", True, "loads"),
-        ("HAS_MVIN_ACC_SCALE", "scale_acc_t", element != "int8", "full-width accumulator loads"),
-    ):
-        if header.type(scale) and (macro in header) != simulated:
-            remarks.append(
-                f"{macro} is {'not ' if simulated else ''}defined, but the simulated {element} "
-                f"build {'scales' if simulated else 'does not scale'} {loads}"
-            )
-    if "ACC_READ_FULL_WIDTH" in header and "ACC_READ_SMALL_WIDTH" not in header:
-        remarks.append("ACC_READ_SMALL_WIDTH is not defined, but such reads are simulated")
-    return remarks
 
 
 def parse_header(text: str) -> tuple[Config, list[str]]:
@@ -149,10 +146,15 @@ def parse_header(text: str) -> tuple[Config, list[str]]:
             raise
         raise GemminiError(f"{header.place(macro)} {header.integer(macro)}: {error}") from error
     lacking = [setting.name for setting in fields(Config) if setting.name not in settings]
-    features = [name for name in lacking if name == "dataflow" or name.startswith("has_")]
+    others = "dataflow", "array_output_bits", "custom_opcode"
+    features = [name for name in lacking if name in others or name.startswith("has_")]
     timing = [name for name in lacking if name not in features]
     defaulted = (
         f"the header lacks these timing parameters: {', '.join(timing)}; and these features: "
         f"{', '.join(features)}. Unless set, they default to those of the preset {base!r}"
     )
-    return config, [defaulted, *_differences(header, element)]
+    redefined = [
+        f"{header.place(macro)} is defined again; as in C, this last definition counts"
+        for macro in sorted(header.source.redefined & header.source.macros.keys())
+    ]
+    return config, [defaulted, *redefined]

@@ -34,5 +34,5 @@ def preset(name: object) -> Config:
 def was_measured(config: Config) -> bool:
     """Whether the timing model has been compared with the RTL of this build."""
     return config.dram_latency in MEASURED_DRAM_LATENCIES and config == Config(
-        dram_latency=config.dram_latency
+        dram_latency=config.dram_latency, custom_opcode=config.custom_opcode
     )

@@ -111,6 +111,7 @@ _WORDS = {
         "give C no more rows than A",
     ),
 }
+KINDS = [each.name.lower().replace("_", "-") for each in Suspicion]
 _NARROW_FIELDS = {
     Selector.EXECUTE.value: "shift",
     Selector.LOAD.value: "block stride",
@@ -133,7 +134,7 @@ def _describe(suspicion: Suspicion, sighting: Sighting, watch: Watch, names: Nam
     if (site := names.site(sighting.site)) is not None:
         place += f", {site.where}"
     return Hazard(
-        kind=suspicion.name.lower().replace("_", "-"),
+        kind=KINDS[suspicion],
         severity="warning",
         message=f"{headline}\n  at     {place}\n  fix    {fix}",
         count=sighting.count,

@@ -19,6 +19,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from gemmini_sim._errors import GemminiError
 from gemmini_sim._files import cache_directory, write_atomically
 from gemmini_sim._native import host
 
@@ -71,6 +72,13 @@ def _key(function: Callable[..., Any]) -> str:
 
 def optimized_module(function: Callable[..., Any]) -> Any:
     """The LLVM module that an entry point's machine code is generated from."""
+    from numba.core import config
+
+    if getattr(config, "DISABLE_JIT", False):
+        raise GemminiError(
+            "NUMBA_DISABLE_JIT is set, and the simulator has not been compiled for this computer; "
+            "run once without it, after which it may be set"
+        )
     from gemmini_sim._native.translate import translate
 
     module = translate(function, _SYMBOL)

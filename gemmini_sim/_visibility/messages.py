@@ -158,7 +158,7 @@ def _bytes(access: Access, names: Names, shared: int | None) -> str:
 
 def _where(command: Issued, names: Names, *parts: str) -> str:
     site = names.site(command.site)
-    return ", ".join(filter(None, [*parts, site and site.where]))
+    return ", ".join(filter(None, [*parts, site.where if site else ""]))
 
 
 def _line(command: Issued, what: str, names: Names) -> str:

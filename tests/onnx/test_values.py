@@ -80,7 +80,21 @@ def integers(g):
 
 def special_floats(g):
     x = g.input(np.float32([NAN, INF, -INF, 0, -0.0, 1, -1, 1e-20, -3e-5, 0.01, -0.1, 30, -30]))
-    for name in ["Exp", "Log", "Sqrt", "Abs", "Neg", "Relu", "Erf", "Tanh", "Softplus", "Floor", "Ceil", "Round", "LeakyRelu"]:
+    for name in [
+        "Exp",
+        "Log",
+        "Sqrt",
+        "Abs",
+        "Neg",
+        "Relu",
+        "Erf",
+        "Tanh",
+        "Softplus",
+        "Floor",
+        "Ceil",
+        "Round",
+        "LeakyRelu",
+    ]:
         yield getattr(g, name)(x)
     yield from (g.Reciprocal(g.Abs(x)), g.Max(x, 0.5), g.Min(0.5, x), g.Clip(x, -2.0, 2.0))
     yield from (g.Pow(x, g.input(np.float32([n]))) for n in (0, -3, 2.5, -2, INF, -INF, NAN))

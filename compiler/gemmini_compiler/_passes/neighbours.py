@@ -78,7 +78,7 @@ def _within_nest(nest: s.Stmt) -> Block:
     """A module's text can put unlike intrinsics in one nest, which no schedule does."""
     calls = list(find(nest, Invoke))
     computes = [call for call in calls if call.name in INTRINSICS]
-    risky = []
+    risky: list[Invoke] = []
     if len(set(map(_settings, computes))) > 1:
         risky += (call for call in computes if _may_end_short(call) or call.name == "loop_conv_ws")
     if any(c.name == "mvin" and c.tiles[0].buffer.scope == Scope.ACCUMULATOR for c in calls):

@@ -39,8 +39,8 @@ class Row:
     def is_number(self, column: int) -> bool:
         return _is_number(self[column])
 
-    def size(self, column: int, name: str) -> int:
-        """A cell as a whole number of at least 1."""
+    def size(self, column: int, name: str, least: int = 1) -> int:
+        """A cell as a whole number."""
         cell = self[column]
         if not cell:
             raise self.error(column, f"a size is missing: {name}")
@@ -53,8 +53,8 @@ class Row:
             joined = f"{self[column - 1]},{cell}"
             raise self.error(column, f"{joined} may be one number or two; write only its digits")
         value = Decimal(text)
-        if not 1 <= value <= LARGEST or value % 1:
-            limits = f"a whole number from 1 to {LARGEST:,}"
+        if not least <= value <= LARGEST or value % 1:
+            limits = f"a whole number from {least} to {LARGEST:,}"
             raise self.error(column, f"a size must be {limits}: {name} is {cell}")
         return int(value)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,8 @@ class Network:
         self.notes: list[str] = []
         self.warnings: list[str] = []
         """About how its file was read. Unlike notes, they are no part of a result."""
+        self.files: list[Path] = []
+        """Those beside its own that hold its weights."""
         self.input_types: dict[str, str] = {}
         """numpy's name for an input's type in the file, where a wider type holds it."""
         self.table_sizes: dict[str, int] = {}

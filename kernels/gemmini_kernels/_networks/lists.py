@@ -33,8 +33,10 @@ _TUNING_CYCLES = 20_000_000
 def add_layer(network: Network, name: str, problem: Listed) -> None:
     """Append a layer with operands of its own, and a scale that suits random ones."""
     factors, depth, result = _shapes(problem)
-    is_depthwise = isinstance(problem, Conv) and problem.groups > 1
-    network.layer(name, "depthwise" if is_depthwise else problem.name)
+    kind = problem.name
+    if isinstance(problem, Conv) and problem.groups > 1:
+        kind = "depthwise" if problem.groups == problem.cin else "grouped"
+    network.layer(name, kind)
     number = len(network.layers)
     operands = [network.input(f"x{number}", factors[0]), network.constant("weights", factors[1])]
     if _has_bias(problem):

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
 from gemmini_kernels._conv_choices import Conv
 from gemmini_kernels._matmul_schedule import Matmul
 from gemmini_kernels._networks.cells import Row, read_rows, shown
-from gemmini_kernels._networks.graph import Network
+from gemmini_kernels._networks.graph import MOST_LAYERS, Network
 from gemmini_kernels._networks.lists import Listed, add_layer
-from gemmini_kernels._tiling import ceil_div
 from gemmini_kernels._windows import Window
 from gemmini_sim import GemminiError
 
@@ -28,7 +27,21 @@ _CONV = (
 )
 _CONV_WORDS = re.compile("ifmap|height|width|filter|channel|stride", re.IGNORECASE)
 _ANCHORS = {"channel": 4, "stride": 6}
-_DEPTHWISE = re.compile(r"DP|(?<![A-Za-z])(?i:dp)(?![a-z])")
+_MARKED_DEPTHWISE = re.compile(r"(?<![A-Z])DP(?![A-Z])")
+_SOUNDS_DEPTHWISE = re.compile(r"(?i)(?<![a-z])d[pw](?![a-z])|depth.?wise|dwconv")
+_REMARK = "remark"
+_FURTHER = {
+    _REMARK: r"note|comment|remark|descr|^e[hw2]$|ofmap|^out(put)?.?[hw]|^macs?$|flops|param",
+    "batch": "batch",
+    "sparsity": "spars",
+    "count": r"^(count|repeats?|repetitions)$",
+    "stride": "stride",
+    "padding": r"^pad(s|ding)?$",
+    "groups": r"^groups?$",
+    "dilation": r"^dilations?$",
+}
+"""What the header may call a column after the sizes. A remark changes no layer."""
+_ONLY_OF_CONVS = "stride", "padding", "groups", "dilation"
 
 
 @dataclass(frozen=True)
@@ -36,10 +49,8 @@ class _Columns:
     sizes: tuple[str, ...]
     name: int = 0
     """The sizes follow it."""
-    batch: int | None = None
-    sparsity: int | None = None
-    count: int = 0
-    """Those that the header names."""
+    further: dict[int, str] = field(default_factory=dict)
+    """The header's names for the columns after those."""
 
     @property
     def positions(self) -> range:
@@ -118,12 +129,11 @@ def _from_header(row: Row, network: Network) -> _Columns:
             network.warnings.append(f"line {row.line}: columns go by position, so as M, N, K")
     if first == 0:
         raise row.error(0, "the layer's name must come before the sizes")
-
-    def further(word: str) -> int | None:
-        rest = range(first + len(sizes), len(row.cells))
-        return next((n for n in rest if word in row[n].lower()), None)
-
-    return _Columns(sizes, first - 1, further("batch"), further("spars"), len(row.cells))
+    rest = range(first + len(sizes), len(row.cells))
+    further = {n: row[n] for n in rest if row[n]}
+    if sizes == _CONV and re.search(r"(?i)stride.?(w|x|col)", row[rest.start - 1]):
+        raise row.error(rest.start - 1, "the stride down must come before the stride across")
+    return _Columns(sizes, first - 1, further)
 
 
 def _leading_numbers(row: Row, name: int) -> int:
@@ -166,45 +176,101 @@ def _is_total(row: Row, above: list[Row], columns: _Columns) -> bool:
     return row.size(column, name) == sum(each.size(column, name) for each in above)
 
 
+def _meaning(heading: str, columns: _Columns) -> str | None:
+    found = next((key for key, word in _FURTHER.items() if re.search(word, heading.lower())), None)
+    return None if found in _ONLY_OF_CONVS and columns.sizes == _GEMM else found
+
+
+def _further(network: Network, row: Row, columns: _Columns) -> dict[str, int]:
+    """What a row says after its sizes. A cell that cannot be honoured is refused."""
+    given: dict[str, int] = {}
+    after = columns.positions.stop
+    for column in (n for n in range(after, len(row.cells)) if row[n]):
+        if heading := columns.further.get(column):
+            meaning = _meaning(heading, columns)
+        elif not row.is_number(column):
+            continue
+        elif columns.sizes == _GEMM and _leading_numbers(row, columns.name) >= len(_CONV):
+            raise row.error(column, "a convolution's sizes are among GEMMs; give them a header")
+        elif columns.sizes == _CONV and column == after:
+            meaning = "stride"
+            network.warnings.append(
+                f"line {row.line}: column {column + 1} has no header; "
+                "as in SCALE-Sim, it is the stride across"
+            )
+        else:
+            raise row.error(column, f"{row[column]} has no header; name its column, or remove it")
+        if meaning is None or meaning in given:
+            raise row.error(
+                column,
+                f"the column {shown(heading or '')} is not supported; after the sizes there may be "
+                "one each of Batch, Count, Sparsity and Notes, and for a convolution Stride width, "
+                "Padding, Groups and Dilation",
+            )
+        if meaning == "sparsity":
+            _note_sparsity(network, row, column)
+        elif meaning != _REMARK:
+            name = "the batch size" if meaning == "batch" else f"the {meaning}"
+            given[meaning] = row.size(column, name, least=int(meaning != "padding"))
+    return given
+
+
+def _note_sparsity(network: Network, row: Row, column: int) -> None:
+    if row[column] == "1:1":
+        return
+    if not network.notes:
+        network.warnings.append(f"line {row.line}: Gemmini has no sparsity, so layers run dense")
+    network.note("sparse layers are simulated dense")
+
+
 def _add(network: Network, row: Row, columns: _Columns) -> None:
     sizes = [row.size(*each) for each in zip(columns.positions, columns.sizes, strict=True)]
-    after, name = columns.positions.stop, row[columns.name] or f"layer{len(network.layers) + 1}"
-    if after >= columns.count and row.is_number(after):
-        if columns.sizes == _GEMM and _leading_numbers(row, columns.name) >= len(_CONV):
-            raise row.error(after, "a convolution's sizes are among GEMMs; give them a header")
-        network.warnings.append(
-            f"line {row.line}: column {after + 1} has no header, and is ignored"
-        )
-    batch = 1
-    if columns.batch is not None and row[columns.batch]:
-        batch = row.size(columns.batch, "the batch size")
-    if columns.sparsity is not None and row[columns.sparsity] not in ("", "1:1"):
-        if not network.notes:
-            network.warnings.append(
-                f"line {row.line}: Gemmini has no sparsity, so layers run dense"
-            )
-        network.note("sparse layers are simulated dense")
+    given = _further(network, row, columns)
+    name, count = row[columns.name] or f"layer{len(network.layers) + 1}", given.get("count", 1)
+    if count > MOST_LAYERS:
+        raise row.error(columns.name, f"its count is over the limit of {MOST_LAYERS:,} layers")
+    problem: Listed
     if columns.sizes == _GEMM:
-        add_layer(network, name, Matmul(m=batch * sizes[0], n=sizes[1], k=sizes[2]))
-        return
+        problem = Matmul(m=given.get("batch", 1) * sizes[0], n=sizes[1], k=sizes[2])
+    else:
+        if "groups" not in given and _is_depthwise(network, row, name):
+            given["groups"], sizes[5] = sizes[4], sizes[4] * sizes[5]
+        problem = _convolution(row, columns, sizes, given)
+    for number in range(1, count + 1):
+        add_layer(network, name if count == 1 else f"{name} ({number})", problem)
+
+
+def _is_depthwise(network: Network, row: Row, name: str) -> bool:
+    """SCALE-Sim's rule, with a warning where the name may mean something else."""
+    is_depthwise = "DP" in name
+    if not _MARKED_DEPTHWISE.search(name) and (is_depthwise or _SOUNDS_DEPTHWISE.search(name)):
+        kind = "depthwise, since its name has" if is_depthwise else "dense, since its name lacks"
+        network.warnings.append(
+            f"line {row.line}: as in SCALE-Sim, {shown(name)} is {kind} DP; "
+            "a column called Groups overrides that"
+        )
+    return is_depthwise
+
+
+def _convolution(row: Row, columns: _Columns, sizes: list[int], given: dict[str, int]) -> Listed:
+    """With no padding given, the result's size rounds up: the bottom and right may be padded."""
+    h, w, r, q, channels, filters, stride = sizes
+    batch, groups, dilation = (given.get(key, 1) for key in ("batch", "groups", "dilation"))
+    if channels % groups or filters % groups:
+        raise row.error(columns.positions[4], f"{groups} groups must divide channels and filters")
+    pads = [given.get("padding", 0)] * 4
+    window = Window.of((r, q), (stride, given.get("stride", stride)), 0, dilation)
     for axis in 0, 1:
-        if sizes[axis] + sizes[6] <= sizes[axis + 2]:
+        span = sizes[axis] - window.reach(axis, 1)
+        if "padding" not in given:
+            pads[axis + 2] = -span % window.stride[axis]
+        if span + pads[axis] + pads[axis + 2] < 0:
             problem = f"a filter of {sizes[axis + 2]} does not fit in an input of {sizes[axis]}"
             raise row.error(columns.positions[axis + 2], problem)
-    add_layer(network, name, _convolution(sizes, batch, bool(_DEPTHWISE.search(name))))
-
-
-def _convolution(sizes: list[int], batch: int, is_depthwise: bool) -> Listed:
-    """The result's size rounds up, so the bottom and the right may be padded."""
-    h, w, r, q, channels, filters, stride = sizes
-    groups = channels if is_depthwise else 1
-    if groups == 1:
+    if groups == dilation == 1 and not any(pads):
         if (r, q) == (h, w):
             return Matmul(m=batch, n=filters, k=h * w * channels)
-        if r == stride == 1 and q in (1, w):
+        if r == 1 and window.stride == (1, 1) and q in (1, w):
             return Matmul(m=batch * h * w // q, n=filters, k=q * channels)
-    bottom, right = (ceil_div(span, stride) * stride - span for span in (h - r, w - q))
-    window = Window((r, q), (stride, stride), (0, 0, bottom, right))
-    return Conv(
-        batch=batch, size=(h, w), cin=channels, cout=groups * filters, window=window, groups=groups
-    )
+    window = Window.of(window.size, window.stride, pads, dilation)
+    return Conv(batch=batch, size=(h, w), cin=channels, cout=filters, window=window, groups=groups)

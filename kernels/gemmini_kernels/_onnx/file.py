@@ -71,6 +71,7 @@ class Model:
                 f"its opset is {self.opset}; convert it to {OLDEST_OPSET} or later "
                 "with onnx.version_converter"
             )
+        self.data_files: set[Path] = set()
         self.initializers = {each.name: each for each in self.graph.initializer}
         self.inputs = [each for each in self.graph.input if each.name not in self.initializers]
         for each in self.inputs:
@@ -173,6 +174,7 @@ class Model:
                 raise GemminiError(f"{location!r} does not hold the {size:,} bytes of {what}")
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise GemminiError(f"{what} in {location!r} cannot be read: {error}") from None
+        self.data_files.add(file)
         return file, offset
 
 

@@ -20,10 +20,10 @@ SPARE_BYTES = 256 << 20
 GROWTH = 16
 _ONLY_FOLDED = {"ConstantOfShape", "Cos", "CumSum", "EyeLike", "GatherElements", "GatherND", "Mod"}
 _ONLY_FOLDED |= {"OneHot", "Range", "ReduceProd", "ScatterND", "Sign", "Sin", "Trilu", "Xor"}
-_NEVER_FOLDED = "Conv", "Gemm", "MatMul", "Pool", "Resize", "Dequantize", "Shape", "Size", "."
+_NEVER_FOLDED = ["Conv", "Gemm", "MatMul", "Pool", "Resize", "Dequantize", "Shape", "Size", "."]
 """Parts of names: of work that outgrows its data, or that needs no data, and of other domains."""
-_NEVER_FOLDED += "Softmax", "Normalization", "Dropout", "Erf", "Gelu"
 # The evaluator has one meaning for these at every opset, or computes them in too few bits.
+_NEVER_FOLDED += ["Softmax", "Normalization", "Dropout", "Erf", "Gelu"]
 _UNDEFINED_ON_NAN = "ArgMax", "ArgMin", "QuantizeLinear"
 """ONNX leaves their result open, and the evaluator's is not onnxruntime's."""
 _MOST_SIZES = 64
@@ -63,9 +63,9 @@ class Folder:
             for name in names:
                 self._reserve(types[name].tensor_type)
             # The evaluator heeds `opsets` for a graph, and not for a node by itself.
-            ends = ([onnx.ValueInfoProto(name=n) for n in each] for each in (arrays, names))
-            graph = helper.make_graph([node], "fold", *ends)
-            results = ReferenceEvaluator(graph, opsets={"": self._opset}).run(names, arrays)
+            ins, outs = ([onnx.ValueInfoProto(name=n) for n in each] for each in (arrays, names))
+            graph = helper.make_graph([node], "fold", ins, outs)
+            results: Any = ReferenceEvaluator(graph, opsets={"": self._opset}).run(names, arrays)
         except GemminiError:
             raise
         except Exception as error:  # The evaluator lets any of numpy's errors through.

@@ -96,6 +96,7 @@ class Importer:
                 value = self._tensors[name].store()
             if not builder.shapes_only:
                 network.output(name, value)
+        network.files = sorted(model.data_files)
         network.table_sizes = self._table_sizes()
         if builder.shapes_only:
             network.note(FLOAT_NOTE)

@@ -38,7 +38,8 @@ def _check(node: onnx.NodeProto, opset: int) -> None:
     for each in node.attribute:
         if each.name not in schema.attributes:
             raise GemminiError(f"{what} has no attribute {each.name}")
-        if each.type != (wanted := schema.attributes[each.name].type).value:
+        wanted: Any = schema.attributes[each.name].type
+        if each.type != wanted.value:
             raise GemminiError(f"its {each.name} is not valid: it must be {wanted.name.lower()}")
 
 
