@@ -426,6 +426,10 @@ class Machine:
         if self._tape is not None:
             self._tape.host_cycles += cycles
 
+    def _miss_cycles(self, after: int) -> int:
+        """What a line from DRAM would cost the host, so many cycles after its last command."""
+        return 0 if self._timing is None else self._timing.miss_cycles(self._door.cycle + after)
+
     def _host_load(self, regions: list[Region], site: int = 0) -> NDArray[np.uint8]:
         """The regions' bytes, end to end."""
         values = self._data

@@ -14,6 +14,7 @@ from gemmini_compiler._language.functions import to_function
 from gemmini_compiler._language.schedule import Schedule
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_compiler._passes.accelerator import TO_COMMANDS, TO_INTRINSICS, FunctionPass
+from gemmini_compiler._passes.commands import flush_tlb
 from gemmini_compiler._passes.fences import MODES, place_fences
 from gemmini_compiler._passes.hoist import hoist_host_work
 from gemmini_compiler._passes.neighbours import separate_nests
@@ -68,7 +69,11 @@ def lowering_passes(fences: str = "auto", host: Collection[str] = ()) -> list[Pa
 
 def command_passes() -> list[Pass]:
     """From what `lower` returns to what a back end takes."""
-    return [Pass("separate_nests", separate_nests), *map(_on_gemmini, TO_COMMANDS)]
+    return [
+        Pass("separate_nests", separate_nests),
+        *map(_on_gemmini, TO_COMMANDS),
+        Pass("flush_tlb", lambda module, _: flush_tlb(module)),
+    ]
 
 
 def run_passes(

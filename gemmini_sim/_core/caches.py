@@ -4,13 +4,12 @@ from gemmini_sim._core.state import LINE_BITS, NOWHERE, SETS, WAYS, Hart, decode
 from gemmini_sim._core.words import shift_right
 from gemmini_sim._native import Items, call, kernel
 from gemmini_sim._timing.host import Access
+from gemmini_sim._timing.latencies import HOST_CODE_REFILL
 
 _DATA_REFILL = 3
 """Cycles from a line's last beat to the end of the access that missed."""
 _WRITE_BACK = 13
 """Cycles to release a dirty victim and hear L2's answer, before the miss goes out."""
-_CODE_REFILL = 14
-"""Cycles that an instruction miss takes outside L2: to find it, and to fill the pipeline again."""
 _DIRTY = 1
 _LFSR_TAPS = 0xB400
 
@@ -96,7 +95,7 @@ def touch_code(hart: Hart, address: int) -> None:
         way = _victim(hart, address)
         _evict_code(hart, way)
         _ask_l2(hart, address, Access.FETCH)
-        hart.cycle += _CODE_REFILL
+        hart.cycle += HOST_CODE_REFILL
         hart.code_lines[way] = _tag(address)
 
 

@@ -19,8 +19,13 @@ from gemmini_sim._loops.state import Links
 from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
 from gemmini_sim._timing.directory import TAG_LANES
 from gemmini_sim._timing.engine import offer, touch
-from gemmini_sim._timing.host import HostPort, miss
-from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
+from gemmini_sim._timing.host import HOST_ACCESS, Access, HostPort, miss
+from gemmini_sim._timing.latencies import (
+    HOST_CODE_REFILL,
+    ISSUE_TO_EXECUTE,
+    LINE_BYTES,
+    TRANSPOSE_UNROLLER_DEPTH,
+)
 from gemmini_sim._timing.resources import NEVER, Pool, fill
 from gemmini_sim._timing.state import Logged, Sizes, State
 from gemmini_sim._timing.state.controllers import FIRST_PUT
@@ -31,6 +36,7 @@ from gemmini_sim._timing.summary import Summary, summarize
 __all__ = ["Summary", "Timing"]
 
 _RECENT_MOVES = 1024
+_UNUSED_LINE = -1 << 62
 _OUTLASTS_A_MOVE = 4096
 """By the time this many later commands have entered the station, a move has landed."""
 
@@ -162,6 +168,15 @@ class Timing:
         return state, np.roll(log, -state.logged) if state.logged > len(log) else log[
             : state.logged
         ]
+
+    def miss_cycles(self, cycle: int) -> int:
+        """How long a fetch from DRAM at `cycle` would stall the host. The model does not move."""
+        state, (lines, owners, log) = clone(self._state), self._arrays
+        self._attach(state, (lines.copy(), owners.copy(), np.empty_like(log)))
+        state.cache.host_lines.length = 0
+        fetch = new(Command)
+        fetch.funct, fetch.rs1, fetch.rs2 = HOST_ACCESS, _UNUSED_LINE, Access.FETCH
+        return offer(state, fetch, cycle, 0) + HOST_CODE_REFILL - cycle
 
     def summary(self) -> Summary:
         """The totals once all accepted commands have ended. The model itself does not move."""

@@ -2,8 +2,8 @@
 
 The code is `void kernel(int64 *table, Command *rows, int64 (*serve)(int64), int64 *spent)`.
 `table` holds the buffers' addresses and then the sites' ids, and `spent` the cycles since the last
-command. `serve(n)` takes the first n rows, and `serve(~n)` makes the n-th call. The kernel returns
-as soon as `serve` answers `STOP`.
+command. `serve(n)` takes the first n rows, `serve(~n)` makes the n-th call, and `serve(MISS)` waits
+for a line. The kernel returns as soon as `serve` answers `STOP`.
 """
 
 import ctypes
@@ -24,6 +24,7 @@ from gemmini_sim._native import dtype_of, host
 
 BUFFER_ROWS = 4096
 STOP, CONTINUE = 0, 1
+MISS = BUFFER_ROWS + 1
 _COLUMNS = dtype_of(encoding.Command).names or ()
 _Serve = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, _Serve, ctypes.c_void_p)
@@ -48,9 +49,13 @@ class NativeCode:
         table: Sequence[int],
         submit: Callable[[NDArray[np.int64]], object],
         call: Callable[[AnyCall], object],
+        miss: Callable[[int], int],
         spent: NDArray[np.int64],
     ) -> None:
-        """Run the code. An exception from `submit` or `call` stops it, and is raised here."""
+        """Run the code. An exception from `submit` or `call` stops it, and is raised here.
+
+        `miss` gives the cycles of a cache miss that starts so long after the last command.
+        """
         words = np.array(table, np.uint64)
         rows = np.empty((BUFFER_ROWS, len(_COLUMNS)), np.int64)
         failures: list[BaseException] = []
@@ -63,6 +68,8 @@ class NativeCode:
                     request = yield CONTINUE
                     if request < 0:
                         call(self.calls[~request])
+                    elif request == MISS:
+                        spent[0] += miss(int(spent[0]))
                     elif request:
                         submit(rows[:request])
             except GeneratorExit:
@@ -124,6 +131,7 @@ class _Emitter(Emitter):
         self._sites = dict(zip(code.sites, entries[len(buffers) :], strict=True))
         self._calls = {call: n for n, call in enumerate(code.calls)}
         self._tape = self.slot()
+        self._is_cold: dict[int, str] = {}
         self.block(host_time.with_host_time(tighten(function.body)))
         self._flush()
         self.write("br label %stop")
@@ -137,13 +145,12 @@ class _Emitter(Emitter):
 
     def statement(self, statement: s.Stmt) -> None:
         match statement:
-            case host_time.Spend(cycles, cold):
+            case host_time.Spend(cycles):
                 if cycles:
-                    self._spend(str(cycles))
-                if cold:
-                    once = self.slot(cold)
-                    self._spend(self.let(f"load i64, ptr {once}"))
-                    self.write(f"store i64 0, ptr {once}")
+                    total = self.let(f"add i64 {self.let('load i64, ptr %spent')}, {cycles}")
+                    self.write(f"store i64 {total}, ptr %spent")
+            case host_time.Miss(line):
+                self._miss(line)
             case s.Command(funct, rs1, rs2, site):
                 fields = word(funct), self.value(rs1), self.value(rs2)
                 self._unless_stopped(
@@ -151,15 +158,25 @@ class _Emitter(Emitter):
                     f"i64 {', i64 '.join(fields)}, i64 {self._sites[site] if site else 0})"
                 )
             case s.Call() | s.CallKernel() | s.CallPacked():
-                self._flush()
-                answer = self.let(f"call i64 %serve(i64 {~self._calls[statement]})")
-                self._unless_stopped(f"icmp eq i64 {answer}, {CONTINUE}")
+                self._request(~self._calls[statement])
             case _:
                 raise TypeError(statement)
 
-    def _spend(self, cycles: str) -> None:
-        total = self.let(f"add i64 {self.let('load i64, ptr %spent')}, {cycles}")
-        self.write(f"store i64 {total}, ptr %spent")
+    def _miss(self, line: int) -> None:
+        if line not in self._is_cold:
+            self._is_cold[line] = self.slot(1)
+        flag, (cold, warm) = self._is_cold[line], self.labels("cold", "warm")
+        self.branch(self.let(f"icmp ne i64 {self.let(f'load i64, ptr {flag}')}, 0"), cold, warm)
+        self.start(cold)
+        self.write(f"store i64 0, ptr {flag}")
+        self._request(MISS)
+        self.write(f"br label %{warm}")
+        self.start(warm)
+
+    def _request(self, request: int) -> None:
+        self._flush()
+        answer = self.let(f"call i64 %serve(i64 {request})")
+        self._unless_stopped(f"icmp eq i64 {answer}, {CONTINUE}")
 
     def _flush(self) -> None:
         self._unless_stopped(f"call i1 @flush(ptr {self._tape}, ptr %serve)")

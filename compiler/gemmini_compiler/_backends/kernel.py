@@ -122,7 +122,8 @@ class Kernel:
             table = [places[each] for each in call.arguments]
             table += (statics[each] for each in code.buffers[len(table) :])
             inner = partial(self._call, machine, spent, dict(zip(code.buffers, table, strict=True)))
-            code.run([*table, *map(machine._site, code.sites)], machine._submit, inner, spent)
+            table += map(machine._site, code.sites)
+            code.run(table, machine._submit, inner, machine._miss_cycles, spent)
         else:
             if call not in self._work:
                 self._work[call] = (

@@ -8,7 +8,6 @@ Host functions and packed external functions share one signature, in C:
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -21,7 +20,6 @@ from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.expressions import Buffer, Load, Pick
 from gemmini_compiler._ir.traversal import find
 from gemmini_sim._config import Config
-from gemmini_sim._isa.encoding import Funct
 
 _CUSTOM_OPCODES = 0x0B, 0x2B, 0x5B, 0x7B
 ALIGNMENT = 64
@@ -97,15 +95,6 @@ class Names:
             if (name := f"{stem}_{self._count}") not in self._taken:
                 self._taken.add(name)
                 return name
-
-
-def with_flush(module: s.Module) -> s.Module:
-    """Start by flushing Gemmini's TLB, which keeps its entries when the host changes a mapping."""
-    commands = (each for function in module.functions for each in find(function.body, s.Command))
-    if all(each.funct == Funct.FENCE for each in commands):
-        return module
-    entry = replace(module.entry, body=(s.Command(Funct.FLUSH), *module.entry.body))
-    return s.Module((*module.functions[:-1], entry))
 
 
 def instruction(config: Config, funct: int | str, rs1: str, rs2: str) -> str:

@@ -54,7 +54,7 @@ _BYTES_PER_LINE = 24
 def emit_c(lowered: s.Module, commands: s.Module, config: Config, optimize: bool = True) -> str:
     """`commands` is `lowered` after the last pass."""
     instruction = linkage.instruction(config, '" #funct "', "%z0", "%z1")
-    file = _File(linkage.with_flush(commands), module_effects(lowered), optimize)
+    file = _File(commands, module_effects(lowered), optimize)
     return f"{_HEADER.replace('INSTRUCTION', instruction)}\n{file.text()}"
 
 

@@ -26,7 +26,6 @@ _FEATURES = '"target-features"="+m,+a,+f,+d,+c"'
 
 def emit_llvm(module: s.Module, config: Config, optimize: bool = True) -> str:
     """`module` has been lowered to commands."""
-    module = linkage.with_flush(module)
     unit = Unit(module, _FEATURES, float_register="f")
     unit.add(_HEADER)
     for name, call in linkage.extern_calls(module).items():

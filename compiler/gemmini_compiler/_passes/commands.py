@@ -30,6 +30,15 @@ def encode_moves(function: s.Function, config: Config) -> s.Function:
     return replace(function, body=body)
 
 
+def flush_tlb(module: s.Module) -> s.Module:
+    """Start with a FLUSH: Gemmini's TLB keeps its entries when the host changes a mapping."""
+    commands = (each for function in module.functions for each in find(function.body, Command))
+    flush, entry = Command(Funct.FLUSH), module.entry
+    if entry.body[:1] == (flush,) or all(each.funct == Funct.FENCE for each in commands):
+        return module
+    return s.Module((*module.functions[:-1], replace(entry, body=(flush, *entry.body))))
+
+
 def _scale(call: Invoke) -> int:
     scale = dict(call.options).get("scale", 1.0)
     assert isinstance(scale, float)
