@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,7 @@ def run_connected(
     outputs = _outputs(network, buffers) if options.values else {}
     if record:
         machine.save_recording(record)
-    shares = [results.combine(config, [(1, end), (-1, start)]) for start, end in pairwise(starts)]
+    shares = results.shares_between(config, starts)
     notes = list(network.notes)
     seeded = [name for name in network.inputs if name not in inputs]
     if network.is_list:

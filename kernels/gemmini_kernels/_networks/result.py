@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from gemmini_kernels._networks.graph import Array, Layer, Network
@@ -117,6 +117,17 @@ def combine(config: Config, terms: Sequence[tuple[int, Report]]) -> Report:
         sim_seconds=total("sim_seconds"),
         host_function_cycles=total("host_function_cycles"),
     )
+
+
+def shares_between(config: Config, marks: Sequence[Report]) -> list[Report]:
+    """What a machine did from each of its reports to the next.
+
+    A report counts until all commands so far would end. Later traffic can make them end a little
+    sooner, so each mark is brought forward to the earliest of those after it.
+    """
+    ends = accumulate((each.cycles or 0 for each in reversed(marks)), min)
+    marks = [replace(each, cycles=end) for each, end in zip(marks, [*ends][::-1], strict=True)]
+    return [combine(config, [(1, end), (-1, start)]) for start, end in pairwise(marks)]
 
 
 def network_result(
