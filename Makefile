@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-resnet18 lint bench
+.PHONY: demo test test-models lint bench
 
 demo: .venv/installed
 	$(BIN)/gemmini-sim matmul 512 512 512
@@ -9,9 +9,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest
 
-# This one downloads the model's weights.
-test-resnet18: .venv/installed-dev
-	$(BIN)/pytest --capture=no tests/onnx/resnet18.py
+# These download their models.
+test-models: .venv/installed-dev
+	$(BIN)/pytest --capture=no tests/onnx/downloaded.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

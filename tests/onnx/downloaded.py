@@ -1,6 +1,6 @@
-"""ResNet-18 against onnxruntime. It downloads real weights, so `make test` leaves it out.
+"""Published models against onnxruntime. It downloads them, so `make test` leaves it out.
 
-Run it with `make test-resnet18`.
+Run it with `make test-models`.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 from skimage import data, transform
 
+import gemmini_kernels as gk
 from tests.onnx.models import (
     Graph,
     cosine,
@@ -99,3 +100,18 @@ def test_resnet18(float_model, form, activations, per_channel):
     assert [name for name, each in apart.items() if each.max() > 1] == []
     assert similarity >= 0.99
     assert logits.argmax() in CATS
+
+
+def test_minilm_runs_as_its_publisher_quantised_it():
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    tokens = np.int64([[101, 1996, 4937, 2938, 2006, 1996, 13523, 1012, 102, 0, 0, 0]])
+    mask = (tokens != 0).astype(np.int64)
+    feeds = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
+    network = gk.load_network(path, {"input_ids": tokens.shape})
+    result = gk.run_network(network, budget=0, inputs=feeds)
+    ((name, states),) = result.outputs.items()
+    similarity = cosine(states, reference(path, feeds)[name])
+    print(f"\nMiniLM: {result.cycles:,} cycles; cosine {similarity:.4f}")
+    assert not result.hazards
+    assert min(layer.cycles for layer in result.layers) >= 0
+    assert similarity >= 0.99

@@ -30,10 +30,10 @@ NEWEST_OPSET = 29
 _BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
 
 
-def dtype_of(code: int) -> str:
+def dtype_of(code: int, what: str = "a tensor") -> str:
     """numpy's name for one of ONNX's element types."""
     if code == onnx.TensorProto.STRING:
-        raise GemminiError("the type string is not supported")
+        raise GemminiError(f"{what} has the type string, which is not supported")
     if code not in helper.get_all_tensor_dtypes():
         raise GemminiError(f"element type {code} is not a type of number")
     return helper.tensor_dtype_to_np_dtype(code).name
@@ -77,6 +77,9 @@ class Model:
         for each in self.inputs:
             if (kind := each.type.WhichOneof("value")) != "tensor_type":
                 raise GemminiError(f"the input {each.name!r} is not a tensor, but of {kind}")
+            dtype_of(each.type.tensor_type.elem_type, f"the input {each.name!r}")
+        for name, tensor in self.initializers.items():
+            dtype_of(tensor.data_type, f"the constant {name!r}")
         self.outputs = [each.name for each in self.graph.output]
         self.nodes = self._needed_nodes()
 
