@@ -73,7 +73,7 @@ def random_config(pick):
                     between = pick.randint(least, between)
                 settings[setting.name] = pick.choice([least, most, between, between])
         try:
-            config = Config(**settings)
+            config = Config(**settings | {"array_output_bits": pick.randint(14, 32)})
         except GemminiError:
             continue
         if config.scratchpad_rows >= 2 * config.dim:

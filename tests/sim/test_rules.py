@@ -18,8 +18,9 @@ POOL = {"pool_stride": 1, "pool_size": 2, "porows": 2, "pocols": 2, "orows": 3, 
 CASES = [
     (Rule.FUNCT, "MVOUT_SPAD", lambda p: p.command(23)),
     (Rule.FUNCT, "no command has function code 127", lambda p: p.command(127)),
-    (Rule.NORMALIZATION, "CONFIG norm", lambda p: p.command(0, 3)),
+    (Rule.NORMALIZATION, "CONFIG norm needs", lambda p: p.command(0, 3, 1)),
     (Rule.NORMALIZATION, "IGELU", lambda p: (p.command(0, 2 | 3 << 2), p.mvout(DRAM, acc(0)))),
+    (Rule.NORMALIZATION, "config_im2col from an old gemmini.h", lambda p: p.command(0, 3)),
     (Rule.LOAD_SLOT, "slots are 0, 1 and 2", lambda p: p.command(0, 1 | 3 << 3)),
     (Rule.TRANSPOSES, "transposer", lambda p: p.config_ex(a_transpose=True, b_transpose=True)),
     (Rule.TRANSPOSES, "transposer", lambda p: p.config_ex("os", b_transpose=True)),
@@ -39,7 +40,46 @@ CASES = [
     (Rule.MOVE_COLUMNS, "int32 has 1 to 16", lambda p: p.mvout(DRAM, acc(0, full=True), cols=17)),
     (Rule.MOVE_COLUMNS, "pooling", lambda p: (p.config_st(64, **POOL), p.mvout(DRAM, 0, cols=17))),
     (Rule.LOAD_GARBAGE, "GARBAGE", lambda p: p.mvin(DRAM, GARBAGE)),
-    (Rule.BLOCK_STRIDE, "of 0", lambda p: (p.config_ld(16, block_stride=0), p.mvin(DRAM, 0))),
+    (Rule.BLOCK_STRIDE, "of 0", lambda p: (p.config_ld(16, block_stride=0), p.mvin(DRAM, 0, 17))),
+    (Rule.SPLIT_ELEMENT, "align", lambda p: (p.config_ld(64), p.mvin(DRAM + 2, acc(0, add=True)))),
+    (
+        Rule.LOAD_OVER_RESULT,
+        "before the preload",
+        lambda p: (p.preload(0, acc(0)), p.mvin(DRAM, acc(8))),
+    ),
+    (
+        Rule.ADDS_TOO_SOON,
+        "two cycles earlier",
+        lambda p: (
+            p.config_ex(),
+            p.preload(0, acc(0)),
+            p.compute_preloaded(0),
+            p.preload(0, acc(15, add=True)),
+        ),
+    ),
+    (
+        Rule.STATE_LOST,
+        "other dataflow",
+        lambda p: (
+            p.config_ex("os"),
+            p.preload(0, 16),
+            p.compute_preloaded(0),
+            p.config_ex("ws"),
+            p.preload(GARBAGE, acc(0)),
+            p.compute_accumulated(0),
+        ),
+    ),
+    (
+        Rule.SUM_LEFT,
+        "hangs",
+        lambda p: (
+            p.config_ex("os"),
+            p.preload(0, GARBAGE),
+            p.compute_preloaded(0),
+            p.config_ex("ws"),
+            p.preload(0, acc(0)),
+        ),
+    ),
     (Rule.SHRUNK_ZEROS, "zero fill", lambda p: (p.config_ld(0, shrunk=True), p.mvin(0, acc(0)))),
     (
         Rule.ACCUMULATOR_REPEATS,
@@ -60,7 +100,7 @@ CASES = [
         "hangs",
         lambda p: (p.preload(0, acc(1020)), p.fence(), p.mvout(DRAM, acc(0))),
     ),
-    (Rule.LOAD_BEHIND_PRELOAD, "hangs", lambda p: (p.preload(0, 16), p.mvin(DRAM, 8), p.fence())),
+    (Rule.LOAD_BEHIND_PRELOAD, "hangs", lambda p: (p.preload(0, 32), p.mvin(DRAM, 8), p.fence())),
     (
         Rule.LOAD_BEHIND_PRELOAD,
         "hangs",
@@ -79,7 +119,7 @@ CASES = [
     (
         Rule.BLOCK_STRIDE,
         "cuts to 0",
-        lambda p: (p.config_ld(16, block_stride=16384), p.mvin(DRAM, 0)),
+        lambda p: (p.config_ld(16, block_stride=16384), p.mvin(DRAM, 0, 17)),
     ),
 ]
 WS_ONLY, OS_ONLY = ({"dataflow": name, "has_d_operand": False} for name in ("ws", "os"))
@@ -112,6 +152,24 @@ BUILD_CASES = [
         Rule.ACTIVATION,
         "0 to 4",
         lambda p: (p.command(0, 2 | 1 << 2), p.command(0, 3 | 1 << 16), p.mvout(DRAM, acc(0))),
+    ),
+    (
+        {"has_first_layer_optimizations": False},
+        Rule.PIXEL_REPEATS,
+        "HAS_FIRST_LAYER",
+        lambda p: (p.config_ld(3, pixel_repeats=2), p.mvin(DRAM, 16, 3)),
+    ),
+    (
+        {"has_max_pool": False},
+        Rule.POOLING,
+        "has_max_pool",
+        lambda p: (p.config_st(64, **POOL), p.mvout(DRAM, 0)),
+    ),
+    (
+        {"has_nonlinear_activations": False},
+        Rule.NONLINEAR_ACTIVATION,
+        "has_nonlinear_activations",
+        lambda p: (p.config_st(64, activation="relu"), p.mvout(DRAM, acc(0))),
     ),
     *(({}, *case) for case in CASES),
 ]

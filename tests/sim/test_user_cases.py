@@ -131,7 +131,7 @@ def test_gemmini_300_softmax_names_the_missing_feature():
 
 def test_rocc_tests_36_a_program_for_another_dim_is_recognised():
     program = Program()
-    program.mvin(1 << 32, 0)
+    program.mvin(1 << 32, 0, 16, 16)
     with pytest.raises(CommandError) as caught:
         Machine(Config(dim=8)).run(program)
     assert caught.value.cause == "16 rows on a DIM 8 machine: was this built for DIM 16?"

@@ -94,7 +94,10 @@ def test_mvin(bench):
         dtype, adds = np.dtype(np.int32 if mode == "int32" else np.int8), bench.pick(False, True)
         rows, columns = bench.size(dim), bench.size(max(dim, 64 // dtype.itemsize))
         stride, block_stride = bench.pick(0, 3, 256, 301), bench.pick(rows, dim, dim + 1)
-        source, data = bench.dram(rows * stride + 256)
+        source, data = bench.dram(rows * stride + 260)
+        if mode == "int32" and adds:
+            stride, skew = stride & -4, -source % 4
+            source, data = source + skew, data[skew:]
         is_fill, first = mode != "shrunk" and bench.pick(True, *[False] * 5), bench.row()
         tile = np.ndarray((rows, columns), dtype, data, strides=(stride, dtype.itemsize))
         tile = (tile if mode == "int32" else scaled(tile, scale).astype(np.int8)) * (not is_fill)

@@ -6,6 +6,7 @@ import pytest
 
 from gemmini_sim import Config, Machine, Program
 from gemmini_sim._isa.encoding import ONE
+from gemmini_sim._isa.warnings import KINDS
 from gemmini_sim._isa.watch import Suspicion
 from gemmini_sim._recording import read_recording
 from tests.conftest import available_recordings
@@ -55,6 +56,7 @@ UNCONFIGURED = [
 ]
 SUSPICIOUS = [
     ("zero-store-scale", "zeros", lambda p: (p.config_st(16, scale=-0.0), p.mvout(DRAM, acc(0)))),
+    ("ignored-store-scale", "0.5,", lambda p: (p.config_st(16, scale=0.5), p.mvout(DRAM, acc(0)))),
     ("zero-load-scale", "slot 0", lambda p: (p.config_ld(16, scale=0), p.mvin(DRAM, 0))),
     ("ignored-load-scale", "0.1,", lambda p: (p.config_ld(64, scale=0.1), p.mvin(DRAM, acc(0)))),
     ("ignored-norm-command", "has_normalizations", lambda p: p.mvout(DRAM, acc(0) | 5 << 26)),
@@ -81,7 +83,12 @@ SUSPICIOUS = [
     ("garbage-a", "undefined", lambda p: pair(p, a=GARBAGE)),
     ("unpaired-preload", "no compute", lambda p: (p.preload(0, acc(0)), p.preload(0, acc(16)))),
     ("unpaired-compute", "discarded", lambda p: (pair(p), p.compute_accumulated(0))),
-    ("load-over-result", "lands after", lambda p: (p.preload(0, acc(0)), p.mvin(DRAM, acc(8)))),
+    ("garbage-weights", "become zeros", lambda p: pair(p, b=GARBAGE)),
+    (
+        "short-block-stride",
+        "does not use it",
+        lambda p: (p.config_ld(16, block_stride=0), p.mvin(DRAM, 0)),
+    ),
     ("zero-c-stride", "16 rows", lambda p: (p.config_ex(c_stride=0), p.preload(0, acc(0)))),
     (
         "os-c-stride",
@@ -101,7 +108,7 @@ CASES = [(Program, *case) for case in UNCONFIGURED] + [(filled, *case) for case 
 @pytest.mark.parametrize(("start", "kind", "words", "write"), CASES)
 def test_a_warning_names_the_command_and_the_fix(start, kind, words, write):
     write(program := start())
-    (warning,) = findings(program)
+    (warning,) = findings(program, Config(has_store_scale=kind != "ignored-store-scale"))
     assert (warning.kind, warning.severity) == (kind, "warning")
     assert words in warning.message
     _, place, fix = warning.message.splitlines()
@@ -141,7 +148,8 @@ def test_the_vendor_library_and_compiled_streams_are_quiet():
     for row in rows:
         machine = Machine(values=False, timing=False, hazards="warn")
         machine._submit(read_recording(row["path"]).commands)
-        assert {each.kind for each in machine.report().hazards} <= {"load-after-load"}, row["name"]
+        kinds = {each.kind for each in machine.report().hazards}
+        assert kinds.isdisjoint(KINDS), row["name"]
 
 
 def test_repeats_are_counted_and_warnings_come_in_program_order():
@@ -170,5 +178,5 @@ def test_unwritten_rows_agree_with_a_set(dim, bank_rows):
             else:
                 program.mvout(DRAM, base + first, rows=count)
                 reads += not rows <= written
-        counts = {each.kind: each.count for each in findings(program, config)}
+        counts = {each.kind: each.count for each in findings(program, config, "warn")}
         assert counts.get("unwritten-rows", 0) == reads
