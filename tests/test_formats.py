@@ -127,7 +127,9 @@ def test_sweep():
     table.resume()
     assert [row["cycles"] for row in table.rows()] == [1522, None, 1043]
     table.save()
-    assert path.read_text() == (FORMATS / "sweep.csv").read_text()
+    old, added = zip(*(line.rsplit(",", 1) for line in path.read_text().splitlines()), strict=True)
+    assert list(old) == (FORMATS / "sweep.csv").read_text().splitlines()
+    assert added == ("extrapolated", "true", "", "false")
 
 
 def test_later_sweep(capfd):

@@ -120,12 +120,12 @@ class Table:
             "dram_bytes": dram_bytes,
             "pes": pes,
             "sram_bytes": sram_bytes(point.config) if point.config else None,
-            "extrapolated": not was_measured(point.config) if cycles and point.config else None,
             "pareto": None,
             "reason": _as_text(reason),
             "version": VERSION,
             "sweep": self._name,
             "check": self._check(number, outcome),
+            "extrapolated": not was_measured(point.config) if cycles and point.config else None,
         }
 
     def rows(self) -> list[Row]:

@@ -102,7 +102,7 @@ def test_an_elf_reports_a_failed_external_call(programs, cli, via):
     case = programs.chain()
     gc.register_extern("roll", lambda *_: None, c="int roll(void *a, int n) { return -9; }")
     gc.export(case.module, "m.elf", "elf", via=via)
-    assert cli("run", "m.elf")[:2] == (4, "an external function failed with status -9\n")
+    assert cli("run", "m.elf")[:2] == (4, "the kernel failed with status -9\n")
 
 
 def test_with_no_toolchain_the_message_says_what_to_install(cli, monkeypatch):
@@ -129,7 +129,7 @@ def test_a_library_holds_the_host_functions(programs, tmp_path):
         ("compile matmul 8 8 8 -o m.so", "no host function"),
         ("compile matmul 8 8 -5", "positive integers"),
         ("compile absent.ir", "cannot read absent.ir"),
-        ("compile m.ir -o m.ir", "is an input"),
+        ("compile m.ir -o m.ir", "the input are the same file"),
         ("compile m.ir -o no/m.c", "no directory"),
         ("call m.ir", "not a bundle"),
         ("call m.bundle -i A=a.npy", "--input B="),

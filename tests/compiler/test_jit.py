@@ -19,9 +19,10 @@ def test_commands_arrive_in_full_batches_with_gaps(kit, monkeypatch):
     _, buffers = kit.operands(machine, case.tensors)
     monkeypatch.setattr(machine, "_submit", lambda rows: batches.append(rows.copy()))
     gc.build(case.s, case.tensors)(machine, *buffers)
-    configs, per_product, stores, fences = 3, 4, 16**2, 1
-    assert sum(map(len, batches)) == configs + per_product * 16**3 + stores + fences
-    assert {len(batch) for batch in batches[:-1]} == {BUFFER_ROWS}
+    configs, per_product, stores, flush_and_fence = 3, 4, 16**2, 2
+    assert sum(map(len, batches)) == configs + per_product * 16**3 + stores + flush_and_fence
+    # While the code is cold, a batch ends at each cache miss.
+    assert [len(batch) for batch in batches[-4:-1]] == [BUFFER_ROWS] * 3
     gaps = np.concatenate(batches)[:, 3]
     assert gaps.min() == 1
     assert 2 < gaps.mean() < 6
@@ -94,6 +95,8 @@ def test_registers_loops_and_choices():
     body = show, s.While(n < i * 2, (show, *step)), s.If(i < 2, (), step), show
     batches = []
     code = NativeCode(s.Function("f", (), (), (s.For(i, x.Const(3), body),)))
-    code.run([], lambda rows: batches.append(rows[:, 1:3].tolist()), print, np.zeros(1, np.int64))
+    code.run(
+        [], lambda rows: batches.extend(rows[:, 1:3].tolist()), print, abs, np.zeros(1, np.int64)
+    )
     expected = [[0, 77], [0, 77], [1, 77], [1, 77], [11, 1], [21, 2]]
-    assert batches == [[*expected, [22, 2], [22, 2], [32, 4], [52, 11]]]
+    assert batches == [*expected, [22, 2], [22, 2], [32, 4], [52, 11]]

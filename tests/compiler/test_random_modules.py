@@ -14,6 +14,7 @@ from gemmini_compiler._ir.interpreter import interpret
 from gemmini_compiler._ir.traversal import find, rewrite
 from gemmini_compiler._passes.commands import encode_moves
 from gemmini_compiler._passes.fences import place_fences
+from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._site import Site
 from tests.compiler.random_modules import random_case
 
@@ -72,13 +73,14 @@ def test_it_agrees_with_numpy_and_needs_each_fence(seed, record_property):
 
 
 def interpreted(case, module):
-    if not any(True for f in module.functions for _ in find(f.body, s.Command)):
+    if all(each.funct == Funct.FENCE for f in module.functions for each in find(f.body, s.Command)):
         arrays = case.arrays()
         interpret(module, arrays)
         return arrays
     # Between two passes the products are commands and the moves are not yet.
     module = s.Module(tuple(encode_moves(f, case.config) for f in module.functions))
-    machine, buffers = case.machine()
+    # Until it is hoisted, every product has a config_ex of its own.
+    machine, buffers = case.machine(ignore=["config-after-compute"])
     interpret(module, buffers, machine)
     return [buffer.numpy() for buffer in buffers]
 

@@ -22,29 +22,29 @@ def kernel(problem, form):
 
 
 @pytest.mark.parametrize(
-    ("problem", "form", "fences"),
+    ("problem", "form", "needs_fence"),
     [
-        (STEM, "repeats", 2),
-        (STRIDED, "lines", 1),
-        (STRIDED, "flat", 1),
-        (MaxPool((1, 14, 14, 16), Window.of(2, 3)), None, 2),
-        (MaxPool((1, 14, 14, 16), Window.of(3, 2, 1)), None, 1),
+        (STEM, "repeats", True),
+        (STRIDED, "lines", False),
+        (STRIDED, "flat", False),
+        (MaxPool((1, 14, 14, 16), Window.of(2, 3)), None, True),
+        (MaxPool((1, 14, 14, 16), Window.of(3, 2, 1)), None, True),
     ],
 )
-def test_only_unread_rows_need_a_fence_before_the_next_kernel(problem, form, fences):
+def test_only_unclaimed_rows_need_a_fence_before_the_next_kernel(problem, form, needs_fence):
     functions = kernel(problem, form), kernel(Matmul(m=1, n=16, k=4096), None)
     calls = tuple(CallKernel(each.name, each.parameters) for each in functions)
     parameters = tuple(buffer for each in functions for buffer in each.parameters)
     module = Module((*functions, Function("main", parameters, (), calls)))
 
-    def run(mode):
-        machine = Machine(hazards="warn")
-        buffers = (machine.alloc(each.shape, each.dtype) for each in parameters)
+    def run(module, mode):
+        machine = Machine()
+        buffers = (machine.alloc(each.shape, each.dtype) for each in module.entry.parameters)
         gc.build(module, fences=mode)(machine, *buffers)
-        return machine.report()
+        assert machine.report().hazards == []
+        return machine.report().fences
 
-    report = run("auto")
-    assert (report.hazards, report.fences) == ([], fences)
-    assert {each.kind for each in run("none").hazards} == (
-        {"load-after-load"} if fences > 1 else set()
-    )
+    alone = run(Module(functions[:1]), "auto")
+    assert run(module, "auto") == alone + needs_fence
+    # Fences on the chip are not the user's to place.
+    assert run(module, "none") == alone + needs_fence - 1

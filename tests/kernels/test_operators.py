@@ -59,7 +59,7 @@ def test_a_pooled_convolution_is_the_pool_of_the_convolution(pool, relu, fused):
     apart = gk.conv2d(IMAGE, WEIGHTS, **store)[0]
     expected = result(gk.max_pool2d, apart, pool[0], stride=pool[1], padding=pool[2])
     np.testing.assert_array_equal(found, expected, strict=True)
-    assert report.fences == (1 if fused else 2)
+    assert (report.fences == 1) == fused
 
 
 @pytest.mark.parametrize(

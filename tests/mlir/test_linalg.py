@@ -219,3 +219,19 @@ def test_dynamic_sizes_and_resources(run):
     product, same, _ = run(text, x, x=(3, 2))
     assert_array_equal(product, x * np.float32([2, -3]))
     assert_array_equal(same, x)
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [
+        ("maximumf", np.maximum),
+        ("minimumf", np.minimum),
+        ("maxnumf", np.fmax),
+        ("minnumf", np.fmin),
+    ],
+)
+def test_a_reduction_keeps_or_skips_nan_as_its_operation_says(run, op, expected):
+    a, start = floats(6, 4), floats(6)
+    a[0, 0] = a[1, 2] = a[2] = a[3] = start[3:5] = np.nan
+    text = function("reduce", a, start, before=f"{{ arith.{op} }}", after="dimensions = [1]")
+    assert_array_equal(run(text, a, start)[0], expected(start, expected.reduce(a, 1)))

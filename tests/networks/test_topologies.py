@@ -43,7 +43,7 @@ SAVED = {
     "padded": lambda t: t.replace(",", " \t,\xa0 "),
     "no trailing comma": lambda t: t.replace(",\n", "\n").strip(),
     "upper": str.upper,
-    "lower": str.lower,
+    "lower": lambda t: t.lower().replace("_dp", "_DP"),
     "no header": lambda t: t.partition("\n")[2],
     "header again": lambda t: t + t.partition("\n")[0],
     "cp1252": lambda t: t.encode("cp1252"),
@@ -52,7 +52,7 @@ SAVED = {
     "exponent": lambda t: t.replace("1200", "1.2E+03"),
     "thousands": lambda t: t.replace("1200", '"1,200"'),
     "margin": lambda t: "".join("," + line for line in t.splitlines(keepends=True)),
-    "leftovers": lambda t: t.replace(",\n", ",,,x\n"),
+    "leftovers": lambda t: t.replace(",\n", ",,,x\n").replace(",x\n", "\n", 1),
 }
 
 
@@ -149,3 +149,28 @@ def test_real_topologies(shared):
         else:
             network = load_network(folder / row["file"])
             assert (len(network.layers), network.macs) == (int(row["layers"]), int(row["macs"]))
+
+
+def test_a_stride_across_is_honoured(read):
+    header = HEADER.replace("Strides", "Stride height, Stride width")
+    rows = "even,1080,1920,3,3,32,8,1,1\nspeech,41,101,5,11,4,16,2,1\nstrip,16,66,3,3,8,8,1,3"
+    macs = [each.macs for each in read(f"{header}\n{rows}").layers]
+    assert macs == [4_763_759_616, 6_086_080, 177_408]
+
+
+def test_a_named_column_is_honoured_or_refused_by_name(read):
+    (layer,) = read(f"{HEADER},Padding,Groups\nc,8,8,3,3,8,8,1,1,8").layers
+    assert (layer.kind, layer.macs) == ("depthwise", 8 * 8 * 9 * 8)
+    assert read("Layer,M,N,K,Count\nc,8,8,8,12").macs == 12 * 8**3
+    with pytest.raises(GemminiError, match="'Heads' is not supported"):
+        read("Layer,M,N,K,Heads\nc,8,8,8,12")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "is_doubtful"),
+    [("RDPN_head", "depthwise", True), ("conv_dw", "conv2d", True), ("c_DP", "depthwise", False)],
+)
+def test_a_doubtful_name_gets_a_warning(read, name, kind, is_doubtful):
+    network = read(f"{HEADER}\n{name},9,9,3,3,20,1,1")
+    assert network.layers[0].kind == kind
+    assert [name in each for each in network.warnings] == [True] * is_doubtful

@@ -8,7 +8,13 @@ from gemmini_sim import Config, ConfigWarning, GemminiError
 
 INT8 = "typedef int8_t elem_t;\ntypedef int32_t acc_t;"
 SIZES = {"DIM": 8, "BANK_NUM": 2, "BANK_ROWS": 1024, "ACC_ROWS": 256}
-SMALL = Config(dim=8, scratchpad_banks=2, scratchpad_bank_rows=1024, accumulator_bank_rows=128)
+SMALL = Config(
+    has_first_layer_optimizations=False,
+    dim=8,
+    scratchpad_banks=2,
+    scratchpad_bank_rows=1024,
+    accumulator_bank_rows=128,
+)
 
 
 def floats(declared, exponent, significand):
@@ -102,13 +108,22 @@ def test_feature_macros(load):
 
 
 @pytest.mark.parametrize(
-    ("more", "remark"),
-    [("#define DIM 4", "DIM is defined again"), ("typedef int32_t scale_t;", "HAS_MVIN_SCALE")],
+    ("more", "change"),
+    [
+        ("#define XCUSTOM_ACC 2", {"custom_opcode": 2}),
+        ("#define HAS_FIRST_LAYER_OPTIMIZATIONS", {"has_first_layer_optimizations": True}),
+        ("typedef int32_t scale_t;", {"has_load_scale": False}),
+        ("#define ACC_SCALE(x, scale) (x)", {"has_store_scale": False}),
+    ],
 )
-def test_a_header_in_doubt_gets_a_warning(load, more, remark):
+def test_what_a_header_says_is_honoured(load, more, change):
+    assert load(header(more)) == SMALL.replace(**change)
+
+
+def test_a_header_in_doubt_gets_a_warning(load):
     with pytest.warns(ConfigWarning) as caught:
-        load(header(more), quiet=False)
-    assert remark in str(caught[1].message)
+        load(header("#define DIM 4"), quiet=False)
+    assert "DIM is defined again" in str(caught[1].message)
 
 
 DOUBLING = "\n".join(f"#define M{n} M{n + 1} + M{n + 1}" for n in range(50))

@@ -96,8 +96,8 @@ def test_mvin(bench):
         stride, block_stride = bench.pick(0, 3, 256, 301), bench.pick(rows, dim, dim + 1)
         source, data = bench.dram(rows * stride + 260)
         if mode == "int32" and adds:
-            stride, skew = stride & -4, -source % 4
-            source, data = source + skew, data[skew:]
+            stride, skew = stride & -4, -source.address % 4
+            source, data = source.address + skew, data[skew:]
         is_fill, first = mode != "shrunk" and bench.pick(True, *[False] * 5), bench.row()
         tile = np.ndarray((rows, columns), dtype, data, strides=(stride, dtype.itemsize))
         tile = (tile if mode == "int32" else scaled(tile, scale).astype(np.int8)) * (not is_fill)

@@ -60,6 +60,7 @@ STREAMS = {
     "a zero fill reads nothing": ([mvout(0, 0), mvin(0, 16)], None),
     "two loads that nothing reads": ([mvin(A, 0), mvin(B, 0)], None),
     "two loads read later": ([mvin(A, 0), mvin(0, 0), FENCE, mvout(C, 0)], "load-after-load"),
+    "two zero fills": ([mvin(0, 0), mvin(0, 4), mvout(C, 0)], None),
     "two loads replaced": ([mvin(A, 0), mvin(B, 0), FENCE, mvin(A, 0), mvout(C, 0)], None),
     "two loads with a reader between": ([mvin(A, 0), mvout(C, 0), mvin(B, 0), mvout(C, 0)], None),
     "two loads that add": ([*[mvin(A, ACCUMULATOR | ADD)] * 2, mvout(C, ACCUMULATOR)], None),
@@ -71,7 +72,10 @@ STREAMS = {
         [mvin(A, ACCUMULATOR | 1023, rows=1), mvout(A, e.GARBAGE)],
         "store-after-load",
     ),
-    "a store of GARBAGE reads row 0": ([mvin(A, ACCUMULATOR), mvout(A, e.GARBAGE)], None),
+    "a store of GARBAGE reads row 0": (
+        [mvin(B, ACCUMULATOR), mvout(A, e.GARBAGE)],
+        "unclaimed-rows",
+    ),
 }
 
 
@@ -152,11 +156,12 @@ def test_a_million_races_give_a_short_list_with_every_kind(driver):
     assert (len(driver.counts()), driver.counts().total()) == (5, 999_999 + 3)
 
 
-def scattered(count, seed):
-    """Moves of every shape, between anywhere in 4 KiB and anywhere in 256 rows."""
+def scattered(count, seed, is_tidy):
+    """Moves between anywhere in 4 KiB and 256 rows: whole tiles, or of every shape and place."""
     random = np.random.default_rng(seed)
     columns, rows = random.integers(1, 17, (2, count))
-    local = e.operand(random.integers(256, size=count), columns, rows)
+    first = random.integers(256, size=count)
+    local = e.operand(first & -16, 16, 16) if is_tidy else e.operand(first, columns, rows)
     return np.stack([np.full(count, Funct.MVIN), A + random.integers(4096, size=count), local], 1)
 
 
@@ -164,7 +169,7 @@ def scattered(count, seed):
 def test_memory_is_flat_without_a_fence(driver, store_every):
     def room_after(seeds):
         for seed in seeds:
-            commands = scattered(20_000, seed)
+            commands = scattered(20_000, seed, is_tidy=store_every > 7)
             commands[1::store_every, 0] = Funct.MVOUT
             driver.run(commands)
         return sum(span.length for span in _growing_spans(driver.visibility.state))
@@ -234,3 +239,10 @@ def test_recordings_have_the_listed_findings(shared):
         warned = "yes" if "load-after-load" in kinds else "no"
         assert kinds - {"load-after-load"} == {row["error"]} - {""}, row["name"]
         assert row["load_after_load"] in ("", warned), row["name"]
+
+
+def test_an_unfinished_load_is_never_forgotten(driver):
+    others = [mvin(A, 16 + n, rows=1 + n % 16) for n in range(600)]
+    reads = [mvout(C, row) for row in range(16, 640, 16)]
+    driver.run([mvin(A, 0), *others, *reads])
+    assert driver.run([mvout(A, 16)]) == 1

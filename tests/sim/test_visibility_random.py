@@ -173,21 +173,25 @@ class Stream:
     def execute(self):
         ws, flip_a, flip_b, adds = (self.random.random() < 0.5 for _ in range(4))
         a_stride, c_stride = self.either(1, 0, 1, 2, 7), self.either(1, 0, 1, 2, 7)
-        self.driver.run([d.config_execute(ws, flip_a, flip_b, a_stride, c_stride)])
+        self.check(
+            {}, {}, self.driver.run([d.config_execute(ws, flip_a, flip_b, a_stride, c_stride)])
+        )
         memory, written = self.random.choice([0, d.ACCUMULATOR, d.ACCUMULATOR]), set()
-        of_c = set(), set()
+        of_c, held = (set(), set()), set()
         if self.random.random() < 0.9:
             stationary, cells, claim = self.operand(transposed=ws and flip_b)
             offset = 0 if ws else (self.dim - 1) * (1 - c_stride)
             c, written, of_c = self.operand(memory, False, c_stride, offset, d.ADD * adds)
             self.issue([(Funct.PRELOAD, stationary, c)], "execute", [claim, of_c], reads=cells)
+            # A preload with a result holds its rows until the compute has ended.
+            held = claim[1] if written else set()
         a, cells, of_a = self.operand(transposed=flip_a, stride=a_stride, is_a=True)
         streamed, more, claim = self.operand(transposed=flip_b and not ws)
         commands = [(Funct.COMPUTE_PRELOADED, a, streamed)]
         self.issue(
             commands,
             "execute",
-            [of_a, claim, of_c],
+            [of_a, claim, of_c, (set(), held)],
             reads=cells | more,
             writes=written,
             adds=adds and memory != 0,

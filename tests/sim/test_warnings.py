@@ -56,7 +56,7 @@ UNCONFIGURED = [
 ]
 SUSPICIOUS = [
     ("zero-store-scale", "zeros", lambda p: (p.config_st(16, scale=-0.0), p.mvout(DRAM, acc(0)))),
-    ("ignored-store-scale", "0.5,", lambda p: (p.config_st(16, scale=0.5), p.mvout(DRAM, acc(0)))),
+    ("ignored-store-scale", "0.5,", lambda p: p.config_st(16, scale=0.5)),
     ("zero-load-scale", "slot 0", lambda p: (p.config_ld(16, scale=0), p.mvin(DRAM, 0))),
     ("ignored-load-scale", "0.1,", lambda p: (p.config_ld(64, scale=0.1), p.mvin(DRAM, acc(0)))),
     ("ignored-norm-command", "has_normalizations", lambda p: p.mvout(DRAM, acc(0) | 5 << 26)),

@@ -55,7 +55,9 @@ class LeastOrder:
 
     def _unclaimed(self, step, others):
         """Any of them, if some command touches a row that it may not claim."""
-        is_exposed = any(each.rows - each.claimed for each in (step, *self.steps))
+        is_exposed = any(
+            (each.rows | each.may_claim) - each.claimed for each in (step, *self.steps)
+        )
         return {each.index for each in others} if is_exposed else set()
 
     def command(self, step):

@@ -20,6 +20,7 @@ from gemmini_compiler._ir.dtypes import INDEX, is_float, storage
 from gemmini_compiler._ir.effects import module_effects, size_of
 from gemmini_compiler._ir.moves import MOVES
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._isa.encoding import Funct
 
 if TYPE_CHECKING:
     from gemmini_sim import Machine
@@ -110,6 +111,8 @@ class _Interpreter:
 
     def _command(self, funct: int, rs1: int, rs2: int) -> None:
         if self._machine is None:
+            if funct == Funct.FENCE:
+                return
             raise CompileError("a module with commands needs a machine")
         row = [funct, rs1 % 2**64, rs2 % 2**64, 1, 0]
         self._machine._submit(np.array([row], np.uint64).view(np.int64))

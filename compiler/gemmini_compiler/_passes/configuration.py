@@ -23,12 +23,15 @@ def hoist_configuration(function: s.Function, config: Config) -> s.Function:
 
 
 def _hoist(statement: s.Stmt) -> Block | None:
-    if not isinstance(statement, For | s.While):
+    if not isinstance(statement, For | s.While | s.If):
         return None
     writers: dict[_Register, list[Command]] = defaultdict(list)
     for command in find(statement, Command):
         for register in _written(command):
             writers[register].append(command)
+    if isinstance(statement, s.If):
+        # Repeating config_ex can corrupt a short compute. The others cost less where they are.
+        writers = {key: each for key, each in writers.items() if key[0] == Selector.EXECUTE}
     inner = {loop.var for loop in find(statement, For)}
     steady = [
         commands

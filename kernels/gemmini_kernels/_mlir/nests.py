@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import prod
+from math import inf, nan, prod
 
 from xdsl.ir import affine
 
@@ -17,6 +17,7 @@ from gemmini_kernels._mlir.scalars import BINARY, stored
 from gemmini_kernels._mlir.syntax import MOST_DIMENSIONS
 from gemmini_kernels._mlir.tensors import Data, Read, Splat, is_zero, on_host, spread
 from gemmini_kernels._networks.graph import Network, Value
+from gemmini_kernels._scalars import is_number
 from gemmini_sim import GemminiError
 
 REDUCTIONS: dict[str, Callable[[Expr, Sequence[Var]], Expr]] = {
@@ -25,6 +26,8 @@ REDUCTIONS: dict[str, Callable[[Expr, Sequence[Var]], Expr]] = {
     **{f"arith.min{kind}": lambda v, k: -gc.max(-v, k) for kind in ("f", "imumf", "numf")},
     "arith.minsi": lambda value, axes: -1 - gc.max(-1 - value, axes),
 }
+_IN_PLACE_OF_NAN = {"arith.maxnumf": -inf, "arith.minnumf": inf}
+"""These pass over a NaN, unless every term is one."""
 _AFFINE: dict[affine.AffineBinaryOpKind, Callable[..., Expr]] = {
     affine.AffineBinaryOpKind.Add: operator.add,
     affine.AffineBinaryOpKind.Mul: operator.mul,
@@ -157,17 +160,30 @@ def multiplies(nest: Nest) -> bool:
 
 
 def run_on_host(network: Network, nest: Nest) -> Value:
-    def element(read: Read, at: Sequence[Expr]) -> Expr:
+    axes = [loop for loop in nest.loops if loop.reduces]
+
+    def term(read: Read, at: Sequence[Expr]) -> Expr:
         place = {loop: ZERO for loop in nest.loops if not loop.reduces}
         place |= {i: new for i, new in zip(nest.out.at, at, strict=True) if i in place}  # type: ignore[misc]
         elements = [read(each.data, substitute(each.at, place)) for each in nest.reads]
-        term = stored(nest.term(elements, substitute(nest.loops, place)))
-        if nest.combine is None:
-            return term
-        reduce = REDUCTIONS[nest.combine]
-        total = reduce(term, [loop for loop in nest.loops if loop.reduces])
+        return stored(nest.term(elements, substitute(nest.loops, place)))
+
+    def has_number(read: Read, at: Sequence[Expr]) -> Expr:
+        return gc.max(stored(is_number(term(read, at))), axes)
+
+    shape, combine = nest.out.shape, nest.combine
+    if combine is None:
+        return on_host(network, shape, term, 0)
+    numbers = on_host(network, shape, has_number, 0) if combine in _IN_PLACE_OF_NAN else None
+
+    def element(read: Read, at: Sequence[Expr]) -> Expr:
+        reduce, value = REDUCTIONS[combine], term(read, at)
+        if numbers is not None:
+            value = gc.select(is_number(value), value, _IN_PLACE_OF_NAN[combine])
+            value = gc.select(read(numbers, at) > 0, value, nan)
+        total = reduce(value, axes)
         if reduce is gc.sum and is_zero(nest.out.data):
             return total
-        return BINARY[nest.combine](read(nest.out.data, at), total)
+        return BINARY[combine](read(nest.out.data, at), total)
 
-    return on_host(network, nest.out.shape, element, nest.steps if multiplies(nest) else 0)
+    return on_host(network, shape, element, nest.steps if multiplies(nest) else 0)

@@ -14,6 +14,7 @@ from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, INDEX, is_float
 from gemmini_compiler._ir.expressions import ONE, ZERO, Expr, as_expr
 from gemmini_compiler._ir.traversal import children
 from gemmini_kernels._mlir.syntax import BOOL, Block, Literal, Op, Type
+from gemmini_kernels._scalars import is_number
 from gemmini_sim import GemminiError
 
 MOST_TERMS, MOST_DEPTH = 4000, 80
@@ -55,20 +56,8 @@ def _signed(value: Expr, dtype: str) -> Expr:
     return -unsigned(value, dtype) if value.dtype == INDEX else value.astype(dtype)
 
 
-def _is_number(value: Expr) -> Expr:
-    return value <= value
-
-
-def _with_nan(choose: Callable[[Expr, Expr], Expr], nan_wins: bool) -> Callable[[Expr, Expr], Expr]:
-    def result(a: Expr, b: Expr) -> Expr:
-        # The compiler's maximum gives its left operand if either is NaN, and its minimum the right.
-        a_stays = choose is gc.maximum
-        other = b if a_stays else a
-        if nan_wins:
-            return gc.select(_is_number(other), choose(a, b), other)
-        return gc.select(_is_number(a if a_stays else b), choose(a, b), other)
-
-    return result
+def _without_nan(choose: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
+    return lambda a, b: gc.select(is_number(a), gc.select(is_number(b), choose(a, b), a), b)
 
 
 def _divide(a: Expr, b: Expr) -> Expr:
@@ -115,10 +104,10 @@ BINARY: dict[str, Callable[..., Expr]] = {
     "arith.remsi": lambda a, b: a - _divide(a, b) * b,
     "arith.maxsi": gc.maximum,
     "arith.minsi": gc.minimum,
-    **dict.fromkeys(("arith.maximumf", "arith.maxf"), _with_nan(gc.maximum, True)),
-    **dict.fromkeys(("arith.minimumf", "arith.minf"), _with_nan(gc.minimum, True)),
-    "arith.maxnumf": _with_nan(gc.maximum, False),
-    "arith.minnumf": _with_nan(gc.minimum, False),
+    **dict.fromkeys(("arith.maximumf", "arith.maxf"), gc.maximum),
+    **dict.fromkeys(("arith.minimumf", "arith.minf"), gc.minimum),
+    "arith.maxnumf": _without_nan(gc.maximum),
+    "arith.minnumf": _without_nan(gc.minimum),
     "arith.andi": _logical(operator.and_),
     "arith.ori": _logical(operator.or_),
     "arith.xori": _logical(lambda a, b: (a | b) & ~(a & b)),
@@ -137,7 +126,7 @@ _ORDERED: dict[str, Callable[[Expr, Expr], Expr]] = {
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")},
     "eq": lambda a, b: (a <= b) & (b <= a),
     "ne": lambda a, b: (a < b) | (b < a),
-    "rd": lambda a, b: _is_number(a) & _is_number(b),
+    "rd": lambda a, b: is_number(a) & is_number(b),
 }
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq", "no": "rd"}
 ARITY = dict.fromkeys((*_UNARY, *_CASTS), 1) | dict.fromkeys((*BINARY, *_PREDICATES), 2)

@@ -79,7 +79,7 @@ def _accelerator_macs(layer: Layer) -> int:
 def _layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
     """`report` covers that layer alone."""
     cycles, on_host, traffic = report.cycles or 0, report.host_function_cycles or 0, report.traffic
-    on_accelerator = report.commands > report.fences
+    on_accelerator = traffic["loaded_bytes"] + traffic["stored_bytes"] > 0
     bound = "host" if 2 * on_host > cycles else report.verdict.partition("-bound")[0].lower()
     places = ["accelerator"] * on_accelerator + ["host"] * (on_host > 0)
     return LayerResult(

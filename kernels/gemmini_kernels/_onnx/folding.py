@@ -25,6 +25,8 @@ _NEVER_FOLDED = ["Conv", "Gemm", "MatMul", "Pool", "Resize", "Dequantize", "Shap
 """Parts of names: of work that outgrows its data, or that needs no data, and of other domains."""
 # The evaluator has one meaning for these at every opset, or computes them in too few bits.
 _NEVER_FOLDED += ["Softmax", "Normalization", "Dropout", "Erf", "Gelu"]
+# Before opset 13 it inserts the axes in the order given.
+_NEVER_FOLDED += ["Unsqueeze"]
 _UNDEFINED_ON_NAN = "ArgMax", "ArgMin", "QuantizeLinear"
 """ONNX leaves their result open, and the evaluator's is not onnxruntime's."""
 _MOST_SIZES = 64
