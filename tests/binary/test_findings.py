@@ -134,3 +134,19 @@ def test_the_hazard_modes(build_elf, run):
 def test_a_clean_run_reads_no_dwarf(build_elf, monkeypatch):
     monkeypatch.delattr(Source, "frames")
     assert run_elf(build_elf(source("mvout(C, 0);", "fence();", "(void)C[0][0];"))).exit_status == 0
+
+
+def test_findings_can_be_dropped_by_function(build_elf, run):
+    path = build_elf(
+        """#include "support.h"
+        static volatile char C[256];
+        __attribute__((noinline)) int judged(void) { mvout(C, 0); return C[0]; }
+        __attribute__((noinline)) int other(void) { mvout(C, 0); return C[1]; }
+        int main(void) { config_st(16); judged(); fence(); other(); fence(); return 0; }"""
+    )
+    assert run(path)[2].count("host reads") == 2
+    assert run("--ignore", "host-read", "--hazards", "raise", path)[0] == 0
+    err = run("--ignore", "host-read:judged", path)[2]
+    assert (err.count("host reads"), "in other" in err) == (1, True)
+    status, _, err = run("--ignore", "host-read:absent", path)
+    assert (status, "absent" in err) == (2, True)

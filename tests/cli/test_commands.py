@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -277,3 +278,48 @@ def test_matmul_explains_itself_on_other_builds(cli, build):
 def test_a_convolutions_elf_checks_itself(cli, build_elf):
     assert cli(f"compile {CONV} --depthwise --bias --relu --pool 2,2,0 -o conv.elf")[0] == 0
     assert cli("run conv.elf")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "matmul --a a.npy --b b.npy -o a.npy",
+        "matmul --a a.npy --b b.npy --record link.npy",
+        "matmul 4 4 4 --config build.toml --html build.toml",
+        "conv --size 4 --cin 1 --cout 1 --kernel 1 --config build.toml -o ./build.toml",
+        "compile matmul 4 4 4 --config build.toml --emit c -o build.toml",
+        "compile matmul --a a.npy --b b.npy --emit c -o b.npy",
+        "replay run.npz --record run.npz",
+        "sweep matmul 4 4 4 --config build.toml --set dim=8 -o build.toml --restart",
+        "net bert-base --config build.toml --csv build.toml",
+        "run a.npy --config build.toml --report build.toml",
+    ],
+)
+def test_no_output_replaces_an_input(cli, line):
+    Path("build.toml").write_text("dim = 8")
+    os.link("b.npy", "link.npy")
+    assert cli("matmul 4 4 4 --budget 0 --record run.npz")[0] == 0
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, _, err = cli(line)
+    assert (status, "same file" in err) == (2, True)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_suffix_that_compile_does_not_write_is_refused(cli):
+    status, _, err = cli("compile matmul 4 4 4 -o model.h")
+    assert (status, "writes no .h file" in err, Path("model.h").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("form", ["c", "llvm"])
+def test_emitted_code_starts_with_a_flush_on_the_builds_opcode(cli, form):
+    _, out, _ = cli(f"compile matmul 4 4 4 --budget 0 --set custom_opcode=2 --emit {form}")
+    assert "0x7b" not in out
+    assert ".insn r 0x5b" in out
+    assert re.search(r"(?:^ +COMMAND\(|0x5b, 3, )(\d+)", out, re.MULTILINE)[1] == "7"
+
+
+def test_without_numbas_compiler_the_error_names_the_variable(tmp_path):
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "GEMMINI_SIM_CACHE": str(tmp_path)}
+    command = sys.executable, "-m", "gemmini_cli", "matmul", "4", "4", "4"
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert (result.returncode, "NUMBA_DISABLE_JIT" in result.stderr) == (2, True)

@@ -1,5 +1,6 @@
 import csv
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,10 @@ from gemmini_kernels._matmul_schedule import Matmul
 from gemmini_kernels._networks.assemble import assemble
 from gemmini_kernels._networks.graph import Network
 from gemmini_kernels._networks.options import Options
+from gemmini_kernels._networks.result import shares_between
 from gemmini_kernels._pool import AveragePool, GlobalAveragePool
 from gemmini_kernels._windows import Window
-from gemmini_sim import Config, GemminiError
+from gemmini_sim import Config, GemminiError, Machine
 
 RANDOM = np.random.default_rng(5)
 SHAPE, SAME = (1, 6, 6, 20), Window.of(3, 1, 1)
@@ -131,3 +133,10 @@ def test_resnet50_has_the_layers_that_were_run_on_the_rtl(shared):
         return f"conv {sizes} --kernel {p.window.size[0]} --stride {p.window.stride[0]}"
 
     assert Counter(words(e.steps[0].work) for e in load_network("resnet50").layers) == expected
+
+
+def test_no_layer_has_negative_cycles():
+    """Later traffic can make earlier commands end sooner than they would have alone."""
+    start = Machine().report()
+    marks = [replace(start, cycles=cycles) for cycles in (0, 116, 100, 130)]
+    assert [each.cycles for each in shares_between(Config(), marks)] == [100, 0, 30]

@@ -1,9 +1,13 @@
 """Bytes and findings against the recordings of the RTL."""
 
+import re
+
 import pytest
 
-from gemmini_sim import Config, replay
+from gemmini_sim import CommandError, Config, replay
 from tests.conftest import BUNDLED_RECORDINGS, available_recordings, recordings_in
+
+STATION = BUNDLED_RECORDINGS.with_name("station")
 
 
 @pytest.mark.parametrize("row", available_recordings(), ids=lambda row: row["name"])
@@ -22,3 +26,55 @@ def test_the_bundled_recordings_are_copies_of_the_full_set(shared):
     for row in recordings_in(BUNDLED_RECORDINGS):
         original = shared / "recordings" / row["path"].name
         assert row["path"].read_bytes() == original.read_bytes()
+
+
+def test_the_bundled_station_recordings_are_the_full_set(shared):
+    for original in (shared / "station").rglob("*.npz"):
+        copy = STATION / original.relative_to(shared / "station")
+        assert copy.read_bytes() == original.read_bytes()
+
+
+@pytest.mark.parametrize("row", recordings_in(STATION), ids=lambda row: row["name"])
+def test_the_station_orders_what_the_rtl_does(row):
+    try:
+        result = replay(row["path"], Config(dram_latency=int(row["dram_latency"])))
+    except CommandError:
+        found = "error"
+    else:
+        severities = {each.severity for each in result.report.hazards}
+        warned = any(each.kind == "load-after-load" for each in result.report.hazards)
+        found = (
+            "error"
+            if "error" in severities
+            else "load-after-load" * (warned and bool(row["must_report"]))
+        )
+        assert found == "error" or result.mismatched_bytes == 0
+    assert found == row["must_report"]
+
+
+@pytest.mark.parametrize("path", sorted(STATION.glob("asserts/*.npz")), ids=lambda path: path.stem)
+def test_what_the_rtl_asserts_on_is_refused(path):
+    with pytest.raises(CommandError):
+        replay(path)
+
+
+def test_a_margin_is_that_of_the_two_moves(shared):
+    """The RTL's is 13,479 cycles."""
+    hazards = replay(shared / "recordings" / "lib072_conv_input_dilated.npz").report.hazards
+    (margin,) = re.findall(r"missed each other by ([\d,]+)", hazards[0].message)
+    assert int(margin.replace(",", "")) == pytest.approx(13_479, rel=0.05)
+
+
+def test_two_zero_fills_do_not_race(shared):
+    path = shared / "recordings" / "lib072_conv_n1_d56_c3_o64_k7_s2_p3_auto.npz"
+    for hazard in replay(path).report.hazards:
+        assert hazard.message.count("zero fill") < 2
+
+
+def test_a_race_within_one_loop_is_a_warning_of_one_line():
+    path = BUNDLED_RECORDINGS / "lib072_conv_n1_d28_c8_o8_k3_s2_p1_dw1_auto.npz"
+    report = replay(path, hazards="raise").report
+    assert {each.severity for each in report.hazards} == {"warning"}
+    brief, full = (report.text(verbose=each).partition("\n\n")[2] for each in (False, True))
+    assert len(brief.splitlines()) == len(report.hazards)
+    assert "  fix " in full

@@ -59,3 +59,32 @@ def test_a_build_with_one_dataflow_ignores_the_bit(dataflow, expected):
     build = build_of(Config(dataflow=dataflow))
     words = [e.put(e.WEIGHT_STATIONARY, bit) for bit in (0, 1)]
     assert [selects_weight_stationary(build, word) for word in words] == expected
+
+
+@pytest.mark.parametrize(("bits", "value"), [(20, -16_320), (21, 1_032_256)])
+def test_a_ws_sum_wraps_at_the_arrays_width(bits, value):
+    machine = Machine(config := Config(dim=64, array_output_bits=bits), hazards="warn")
+    tile, program = machine.array(np.full((64, 64), 127, np.int8)), Program(config)
+    program.config_ex("ws")
+    program.config_ld(tile)
+    program.mvin(tile, 0)
+    program.preload(0, Program.acc(0))
+    program.compute_preloaded(0)
+    kinds = [each.kind for each in machine.run(program).hazards]
+    assert (machine.accumulator[:64] == value).all()
+    assert kinds == ["ws-sum-wraps"] * (value < 0)
+
+
+@pytest.mark.parametrize("feature", ["has_load_scale", "has_store_scale"])
+def test_without_a_scaler_values_pass_unscaled(feature):
+    """Such a build's header gives 0 as the identity."""
+    machine, program = Machine(Config(**{feature: False})), Program()
+    data = np.arange(-128, 128).reshape(16, 16).astype(np.int8)
+    source, result = machine.array(data), machine.alloc((16, 16), np.int8)
+    program.config_ld(source, shrunk=True, scale=float(feature != "has_load_scale"))
+    program.config_st(result, scale=float(feature != "has_store_scale"))
+    program.mvin(source, Program.acc(0))
+    program.mvout(result, Program.acc(0))
+    program.fence()
+    assert not machine.run(program).hazards
+    np.testing.assert_array_equal(result.numpy(), data)

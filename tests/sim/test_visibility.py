@@ -246,3 +246,16 @@ def test_an_unfinished_load_is_never_forgotten(driver):
     reads = [mvout(C, row) for row in range(16, 640, 16)]
     driver.run([mvin(A, 0), *others, *reads])
     assert driver.run([mvout(A, 16)]) == 1
+
+
+def test_memory_grows_slowly_with_the_bytes_stored(driver):
+    """A timed run stores gigabytes between two fences. Here it is 256 MiB, in 64-byte rows."""
+    commands = np.tile(np.array(mvout(0, 0, 64), np.uint64), (1 << 18, 1))
+    commands[:, 1] = C + 1024 * np.arange(len(commands))
+    driver.run(commands)
+    assert driver.host(C + 5000, 1, False)
+    assert not driver.host(C + (256 << 20), 1, False)
+    assert (
+        sum(span.length for span in _growing_spans(driver.visibility.state))
+        < (256 << 20) // 64 // 2
+    )

@@ -168,3 +168,10 @@ def test_a_bad_command_line_writes_nothing(command, monkeypatch, arguments, word
     Path("mine.svg").write_text("<svg/>")
     assert words in command("sweep", *MATMUL, *arguments, status=2).err
     assert list(Path().iterdir()) == [Path("mine.svg")]
+
+
+def test_a_build_that_was_never_measured_says_so_everywhere(command):
+    table = command("sweep", *MATMUL, "--set", "dim=8,16").out
+    assert ["extrapolated" in line for line in table.splitlines()[2:4]] == [True, False]
+    assert [row["extrapolated"] for row in rows()] == ["true", "false"]
+    assert "never measured" in ROWS.with_suffix(".svg").read_text()

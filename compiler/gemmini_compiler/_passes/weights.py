@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gemmini_compiler._intrinsics import INTRINSICS
+from gemmini_compiler._intrinsics.pattern import row_step
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.expressions import ONE, ZERO, Expr, Var, affine, less
 from gemmini_compiler._ir.statements import Block, For, Function, Invoke, Stmt
@@ -57,5 +58,8 @@ def _peel(loop: Stmt) -> Block | None:
             var = Var(loop.var.name, loop.var.extent - 1, loop.var.reduces)
             later = substitute(_keeping(product, ONE), {loop.var: var + 1})
             rest = replace(loop, var=var, extent=loop.extent - 1, body=(later,))
-            return substitute(product, {loop.var: ZERO}), *when(less(1, loop.extent), (rest,))
+            first = substitute(product, {loop.var: ZERO})
+            # A last tile of one row has no stride, and would need a config_ex of its own.
+            if [*map(row_step, first.tiles)] == [*map(row_step, later.tiles)]:
+                return first, *when(less(1, loop.extent), (rest,))
     return None
