@@ -315,7 +315,7 @@ def test_emitted_code_starts_with_a_flush_on_the_builds_opcode(cli, form):
     _, out, _ = cli(f"compile matmul 4 4 4 --budget 0 --set custom_opcode=2 --emit {form}")
     assert "0x7b" not in out
     assert ".insn r 0x5b" in out
-    assert re.search(r"(?:^ +COMMAND\(|0x5b, 3, )(\d+)", out, re.MULTILINE)[1] == "7"
+    assert re.search(r"(?:^ +GS_COMMAND\(|0x5b, 3, )(\d+)", out, re.MULTILINE)[1] == "7"
 
 
 def test_without_numbas_compiler_the_error_names_the_variable(tmp_path):

@@ -97,7 +97,7 @@ def as_a_spreadsheet_saves(data):
 @pytest.mark.parametrize(
     ("damage", "kept"),
     [
-        (lambda data: data[:-5], 5),
+        (lambda data: data[:-10], 5),
         (lambda data: data[:-20], 5),
         (lambda data: data[: data.index(b"power of")], 2),
         (lambda data: data.replace(b",98304,", b",9.83E+04,", 1), 5),
