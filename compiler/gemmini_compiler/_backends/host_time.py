@@ -27,8 +27,8 @@ _DIVIDE = 10
 _MIN_OR_MAX = 3
 """A move, a branch and a move: RV64GC has no instruction for it."""
 # Sizes, from the code that gcc 12 makes at -O2.
-_INSTRUCTIONS_IN_A_LINE = 25
-"""As they are counted here. Most are compressed."""
+_INSTRUCTIONS_IN_A_LINE = 22
+"""About half are compressed."""
 _CONSTANTS_IN_A_LINE = 13
 """Eight are loaded, and the compiler makes the others with shifts."""
 _WORDS_IN_A_LINE = 8
@@ -54,14 +54,16 @@ def with_host_time(block: s.Block) -> s.Block:
     """A tightened body, with its scalar work marked.
 
     A machine's clock starts at its first command, so the cost of the call follows a leading FLUSH.
+    Only the entry has one, and it also pays for the line from which it is called.
     """
     counters = {loop.var for loop in find(block, s.For) if loop.var.extent > 1}
     variables = counters | {each.register for each in find(block, s.Assign)}
     words, lines = max(len(variables) - _FREE_REGISTERS, 0), _Lines()
     saves = min(words, _SAVED_REGISTERS)
     stack = [lines.new() for _ in range(0, words, _WORDS_IN_A_LINE)]
-    entry = *lines.code(_CALL + saves), *stack, Spend(_CALL + 2 * saves)
     start = int(block[:1] == (s.Command(Funct.FLUSH),))
+    caller = [lines.new() for _ in range(start)]
+    entry = *caller, *lines.code(_CALL + saves), *stack, Spend(_CALL + 2 * saves)
     body = _Run(set(), lines, is_seldom=False).block(block[start:], 0)
     return *block[:start], *entry, *body
 
