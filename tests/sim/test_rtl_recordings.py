@@ -7,7 +7,7 @@ import pytest
 from gemmini_sim import CommandError, Config, replay
 from tests.conftest import BUNDLED_RECORDINGS, available_recordings, recordings_in
 
-STATION = BUNDLED_RECORDINGS.with_name("station")
+STATION, HAZARDS = map(BUNDLED_RECORDINGS.with_name, ("station", "hazards"))
 
 
 @pytest.mark.parametrize("row", available_recordings(), ids=lambda row: row["name"])
@@ -78,3 +78,16 @@ def test_a_race_within_one_loop_is_a_warning_of_one_line():
     brief, full = (report.text(verbose=each).partition("\n\n")[2] for each in (False, True))
     assert len(brief.splitlines()) == len(report.hazards)
     assert "  fix " in full
+
+
+@pytest.mark.parametrize("row", recordings_in(HAZARDS), ids=lambda row: row["name"])
+def test_what_random_streams_showed_on_the_rtl(row):
+    try:
+        result = replay(row["path"], Config(dram_latency=int(row["dram_latency"])))
+    except CommandError:
+        found = "refused"
+    else:
+        found = " ".join(each.kind for each in result.report.hazards)
+        assert result.mismatched_bytes == 0
+    assert found == row["finding"]
+    assert bool(found) == (row["rtl_wrong_bytes"] != "0")
