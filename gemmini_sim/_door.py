@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from gemmini_sim._isa.counter_fields import AWAIT_RESULT
+from gemmini_sim._isa.counter_fields import AWAIT_RESULT, MODELLED, event_of
 from gemmini_sim._isa.decode import Kind, Op, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.extent import stored_rows
@@ -179,7 +179,10 @@ def _take(door: Door, command: Command) -> int:
         outcome = Outcome.REFUSED.value
     elif is_matmul_command(funct) or is_conv_command(funct):
         outcome = _run_loop_command(door, command)
-    elif funct != Funct.COUNTER:
+    elif funct == Funct.COUNTER:
+        if MODELLED >> event_of(command.rs1) & 1 == 0:
+            door.broken_rule, outcome = Rule.COUNTER_EVENT, Outcome.REFUSED.value
+    else:
         door.broken_rule = broken_rule(door.history, op)
         is_legal = door.broken_rule == Rule.NONE
         outcome = _read_in_program_order(door) if is_legal else Outcome.REFUSED.value

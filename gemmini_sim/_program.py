@@ -23,12 +23,10 @@ from gemmini_sim._isa.disassemble import POOL_FIELDS, disassemble
 from gemmini_sim._isa.encoding import Activation, Field, Funct, NormCommand, Selector, put
 from gemmini_sim._loops.fields import CONV, MATMUL, Parameter
 from gemmini_sim._site import Site
-from gemmini_sim._timing.counters import Event
 
 if TYPE_CHECKING:
     from gemmini_sim._machine import Machine
 
-_MODELLED_EVENTS = {*range(8), *Event}
 _EXECUTE_ACTIVATIONS = {None: Activation.NONE, "relu": Activation.RELU}
 _STORE_ACTIVATIONS = {None: Activation.NONE} | {
     code.name.lower(): code for code in Activation if code != Activation.NONE
@@ -389,10 +387,7 @@ class Program:
 
     def counter_configure(self, index: int, event: int) -> None:
         """Zero one of the eight counters, and have it count an event, by the vendor's code."""
-        if (event := _integer("event", event, 0, c.LAST_EVENT)) not in _MODELLED_EVENTS:
-            modelled = ", ".join(str(int(each)) for each in sorted(_MODELLED_EVENTS))
-            raise GemminiError(f"event {event} is not modelled; those that are: {modelled}")
-        external, code = divmod(event - 1, c.INCREMENTAL_EVENTS)
+        external, code = divmod(_integer("event", event, 0, c.LAST_EVENT) - 1, c.INCREMENTAL_EVENTS)
         source = put(c.EXTERNAL, external) | put(c.EVENT, code + 1) if event else 0
         self._counter(index, put(c.CONFIGURE, 1) | source)
 

@@ -1,6 +1,7 @@
 """The words for a broken rule: what it demands, and the likely cause."""
 
 from gemmini_sim._isa.build import Dataflow, Element
+from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._isa.decode import Kind, LoadSlot, Op, Space
 from gemmini_sim._isa.encoding import Activation, Funct, Selector
 from gemmini_sim._isa.extent import block_stride_limit, is_image_store, memory_rows
@@ -99,6 +100,10 @@ _FIXED = {
         "WS cannot follow an OS compute whose C is GARBAGE: the array misses the next result, "
         "and hangs",
         "end the OS sum with a pair that has a real C",
+    ),
+    Rule.COUNTER_EVENT: (
+        "a counter is set to an event that is not modelled, and would read 0",
+        f"those that are: 1 to 7, {', '.join(str(event.value) for event in Event)}",
     ),
     Rule.LOAD_BEHIND_PRELOAD: (
         "an mvin to a preload's rows waits for it, and a preload waits for the next execute "

@@ -80,6 +80,7 @@ class Rule(IntEnum):
     ADDS_TOO_SOON = 31
     STATE_LOST = 32
     SUM_LEFT = 33
+    COUNTER_EVENT = 34
 
 
 class BlockedLoad(Record):

@@ -3,9 +3,8 @@
 Nothing is counted until a program configures one. docs/simulator.md lists the events.
 """
 
-from enum import IntEnum
-
 from gemmini_sim._isa import counter_fields as c
+from gemmini_sim._isa.counter_fields import Event, event_of
 from gemmini_sim._isa.encoding import get
 from gemmini_sim._native import kernel, outlined
 from gemmini_sim._timing.resources import NEVER, size
@@ -13,31 +12,6 @@ from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.front import COUNTERS, MATMUL_UNIT, Counter
 from gemmini_sim._timing.state.station import Cause, Unit
 from gemmini_sim._timing.station import arrival
-
-
-class Event(IntEnum):
-    """The vendor's codes. 1 to 7 are each combination of busy controllers."""
-
-    LOAD_ACTIVE = 9
-    STORE_ACTIVE = 12
-    TLB_HITS = 16
-    TLB_REQUESTS = 17
-    READ_DMA_ACTIVE = 18
-    WRITE_DMA_ACTIVE = 21
-    EXECUTE_ACTIVE = 24
-    EXECUTE_FLUSH = 25
-    A_WAIT = 29
-    STATION_FULL = 41
-    STATION_ACTIVE = 42
-    LOOP_MATMUL_ACTIVE = 43
-    LOAD_ENTRIES = 45
-    STORE_ENTRIES = 46
-    EXECUTE_ENTRIES = 47
-    BYTES_READ = 48
-    BYTES_WRITTEN = 49
-    READ_LATENCY = 50
-    WRITE_LATENCY = 51
-
 
 _BUSY_UNITS = (0, 0b001, 0b100, 0b010, 0b101, 0b011, 0b110, 0b111)
 """For events 0 to 7, a bit for each `Unit` that is busy."""
@@ -137,13 +111,7 @@ def access(state: State, rs1: int) -> None:
             counter.snapshot = _value(state, counter)
     if get(rs1, c.CONFIGURE):
         counters.enabled = True
-        event, is_external = get(rs1, c.EVENT), get(rs1, c.EXTERNAL) != 0
-        known = (
-            0
-            < event
-            <= (c.LAST_EVENT - c.INCREMENTAL_EVENTS if is_external else c.INCREMENTAL_EVENTS)
-        )
-        chosen.event = event + is_external * c.INCREMENTAL_EVENTS if known else 0
+        chosen.event = event_of(rs1)
         chosen.count = -_total(state, chosen.event)
     if get(rs1, c.RESET):
         counters.frozen = False

@@ -10,6 +10,7 @@ import pytest
 
 import gemmini_kernels as gk
 from gemmini_cli import main
+from gemmini_kernels import load_network, run_network
 from gemmini_sim import GemminiError
 
 LAYER = (Path(__file__).parent / "models" / "layer.mlir").read_text()
@@ -124,3 +125,18 @@ def test_bytecode_and_a_missing_extra_say_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "xdsl", None)
     with pytest.raises(GemminiError, match=r"pip install 'gemmini-sim\[mlir\]'"):
         gk.load_network(path)
+
+
+def test_a_file_with_elided_constants_is_only_timed(tmp_path):
+    (path := tmp_path / "f.mlir").write_text("""
+        func.func @f(%a: tensor<4xf32>) -> tensor<4xf32> {
+          %w = arith.constant dense_resource<__elided__> : tensor<4xf32>
+          %r = arith.addf %a, %w : tensor<4xf32>
+          return %r : tensor<4xf32>
+        }""")
+    network = load_network(path)
+    assert "random" in run_network(network).notes[0]
+    with pytest.raises(GemminiError, match="leaves out the data"):
+        run_network(network, inputs={"a": np.ones(4, np.float32)})
+    with pytest.raises(GemminiError, match="leaves out the data"):
+        network.check_compilable()

@@ -174,3 +174,8 @@ def test_a_doubtful_name_gets_a_warning(read, name, kind, is_doubtful):
     network = read(f"{HEADER}\n{name},9,9,3,3,20,1,1")
     assert network.layers[0].kind == kind
     assert [name in each for each in network.warnings] == [True] * is_doubtful
+
+
+def test_a_header_may_order_m_n_and_k(read):
+    problem = read("Layer,M,K,N\ng,2,3,4").layers[0].steps[0].work
+    assert (problem.m, problem.n, problem.k) == (2, 4, 3)

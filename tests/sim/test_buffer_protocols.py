@@ -184,8 +184,3 @@ def test_a_buffer_of_another_machine_is_refused(command):
     command(program, Machine().array(ARRAY, "theirs"))
     with pytest.raises(GemminiError, match="theirs, which is a Buffer of another machine"):
         Machine().run(program)
-
-
-def test_an_event_that_is_not_modelled_is_refused():
-    with pytest.raises(GemminiError, match="event 8 is not modelled"):
-        Program().counter_configure(0, 8)

@@ -21,6 +21,7 @@ CASES = [
     (Rule.NORMALIZATION, "CONFIG norm needs", lambda p: p.command(0, 3, 1)),
     (Rule.NORMALIZATION, "IGELU", lambda p: (p.command(0, 2 | 3 << 2), p.mvout(DRAM, acc(0)))),
     (Rule.NORMALIZATION, "config_im2col from an old gemmini.h", lambda p: p.command(0, 3)),
+    (Rule.COUNTER_EVENT, "not modelled", lambda p: p.counter_configure(0, 8)),
     (Rule.LOAD_SLOT, "slots are 0, 1 and 2", lambda p: p.command(0, 1 | 3 << 3)),
     (Rule.TRANSPOSES, "transposer", lambda p: p.config_ex(a_transpose=True, b_transpose=True)),
     (Rule.TRANSPOSES, "transposer", lambda p: p.config_ex("os", b_transpose=True)),

@@ -73,7 +73,8 @@ class Storage:
             raise GemminiError("its value must be a number, `dense` or `dense_resource`")
         shape, dtype, array = literal.type.shape(), literal.type.dtype, literal.load()
         if array is None:
-            self._network.note("the file leaves out the data of some constants, which are random")
+            self._network.why_no_values = "the file leaves out the data of some constants"
+            self._network.note(f"{self._network.why_no_values}, which are random")
             return self._network.constant(name, shape, dtype), literal.type
         if array.size == 1:
             return Splat(shape, dtype, array), literal.type

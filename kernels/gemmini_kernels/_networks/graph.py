@@ -89,12 +89,10 @@ class Network:
         self.table_sizes: dict[str, int] = {}
         """For an input that indexes tables, the fewest entries. Seeded data stays below that."""
         self.why_no_values: str | None = None
-        """Set if it is only timed, with made-up weights and no outputs."""
-        self.why_not_compiled: str | None = None
-        """Set if it runs here, but code for another program would not do what its file says."""
+        """Set if it is only timed, with made-up weights."""
 
     def check_compilable(self) -> None:
-        if reason := self.why_no_values or self.why_not_compiled:
+        if reason := self.why_no_values:
             raise GemminiError(f"{self.name} cannot be compiled: {reason}")
 
     @property

@@ -66,7 +66,7 @@ def read_topology(path: Path) -> Network:
     added: list[Row] = []
     for row in rows:
         if _is_header(row) and not (row.is_comment and (first_header or columns)):
-            columns = _from_header(row, network)
+            columns = _from_header(row)
         elif row.is_comment:
             if _leading_numbers(row, margin) >= len(_GEMM):
                 network.warnings.append(f"line {row.line} is a comment, not a layer")
@@ -116,17 +116,16 @@ def _first_conv_column(row: Row) -> int:
     return max(firsts.values(), default=1)
 
 
-def _from_header(row: Row, network: Network) -> _Columns:
+def _from_header(row: Row) -> _Columns:
     sizes: tuple[str, ...]
     if _is_conv_header(row):
         sizes, first = _CONV, _first_conv_column(row)
     else:
         letters = _gemm_letters(row)
-        sizes, first = _GEMM, min(letters)
-        if set(map(letters.get, range(first, first + 3))) != set(_GEMM):
+        first = min(letters)
+        sizes = tuple(letters.get(n, "") for n in range(first, first + 3))
+        if set(sizes) != set(_GEMM):
             raise row.error(first, "M, N and K must be side by side")
-        if tuple(letters.values())[:3] != _GEMM:
-            network.warnings.append(f"line {row.line}: columns go by position, so as M, N, K")
     if first == 0:
         raise row.error(0, "the layer's name must come before the sizes")
     rest = range(first + len(sizes), len(row.cells))
@@ -178,7 +177,7 @@ def _is_total(row: Row, above: list[Row], columns: _Columns) -> bool:
 
 def _meaning(heading: str, columns: _Columns) -> str | None:
     found = next((key for key, word in _FURTHER.items() if re.search(word, heading.lower())), None)
-    return None if found in _ONLY_OF_CONVS and columns.sizes == _GEMM else found
+    return None if found in _ONLY_OF_CONVS and columns.sizes != _CONV else found
 
 
 def _further(network: Network, row: Row, columns: _Columns) -> dict[str, int]:
@@ -190,7 +189,7 @@ def _further(network: Network, row: Row, columns: _Columns) -> dict[str, int]:
             meaning = _meaning(heading, columns)
         elif not row.is_number(column):
             continue
-        elif columns.sizes == _GEMM and _leading_numbers(row, columns.name) >= len(_CONV):
+        elif columns.sizes != _CONV and _leading_numbers(row, columns.name) >= len(_CONV):
             raise row.error(column, "a convolution's sizes are among GEMMs; give them a header")
         elif columns.sizes == _CONV and column == after:
             meaning = "stride"
@@ -230,8 +229,9 @@ def _add(network: Network, row: Row, columns: _Columns) -> None:
     if count > MOST_LAYERS:
         raise row.error(columns.name, f"its count is over the limit of {MOST_LAYERS:,} layers")
     problem: Listed
-    if columns.sizes == _GEMM:
-        problem = Matmul(m=given.get("batch", 1) * sizes[0], n=sizes[1], k=sizes[2])
+    if columns.sizes != _CONV:
+        m, n, k = (sizes[columns.sizes.index(letter)] for letter in _GEMM)
+        problem = Matmul(m=given.get("batch", 1) * m, n=n, k=k)
     else:
         if "groups" not in given and _is_depthwise(network, row, name):
             given["groups"], sizes[5] = sizes[4], sizes[4] * sizes[5]
