@@ -2,6 +2,7 @@
 
 import csv
 import os
+import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,6 +35,12 @@ def _private_tuning_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GEMMINI_SIM_CACHE", str(private))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _heed_interrupts():
+    """A shell's background job ignores SIGINT, and so would the children that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _unavailable(reason):

@@ -145,12 +145,8 @@ def test_a_ctrl_c_that_start_up_swallows_still_stops_the_run(program, run, monke
         return read_image(path)
 
     monkeypatch.setattr("gemmini_sim._binary.elf.read_image", read_and_swallow)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        assert run(program(""))[0] == 130
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, before)
+    assert run(program(""))[0] == 130
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 @pytest.mark.parametrize(
