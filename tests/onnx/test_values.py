@@ -245,3 +245,12 @@ def test_a_float_model_gives_no_values(tmp_path):
     for use in network.check_compilable, lambda: gk.run_network(network, inputs=g.feeds):
         with pytest.raises(GemminiError, match=r"MatMul.*quantize_static"):
             use()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_a_float_model_of_any_width_is_timed(dtype, tmp_path):
+    g = Graph()
+    x, y = (g.input(g.normal(4, 4).astype(dtype)) for _ in range(2))
+    product = g.Mul(g.MatMul(x, g.normal(4, 4).astype(dtype)), y)
+    network = gk.load_network(g.save(product, tmp_path))
+    assert gk.run_network(network, budget=0).accelerator_macs == 64

@@ -90,9 +90,10 @@ class Importer:
                 builder.label = Label(name_of(node), node.op_type)
                 with _blame(builder.label):
                     self._lower(node)
+        makers = {name: Label(name_of(n), n.op_type) for n in model.nodes for name in n.output}
         for name in model.outputs:
             builder.label = Label(name, "Output")
-            with _blame(builder.label):
+            with _blame(makers.get(name, builder.label)):
                 value = self._tensors[name].store()
             if not builder.shapes_only:
                 network.output(name, value)
@@ -182,7 +183,7 @@ class Importer:
         results = _results(node)
         _check_heeded(node)
         if (target := node.target) and self._builder.shapes_only:
-            results = [target.real(finish(results[0], target))]
+            results = [_as_float(target.real(finish(results[0], target)), node[0].dtype)]
         elif target:
             results = [meet(results[0], target)]
         for each in results:
