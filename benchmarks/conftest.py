@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
+from gemmini_compiler._codegen.toolchain import find_toolchain
 from gemmini_sim import GemminiError
-from gemmini_sim._binary.toolchain import find_toolchain
 
 HERE = Path(__file__).parent
 SUPPORT = HERE.parent / "tests" / "binary" / "support"

@@ -16,16 +16,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import gemmini_compiler as gc
-from gemmini_compiler import _tuner as tuner
-from gemmini_kernels._conv_choices import Conv
-from gemmini_kernels._matmul_schedule import Matmul
-from gemmini_kernels._problem import DEFAULT_BUDGET
-from gemmini_kernels._windows import Window
+from gemmini_compiler._tuning import search as tuner
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.matmul.schedule import Matmul
+from gemmini_kernels._operators.problem import DEFAULT_BUDGET
+from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
-from gemmini_sim._binary.elf import read_image
-from gemmini_sim._binary.host import Console
-from gemmini_sim._binary.runner import Runner
 from gemmini_sim._recording import read_recording
+from gemmini_sim._riscv.elf import read_image
+from gemmini_sim._riscv.host import Console
+from gemmini_sim._riscv.runner import Runner
 
 GAP = 3
 """The column of a recording's commands."""

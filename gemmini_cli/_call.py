@@ -11,14 +11,14 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
-from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain, note
+from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gemmini_compiler._backends.kernel import Kernel
     from gemmini_compiler._ir.expressions import Buffer
+    from gemmini_compiler._runtime.kernel import Kernel
 
 
 @click.command(cls=SimulatorCommand)
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 )
 @options.hazards(default="raise")
 @options.findings
-@options.pictures
+@options.trace_files
 @options.as_json
 def call(
     bundle: Path,
@@ -52,16 +52,16 @@ def call(
     """Simulate a bundle from `compile`. A bundle holds code: trust it as you would a program."""
     from gemmini_cli._arrays import check_outputs, write_array
     from gemmini_compiler import load_bundle
-    from gemmini_compiler._backends.example import run_on
+    from gemmini_compiler._runtime.example import run_on
     from gemmini_sim import HazardError, Machine
 
     kernel = load_bundle(bundle)
     results = _files(outputs, kernel, kernel._entry_effects.writes, "an output")
-    pictures = PictureFiles(trace, html)
+    trace_files = TraceFiles(trace, html)
     named = {f"the output of argument {n + 1}": path for n, path in results.items()}
     sources = [Path(each.partition("=")[2]) for each in inputs]
-    check_outputs({**named, **pictures.by_option}, sources)
-    machine = Machine(kernel.config, hazards=hazards, trace=bool(pictures), ignore=ignore)
+    check_outputs({**named, **trace_files.by_option}, sources)
+    machine = Machine(kernel.config, hazards=hazards, trace=bool(trace_files), ignore=ignore)
     status = Status.FINE
     try:
         arrays = run_on(kernel, machine, _inputs(inputs, kernel))
@@ -73,8 +73,8 @@ def call(
             write_array(path, arrays[n])
     report = machine.report()
     click.echo(json.dumps(report.to_dict()) if as_json else report.text(verbose=verbose))
-    if pictures:
-        pictures.write(machine._picture(bundle.name))
+    if trace_files:
+        trace_files.write(machine._timeline(bundle.name))
     return status
 
 
@@ -96,8 +96,8 @@ def _files(
 
 def _inputs(texts: tuple[str, ...], kernel: Kernel) -> dict[int, NDArray[Any]]:
     from gemmini_cli._arrays import read_array
-    from gemmini_compiler._backends.example import seeded_inputs
     from gemmini_compiler._ir.dtypes import storage
+    from gemmini_compiler._runtime.example import seeded_inputs
 
     if not texts:
         note("there is no --input, so the inputs are seeded random numbers")

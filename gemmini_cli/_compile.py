@@ -108,11 +108,11 @@ def _module(file: Path, **shared: Any) -> Status:
 def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any) -> Status:
     """Compile a network that `gemmini-sim net` runs. It takes its inputs and outputs flat."""
     from gemmini_cli._arrays import check_outputs
-    from gemmini_kernels._networks.assemble import assemble
-    from gemmini_kernels._networks.estimate import check_memory
-    from gemmini_kernels._networks.options import Options
-    from gemmini_kernels._networks.workers import local_cores
-    from gemmini_kernels._problem import DEFAULT_BUDGET
+    from gemmini_kernels._graph.assemble import assemble
+    from gemmini_kernels._graph.options import Options
+    from gemmini_kernels._operators.problem import DEFAULT_BUDGET
+    from gemmini_kernels._runner.memory import check_memory
+    from gemmini_kernels._runner.workers import local_cores
 
     request, network = _request(shared), read_network(source, shapes)
     network.check_compilable()
@@ -130,7 +130,7 @@ def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..
 
         import numpy as np
 
-        from gemmini_compiler._backends.example import Example
+        from gemmini_compiler._runtime.example import Example
 
         shared = {key: given.pop(key) for key in _SHARED_NAMES}
         request = _request(shared)
@@ -193,7 +193,7 @@ def _form_of(output: Path | None) -> str:
 
 
 def _write(module: Module, request: Request, shared: dict[str, Any]) -> Status:
-    from gemmini_compiler._backends.linkage import extern_calls
+    from gemmini_compiler._codegen.linkage import extern_calls
     from gemmini_compiler._export import compile_module, save
     from gemmini_compiler._externs import Extern, defaults
     from gemmini_sim._text import read_text

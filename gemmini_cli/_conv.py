@@ -14,7 +14,7 @@ from gemmini_cli._status import Status
 
 if TYPE_CHECKING:
     from gemmini_cli._operator import Job
-    from gemmini_kernels._conv_choices import Conv
+    from gemmini_kernels._operators.conv.choices import Conv
     from gemmini_sim import Config
 
 _POSITIVE = click.IntRange(min=1)
@@ -95,11 +95,10 @@ def conv_job(
     budget: int | None = None,
 ) -> Job:
     from gemmini_cli._operator import Job
-    from gemmini_kernels import _reference as reference
-    from gemmini_kernels import _seeded as seeded
-    from gemmini_kernels._arguments import check_int8
-    from gemmini_kernels._conv import as_problem, describe
-    from gemmini_kernels._windows import Window
+    from gemmini_kernels._operators import reference, seeded
+    from gemmini_kernels._operators.arguments import check_int8
+    from gemmini_kernels._operators.conv.operator import as_problem, describe
+    from gemmini_kernels._operators.windows import Window
 
     check_int8(config, "conv")
     if depthwise and groups not in (None, cin):

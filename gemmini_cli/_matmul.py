@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gemmini_cli._operator import Job
-    from gemmini_kernels._matmul_schedule import Matmul
+    from gemmini_kernels._operators.matmul.schedule import Matmul
     from gemmini_sim import Config
 
 matmul_options = options.together(
@@ -62,8 +62,8 @@ def matmul_job(
 ) -> Job:
     from gemmini_cli._operator import Job
     from gemmini_compiler._intrinsics.product import types_of
-    from gemmini_kernels import _seeded as seeded
-    from gemmini_kernels._matmul import describe
+    from gemmini_kernels._operators import seeded
+    from gemmini_kernels._operators.matmul.operator import describe
 
     shape = [_size(text) for text in sizes]
     narrow, wide = types_of(config)
@@ -105,7 +105,7 @@ def matmul_job(
 def _reference(
     problem: Matmul, config: Config, a: NDArray[Any], b: NDArray[Any], bias: Any = None
 ) -> NDArray[Any]:
-    from gemmini_kernels import _reference as reference
+    from gemmini_kernels._operators import reference
 
     store: dict[str, Any] = {"scale": problem.scale, "relu": problem.relu, "dtype": problem.dtype}
     if config.element == "int8":

@@ -14,7 +14,7 @@ from gemmini_cli._command import SimulatorCommand
 from gemmini_cli._status import Status, note
 
 if TYPE_CHECKING:
-    from gemmini_kernels._networks.graph import Network
+    from gemmini_kernels._graph.network import Network
 
 network_options = options.together(
     click.argument("source", metavar="FILE"),
@@ -68,7 +68,7 @@ class _NetCommand(SimulatorCommand):
 @options.configuration
 @options.hazards(default="raise")
 @options.record
-@options.pictures
+@options.trace_files
 @options.as_json
 def net(**given: Any) -> Status:
     """Compile and simulate a network, and show what each layer costs.

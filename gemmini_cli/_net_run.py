@@ -13,16 +13,16 @@ from gemmini_cli import _net_table as table
 from gemmini_cli._arrays import check_outputs, read_array, write_array
 from gemmini_cli._net import read_network
 from gemmini_cli._options import load_config
-from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain, note
+from gemmini_cli._trace_files import TraceFiles
 from gemmini_compiler._ir.dtypes import storage
-from gemmini_kernels._networks.connected import check_inputs
-from gemmini_kernels._networks.estimate import check_memory, estimate_seconds
-from gemmini_kernels._networks.graph import Network
-from gemmini_kernels._networks.options import Options, Progress
-from gemmini_kernels._networks.runner import run_with
-from gemmini_kernels._networks.workers import local_cores
-from gemmini_kernels._problem import DEFAULT_BUDGET
+from gemmini_kernels._graph.network import Network
+from gemmini_kernels._graph.options import Options, Progress
+from gemmini_kernels._operators.problem import DEFAULT_BUDGET
+from gemmini_kernels._runner.connected import check_inputs
+from gemmini_kernels._runner.memory import check_memory, estimate_seconds
+from gemmini_kernels._runner.run import run_with
+from gemmini_kernels._runner.workers import local_cores
 from gemmini_sim import HazardError
 from gemmini_sim._files import open_output
 
@@ -31,7 +31,7 @@ _LONG_SECONDS = 10
 
 
 def run_net(given: dict[str, Any]) -> Status:
-    pictures, record = PictureFiles(given["trace"], given["html"]), given["record"]
+    trace_files, record = TraceFiles(given["trace"], given["html"]), given["record"]
     _check_combination(given)
     options = Options(
         config=load_config(given["preset"], given["settings"]),
@@ -39,7 +39,7 @@ def run_net(given: dict[str, Any]) -> Status:
         budget=DEFAULT_BUDGET if given["budget"] is None else given["budget"],
         hazards=given["hazards"],
         workers=given["workers"] or local_cores(),
-        trace=bool(pictures),
+        trace=bool(trace_files),
     )
     network = read_network(given["source"], given["shapes"])
     if network.is_list and (given["inputs"] or given["outputs"]):
@@ -47,7 +47,7 @@ def run_net(given: dict[str, Any]) -> Status:
     sources = _by_name("input", given["inputs"], list(network.inputs))
     targets = _by_name("output", given["outputs"], list(network.outputs))
     files = {"--csv": None if given["csv"] == _STDOUT else given["csv"], "--record": record}
-    files |= pictures.by_option | {f"output {name!r}": path for name, path in targets.items()}
+    files |= trace_files.by_option | {f"output {name!r}": path for name, path in targets.items()}
     check_outputs(files, [*network.files, *sources.values()])
     if given["only_list"]:
         _show(_listing(network), table.layers_text, given)
@@ -72,8 +72,8 @@ def run_net(given: dict[str, Any]) -> Status:
     for name, path in targets.items():
         write_array(path, result.outputs[name])
     _show(result.to_dict(), lambda fields: table.result_text(fields, result.report), given)
-    if result._picture:
-        pictures.write(result._picture)
+    if result._timeline:
+        trace_files.write(result._timeline)
     if result.verified is False:
         complain("the result is wrong")
         return Status.WRONG_RESULT

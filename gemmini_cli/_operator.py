@@ -12,10 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_cli._arrays import check_outputs, write_array
-from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain, note
-from gemmini_compiler._backends.kernel import Kernel
-from gemmini_kernels._problem import DEFAULT_BUDGET, Compiled, Problem, compile_problem, run
+from gemmini_cli._trace_files import TraceFiles
+from gemmini_compiler._runtime.kernel import Kernel
+from gemmini_kernels._operators.problem import (
+    DEFAULT_BUDGET,
+    Compiled,
+    Problem,
+    compile_problem,
+    run,
+)
 from gemmini_sim import Config, HazardError, Machine
 from gemmini_sim._machine import HazardMode
 
@@ -51,14 +57,16 @@ def run_job(
     record: Path | None,
     output: Path | None,
     explain: bool,
-    pictures: PictureFiles,
+    trace_files: TraceFiles,
 ) -> Status:
-    check_outputs({"--output": output, "--record": record} | pictures.by_option)
+    check_outputs({"--output": output, "--record": record} | trace_files.by_option)
     started = time.perf_counter()
     compiled = job.compile("none" if no_fence else "auto")
     compile_seconds = time.perf_counter() - started
 
-    machine = Machine(job.config, hazards=hazards, record=record is not None, trace=bool(pictures))
+    machine = Machine(
+        job.config, hazards=hazards, record=record is not None, trace=bool(trace_files)
+    )
     if job.problem.macs >= _LONG_RUN_MACS:
         note(f"simulating {job.problem.macs:,} MACs, which will take a while")
     try:
@@ -88,12 +96,12 @@ def run_job(
         click.echo(f"{job.title}\n{'result':<14}{outcome}")
         click.echo(f"{'compiled in':<14}{compile_seconds:.3f} s\n{report}")
     if explain:
-        from gemmini_kernels import _explain
+        from gemmini_kernels._operators import explain as _explain
 
         words = _explain.explain(job.problem, compiled.tuned, job.config, report)
         click.echo(words if as_json else f"\n{words}", err=as_json)
-    if pictures:
-        pictures.write(machine._picture(job.title))
+    if trace_files:
+        trace_files.write(machine._timeline(job.title))
     if status:
         errors = ", ".join(each.kind for each in report.hazards if each.severity == "error")
         problem = "a race stopped the run" if status == Status.HAZARD else "the result is wrong"

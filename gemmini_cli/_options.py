@@ -31,7 +31,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda command: reduce(lambda inner, each: each(inner), reversed(decorators), command)
 
 
-pictures = together(
+trace_files = together(
     click.option("--trace", type=OUTPUT, metavar="FILE.json", help="Save a trace for Perfetto."),
     click.option("--html", type=OUTPUT, metavar="FILE", help="Save a page of where the time goes."),
 )

@@ -11,8 +11,8 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
-from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain
+from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
     from gemmini_sim import Machine
@@ -27,7 +27,7 @@ _PRECEDENCE = Status.FINE, Status.WRONG_RESULT, Status.HAZARD, Status.BAD_INPUT
 @options.hazards(default="warn")
 @options.findings
 @options.record
-@options.pictures
+@options.trace_files
 @options.as_json
 def replay(
     files: tuple[Path, ...],
@@ -48,8 +48,8 @@ def replay(
     from gemmini_cli._arrays import check_outputs
     from gemmini_sim import Machine
 
-    pictures = PictureFiles(trace, html)
-    outputs = {"--record": record} | pictures.by_option
+    trace_files = TraceFiles(trace, html)
+    outputs = {"--record": record} | trace_files.by_option
     for option, output in outputs.items():
         if output and len(files) > 1:
             raise click.UsageError(f"{option} saves one run, and there are {len(files)} files")
@@ -57,8 +57,8 @@ def replay(
     config = options.load_config(preset, settings)
     worst = Status.FINE
     for path in files:
-        machine = Machine(config, hazards=hazards, trace=bool(pictures), ignore=ignore)
-        status, fields, text = _replay(path, machine, record, pictures, verbose)
+        machine = Machine(config, hazards=hazards, trace=bool(trace_files), ignore=ignore)
+        status, fields, text = _replay(path, machine, record, trace_files, verbose)
         if as_json or text:
             click.echo(json.dumps(fields) if as_json else text)
         worst = max(worst, status, key=_PRECEDENCE.index)
@@ -66,7 +66,7 @@ def replay(
 
 
 def _replay(
-    path: Path, machine: Machine, record: Path | None, pictures: PictureFiles, verbose: bool
+    path: Path, machine: Machine, record: Path | None, trace_files: TraceFiles, verbose: bool
 ) -> tuple[Status, dict[str, Any], str]:
     from gemmini_sim import GemminiError, HazardError
     from gemmini_sim._recording import read_recording, write_recording
@@ -85,8 +85,8 @@ def _replay(
         complain(error if str(path) in str(error) else f"{path}: {error}")
         return Status.BAD_INPUT, {"name": path.stem, "error": str(error)}, ""
     finally:
-        if pictures and machine.report().commands:
-            pictures.write(machine._picture(path.name))
+        if trace_files and machine.report().commands:
+            trace_files.write(machine._timeline(path.name))
     fields = {"name": result.name, "mismatched_bytes": result.mismatched_bytes}
     text = f"{result.name}\n{'mismatched':<14}{result.mismatched_bytes:,} bytes\n"
     text += f"{result.report.text(verbose=verbose)}\n"

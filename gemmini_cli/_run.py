@@ -18,12 +18,12 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
-from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status, complain, note, settle_stdout
+from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
-    from gemmini_sim._binary.runner import Runner
     from gemmini_sim._machine import HazardMode
+    from gemmini_sim._riscv.runner import Runner
 
 _MODES = {"bare-metal": "bare metal", "user": "user mode: emulated system calls, and no paging"}
 _BROKEN_PIPE = 141
@@ -48,7 +48,7 @@ class _RunCommand(SimulatorCommand):
 @click.option("--max-cycles", type=click.IntRange(1), metavar="N", help="Stop after N cycles.")
 @click.option("--report", type=options.OUTPUT, metavar="FILE", help="Save the report as JSON.")
 @click.option("--log", type=options.OUTPUT, metavar="FILE", help="List commands with their cycles.")
-@options.pictures
+@options.trace_files
 @options.as_json
 @click.option(
     "--extension", type=click.Choice(["gemmini"]), expose_value=False, help="As Spike takes it."
@@ -76,16 +76,16 @@ def run(
     """
     is_interrupted = click.get_current_context().with_resource(_remembering_ctrl_c())
     from gemmini_cli._arrays import check_outputs
-    from gemmini_sim._binary.elf import read_image
-    from gemmini_sim._binary.host import Console
-    from gemmini_sim._binary.runner import Runner
-    from gemmini_sim._core import Extensions
+    from gemmini_sim._riscv.core import Extensions
+    from gemmini_sim._riscv.elf import read_image
+    from gemmini_sim._riscv.host import Console
+    from gemmini_sim._riscv.runner import Runner
 
     extensions, words = Extensions.parse(isa), _after_harts(words)
     has_pk = bool(words) and Path(words[0]).name == "pk"
     program, arguments = _program(words[has_pk:])
-    pictures = PictureFiles(trace, html)
-    check_outputs({"--report": report, "--log": log} | pictures.by_option, [program])
+    trace_files = TraceFiles(trace, html)
+    check_outputs({"--report": report, "--log": log} | trace_files.by_option, [program])
     config, image = options.load_config(preset, settings), read_image(program)
     captured = io.BytesIO()
     stdin = sys.stdin.buffer if sys.stdin else io.BytesIO()
@@ -100,7 +100,7 @@ def run(
             extensions=extensions,
             user_mode=has_pk,
             log=stream,
-            trace=bool(pictures),
+            trace=bool(trace_files),
             ignore=ignore,
         )
         status, ending = _finish(runner, max_cycles, is_interrupted)
@@ -120,9 +120,9 @@ def run(
     with _output(report) as stream:
         if stream is not None:
             stream.write(json.dumps({"version": 1} | fields, indent=2).encode() + b"\n")
-    if pictures:
+    if trace_files:
         notes = [ending["error"]] if "error" in ending else []
-        pictures.write(runner.machine._picture(program.name, report=totals, notes=notes))
+        trace_files.write(runner.machine._timeline(program.name, report=totals, notes=notes))
     return status
 
 

@@ -17,17 +17,17 @@ from gemmini_sim._native import on_compile
 HALVES = (
     {"offer": "gemmini_sim._timing.engine"},
     {
-        "admit": "gemmini_sim._door",
-        "generate": "gemmini_sim._loops.entries",
-        "execute": "gemmini_sim._values.reader",
-        "on_command": "gemmini_sim._visibility.reader",
+        "admit": "gemmini_sim._dispatch",
+        "generate": "gemmini_sim._isa.loops.entries",
+        "execute": "gemmini_sim._values.model",
+        "on_command": "gemmini_sim._visibility.model",
     },
 )
 """Entry points, and their modules."""
 
 
 def _can_share() -> bool:
-    from gemmini_kernels._networks.workers import local_cores
+    from gemmini_kernels._runner.workers import local_cores
 
     folder = cache_directory() / "native"
     with suppress(OSError):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gemmini_cli import _options as options
-from gemmini_cli._pictures import PictureFiles
 from gemmini_cli._status import Status
+from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
     from gemmini_cli._operator import Job
@@ -32,7 +32,7 @@ run_options = options.together(
     options.configuration,
     options.hazards(default="raise"),
     options.record,
-    options.pictures,
+    options.trace_files,
     options.as_json,
 )
 """What `run` takes, besides the job's own options."""
@@ -44,8 +44,8 @@ def run(job: Callable[..., Job], given: dict[str, Any]) -> Status:
     config = options.load_config(given.pop("preset"), given.pop("settings"))
     names = "hazards", "no_fence", "as_json", "record", "output", "explain"
     shared = {key: given.pop(key) for key in names}
-    pictures = PictureFiles(given.pop("trace"), given.pop("html"))
-    return run_job(job(config, **given), pictures=pictures, **shared)
+    trace_files = TraceFiles(given.pop("trace"), given.pop("html"))
+    return run_job(job(config, **given), trace_files=trace_files, **shared)
 
 
 def check_memory(what: str, size: int) -> None:

@@ -1,6 +1,5 @@
 """A cycle-approximate simulator of the Gemmini accelerator."""
 
-from gemmini_sim._binary.execution import Execution, run_elf
 from gemmini_sim._buffer import Buffer
 from gemmini_sim._config import Config
 from gemmini_sim._errors import CommandError, ConfigWarning, GemminiError
@@ -9,6 +8,7 @@ from gemmini_sim._machine import Machine
 from gemmini_sim._program import Program
 from gemmini_sim._replay import Replay, replay
 from gemmini_sim._report import Report
+from gemmini_sim._riscv.execution import Execution, run_elf
 
 __all__ = [
     "Buffer",

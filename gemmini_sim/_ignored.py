@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemmini_sim._errors import GemminiError
-from gemmini_sim._native import Record, Span, attach, dtype_of, items, kernel
+from gemmini_sim._native import Record, Span, attach, compiled, dtype_of, items
 
 _EVERYWHERE = -(2**63), 2**63 - 1
 
@@ -19,7 +19,7 @@ class IgnoredSites(Record):
     last: int
 
 
-@kernel
+@compiled
 def is_ignored(ignored: Span[IgnoredSites], kind: int, site: int) -> bool:
     for index in range(ignored.length):
         sites = items(ignored)[index]

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gemmini_sim._binary.log import TRACE
 from gemmini_sim._buffer import Buffer, Layout, NotCopyableError, layout_of
 from gemmini_sim._caller import caller_site
 from gemmini_sim._config import Config
-from gemmini_sim._door import Door, Outcome, admit
+from gemmini_sim._dispatch import Dispatch, Outcome, admit
 from gemmini_sim._errors import CommandError, GemminiError
 from gemmini_sim._hazards import Hazard, HazardError
 from gemmini_sim._ignored import Ignored
@@ -24,17 +23,18 @@ from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.disassemble import disassemble
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.explain import explain
+from gemmini_sim._isa.lint_messages import KINDS as WARNING_KINDS
+from gemmini_sim._isa.lint_messages import warnings_of
+from gemmini_sim._isa.loops.explain import explain_loop
+from gemmini_sim._isa.loops.rules import LoopRule
+from gemmini_sim._isa.loops.state import starts_loop
 from gemmini_sim._isa.rules import MAX_GAP, Rule, prepare
-from gemmini_sim._isa.warnings import KINDS as WARNING_KINDS
-from gemmini_sim._isa.warnings import warnings_of
-from gemmini_sim._loops.explain import explain_loop
-from gemmini_sim._loops.rules import LoopRule
-from gemmini_sim._loops.state import starts_loop
 from gemmini_sim._native import attach, dtype_of, new
 from gemmini_sim._program import Program
 from gemmini_sim._recording import Recording, Run, runs_in, write_recording
 from gemmini_sim._region import Region
 from gemmini_sim._report import Report, make_report, until_host_ends
+from gemmini_sim._riscv.log import TRACE
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
 from gemmini_sim._values import WRAPS, Values, memory_limit
@@ -43,8 +43,8 @@ from gemmini_sim._visibility.loads import LOADS_PER_TILE
 from gemmini_sim._visibility.messages import KINDS as RACE_KINDS
 
 if TYPE_CHECKING:
-    from gemmini_sim._pictures.timeline import Layer, Picture
-    from gemmini_sim._pictures.tracer import Trace, Tracer
+    from gemmini_sim._trace.timeline import Layer, Timeline
+    from gemmini_sim._trace.tracer import Trace, Tracer
 
 HazardMode = Literal["raise", "warn", "stale", "off"]
 
@@ -140,11 +140,14 @@ class Machine:
         self._host_cycles = 0
         self._binary_names: Names | None = None
 
-        self._door = door = new(Door)
-        reset(door.op, config)
-        prepare(door.history, config, warns=hazards != "off")
-        door.stops_at_hazard = hazards == "raise"
-        for reader, target in ((self._values, door.values), (self._visibility, door.visibility)):
+        self._dispatch = dispatch = new(Dispatch)
+        reset(dispatch.op, config)
+        prepare(dispatch.history, config, warns=hazards != "off")
+        dispatch.stops_at_hazard = hazards == "raise"
+        for reader, target in (
+            (self._values, dispatch.values),
+            (self._visibility, dispatch.visibility),
+        ):
             if reader is not None:
                 reader.connect(target)
         for function in self._ignore([ignore] if isinstance(ignore, str) else ignore).functions:
@@ -154,7 +157,7 @@ class Machine:
         if timing:
             self._add_timing(TRACE if trace else 0, traces=trace)
         # With no commands this only loads the code, which must not count as simulation.
-        admit(door)
+        admit(dispatch)
 
     def __reduce__(self) -> NoReturn:
         raise NotCopyableError(
@@ -185,7 +188,7 @@ class Machine:
         visibility, values = self._visibility, self._values
         tables = [
             (None if visibility is None else visibility.state.findings.ignored, RACE_KINDS),
-            (self._door.history.watch.ignored, WARNING_KINDS),
+            (self._dispatch.history.lint.ignored, WARNING_KINDS),
             (None if values is None else values.state.ignored, list(WRAPS)),
         ]
         return Ignored(rules, tables)
@@ -193,11 +196,11 @@ class Machine:
     def _add_timing(self, logged: int, *, traces: bool) -> Timing:
         """Switch timing on before the first command, keeping the cycles of the latest `logged`."""
         self._timing = Timing(self._config, logged)
-        self._timing.connect(self._door.timing)
+        self._timing.connect(self._dispatch.timing)
         if traces:
-            from gemmini_sim._pictures.tracer import Tracer
+            from gemmini_sim._trace.tracer import Tracer
 
-            self._tracer = Tracer(self._timing, self._door.timing)
+            self._tracer = Tracer(self._timing, self._dispatch.timing)
         return self._timing
 
     @property
@@ -254,7 +257,7 @@ class Machine:
 
     def report(self) -> Report:
         """Everything since the machine was made."""
-        return self._report(self._seconds, self._door.cycle if self._host_cycles else None)
+        return self._report(self._seconds, self._dispatch.cycle if self._host_cycles else None)
 
     def _report(self, seconds: float, host_cycle: int | None = None) -> Report:
         """`host_cycle` is the clock of a host core, which runs on after its last command."""
@@ -264,8 +267,8 @@ class Machine:
         return make_report(
             self._config,
             summary,
-            commands=self._door.taken,
-            fences=self._door.fences,
+            commands=self._dispatch.taken,
+            fences=self._dispatch.fences,
             hazards=self._findings(),
             sim_seconds=seconds,
             host_function_cycles=self._host_cycles,
@@ -275,7 +278,7 @@ class Machine:
         if self._visibility is None:
             return []
         names = self._names
-        findings = self._visibility.hazards(names) + warnings_of(self._door.history, names)
+        findings = self._visibility.hazards(names) + warnings_of(self._dispatch.history, names)
         return findings + ([] if self._values is None else self._values.warnings(names))
 
     def counter_read(self, index: int) -> int:
@@ -285,7 +288,7 @@ class Machine:
         program = Program()
         program._counter(index)
         self._submit(program._encoded(self._site))
-        value, self._door.cycle = self._timing.counter_result(self._door.cycle)
+        value, self._dispatch.cycle = self._timing.counter_result(self._dispatch.cycle)
         return value
 
     def save_recording(self, path: str | PathLike[str]) -> None:
@@ -301,28 +304,28 @@ class Machine:
 
     def save_trace(self, path: str | PathLike[str]) -> None:
         """Write all that the machine has run, for Perfetto. It needs `trace=True`."""
-        from gemmini_sim._pictures.chrome import write_trace
+        from gemmini_sim._trace.chrome import write_trace
 
-        write_trace(path, self._picture("gemmini-sim"))
+        write_trace(path, self._timeline("gemmini-sim"))
 
     def save_html(self, path: str | PathLike[str]) -> None:
         """Write one self-contained page that shows where the time went. It needs `trace=True`."""
-        from gemmini_sim._pictures.page import write_html
+        from gemmini_sim._trace.page import write_html
 
-        write_html(path, self._picture("gemmini-sim"))
+        write_html(path, self._timeline("gemmini-sim"))
 
-    def _picture(
+    def _timeline(
         self,
         title: str,
         *,
         report: Report | None = None,
         layers: Sequence[Layer] = (),
         notes: Sequence[str] = (),
-    ) -> Picture:
-        from gemmini_sim._pictures.timeline import make_picture
+    ) -> Timeline:
+        from gemmini_sim._trace.timeline import make_timeline
 
         report = report or self.report()
-        return make_picture(self._trace(report), self._config, report, title, layers, notes)
+        return make_timeline(self._trace(report), self._config, report, title, layers, notes)
 
     def _trace(self, report: Report, share: float = 1) -> Trace:
         """For `tracer.chain`, where several machines make one picture."""
@@ -348,39 +351,39 @@ class Machine:
             accepted = np.zeros(count, np.int64)
         if len(accepted) not in (0, count):
             raise TypeError(f"{count} commands need as many cycles, not {len(accepted)}")
-        door, outcome = self._door, int(Outcome.ACCEPTED)
-        attach(door.commands, np.ascontiguousarray(commands).view(dtype_of(Command)))
-        attach(door.accepted, accepted)
-        door.position = 0
+        dispatch, outcome = self._dispatch, int(Outcome.ACCEPTED)
+        attach(dispatch.commands, np.ascontiguousarray(commands).view(dtype_of(Command)))
+        attach(dispatch.accepted, accepted)
+        dispatch.position = 0
         started = time.perf_counter()
         try:
-            while outcome == Outcome.ACCEPTED and door.position < count:
-                outcome = admit(door)
+            while outcome == Outcome.ACCEPTED and dispatch.position < count:
+                outcome = admit(dispatch)
                 if outcome == Outcome.NEEDS_LOOPS:
                     started += self._connect_loops()
                     outcome = Outcome.ACCEPTED
         finally:
             self._seconds += time.perf_counter() - started
             if self._tape is not None:
-                self._tape.add(commands[: door.position], accepted[: door.position])
+                self._tape.add(commands[: dispatch.position], accepted[: dispatch.position])
         if outcome != Outcome.ACCEPTED:
             raise self._failure(outcome)
 
     def _connect_loops(self) -> float:
         """Load the loop units' code. Returns the seconds that took, which are not simulation."""
-        from gemmini_sim._loops.entries import connect
+        from gemmini_sim._isa.loops.entries import connect
 
         started = time.perf_counter()
         if self._timing is not None:
             connect(self._timing.loop_links, self._config)
         if self._visibility is not None:
-            self._visibility.connect_loops(self._door.loop_visibility)
-        connect(self._door.loops, self._config)
+            self._visibility.connect_loops(self._dispatch.loop_visibility)
+        connect(self._dispatch.loops, self._config)
         return time.perf_counter() - started
 
     def _failure(self, outcome: int) -> GemminiError:
         """The error for the command at which the door stopped."""
-        door, op, names = self._door, self._door.op, self._names
+        dispatch, op, names = self._dispatch, self._dispatch.op, self._names
         if outcome == Outcome.HAZARD and self._visibility is not None:
             return HazardError(self._visibility.latest_error(names))
         text = disassemble(op.funct, op.rs1, op.rs2)
@@ -392,25 +395,25 @@ class Machine:
                 "shapes to its rows, which is the race check's limit; put a fence among them"
             )
         site = names.site(op.site)
-        if not starts_loop(op.funct) or door.broken_rule == Rule.GAP:
-            rule, cause = explain(Rule(door.broken_rule), op)
-        elif door.broken_loop_rule != LoopRule.NONE:
-            rule, cause = explain_loop(LoopRule(door.broken_loop_rule), door.loop, op)
+        if not starts_loop(op.funct) or dispatch.broken_rule == Rule.GAP:
+            rule, cause = explain(Rule(dispatch.broken_rule), op)
+        elif dispatch.broken_loop_rule != LoopRule.NONE:
+            rule, cause = explain_loop(LoopRule(dispatch.broken_loop_rule), dispatch.loop, op)
         else:
-            rule, cause = explain(Rule(door.broken_rule), door.trial)
-            part = disassemble(door.trial.funct, door.trial.rs1, door.trial.rs2)
+            rule, cause = explain(Rule(dispatch.broken_rule), dispatch.trial)
+            part = disassemble(dispatch.trial.funct, dispatch.trial.rs1, dispatch.trial.rs2)
             cause = f"the loop expands to `{part}`; {cause}"
         return CommandError(op.index, text, rule, cause, site.where if site else "")
 
     def _check_host_access(self, regions: list[Region], *, is_store: bool, site: int) -> None:
         """Show a host access to visibility, which may raise, and then to timing."""
-        index, cycle = self._door.taken, self._door.cycle
+        index, cycle = self._dispatch.taken, self._dispatch.cycle
         if index == 0:
             return
         if self._visibility is not None:
             for region in regions:
                 races = self._visibility.host_access(*region, is_store, index, site, cycle)
-                if races and self._door.stops_at_hazard:
+                if races and self._dispatch.stops_at_hazard:
                     raise HazardError(self._visibility.latest_error(self._names))
         if self._timing is not None:
             for region in regions:
@@ -420,15 +423,15 @@ class Machine:
     def _host_works(self, name: str, cycles: int) -> None:
         """Let the host spend time in a function, while the accelerator carries on."""
         if self._tracer is not None and cycles:
-            self._tracer.add_function(name, self._door.cycle, self._door.cycle + cycles)
+            self._tracer.add_function(name, self._dispatch.cycle, self._dispatch.cycle + cycles)
         self._host_cycles += cycles
-        self._door.cycle += cycles
+        self._dispatch.cycle += cycles
         if self._tape is not None:
             self._tape.host_cycles += cycles
 
     def _miss_cycles(self, after: int) -> int:
         """What a line from DRAM would cost the host, so many cycles after its last command."""
-        return 0 if self._timing is None else self._timing.miss_cycles(self._door.cycle + after)
+        return 0 if self._timing is None else self._timing.miss_cycles(self._dispatch.cycle + after)
 
     def _host_load(self, regions: list[Region], site: int = 0) -> NDArray[np.uint8]:
         """The regions' bytes, end to end."""
@@ -437,7 +440,7 @@ class Machine:
         if self._tape is not None:
             # Even one that is about to raise, so that a replay shows the same finding.
             for region in regions:
-                self._tape.loads += runs_in(self._door.taken, region)
+                self._tape.loads += runs_in(self._dispatch.taken, region)
         self._check_host_access(regions, is_store=False, site=site or self._site(caller_site()))
         parts: list[NDArray[Any]] = [values.read(region) for region in regions]
         return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint8), *parts])
@@ -450,7 +453,7 @@ class Machine:
             if self._values is not None:
                 self._values.write(region, part)
             if self._tape is not None:
-                self._tape.stores += runs_in(self._door.taken, region, part)
+                self._tape.stores += runs_in(self._dispatch.taken, region, part)
 
 
 def _check_fits(size: int) -> None:

@@ -21,7 +21,7 @@ from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import LOAD_SLOTS, NORM_IDS
 from gemmini_sim._isa.disassemble import POOL_FIELDS, disassemble
 from gemmini_sim._isa.encoding import Activation, Field, Funct, NormCommand, Selector, put
-from gemmini_sim._loops.fields import CONV, MATMUL, Parameter
+from gemmini_sim._isa.loops.fields import CONV, MATMUL, Parameter
 from gemmini_sim._site import Site
 
 if TYPE_CHECKING:

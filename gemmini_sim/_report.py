@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from gemmini_sim._builds.presets import was_measured
 from gemmini_sim._config import Config
+from gemmini_sim._config.presets import was_measured
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._timing import Summary
 
@@ -89,7 +89,7 @@ class Report:
         ]
 
     def _repr_html_(self) -> str:
-        from gemmini_sim._pictures.panels import notebook_card
+        from gemmini_sim._trace.panels import notebook_card
 
         return notebook_card(self)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from gemmini_compiler._codegen.toolchain import find_toolchain
 from gemmini_sim import GemminiError
-from gemmini_sim._binary.toolchain import find_toolchain
 from gemmini_sim._files import cache_directory
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -16,8 +16,8 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_cli import main
-from gemmini_cli._sweep import grid
-from gemmini_cli._sweep.table import Table
+from gemmini_kernels._sweep import grid
+from gemmini_kernels._sweep.table import Table
 from gemmini_sim import Config, GemminiError, Machine, replay
 from gemmini_sim._recording import read_recording
 

@@ -20,15 +20,15 @@ import gemmini_compiler as gc
 import gemmini_kernels as gk
 from gemmini_cli import _main, main
 from gemmini_compiler import plugin
-from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._intrinsics.commands import Commands, Operand
 from gemmini_compiler._language.schedule import Schedule, Stage
-from gemmini_kernels._networks.result import LayerResult
+from gemmini_compiler._runtime.kernel import Kernel
+from gemmini_kernels._runner.result import LayerResult
 from gemmini_sim import CommandError, Config, Hazard, HazardError, Machine, Program
-from gemmini_sim._builds.presets import PRESETS
+from gemmini_sim._config.presets import PRESETS
 from gemmini_sim._isa.disassemble import POOL_FIELDS
-from gemmini_sim._isa.watch import Suspicion
-from gemmini_sim._loops.fields import CONV, MATMUL
+from gemmini_sim._isa.lint import Suspicion
+from gemmini_sim._isa.loops.fields import CONV, MATMUL
 from gemmini_sim._visibility.findings import Race
 
 DATA = Path(__file__).parent / "data"

@@ -3,13 +3,12 @@
 tensor expression -> schedule -> loop IR -> passes -> commands -> native code
 """
 
-from gemmini_compiler._backends.bundle import load_bundle
 from gemmini_compiler._driver import build, lower
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._export import export
 from gemmini_compiler._externs import register_extern
-from gemmini_compiler._intrinsics.declared import register_intrinsic
 from gemmini_compiler._ir.parser import load_module, parse_module
+from gemmini_compiler._language.declared import register_intrinsic
 from gemmini_compiler._language.modules import ModuleBuilder
 from gemmini_compiler._language.schedule import create_schedule
 from gemmini_compiler._language.tensors import (
@@ -28,6 +27,7 @@ from gemmini_compiler._language.tensors import (
     sqrt,
     sum,
 )
+from gemmini_compiler._runtime.bundle import load_bundle
 
 __all__ = [
     "CompileError",

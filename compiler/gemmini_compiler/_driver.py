@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir.expressions import Scope
 from gemmini_compiler._ir.statements import Allocate, Function, Module, Store, Target
@@ -20,6 +19,7 @@ from gemmini_compiler._passes.hoist import hoist_host_work
 from gemmini_compiler._passes.neighbours import separate_nests
 from gemmini_compiler._passes.pragmas import lower_pragmas
 from gemmini_compiler._passes.workspace import lift_workspace, share_workspace
+from gemmini_compiler._runtime.kernel import Kernel
 from gemmini_sim._config import Config
 
 

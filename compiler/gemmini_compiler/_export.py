@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-from gemmini_compiler._backends import linkage, native
-from gemmini_compiler._backends.bundle import bundle_bytes
-from gemmini_compiler._backends.elf import build_elf, extern_sources
-from gemmini_compiler._backends.example import Example, simulated_example
-from gemmini_compiler._backends.host_llvm import host_llvm
-from gemmini_compiler._backends.kernel import Kernel
-from gemmini_compiler._backends.riscv_c import emit_c
-from gemmini_compiler._backends.riscv_llvm import emit_llvm
+from gemmini_compiler._codegen import linkage
+from gemmini_compiler._codegen.elf import build_elf, extern_sources
+from gemmini_compiler._codegen.host_llvm import host_llvm
+from gemmini_compiler._codegen.riscv_c import emit_c
+from gemmini_compiler._codegen.riscv_llvm import emit_llvm
+from gemmini_compiler._codegen.toolchain import find_toolchain
 from gemmini_compiler._driver import lower, run_passes, to_commands
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import is_fence
@@ -20,7 +18,10 @@ from gemmini_compiler._ir.parser import stored_text
 from gemmini_compiler._ir.statements import Block, Call, Command, Module, Stmt
 from gemmini_compiler._ir.traversal import rewrite
 from gemmini_compiler._plugins import Plugin, load_plugins
-from gemmini_sim._binary.toolchain import find_toolchain
+from gemmini_compiler._runtime import native
+from gemmini_compiler._runtime.bundle import bundle_bytes
+from gemmini_compiler._runtime.example import Example, simulated_example
+from gemmini_compiler._runtime.kernel import Kernel
 from gemmini_sim._config import Config
 from gemmini_sim._files import open_output
 from gemmini_sim._isa.encoding import Funct

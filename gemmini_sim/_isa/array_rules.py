@@ -3,7 +3,7 @@
 from gemmini_sim._isa.decode import Op, Space
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import compute_cycles, result_row
-from gemmini_sim._native import Record, inlined, kernel, outlined
+from gemmini_sim._native import Record, compiled, inlined, outlined
 
 _WRITE_STAGES = 2
 """An accumulator bank takes no addition to a row that it began to write this many cycles ago."""
@@ -22,20 +22,20 @@ class ArrayHistory(Record):
     """What it wrote to the accumulator. There are none once the array has drained."""
 
 
-@kernel
+@compiled
 def _written_at(op: Op, first: int, rows: int, cycle: int) -> int:
     """The accumulator row that a result writes in its `cycle`, or -1."""
-    index = cycle if op.execute.weight_stationary else op.build.dim - 1 - cycle
-    row = (first + index * op.execute.c_stride) & (op.build.accumulator_rows - 1)
+    index = cycle if op.execute.weight_stationary else op.config.dim - 1 - cycle
+    row = (first + index * op.execute.c_stride) & (op.config.accumulator_rows - 1)
     return row if index < rows else -1
 
 
 @outlined
 def _follows_a_write(history: ArrayHistory, op: Op) -> bool:
     first, rows = result_row(op), op.c.rows
-    cycles = history.cycles if op.stationary.space == Space.GARBAGE else op.build.dim
+    cycles = history.cycles if op.stationary.space == Space.GARBAGE else op.config.dim
     for distance in range(1, _WRITE_STAGES + 1):
-        if distance < rows and distance * op.execute.c_stride % op.build.accumulator_rows == 0:
+        if distance < rows and distance * op.execute.c_stride % op.config.accumulator_rows == 0:
             return True
         for cycle in range(distance):
             earlier = _written_at(op, history.c_row, history.c_rows, cycles + cycle - distance)
@@ -50,7 +50,7 @@ def adds_too_soon(history: ArrayHistory, op: Op) -> bool:
     if op.c.space != Space.ACCUMULATOR or not op.c.accumulates:
         return False
     if op.execute.is_plain:
-        behind = (history.c_row + history.c_rows - op.c.row) & (op.build.accumulator_rows - 1)
+        behind = (history.c_row + history.c_rows - op.c.row) & (op.config.accumulator_rows - 1)
         if behind > _WRITE_STAGES and history.c_rows <= history.cycles:
             return False
     return _follows_a_write(history, op)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.extent import load_extent
-from gemmini_sim._native import inlined, kernel
+from gemmini_sim._native import compiled, inlined
 
 
 class Claim(NamedTuple):
@@ -31,9 +31,9 @@ def meet(one: Claim, other: Claim) -> bool:
 def _claim(op: Op, space: int, row: int, rows: int) -> Claim:
     if space == Space.GARBAGE:
         return Claim(-1, -1)
-    origin, size = 0, op.build.scratchpad_rows
+    origin, size = 0, op.config.scratchpad_rows
     if space == Space.ACCUMULATOR:
-        origin, size = size, op.build.accumulator_rows
+        origin, size = size, op.config.accumulator_rows
     end = row + rows
     if end >= size:
         # The station sees a wrap by one carry bit, and then claims up to the last row only.
@@ -61,26 +61,26 @@ def claim_of_c(op: Op) -> Claim:
     return _claim(op, op.c.space, op.c.row, op.c.rows * op.execute.c_stride)
 
 
-@kernel
+@compiled
 def claim_of_load(op: Op) -> Claim:
     """Pixel repeats move the whole interval down, its end too."""
-    row, half = op.local.row, op.build.scratchpad_rows >> 1
+    row, half = op.local.row, op.config.scratchpad_rows >> 1
     if op.local.space == Space.SCRATCHPAD:
         row = max(row - op.loads[op.slot].pixel_repeats + 1, half if row > half else 0)
     return _claim(op, op.local.space, row, load_extent(op))
 
 
-@kernel
+@compiled
 def claim_of_store(op: Op) -> Claim:
     """A 2-D copy claims what a plain mvout would."""
-    local, build = op.local, op.build
-    rows = (op.blocks - 1) * build.dim + local.rows
+    local, config = op.local, op.config
+    rows = (op.blocks - 1) * config.dim + local.rows
     if op.store.pooling.stride != 0:
         # The end is that of the row's accumulator bank, even for a row of the scratchpad.
-        bank_end = (local.row | (1 << build.accumulator_bank_bits) - 1) + 1
+        bank_end = (local.row | (1 << config.accumulator_bank_bits) - 1) + 1
         if local.space == Space.ACCUMULATOR:
             rows = bank_end - local.row
         else:
-            wraps = bank_end & (build.accumulator_rows - 1) == 0
-            rows = build.scratchpad_rows - local.row if wraps else 0
+            wraps = bank_end & (config.accumulator_rows - 1) == 0
+            rows = config.scratchpad_rows - local.row if wraps else 0
     return _claim(op, local.space, local.row, rows)

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from gemmini_sim._isa.encoding import Field, get
-from gemmini_sim._native import kernel
+from gemmini_sim._native import compiled
 
 RESET = Field(0, 1)
 SNAPSHOT_RESET = Field(1, 1)
@@ -49,7 +49,7 @@ MODELLED = sum(1 << event for event in (*range(8), *Event))
 """A bit for each event that the timing model counts."""
 
 
-@kernel
+@compiled
 def event_of(rs1: int) -> int:
     """The event that a command configures, or 0, which counts nothing."""
     code, is_external = get(rs1, EVENT), get(rs1, EXTERNAL)

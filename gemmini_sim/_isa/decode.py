@@ -9,9 +9,9 @@ from typing import Annotated
 
 from gemmini_sim._config import Config
 from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.build import Build, Dataflow, build_of
 from gemmini_sim._isa.encoding import Funct, Selector, get
-from gemmini_sim._native import Items, Record, inlined, kernel, view
+from gemmini_sim._isa.native_config import Dataflow, NativeConfig, native_config
+from gemmini_sim._native import Items, Record, compiled, inlined, view
 
 LOAD_SLOTS = 3
 NORM_IDS = 2
@@ -148,12 +148,12 @@ class Op(Record):
     store: StoreRegisters
     norm: NormRegisters
     execute: ExecuteRegisters
-    build: Build
+    config: NativeConfig
 
 
 def reset(op: Op, config: Config) -> None:
     """Prepare a zeroed `Op`. Registers that have no reset value in hardware get a neutral one."""
-    op.build = build_of(config)
+    op.config = native_config(config)
     op.store.scale = e.ONE
     op.execute.a_stride = op.execute.c_stride = 1
     op.execute.weight_stationary = op.execute.is_upright_ws = config.dataflow == "ws"
@@ -163,27 +163,27 @@ def reset(op: Op, config: Config) -> None:
 
 
 @inlined
-def _decode_operand(operand: Operand, word: int, build: Build) -> None:
+def _decode_operand(operand: Operand, word: int, config: NativeConfig) -> None:
     if get(word, e.IN_ACCUMULATOR) == 0:
         operand.space = Space.SCRATCHPAD
-        operand.row = word & (build.scratchpad_rows - 1)
+        operand.row = word & (config.scratchpad_rows - 1)
     else:
-        operand.space = Space.GARBAGE if ~word & build.garbage == 0 else Space.ACCUMULATOR
-        operand.row = word & (build.accumulator_rows - 1)
+        operand.space = Space.GARBAGE if ~word & config.garbage == 0 else Space.ACCUMULATOR
+        operand.row = word & (config.accumulator_rows - 1)
     operand.rows = get(word, e.ROWS)
     operand.columns = get(word, e.COLUMNS)
 
 
-@kernel
+@compiled
 def _decode_move(op: Op) -> None:
-    build, local, word = op.build, op.local, op.rs2
-    _decode_operand(local, word, build)
+    config, local, word = op.config, op.local, op.rs2
+    _decode_operand(local, word, config)
     local.accumulates = get(word, e.ACCUMULATE) != 0
     local.full_width = get(word, e.FULL_WIDTH) != 0
-    is_normalized = build.has_normalizations and local.space == Space.ACCUMULATOR
+    is_normalized = config.has_normalizations and local.space == Space.ACCUMULATOR
     local.norm_command = get(word, e.NORM_COMMAND) if is_normalized else 0
     op.address = op.rs1
-    op.blocks = (local.columns + build.dim - 1) >> build.dim_bits
+    op.blocks = (local.columns + config.dim - 1) >> config.dim_bits
     op.accessed_rows = local.rows
     if op.funct == Funct.MVOUT:
         op.kind = Kind.STORE
@@ -197,7 +197,7 @@ def _decode_move(op: Op) -> None:
         op.stride = op.loads[op.slot].stride
         wide = not op.loads[op.slot].shrunk
     op.is_wide = wide and local.space != Space.SCRATCHPAD
-    op.element_bytes = build.accumulator_bytes if op.is_wide else build.element_bytes
+    op.element_bytes = config.accumulator_bytes if op.is_wide else config.element_bytes
 
 
 @inlined
@@ -208,13 +208,13 @@ def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
     op.rs2 = rs2
     if funct == Funct.PRELOAD:
         op.kind = Kind.PRELOAD
-        _decode_operand(op.stationary, rs1, op.build)
-        _decode_operand(op.c, rs2, op.build)
+        _decode_operand(op.stationary, rs1, op.config)
+        _decode_operand(op.c, rs2, op.config)
         op.c.accumulates = get(rs2, e.ACCUMULATE) != 0
     elif funct == Funct.COMPUTE_PRELOADED or funct == Funct.COMPUTE_ACCUMULATED:
         op.kind = Kind.COMPUTE
-        _decode_operand(op.a, rs1, op.build)
-        _decode_operand(op.streamed, rs2, op.build)
+        _decode_operand(op.a, rs1, op.config)
+        _decode_operand(op.streamed, rs2, op.config)
     elif Funct.MVIN2 <= funct <= Funct.MVOUT or funct == Funct.MVIN3:
         _decode_move(op)
     elif funct == Funct.CONFIG:
@@ -223,21 +223,23 @@ def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
         op.kind = Kind.FENCE if funct == Funct.FENCE else Kind.OTHER
 
 
-@kernel
-def selects_weight_stationary(build: Build, rs1: int) -> bool:
+@compiled
+def selects_weight_stationary(config: NativeConfig, rs1: int) -> bool:
     """The dataflow after an execute CONFIG. A build with only one ignores the bit."""
-    if build.dataflow == Dataflow.BOTH:
+    if config.dataflow == Dataflow.BOTH:
         return get(rs1, e.WEIGHT_STATIONARY) != 0
-    return build.dataflow == Dataflow.WS
+    return config.dataflow == Dataflow.WS
 
 
-@kernel
-def _configure_execute(registers: ExecuteRegisters, build: Build, rs1: int, rs2: int) -> None:
+@compiled
+def _configure_execute(
+    registers: ExecuteRegisters, config: NativeConfig, rs1: int, rs2: int
+) -> None:
     registers.a_stride = get(rs1, e.A_STRIDE)
     registers.c_stride = get(rs2, e.C_STRIDE)
     if get(rs1, e.STRIDES_ONLY) == 0:
         registers.configured = True
-        registers.weight_stationary = selects_weight_stationary(build, rs1)
+        registers.weight_stationary = selects_weight_stationary(config, rs1)
         registers.transpose_a = get(rs1, e.TRANSPOSE_A) != 0
         registers.transpose_b = get(rs1, e.TRANSPOSE_B) != 0
         registers.activation = get(rs1, e.EXECUTE_ACTIVATION)
@@ -248,22 +250,22 @@ def _configure_execute(registers: ExecuteRegisters, build: Build, rs1: int, rs2:
     registers.is_plain = registers.configured and registers.is_upright_ws and is_dense
 
 
-@kernel
-def _configure_load(slot: LoadSlot, build: Build, rs1: int, rs2: int) -> None:
+@compiled
+def _configure_load(slot: LoadSlot, config: NativeConfig, rs1: int, rs2: int) -> None:
     slot.configured = True
     slot.shrunk = get(rs1, e.SHRUNK) != 0
     slot.pixel_repeats = max(get(rs1, e.PIXEL_REPEATS), 1)
     slot.block_stride = get(rs1, e.BLOCK_STRIDE)
-    slot.scale = get(rs1, e.LOAD_SCALE) if build.has_load_scale else e.ONE
+    slot.scale = get(rs1, e.LOAD_SCALE) if config.has_load_scale else e.ONE
     slot.stride = rs2
 
 
-@kernel
-def _configure_store(registers: StoreRegisters, build: Build, rs1: int, rs2: int) -> None:
+@compiled
+def _configure_store(registers: StoreRegisters, config: NativeConfig, rs1: int, rs2: int) -> None:
     registers.configured = True
     registers.activation = get(rs1, e.STORE_ACTIVATION)
     registers.stride = get(rs2, e.STORE_STRIDE)
-    if get(rs2, e.STORE_SCALE) != e.KEEP_SCALE and build.has_store_scale:
+    if get(rs2, e.STORE_SCALE) != e.KEEP_SCALE and config.has_store_scale:
         registers.scale = get(rs2, e.STORE_SCALE)
     pooling = registers.pooling
     pooling.stride = get(rs1, e.POOL_STRIDE)
@@ -277,7 +279,7 @@ def _configure_store(registers: StoreRegisters, build: Build, rs1: int, rs2: int
     pooling.tile_columns = get(rs1, e.TILE_COLUMNS)
 
 
-@kernel
+@compiled
 def _configure_norm(registers: NormRegisters, store: StoreRegisters, rs1: int, rs2: int) -> None:
     registers.id = get(rs1, e.NORM_ID) & (NORM_IDS - 1)
     if get(rs1, e.NORM_ID_ONLY) == 0:
@@ -290,14 +292,14 @@ def _configure_norm(registers: NormRegisters, store: StoreRegisters, rs1: int, r
             registers.qln2 = e.int32(get(rs1, e.NORM_CONSTANT))
 
 
-@kernel
+@compiled
 def configure(op: Op) -> None:
     """If the current command is a CONFIG, write its registers."""
     if op.kind == Kind.CONFIG_EXECUTE:
-        _configure_execute(op.execute, op.build, op.rs1, op.rs2)
+        _configure_execute(op.execute, op.config, op.rs1, op.rs2)
     elif op.kind == Kind.CONFIG_LOAD:
-        _configure_load(op.loads[get(op.rs1, e.LOAD_SLOT)], op.build, op.rs1, op.rs2)
+        _configure_load(op.loads[get(op.rs1, e.LOAD_SLOT)], op.config, op.rs1, op.rs2)
     elif op.kind == Kind.CONFIG_STORE:
-        _configure_store(op.store, op.build, op.rs1, op.rs2)
+        _configure_store(op.store, op.config, op.rs1, op.rs2)
     elif op.kind == Kind.CONFIG_NORM:
         _configure_norm(op.norm, op.store, op.rs1, op.rs2)

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from gemmini_sim._native import Record, kernel
+from gemmini_sim._native import Record, compiled
 
 
 class Funct(IntEnum):
@@ -88,13 +88,13 @@ class Field(NamedTuple):
     width: int
 
 
-@kernel
+@compiled
 def get(word: int, field: Field) -> int:
     """A field's value."""
     return (word >> field.low) & ((1 << field.width) - 1)
 
 
-@kernel
+@compiled
 def put(field: Field, value: int) -> int:
     """A word that holds `value`, cut to the field's width, and zeros elsewhere."""
     return (value & ((1 << field.width) - 1)) << field.low
@@ -161,13 +161,13 @@ NORM_QB = Field(0, 32)
 NORM_QC = Field(32, 32)
 
 
-@kernel
+@compiled
 def operand(address: int, columns: int, rows: int) -> int:
     """The word for `rows` x `columns` elements at a local address."""
     return put(LOCAL_ADDRESS, address) | put(COLUMNS, columns) | put(ROWS, rows)
 
 
-@kernel
+@compiled
 def int32(value: int) -> int:
     """The int32 with the same low 32 bits."""
     return ((value & 0xFFFF_FFFF) ^ 0x8000_0000) - 0x8000_0000

@@ -1,10 +1,10 @@
 """The words for a broken rule: what it demands, and the likely cause."""
 
-from gemmini_sim._isa.build import Dataflow, Element
 from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._isa.decode import Kind, LoadSlot, Op, Space
 from gemmini_sim._isa.encoding import Activation, Funct, Selector
 from gemmini_sim._isa.extent import block_stride_limit, is_image_store, memory_rows
+from gemmini_sim._isa.native_config import Dataflow, Element
 from gemmini_sim._isa.rules import MAX_GAP, Rule, column_limit, misshapen
 from gemmini_sim._native import view
 
@@ -145,7 +145,7 @@ def _normalization(op: Op) -> tuple[str, str]:
 
 
 def _operand_shape(op: Op) -> tuple[str, str]:
-    dim = op.build.dim
+    dim = op.config.dim
     operands = (op.stationary, op.c) if op.kind == Kind.PRELOAD else (op.a, op.streamed)
     bad = next(operand for operand in operands if misshapen(operand, dim))
     size = (bad.columns, "columns") if 1 <= bad.rows <= dim else (bad.rows, "rows")
@@ -155,15 +155,15 @@ def _operand_shape(op: Op) -> tuple[str, str]:
 def _move_columns(op: Op) -> tuple[str, str]:
     columns, limit = op.local.columns, column_limit(op)
     is_wide, is_store = op.is_wide, op.kind == Kind.STORE
-    element = Element(op.build.element).name.lower()
-    wide_element = "int32" if op.build.element == Element.INT8 else "full-width fp32"
+    element = Element(op.config.element).name.lower()
+    wide_element = "int32" if op.config.element == Element.INT8 else "full-width fp32"
     move = "a pooling mvout" if is_store and is_image_store(op) else "a move"
     rule = f"{move} of {wide_element if is_wide else element} has 1 to {limit} columns"
-    if columns == 0 or limit == op.build.dim:
-        cause = _size_cause(columns, "columns", op.build.dim)
+    if columns == 0 or limit == op.config.dim:
+        cause = _size_cause(columns, "columns", op.config.dim)
     else:
-        cause = f"{columns} columns exceed the DMA's {op.build.dma_max_bytes} bytes a row"
-    if is_wide and not is_store and columns > limit and op.element_bytes > op.build.element_bytes:
+        cause = f"{columns} columns exceed the DMA's {op.config.dma_max_bytes} bytes a row"
+    if is_wide and not is_store and columns > limit and op.element_bytes > op.config.element_bytes:
         cause += f" ({element} data for the accumulator needs a shrunk load slot)"
     return rule, cause
 
@@ -180,7 +180,7 @@ def _pool_shape(op: Op) -> tuple[str, str]:
 
 
 def _dataflow(op: Op) -> tuple[str, str]:
-    has, lacks = ("WS", "OS") if op.build.dataflow == Dataflow.WS else ("OS", "WS")
+    has, lacks = ("WS", "OS") if op.config.dataflow == Dataflow.WS else ("OS", "WS")
     return (
         f"config_ex chose the {lacks} dataflow, and this build has only {has}",
         f"the hardware would run it as {has}: use {has}, or a build whose dataflow is 'both'",
@@ -193,13 +193,13 @@ def _block_stride(op: Op, stride: int) -> tuple[str, str]:
     return (
         "an mvin's block stride is at least its rows, or its blocks overlap",
         f"config_ld gave slot {op.slot} a block stride of {stride}{cut} "
-        f"for {op.local.rows} rows; it is normally DIM, {op.build.dim}",
+        f"for {op.local.rows} rows; it is normally DIM, {op.config.dim}",
     )
 
 
 def explain(rule: Rule, op: Op) -> tuple[str, str]:
     """The rule that the current command breaks, and the likely cause."""
-    dim, rows, slot = op.build.dim, op.local.rows, view(LoadSlot, op.loads, op.slot)
+    dim, rows, slot = op.config.dim, op.local.rows, view(LoadSlot, op.loads, op.slot)
     match rule:
         case Rule.FUNCT:
             return _funct(op)

@@ -1,38 +1,38 @@
 """The local rows that a command spans, gaps included. `claims` has what the station sees."""
 
 from gemmini_sim._isa.decode import Op, Operand, Space
-from gemmini_sim._native import inlined, kernel
+from gemmini_sim._native import compiled, inlined
 
 FEWEST_ROWS = 4
 """The array runs at least this many rows of a WS compute, however short A is."""
 
 
-@kernel
+@compiled
 def memory_rows(op: Op) -> int:
     """The size of the memory that a move names."""
-    build = op.build
-    return build.scratchpad_rows if op.local.space == Space.SCRATCHPAD else build.accumulator_rows
+    config = op.config
+    return config.scratchpad_rows if op.local.space == Space.SCRATCHPAD else config.accumulator_rows
 
 
-@kernel
+@compiled
 def load_extent(op: Op) -> int:
     return (op.blocks - 1) * op.loads[op.slot].block_stride + op.local.rows
 
 
-@kernel
+@compiled
 def is_image_store(op: Op) -> bool:
     """Whether a store takes its shape from the pooling registers, and ignores its own rows."""
     return op.store.pooling.stride != 0 or op.store.pooling.size != 0
 
 
-@kernel
+@compiled
 def store_extent(op: Op) -> int:
     if is_image_store(op):
         return op.store.pooling.tile_rows * op.store.pooling.tile_columns
-    return (op.blocks - 1) * op.build.dim + op.local.rows
+    return (op.blocks - 1) * op.config.dim + op.local.rows
 
 
-@kernel
+@compiled
 def stored_rows(op: Op) -> int:
     """The rows of DRAM that a store writes."""
     pooling = op.store.pooling
@@ -41,7 +41,7 @@ def stored_rows(op: Op) -> int:
     return store_extent(op) if pooling.size != 0 else op.local.rows
 
 
-@kernel
+@compiled
 def rows_meet(op: Op, row: int, rows: int, extent: int) -> bool:
     """Whether `rows` rows from `row` meet the first `extent` of a move's. Both may wrap."""
     mask = memory_rows(op) - 1
@@ -54,7 +54,7 @@ def result_row(op: Op) -> int:
     if op.execute.weight_stationary:
         return op.c.row
     # OS results leave the array last row first, so the stride counts from that end.
-    return op.c.row + (op.build.dim - 1) * (1 - op.execute.c_stride)
+    return op.c.row + (op.config.dim - 1) * (1 - op.execute.c_stride)
 
 
 @inlined
@@ -66,11 +66,11 @@ def height_of(operand: Operand) -> int:
 def compute_cycles(op: Op) -> int:
     """The fewest cycles for which a compute feeds the array. Beside a real preload it takes DIM."""
     if not op.execute.is_upright_ws:
-        return op.build.dim
+        return op.config.dim
     return max(height_of(op.a), height_of(op.streamed), FEWEST_ROWS)
 
 
-@kernel
+@compiled
 def meets_c(op: Op, extent: int) -> bool:
     """Whether a move touches the rows that the latest preload will write."""
     if op.c.space != op.local.space or op.c.space == Space.GARBAGE:
@@ -78,7 +78,7 @@ def meets_c(op: Op, extent: int) -> bool:
     return rows_meet(op, result_row(op), (op.c.rows - 1) * op.execute.c_stride + 1, extent)
 
 
-@kernel
+@compiled
 def rows_read(operand: Operand, transposed: bool) -> int:
     """How many stored rows hold a matrix, whose own shape is the one after transposition."""
     if operand.space == Space.GARBAGE or operand.columns == 0:
@@ -86,7 +86,7 @@ def rows_read(operand: Operand, transposed: bool) -> int:
     return operand.columns if transposed else operand.rows
 
 
-@kernel
+@compiled
 def block_stride_limit(op: Op) -> int:
     """The hardware keeps a block stride modulo this."""
-    return max(op.build.scratchpad_rows, op.build.accumulator_rows)
+    return max(op.config.scratchpad_rows, op.config.accumulator_rows)

@@ -17,7 +17,6 @@ from gemmini_sim._isa.array_rules import (
     lost_its_state,
     remember_compute,
 )
-from gemmini_sim._isa.build import Element
 from gemmini_sim._isa.claims import (
     Claim,
     claim_of_a,
@@ -38,8 +37,9 @@ from gemmini_sim._isa.extent import (
     store_extent,
     stored_rows,
 )
-from gemmini_sim._isa.watch import Watch, watch_command
-from gemmini_sim._native import Record, Span, attach, dtype_of, inlined, items, kernel, outlined
+from gemmini_sim._isa.lint import Lint, lint_command
+from gemmini_sim._isa.native_config import Element
+from gemmini_sim._native import Record, Span, attach, compiled, dtype_of, inlined, items, outlined
 
 MAX_GAP = 2**32
 """The longest pause of the host, in cycles. It keeps every clock far from overflow."""
@@ -101,30 +101,30 @@ class History(Record):
     lacks_dataflow: bool
     """Whether the latest execute CONFIG asked for a dataflow that the build does not have."""
     array: ArrayHistory
-    watch: Watch
+    lint: Lint
 
 
 def prepare(history: History, config: Config, *, warns: bool = True) -> None:
     """Set up a zeroed `History`. Without `warns` it looks for nothing suspicious."""
     history.load_station_entries = config.load_station_entries
     attach(history.blocked, np.zeros(config.load_station_entries, dtype_of(BlockedLoad)))
-    watch = history.watch
-    watch.scratchpad_rows, watch.accumulator_rows = config.scratchpad_rows, config.accumulator_rows
+    lint = history.lint
+    lint.scratchpad_rows, lint.accumulator_rows = config.scratchpad_rows, config.accumulator_rows
     if warns:
         rows = config.scratchpad_rows + config.accumulator_rows
-        attach(watch.written, np.zeros(-(-rows // 64), np.int64))
+        attach(lint.written, np.zeros(-(-rows // 64), np.int64))
 
 
-@kernel
+@compiled
 def column_limit(op: Op) -> int:
     """The widest that the current move may be."""
     if op.kind == Kind.STORE and (op.is_wide or is_image_store(op)):
-        return op.build.dim
+        return op.config.dim
     # Half of 1, 2 or 4 is its logarithm.
-    return max(op.build.dim, op.build.dma_max_bytes >> (op.element_bytes >> 1))
+    return max(op.config.dim, op.config.dma_max_bytes >> (op.element_bytes >> 1))
 
 
-@kernel
+@compiled
 def misshapen(operand: Operand, dim: int) -> bool:
     fits = 1 <= operand.rows <= dim and operand.columns <= dim
     return operand.space != Space.GARBAGE and not fits
@@ -143,26 +143,26 @@ def _waits_for_blocked_load(history: History, op: Op) -> bool:
 
 @inlined
 def _check_execute(history: History, op: Op, first: Operand, second: Operand) -> int:
-    build, is_compute = op.build, op.kind == Kind.COMPUTE
+    config, is_compute = op.config, op.kind == Kind.COMPUTE
     if history.lacks_dataflow:
         return Rule.DATAFLOW
     if first.space == Space.ACCUMULATOR or (is_compute and second.space == Space.ACCUMULATOR):
         return Rule.OPERAND_SPACE
-    if misshapen(first, build.dim) or misshapen(second, build.dim):
+    if misshapen(first, config.dim) or misshapen(second, config.dim):
         return Rule.OPERAND_SHAPE
     # D comes with the compute in WS, and with the preload in OS.
     names_d = is_compute == op.execute.weight_stationary
     d_space = second.space if is_compute else first.space
-    if not build.has_d_operand and names_d and d_space != Space.GARBAGE:
+    if not config.has_d_operand and names_d and d_space != Space.GARBAGE:
         return Rule.D_OPERAND
     if leaves_a_sum(history.array, op):
         return Rule.SUM_LEFT
     if not is_compute:
         if second.space != Space.SCRATCHPAD:
             return Rule.ADDS_TOO_SOON if adds_too_soon(history.array, op) else Rule.NONE
-        if op.execute.activation != Activation.NONE and not build.has_nonlinear_activations:
+        if op.execute.activation != Activation.NONE and not config.has_nonlinear_activations:
             return Rule.NONLINEAR_ACTIVATION
-        return Rule.NONE if build.has_scratchpad_results else Rule.SCRATCHPAD_RESULT
+        return Rule.NONE if config.has_scratchpad_results else Rule.SCRATCHPAD_RESULT
     if history.blocked_loads != 0 and _waits_for_blocked_load(history, op):
         return Rule.COMPUTE_BEHIND_LOAD
     return Rule.STATE_LOST if lost_its_state(history.array, op) else Rule.NONE
@@ -171,7 +171,7 @@ def _check_execute(history: History, op: Op, first: Operand, second: Operand) ->
 @outlined
 def _splits_an_element(op: Op) -> bool:
     """Whether a row of a load takes two bus requests that part in the middle of an element."""
-    window = op.build.dma_max_bytes
+    window = op.config.dma_max_bytes
     for row in range(op.local.rows):
         within = (op.address + row * op.stride) & (window - 1)
         if within % op.element_bytes != 0 and within + op.local.columns * op.element_bytes > window:
@@ -179,10 +179,10 @@ def _splits_an_element(op: Op) -> bool:
     return False
 
 
-@kernel
+@compiled
 def _check_load(history: History, op: Op) -> int:
     local, slot = op.local, op.loads[op.slot]
-    if not 1 <= local.rows <= op.build.dim:
+    if not 1 <= local.rows <= op.config.dim:
         return Rule.LOAD_ROWS
     if local.space == Space.GARBAGE:
         return Rule.LOAD_GARBAGE
@@ -190,10 +190,10 @@ def _check_load(history: History, op: Op) -> int:
         return Rule.MOVE_COLUMNS
     if op.blocks > 1 and slot.block_stride & (block_stride_limit(op) - 1) < local.rows:
         return Rule.BLOCK_STRIDE
-    if slot.pixel_repeats > 1 and not op.build.has_first_layer_optimizations:
+    if slot.pixel_repeats > 1 and not op.config.has_first_layer_optimizations:
         return Rule.PIXEL_REPEATS
     if local.space == Space.SCRATCHPAD:
-        if slot.pixel_repeats > 1 and slot.pixel_repeats * local.columns > op.build.dim:
+        if slot.pixel_repeats > 1 and slot.pixel_repeats * local.columns > op.config.dim:
             return Rule.REPEAT_WIDTH
     elif slot.shrunk and op.address == 0:
         return Rule.SHRUNK_ZEROS
@@ -201,7 +201,7 @@ def _check_load(history: History, op: Op) -> int:
         return Rule.ACCUMULATOR_REPEATS
     if op.address != 0 and (op.address | op.stride) & (op.element_bytes - 1) != 0:
         adds = local.accumulates and local.space == Space.ACCUMULATOR
-        scales = slot.scale != e.ONE and op.build.element != Element.INT8
+        scales = slot.scale != e.ONE and op.config.element != Element.INT8
         if (adds or scales) and _splits_an_element(op):
             return Rule.SPLIT_ELEMENT
     if history.preload_waits and meets_c(op, load_extent(op)):
@@ -213,25 +213,25 @@ def _check_load(history: History, op: Op) -> int:
 def _check_store(history: History, op: Op) -> int:
     pooling, is_wide = op.store.pooling, op.is_wide
     if is_image_store(op):
-        if pooling.stride != 0 and not op.build.has_max_pool:
+        if pooling.stride != 0 and not op.config.has_max_pool:
             return Rule.POOLING
         if is_wide and pooling.stride != 0:
             return Rule.POOL_WIDE
         pixels, limit = store_extent(op), memory_rows(op)
         if pooling.size == 0 or not (1 <= pixels <= limit and 1 <= stored_rows(op) <= limit):
             return Rule.POOL_SHAPE
-    elif not 1 <= op.local.rows < 2 * op.build.dim:
+    elif not 1 <= op.local.rows < 2 * op.config.dim:
         return Rule.STORE_ROWS
     if not 1 <= op.local.columns <= column_limit(op):
         return Rule.MOVE_COLUMNS
     if op.local.space == Space.ACCUMULATOR:
-        if is_wide and not op.build.has_full_width_reads:
+        if is_wide and not op.config.has_full_width_reads:
             return Rule.FULL_WIDTH_READ
         activates = not is_wide and op.store.activation != Activation.NONE
-        if activates and not op.build.has_nonlinear_activations:
+        if activates and not op.config.has_nonlinear_activations:
             return Rule.NONLINEAR_ACTIVATION
         if activates and op.store.activation != Activation.RELU:
-            if not op.build.has_normalizations:
+            if not op.config.has_normalizations:
                 return Rule.NORMALIZATION
             if op.store.activation > Activation.SOFTMAX:
                 return Rule.ACTIVATION
@@ -248,7 +248,7 @@ def _check_transposes(op: Op) -> int:
     if get(rs1, e.STRIDES_ONLY) != 0 or get(rs1, e.TRANSPOSE_B) == 0:
         return Rule.NONE
     # There is one transposer. OS needs it for an A that is not transposed, WS for one that is.
-    shared = (get(rs1, e.TRANSPOSE_A) != 0) == selects_weight_stationary(op.build, rs1)
+    shared = (get(rs1, e.TRANSPOSE_A) != 0) == selects_weight_stationary(op.config, rs1)
     return Rule.TRANSPOSES if shared else Rule.NONE
 
 
@@ -269,7 +269,7 @@ def broken_rule(history: History, op: Op) -> int:
         return Rule.LOAD_SLOT if get(op.rs1, e.LOAD_SLOT) >= LOAD_SLOTS else Rule.NONE
     if op.kind == Kind.CONFIG_EXECUTE:
         return _check_transposes(op)
-    if op.kind == Kind.CONFIG_NORM and not op.build.has_normalizations:
+    if op.kind == Kind.CONFIG_NORM and not op.config.has_normalizations:
         return Rule.NORMALIZATION
     if op.kind == Kind.FENCE and history.blocked_loads != 0:
         return Rule.LOAD_BEHIND_PRELOAD
@@ -278,7 +278,7 @@ def broken_rule(history: History, op: Op) -> int:
     return Rule.NONE
 
 
-@kernel
+@compiled
 def _waits_for_preload(op: Op) -> bool:
     claim = claim_of_load(op)
     return meet(claim, claim_of_b_or_d(op, op.stationary)) or meet(claim, claim_of_c(op))
@@ -303,8 +303,8 @@ def _block(history: History, op: Op) -> None:
 @inlined
 def remember(history: History, op: Op) -> None:
     """Add the current command, which has been accepted, to the history."""
-    if history.watch.written.length != 0:
-        watch_command(history.watch, op, history.preload_waits)
+    if history.lint.written.length != 0:
+        lint_command(history.lint, op, history.preload_waits)
     if op.kind == Kind.PRELOAD or op.kind == Kind.COMPUTE or op.kind == Kind.CONFIG_EXECUTE:
         if op.kind == Kind.COMPUTE:
             remember_compute(history.array, op, history.preload_waits)
@@ -314,7 +314,7 @@ def remember(history: History, op: Op) -> None:
         history.blocked_loads = 0
         if op.kind == Kind.CONFIG_EXECUTE and get(op.rs1, e.STRIDES_ONLY) == 0:
             asked = get(op.rs1, e.WEIGHT_STATIONARY) != 0
-            history.lacks_dataflow = asked != selects_weight_stationary(op.build, op.rs1)
+            history.lacks_dataflow = asked != selects_weight_stationary(op.config, op.rs1)
     elif op.kind == Kind.FENCE:
         history.array.c_rows = 0
     elif history.preload_waits and _is_blocked(history, op):

@@ -1,8 +1,8 @@
 """What compiled code is written with.
 
-State is a `Record`. Code is small `@kernel` functions over records, reached through a few `@entry`
-points. numba translates an entry point and everything that it calls into one object file, which is
-cached, so a warm start does not import numba at all.
+State is a `Record`. Code is small `@compiled` functions over records, reached through a few
+`@entry` points. numba translates an entry point and everything that it calls into one object file,
+which is cached, so a warm start does not import numba at all.
 
 In compiled code every integer is a signed 64-bit one. `rs1`, `rs2` and DRAM addresses are bit
 patterns in that type, because numba turns a mix of signed and unsigned into a float.
@@ -11,10 +11,10 @@ An index must not be negative.
 
 from gemmini_sim._native.functions import (
     Entry,
+    compiled,
     entry,
     inlined,
     intrinsic,
-    kernel,
     on_compile,
     outlined,
 )
@@ -61,6 +61,7 @@ __all__ = [
     "attach",
     "call",
     "clone",
+    "compiled",
     "copy",
     "count_ones",
     "dtype_of",
@@ -73,7 +74,6 @@ __all__ = [
     "inlined",
     "intrinsic",
     "items",
-    "kernel",
     "leading_zeros",
     "link",
     "local_copy",

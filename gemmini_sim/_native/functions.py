@@ -57,21 +57,21 @@ class _Deferred:
 
         if self.is_intrinsic:
             return translate.intrinsic_type(self.function)
-        return translate.kernel_type(self.function, self.attributes)
+        return translate.compiled_type(self.function, self.attributes)
 
 
-def kernel(function: F) -> F:
+def compiled(function: F) -> F:
     """Let compiled code call `function`. Called from Python, it runs as plain Python."""
     return cast(F, _Deferred(function, is_intrinsic=False))
 
 
 def inlined(function: F) -> F:
-    """A `kernel` that is copied into each caller, and so is specialised to constant arguments."""
+    """Like `compiled`, but copied into each caller, and so specialised to constant arguments."""
     return cast(F, _Deferred(function, False, "alwaysinline"))
 
 
 def outlined(function: F) -> F:
-    """A `kernel` that stays a call, so that it takes no registers from a busier caller."""
+    """Like `compiled`, but never inlined, so that it takes no registers from a busier caller."""
     return cast(F, _Deferred(function, False, "noinline"))
 
 

@@ -40,7 +40,7 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
     """Only the passes that kernels need. They have no closures, `with` or array expressions."""
 
     def define_pipelines(self) -> list[Any]:
-        manager = PassManager("kernel")
+        manager = PassManager("compiled")
         for step in (
             untyped_passes.TranslateByteCode,
             untyped_passes.FixupArgs,
@@ -104,8 +104,8 @@ def _widened(kind: Any) -> Any:
     return types.int64 if isinstance(kind, types.Integer | types.IntEnumMember) else kind
 
 
-def kernel_type(function: Callable[..., Any], attributes: tuple[str, ...]) -> Any:
-    """The numba type of a `@kernel`, which gets the given attributes of an LLVM function."""
+def compiled_type(function: Callable[..., Any], attributes: tuple[str, ...]) -> Any:
+    """The numba type of a `@compiled`, which gets the given attributes of an LLVM function."""
     declared = inspect.signature(function)
 
     def typer(_typing: Any, *positional: Any, **keywords: Any) -> Any:

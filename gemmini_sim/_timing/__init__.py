@@ -15,7 +15,7 @@ from gemmini_sim._hazards import LONG_AGO
 from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.encoding import Command, Funct
-from gemmini_sim._loops.state import Links
+from gemmini_sim._isa.loops.state import Links
 from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
 from gemmini_sim._timing.directory import TAG_LANES
 from gemmini_sim._timing.engine import offer, touch

@@ -6,7 +6,7 @@ Nothing is counted until a program configures one. docs/simulator.md lists the e
 from gemmini_sim._isa import counter_fields as c
 from gemmini_sim._isa.counter_fields import Event, event_of
 from gemmini_sim._isa.encoding import get
-from gemmini_sim._native import kernel, outlined
+from gemmini_sim._native import compiled, outlined
 from gemmini_sim._timing.resources import NEVER, size
 from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.front import COUNTERS, MATMUL_UNIT, Counter
@@ -26,7 +26,7 @@ def _busy_until(state: State, unit: int) -> int:
     return NEVER if started else queue.last_completion
 
 
-@kernel
+@compiled
 def _cycles_with(state: State, event: int, start: int, end: int) -> int:
     """How many cycles of an interval with no event in it a signal is high in."""
     until = 0

@@ -4,11 +4,11 @@ from typing import Any
 
 from gemmini_sim._native import (
     Span,
+    compiled,
     count_ones,
     inlined,
     intrinsic,
     items,
-    kernel,
     outlined,
     trailing_zeros,
 )
@@ -49,7 +49,7 @@ def _matches(lines: Span[int], first: int, tag: int) -> int:
     raise NotImplementedError
 
 
-@kernel
+@compiled
 def line_of(address: int) -> int:
     return (address >> LINE_BITS) & ((1 << (64 - LINE_BITS)) - 1)
 
@@ -68,7 +68,7 @@ def find(state: State, line: int) -> int:
             return ABSENT
 
 
-@kernel
+@compiled
 def step_lfsr(cache: Cache) -> None:
     """Every look-up does."""
     cache.lfsr = (cache.lfsr << 1 | count_ones(cache.lfsr & _LFSR_TAPS) & 1) & 0xFFFF

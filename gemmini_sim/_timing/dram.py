@@ -5,7 +5,7 @@ victim, and the request for permission to overwrite a whole line. Their answers 
 on the way back, so under a stream of misses they wait for a gap, and hold their MSHRs meanwhile.
 """
 
-from gemmini_sim._native import inlined, kernel
+from gemmini_sim._native import compiled, inlined
 from gemmini_sim._timing.latencies import (
     DIRECTORY_WRITE,
     DRAM_TO_L2,
@@ -29,7 +29,7 @@ def make_ready(state: State, pool: Pool, index: int, cycle: int) -> None:
     wake(state, Unit.RESPOND, max(cycle, state.cache.respond_free_at))
 
 
-@kernel
+@compiled
 def _read_line(state: State, index: int, cycle: int) -> None:
     memory, sizes, mshr = state.memory, state.sizes, state.cache.mshrs[index]
     memory.lines_read += 1
@@ -49,7 +49,7 @@ def _read_line(state: State, index: int, cycle: int) -> None:
     make_ready(state, state.cache.missed, index, mshr.refill if from_start else last)
 
 
-@kernel
+@compiled
 def _send_acquires(state: State) -> None:
     """Send the waiting misses in order, in the gaps between write-backs.
 
@@ -76,7 +76,7 @@ def _send_acquires(state: State) -> None:
         memory.request_free_at = cycle + 1
 
 
-@kernel
+@compiled
 def _send_releases(state: State) -> None:
     """Give up the victims of the waiting misses, which go ahead only then."""
     memory, sizes = state.memory, state.sizes
@@ -113,7 +113,7 @@ def send_misses(state: State) -> None:
         _send_acquires(state)
 
 
-@kernel
+@compiled
 def return_gap(state: State, cycle: int) -> int:
     """The first cycle from `cycle`, which is not past, in which no known refill arrives."""
     memory, length = state.memory, state.sizes.refill_cycles
@@ -129,13 +129,13 @@ def return_gap(state: State, cycle: int) -> int:
     return cycle
 
 
-@kernel
+@compiled
 def next_refill(memory: Memory) -> int:
     """When the first refill that may still be in the way of the data array starts, or NEVER."""
     return memory.refills[memory.refills_past % REFILL_RING]
 
 
-@kernel
+@compiled
 def data_bank_free_at(state: State, cycle: int, beat: int) -> int:
     """L2's data is in two banks, of odd and of even beats, and a refill has priority at both."""
     memory, sizes = state.memory, state.sizes

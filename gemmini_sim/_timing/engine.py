@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.encoding import Command, Funct
-from gemmini_sim._native import entry, inlined, kernel, outlined
+from gemmini_sim._native import compiled, entry, inlined, outlined
 from gemmini_sim._timing.counters import count_until
 from gemmini_sim._timing.directory import line_of, look_up
 from gemmini_sim._timing.execute import step_execute
@@ -52,7 +52,7 @@ class _Goal(IntEnum):
     HOST_ANSWERED = 3
 
 
-@kernel
+@compiled
 def _is_dispatched(front: Front) -> bool:
     waiting = front.host.pushed - front.host.popped + front.between.pushed - front.between.popped
     return waiting == 0 and front.unrolled.pushed == front.unrolled.popped
@@ -118,7 +118,7 @@ def _fence(state: State, cycle: int) -> int:
     return ends
 
 
-@kernel
+@compiled
 def _accept(state: State, command: Command, cycle: int, index: int) -> int:
     room = host_room_at(state.front)
     if room == NEVER:

@@ -10,7 +10,7 @@ from gemmini_sim._isa.claims import (
 )
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Funct
-from gemmini_sim._native import inlined, kernel, trailing_zeros
+from gemmini_sim._native import compiled, inlined, trailing_zeros
 from gemmini_sim._timing.latencies import (
     LOAD_SCALE_LATENCY,
     LOAD_SCALE_MULTIPLIERS,
@@ -23,7 +23,7 @@ from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PO
 from gemmini_sim._timing.state.station import Entry, Rows, Stream, Unit
 
 
-@kernel
+@compiled
 def unit_of(kind: int) -> int:
     """The queue that a move or a CONFIG goes to."""
     if kind == Kind.CONFIG_EXECUTE:
@@ -31,7 +31,7 @@ def unit_of(kind: int) -> int:
     return Unit.LOAD if kind == Kind.LOAD or kind == Kind.CONFIG_LOAD else Unit.STORE
 
 
-@kernel
+@compiled
 def _no_rows(rows: Rows) -> None:
     rows.first = rows.end = -1
 
@@ -75,7 +75,7 @@ def describe_execute(state: State, entry: Entry, op: Op) -> None:
         state.macs += op.a.rows * op.a.columns * min(columns, sizes.dim)
 
 
-@kernel
+@compiled
 def _describe_pipeline(entry: Entry, sizes: Sizes) -> None:
     """What lies between the beat merger and the SRAM for a load."""
     stages, depth, pace = NARROW_LOAD_STAGES, NARROW_LOAD_DEPTH, 1
@@ -89,14 +89,14 @@ def _describe_pipeline(entry: Entry, sizes: Sizes) -> None:
     entry.pipeline_cycles = (depth + entry.copies - 1) * pace
 
 
-@kernel
+@compiled
 def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     slot = op.loads[op.slot]
     _locate(entry.primary, entry.first, op.local, claim_of_load(op), sizes)
     entry.accumulates = op.local.accumulates
     entry.wide = op.is_wide
     entry.scaled = slot.scale != ONE and not entry.wide
-    entry.row_bits = op.build.dim_bits + trailing_zeros(op.element_bytes)
+    entry.row_bits = op.config.dim_bits + trailing_zeros(op.element_bytes)
     entry.scaler_copies = 1
     if op.stride == 0 and op.address != 0:
         entry.scaler_copies = entry.rows
@@ -105,7 +105,7 @@ def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     _describe_pipeline(entry, sizes)
 
 
-@kernel
+@compiled
 def _describe_store(entry: Entry, op: Op, sizes: Sizes) -> None:
     pooling = op.store.pooling
     entry.line_rows = entry.rows
@@ -124,7 +124,7 @@ def _describe_store(entry: Entry, op: Op, sizes: Sizes) -> None:
     _locate(entry.primary, entry.first, op.local, claim_of_store(op), sizes)
 
 
-@kernel
+@compiled
 def describe(state: State, entry: Entry, op: Op) -> None:
     """Fill in a vacant entry for a move or a CONFIG."""
     entry.kind = op.kind

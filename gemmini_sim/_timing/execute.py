@@ -6,7 +6,7 @@ and the next preload's one. The results of a preload's C come out while the pass
 """
 
 from gemmini_sim._isa.decode import Kind
-from gemmini_sim._native import count_ones, inlined, kernel, outlined
+from gemmini_sim._native import compiled, count_ones, inlined, outlined
 from gemmini_sim._timing.latencies import (
     ARRAY_INPUT,
     ARRAY_TAGS,
@@ -28,12 +28,12 @@ from gemmini_sim._timing.station import arrival, await_command, complete, note_s
 _NONE = -1
 
 
-@kernel
+@compiled
 def _slot(queue: Queue, place: int) -> int:
     return ticket(queue, queue.popped + place).slot
 
 
-@kernel
+@compiled
 def _tag_room(array: Array) -> int:
     """When the array can take another pass."""
     oldest = array.tags[(array.tags_made - ARRAY_TAGS) % SHORT_RING]
@@ -101,13 +101,13 @@ def _flush(state: State) -> None:
     wake(state, Unit.EXECUTE, queue.free_at)
 
 
-@kernel
+@compiled
 def _writes_scratchpad(array: Array) -> bool:
     """Whether any pass that the array remembers has its C there."""
     return array.scratchpad_results_until + ARRAY_TAGS > array.tags_made
 
 
-@kernel
+@compiled
 def _operands_written_at(state: State, preload: Entry, compute: Entry) -> int:
     """When the array has written the results that a pair reads. Only first rows are compared."""
     array = state.array
@@ -124,18 +124,18 @@ def _operands_written_at(state: State, preload: Entry, compute: Entry) -> int:
     return min(written, NEVER)
 
 
-@kernel
+@compiled
 def _choose(stream: Stream, source: Stream, wanted: bool) -> None:
     stream.port = source.port if wanted else NO_PORT
     stream.rows = source.rows if stream.port != NO_PORT else 0
 
 
-@kernel
+@compiled
 def _shares_bank(one: Stream, other: Stream) -> int:
     return int((one.port == other.port) & (one.port != NO_PORT))
 
 
-@kernel
+@compiled
 def _is_plain(entry: Entry) -> bool:
     return entry.weight_stationary and not entry.transposes_a and not entry.transposes_b
 
@@ -161,7 +161,7 @@ def _start_streams(state: State, is_plain: bool) -> None:
     wake(state, Unit.EXECUTE, array.cursor + steps)
 
 
-@kernel
+@compiled
 def _begin_pass(state: State, compute: int, preload: int, following: int) -> None:
     """Start on a compute, a preload, or both. `following` is the command after the preload."""
     array, queue = state.array, state.queues[Unit.EXECUTE]
@@ -229,7 +229,7 @@ def _stream_between_writes(state: State) -> bool:
     return array.steps_done == steps
 
 
-@kernel
+@compiled
 def _stream(state: State) -> bool:
     """Catch up with the present; true if the pass has read all its rows."""
     array, ports = state.array, state.ports
@@ -242,7 +242,7 @@ def _stream(state: State) -> bool:
     return True
 
 
-@kernel
+@compiled
 def bank_free_at(array: Array, port: int, cycle: int) -> int:
     """The first cycle from `cycle` on in which the pass under way may leave a bank unread."""
     if not array.streaming or cycle < array.started:
@@ -257,7 +257,7 @@ def bank_free_at(array: Array, port: int, cycle: int) -> int:
     return cycle
 
 
-@kernel
+@compiled
 def results_known_until(state: State) -> int:
     """The first cycle in which the array may make a write that its ports do not show yet."""
     array = state.array
@@ -265,14 +265,14 @@ def results_known_until(state: State) -> int:
     return max(start, array.last_feed) + 1 + ARRAY_INPUT + 2 * state.sizes.dim
 
 
-@kernel
+@compiled
 def results_known_at(state: State, cycle: int) -> int:
     """When to look again at a cycle for which the array's writes are not known yet."""
     pass_ends = state.alarms[Unit.EXECUTE] >> 3 if state.array.streaming else state.now
     return max(cycle - 2 * state.sizes.dim, pass_ends + 1)
 
 
-@kernel
+@compiled
 def _account(queue: Queue, array: Array) -> None:
     working = 0
     if array.compute != _NONE and not array.unrolling:
@@ -285,7 +285,7 @@ def _account(queue: Queue, array: Array) -> None:
     queue.busy_until = array.cursor
 
 
-@kernel
+@compiled
 def _end_pass(state: State) -> None:
     array, queue = state.array, state.queues[Unit.EXECUTE]
     array.streaming = False
@@ -331,7 +331,7 @@ def _end_pass(state: State) -> None:
         array.scratchpad_results_until = array.tags_made
 
 
-@kernel
+@compiled
 def _configure(state: State) -> None:
     array, queue = state.array, state.queues[Unit.EXECUTE]
     if state.now < array.completions_until:

@@ -1,12 +1,12 @@
 """Chains of two-entry queues, which is what commands wait in ahead of the station."""
 
-from gemmini_sim._native import kernel
+from gemmini_sim._native import compiled
 from gemmini_sim._timing.latencies import FRONT_QUEUE_DEPTH
 from gemmini_sim._timing.resources import NEVER, SHORT_RING
 from gemmini_sim._timing.state.front import NO_UNIT, Fifo, Queued
 
 
-@kernel
+@compiled
 def room_at(fifo: Fifo, queues: int) -> int:
     """When the chain can take another command. A vacancy moves back one queue a cycle."""
     displaced = fifo.pushed - queues * FRONT_QUEUE_DEPTH
@@ -15,7 +15,7 @@ def room_at(fifo: Fifo, queues: int) -> int:
     return fifo.commands[displaced % SHORT_RING].left + queues
 
 
-@kernel
+@compiled
 def push(fifo: Fifo, funct: int, rs1: int, rs2: int, index: int, arrives: int) -> Queued:
     command = fifo.commands[fifo.pushed % SHORT_RING]
     command.funct = funct
@@ -28,18 +28,18 @@ def push(fifo: Fifo, funct: int, rs1: int, rs2: int, index: int, arrives: int) -
     return command
 
 
-@kernel
+@compiled
 def head(fifo: Fifo) -> Queued:
     return fifo.commands[fifo.popped % SHORT_RING]
 
 
-@kernel
+@compiled
 def head_at(fifo: Fifo) -> int:
     """When the first command can leave. There has to be one."""
     return max(head(fifo).arrives, fifo.last_pop + 1)
 
 
-@kernel
+@compiled
 def remove(fifo: Fifo, cycle: int) -> None:
     head(fifo).left = fifo.last_pop = cycle
     fifo.popped += 1

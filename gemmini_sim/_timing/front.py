@@ -2,8 +2,8 @@
 
 from gemmini_sim._isa.decode import Kind, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
-from gemmini_sim._loops.state import is_conv_command, is_matmul_command
-from gemmini_sim._native import inlined, items, kernel, local_copy, outlined
+from gemmini_sim._isa.loops.state import is_conv_command, is_matmul_command
+from gemmini_sim._native import compiled, inlined, items, local_copy, outlined
 from gemmini_sim._timing.counters import access
 from gemmini_sim._timing.entries import describe, describe_execute, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
@@ -113,7 +113,7 @@ def _dispatch(state: State) -> None:
         remove(unrolled, cycle)
 
 
-@kernel
+@compiled
 def _cruise(state: State) -> bool:
     """Emit products while nothing else in the front end can move; false once something may."""
     front = state.front
@@ -143,7 +143,7 @@ def _step_with_loops(state: State) -> None:
     start_cruising(state.front)
 
 
-@kernel
+@compiled
 def step_front(state: State) -> None:
     front = state.front
     front.waits_for = 0
@@ -153,7 +153,7 @@ def step_front(state: State) -> None:
         _step_with_loops(state)
 
 
-@kernel
+@compiled
 def host_room_at(front: Front) -> int:
     """When the host can hand over another command."""
     if front.has_loops:
@@ -161,7 +161,7 @@ def host_room_at(front: Front) -> int:
     return room_at(front.unrolled, FRONT_QUEUES)
 
 
-@kernel
+@compiled
 def take_from_host(state: State, command: Command, index: int, cycle: int) -> None:
     front, funct = state.front, command.funct
     if is_matmul_command(funct) or is_conv_command(funct):

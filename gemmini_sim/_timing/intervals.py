@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from gemmini_sim._native import Items, Record, i32, intrinsic, kernel
+from gemmini_sim._native import Items, Record, compiled, i32, intrinsic
 from gemmini_sim._timing.resources import POOL_SIZE
 
 _LANES = 8
@@ -52,7 +52,7 @@ def _meeting_from(intervals: Intervals, slot: int, first: int, end: int) -> int:
     raise NotImplementedError
 
 
-@kernel
+@compiled
 def meeting(intervals: Intervals, slots: int, first: int, end: int) -> int:
     """A bit for each slot whose claim meets [first, end), as `claims.meet` defines it."""
     found = _meeting_from(intervals, 0, first, end)
@@ -63,7 +63,7 @@ def meeting(intervals: Intervals, slots: int, first: int, end: int) -> int:
     return found
 
 
-@kernel
+@compiled
 def hold(intervals: Intervals, slot: int, first: int, end: int) -> None:
     intervals.firsts[slot] = first
     intervals.ends[slot] = end

@@ -4,7 +4,7 @@ A request is admitted, in order, to the MSHR that owns its set or to an idle one
 ready take turns, round robin, at the one pipeline that answers requests.
 """
 
-from gemmini_sim._native import inlined, items, kernel, outlined, trailing_zeros
+from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
 from gemmini_sim._timing.directory import (
     ABSENT,
     DIRTY,
@@ -42,7 +42,7 @@ from gemmini_sim._timing.store import acknowledge, note_admission
 _NONE = -1
 
 
-@kernel
+@compiled
 def _is_put(number: int) -> bool:
     return FIRST_PUT <= number < HOST_REQUEST
 
@@ -65,7 +65,7 @@ def _miss(state: State, index: int, replaced: int, ready: int) -> None:
     send_misses(state)
 
 
-@kernel
+@compiled
 def _assign(mshr: Mshr, number: int, line: int) -> None:
     mshr.current = number
     mshr.line = line
@@ -114,7 +114,7 @@ def _retire(state: State, index: int) -> None:
         _restart(state, index, number)
 
 
-@kernel
+@compiled
 def _move_up(state: State, channel: Channel) -> None:
     """A channel's first request has been admitted."""
     channel.admitted += 1
@@ -122,7 +122,7 @@ def _move_up(state: State, channel: Channel) -> None:
     channel.arrives = NEVER if channel.admitted == channel.sent else following.arrives
 
 
-@kernel
+@compiled
 def _claim(cache: Cache, chosen_set: int) -> int:
     """Make the first idle MSHR the owner of a set."""
     index = items(cache.owners)[chosen_set] = trailing_zeros(cache.idle)
@@ -131,7 +131,7 @@ def _claim(cache: Cache, chosen_set: int) -> int:
     return index
 
 
-@kernel
+@compiled
 def _admit(state: State, number: int, cycle: int) -> int:
     """Give a request to an MSHR. Returns `cycle`, or a later one at which to try again."""
     cache, request = state.cache, state.requests[number]
@@ -162,14 +162,14 @@ def _admit(state: State, number: int, cycle: int) -> int:
     return cycle
 
 
-@kernel
+@compiled
 def _describe_for_host(state: State, address: int) -> None:
     request = state.requests[HOST_REQUEST]
     request.address = address & -LINE_BYTES
     request.beats = LINE_BYTES >> state.sizes.beat_bits
 
 
-@kernel
+@compiled
 def request_for_host(state: State, address: int, cycle: int) -> None:
     _describe_for_host(state, address)
     state.cache.host_arrives = cycle + BUS_TO_L2
@@ -177,13 +177,13 @@ def request_for_host(state: State, address: int, cycle: int) -> None:
     wake(state, Unit.ADMIT, state.cache.host_arrives)
 
 
-@kernel
+@compiled
 def _next_admission(state: State) -> int:
     arrives = min(state.gets.arrives, state.puts.arrives, state.cache.host_arrives)
     return max(arrives, state.cache.admit_free_at)
 
 
-@kernel
+@compiled
 def step_admit(state: State) -> None:
     """The two DMA engines share the bus into L2 by turns, and a refused request blocks both."""
     cache, cycle = state.cache, _next_admission(state)
@@ -258,13 +258,13 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
         acknowledge(state, number, first + to_dma)
 
 
-@kernel
+@compiled
 def _next_response(cache: Cache) -> int:
     ready = min(cache.hit.earliest, cache.missed.earliest) if cache.ready == 0 else 0
     return max(ready, cache.respond_free_at)
 
 
-@kernel
+@compiled
 def _pass_turn(cache: Cache, cycle: int) -> None:
     """Finishing a refill takes a turn too."""
     if cache.refill_ends <= cycle:
@@ -287,7 +287,7 @@ def _take_turn(state: State, index: int, number: int) -> None:
         _retire(state, index)
 
 
-@kernel
+@compiled
 def step_respond(state: State) -> None:
     cache, cycle = state.cache, state.now
     if state.loader.data.count > 0:
@@ -303,7 +303,7 @@ def step_respond(state: State) -> None:
     wake(state, Unit.RESPOND, _next_response(cache))
 
 
-@kernel
+@compiled
 def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
     """With no event to come, answer a host's request at once. False unless it simply hits."""
     cache, line, arrives = state.cache, line_of(address), cycle + BUS_TO_L2
@@ -325,7 +325,7 @@ def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
     return True
 
 
-@kernel
+@compiled
 def _deliver_answer(state: State) -> None:
     """Deliver the answers that come from just outside L2, in the gaps between refills."""
     memory = state.memory
@@ -351,7 +351,7 @@ def _deliver_answer(state: State) -> None:
         memory.request_free_at = max(memory.request_free_at, cycle - LOCAL_ROUND_TRIP + 2)
 
 
-@kernel
+@compiled
 def step_memory(state: State) -> None:
     _deliver_answer(state)
     send_misses(state)

@@ -1,6 +1,6 @@
 """The load controller and the read DMA: rows become Gets, and beats become SRAM writes."""
 
-from gemmini_sim._native import inlined, items, kernel, outlined, trailing_zeros
+from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
 from gemmini_sim._timing.execute import results_known_at, results_known_until
 from gemmini_sim._timing.latencies import (
     LOAD_SCALE_LATENCY,
@@ -69,7 +69,7 @@ def _hand_over(state: State, cycle: int) -> None:
     wake(state, Unit.LOAD, state.queues[Unit.LOAD].free_at)
 
 
-@kernel
+@compiled
 def _fill_zeros(state: State) -> None:
     loader, queue = state.loader, state.queues[Unit.LOAD]
     if _write_rows(state, loader.zeros):
@@ -78,7 +78,7 @@ def _fill_zeros(state: State) -> None:
         finish_move(state, Unit.LOAD, loader.slot, last)
 
 
-@kernel
+@compiled
 def _plan_writes(state: State, entry: Entry, request: Request, address: int, length: int) -> None:
     """Count the local rows that a Get touches, and those that must wait for its last byte."""
     row_bits, beat_bits = entry.row_bits, state.sizes.beat_bits
@@ -121,7 +121,7 @@ def _request_rows(state: State) -> None:
                 return
 
 
-@kernel
+@compiled
 def response_room(loader: Loader, beats: int) -> int:
     """When the DMA has drawn enough out of the buffers for `beats` more to fit in them."""
     displaced = loader.beats_taken + min(beats, RESPONSE_BUFFER_BEATS) - 1 - RESPONSE_BUFFER_BEATS
@@ -179,7 +179,7 @@ def _finish_receiving(state: State) -> None:
         _finish_get(state, loader.receiving, loader.last_beat, loader.merged)
 
 
-@kernel
+@compiled
 def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
     """Take in a Get's beats, which reach the DMA between two cycles, and write its rows."""
     loader, request = state.loader, state.requests[number]

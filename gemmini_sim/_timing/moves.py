@@ -1,7 +1,7 @@
 """What loads and stores share: how a controller starts a move, and how bytes become requests."""
 
 from gemmini_sim._isa.decode import Kind
-from gemmini_sim._native import inlined, kernel, leading_zeros, outlined
+from gemmini_sim._native import compiled, inlined, leading_zeros, outlined
 from gemmini_sim._timing.latencies import BUS_TO_L2, DMA_TO_BUS
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take
 from gemmini_sim._timing.state import State, wake
@@ -51,7 +51,7 @@ def finish_move(state: State, unit: int, slot: int, cycle: int) -> None:
     wake(state, unit, cycle + 2)
 
 
-@kernel
+@compiled
 def next_piece(state: State, address: int, length: int) -> int:
     """How many of `length` bytes one request can carry."""
     largest = state.sizes.largest_request

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from gemmini_sim._native import Items, Record, kernel, outlined, trailing_zeros
+from gemmini_sim._native import Items, Record, compiled, outlined, trailing_zeros
 
 NEVER = 1 << 56
 """A cycle that is not known yet."""
@@ -24,7 +24,7 @@ class Pool(Record):
     keys: Annotated[Items[int], POOL_SIZE]
 
 
-@kernel
+@compiled
 def give(pool: Pool, cycle: int, item: int) -> None:
     """Make `item` available from `cycle` on."""
     key = cycle << _ITEM_BITS | item
@@ -37,24 +37,24 @@ def give(pool: Pool, cycle: int, item: int) -> None:
     pool.keys[place % POOL_SIZE] = key
 
 
-@kernel
+@compiled
 def size(pool: Pool) -> int:
     return pool.tail - pool.head
 
 
-@kernel
+@compiled
 def _note_earliest(pool: Pool) -> None:
     key = pool.keys[pool.head % POOL_SIZE]
     pool.earliest = NEVER if pool.head == pool.tail else key >> _ITEM_BITS
 
 
-@kernel
+@compiled
 def peek(pool: Pool) -> int:
     """The next item."""
     return pool.keys[pool.head % POOL_SIZE] & ((1 << _ITEM_BITS) - 1)
 
 
-@kernel
+@compiled
 def take(pool: Pool) -> int:
     """Remove the next item."""
     item = peek(pool)
@@ -63,7 +63,7 @@ def take(pool: Pool) -> int:
     return item
 
 
-@kernel
+@compiled
 def take_all(pool: Pool, cycle: int) -> int:
     """Remove the items that are available at `cycle`, and return a bit for each."""
     available = 0
@@ -72,7 +72,7 @@ def take_all(pool: Pool, cycle: int) -> int:
     return available
 
 
-@kernel
+@compiled
 def withdraw(pool: Pool, item: int) -> None:
     """Remove an item that is somewhere in the pool."""
     pool.tail -= 1
@@ -107,7 +107,7 @@ class Port(Record):
     words: Annotated[Items[_Word], _PORT_WORDS]
 
 
-@kernel
+@compiled
 def _word(port: Port, number: int) -> int:
     word = port.words[number % _PORT_WORDS]
     return word.cycles if word.number == number else 0
@@ -126,7 +126,7 @@ def _mark_run(port: Port) -> None:
         cycle += run
 
 
-@kernel
+@compiled
 def taken(port: Port, cycle: int) -> int:
     """A bit for each of the 64 cycles from `cycle` on."""
     if cycle >= port.quiet_from:
@@ -138,7 +138,7 @@ def taken(port: Port, cycle: int) -> int:
     return low | (_word(port, number + 1) << (63 - skip)) << 1
 
 
-@kernel
+@compiled
 def occupy(port: Port, cycle: int, count: int) -> None:
     """Take `count` cycles in a row, whoever else has them."""
     if cycle != port.run_until:
@@ -148,7 +148,7 @@ def occupy(port: Port, cycle: int, count: int) -> None:
     port.quiet_from = max(port.quiet_from, cycle + count)
 
 
-@kernel
+@compiled
 def next_free(port: Port, cycle: int) -> int:
     """The first cycle from `cycle` on that nobody has taken."""
     while True:

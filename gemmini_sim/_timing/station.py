@@ -5,7 +5,7 @@ known, which is usually before it comes, and the controller concerned is woken f
 """
 
 from gemmini_sim._isa.decode import Kind
-from gemmini_sim._native import inlined, items, kernel, outlined, trailing_zeros
+from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
 from gemmini_sim._timing.intervals import hold, meeting
 from gemmini_sim._timing.resources import NEVER, give, size
 from gemmini_sim._timing.state import State, wake
@@ -33,7 +33,7 @@ def _holders(queue: Queue, rows: Rows) -> int:
     return meeting(queue.primaries, queue.size, rows.first, rows.end)
 
 
-@kernel
+@compiled
 def _is_done_by(queue: Queue, cycle: int) -> bool:
     return size(queue.vacancies) == queue.size and queue.last_completion <= cycle
 
@@ -82,7 +82,7 @@ def _vacate(state: State, unit: int, slot: int, cycle: int) -> None:
             state.front.rivals_at = min(state.front.rivals_at, cycle + 1)
 
 
-@kernel
+@compiled
 def ticket(queue: Queue, number: int) -> Ticket:
     return queue.tickets[number % ORDER_RING]
 
@@ -164,7 +164,7 @@ def _tell_waiters(state: State, entry: Entry, unit: int, cycle: int) -> None:
             pass
 
 
-@kernel
+@compiled
 def arrival(queue: Queue, place: int) -> int:
     """When the controller first sees the command `place` behind the head of its queue."""
     if queue.popped + place >= queue.issued:
@@ -172,7 +172,7 @@ def arrival(queue: Queue, place: int) -> int:
     return ticket(queue, queue.popped + place).issued + queue.latency
 
 
-@kernel
+@compiled
 def await_command(state: State, unit: int, place: int) -> None:
     """Wake a controller when it can see that command."""
     queue = state.queues[unit]
@@ -190,7 +190,7 @@ def pop(state: State, unit: int, cycle: int) -> None:
     _issue(state, unit)
 
 
-@kernel
+@compiled
 def note_start(state: State, queue: Queue, entry: Entry, cycle: int) -> None:
     """Charge the time that a unit stood idle before a command to what held that command up."""
     if cycle > queue.busy_until:
@@ -202,7 +202,7 @@ def note_start(state: State, queue: Queue, entry: Entry, cycle: int) -> None:
         items(state.log)[entry.log].started = cycle
 
 
-@kernel
+@compiled
 def note_busy(queue: Queue, until: int) -> None:
     if until > queue.busy_until:
         queue.busy += until - queue.busy_until

@@ -3,7 +3,7 @@
 A store completes with its last SRAM read, well before its bytes land.
 """
 
-from gemmini_sim._native import items, kernel, outlined
+from gemmini_sim._native import compiled, items, outlined
 from gemmini_sim._timing.execute import bank_free_at, results_known_until
 from gemmini_sim._timing.latencies import (
     ACCUMULATOR_READ,
@@ -28,12 +28,12 @@ from gemmini_sim._timing.state.station import Entry, Unit
 from gemmini_sim._timing.station import note_busy, pop, ticket
 
 
-@kernel
+@compiled
 def _block(storer: Storer, number: int) -> Block:
     return storer.blocks[number % SHORT_RING]
 
 
-@kernel
+@compiled
 def _buffer_room(state: State) -> int:
     """When the buffers on the way to L2 can take another Put."""
     puts = state.puts
@@ -46,7 +46,7 @@ def _buffer_room(state: State) -> int:
     return NEVER if number >= puts.admitted else state.storer.admissions[number % SHORT_RING]
 
 
-@kernel
+@compiled
 def _send_row(state: State, block: Block) -> bool:
     """Put the bytes that the writer holds; false if it has to wait for L2."""
     storer, puts = state.storer, state.puts
@@ -65,7 +65,7 @@ def _send_row(state: State, block: Block) -> bool:
     return True
 
 
-@kernel
+@compiled
 def _write_blocks(state: State) -> None:
     """Hand the writer every block that has been read, for as long as it can go on."""
     storer = state.storer
@@ -82,14 +82,14 @@ def _write_blocks(state: State) -> None:
         state.puts.free_at = max(state.puts.free_at, block.accepted + 1)
 
 
-@kernel
+@compiled
 def _scaled_at(storer: Storer, number: int) -> int:
     """When a block enters the accumulator's scaler, which takes a place in the issue queue."""
     room = _block(storer, number - STORE_ISSUE_DEPTH).accepted
     return max(_block(storer, number).read + ACCUMULATOR_READ, room)
 
 
-@kernel
+@compiled
 def _read_room(storer: Storer, from_accumulator: bool) -> int:
     """When the pipeline behind the SRAM can take another block."""
     number = storer.blocks_read
@@ -101,7 +101,7 @@ def _read_room(storer: Storer, from_accumulator: bool) -> int:
     return _block(storer, number - depth).accepted
 
 
-@kernel
+@compiled
 def _read_block(state: State, entry: Entry) -> bool:
     """Make the store's next SRAM read, which has the lowest priority; false if it must wait."""
     storer, port = state.storer, entry.first.port
@@ -160,14 +160,14 @@ def step_store(state: State) -> None:
             finish_move(state, Unit.STORE, storer.slot, _block(storer, storer.blocks_read - 1).read)
 
 
-@kernel
+@compiled
 def _resume(state: State) -> None:
     storer = state.storer
     if _block(storer, storer.blocks_accepted - 1).length > 0:
         wake(state, Unit.STORE, state.now)
 
 
-@kernel
+@compiled
 def note_admission(state: State, cycle: int) -> None:
     """L2 takes the oldest Put."""
     state.storer.admissions[state.puts.admitted % SHORT_RING] = cycle

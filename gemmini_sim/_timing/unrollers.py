@@ -5,7 +5,7 @@ has finished the first. A unit never has more commands outstanding than the stat
 unlike a stream from the host, no queue blocks another. Any other command waits until it is empty.
 """
 
-from gemmini_sim._loops.state import (
+from gemmini_sim._isa.loops.state import (
     PHASES,
     SLOTS,
     Generated,
@@ -19,7 +19,7 @@ from gemmini_sim._loops.state import (
     starts_loop,
     write_registers,
 )
-from gemmini_sim._native import inlined, kernel, outlined
+from gemmini_sim._native import compiled, inlined, outlined
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import CONV_GENERATOR_STAGES, LOOP_RETIREMENT
 from gemmini_sim._timing.resources import NEVER, take
@@ -38,7 +38,7 @@ from gemmini_sim._timing.state.station import Unit
 _PRIORITY = (Phase.STORE.value, Phase.EXECUTE.value, Phase.BIAS.value, Phase.B.value, Phase.A.value)
 
 
-@kernel
+@compiled
 def _held(unroller: Unroller, number: int) -> Held:
     return unroller.held[number % SLOTS]
 
@@ -73,18 +73,18 @@ def _start_generators(state: State, unroller: Unroller) -> None:
         held.retired = unroller.empty_at = cycle
 
 
-@kernel
+@compiled
 def _next(unroller: Unroller, phase: int) -> Generated:
     cursor = unroller.generators[phase].cursor
     return cursor.commands[cursor.taken]
 
 
-@kernel
+@compiled
 def _loads_finished(held: Held) -> int:
     return max(held.finished[Phase.BIAS], held.finished[Phase.A], held.finished[Phase.B])
 
 
-@kernel
+@compiled
 def _conv_gate(unroller: Unroller, phase: int, number: int) -> int:
     """A convolution's phases do not overlap, and its loads wait for those of the loop before."""
     held = _held(unroller, number)
@@ -97,7 +97,7 @@ def _conv_gate(unroller: Unroller, phase: int, number: int) -> int:
     return 0
 
 
-@kernel
+@compiled
 def _execute_gate(unroller: Unroller, held: Held) -> int:
     """A pair waits until the loads of its tiles, and all of D's, have been emitted."""
     if _loads_finished(held) < NEVER:
@@ -113,7 +113,7 @@ def _execute_gate(unroller: Unroller, held: Held) -> int:
     return max(a_at, b_at, held.finished[Phase.BIAS])
 
 
-@kernel
+@compiled
 def _store_gate(unroller: Unroller, held: Held) -> int:
     """A store waits until the last addition to its tiles has been emitted."""
     tile = _next(unroller, Phase.STORE)
@@ -129,7 +129,7 @@ def _store_gate(unroller: Unroller, held: Held) -> int:
     return 0 if pair.k == tile.k and passed else NEVER
 
 
-@kernel
+@compiled
 def _operand_turn(unroller: Unroller) -> int:
     """A and B share a port: the older loop goes first, and within a loop they keep level in K."""
     a, b = unroller.generators[Phase.A], unroller.generators[Phase.B]
@@ -157,7 +157,7 @@ def _gate(unroller: Unroller, phase: int) -> int:
     return 0 if phase == Phase.BIAS or phase == _operand_turn(unroller) else NEVER
 
 
-@kernel
+@compiled
 def _queue_of(phase: int) -> int:
     return max(phase - Phase.EXECUTE + Unit.EXECUTE, Unit.LOAD.value)
 
@@ -212,7 +212,7 @@ def _emit(state: State, number: int, target: Fifo) -> bool:
     return True
 
 
-@kernel
+@compiled
 def _pass_through(unroller: Unroller, source: Fifo, target: Fifo) -> bool:
     cycle = max(head_at(source), room_at(target, 1), unroller.empty_at)
     if cycle >= NEVER:
@@ -265,7 +265,7 @@ def _step(state: State, number: int, source: Fifo, target: Fifo) -> bool:
     return not is_empty and _emit(state, number, target)
 
 
-@kernel
+@compiled
 def step_unrollers(state: State) -> bool:
     """False if neither unit can do anything yet."""
     front = state.front
@@ -273,7 +273,7 @@ def step_unrollers(state: State) -> bool:
     return _step(state, MATMUL_UNIT, front.between, front.unrolled) or moved
 
 
-@kernel
+@compiled
 def _target(front: Front, number: int) -> Fifo:
     return front.between if number == CONV_UNIT else front.unrolled
 
@@ -293,7 +293,7 @@ def plan_product(front: Front) -> None:
         front.rivals_wait_for |= 1 << Unit.STORE
 
 
-@kernel
+@compiled
 def start_cruising(front: Front) -> None:
     """Nothing can move just now. Note whether one unit's products are what is likely to next."""
     conv, matmul = front.unrollers[CONV_UNIT], front.unrollers[MATMUL_UNIT]

@@ -19,7 +19,7 @@ from gemmini_sim._values import dram, tile
 from gemmini_sim._values.dram import Access
 from gemmini_sim._values.integers import INT32_MIN
 from gemmini_sim._values.lanes import LANES
-from gemmini_sim._values.reader import execute, execute_floats, execute_normalizing
+from gemmini_sim._values.model import execute, execute_floats, execute_normalizing
 from gemmini_sim._values.state import LINE_PITCH, Memory, State, Wraps
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import compute_cycles, height_of, load_extent, result_row, rows_meet
-from gemmini_sim._native import kernel, outlined
+from gemmini_sim._native import compiled, outlined
 from gemmini_sim._values.lanes import copy_bytes, fill_bytes
 from gemmini_sim._values.state import (
     Array,
@@ -45,7 +45,7 @@ def _transpose(state: State, operand: Operand, stored: Rows, size: int) -> Rows:
     return matrix
 
 
-@kernel
+@compiled
 def matrix_of(state: State, operand: Operand, step: int, transposed: bool, size: int) -> Rows:
     """An operand of `size`-byte elements. A transposed one lasts until the next is asked for."""
     stored = rows_of(state.scratchpad, operand.row, step)
@@ -56,12 +56,12 @@ def matrix_of(state: State, operand: Operand, step: int, transposed: bool, size:
 def _write_zeros(state: State, op: Op, c: Destination) -> None:
     if not c.accumulates:
         target = local_rows(state, c.space, c.row, c.step)
-        length = c.columns * (op.build.element_bytes if c.space == Space.SCRATCHPAD else 4)
+        length = c.columns * (op.config.element_bytes if c.space == Space.SCRATCHPAD else 4)
         for row in range(c.rows):
             fill_bytes(row_at(target, row), 0, length)
 
 
-@kernel
+@compiled
 def _aim(c: Destination, op: Op) -> None:
     """Take C from the latest preload."""
     c.space, c.rows, c.columns = op.c.space, height_of(op.c), op.c.columns
@@ -72,7 +72,7 @@ def _aim(c: Destination, op: Op) -> None:
         c.rows = min(c.rows, 1)
 
 
-@kernel
+@compiled
 def preload(state: State, op: Op, arithmetic: Arithmetic) -> None:
     array = state.array
     if array.preloaded:
@@ -88,7 +88,7 @@ def preload(state: State, op: Op, arithmetic: Arithmetic) -> None:
         arithmetic.widen_bias(state, op, op.stationary, array.next_sums)
 
 
-@kernel
+@compiled
 def _shorten(array: Array, rows: int) -> None:
     """Cut C to `rows` rows, and remember the rest."""
     c, rest = array.c, array.unwritten
@@ -97,7 +97,7 @@ def _shorten(array: Array, rows: int) -> None:
     c.rows = rows
 
 
-@kernel
+@compiled
 def _compute_weight_stationary(state: State, op: Op, arithmetic: Arithmetic) -> None:
     array, weights = state.array, state.array.weights
     if op.funct == Funct.COMPUTE_PRELOADED:
@@ -123,7 +123,7 @@ def _compute_output_stationary(state: State, op: Op, arithmetic: Arithmetic) -> 
         arithmetic.write_sums(state, op)
 
 
-@kernel
+@compiled
 def compute(state: State, op: Op, arithmetic: Arithmetic) -> None:
     state.array.unwritten.rows = 0
     if op.execute.weight_stationary:
@@ -133,16 +133,16 @@ def compute(state: State, op: Op, arithmetic: Arithmetic) -> None:
     state.array.preloaded = False
 
 
-@kernel
+@compiled
 def drain(array: Array, op: Op) -> None:
     """A fence or an execute CONFIG lets the array run empty."""
     array.unwritten.rows = 0
     if array.sums_written:
         array.sums_written = False
-        fill_bytes(array.sums, 0, op.build.dim * SUM_PITCH)
+        fill_bytes(array.sums, 0, op.config.dim * SUM_PITCH)
 
 
-@kernel
+@compiled
 def yield_to_load(array: Array, op: Op) -> None:
     """A load comes after the compute before it, so that compute's rows can no longer change."""
     rest = array.unwritten

@@ -6,9 +6,9 @@ from gemmini_sim._native import (
     Record,
     Span,
     allocate,
+    compiled,
     entry,
     items,
-    kernel,
     release,
     u8,
 )
@@ -35,7 +35,7 @@ class Dram(Record):
     page_limit: int
 
 
-@kernel
+@compiled
 def _slot(dram: Dram, number: int) -> Page:
     """The slot that holds a page, or the free one that would."""
     slots = items(dram.slots)
@@ -46,13 +46,13 @@ def _slot(dram: Dram, number: int) -> Page:
     return slots[index]
 
 
-@kernel
+@compiled
 def find_page(dram: Dram, address: int) -> int:
     """A pointer to the start of the page that holds `address`, or 0 if it was never written."""
     return _slot(dram, address >> PAGE_BITS).data.address if dram.pages else 0
 
 
-@kernel
+@compiled
 def _grow(dram: Dram) -> bool:
     dram.outgrown.address, dram.outgrown.length = dram.slots.address, dram.slots.length
     if not allocate(dram.slots, max(2 * dram.slots.length, _FIRST_SLOTS)):
@@ -67,7 +67,7 @@ def _grow(dram: Dram) -> bool:
     return True
 
 
-@kernel
+@compiled
 def _add_page(dram: Dram, number: int) -> int:
     if dram.pages >= dram.page_limit:
         return 0
@@ -80,14 +80,14 @@ def _add_page(dram: Dram, number: int) -> int:
     return page.data.address
 
 
-@kernel
+@compiled
 def touch_page(dram: Dram, address: int) -> int:
     """Like `find_page`, but it makes a missing page. 0 means that memory has run out."""
     page = find_page(dram, address)
     return page if page != 0 else _add_page(dram, address >> PAGE_BITS)
 
 
-@kernel
+@compiled
 def within_page(address: int, length: int) -> bool:
     return (address & (PAGE_BYTES - 1)) + length <= PAGE_BYTES
 
@@ -101,7 +101,7 @@ class Access(IntEnum):
     """Write zeros, which needs no new page."""
 
 
-@kernel
+@compiled
 def access(dram: Dram, kind: int, address: int, pointer: int, length: int) -> bool:
     """Read or write any run of bytes. False means that memory has run out."""
     while length > 0:
@@ -128,7 +128,7 @@ def access(dram: Dram, kind: int, address: int, pointer: int, length: int) -> bo
     return True
 
 
-@kernel
+@compiled
 def merge(dram: Dram, source: Dram, marks: Dram) -> bool:
     """Copy from `source` each byte that is not zero in `marks`."""
     for index in range(marks.slots.length):
@@ -145,7 +145,7 @@ def merge(dram: Dram, source: Dram, marks: Dram) -> bool:
     return True
 
 
-@kernel
+@compiled
 def empty(dram: Dram) -> None:
     """Free every page, which leaves a memory of zeros."""
     for index in range(dram.slots.length):

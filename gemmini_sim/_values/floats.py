@@ -3,11 +3,11 @@
 Inside the array every matrix is DIM x DIM float32 values, in rows that are `SUM_PITCH` apart.
 """
 
-from gemmini_sim._isa.build import Element
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Activation
 from gemmini_sim._isa.extent import height_of
-from gemmini_sim._native import kernel
+from gemmini_sim._isa.native_config import Element
+from gemmini_sim._native import compiled
 from gemmini_sim._values.array import Arithmetic, matrix_of
 from gemmini_sim._values.float_lanes import (
     fused,
@@ -40,12 +40,12 @@ _NEGATIVE_ZERO = 1 << 31
 _FRACTION_BITS = 23
 
 
-@kernel
+@compiled
 def _load(pointer: int, size: int) -> Lanes:
     return load_bf16(pointer) if size == 2 else load_int32(pointer)
 
 
-@kernel
+@compiled
 def _store(pointer: int, size: int, lanes: Lanes, count: int) -> None:
     """Store the first `count` lanes; the elements after them keep their values."""
     lanes = first_of(count, lanes, _load(pointer, size))
@@ -55,47 +55,47 @@ def _store(pointer: int, size: int, lanes: Lanes, count: int) -> None:
         store_int32(pointer, lanes)
 
 
-@kernel
+@compiled
 def _accumulate(pointer: int, lanes: Lanes, count: int, adds: bool) -> None:
     _store(pointer, 4, plus(load_int32(pointer), lanes) if adds else lanes, count)
 
 
-@kernel
+@compiled
 def _to_element(op: Op, lanes: Lanes) -> Lanes:
-    return to_bf16(lanes) if op.build.element == Element.BF16 else quiet(lanes)
+    return to_bf16(lanes) if op.config.element == Element.BF16 else quiet(lanes)
 
 
-@kernel
+@compiled
 def _unpack(
     state: State, op: Op, operand: Operand, step: int, transposed: bool, target: int
 ) -> None:
-    size, rows = op.build.element_bytes, height_of(operand)
+    size, rows = op.config.element_bytes, height_of(operand)
     matrix = matrix_of(state, operand, step, transposed, size)
-    for column in range(0, op.build.dim, LANES):
-        for row in range(op.build.dim):
+    for column in range(0, op.config.dim, LANES):
+        for row in range(op.config.dim):
             count = operand.columns - column if row < rows else 0
             lanes = first_of(count, _load(row_at(matrix, row) + size * column, size), splat(0))
             store_int32(target + row * SUM_PITCH + 4 * column, lanes)
 
 
-@kernel
+@compiled
 def _pack(state: State, op: Op, b: Operand, weights: Weights) -> None:
-    weights.depth = op.build.dim
+    weights.depth = op.config.dim
     _unpack(state, op, b, 1, op.execute.transpose_b, weights.pointer)
 
 
-@kernel
+@compiled
 def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
     _unpack(state, op, d, 1, False, sums)
 
 
-@kernel
+@compiled
 def _multiply(state: State, op: Op, b: int, sums: int, rows: int, in_bf16: bool) -> None:
     """Add A times `b` to `sums`, term by term. The padding counts: zero times infinity is NaN."""
     inputs = state.array.inputs
     _unpack(state, op, op.a, op.execute.a_stride, op.execute.transpose_a, inputs)
-    for column in range(0, op.build.dim, LANES):
-        for term in range(op.build.dim):
+    for column in range(0, op.config.dim, LANES):
+        for term in range(op.config.dim):
             weights = load_int32(b + term * SUM_PITCH + 4 * column)
             for row in range(rows):
                 a = splat(load_word(inputs + row * SUM_PITCH + 4 * term))
@@ -106,10 +106,10 @@ def _multiply(state: State, op: Op, b: int, sums: int, rows: int, in_bf16: bool)
                     store_int32(at, fused(a, weights, load_int32(at)))
 
 
-@kernel
+@compiled
 def _write(state: State, op: Op, sums: int, scale: int) -> None:
     """Write sums to C. They leave the array in the element's type, whatever their destination."""
-    c, size = state.array.c, op.build.element_bytes
+    c, size = state.array.c, op.config.element_bytes
     target = local_rows(state, c.space, c.row, c.step)
     for column in range(0, c.columns, LANES):
         for row in range(c.rows):
@@ -122,33 +122,33 @@ def _write(state: State, op: Op, sums: int, scale: int) -> None:
                 _store(row_at(target, row) + size * column, size, lanes, count)
 
 
-@kernel
+@compiled
 def _weight_stationary(state: State, op: Op) -> None:
-    array, in_bf16 = state.array, op.build.element == Element.BF16
+    array, in_bf16 = state.array, op.config.element == Element.BF16
     if array.weights.depth == 0:
-        fill_bytes(array.weights.pointer, 0, op.build.dim * SUM_PITCH)
+        fill_bytes(array.weights.pointer, 0, op.config.dim * SUM_PITCH)
     _widen_bias(state, op, op.streamed, array.products)
     _multiply(state, op, array.weights.pointer, array.products, array.c.rows, in_bf16)
     _write(state, op, array.products, ONE)
 
 
-@kernel
+@compiled
 def _add_products(state: State, op: Op, adds: bool) -> None:
     array = state.array
     if not adds:
-        fill_bytes(array.sums, 0, op.build.dim * SUM_PITCH)
+        fill_bytes(array.sums, 0, op.config.dim * SUM_PITCH)
     _pack(state, op, op.streamed, array.streamed)
-    _multiply(state, op, array.streamed.pointer, array.sums, op.build.dim, False)
+    _multiply(state, op, array.streamed.pointer, array.sums, op.config.dim, False)
 
 
-@kernel
+@compiled
 def _write_sums(state: State, op: Op) -> None:
     _write(state, op, state.array.sums, ONE - (op.execute.shift << _FRACTION_BITS))
 
 
-@kernel
+@compiled
 def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> None:
-    size, offset = op.element_bytes, column & (op.build.dim - 1)
+    size, offset = op.element_bytes, column & (op.config.dim - 1)
     scale = splat(op.loads[op.slot].scale if op.address != 0 else ONE)
     for row in range(op.local.rows):
         lanes = _load(state.dram_rows[row] + size * column, size)
@@ -162,7 +162,7 @@ def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> 
             _accumulate(row_at(target, row) + 4 * offset, lanes, count, op.local.accumulates)
 
 
-@kernel
+@compiled
 def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     if op.local.space == Space.SCRATCHPAD or op.is_wide:
         return _load(row + op.element_bytes * column, op.element_bytes)
@@ -171,15 +171,15 @@ def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     return _to_element(op, times(lanes, splat(op.store.scale)))
 
 
-@kernel
+@compiled
 def _put(op: Op, pointer: int, lanes: Lanes, count: int) -> None:
     _store(pointer, op.element_bytes, lanes, count)
 
 
-@kernel
+@compiled
 def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, count: int) -> None:
     for row in range(rows):
-        lanes = _output(state, op, row_at(source, row), column & (op.build.dim - 1))
+        lanes = _output(state, op, row_at(source, row), column & (op.config.dim - 1))
         _put(op, state.dram_rows[row] + op.element_bytes * column, lanes, count)
 
 

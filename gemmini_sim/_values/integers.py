@@ -4,7 +4,7 @@ from gemmini_sim._ignored import is_ignored
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Activation
 from gemmini_sim._isa.extent import height_of
-from gemmini_sim._native import inlined, kernel, outlined
+from gemmini_sim._native import compiled, inlined, outlined
 from gemmini_sim._values.array import Arithmetic, matrix_of
 from gemmini_sim._values.lanes import (
     LANES,
@@ -48,7 +48,7 @@ from gemmini_sim._values.tile import (
 INT32_MIN = -(2**31)
 
 
-@kernel
+@compiled
 def _padded(matrix: Rows, row: int, column: int, rows: int, columns: int) -> Lanes:
     """Sixteen elements of a matrix that is zero outside `rows` x `columns`."""
     if row >= rows:
@@ -56,10 +56,10 @@ def _padded(matrix: Rows, row: int, column: int, rows: int, columns: int) -> Lan
     return first_of(columns - column, load_int8(row_at(matrix, row) + column), splat(0))
 
 
-@kernel
+@compiled
 def _is_whole_tile(op: Op, operand: Operand, matrix: Rows) -> bool:
     """Whether a matrix is 16x16, in consecutive rows, on DIM 16: the case with constant loops."""
-    is_full = height_of(operand) == LANES and operand.columns == LANES and op.build.dim == LANES
+    is_full = height_of(operand) == LANES and operand.columns == LANES and op.config.dim == LANES
     return is_full and is_unbroken(matrix, LANES)
 
 
@@ -80,7 +80,7 @@ def _pack_rows(state: State, op: Op, b: Operand, weights: Weights) -> None:
             at = source + 2 * LANES * pair
             store_pairs(panel + pair * PAIR_BYTES, load_int8(at), load_int8(at + LANES))
         return
-    for column in range(0, op.build.dim, LANES):
+    for column in range(0, op.config.dim, LANES):
         panel = weights.pointer + column // LANES * PANEL_BYTES
         for pair in range((rows + 1) >> 1):
             even = _padded(matrix, 2 * pair, column, rows, columns)
@@ -91,8 +91,8 @@ def _pack_rows(state: State, op: Op, b: Operand, weights: Weights) -> None:
 @outlined
 def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
     matrix, rows, columns = rows_of(state.scratchpad, d.row, 1), height_of(d), d.columns
-    for column in range(0, op.build.dim, LANES):
-        for row in range(op.build.dim):
+    for column in range(0, op.config.dim, LANES):
+        for row in range(op.config.dim):
             lanes = _padded(matrix, row, column, rows, columns)
             store_int32(sums + row * SUM_PITCH + 4 * column, lanes)
 
@@ -108,7 +108,7 @@ def _multiply_whole_tile(
         multiply_group(sums + row * pitch, pitch, group, panel, LANES // 2, adds)
 
 
-@kernel
+@compiled
 def _multiply(
     state: State, op: Op, b: Weights, sums: int, pitch: int, height: int, adds: bool
 ) -> None:
@@ -123,14 +123,14 @@ def _multiply(
         for row in range(height):
             lanes = _padded(matrix, row, column, rows, columns)
             store_int16(inputs + row * INPUT_PITCH + 2 * column, lanes)
-    for column in range(0, op.build.dim, LANES):
+    for column in range(0, op.config.dim, LANES):
         panel, pairs = b.pointer + column // LANES * PANEL_BYTES, (depth + 1) >> 1
         for row in range(0, height, GROUP_ROWS):
             group = sums + row * pitch + 4 * column
             multiply_group(group, pitch, inputs + row * INPUT_PITCH, panel, pairs, adds)
 
 
-@kernel
+@compiled
 def _write(state: State, op: Op, c: Destination, sums: int) -> None:
     """Write a result, whose rows are `SUM_PITCH` apart."""
     target, rows, adds = local_rows(state, c.space, c.row, c.step), c.rows, c.accumulates
@@ -151,7 +151,7 @@ def _write(state: State, op: Op, c: Destination, sums: int) -> None:
 def _multiply_in_place(state: State, op: Op) -> bool:
     """The usual WS compute on DIM 16, straight onto C's rows. False means that it did nothing."""
     array, a, c, weights = state.array, op.a, state.array.c, state.array.weights
-    if op.build.dim != LANES or op.execute.transpose_a or op.execute.a_stride != 1 or c.step != 1:
+    if op.config.dim != LANES or op.execute.transpose_a or op.execute.a_stride != 1 or c.step != 1:
         return False
     if op.streamed.space != Space.GARBAGE or c.space != Space.ACCUMULATOR or height_of(a) < c.rows:
         return False
@@ -204,11 +204,11 @@ def _multiply_any_shape(state: State, op: Op) -> None:
         _write(state, op, c, array.products)
 
 
-@kernel
+@compiled
 def _add_products(state: State, op: Op, adds: bool) -> None:
     array = state.array
     _pack(state, op, op.streamed, array.streamed)
-    _multiply(state, op, array.streamed, array.sums, SUM_PITCH, op.build.dim, adds)
+    _multiply(state, op, array.streamed, array.sums, SUM_PITCH, op.config.dim, adds)
 
 
 @outlined
@@ -231,16 +231,16 @@ def _write_narrowed(state: State, op: Op, sums: int, shift: int) -> None:
         noted.count += 1
 
 
-@kernel
+@compiled
 def _write_sums(state: State, op: Op) -> None:
     _write_narrowed(state, op, state.array.sums, op.execute.shift)
 
 
-@kernel
+@compiled
 def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> None:
     """Load `count` columns of every row, from `column` on. They fit in one vector and one block."""
     sources, rows, scale = state.dram_rows, op.local.rows, op.loads[op.slot].scale
-    offset, adds = column & (op.build.dim - 1), op.local.accumulates
+    offset, adds = column & (op.config.dim - 1), op.local.accumulates
     is_scaled = scale != ONE and op.address != 0
     to_scratchpad = op.local.space == Space.SCRATCHPAD
     if op.is_wide:
@@ -261,13 +261,13 @@ def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> 
                 put_int32(row_at(target, row) + 4 * offset, lanes, count, adds)
 
 
-@kernel
+@compiled
 def _floor(op: Op) -> Lanes:
     """The store's activation, as the least value that passes it."""
     return splat(0 if op.store.activation == Activation.RELU else INT32_MIN)
 
 
-@kernel
+@compiled
 def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     """Sixteen elements of the local row at pointer `row`, as a store of int8 gives them."""
     if op.local.space == Space.SCRATCHPAD:
@@ -275,10 +275,10 @@ def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     return scaled(maximum(load_int32(row + 4 * column), _floor(op)), op.store.scale)
 
 
-@kernel
+@compiled
 def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, count: int) -> None:
     """The reverse of `_load_strip`."""
-    targets, offset = state.dram_rows, column & (op.build.dim - 1)
+    targets, offset = state.dram_rows, column & (op.config.dim - 1)
     if op.is_wide:
         for row in range(rows):
             lanes = load_int32(row_at(source, row) + 4 * offset)
@@ -293,7 +293,7 @@ def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, cou
             put_int8(targets[row] + column, scaled(lanes, scale), count)
 
 
-@kernel
+@compiled
 def _put(op: Op, pointer: int, lanes: Lanes, count: int) -> None:
     put_int8(pointer, lanes, count)
 

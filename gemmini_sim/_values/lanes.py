@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from llvmlite import ir
 
-from gemmini_sim._native import intrinsic, kernel
+from gemmini_sim._native import compiled, intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -247,7 +247,7 @@ def fill_bytes(target: int, value: int, length: int) -> None:
     raise NotImplementedError
 
 
-@kernel
+@compiled
 def put_int8(pointer: int, lanes: Lanes, count: int) -> None:
     """Store the first `count` lanes; the bytes after them keep their values."""
     if count >= LANES:
@@ -256,7 +256,7 @@ def put_int8(pointer: int, lanes: Lanes, count: int) -> None:
         store_int8(pointer, first_of(count, lanes, load_int8(pointer)))
 
 
-@kernel
+@compiled
 def put_int32(pointer: int, lanes: Lanes, count: int, adds: bool) -> None:
     """Store or add the first `count` lanes; the words after them keep their values."""
     if adds:

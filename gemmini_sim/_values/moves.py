@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gemmini_sim._isa.decode import Kind, Op, Space
 from gemmini_sim._isa.extent import is_image_store
-from gemmini_sim._native import kernel, outlined
+from gemmini_sim._native import compiled, outlined
 from gemmini_sim._values.dram import (
     PAGE_BITS,
     PAGE_BYTES,
@@ -31,7 +31,7 @@ class Conversions(NamedTuple):
     """Write the first so many of such elements."""
 
 
-@kernel
+@compiled
 def _locate_rows(state: State, op: Op, length: int) -> bool:
     """Point `dram_rows` at each row that lies in one page, and the others at their lines.
 
@@ -52,7 +52,7 @@ def _locate_rows(state: State, op: Op, length: int) -> bool:
     return all_in_place
 
 
-@kernel
+@compiled
 def _gather(state: State, op: Op) -> None:
     """Make `dram_rows` lead to a load's data."""
     length = op.local.columns * op.element_bytes
@@ -67,7 +67,7 @@ def _gather(state: State, op: Op) -> None:
                 access(state.dram, Access.READ, op.address + row * op.stride, line, length)
 
 
-@kernel
+@compiled
 def _repeat_pixels(op: Op, target: Rows) -> None:
     """Copy each loaded row into the rows before it, further right each time."""
     length, half_mask = op.local.columns * op.element_bytes, target.mask >> 1
@@ -82,9 +82,9 @@ def _repeat_pixels(op: Op, target: Rows) -> None:
 def load(state: State, op: Op, conversions: Conversions) -> None:
     slot, local = op.loads[op.slot], op.local
     _gather(state, op)
-    column, step = 0, min(op.build.dim, LANES)
+    column, step = 0, min(op.config.dim, LANES)
     while column < local.columns:
-        first = local.row + (column >> op.build.dim_bits) * slot.block_stride
+        first = local.row + (column >> op.config.dim_bits) * slot.block_stride
         target = local_rows(state, local.space, first, 1)
         conversions.load_strip(state, op, target, column, min(step, local.columns - column))
         column += step
@@ -92,10 +92,10 @@ def load(state: State, op: Op, conversions: Conversions) -> None:
         _repeat_pixels(op, local_rows(state, local.space, local.row, 1))
 
 
-@kernel
+@compiled
 def _convert(state: State, op: Op, conversions: Conversions, first: int, rows: int) -> None:
     """Write a store's rows, from its `first`, to where `dram_rows` lead."""
-    local, dim = op.local, op.build.dim
+    local, dim = op.local, op.config.dim
     column, step = 0, min(dim, LANES)
     while column < local.columns:
         source = local_rows(state, local.space, local.row + first + (column & -dim), 1)
@@ -105,7 +105,7 @@ def _convert(state: State, op: Op, conversions: Conversions, first: int, rows: i
         fill_bytes(state.dram_rows[0], 0, local.columns * op.element_bytes)
 
 
-@kernel
+@compiled
 def _pool_pixel(
     state: State, op: Op, conversions: Conversions, pooled_y: int, pooled_x: int
 ) -> None:
@@ -126,7 +126,7 @@ def _pool_pixel(
         )
 
 
-@kernel
+@compiled
 def _scatter(state: State, address: int, line: int, length: int) -> bool:
     dram = state.delayed if state.delays_stores else state.dram
     if not access(dram, Access.WRITE, address, line, length):
@@ -134,7 +134,7 @@ def _scatter(state: State, address: int, line: int, length: int) -> bool:
     return not state.marks_stores or access(state.marks, Access.MARK, address, 0, length)
 
 
-@kernel
+@compiled
 def _store_image(state: State, op: Op, conversions: Conversions, length: int) -> bool:
     """A store to 2-D addresses: pooled pixels, or with no pool stride the tile's own."""
     pooling = op.store.pooling

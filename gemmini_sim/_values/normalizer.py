@@ -8,7 +8,7 @@ from llvmlite import ir
 from gemmini_sim._isa.decode import NormRegisters, Op
 from gemmini_sim._isa.encoding import Activation, NormCommand, int32
 from gemmini_sim._isa.extent import is_image_store, store_extent
-from gemmini_sim._native import kernel
+from gemmini_sim._native import compiled
 from gemmini_sim._values import integers
 from gemmini_sim._values.integers import INT32_MIN
 from gemmini_sim._values.lanes import (
@@ -44,14 +44,14 @@ def _scaled_ratio(numerator: int, denominator: int, scale: int) -> int:
     raise NotImplementedError
 
 
-@kernel
+@compiled
 def _igelu(q: int, constants: NormRegisters) -> int:
     offset = int32(min(int32(abs(q)), int32(-constants.qb)) + constants.qb)
     polynomial = int32(offset * offset + constants.qc)
     return int32(q * int32((-polynomial if q < 0 else polynomial) + constants.qc))
 
 
-@kernel
+@compiled
 def _iexp(q: int, constants: NormRegisters) -> int:
     halvings = int32(int32(-q) * constants.qln2_inv >> 16)
     if not 0 <= halvings < 32:
@@ -60,13 +60,13 @@ def _iexp(q: int, constants: NormRegisters) -> int:
     return int32(((offset * offset + constants.qc) & _WORD_MASK) >> halvings)
 
 
-@kernel
+@compiled
 def restart(statistics: Statistics) -> None:
     """Clear what is being gathered. What has been concluded stays."""
     statistics.sum, statistics.count, statistics.running_max = 0, 0, INT32_MIN
 
 
-@kernel
+@compiled
 def _observe(statistics: Statistics, op: Op, value: int) -> None:
     command = op.local.norm_command
     statistics.count = (statistics.count + 1) & _COUNT_MASK
@@ -81,7 +81,7 @@ def _observe(statistics: Statistics, op: Op, value: int) -> None:
     statistics.sum = int32(statistics.sum + value)
 
 
-@kernel
+@compiled
 def _conclude(statistics: Statistics, op: Op) -> None:
     command, total = op.local.norm_command, statistics.sum
     average = abs(total) // max(statistics.count, 1) * (-1 if total < 0 else 1)
@@ -96,10 +96,10 @@ def _conclude(statistics: Statistics, op: Op) -> None:
         statistics.softmax_scale = _scaled_ratio(_CERTAINTY, total, op.store.scale)
 
 
-@kernel
+@compiled
 def gather(state: State, op: Op) -> None:
     """Run an mvout that has a norm command. Each of its rows concludes after its last block."""
-    statistics, dim = state.normalizer.statistics[op.norm.id], op.build.dim
+    statistics, dim = state.normalizer.statistics[op.norm.id], op.config.dim
     source = rows_of(state.accumulator, op.local.row, 1)
     for row in range(store_extent(op) if is_image_store(op) else op.local.rows):
         for column in range(op.local.columns):
@@ -108,7 +108,7 @@ def gather(state: State, op: Op) -> None:
         _conclude(statistics, op)
 
 
-@kernel
+@compiled
 def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     statistics, activation = state.normalizer.statistics[op.norm.id], op.store.activation
     activated, scale = state.normalizer.activated, op.store.scale
@@ -124,10 +124,10 @@ def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     return scaled(load_int32(activated), scale)
 
 
-@kernel
+@compiled
 def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, count: int) -> None:
     for row in range(rows):
-        lanes = _output(state, op, row_at(source, row), column & (op.build.dim - 1))
+        lanes = _output(state, op, row_at(source, row), column & (op.config.dim - 1))
         put_int8(state.dram_rows[row] + column, lanes, count)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from gemmini_sim._ignored import IgnoredSites
 from gemmini_sim._isa.decode import NORM_IDS, Space
-from gemmini_sim._native import Items, Link, Record, Span, kernel
+from gemmini_sim._native import Items, Link, Record, Span, compiled
 from gemmini_sim._values.dram import SLACK, Dram
 from gemmini_sim._values.tile import MAX_DIM
 
@@ -125,25 +125,25 @@ class State(Record):
     normalizer: Normalizer
 
 
-@kernel
+@compiled
 def rows_of(memory: Memory, first: int, step: int) -> Rows:
     return Rows(memory.pointer, memory.pitch, memory.mask, first, step)
 
 
-@kernel
+@compiled
 def local_rows(state: State, space: int, first: int, step: int) -> Rows:
     return rows_of(
         state.scratchpad if space == Space.SCRATCHPAD else state.accumulator, first, step
     )
 
 
-@kernel
+@compiled
 def row_at(rows: Rows, index: int) -> int:
     """A pointer to a row. Row numbers wrap as in hardware, so it is never out of bounds."""
     return rows.pointer + ((rows.first + index * rows.step) & rows.mask) * rows.pitch
 
 
-@kernel
+@compiled
 def is_unbroken(rows: Rows, count: int) -> bool:
     """Whether the first `count` rows lie end to end."""
     return rows.step == 1 and (rows.first & rows.mask) + count - 1 <= rows.mask

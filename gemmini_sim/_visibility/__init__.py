@@ -29,8 +29,8 @@ from gemmini_sim._visibility.findings import (
 )
 from gemmini_sim._visibility.loads import Contest, Load, Writer
 from gemmini_sim._visibility.messages import Names, describe, origin, window_of
+from gemmini_sim._visibility.model import State, on_command, on_host_access, on_loop
 from gemmini_sim._visibility.pool import discard_array, prepare
-from gemmini_sim._visibility.reader import State, on_command, on_host_access, on_loop
 from gemmini_sim._visibility.rows import reset_rows
 from gemmini_sim._visibility.station import reset_station
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import compute_cycles, result_row, rows_read
-from gemmini_sim._native import Items, Record, copy, inlined, kernel, outlined
+from gemmini_sim._native import Items, Record, compiled, copy, inlined, outlined
 from gemmini_sim._visibility.findings import Findings, Issued, Race, file_local
 from gemmini_sim._visibility.station import Station, entry_at
 
@@ -60,10 +60,10 @@ class Array(Record):
     """Whether a drain of that result would add to the present sum."""
 
 
-@kernel
+@compiled
 def _row_read(op: Op, result: Result, operand: Operand, rows: int, step: int, lag: int) -> int:
     """A row i of a result that an operand reads as its row i + `lag` or later, or -1."""
-    mask = op.build.scratchpad_rows - 1
+    mask = op.config.scratchpad_rows - 1
     for index in range(result.rows):
         row = (result.row + index * result.step) & mask
         for read in range(max(index + lag, 0), rows):
@@ -72,7 +72,7 @@ def _row_read(op: Op, result: Result, operand: Operand, rows: int, step: int, la
     return -1
 
 
-@kernel
+@compiled
 def _is_named(op: Op, result: Result) -> bool:
     named = op.a.space == Space.SCRATCHPAD and op.a.row == result.first_row
     named |= op.streamed.space == Space.SCRATCHPAD and op.streamed.row == result.first_row
@@ -81,10 +81,10 @@ def _is_named(op: Op, result: Result) -> bool:
     )
 
 
-@kernel
+@compiled
 def _unwritten_row(op: Op, result: Result, is_early: bool, is_paired: bool) -> int:
     """Among the operands that are read beside the previous compute, or else among the others."""
-    execute, row, lag = op.execute, -1, -op.build.dim
+    execute, row, lag = op.execute, -1, -op.config.dim
     in_ws = execute.weight_stationary
     if is_early == (execute.transpose_a == in_ws):
         rows = rows_read(op.a, execute.transpose_a)
@@ -116,7 +116,7 @@ def _read_results(
         for early in range(2):
             cycles = (before if early else array.start) - result.cycle
             between = array.computes - early - result.compute - 1
-            if between >= _IN_FLIGHT or cycles >= 2 * op.build.dim + _WRITE_CYCLES:
+            if between >= _IN_FLIGHT or cycles >= 2 * op.config.dim + _WRITE_CYCLES:
                 continue
             row = _unwritten_row(op, result, early != 0, is_paired)
             if row >= 0 and number - result.number < station.executes.window:
@@ -163,7 +163,7 @@ def _follow_sum(
         copy(array.sum_command, command)
     elif op.execute.transpose_a and not op.execute.transpose_b:
         # Inputs that come through the transposer, or from a short matrix, end in zeros.
-        is_full = rows_read(op.a, True) == rows_read(op.streamed, False) == op.build.dim
+        is_full = rows_read(op.a, True) == rows_read(op.streamed, False) == op.config.dim
         is_recent = array.computes - array.sum_result <= _DRAINED_PAIRS
         is_in_flight = array.sum_number > station.execute_clock.written
         array.is_sum_exposed = is_full and is_recent and is_in_flight
@@ -174,7 +174,7 @@ def on_compute(array: Array, station: Station, findings: Findings, op: Op, is_pa
     """Check the station's latest execute command, which is a compute."""
     before, has_result = array.start, is_paired and op.c.space != Space.GARBAGE
     is_beside_preload = is_paired and op.stationary.space != Space.GARBAGE
-    array.start += op.build.dim if is_beside_preload else array.cycles
+    array.start += op.config.dim if is_beside_preload else array.cycles
     array.cycles = compute_cycles(op)
     array.computes += 1
     is_flip = op.funct == Funct.COMPUTE_PRELOADED and op.execute.weight_stationary
@@ -187,7 +187,7 @@ def on_compute(array: Array, station: Station, findings: Findings, op: Op, is_pa
         _follow_sum(array, station, findings, op, has_result)
 
 
-@kernel
+@compiled
 def on_config(array: Array, station: Station, findings: Findings, command: Issued) -> None:
     """An execute CONFIG drains the array, and the drain displaces a request not yet made."""
     clock, executes = station.execute_clock, station.executes

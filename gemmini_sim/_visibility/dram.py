@@ -12,11 +12,11 @@ from gemmini_sim._native import (
     Span,
     allocate,
     attach,
+    compiled,
     copy,
     dtype_of,
     i32,
     items,
-    kernel,
     outlined,
     trailing_zeros,
 )
@@ -100,7 +100,7 @@ def reset_pending(pending: Pending) -> None:
     forget(pending)
 
 
-@kernel
+@compiled
 def forget(pending: Pending) -> None:
     """A fence."""
     clear(pending.extent)
@@ -111,18 +111,18 @@ def forget(pending: Pending) -> None:
     empty(pending.line_pool)
 
 
-@kernel
+@compiled
 def out_of_memory(pending: Pending) -> bool:
     return pending.move_pool.failed | pending.mark_pool.failed | pending.line_pool.failed
 
 
-@kernel
+@compiled
 def _hash(key: int, length: int) -> int:
     key *= _SCATTER
     return (((key ^ (key >> 32)) * _SCATTER) >> 32) & (length - 1)
 
 
-@kernel
+@compiled
 def _slot(pending: Pending, number: int) -> Line:
     """A line's slot, or the empty one that it would take."""
     lines = items(pending.lines)
@@ -133,23 +133,23 @@ def _slot(pending: Pending, number: int) -> Line:
     return lines[index]
 
 
-@kernel
+@compiled
 def _line_of(address: int) -> int:
     return (address >> LINE_BITS) & (_LEVEL - 1)
 
 
-@kernel
+@compiled
 def _parent(number: int) -> int:
     return (number & -_LEVEL) + _LEVEL + ((number & (_LEVEL - 1)) >> LINE_BITS)
 
 
-@kernel
+@compiled
 def _is_settled(state: Loads, load: int) -> bool:
     """Whether a move is a store, or a load that no later store can race with."""
     return load == 0 or finished(items(state.loads)[load], state.station.store_clock)
 
 
-@kernel
+@compiled
 def _release(pending: Pending, state: Loads, index: int) -> None:
     """Give up a mark that is in no list."""
     mark = items(pending.marks)[index]
@@ -162,7 +162,7 @@ def _release(pending: Pending, state: Loads, index: int) -> None:
     give(pending.mark_pool, mark, index)
 
 
-@kernel
+@compiled
 def _is_covered(pending: Pending, state: Loads, line: Line) -> bool:
     bits, index = 0, line.marks
     while index != 0:
@@ -173,7 +173,7 @@ def _is_covered(pending: Pending, state: Loads, line: Line) -> bool:
     return bits == -1
 
 
-@kernel
+@compiled
 def _fold(pending: Pending, state: Loads, line: Line) -> None:
     """Put a covered line into its parent, which has one mark, and so names one move for all."""
     marks, number, index = items(pending.marks), _parent(line.number), line.marks
@@ -191,7 +191,7 @@ def _fold(pending: Pending, state: Loads, line: Line) -> None:
         index = following
 
 
-@kernel
+@compiled
 def _rebuild(pending: Pending, state: Loads, length: int, folds: bool) -> bool:
     old, address = items(pending.lines), pending.lines.address
     if not allocate(pending.lines, length):
@@ -219,14 +219,14 @@ def _make_slots(pending: Pending, state: Loads) -> bool:
     return 4 * pending.line_pool.used < length or _rebuild(pending, state, 2 * length, False)
 
 
-@kernel
+@compiled
 def _stands_for(state: Loads, newer: int, older: int) -> bool:
     """Whether all that races with an older move on a byte races with a newer one too."""
     loads = items(state.loads)
     return _is_settled(state, older) or same_place(loads[older].place, loads[newer].place)
 
 
-@kernel
+@compiled
 def _displace(pending: Pending, state: Loads, line: Line, bits: int, load: int) -> None:
     """Take a new move's bytes out of the marks that it makes needless."""
     previous, index, rivals = 0, line.marks, 0
@@ -249,7 +249,7 @@ def _displace(pending: Pending, state: Loads, line: Line, bits: int, load: int) 
         index = following
 
 
-@kernel
+@compiled
 def _mark(pending: Pending, state: Loads, number: int, bits: int, move: int) -> None:
     # Counted first, because the move's earlier marks may be folded or displaced.
     items(pending.moves)[move].marks += 1
@@ -267,7 +267,7 @@ def _mark(pending: Pending, state: Loads, number: int, bits: int, move: int) -> 
     mark.bits, mark.move, mark.next, line.marks = bits, move, line.marks, index
 
 
-@kernel
+@compiled
 def _runs(access: Access) -> tuple[int, int]:
     """How many runs of bytes a plane of an access has, and how long each is."""
     if 0 <= access.stride <= access.row_bytes:
@@ -275,7 +275,7 @@ def _runs(access: Access) -> tuple[int, int]:
     return access.rows, access.row_bytes
 
 
-@kernel
+@compiled
 def _first_line(address: int, length: int) -> tuple[int, int]:
     """The bytes of a run that lie in its first line: as bits, and how many."""
     within = address & (LINE_BYTES - 1)
@@ -283,7 +283,7 @@ def _first_line(address: int, length: int) -> tuple[int, int]:
     return low_bits(count) << within, count
 
 
-@kernel
+@compiled
 def _spread(pending: Pending, state: Loads) -> None:
     """Empty the queue into the table."""
     for position in range(pending.queued):
@@ -305,7 +305,7 @@ def _spread(pending: Pending, state: Loads) -> None:
     pending.queued = 0
 
 
-@kernel
+@compiled
 def _make_room(pending: Pending, state: Loads) -> None:
     queue, kept = items(pending.queue), 0
     for position in range(pending.queued):
@@ -319,7 +319,7 @@ def _make_room(pending: Pending, state: Loads) -> None:
         _spread(pending, state)
 
 
-@kernel
+@compiled
 def _same_bytes(one: Access, other: Access) -> bool:
     return (
         one.address == other.address
@@ -331,7 +331,7 @@ def _same_bytes(one: Access, other: Access) -> bool:
     )
 
 
-@kernel
+@compiled
 def _repeated(pending: Pending, state: Loads, access: Access, load: int, bucket: int) -> int:
     """A queued move that a new one makes needless, or 0."""
     for slot in range(bucket, bucket + _WAYS):
@@ -348,7 +348,7 @@ def _repeated(pending: Pending, state: Loads, access: Access, load: int, bucket:
     return 0
 
 
-@kernel
+@compiled
 def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
     """Note a move of at least one byte. It takes over the caller's reference to `load`."""
     if pending.queued == QUEUE_LENGTH:
@@ -376,7 +376,7 @@ def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
     pending.queued += 1
 
 
-@kernel
+@compiled
 def _find_in_line(
     pending: Pending, state: Loads, address: int, bits: int, chains: bool, finding: Finding
 ) -> bool:
@@ -398,7 +398,7 @@ def _find_in_line(
     return False
 
 
-@kernel
+@compiled
 def _search(pending: Pending, state: Loads, access: Access, chains: bool, finding: Finding) -> bool:
     _spread(pending, state)
     runs, length = _runs(access)
@@ -416,7 +416,7 @@ def _search(pending: Pending, state: Loads, access: Access, chains: bool, findin
     return False
 
 
-@kernel
+@compiled
 def find(pending: Pending, state: Loads, access: Access, chains: bool, finding: Finding) -> bool:
     """Whether an access shares a byte with a pending move. If so, put both in `finding`.
 

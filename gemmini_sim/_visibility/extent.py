@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from gemmini_sim._native import Items, Record, kernel
+from gemmini_sim._native import Items, Record, compiled
 from gemmini_sim._visibility.findings import Access
 
 LOWEST = -(1 << 63)
@@ -24,12 +24,12 @@ class Extent(Record):
     """Disjoint and in rising order."""
 
 
-@kernel
+@compiled
 def clear(extent: Extent) -> None:
     extent.low, extent.high, extent.count = HIGHEST, LOWEST, 0
 
 
-@kernel
+@compiled
 def bounds(access: Access) -> tuple[int, int]:
     """A range around the bytes of an access. It is all of memory if they may wrap around."""
     sizes = access.rows | access.row_bytes | access.planes | access.plane_stride
@@ -42,7 +42,7 @@ def bounds(access: Access) -> tuple[int, int]:
     return LOWEST, HIGHEST
 
 
-@kernel
+@compiled
 def meets(extent: Extent, low: int, high: int) -> bool:
     """Whether a range may hold a pending byte."""
     if high < extent.low or low > extent.high:
@@ -53,7 +53,7 @@ def meets(extent: Extent, low: int, high: int) -> bool:
     return False
 
 
-@kernel
+@compiled
 def _join_closest(extent: Extent) -> None:
     """Join ranges that overlap, and then the closest two if there are too many."""
     lows, highs = extent.lows, extent.highs
@@ -75,7 +75,7 @@ def _join_closest(extent: Extent) -> None:
     extent.count = last + 1
 
 
-@kernel
+@compiled
 def include(extent: Extent, low: int, high: int) -> None:
     """Make the ranges cover one more."""
     lows, highs = extent.lows, extent.highs

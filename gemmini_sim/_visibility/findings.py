@@ -5,7 +5,7 @@ from typing import Annotated
 
 from gemmini_sim._ignored import IgnoredSites, is_ignored
 from gemmini_sim._isa.decode import Op
-from gemmini_sim._native import Items, Record, Span, copy, inlined, kernel, outlined
+from gemmini_sim._native import Items, Record, Span, compiled, copy, inlined, outlined
 
 HOST_LOAD = -1
 HOST_STORE = -2
@@ -94,19 +94,19 @@ def note_issue(command: Issued, op: Op) -> None:
     command.index, command.site = op.index, op.site
 
 
-@kernel
+@compiled
 def is_within_loop(finding: Finding) -> bool:
     """Whether it is a race on the chip between two commands of one hardware loop."""
     is_one = finding.first.command.index == finding.second.command.index
     return is_one and finding.race >= Race.LOAD_AFTER_LOAD
 
 
-@kernel
+@compiled
 def is_error(finding: Finding) -> bool:
     return finding.race != Race.LOAD_AFTER_LOAD and not is_within_loop(finding)
 
 
-@kernel
+@compiled
 def _same_origin(one: Access, other: Access) -> bool:
     return one.command.site == other.command.site and one.command.funct == other.command.funct
 

@@ -10,7 +10,7 @@ from gemmini_sim._isa.claims import (
 )
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.extent import load_extent, result_row, rows_read, store_extent
-from gemmini_sim._native import inlined, kernel
+from gemmini_sim._native import compiled, inlined
 from gemmini_sim._visibility.rows import Rows, memory_of
 from gemmini_sim._visibility.station import Footprint
 
@@ -20,9 +20,9 @@ def _place(footprint: Footprint, op: Op, claim: Claim, space: int, row: int, row
     footprint.first, footprint.end = claim
     footprint.row, footprint.rows = row, 0 if space == Space.GARBAGE else rows
     if space == Space.ACCUMULATOR:
-        footprint.row = op.build.scratchpad_rows + (row & (op.build.accumulator_rows - 1))
+        footprint.row = op.config.scratchpad_rows + (row & (op.config.accumulator_rows - 1))
     else:
-        footprint.row = row & (op.build.scratchpad_rows - 1)
+        footprint.row = row & (op.config.scratchpad_rows - 1)
 
 
 @inlined
@@ -48,18 +48,18 @@ def place_c(footprint: Footprint, op: Op) -> None:
     _place(footprint, op, claim_of_c(op), op.c.space, result_row(op), rows)
 
 
-@kernel
+@compiled
 def place_load(footprint: Footprint, op: Op) -> None:
     local, below = op.local, 0
     if local.space == Space.SCRATCHPAD:
-        within_half = local.row & ((op.build.scratchpad_rows >> 1) - 1)
+        within_half = local.row & ((op.config.scratchpad_rows >> 1) - 1)
         below = min(op.loads[op.slot].pixel_repeats - 1, within_half)
     _place(
         footprint, op, claim_of_load(op), local.space, local.row - below, load_extent(op) + below
     )
 
 
-@kernel
+@compiled
 def place_store(footprint: Footprint, op: Op) -> None:
     space, row, rows = op.local.space, op.local.row, store_extent(op)
     if space == Space.GARBAGE:
@@ -68,7 +68,7 @@ def place_store(footprint: Footprint, op: Op) -> None:
     _place(footprint, op, claim_of_store(op), space, row, rows)
 
 
-@kernel
+@compiled
 def shared_row(local: Rows, one: Footprint, other: Footprint) -> int:
     """A row that both runs hold, or -1."""
     origin, size = memory_of(local, one.row)
@@ -79,7 +79,7 @@ def shared_row(local: Rows, one: Footprint, other: Footprint) -> int:
     return one.row if (one.row - other.row) & (size - 1) < other.rows else -1
 
 
-@kernel
+@compiled
 def banks_of(local: Rows, footprint: Footprint) -> int:
     """A bit for each bank that a run of accumulator rows reaches."""
     first, banks = footprint.row - local.scratchpad_rows, 0

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Annotated
 
 from gemmini_sim._isa.claims import Claim, meet
-from gemmini_sim._native import Items, Record, Span, copy, items, kernel, trailing_zeros
+from gemmini_sim._native import Items, Record, Span, compiled, copy, items, trailing_zeros
 from gemmini_sim._visibility.findings import Access, Finding
 from gemmini_sim._visibility.pool import Node, Pool, empty, give, take
 from gemmini_sim._visibility.rows import Piece, Placement, Rows, Tile, cover_load
@@ -79,7 +79,7 @@ class Loads(Record):
     contest_pool: Pool
 
 
-@kernel
+@compiled
 def finish_loads(state: Loads) -> None:
     """A fence. Contests outlive it, since the cells keep whatever landed last."""
     state.epoch += 1
@@ -88,14 +88,14 @@ def finish_loads(state: Loads) -> None:
     state.contest_pool.failed = state.local.piece_pool.failed = False
 
 
-@kernel
+@compiled
 def finished(load: Load, clock: Clock) -> bool:
     """Whether a command with this clock comes after one that noted its wait for the load."""
     is_awaited = load.first_execute <= clock.execute or load.first_store <= clock.store
     return is_awaited or load.zeros <= clock.zeros
 
 
-@kernel
+@compiled
 def note_wait(load: Load, clock: Clock, is_store: bool) -> None:
     """The command with this clock comes after an unfinished load."""
     merge(clock, load.clock)
@@ -105,7 +105,7 @@ def note_wait(load: Load, clock: Clock, is_store: bool) -> None:
         load.first_execute = clock.execute
 
 
-@kernel
+@compiled
 def same_place(one: Placement, other: Placement) -> bool:
     return (
         one.row == other.row
@@ -118,7 +118,7 @@ def same_place(one: Placement, other: Placement) -> bool:
     )
 
 
-@kernel
+@compiled
 def drop(state: Loads, index: int) -> None:
     """Give up a reference to a load."""
     load = items(state.loads)[index]
@@ -127,14 +127,14 @@ def drop(state: Loads, index: int) -> None:
         give(state.load_pool, load, index)
 
 
-@kernel
+@compiled
 def writers_of(state: Loads, tile: Tile) -> int:
     if tile.epoch != state.epoch:
         tile.epoch, tile.writers = state.epoch, 0
     return tile.writers
 
 
-@kernel
+@compiled
 def wait_for_loads(state: Loads, tile: Tile, rows: int, waiter: Entry, is_store: bool) -> bool:
     """Let a queue's latest command wait for the loads to some rows whose claims meet `waiter`'s.
 
@@ -158,7 +158,7 @@ def wait_for_loads(state: Loads, tile: Tile, rows: int, waiter: Entry, is_store:
     return is_suspect
 
 
-@kernel
+@compiled
 def _new_contest(state: Loads, tile: Tile, rows: int, cells: int) -> Contest:
     index = take(state.contest_pool, state.contests)
     contest = items(state.contests)[index]
@@ -168,7 +168,7 @@ def _new_contest(state: Loads, tile: Tile, rows: int, cells: int) -> Contest:
     return contest
 
 
-@kernel
+@compiled
 def settle(state: Loads, tile: Tile, rows: int, cells: int) -> None:
     """Take a rectangle out of a tile's contests."""
     previous, index = 0, tile.contests
@@ -197,7 +197,7 @@ def settle(state: Loads, tile: Tile, rows: int, cells: int) -> None:
         index = following
 
 
-@kernel
+@compiled
 def find_contest(state: Loads, tile: int, rows: int, cells: int, finding: Finding) -> bool:
     """Whether two loads raced for a cell of a rectangle. If so, put them in `finding`."""
     index = items(state.local.tiles)[tile].contests
@@ -212,7 +212,7 @@ def find_contest(state: Loads, tile: int, rows: int, cells: int, finding: Findin
     return False
 
 
-@kernel
+@compiled
 def _unlist(state: Loads, tile: Tile, previous: int, index: int) -> None:
     writer = items(state.writers)[index]
     if previous == 0:
@@ -223,7 +223,7 @@ def _unlist(state: Loads, tile: Tile, previous: int, index: int) -> None:
     give(state.writer_pool, writer, index)
 
 
-@kernel
+@compiled
 def _withdraw(state: Loads, tile: Tile, load: int) -> None:
     """Take a load off a tile's list."""
     previous, index = 0, tile.writers
@@ -237,7 +237,7 @@ def _withdraw(state: Loads, tile: Tile, load: int) -> None:
         index = following
 
 
-@kernel
+@compiled
 def _is_replaced(load: Load, writer: Writer, piece: Piece, claim: Claim) -> bool:
     """Whether all that meets a finished load's rectangle will meet a new load's piece too."""
     is_covered = writer.rows & ~piece.rows == 0 and writer.cells & ~piece.cells == 0
@@ -245,13 +245,13 @@ def _is_replaced(load: Load, writer: Writer, piece: Piece, claim: Claim) -> bool
     return is_covered and is_held and not load.place.accumulates
 
 
-@kernel
+@compiled
 def _commute(one: Placement, other: Placement) -> bool:
     """Whether two loads leave the same in a cell, whichever lands last."""
     return (one.accumulates and other.accumulates) or (one.is_zeros and other.is_zeros)
 
 
-@kernel
+@compiled
 def _contend(state: Loads, piece: Piece, place: Placement, claim: Claim, access: Access) -> int:
     """Race a piece of a new load with the unfinished ones, and forget those that no longer matter.
 
@@ -285,7 +285,7 @@ def _contend(state: Loads, piece: Piece, place: Placement, claim: Claim, access:
     return twin
 
 
-@kernel
+@compiled
 def _enlist(state: Loads, piece: Piece, load: int) -> None:
     tile = items(state.local.tiles)[piece.tile]
     tile.unexecuted |= piece.rows
@@ -296,7 +296,7 @@ def _enlist(state: Loads, piece: Piece, load: int) -> None:
     items(state.loads)[load].references += 1
 
 
-@kernel
+@compiled
 def begin_load(state: Loads, place: Placement, claim: Claim, access: Access) -> int:
     """Issue a load. Return its index, and with it a reference for the caller to `drop`."""
     local, twin = state.local, 0

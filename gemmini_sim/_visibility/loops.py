@@ -4,8 +4,8 @@ Each phase of a loop unit goes on to the next loop by itself, so that loop's com
 station before the earlier loop's. Any other command between them waits until the unit is empty.
 """
 
-from gemmini_sim._loops.state import Loop
-from gemmini_sim._native import Record, copy, kernel
+from gemmini_sim._isa.loops.state import Loop
+from gemmini_sim._native import Record, compiled, copy
 from gemmini_sim._visibility.findings import Findings, Issued, Race, file_local
 
 
@@ -16,25 +16,25 @@ class Loops(Record):
     is_running: bool
 
 
-@kernel
+@compiled
 def _shared(row: int, rows: int, other_row: int, other_rows: int) -> int:
     first = max(row, other_row)
     return first if first < min(row + rows, other_row + other_rows) else -1
 
 
-@kernel
+@compiled
 def _used_row(loop: Loop, row: int, rows: int) -> int:
     """One of some scratchpad rows that a loop reads, or -1."""
     in_a = _shared(loop.a_row, loop.a_rows, row, rows)
     return max(in_a, _shared(loop.b_row, loop.b_rows, row, rows))
 
 
-@kernel
+@compiled
 def _is_resadd(loop: Loop) -> bool:
     return not loop.is_conv and loop.matmul.is_resadd != 0
 
 
-@kernel
+@compiled
 def _overwritten_row(earlier: Loop, later: Loop, scratchpad_rows: int) -> int:
     conv, matmul, row = later.conv, later.matmul, -1
     if (conv.input if later.is_conv else matmul.a) != 0:
@@ -46,7 +46,7 @@ def _overwritten_row(earlier: Loop, later: Loop, scratchpad_rows: int) -> int:
     return scratchpad_rows + sums if sums >= 0 and loads_sums else row
 
 
-@kernel
+@compiled
 def on_launch(
     loops: Loops, findings: Findings, loop: Loop, command: Issued, scratchpad_rows: int
 ) -> None:

@@ -13,11 +13,11 @@ from gemmini_sim._native import (
     Span,
     allocate,
     attach,
+    compiled,
     copy,
     dtype_of,
     entry,
     items,
-    kernel,
     outlined,
     release,
 )
@@ -47,7 +47,7 @@ def prepare(span: Span[Any], layout: type[Record]) -> None:
     attach(span, np.zeros(FIRST_LENGTH, dtype_of(layout)))
 
 
-@kernel
+@compiled
 def discard(address: int, length: int) -> None:
     """Free the array that a growing span pointed at."""
     if length > FIRST_LENGTH:
@@ -72,7 +72,7 @@ def _grow(span: Span[N]) -> bool:
     return True
 
 
-@kernel
+@compiled
 def take(pool: Pool, span: Span[N]) -> int:
     """The index of an unused record, with stale contents. The span's records may move."""
     index = pool.free
@@ -86,14 +86,14 @@ def take(pool: Pool, span: Span[N]) -> int:
     return pool.used
 
 
-@kernel
+@compiled
 def give(pool: Pool, node: Node, index: int) -> None:
     """Return `node`, the record at `index`, to its pool."""
     node.next = pool.free
     pool.free = index
 
 
-@kernel
+@compiled
 def empty(pool: Pool) -> None:
     """Return every record at once."""
     pool.used = pool.free = 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from gemmini_sim._config import Config
 from gemmini_sim._isa.decode import Op, Operand, Space
-from gemmini_sim._native import Record, Span, attach, dtype_of, inlined, items, kernel
+from gemmini_sim._native import Record, Span, attach, compiled, dtype_of, inlined, items
 from gemmini_sim._visibility.pool import Node, Pool, prepare, take
 
 
@@ -68,19 +68,19 @@ def reset_rows(local: Rows, config: Config) -> None:
     prepare(local.pieces, Piece)
 
 
-@kernel
+@compiled
 def low_bits(count: int) -> int:
     """A word with its lowest `count` bits set, for a count from 0 to 64."""
     return (1 << count) - 1 if count < 64 else -1
 
 
-@kernel
+@compiled
 def first_row(local: Rows, operand: Operand) -> int:
     """An operand's first row, in the numbering of `Rows`."""
     return operand.row + (0 if operand.space == Space.SCRATCHPAD else local.scratchpad_rows)
 
 
-@kernel
+@compiled
 def memory_of(local: Rows, row: int) -> tuple[int, int]:
     """The first row and the size of the memory that holds a row."""
     size = local.scratchpad_rows
@@ -116,7 +116,7 @@ def _add_piece(local: Rows, tile: int, rows: int, cells: int) -> None:
     piece.tile, piece.rows, piece.cells = tile, rows, cells
 
 
-@kernel
+@compiled
 def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
     """Add `count` rows from `base + offset`, wrapped within the memory that holds `base`."""
     origin, size = memory_of(local, base)
@@ -129,7 +129,7 @@ def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
         count -= run
 
 
-@kernel
+@compiled
 def cover_operand(local: Rows, row: int, offset: int, count: int, stride: int, cells: int) -> None:
     """Add to the pieces `count` rows, `stride` apart, that start `offset` after `row`."""
     if stride == 1 or cells == 0:
@@ -148,7 +148,7 @@ def cover_operand(local: Rows, row: int, offset: int, count: int, stride: int, c
         _add_piece(local, tile, rows, cells)
 
 
-@kernel
+@compiled
 def _cover_blocks(
     local: Rows, row: int, offset: int, count: int, columns: int, block_stride: int
 ) -> None:
@@ -164,7 +164,7 @@ def _cover_blocks(
         columns -= dim
 
 
-@kernel
+@compiled
 def cover_load(local: Rows, place: Placement) -> None:
     """Find the pieces that a load writes."""
     local.piece_pool.used = 0
@@ -180,12 +180,12 @@ def cover_load(local: Rows, place: Placement) -> None:
             _cover(local, 0, start, row - repeat - start, cells)
 
 
-@kernel
+@compiled
 def _in_a_window(position: int, windows: int, stride: int, size: int) -> bool:
     return windows > 0 and position - min(position // stride, windows - 1) * stride < size
 
 
-@kernel
+@compiled
 def _cover_pooling(local: Rows, op: Op, row: int) -> None:
     pool = op.store.pooling
     for y in range(pool.tile_rows):
@@ -202,7 +202,7 @@ def _cover_pooling(local: Rows, op: Op, row: int) -> None:
                 run = 0
 
 
-@kernel
+@compiled
 def cover_store(local: Rows, op: Op) -> None:
     """Find the pieces that a store reads."""
     local.piece_pool.used = 0

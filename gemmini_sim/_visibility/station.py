@@ -10,7 +10,7 @@ from typing import Annotated
 from gemmini_sim._config import Config
 from gemmini_sim._isa.claims import Claim, meet
 from gemmini_sim._isa.decode import Op
-from gemmini_sim._native import Items, Record, copy, inlined, kernel
+from gemmini_sim._native import Items, Record, compiled, copy, inlined
 from gemmini_sim._visibility.findings import Issued, note_issue
 
 RING = 128
@@ -110,7 +110,7 @@ def enter(queue: Queue, op: Op) -> Entry:
     return entry
 
 
-@kernel
+@compiled
 def raise_floor(station: Station) -> None:
     """Work out `floor`, which every queue's next command then comes after."""
     floor, executes, stores = station.floor, station.executes, station.stores
@@ -124,7 +124,7 @@ def raise_floor(station: Station) -> None:
     merge(station.store_clock, floor)
 
 
-@kernel
+@compiled
 def finish_all(station: Station, preload_waits: bool) -> None:
     """A fence. It does not wait for a preload that has no compute yet."""
     floor = station.floor
@@ -143,7 +143,7 @@ def wait_for_stores(station: Station, clock: Clock, claim: Claim) -> None:
         number -= 1
 
 
-@kernel
+@compiled
 def wait_for_executes(station: Station, clock: Clock, claim: Claim, is_load: bool) -> None:
     """A load waits for every operand, and a store only for C."""
     number = station.executes.count

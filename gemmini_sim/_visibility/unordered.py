@@ -6,7 +6,7 @@ Each check comes after the command has waited for all that it claims.
 
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Funct, get
-from gemmini_sim._native import inlined, items, kernel, outlined, trailing_zeros
+from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
 from gemmini_sim._visibility.findings import Findings, Issued, Race, file_local
 from gemmini_sim._visibility.footprints import banks_of, shared_row
 from gemmini_sim._visibility.loads import Loads, Sort, find_contest, finished, note_wait, writers_of
@@ -71,12 +71,12 @@ def check_against_stores(
             return
 
 
-@kernel
+@compiled
 def _are_several(banks: int) -> bool:
     return banks & (banks - 1) != 0
 
 
-@kernel
+@compiled
 def _unfinished_in(loads: Loads, clock: Clock, sort: int, bank: int) -> int:
     local = loads.local
     first = (local.scratchpad_rows + (bank << local.bank_bits)) >> local.dim_bits

@@ -1,12 +1,16 @@
 """Operators for Gemmini, each a schedule in the compiler's language, on numpy arrays."""
 
-from gemmini_kernels._add import add
-from gemmini_kernels._conv import conv2d
-from gemmini_kernels._matmul import matmul
-from gemmini_kernels._networks.result import NetworkResult
-from gemmini_kernels._networks.runner import load_network, run_network
-from gemmini_kernels._normalize import igelu, layernorm, softmax
-from gemmini_kernels._pool import average_pool2d, global_average_pool2d, max_pool2d
+from gemmini_kernels._operators.add import add
+from gemmini_kernels._operators.conv.operator import conv2d
+from gemmini_kernels._operators.matmul.operator import matmul
+from gemmini_kernels._operators.normalize import igelu, layernorm, softmax
+from gemmini_kernels._operators.pool.operators import (
+    average_pool2d,
+    global_average_pool2d,
+    max_pool2d,
+)
+from gemmini_kernels._runner.result import NetworkResult
+from gemmini_kernels._runner.run import load_network, run_network
 
 __all__ = [
     "NetworkResult",

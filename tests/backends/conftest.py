@@ -6,9 +6,9 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_cli import main
+from gemmini_compiler._codegen.toolchain import find_toolchain
 from gemmini_compiler._ir.dtypes import storage
 from gemmini_sim import GemminiError, Machine
-from gemmini_sim._binary.toolchain import find_toolchain
 
 ROLL_IN_C = """
 #include <stdint.h>

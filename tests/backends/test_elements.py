@@ -5,14 +5,14 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_compiler import _export
-from gemmini_compiler._backends import elf
-from gemmini_compiler._backends.example import Example, run_on
+from gemmini_compiler._codegen import elf
+from gemmini_compiler._codegen.toolchain import find_toolchain
 from gemmini_compiler._export import Request, compile_module
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.interpreter import interpret
+from gemmini_compiler._runtime.example import Example, run_on
 from gemmini_sim import Config, Machine
-from gemmini_sim._binary.toolchain import find_toolchain
 
 COUNT = 96
 INTEGERS = "int8", "uint8", "int16", "int32", "int64"

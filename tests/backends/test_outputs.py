@@ -14,11 +14,11 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_compiler import _externs
-from gemmini_compiler._backends import native
-from gemmini_compiler._backends.example import Example
+from gemmini_compiler._codegen import toolchain
 from gemmini_compiler._export import Request, compile_module
+from gemmini_compiler._runtime import native
+from gemmini_compiler._runtime.example import Example
 from gemmini_sim import Config, GemminiError
-from gemmini_sim._binary import toolchain
 
 
 def run_elf(cli, module, example, **options):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_compiler._backends.example import Example
 from gemmini_compiler._export import Request, compile_module
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.interpreter import interpret
+from gemmini_compiler._runtime.example import Example
 from gemmini_sim import Config, GemminiError
 
 TABLE = np.arange(10, 25, dtype=np.float32).reshape(5, 3)

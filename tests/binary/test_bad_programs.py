@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from gemmini_sim import CommandError, GemminiError, run_elf
-from gemmini_sim._binary.elf import read_image
+from gemmini_sim._riscv.elf import read_image
 
 
 def patched(data, offset, layout, *values):
@@ -144,7 +144,7 @@ def test_a_ctrl_c_that_start_up_swallows_still_stops_the_run(program, run, monke
             signal.raise_signal(signal.SIGINT)
         return read_image(path)
 
-    monkeypatch.setattr("gemmini_sim._binary.elf.read_image", read_and_swallow)
+    monkeypatch.setattr("gemmini_sim._riscv.elf.read_image", read_and_swallow)
     assert run(program(""))[0] == 130
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 

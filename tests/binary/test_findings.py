@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gemmini_sim import HazardError, run_elf
-from gemmini_sim._binary.source import Source
+from gemmini_sim._riscv.source import Source
 
 HEAD = """#include "support.h"
 volatile int8_t A[16][16], B[16][16], C[16][16];

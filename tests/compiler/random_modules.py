@@ -13,7 +13,7 @@ import gemmini_compiler as gc
 from gemmini_sim import Config, Machine
 
 SCALE = 1 / 256
-BUILDS = Config(), Config(dim=8), Config(dim=4)
+CONFIGS = Config(), Config(dim=8), Config(dim=4)
 
 
 @dataclass(eq=False)
@@ -63,7 +63,7 @@ def flip(source, result):
 class Generator:
     def __init__(self, seed, largest):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.config = self.random.choice(BUILDS) if largest > 12 else BUILDS[-1]
+        self.config = self.random.choice(CONFIGS) if largest > 12 else CONFIGS[-1]
         self.sizes = [self.random.randint(1, largest) for _ in range(2)]
         self.sizes.append(self.config.dim * 2)
         self.builder, self.pools = gc.ModuleBuilder(), []

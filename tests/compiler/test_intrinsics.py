@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_compiler._backends.kernel import Kernel
 from gemmini_compiler._driver import lowering_passes, run_passes, to_commands, to_module
 from gemmini_compiler._intrinsics import INTRINSICS, meaning
 from gemmini_compiler._ir.statements import Command, For, If
 from gemmini_compiler._ir.traversal import find
+from gemmini_compiler._runtime.kernel import Kernel
 from gemmini_sim import Config, Machine
 from gemmini_sim._isa.encoding import Funct
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_compiler._backends.jit import BUFFER_ROWS, NativeCode
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
+from gemmini_compiler._runtime.jit import BUFFER_ROWS, NativeCode
 from gemmini_sim import Config, GemminiError, Machine
 from gemmini_sim._isa.encoding import Funct
 

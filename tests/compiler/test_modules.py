@@ -8,7 +8,7 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_compiler import _driver
-from gemmini_compiler._backends.linkage import workspace_layout
+from gemmini_compiler._codegen.linkage import workspace_layout
 from gemmini_compiler._ir import statements as s
 from gemmini_sim import Config, Machine
 

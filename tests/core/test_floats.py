@@ -9,8 +9,8 @@ import pytest
 import unicorn
 from unicorn import riscv_const as riscv
 
-from gemmini_sim._core.floats import Effect, FloatUnit, execute
 from gemmini_sim._native import new
+from gemmini_sim._riscv.core.floats import Effect, FloatUnit, execute
 
 CASES = 1500
 WORD = 2**64 - 1

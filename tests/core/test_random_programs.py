@@ -8,7 +8,7 @@ import unicorn
 from unicorn import riscv_const as riscv
 
 from gemmini_sim import Machine
-from gemmini_sim._core import Core, Stop
+from gemmini_sim._riscv.core import Core, Stop
 
 CODE, DATA, BYTES = 0x10000, 0x40000, 0x10000
 SP, SUM, S0 = 2, 3, 8

@@ -9,15 +9,16 @@ import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir.dtypes import storage
-from gemmini_compiler._tuner import Varies
-from gemmini_kernels import _conv, _matmul
-from gemmini_kernels import _reference as reference
-from gemmini_kernels._add import Add
-from gemmini_kernels._max_pool import MaxPool
-from gemmini_kernels._normalize import Normalize
-from gemmini_kernels._pool import AveragePool, GlobalAveragePool
-from gemmini_kernels._problem import compile_problem
-from gemmini_kernels._windows import Window
+from gemmini_compiler._tuning.search import Varies
+from gemmini_kernels._operators import reference
+from gemmini_kernels._operators.add import Add
+from gemmini_kernels._operators.conv import operator as _conv
+from gemmini_kernels._operators.matmul import operator as _matmul
+from gemmini_kernels._operators.normalize import Normalize
+from gemmini_kernels._operators.pool.maximum import MaxPool
+from gemmini_kernels._operators.pool.operators import AveragePool, GlobalAveragePool
+from gemmini_kernels._operators.problem import compile_problem
+from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
 
 GUARD = 192

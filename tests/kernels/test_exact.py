@@ -5,9 +5,9 @@ import pytest
 
 import gemmini_compiler as gc
 import gemmini_kernels as gk
-from gemmini_kernels import _conv
-from gemmini_kernels import _reference as reference
-from gemmini_kernels._windows import Window
+from gemmini_kernels._operators import reference
+from gemmini_kernels._operators.conv import operator as _conv
+from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, GemminiError, Machine
 from tests.kernels.cases import Case, Draw, check_kernel
 

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gemmini_kernels import _reference, matmul
+from gemmini_kernels import matmul
+from gemmini_kernels._operators import reference as _reference
 from gemmini_sim import Config, GemminiError, Machine
 
 

@@ -4,10 +4,10 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir.statements import CallKernel, Function, Module
-from gemmini_kernels._conv_choices import Conv
-from gemmini_kernels._matmul_schedule import Matmul
-from gemmini_kernels._max_pool import MaxPool
-from gemmini_kernels._windows import Window
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.matmul.schedule import Matmul
+from gemmini_kernels._operators.pool.maximum import MaxPool
+from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
 
 CONFIG = Config()

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import gemmini_kernels as gk
-from gemmini_kernels import _reference as reference
-from gemmini_kernels._windows import Window
+from gemmini_kernels._operators import reference
+from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, GemminiError, Machine
 from tests.kernels.cases import Draw
 

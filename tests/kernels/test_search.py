@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_compiler import _tuner
-from gemmini_compiler._tuner import Candidate
-from gemmini_kernels import _reference as reference
-from gemmini_kernels._conv_choices import Conv
-from gemmini_kernels._conv_schedule import ConvChoice
-from gemmini_kernels._matmul_schedule import Matmul, MatmulChoice
-from gemmini_kernels._problem import run
-from gemmini_kernels._windows import Window
+from gemmini_compiler._tuning import search as _tuner
+from gemmini_compiler._tuning.search import Candidate
+from gemmini_kernels._operators import reference
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.conv.schedule import ConvChoice
+from gemmini_kernels._operators.matmul.schedule import Matmul, MatmulChoice
+from gemmini_kernels._operators.problem import run
+from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
 from gemmini_sim._isa.encoding import Funct, Selector
 from tests.kernels import cases

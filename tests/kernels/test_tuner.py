@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from gemmini_compiler import _tuner
-from gemmini_kernels._matmul_schedule import Matmul
-from gemmini_kernels._problem import compile_problem, tune
+from gemmini_compiler._tuning import search as _tuner
+from gemmini_kernels._operators.matmul.schedule import Matmul
+from gemmini_kernels._operators.problem import compile_problem, tune
 from gemmini_sim import Config
 
 PROBLEM, CONFIG, BUDGET = Matmul(m=70, n=90, k=50), Config(), 3

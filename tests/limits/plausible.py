@@ -2,7 +2,7 @@
 
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Funct, Selector
-from gemmini_sim._loops.fields import CONV, MATMUL
+from gemmini_sim._isa.loops.fields import CONV, MATMUL
 
 DRAM = 0x8100_0000
 EDGES = 0, 2**14, 2**31, 2**32, 2**39, 2**48, 2**63

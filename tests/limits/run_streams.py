@@ -39,7 +39,7 @@ def _submit(machine, commands):
             return machine._submit(commands)
         except (CommandError, HazardError) as error:
             str(error)
-            commands = commands[machine._door.position + isinstance(error, CommandError) :]
+            commands = commands[machine._dispatch.position + isinstance(error, CommandError) :]
     return None
 
 
@@ -60,7 +60,7 @@ def run_stream(stream):
             else:
                 machine.report()
     _submit(machine, stream.commands[done:])
-    taken = machine._door.taken
+    taken = machine._dispatch.taken
     with suppress(CommandError):
         machine.fence()
     report = machine.report()

@@ -14,7 +14,7 @@ from gemmini_sim._isa.rules import MAX_GAP
 from gemmini_sim._region import Region
 from tests.limits.plausible import Plausible, odd_value
 
-BUILDS = {name: Config.preset(name) for name in ("default", "lean", "fp32", "bf16")} | {
+CONFIGS = {name: Config.preset(name) for name in ("default", "lean", "fp32", "bf16")} | {
     "norm": Config(has_normalizations=True),
     "os": Config(dim=8, dataflow="os"),
     "wide": Config(dim=32, scratchpad_bank_rows=256, accumulator_bank_rows=128),
@@ -40,7 +40,7 @@ def compiled_streams():
     def ones(*shape, dtype=np.int8):
         return np.ones(shape, dtype)
 
-    for name, config in BUILDS.items():
+    for name, config in CONFIGS.items():
         element = {"int8": np.int8, "fp32": np.float32, "bf16": np.uint16}[config.element]
         calls = [(gk.matmul, (ones(37, 21, dtype=element), ones(21, 40, dtype=element)), {})]
         if name in ("default", "tiny"):
@@ -130,12 +130,12 @@ def make_stream(seed, recorded, compiled):
     """`recorded` is a list of real streams, and `compiled` what `compiled_streams` gives."""
     random = Random(seed)
     (family,) = random.choices(list(FAMILIES), FAMILIES.values())
-    config, real = random.choice(list(BUILDS.values())), None
+    config, real = random.choice(list(CONFIGS.values())), None
     if family == "recorded":
-        config, real = BUILDS[random.choice(("default", "norm"))], random.choice(recorded)
+        config, real = CONFIGS[random.choice(("default", "norm"))], random.choice(recorded)
     elif family == "compiled":
         name, real = random.choice(compiled)
-        config = BUILDS[name.split()[0]]
+        config = CONFIGS[name.split()[0]]
     if random.random() < (0.6 if real is None else 0.2):
         config = random_config(random)
     elif random.random() < 0.8:

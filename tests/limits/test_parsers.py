@@ -17,9 +17,9 @@ import gemmini_compiler as gc
 import gemmini_kernels as gk
 from gemmini_cli import main
 from gemmini_cli._arrays import read_array
-from gemmini_cli._sweep.grid import points
-from gemmini_cli._sweep.table import Table
-from gemmini_cli._sweep.workload import Outcome
+from gemmini_kernels._sweep.grid import points
+from gemmini_kernels._sweep.table import Table
+from gemmini_kernels._sweep.workload import Outcome
 from gemmini_sim import Config, GemminiError, replay
 
 TESTS = Path(__file__).parents[1]

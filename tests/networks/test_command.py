@@ -10,9 +10,9 @@ import gemmini_compiler as gc
 import gemmini_kernels
 from gemmini_cli import _net_run, main
 from gemmini_compiler import _driver
-from gemmini_kernels import _reference
-from gemmini_kernels._matmul_schedule import Matmul
-from gemmini_kernels._networks.graph import Network
+from gemmini_kernels._graph.network import Network
+from gemmini_kernels._operators import reference as _reference
+from gemmini_kernels._operators.matmul.schedule import Matmul
 
 NAMES = ["=cmd|1", 'a "b",\n<i>c\x1b', "x_DP", "again"]
 SIZES = [7, 40, 1, 40, 1, 9, 1], [10, 10, 3, 3, 5, 20, 2], [9, 9, 3, 3, 20, 2, 1]

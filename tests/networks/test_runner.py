@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_kernels import _reference as reference
 from gemmini_kernels import load_network, run_network
-from gemmini_kernels._add import Add
-from gemmini_kernels._conv_choices import Conv
-from gemmini_kernels._matmul_schedule import Matmul
-from gemmini_kernels._networks.assemble import assemble
-from gemmini_kernels._networks.graph import Network
-from gemmini_kernels._networks.options import Options
-from gemmini_kernels._networks.result import shares_between
-from gemmini_kernels._pool import AveragePool, GlobalAveragePool
-from gemmini_kernels._windows import Window
+from gemmini_kernels._graph.assemble import assemble
+from gemmini_kernels._graph.network import Network
+from gemmini_kernels._graph.options import Options
+from gemmini_kernels._operators import reference
+from gemmini_kernels._operators.add import Add
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.matmul.schedule import Matmul
+from gemmini_kernels._operators.pool.operators import AveragePool, GlobalAveragePool
+from gemmini_kernels._operators.windows import Window
+from gemmini_kernels._runner.result import shares_between
 from gemmini_sim import Config, GemminiError, Machine
 
 RANDOM = np.random.default_rng(5)

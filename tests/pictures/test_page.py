@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 
 from gemmini_sim import Machine, Program
-from gemmini_sim._pictures.chrome import write_trace
-from gemmini_sim._pictures.page import write_html
-from gemmini_sim._pictures.timeline import Layer
+from gemmini_sim._trace.chrome import write_trace
+from gemmini_sim._trace.page import write_html
+from gemmini_sim._trace.timeline import Layer
 
 NAME = "</script></title></pre><!--<script><img src=x onerror=alert(1)>\"' &amp; \\ \u2028 é {0}"
 
 
-def picture(name):
+def timeline(name):
     """A run with a finding, in which all that a user can name is called `name`."""
     machine, program = Machine(hazards="warn", trace=True), Program()
     tile = machine.alloc((16, 16), np.int8, name)
@@ -36,20 +36,20 @@ def picture(name):
     layer = Layer(
         name=name, kind=name, start=0, cycles=report.cycles, macs=4096, traffic=report.traffic
     )
-    return machine._picture(name, layers=[layer], notes=[name])
+    return machine._timeline(name, layers=[layer], notes=[name])
 
 
 @pytest.fixture
 def page(tmp_path):
-    def write(picture):
-        write_html(tmp_path / "p.html", picture)
+    def write(timeline):
+        write_html(tmp_path / "p.html", timeline)
         return (tmp_path / "p.html").read_text("utf-8")
 
     return write
 
 
 def test_names_stay_text_in_the_page(page, parse):
-    plain, odd = (parse(page(picture(name))) for name in ("plain", NAME))
+    plain, odd = (parse(page(timeline(name))) for name in ("plain", NAME))
     assert (odd.tags, odd.attributes) == (plain.tags, plain.attributes)
     for tag in ("title", "h1", "td", "li"):
         assert NAME in odd.texts[tag]
@@ -60,23 +60,23 @@ def test_names_stay_text_in_the_page(page, parse):
 
 
 def test_names_stay_text_in_the_trace(read_trace, tmp_path):
-    write_trace(tmp_path / "t.json", picture(NAME))
+    write_trace(tmp_path / "t.json", timeline(NAME))
     tracks = read_trace(tmp_path / "t.json")
     assert [e["name"] for e in tracks["layers"] + tracks["host functions"]] == [NAME, NAME]
 
 
 def test_a_name_that_is_not_unicode_is_replaced(page, parse):
-    assert parse(page(picture("a\udcffb"))).texts["h1"] == ["a?b"]
+    assert parse(page(timeline("a\udcffb"))).texts["h1"] == ["a?b"]
 
 
 def test_the_page_refers_to_nothing_outside(page, parse):
-    markup = page(picture("plain"))
+    markup = page(timeline("plain"))
     assert not parse(markup).attributes & {"src", "href"}
     assert not re.search(r"https?:|url\(|@import", markup)
 
 
 def test_the_roofline_has_the_run_s_figures(page, parse):
-    shown = picture("plain")
+    shown = timeline("plain")
     speed = 4096 / shown.report.cycles
     dot = f"the whole run: {speed:.1f} MACs per cycle, 16.0 per byte loaded by the DMA"
     assert dot in parse(page(shown)).texts["title"]
@@ -88,7 +88,7 @@ def test_a_machine_that_ran_nothing_gives_a_page(tmp_path):
 
 
 def test_a_notebook_s_card_cannot_restyle_its_page(parse):
-    report = picture(NAME).report
+    report = timeline(NAME).report
     card = parse(report._repr_html_())
     assert set(card.tags) <= {"div", "table", "tr", "th", "td", "span", "pre"}
     assert card.attributes <= {"style", "title"}
@@ -99,7 +99,7 @@ def test_a_notebook_s_card_cannot_restyle_its_page(parse):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 def test_a_browser_draws_the_timeline(page, parse, tmp_path):
-    shown = picture(NAME)
+    shown = timeline(NAME)
     page(shown)
     flags = [
         "--headless",

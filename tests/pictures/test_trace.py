@@ -10,11 +10,11 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_sim import GemminiError, Machine, Program, _machine
-from gemmini_sim._pictures import tracer
-from gemmini_sim._pictures.chrome import write_trace
-from gemmini_sim._pictures.timeline import Layer, make_picture
 from gemmini_sim._recording import read_recording
 from gemmini_sim._replay import replay_on
+from gemmini_sim._trace import tracer
+from gemmini_sim._trace.chrome import write_trace
+from gemmini_sim._trace.timeline import Layer, make_timeline
 
 RECORDINGS = Path(__file__).parents[1] / "data" / "recordings"
 UNITS = {"load": (1, 2, 14), "execute": (4, 5), "store": (3,)}
@@ -142,8 +142,8 @@ def test_chained_runs_follow_each_other(read_trace, tmp_path):
     traces = [pickle.loads(pickle.dumps(m._trace(m.report()))) for m in machines]
     starts = np.cumsum([0] + [report.cycles for report in reports]).tolist()
     layers = [Layer(name=f"n{n}", start=starts[n], cycles=reports[n].cycles) for n in range(3)]
-    picture = make_picture(tracer.chain(traces), racing.config, reports[1], "all", layers)
-    write_trace(tmp_path / "t.json", picture)
+    timeline = make_timeline(tracer.chain(traces), racing.config, reports[1], "all", layers)
+    write_trace(tmp_path / "t.json", timeline)
     tracks = read_trace(tmp_path / "t.json")
     assert [e["ts"] for e in tracks["layers"]] == starts[:3]
     for event, n, name in zip(tracks["host functions"], (0, 2), ("first", "second"), strict=True):

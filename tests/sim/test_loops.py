@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gemmini_sim import CommandError, Config, Machine, Program
-from gemmini_sim._loops.fields import CONV, MATMUL
+from gemmini_sim._isa.loops.fields import CONV, MATMUL
 from gemmini_sim._recording import read_recording
 from gemmini_sim._timing import Timing
 from tests.conftest import recordings_in
@@ -141,7 +141,7 @@ def test_loops_expand_as_they_do_in_the_rtl(shared):
             theirs = [trace[column][entered].astype(np.uint64) for column in "abc"]
         machine = Machine(hazards="off", values=False)
         machine._timing = Timing(machine.config, trace=len(theirs[0]))
-        machine._timing.connect(machine._door.timing)
+        machine._timing.connect(machine._dispatch.timing)
         machine._submit(read_recording(row["path"]).commands)
         log = machine._timing.log()
         ours = [log[column].astype(np.uint64) for column in ("funct", "rs1", "rs2")]

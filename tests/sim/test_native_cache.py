@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 import pytest
 
 from gemmini_cli._second_core import HALVES
-from gemmini_kernels._networks.workers import local_cores
+from gemmini_kernels._runner.workers import local_cores
 
 ENTRY = """
 from gemmini_sim._native import entry
@@ -20,9 +20,9 @@ def answer(number: int) -> int:
     return adjust(number)
 """
 CALLEE = """
-from gemmini_sim._native import kernel
+from gemmini_sim._native import compiled
 
-@kernel
+@compiled
 def adjust(number):
     return number + {}
 """

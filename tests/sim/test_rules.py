@@ -125,7 +125,7 @@ CASES = [
 ]
 WS_ONLY, OS_ONLY = ({"dataflow": name, "has_d_operand": False} for name in ("ws", "os"))
 FULL = acc(0, full=True)
-BUILD_CASES = [
+CONFIG_CASES = [
     (WS_ONLY, Rule.DATAFLOW, "only WS", lambda p: (p.config_ex("os"), p.preload(GARBAGE, acc(0)))),
     (OS_ONLY, Rule.DATAFLOW, "only OS", lambda p: (p.config_ex("ws"), p.compute_preloaded(0))),
     (WS_ONLY, Rule.D_OPERAND, "has_d_op", lambda p: (p.preload(0, 32), p.compute_preloaded(0, 16))),
@@ -176,14 +176,14 @@ BUILD_CASES = [
 ]
 
 
-@pytest.mark.parametrize(("settings", "rule", "words", "write"), BUILD_CASES)
+@pytest.mark.parametrize(("settings", "rule", "words", "write"), CONFIG_CASES)
 def test_a_broken_rule_is_explained(settings, rule, words, write):
     machine, program = Machine(Config(**settings)), Program()
     write(program)
     with pytest.raises(CommandError) as caught:
         machine.run(program)
     error = pickle.loads(pickle.dumps(caught.value))
-    assert machine._door.broken_rule == rule
+    assert machine._dispatch.broken_rule == rule
     assert error.index == machine.report().commands == len(program) - 1
     assert error.disassembly == str(program).splitlines()[-1]
     assert words in str(error)
@@ -191,7 +191,7 @@ def test_a_broken_rule_is_explained(settings, rule, words, write):
 
 
 def test_every_rule_has_a_case():
-    assert {case[1] for case in BUILD_CASES} == set(Rule) - {Rule.NONE, Rule.GAP}
+    assert {case[1] for case in CONFIG_CASES} == set(Rule) - {Rule.NONE, Rule.GAP}
 
 
 @pytest.mark.parametrize(

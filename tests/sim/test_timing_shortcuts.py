@@ -32,8 +32,10 @@ def host_misses(config, seed, *, counts):
             rng.choice([program.mvin, program.mvout])(address, 0, 16, 16)
             machine.run(program)
         miss.funct, miss.rs1, miss.rs2 = HOST_ACCESS, address, rng.choice(list(Access))
-        machine._door.cycle = offer(state, miss, machine._door.cycle + rng.choice([0, 2, 200]), 0)
-        answers.append(machine._door.cycle)
+        machine._dispatch.cycle = offer(
+            state, miss, machine._dispatch.cycle + rng.choice([0, 2, 200]), 0
+        )
+        answers.append(machine._dispatch.cycle)
     return answers, machine._timing.summary()
 
 

@@ -11,7 +11,7 @@ import pytest
 from gemmini_sim import Config, GemminiError, Machine, Program
 from gemmini_sim._native import host, loader
 from gemmini_sim._values.dram import PAGE_BYTES
-from gemmini_sim._values.reader import execute
+from gemmini_sim._values.model import execute
 
 GARBAGE, acc = Program.GARBAGE, Program.acc
 SCALES = [1.0, 1.0, 0.5, 1.5, -0.25, 1 / 41, 3e-8, 0.0, 1e30]

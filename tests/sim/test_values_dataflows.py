@@ -7,8 +7,8 @@ import pytest
 
 from gemmini_sim import Config, Machine, Program
 from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.build import build_of
 from gemmini_sim._isa.decode import selects_weight_stationary
+from gemmini_sim._isa.native_config import native_config
 from gemmini_sim._site import Site
 
 GARBAGE, acc = Program.GARBAGE, Program.acc
@@ -56,9 +56,9 @@ def test_a_sum_that_wraps_is_a_warning(last_columns, expected, counts):
     [("both", [False, True]), ("ws", [True, True]), ("os", [False, False])],
 )
 def test_a_build_with_one_dataflow_ignores_the_bit(dataflow, expected):
-    build = build_of(Config(dataflow=dataflow))
+    config = native_config(Config(dataflow=dataflow))
     words = [e.put(e.WEIGHT_STATIONARY, bit) for bit in (0, 1)]
-    assert [selects_weight_stationary(build, word) for word in words] == expected
+    assert [selects_weight_stationary(config, word) for word in words] == expected
 
 
 @pytest.mark.parametrize(("bits", "value"), [(20, -16_320), (21, 1_032_256)])

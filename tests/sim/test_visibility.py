@@ -17,7 +17,7 @@ from gemmini_sim._site import Site
 from gemmini_sim._visibility import Visibility, _growing_spans
 from gemmini_sim._visibility.dram import QUEUE_LENGTH
 from gemmini_sim._visibility.findings import KEPT
-from gemmini_sim._visibility.reader import is_near
+from gemmini_sim._visibility.model import is_near
 from tests.sim.visibility_driver import (
     ACCUMULATOR,
     ADD,
@@ -86,7 +86,7 @@ def test_rule(driver, commands, kind):
 
 
 def test_rows_past_accessed_rows_are_not_accesses(driver):
-    driver.door.ignored_rows = 6
+    driver.dispatch.ignored_rows = 6
     driver.run([mvin(A, 0)])
     assert not driver.host(A + 10 * 64, 6 * 64, True)
     assert driver.host(A + 9 * 64, 1, True)
@@ -224,9 +224,9 @@ def findings_of(path):
     )
     driver = Driver()
     for at, is_store, address, length in accesses:
-        driver.run(recording["commands"][driver.door.taken : at])
+        driver.run(recording["commands"][driver.dispatch.taken : at])
         driver.host(address, length, is_store)
-    driver.run(recording["commands"][driver.door.taken :])
+    driver.run(recording["commands"][driver.dispatch.taken :])
     return set(driver.counts())
 
 

@@ -86,7 +86,7 @@ class Stream:
             return
         errors = self.driver.run(commands)
         claimed, may_claim = (set().union(*each) for each in zip(*claims, strict=True))
-        index = self.driver.door.taken - 1
+        index = self.driver.dispatch.taken - 1
         step = Step(queue, index, claimed=claimed, may_claim=may_claim, **sets)
         self.check(*(model.command(step) for model in self.models), errors)
 

@@ -6,8 +6,8 @@ import pytest
 
 from gemmini_sim import Config, Machine, Program
 from gemmini_sim._isa.encoding import ONE
-from gemmini_sim._isa.warnings import KINDS
-from gemmini_sim._isa.watch import Suspicion
+from gemmini_sim._isa.lint import Suspicion
+from gemmini_sim._isa.lint_messages import KINDS
 from gemmini_sim._recording import read_recording
 from tests.conftest import available_recordings
 

@@ -28,7 +28,7 @@ FULL = 1 << 29
 FENCE = (Funct.FENCE, 0, 0)
 
 
-class Door(Record):
+class Dispatch(Record):
     op: Op
     reader: Link
     commands: Span[Command]
@@ -37,17 +37,17 @@ class Door(Record):
 
 
 @entry
-def _feed(door: Door, repeats: int) -> int:
-    errors, op = 0, door.op
+def _feed(dispatch: Dispatch, repeats: int) -> int:
+    errors, op = 0, dispatch.op
     for _ in range(repeats):
-        for index in range(door.commands.length):
-            command = items(door.commands)[index]
+        for index in range(dispatch.commands.length):
+            command = items(dispatch.commands)[index]
             decode(op, command.funct, command.rs1, command.rs2)
             configure(op)
-            op.accessed_rows -= door.ignored_rows
-            op.index, op.site = door.taken, command.site
-            door.taken += 1
-            errors += call(door.reader, location(op), 0, 0)
+            op.accessed_rows -= dispatch.ignored_rows
+            op.index, op.site = dispatch.taken, command.site
+            dispatch.taken += 1
+            errors += call(dispatch.reader, location(op), 0, 0)
     return errors
 
 
@@ -56,10 +56,10 @@ class Driver:
 
     def __init__(self, config=None):
         config = config or Config()
-        self.visibility, self.door = Visibility(config), new(Door)
+        self.visibility, self.dispatch = Visibility(config), new(Dispatch)
         self.arrays, self.sites, self.windows = [], {}, {}
-        reset(self.door.op, config)
-        self.visibility.connect(self.door.reader)
+        reset(self.dispatch.op, config)
+        self.visibility.connect(self.dispatch.reader)
 
     def run(self, commands, repeats=1):
         """Take (funct, rs1, rs2) or (funct, rs1, rs2, site). Count those that raise an error."""
@@ -68,11 +68,11 @@ class Driver:
             commands = np.array(commands, np.uint64).reshape(-1, 4)
         words = np.zeros((len(commands), 5), np.uint64)
         words[:, [0, 1, 2, 4][: commands.shape[1]]] = commands
-        attach(self.door.commands, words.view(dtype_of(Command)).ravel())
-        return _feed(self.door, repeats)
+        attach(self.dispatch.commands, words.view(dtype_of(Command)).ravel())
+        return _feed(self.dispatch, repeats)
 
     def host(self, address, size, is_store, rows=1, stride=0, site=0, cycle=-1):
-        index = self.door.taken
+        index = self.dispatch.taken
         return self.visibility.host_access(
             address, rows, size, stride, is_store, index, site, cycle
         )

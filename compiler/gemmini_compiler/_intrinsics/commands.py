@@ -15,7 +15,7 @@ from gemmini_compiler._ir.traversal import when
 from gemmini_sim._config import Config
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Funct
-from gemmini_sim._loops.fields import CONV, MATMUL, Parameter
+from gemmini_sim._isa.loops.fields import CONV, MATMUL, Parameter
 from gemmini_sim._program import Program
 from gemmini_sim._site import Site
 

@@ -29,7 +29,7 @@ from gemmini_compiler._ir.tiles import tile_of
 from gemmini_compiler._ir.traversal import substitute, uses
 from gemmini_sim._config import Config
 from gemmini_sim._isa.encoding import Funct
-from gemmini_sim._loops.fields import CONV
+from gemmini_sim._isa.loops.fields import CONV
 
 _FORM = (
     "output[n, y, x, f] += input[n, stride*y + dilation*r, stride*x + dilation*s, c] "

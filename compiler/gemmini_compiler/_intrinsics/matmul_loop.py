@@ -23,7 +23,7 @@ from gemmini_compiler._ir.statements import Invoke, Stmt, Tile
 from gemmini_compiler._ir.tiles import tile_of
 from gemmini_compiler._ir.traversal import uses
 from gemmini_sim._config import Config
-from gemmini_sim._loops.state import SLOTS
+from gemmini_sim._isa.loops.state import SLOTS
 
 _ANY_SIZE = 1 << 62
 

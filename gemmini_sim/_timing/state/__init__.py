@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from gemmini_sim._native import Items, Record, Span, kernel
+from gemmini_sim._native import Items, Record, Span, compiled
 from gemmini_sim._timing.resources import Port
 from gemmini_sim._timing.state.controllers import (
     HOST_REQUEST,
@@ -85,7 +85,7 @@ class State(Record):
     ports: Annotated[Items[Port], NO_PORT + 1]
 
 
-@kernel
+@compiled
 def wake(state: State, unit: int, cycle: int) -> None:
     """Give `unit` an event at `cycle`, unless it has an earlier one."""
     state.alarms[unit] = min(state.alarms[unit], cycle << 3 | unit)

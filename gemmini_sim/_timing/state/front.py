@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from gemmini_sim._isa.decode import Op
-from gemmini_sim._loops.state import PHASES, SLOTS, Cursor, Links, Loop, Registers
+from gemmini_sim._isa.loops.state import PHASES, SLOTS, Cursor, Links, Loop, Registers
 from gemmini_sim._native import Items, Record
 from gemmini_sim._timing.resources import SHORT_RING, Pool
 

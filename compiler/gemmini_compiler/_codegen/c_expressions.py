@@ -1,0 +1,205 @@
+"""Expressions as C. Sums are unsigned, so that they wrap.
+
+Each operation on floats is a RISC-V instruction in an `asm`. Under -ffast-math a compiler would
+reorder, contract or drop C's own operators, and no pragma stops both gcc and clang.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from gemmini_compiler._codegen import elements, linkage
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.dtypes import INDEX, is_float, storage
+
+_FLOATS = {"bfloat16": "float", "float32": "float", "float64": "double"}
+_INLINE = "static inline __attribute__((always_inline))"
+_INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "<": "flt", "<=": "fle"}
+_COMPARISONS = "flt", "fle", "feq"
+_EXACT = *_COMPARISONS, "fmin", "fmax", "fabs", "fsgnj"
+"""The instructions that take no rounding mode."""
+_LETTERS = {"float": "s", "double": "d", "int32_t": "w", "int64_t": "l"}
+_ALL_WHOLE = {"float": "0x1p23f", "double": "0x1p52"}
+"""From here up every value is whole, so adding this rounds a smaller one."""
+_NARROW = """{
+  union { float value; uint32_t bits; } u = {a};
+  int is_nan = u.bits << 1 > 0xff000000;
+  u.bits = is_nan ? 0x7fc00000 : (u.bits + 0x7fff + (u.bits >> 16 & 1)) & 0xffff0000;
+  return u.value;
+}"""
+_WIDEN = "{ return (union { uint32_t bits; float value; }){(uint32_t)a << 16}.value; }"
+_HIGH_HALF = "{ return (union { float value; uint32_t bits; }){a}.bits >> 16; }"
+
+
+def element_type(dtype: str) -> str:
+    """How an element lies in memory."""
+    return _FLOATS[dtype] if dtype.startswith("float") else f"{storage(dtype)}_t"
+
+
+def _value_type(dtype: str) -> str:
+    """A bfloat16 is a float while it is in a register."""
+    return _FLOATS.get(dtype) or element_type(dtype)
+
+
+def _integer(value: int) -> str:
+    value = (value + (1 << 63)) % (1 << 64) - (1 << 63)
+    return str(value) if abs(value) < 1 << 31 else f"(int64_t){value % (1 << 64):#x}"
+
+
+class Expressions:
+    """`names` spells variables and buffers. `helpers` collects the functions that the text uses."""
+
+    def __init__(self, names: Mapping[x.Var | x.Buffer, str]) -> None:
+        self._names, self._picks = names, 0
+        self.helpers: dict[str, str] = {}
+
+    def text(self, node: x.Expr) -> str:
+        """It can stand as an operand of any operator."""
+        match node:
+            case x.Const(value):
+                return _integer(value) if value >= 0 else f"({_integer(value)})"
+            case x.Real(value, dtype):
+                return self._real(value, _value_type(dtype))
+            case x.Var():
+                return self._names[node]
+            case x.Address(buffer):
+                return f"(int64_t){self._names[buffer]}"
+            case x.Affine():
+                return self._affine(node)
+            case x.Binary():
+                return self._narrow(self._binary(node), node.dtype)
+            case x.Select(condition, chosen, otherwise):
+                return f"({self.text(condition)} ? {self.text(chosen)} : {self.text(otherwise)})"
+            case x.Load(buffer, indices) if buffer.dtype == "bfloat16":
+                element = self.element(buffer, indices)
+                return self._helper("widen", "float", "uint16_t", _WIDEN, element)
+            case x.Load(buffer, indices):
+                return self.element(buffer, indices)
+            case x.Cast(source, dtype):
+                return self._narrow(self._convert(source, dtype), dtype)
+            case x.Unary(op, source):
+                kind = _value_type(node.dtype)
+                return self._narrow(self._unary(op, kind, self.text(source)), node.dtype)
+            case x.Pick(source, size):
+                return self._pick(self.text(source), size)
+            case x.Requantize():
+                return self.text(elements.requantized(node))
+        raise TypeError(node)
+
+    def element(self, buffer: x.Buffer, indices: tuple[x.Expr, ...]) -> str:
+        return f"{self._names[buffer]}[{self.text(x.flatten(indices, buffer.shape))}]"
+
+    def stored(self, node: x.Expr) -> str:
+        """A value as it goes into memory."""
+        text, kind = self.text(node), _value_type(node.dtype)
+        if elements.may_be_fresh_nan(node):
+            body = f"{{ return {self._is_number(kind, 'a')} ? a : {self._real(math.nan, kind)}; }}"
+            text = self._helper(f"canonical_{kind}", kind, kind, body, text)
+        if node.dtype == "bfloat16":
+            return self._helper("high_half", "uint16_t", "float", _HIGH_HALF, text)
+        return text
+
+    def _pick(self, value: str, size: int) -> str:
+        """It returns from the function in which it stands, if the index is outside."""
+        self._picks += 1
+        at = f"gs_at{self._picks}"
+        test = f"if (GS_SELDOM({at} >= {size})) return {linkage.OUTSIDE_TABLE};"
+        return f"({{ uint64_t {at} = {value}; {test} (int64_t){at}; }})"
+
+    def _affine(self, node: x.Affine) -> str:
+        parts = [
+            self.text(term) + ("" if weight == 1 else f" * {weight % (1 << 64):#x}ul")
+            for term, weight in node.terms
+        ]
+        return f"(int64_t)({node.offset % (1 << 64):#x}ul + {' + '.join(parts)})"
+
+    def _binary(self, node: x.Binary) -> str:
+        op, kind = node.op, _value_type(node.left.dtype)
+        a, b = self.text(node.left), self.text(node.right)
+        if is_float(node.left.dtype):
+            return self._float_binary(op, kind, a, b)
+        if op in ("min", "max"):
+            body = f"{{ return a < b ? {'a : b' if op == 'min' else 'b : a'}; }}"
+            return self._helper(f"{op}_{kind}", kind, kind, body, a, b)
+        if op in ("<", "<="):
+            return f"({a} {op} {b})"
+        unsigned = "uint64_t" if node.dtype in (INDEX, "int64") else "uint32_t"
+        return f"({kind})(({unsigned}){a} {op[0]} ({unsigned}){b})"
+
+    def _float_binary(self, op: str, kind: str, a: str, b: str) -> str:
+        if op in _INSTRUCTIONS:
+            return self._float(_INSTRUCTIONS[op], kind, a, b)
+        # The instructions pass over a NaN.
+        numbers = " & ".join(self._is_number(kind, each) for each in "ab")
+        extreme = self._float(f"f{op}", kind, "a", "b")
+        body = f"{{\n  return {numbers} ? {extreme} : {self._real(math.nan, kind)};\n}}"
+        return self._helper(f"{op}_{kind}", kind, kind, body, a, b)
+
+    def _unary(self, op: str, kind: str, value: str) -> str:
+        if op == "sqrt":
+            return self._float("fsqrt", kind, value)
+        do, whole = self._float, _ALL_WHOLE[kind]
+        near = do("fsub", kind, do("fadd", kind, "size", whole), whole)
+        result = "near"
+        if op == "floor":
+            result = f"{do('flt', kind, 'a', 'near')} ? {do('fsub', kind, 'near', '1')} : near"
+        body = (
+            f"{{\n  {kind} size = {do('fabs', kind, 'a')};\n"
+            f"  {kind} near = {do('flt', kind, 'size', whole)}\n"
+            f"      ? {do('fsgnj', kind, near, 'a')} : a;\n"
+            f"  return {result};\n}}"
+        )
+        return self._helper(f"{op}_{kind}", kind, kind, body, value)
+
+    def _convert(self, source: x.Expr, dtype: str) -> str:
+        old, new, value = _value_type(source.dtype), _value_type(dtype), self.text(source)
+        if old == new or not is_float(source.dtype):
+            return f"({new}){value}"
+        if is_float(dtype):
+            mode = ", rne" if new == "float" else ""
+            return self._assembly(f"fcvt.{_LETTERS[new]}.{_LETTERS[old]}", mode, new, old, value)
+        # The instruction saturates, but it takes NaN for the greatest integer.
+        wide = "int64_t" if dtype == "int64" else "int32_t"
+        whole = self._assembly(f"fcvt.{_LETTERS[wide]}.{_LETTERS[old]}", ", rtz", wide, old, "a")
+        limits, result = np.iinfo(dtype), "n"
+        if new != wide:
+            result = f"n < {limits.min} ? {limits.min} : n > {limits.max} ? {limits.max} : n"
+        body = (
+            f"{{\n  {wide} n = {whole};\n  return !{self._is_number(old, 'a')} ? 0 : {result};\n}}"
+        )
+        return self._helper(f"{old}_to_{dtype}", new, old, body, value)
+
+    def _real(self, value: float, kind: str) -> str:
+        if math.isfinite(value) and value != 0:
+            return f"({float(value).hex()}{'f' if kind == 'float' else ''})"
+        # -ffast-math takes there to be no infinity, no NaN and only one zero.
+        size, letter = (4, "w") if kind == "float" else (8, "d")
+        bits = np.array(math.nan if math.isnan(value) else value, f"f{size}").view(f"u{size}")
+        return self._assembly(f"fmv.{letter}.x", "", kind, "int64_t", f"{int(bits):#x}")
+
+    def _is_number(self, kind: str, name: str) -> str:
+        return self._float("feq", kind, name, name)
+
+    def _float(self, name: str, kind: str, *values: str) -> str:
+        """One instruction on floats of one kind."""
+        result = "int64_t" if name in _COMPARISONS else kind
+        mode = "" if name in _EXACT else ", rne"
+        return self._assembly(f"{name}.{_LETTERS[kind]}", mode, result, kind, *values)
+
+    def _assembly(self, mnemonic: str, mode: str, result: str, kind: str, *values: str) -> str:
+        target, source = ("f" if each in _ALL_WHOLE else "r" for each in (result, kind))
+        places = ", ".join(f"%{n}" for n in range(len(values) + 1))
+        inputs = ", ".join(f'"{source}"({letter})' for letter in "ab"[: len(values)])
+        text = f'__asm__("{mnemonic} {places}{mode}" : "={target}"(r) : {inputs})'
+        body = f"{{\n  {result} r; {text}; return r;\n}}"
+        return self._helper(mnemonic.replace(".", "_"), result, kind, body, *values)
+
+    def _narrow(self, value: str, dtype: str) -> str:
+        is_brain_float = dtype == "bfloat16"
+        return self._helper("narrow", "float", "float", _NARROW, value) if is_brain_float else value
+
+    def _helper(self, name: str, result: str, kind: str, body: str, *values: str) -> str:
+        formals = ", ".join(f"{kind} {letter}" for letter in "ab"[: len(values)])
+        self.helpers[name] = f"{_INLINE} {result} gs_{name}_({formals}) {body}"
+        return f"gs_{name}_({', '.join(values)})"

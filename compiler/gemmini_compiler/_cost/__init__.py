@@ -1,0 +1,1 @@
+"""Estimates of the host's cycles in compiled code."""

@@ -1,0 +1,1 @@
+"""Running compiled modules on a machine: kernels, the JIT and bundles."""

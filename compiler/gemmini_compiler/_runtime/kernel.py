@@ -1,0 +1,230 @@
+"""A compiled module, bound to a machine's buffers each time that it is called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from itertools import permutations
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_compiler._codegen import linkage
+from gemmini_compiler._codegen.host_llvm import host_llvm
+from gemmini_compiler._cost import host_functions as work_time
+from gemmini_compiler._externs import find_extern
+from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.dtypes import storage
+from gemmini_compiler._ir.effects import module_effects, size_of
+from gemmini_compiler._runtime import calls, native
+from gemmini_compiler._runtime.jit import NativeCode
+from gemmini_sim._config import Config
+from gemmini_sim._errors import GemminiError
+from gemmini_sim._site import Site
+
+if TYPE_CHECKING:
+    from gemmini_sim import Buffer, Machine
+
+_COMPILED_IN = (
+    "dim",
+    "element",
+    "scratchpad_banks",
+    "scratchpad_bank_rows",
+    "accumulator_banks",
+    "accumulator_bank_rows",
+    "dma_max_bytes",
+)
+"""The parameters that commands depend on."""
+_RELIED_ON = "has_load_scale", "has_store_scale", "array_output_bits"
+"""A machine with less of these takes the same commands, and computes other values."""
+
+_MOST_NAMES = 3
+_Addresses = dict[x.Buffer, int]
+_constants: WeakKeyDictionary[Machine, WeakKeyDictionary[x.Buffer, int]] = WeakKeyDictionary()
+"""Kernels that share a constant share its place in a machine."""
+
+
+class Kernel:
+    """Call it with a `Machine` and one of its buffers for each argument. `str` gives its IR."""
+
+    def __init__(
+        self,
+        lowered: s.Module,
+        commands: s.Module,
+        config: Config,
+        enable_optimization_passes: bool = True,
+        host_code: str | None = None,
+    ) -> None:
+        """`commands` is `lowered` after the last pass. `host_code` is its `host_llvm`, if known."""
+        self._lowered, self._function, self._config = lowered, lowered.entry, config
+        self._optimizes, self._host_code = enable_optimization_passes, host_code
+        self._effects = module_effects(lowered)
+        self._entry_effects = self._effects[lowered.entry.name][1]
+        self._externs = {name: find_extern(name) for name in linkage.extern_calls(commands)}
+        self._functions = {function.name: function for function in commands.functions}
+        self._code = {
+            function.name: NativeCode(function)
+            for function in commands.functions
+            if function.target == s.Target.GEMMINI
+        }
+        self._work: dict[s.Stmt, calls.HostWork] = {}
+        self._statics: WeakKeyDictionary[Machine, _Addresses] = WeakKeyDictionary()
+
+    def __str__(self) -> str:
+        return str(self._lowered)
+
+    @property
+    def config(self) -> Config:
+        """The build that it was compiled for."""
+        return self._config
+
+    def __call__(self, machine: Machine, *buffers: Buffer) -> None:
+        self._check_machine(machine)
+        self._check_buffers(machine, buffers)
+        if machine not in self._statics:
+            self._statics[machine] = self._place_statics(machine)
+        entry = self._function
+        addresses = {p: b.address for p, b in zip(entry.parameters, buffers, strict=True)}
+        call = s.CallKernel(entry.name, entry.parameters)
+        values = machine._values
+        wrapped = 0 if values is None else values.wrapped_sums
+        self._call(machine, np.zeros(1, np.int64), addresses, call)
+        if values is not None and values.wrapped_sums != wrapped:
+            config = machine.config
+            needed = (config.dim * 128 * 128).bit_length() + 1
+            raise GemminiError(
+                f"{entry.name} has a wrong result: a sum of {config.dim} products does not fit the "
+                f"array's {config.array_output_bits} bits; use smaller operands, or hardware with "
+                f"array_output_bits = {needed}"
+            )
+
+    def _place_statics(self, machine: Machine) -> _Addresses:
+        """The constants and workspace of Gemmini functions. Host code holds its own."""
+        placed = _constants.setdefault(machine, WeakKeyDictionary())
+        addresses: _Addresses = {}
+        for function in map(self._functions.__getitem__, self._code):
+            for each in function.constants:
+                if each not in placed:
+                    data = np.asarray(each.data, storage(each.dtype)).reshape(each.shape)
+                    placed[each] = machine.array(data, each.name).address
+                addresses[each] = placed[each]
+            addresses |= _place_workspace(function, machine)
+        return addresses
+
+    def _call(
+        self, machine: Machine, spent: NDArray[np.int64], places: _Addresses, call: linkage.AnyCall
+    ) -> None:
+        if isinstance(call, s.Call):
+            calls.call_plain(call.name, self._externs[call.name], machine)
+        elif isinstance(call, s.CallKernel) and call.name in self._code:
+            code, statics = self._code[call.name], self._statics[machine]
+            table = [places[each] for each in call.arguments]
+            table += (statics[each] for each in code.buffers[len(table) :])
+            inner = partial(self._call, machine, spent, dict(zip(code.buffers, table, strict=True)))
+            table += map(machine._site, code.sites)
+            code.run(table, machine._submit, inner, machine._miss_cycles, spent)
+        else:
+            if call not in self._work:
+                self._work[call] = (
+                    self._packed(call)
+                    if isinstance(call, s.CallPacked)
+                    else self._host_function(call)
+                )
+            self._work[call].run(machine, places)
+
+    def _packed(self, call: s.CallPacked) -> calls.HostWork:
+        extern, arguments = self._externs[call.name], linkage.arguments_of(call)
+        return calls.HostWork(
+            call.name,
+            arguments,
+            call.inputs,
+            call.outputs,
+            extern.cycles or work_time.extern_cycles(arguments),
+            call.site or Site(f"in {call.name}"),
+            partial(calls.call_extern, call.name, extern, [each.dtype for each in arguments]),
+        )
+
+    def _host_function(self, call: s.CallKernel) -> calls.HostWork:
+        function, effects = self._effects[call.name]
+        pairs = list(zip(function.parameters, call.arguments, strict=True))
+        tables = " or ".join(
+            f"{table.name}, which has {size} entries along that axis"
+            for table, picks in linkage.tables(function).items()
+            for size in dict.fromkeys(pick.size for pick in picks)
+        )
+        reasons = {linkage.OUTSIDE_TABLE: f"an index is outside {tables or 'its table'}"}
+        dtypes = [each.dtype for each in call.arguments]
+        return calls.HostWork(
+            call.name,
+            call.arguments,
+            [argument for formal, argument in pairs if formal in effects.reads],
+            [argument for formal, argument in pairs if formal in effects.writes],
+            work_time.function_cycles(function),
+            call.site or Site(f"in {call.name}"),
+            lambda arrays: native.call_packed(
+                call.name, self._host_address(call.name), arrays, dtypes, reasons
+            ),
+        )
+
+    @cached_property
+    def _host_address(self) -> Callable[[str], int]:
+        """Host code is compiled when it first runs, so timing alone never pays for it."""
+        text = self._host_code or host_llvm(self._lowered)
+        address_of = native.load_host_code(text, self._optimizes)
+        symbols = linkage.Names(self._lowered).functions
+        return lambda name: address_of(symbols[name])
+
+    def _check_machine(self, machine: Machine) -> None:
+        if not isinstance(getattr(machine, "config", None), Config):
+            raise GemminiError(f"the first argument of {self._function.name} must be a Machine")
+        for name in _COMPILED_IN + _RELIED_ON:
+            built, actual = getattr(self._config, name), getattr(machine.config, name)
+            if actual < built if name in _RELIED_ON else actual != built:
+                raise GemminiError(
+                    f"{self._function.name} was built for {name} {built}, and the machine has "
+                    f"{actual}; pass config=machine.config to build"
+                )
+
+    def _check_buffers(self, machine: Machine, buffers: tuple[Buffer, ...]) -> None:
+        name, parameters = self._function.name, self._function.parameters
+        if len(buffers) != len(parameters):
+            names = ", ".join(parameter.name for parameter in parameters)
+            raise GemminiError(f"{name} takes the buffers {names}, but was given {len(buffers)}")
+        spans = {}
+        for parameter, buffer in zip(parameters, buffers, strict=True):
+            if getattr(buffer, "_machine", None) is not machine:
+                raise GemminiError(
+                    f"{parameter.name} must be a buffer of this machine; see Machine.array"
+                )
+            if (buffer.shape, buffer.dtype) != (parameter.shape, storage(parameter.dtype)):
+                raise GemminiError(
+                    f"{parameter.name} must be {storage(parameter.dtype)} of shape "
+                    f"{parameter.shape}, not {buffer.dtype} of shape {buffer.shape}"
+                )
+            spans[parameter] = buffer.address, buffer.address + size_of(parameter)
+        written = self._entry_effects.writes
+        for one, other in permutations(spans, 2):
+            if (
+                one in written
+                and spans[one][0] < spans[other][1]
+                and spans[other][0] < spans[one][1]
+            ):
+                raise GemminiError(f"{name} writes {one.name}, so it cannot overlap {other.name}")
+
+
+def _place_workspace(function: s.Function, machine: Machine) -> _Addresses:
+    starts, size = linkage.workspace_layout(function)
+    block = machine.alloc(size, np.uint8).address if size else 0
+    for each, start in starts.items():
+        end = start + size_of(each)
+        sharers = [b.name for b, at in starts.items() if at < end and start < at + size_of(b)]
+        if len(sharers) == 1:
+            machine.buffer(block + start, each.shape, storage(each.dtype), each.name)
+        else:
+            # A finding knows only an address, which any of them may hold at the time.
+            name = " or ".join(sharers) if len(sharers) <= _MOST_NAMES else "workspace"
+            machine.buffer(block + start, end - start, np.uint8, name)
+    return {each: block + start for each, start in starts.items()}

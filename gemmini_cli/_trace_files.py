@@ -1,0 +1,35 @@
+"""What `--trace` and `--html` write."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gemmini_sim._trace.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class TraceFiles:
+    """The values of `options.pictures`. It is true if either was given."""
+
+    trace: Path | None
+    html: Path | None
+
+    def __bool__(self) -> bool:
+        return bool(self.trace or self.html)
+
+    @property
+    def by_option(self) -> dict[str, Path | None]:
+        """For `check_outputs`."""
+        return {"--trace": self.trace, "--html": self.html}
+
+    def write(self, timeline: Timeline) -> None:
+        from gemmini_sim._trace.chrome import write_trace
+        from gemmini_sim._trace.page import write_html
+
+        if self.trace:
+            write_trace(self.trace, timeline)
+        if self.html:
+            write_html(self.html, timeline)

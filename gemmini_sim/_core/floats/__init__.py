@@ -1,6 +1,0 @@
-"""The RV64 F and D extensions, but for loads, stores and CSRs. Bit-exact, flags included."""
-
-from gemmini_sim._core.floats.instructions import Effect, execute
-from gemmini_sim._core.floats.unit import FloatUnit
-
-__all__ = ["Effect", "FloatUnit", "execute"]

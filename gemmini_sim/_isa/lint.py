@@ -1,0 +1,302 @@
+"""Noticing commands that the hardware finishes, but that a program probably does not mean.
+
+`warnings` has the words for each suspicion.
+"""
+
+from enum import IntEnum
+from typing import Annotated
+
+from gemmini_sim._ignored import IgnoredSites, is_ignored
+from gemmini_sim._isa import encoding as e
+from gemmini_sim._isa.decode import NORM_IDS, Kind, Op, Operand, Space
+from gemmini_sim._isa.encoding import Funct, get
+from gemmini_sim._isa.extent import (
+    block_stride_limit,
+    compute_cycles,
+    is_image_store,
+    rows_read,
+    store_extent,
+    stored_rows,
+)
+from gemmini_sim._isa.native_config import Element
+from gemmini_sim._native import (
+    Items,
+    Record,
+    Span,
+    compiled,
+    inlined,
+    items,
+    outlined,
+    trailing_zeros,
+)
+
+_MAGNITUDE = 0x7FFF_FFFF
+"""The bits of a float32 but for its sign."""
+
+
+class Suspicion(IntEnum):
+    UNCONFIGURED_LOAD = 0
+    UNCONFIGURED_STORE = 1
+    UNCONFIGURED_EXECUTE = 2
+    ZERO_STORE_SCALE = 3
+    ZERO_LOAD_SCALE = 4
+    IGNORED_LOAD_SCALE = 5
+    IGNORED_NORM_COMMAND = 6
+    UNWRITTEN_ROWS = 7
+    ROW_WRAP = 8
+    FIELD_OVERFLOW = 9
+    OVERLAPPING_STORE = 10
+    GARBAGE_STORE = 11
+    GARBAGE_A = 12
+    UNPAIRED_PRELOAD = 13
+    UNPAIRED_COMPUTE = 14
+    SHORT_BLOCK_STRIDE = 15
+    ZERO_C_STRIDE = 16
+    OS_C_STRIDE = 17
+    OS_SUM_CONTINUED = 18
+    SHORT_A = 19
+    IGNORED_STORE_SCALE = 20
+    GARBAGE_WEIGHTS = 21
+
+
+class Sighting(Record):
+    """How often a suspicion arose, and the first command that raised it."""
+
+    count: int
+    index: int
+    site: int
+    funct: int
+    rs1: int
+    rs2: int
+    first: int
+    second: int
+    """Two figures for the message; their meaning depends on the suspicion."""
+
+
+class Lint(Record):
+    written: Span[int]
+    """A bit for each scratchpad row, then each accumulator row. Empty if nothing is watched."""
+    sum_written: bool
+    """Whether the latest OS compute wrote its sum out."""
+    scratchpad_rows: int
+    accumulator_rows: int
+    ignored: Span[IgnoredSites]
+    sightings: Annotated[Items[Sighting], len(Suspicion)]
+
+
+@compiled
+def _note(lint: Lint, op: Op, suspicion: int, first: int, second: int) -> None:
+    if is_ignored(lint.ignored, suspicion, op.site):
+        return
+    sighting = lint.sightings[suspicion]
+    if sighting.count == 0:
+        sighting.index, sighting.site = op.index, op.site
+        sighting.funct, sighting.rs1, sighting.rs2 = op.funct, op.rs1, op.rs2
+        sighting.first, sighting.second = first, second
+    sighting.count += 1
+
+
+@compiled
+def _visit(
+    lint: Lint, op: Op, space: int, row: int, rows: int, step: int, reads: bool, writes: bool
+) -> None:
+    """Check and mark `rows` rows that are `step` apart, from a `row` that has not been wrapped."""
+    written, base, size = items(lint.written), 0, lint.scratchpad_rows
+    if space == Space.ACCUMULATOR:
+        base, size = size, lint.accumulator_rows
+    if row + (rows - 1) * step >= size:
+        _note(lint, op, Suspicion.ROW_WRAP, space, row + (rows - 1) * step)
+    while rows > 0:
+        row &= size - 1
+        word, shift = (base + row) >> 6, (base + row) & 63
+        run = min(rows, 64 - shift, size - row) if step == 1 else 1
+        bits = ~(-2 << (run - 1)) << shift
+        missing = bits & ~written[word]
+        if reads and missing != 0:
+            _note(lint, op, Suspicion.UNWRITTEN_ROWS, space, row + trailing_zeros(missing) - shift)
+            reads = False
+        if writes:
+            written[word] |= bits
+        row += run * step
+        rows -= run
+
+
+@inlined
+def _is_written(lint: Lint, space: int, row: int, rows: int, step: int) -> bool:
+    """A quick yes for the usual access: consecutive, written rows whose bits share a word."""
+    size, place = lint.scratchpad_rows, row
+    if space == Space.ACCUMULATOR:
+        size, place = lint.accumulator_rows, row + size
+    if step != 1 or row + rows > size:
+        return False
+    shift = place & 63
+    return min(trailing_zeros(~items(lint.written)[place >> 6] >> shift), 64 - shift) >= rows
+
+
+@compiled
+def _read(lint: Lint, op: Op, operand: Operand, word: int, step: int, transposed: bool) -> None:
+    row, rows = get(word, e.ROW), rows_read(operand, transposed)
+    if rows != 0 and not _is_written(lint, operand.space, row, rows, step):
+        _visit(lint, op, operand.space, row, rows, step, True, False)
+
+
+@compiled
+def _lint_preload(lint: Lint, op: Op, follows_preload: bool) -> None:
+    execute, c = op.execute, op.c
+    if not execute.configured:
+        _note(lint, op, Suspicion.UNCONFIGURED_EXECUTE, 0, 0)
+    if follows_preload:
+        _note(lint, op, Suspicion.UNPAIRED_PRELOAD, 0, 0)
+    _read(lint, op, op.stationary, op.rs1, 1, execute.weight_stationary and execute.transpose_b)
+    row, step = get(op.rs2, e.ROW), execute.c_stride
+    if step != 1 and c.space != Space.GARBAGE:
+        if step == 0 and c.rows > 1:
+            _note(lint, op, Suspicion.ZERO_C_STRIDE, c.rows, 0)
+        elif not execute.weight_stationary:
+            _note(lint, op, Suspicion.OS_C_STRIDE, step, op.config.dim - 1)
+        if not execute.weight_stationary:
+            size = lint.scratchpad_rows if c.space == Space.SCRATCHPAD else lint.accumulator_rows
+            row = (row + (op.config.dim - 1) * (1 - step)) & (size - 1)
+    if c.space != Space.GARBAGE and not _is_written(lint, c.space, row, c.rows, step):
+        adds = c.accumulates and c.space == Space.ACCUMULATOR
+        _visit(lint, op, c.space, row, c.rows, step, adds, True)
+
+
+@compiled
+def _lint_compute(lint: Lint, op: Op, follows_preload: bool) -> None:
+    execute, a, streamed = op.execute, op.a, op.streamed
+    has_result = follows_preload and op.c.space != Space.GARBAGE
+    continues = not execute.weight_stationary and op.funct == Funct.COMPUTE_ACCUMULATED
+    if not follows_preload and not continues:
+        _note(lint, op, Suspicion.UNPAIRED_COMPUTE, 0, 0)
+    is_flip = follows_preload and execute.weight_stationary and op.funct == Funct.COMPUTE_PRELOADED
+    if is_flip and op.stationary.space == Space.GARBAGE:
+        _note(lint, op, Suspicion.GARBAGE_WEIGHTS, 0, 0)
+    if continues and lint.sum_written:
+        _note(lint, op, Suspicion.OS_SUM_CONTINUED, 0, 0)
+    lint.sum_written = has_result and not execute.weight_stationary
+    if a.space == Space.GARBAGE:
+        if has_result if execute.weight_stationary else streamed.space != Space.GARBAGE:
+            _note(lint, op, Suspicion.GARBAGE_A, 0, 0)
+    elif has_result and compute_cycles(op) < op.c.rows:
+        _note(lint, op, Suspicion.SHORT_A, compute_cycles(op), op.c.rows)
+    _read(lint, op, a, op.rs1, execute.a_stride, execute.transpose_a)
+    _read(lint, op, streamed, op.rs2, 1, execute.transpose_b and not execute.weight_stationary)
+
+
+@compiled
+def _lint_load(lint: Lint, op: Op) -> None:
+    slot = op.loads[op.slot]
+    if not slot.configured:
+        _note(lint, op, Suspicion.UNCONFIGURED_LOAD, op.slot, 0)
+    if slot.scale != e.ONE and op.address != 0:
+        if op.is_wide and op.config.element == Element.INT8:
+            _note(lint, op, Suspicion.IGNORED_LOAD_SCALE, op.slot, slot.scale)
+        elif slot.scale & _MAGNITUDE == 0:
+            _note(lint, op, Suspicion.ZERO_LOAD_SCALE, op.slot, 0)
+    if slot.block_stride < op.local.rows:
+        _note(lint, op, Suspicion.SHORT_BLOCK_STRIDE, slot.block_stride, op.local.rows)
+
+
+@compiled
+def _lint_store(lint: Lint, op: Op) -> None:
+    local, row_bytes = op.local, op.local.columns * op.element_bytes
+    writes_dram = local.norm_command == 0
+    if not op.store.configured:
+        _note(lint, op, Suspicion.UNCONFIGURED_STORE, 0, 0)
+    elif writes_dram and op.stride < row_bytes and stored_rows(op) > 1:
+        _note(lint, op, Suspicion.OVERLAPPING_STORE, row_bytes, op.stride)
+    if local.space == Space.GARBAGE and local.rows > 1:
+        _note(lint, op, Suspicion.GARBAGE_STORE, 0, 0)
+    if local.space == Space.ACCUMULATOR and writes_dram:
+        if not op.is_wide and op.store.scale & _MAGNITUDE == 0:
+            _note(lint, op, Suspicion.ZERO_STORE_SCALE, 0, 0)
+        if get(op.rs2, e.NORM_COMMAND) != 0:
+            _note(lint, op, Suspicion.IGNORED_NORM_COMMAND, 0, 0)
+
+
+@compiled
+def _lint_move(lint: Lint, op: Op) -> None:
+    local, is_load = op.local, op.kind == Kind.LOAD
+    rows, stride, reads = local.rows, op.config.dim, True
+    if is_load:
+        _lint_load(lint, op)
+        # A loop's load past the ragged end of B is not the program's doing.
+        rows, stride = op.accessed_rows, op.loads[op.slot].block_stride
+        reads = local.accumulates and local.space == Space.ACCUMULATOR
+    else:
+        _lint_store(lint, op)
+        rows = store_extent(op) if is_image_store(op) else rows
+    for block in range(op.blocks if local.space != Space.GARBAGE else 0):
+        row = get(op.rs2, e.ROW) + block * stride
+        _visit(lint, op, local.space, row, rows, 1, reads, is_load)
+
+
+@compiled
+def _lint_config(lint: Lint, op: Op, follows_preload: bool) -> None:
+    value, limit = 0, 1
+    if op.kind == Kind.CONFIG_EXECUTE:
+        if follows_preload:
+            _note(lint, op, Suspicion.UNPAIRED_PRELOAD, 0, 0)
+        if get(op.rs1, e.STRIDES_ONLY) == 0:
+            value, limit = get(op.rs2, e.SHIFT), 32
+    elif op.kind == Kind.CONFIG_LOAD:
+        value, limit = get(op.rs1, e.BLOCK_STRIDE), block_stride_limit(op)
+        scale = get(op.rs1, e.LOAD_SCALE)
+        if not op.config.has_load_scale and scale != 0 and scale != e.ONE:
+            _note(lint, op, Suspicion.IGNORED_LOAD_SCALE, get(op.rs1, e.LOAD_SLOT), scale)
+    elif op.kind == Kind.CONFIG_STORE:
+        scale = get(op.rs2, e.STORE_SCALE)
+        if (
+            not op.config.has_store_scale
+            and scale != 0
+            and scale != e.ONE
+            and scale != e.KEEP_SCALE
+        ):
+            _note(lint, op, Suspicion.IGNORED_STORE_SCALE, 0, scale)
+    elif op.kind == Kind.CONFIG_NORM:
+        value, limit = get(op.rs1, e.NORM_ID), NORM_IDS
+    if value >= limit:
+        _note(lint, op, Suspicion.FIELD_OVERFLOW, value, limit)
+
+
+@inlined
+def _holds_data(lint: Lint, operand: Operand, word: int) -> bool:
+    return _is_written(lint, operand.space, get(word, e.ROW), operand.rows, 1)
+
+
+@inlined
+def _is_routine(lint: Lint, op: Op, preload_waits: bool) -> bool:
+    """A quick yes for a preload or compute that has nothing to note and no new row to mark."""
+    if not op.execute.is_plain or lint.sum_written:
+        return False
+    if op.kind == Kind.PRELOAD:
+        if preload_waits or op.c.space == Space.GARBAGE or not _holds_data(lint, op.c, op.rs2):
+            return False
+        return op.stationary.space == Space.GARBAGE or _holds_data(lint, op.stationary, op.rs1)
+    if op.kind != Kind.COMPUTE or not preload_waits or op.streamed.space != Space.GARBAGE:
+        return False
+    if op.funct == Funct.COMPUTE_PRELOADED and op.stationary.space == Space.GARBAGE:
+        return False
+    return (
+        op.a.space != Space.GARBAGE and op.a.rows >= op.c.rows and _holds_data(lint, op.a, op.rs1)
+    )
+
+
+@inlined
+def lint_command(lint: Lint, op: Op, preload_waits: bool) -> None:
+    """Look at an accepted command. `preload_waits` is whether the last execute command was one."""
+    if not _is_routine(lint, op, preload_waits):
+        _examine(lint, op, preload_waits)
+
+
+@outlined
+def _examine(lint: Lint, op: Op, preload_waits: bool) -> None:
+    if op.kind == Kind.PRELOAD:
+        _lint_preload(lint, op, preload_waits)
+    elif op.kind == Kind.COMPUTE:
+        _lint_compute(lint, op, preload_waits)
+    elif op.kind == Kind.LOAD or op.kind == Kind.STORE:
+        _lint_move(lint, op)
+    else:
+        _lint_config(lint, op, preload_waits)

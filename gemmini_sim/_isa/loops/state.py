@@ -1,0 +1,237 @@
+"""What a loop unit holds, and the cursor that walks one phase of a loop."""
+
+from enum import IntEnum
+from typing import Annotated
+
+from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa.loops.fields import WORDS
+from gemmini_sim._native import Items, Link, Record, call, compiled, location
+
+SLOTS = 2
+"""Loops that a unit can hold. Each has half of the scratchpad and of the accumulator."""
+BATCH = 32
+_DEPTH = 7
+
+
+class Phase(IntEnum):
+    """In program order."""
+
+    BIAS = 0
+    A = 1
+    B = 2
+    EXECUTE = 3
+    STORE = 4
+
+
+PHASES = len(Phase)
+
+
+class Registers(Record):
+    """One unit's. A setup command that a loop leaves out keeps its value from two loops back."""
+
+    words: Annotated[Items[int], SLOTS * WORDS]
+    slot: int
+    accumulator_half: int
+
+
+class Matmul(Record):
+    """The parameters in `fields.MATMUL`."""
+
+    ex_accumulate: int
+    full_c: int
+    low_d: int
+    activation: int
+    b_spad_id: int
+    a_spad_id: int
+    a_transpose: int
+    b_transpose: int
+    is_resadd: int
+    pad_i: int
+    pad_j: int
+    pad_k: int
+    i: int
+    j: int
+    k: int
+    a: int
+    b: int
+    d: int
+    c: int
+    a_stride: int
+    b_stride: int
+    d_stride: int
+    c_stride: int
+
+
+class Conv(Record):
+    """The parameters in `fields.CONV`."""
+
+    no_bias: int
+    wrot180: int
+    trans_output_1203: int
+    trans_weight_1203: int
+    trans_weight_0132: int
+    trans_input_3120: int
+    dw: int
+    max_pixels_per_row: int
+    b_spad_id: int
+    a_spad_id: int
+    no_pool: int
+    downsample: int
+    input_dilated: int
+    activation: int
+    batch_size: int
+    in_row_dim: int
+    in_channels: int
+    out_channels: int
+    out_row_dim: int
+    pool_out_row_dim: int
+    out_col_dim: int
+    stride: int
+    padding: int
+    pool_padding: int
+    pool_stride: int
+    pool_size: int
+    pool_out_col_dim: int
+    kernel_dim: int
+    pochs: int
+    pocols: int
+    porows: int
+    batches: int
+    lpad: int
+    kchs: int
+    kcols: int
+    krows: int
+    in_col_dim: int
+    plpad: int
+    dpad: int
+    upad: int
+    rpad: int
+    kernel_dilation: int
+    pdpad: int
+    pupad: int
+    prpad: int
+    orows: int
+    ocols: int
+    out_stride: int
+    weight_stride: int
+    in_stride: int
+    weights: int
+    output: int
+    bias: int
+    input: int
+
+
+class Loop(Record):
+    """A loop that has been started, and its place in the local memories."""
+
+    is_conv: bool
+    matmul: Matmul
+    conv: Conv
+    a_row: int
+    a_rows: int
+    b_row: int
+    b_rows: int
+    c_row: int
+    c_rows: int
+    stores: bool
+    # A convolution's input tile: the pixels that it spans, and those that are not padding.
+    input_rows: int
+    input_columns: int
+    real_rows: int
+    real_columns: int
+
+
+class Generated(Record):
+    funct: int
+    rs1: int
+    rs2: int
+    spare_rows: int
+    """Rows that it reads past the end of B. They take time, but are not accesses."""
+    delay: int
+    """Cycles that the hardware's generator spends before it on positions that it skips."""
+    i: int
+    j: int
+    k: int
+    """A matmul's tile, by which one phase waits for another."""
+
+
+class Digit(Record):
+    at: int
+    start: int
+    end: int
+    step: int
+
+
+class Cursor(Record):
+    """A phase under way: an odometer, innermost digit first, and the commands made ahead."""
+
+    phase: int
+    started: bool
+    finished: bool
+    """The odometer has run out. Commands may remain."""
+    new_weights: bool
+    delay: int
+    depth: int
+    digits: Annotated[Items[Digit], _DEPTH]
+    taken: int
+    made: int
+    commands: Annotated[Items[Generated], BATCH]
+
+
+class Links(Record):
+    """The entry points of `entries`, which are compiled only once a program has a loop."""
+
+    plan: Link
+    judge: Link
+    generate: Link
+
+
+@compiled
+def is_matmul_command(funct: int) -> bool:
+    return Funct.LOOP_WS <= funct <= Funct.LOOP_WS_STRIDES_DC
+
+
+@compiled
+def is_conv_command(funct: int) -> bool:
+    return Funct.LOOP_CONV_WS <= funct <= Funct.LOOP_CONV_WS_CONFIG_6
+
+
+@compiled
+def starts_loop(funct: int) -> bool:
+    return funct == Funct.LOOP_WS or funct == Funct.LOOP_CONV_WS
+
+
+@compiled
+def write_registers(registers: Registers, funct: int, rs1: int, rs2: int) -> None:
+    first = Funct.LOOP_CONV_WS if is_conv_command(funct) else Funct.LOOP_WS
+    word = registers.slot * WORDS + 2 * (funct - first)
+    registers.words[word] = rs1
+    registers.words[word + 1] = rs2
+
+
+@compiled
+def plan_loop(links: Links, registers: Registers, loop: Loop, funct: int) -> None:
+    """Describe the loop that the registers hold."""
+    call(links.plan, location(registers), location(loop), funct)
+
+
+@compiled
+def launch(registers: Registers, loop: Loop) -> None:
+    """Move on to the other slot. Partial sums stay put until a loop stores them."""
+    registers.slot ^= 1
+    registers.accumulator_half ^= loop.stores
+
+
+@compiled
+def begin(cursor: Cursor, phase: int) -> None:
+    cursor.phase = phase
+    cursor.started = cursor.finished = False
+    cursor.taken = cursor.made = 0
+
+
+@compiled
+def has_next(links: Links, loop: Loop, cursor: Cursor) -> bool:
+    """Whether the phase has another command, which is then `commands[taken]`."""
+    while cursor.taken == cursor.made and not cursor.finished:
+        call(links.generate, location(loop), location(cursor), 0)
+    return cursor.taken < cursor.made

@@ -1,0 +1,233 @@
+"""The host: an RV64GC core with Rocket's timing, which drives a machine through its RoCC port."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_sim._dispatch import Outcome, issue
+from gemmini_sim._errors import GemminiError
+from gemmini_sim._hazards import HazardError
+from gemmini_sim._isa.encoding import signed
+from gemmini_sim._native import Record, Span, attach, dtype_of, link, new
+from gemmini_sim._region import Region
+from gemmini_sim._riscv.core import floats, interpreter, moves
+from gemmini_sim._riscv.core.extensions import Extensions
+from gemmini_sim._riscv.core.formats import CUSTOM_OPCODES
+from gemmini_sim._riscv.core.privileged import FS, MACHINE, MSTATUS, USER, reset_csrs
+from gemmini_sim._riscv.core.spin import SpinDetector
+from gemmini_sim._riscv.core.state import (
+    NOWHERE,
+    PAGE_BITS,
+    SETS,
+    WAYS,
+    Cause,
+    Hart,
+    LogEntry,
+    Mapping,
+    Stop,
+    WildMove,
+)
+
+if TYPE_CHECKING:
+    from gemmini_sim._machine import Machine
+
+__all__ = ["Cause", "Core", "Extensions", "Stop"]
+
+_SLICE_CYCLES = 1 << 19
+_LOG_BATCH = 4096
+_UNSIGNED_ENTRY = np.dtype([(name, np.uint64) for name in LogEntry.__annotations__])
+
+
+def _point(span: Span[Any], record: Record) -> None:
+    attach(span, vars(record)["_cell"])
+
+
+def _pages(start: int, end: int) -> tuple[int, int]:
+    """The first page that a range of addresses touches, and the one after its last."""
+    return start >> PAGE_BITS, -(-min(end, 2**64) >> PAGE_BITS)
+
+
+class Core:
+    """A hart at reset, with nothing mapped. Addresses are unsigned.
+
+    In `user_mode` it starts as a process does, and every trap and system call stops it.
+    """
+
+    x: NDArray[np.int64]
+    """The integer registers, in place."""
+    f: NDArray[np.int64]
+    """The bits of the float registers, in place."""
+    log: list[tuple[int, ...]] | None = None
+    """If set, it gets (index, pc, funct, rs1, rs2, offered, accepted) for each command."""
+
+    def __init__(
+        self, machine: Machine, extensions: Extensions | None = None, *, user_mode: bool = False
+    ) -> None:
+        self._machine, self.extensions = machine, extensions or Extensions()
+        self.custom_opcode = machine.config.custom_opcode
+        self._hart = hart = new(Hart)
+        self._mapped: list[tuple[int, int]] = []
+        self._batch = np.zeros(_LOG_BATCH, dtype_of(LogEntry))
+        self.x, self.f = np.asarray(hart.x)[:32], np.asarray(hart.floats.f)
+        hart.user_mode, hart.privilege = user_mode, USER if user_mode else MACHINE
+        hart.watched = hart.reserved = NOWHERE
+        hart.extensions, hart.custom_opcode = (
+            self.extensions.mask,
+            CUSTOM_OPCODES[self.custom_opcode],
+        )
+        # An operating system emulates what the hardware traps on.
+        hart.splits_misaligned = user_mode or self.extensions.splits_misaligned
+        hart.stops_at_illegal = bool(self.extensions.unmodelled)
+        hart.lfsr, hart.lowest_pc = 1, 2**63 - 1
+        hart.cycle, hart.unfenced = machine._dispatch.cycle, machine._dispatch.taken != 0
+        np.asarray(hart.pages)["address"] = np.asarray(hart.decoded)["pc"] = NOWHERE
+        self._csrs = reset_csrs(hart.extensions, user_mode=user_mode)
+        attach(hart.csrs, self._csrs)
+        attach(hart.log, self._batch)
+        link(hart.float_unit, floats.execute, hart.floats)
+        link(hart.issue, issue, machine._dispatch)
+        hart.values = machine._dispatch.values
+        link(machine._dispatch.values, moves.guard, hart)
+        self._spin = SpinDetector(hart, machine._data)
+        _point(hart.dispatch, machine._dispatch)
+        _point(hart.dram, machine._data.state.dram)
+        if machine._visibility is not None:
+            machine._visibility.connect_host(hart.check)
+            _point(hart.visibility, machine._visibility.state)
+        if machine._timing is not None:
+            machine._timing.connect_host(hart.l2, np.asarray(hart.data_lines).reshape(SETS, WAYS))
+        # With no time to run this only loads the code, which must not count as simulation.
+        interpreter.run(hart, 0, 0)
+        self._cycle = hart.cycle
+
+    @property
+    def pc(self) -> int:
+        return self._hart.pc % 2**64
+
+    @pc.setter
+    def pc(self, address: int) -> None:
+        self._hart.pc = signed(address & ~1)
+
+    @property
+    def cycle(self) -> int:
+        return self._cycle
+
+    @property
+    def instructions(self) -> int:
+        """How many have retired."""
+        return self._hart.instructions
+
+    @property
+    def trap(self) -> tuple[Cause, int, int] | None:
+        """The cause, pc and value (as in mtval) of the latest trap, handled or not."""
+        trap = self._hart.trap
+        return (Cause(trap.cause), trap.pc % 2**64, trap.value % 2**64) if trap.cause else None
+
+    @property
+    def stop_pc(self) -> int:
+        """That of the instruction that stopped the run, whether or not it retired."""
+        return self._hart.stepped_pc % 2**64
+
+    @property
+    def floats_are_on(self) -> bool:
+        return bool(self._csrs["value"][MSTATUS] & FS)
+
+    @property
+    def wild_move(self) -> WildMove:
+        """After `Stop.WILD_MOVE`."""
+        return self._hart.wild_move
+
+    @property
+    def unmodelled_write(self) -> tuple[int, int]:
+        """After `Stop.UNMODELLED`, the CSR and the value."""
+        return self._hart.unmodelled_csr, self._hart.unmodelled_value % 2**64
+
+    @property
+    def polled(self) -> int | None:
+        """After `Stop.SPIN`, an address that the loop loads, if there is one."""
+        return self._spin.polled
+
+    @property
+    def outcome(self) -> Outcome:
+        """After `Stop.DOOR` or `Stop.HAZARD`, what `Machine._failure` explains."""
+        return Outcome(self._hart.outcome)
+
+    def map(self, start: int, end: int) -> None:
+        """Let the program use the pages that these addresses touch."""
+        if start >= end:
+            return
+        first, last = _pages(start, end)
+        apart = [each for each in self._mapped if each[1] < first or each[0] > last]
+        joined = [(first, last), *set(self._mapped).difference(apart)]
+        self._set_mapped([*apart, (min(joined)[0], max(high for _, high in joined))])
+
+    def unmap(self, start: int, end: int) -> None:
+        """Make the pages that these addresses touch fault. They keep their bytes."""
+        if start >= end:
+            return
+        first, last = _pages(start, end)
+        below = [(low, min(high, first)) for low, high in self._mapped if low < first]
+        above = [(max(low, last), high) for low, high in self._mapped if high > last]
+        self._set_mapped(below + above)
+        np.asarray(self._hart.pages)["address"] = NOWHERE
+        decoded = np.asarray(self._hart.decoded)["pc"]
+        pages = decoded.view(np.uint64) >> PAGE_BITS
+        decoded[(first <= pages) & (pages < last)] = NOWHERE
+
+    def _set_mapped(self, ranges: list[tuple[int, int]]) -> None:
+        self._mapped = sorted(ranges)
+        attach(self._hart.mappings, np.array(self._mapped, dtype_of(Mapping)))
+
+    def is_mapped(self, start: int, end: int) -> bool:
+        """Whether the program can use all of these addresses."""
+        first, last = _pages(start, end)
+        return start >= end or any(low <= first and last <= high for low, high in self._mapped)
+
+    def watch(self, address: int) -> None:
+        """Stop after each store to the doubleword that holds an address."""
+        self._hart.watched = signed(address & ~7)
+
+    def check_for_races(self, address: int, length: int, *, is_store: bool) -> None:
+        """Count bytes that the environment touches as an access of the instruction that asked."""
+        machine, visibility = self._machine, self._machine._visibility
+        if visibility is None or not self._hart.unfenced:
+            return
+        dispatch, site = machine._dispatch, -self._hart.stepped_pc
+        races = visibility.host_access(
+            address, 1, length, 0, is_store, dispatch.taken, site, self.cycle
+        )
+        if races and dispatch.stops_at_hazard:
+            raise HazardError(visibility.latest_error(machine._names))
+
+    def read(self, address: int, length: int) -> bytes:
+        """The environment's own load, which takes no time and is not checked."""
+        return self._machine._data.read(Region.run(address, length)).tobytes()
+
+    def write(self, address: int, data: bytes) -> None:
+        """The environment's own store. Code that has run changes only after a `fence.i`."""
+        self._machine._data.write(Region.run(address, len(data)), np.frombuffer(data, np.uint8))
+
+    def run(self, until_cycle: int = 2**62) -> Stop:
+        """Run for a few hundredths of a second at most.
+
+        After `WATCH`, `ECALL` and `HAZARD` the instruction has retired; otherwise pc is at it.
+        """
+        hart = self._hart
+        end = min(until_cycle, self._cycle + _SLICE_CYCLES, self._spin.horizon())
+        stop = interpreter.run(hart, end, 0 if self.log is None else _LOG_BATCH)
+        self._cycle = hart.cycle
+        if self.log is not None:
+            self.log += self._batch[: hart.logged].astype(_UNSIGNED_ENTRY).tolist()
+        if stop == Stop.OUT_OF_MEMORY:
+            raise GemminiError(f"out of memory for the simulated DRAM, at pc {self.pc:#x}")
+        if stop == Stop.DISPATCH and self.outcome == Outcome.NEEDS_LOOPS:
+            self._machine._connect_loops()
+            return Stop.SLICE
+        if stop != Stop.SLICE:
+            self._spin.forget()
+        elif self._spin.look():
+            return Stop.SPIN
+        return Stop.LIMIT if stop == Stop.SLICE and self._cycle >= until_cycle else Stop(stop)

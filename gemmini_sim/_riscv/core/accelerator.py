@@ -1,0 +1,70 @@
+"""The RoCC port: custom instructions and fences become commands."""
+
+from gemmini_sim._dispatch import Outcome
+from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._native import call, compiled, items, location
+from gemmini_sim._riscv.core import pipeline
+from gemmini_sim._riscv.core.caches import touch_code
+from gemmini_sim._riscv.core.state import Hart, Instruction, Stop, halt
+from gemmini_sim._riscv.core.words import add, field
+
+_SLICE_ROWS = 1 << 17
+"""About how many rows the accelerator moves before the slice ends."""
+_FETCH_QUEUE_BYTES = 20
+"""How far the front end runs ahead of an instruction that stalls: five words."""
+
+
+@compiled
+def _fetch_ahead(hart: Hart) -> int:
+    """When the code after a stalled instruction arrives. The miss overlaps the stall."""
+    stalled = hart.cycle
+    touch_code(hart, add(hart.pc, _FETCH_QUEUE_BYTES))
+    arrives, hart.cycle = hart.cycle, stalled
+    return arrives
+
+
+@compiled
+def _send(hart: Hart, funct: int, rs1: int, rs2: int, wants_result: int) -> bool:
+    dispatch, command = items(hart.dispatch)[0], hart.command
+    command.funct, command.rs1, command.rs2 = funct, rs1, rs2
+    command.gap, command.site = max(hart.cycle - dispatch.cycle, 0), -hart.pc
+    hart.outcome = call(hart.issue, location(command), wants_result, 0)
+    if hart.outcome > Outcome.HAZARD:
+        halt(hart, Stop.DISPATCH)
+        return False
+    if hart.outcome == Outcome.HAZARD:
+        halt(hart, Stop.HAZARD)
+    if hart.log.length != 0:
+        entry = items(hart.log)[hart.logged]
+        entry.index, entry.pc, entry.funct = dispatch.taken - 1, hart.pc, funct
+        entry.rs1, entry.rs2, entry.offered, entry.accepted = rs1, rs2, hart.cycle, dispatch.cycle
+        hart.logged += 1
+    if dispatch.work >= _SLICE_ROWS or 0 < hart.log.length == hart.logged:
+        halt(hart, Stop.SLICE)
+    hart.unfenced = funct != Funct.FENCE
+    return True
+
+
+@compiled
+def run_command(hart: Hart, instruction: Instruction) -> bool:
+    funct, wants_result = field(instruction.bits, 31, 25), field(instruction.bits, 14, 14)
+    code_arrives = _fetch_ahead(hart) if wants_result else 0
+    if not _send(hart, funct, hart.x[instruction.rs1], hart.x[instruction.rs2], wants_result):
+        return False
+    wait = items(hart.dispatch)[0].cycle - hart.cycle
+    if wants_result:
+        hart.x[instruction.rd] = hart.command.rs1
+        hart.cycle = max(hart.cycle + wait, code_arrives)
+    else:
+        hart.cycle += wait + -wait % pipeline.REPLAY
+    return True
+
+
+@compiled
+def fence(hart: Hart) -> bool:
+    """Wait until the accelerator is idle."""
+    if hart.unfenced:
+        if not _send(hart, Funct.FENCE, 0, 0, 0):
+            return False
+        hart.cycle = items(hart.dispatch)[0].cycle + pipeline.AFTER_FENCE
+    return True

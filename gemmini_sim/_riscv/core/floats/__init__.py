@@ -1,0 +1,6 @@
+"""The RV64 F and D extensions, but for loads, stores and CSRs. Bit-exact, flags included."""
+
+from gemmini_sim._riscv.core.floats.instructions import Effect, execute
+from gemmini_sim._riscv.core.floats.unit import FloatUnit
+
+__all__ = ["Effect", "FloatUnit", "execute"]

@@ -1,0 +1,249 @@
+"""The instruction loop. `_sprint` runs what is common, from locals; `_step` does the rest."""
+
+from gemmini_sim._native import call, compiled, entry, items
+from gemmini_sim._riscv.core import pipeline
+from gemmini_sim._riscv.core.accelerator import fence, run_command
+from gemmini_sim._riscv.core.caches import flush_code
+from gemmini_sim._riscv.core.floats import Effect
+from gemmini_sim._riscv.core.instructions import (
+    Atomic,
+    Op,
+    combine,
+    compute,
+    division,
+    division_operand,
+    is_taken,
+    product,
+)
+from gemmini_sim._riscv.core.memory import (
+    begin_access,
+    fetch,
+    load,
+    misaligned,
+    plain_pointer,
+    store,
+)
+from gemmini_sim._riscv.core.privileged import (
+    accelerator_is_on,
+    access_csr,
+    floats_are_dirty,
+    run_privileged,
+    take_trap,
+    use_floats,
+)
+from gemmini_sim._riscv.core.state import (
+    F0,
+    NOWHERE,
+    Hart,
+    Instruction,
+    Stop,
+    decoded_at,
+    illegal,
+    slot_of,
+)
+from gemmini_sim._riscv.core.words import add, peek, poke, sign_extend, zero_extend
+
+_NAN_BOX = -1 << 32
+
+
+@compiled
+def _sprint(hart: Hart) -> None:
+    """Run plain instructions that hit in both caches, up to any other or the slice's end."""
+    x, ready_at = hart.x, hart.ready_at
+    pc, cycle, count = hart.pc, hart.cycle, hart.instructions
+    slot = slot_of(pc)
+    while cycle < hart.pause_at:
+        this = hart.decoded[slot]
+        if this.pc != pc:
+            break
+        op, a, b = this.op, x[this.rs1], x[this.rs2]
+        cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2])
+        next_pc, slot = pc + this.length, this.next_slot
+        # Of rs2 and the immediate, the one that an instruction lacks is 0.
+        if op == Op.ADD:
+            x[this.rd] = add(a, b | this.immediate)
+        elif op <= Op.SRAW:
+            x[this.rd] = compute(op, a, b | this.immediate)
+        elif op <= Op.BGEU:
+            taken = is_taken(op, a, b)
+            cycle += pipeline.branch_penalty(hart, pc, taken, this.immediate)
+            if taken:
+                next_pc, slot = this.immediate, slot_of(this.immediate)
+        elif op <= Op.LOAD_UNSIGNED:
+            pointer = plain_pointer(hart, add(a, this.immediate), this.size, False)
+            if pointer == 0:
+                break
+            value = peek(pointer, this.size)
+            x[this.rd] = value if op == Op.LOAD else zero_extend(value, 8 * this.size)
+            ready_at[this.rd] = cycle + this.latency
+        elif op == Op.STORE:
+            pointer = plain_pointer(hart, add(a, this.immediate), this.size, True)
+            if pointer == 0:
+                break
+            poke(pointer, this.size, b)
+        elif op <= Op.JALR:
+            x[this.rd], next_pc = next_pc, add(a, this.immediate) & ~1
+            cycle += pipeline.jump_penalty(hart, this, next_pc)
+            slot = slot_of(next_pc)
+        elif op <= Op.MULW:
+            x[this.rd] = product(op, a, b)
+            cycle = max(cycle, hart.divider_free_at)
+            ready_at[this.rd] = cycle + pipeline.multiply_latency(op, b)
+            hart.divider_free_at = ready_at[this.rd] - 1
+        elif op == Op.LOAD_FP and floats_are_dirty(hart):
+            pointer = plain_pointer(hart, add(a, this.immediate), this.size, False)
+            if pointer == 0:
+                break
+            _set_float(hart, this, peek(pointer, this.size))
+            ready_at[this.rd] = cycle + this.latency
+        elif op == Op.STORE_FP and floats_are_dirty(hart):
+            pointer = plain_pointer(hart, add(a, this.immediate), this.size, True)
+            if pointer == 0:
+                break
+            poke(pointer, this.size, hart.floats.f[this.rs2 - F0])
+        elif op == Op.OP_FP and floats_are_dirty(hart) and _compute_float(hart, this):
+            cycle = _issue_float(hart, this, cycle)
+        else:
+            break
+        pc = next_pc
+        cycle += 1
+        count += 1
+    hart.pc, hart.cycle, hart.instructions = pc, cycle, count
+
+
+@compiled
+def _divide(hart: Hart, this: Instruction) -> bool:
+    a, b = division_operand(this.op, hart.x[this.rs1]), division_operand(this.op, hart.x[this.rs2])
+    hart.x[this.rd] = division(this.op, a, b)
+    hart.cycle = max(hart.cycle, hart.divider_free_at)
+    hart.ready_at[this.rd] = hart.cycle + pipeline.divide_latency(this.op, a, b)
+    hart.divider_free_at = hart.ready_at[this.rd] - 1
+    return True
+
+
+@compiled
+def _load(hart: Hart, this: Instruction) -> bool:
+    if not load(hart, add(hart.x[this.rs1], this.immediate), this.size):
+        return False
+    value = hart.loaded
+    if this.op == Op.LOAD_FP:
+        _set_float(hart, this, value)
+    else:
+        hart.x[this.rd] = value if this.op == Op.LOAD else zero_extend(value, 8 * this.size)
+    return True
+
+
+@compiled
+def _store(hart: Hart, this: Instruction) -> bool:
+    value = hart.floats.f[this.rs2 - F0] if this.op == Op.STORE_FP else hart.x[this.rs2]
+    return store(hart, add(hart.x[this.rs1], this.immediate), this.size, value)
+
+
+@compiled
+def _set_float(hart: Hart, this: Instruction, loaded: int) -> None:
+    hart.floats.f[this.rd - F0] = loaded | _NAN_BOX if this.size == 4 else loaded
+
+
+@compiled
+def _compute_float(hart: Hart, this: Instruction) -> bool:
+    """False if the instruction is illegal, and then it has changed nothing."""
+    effect = call(hart.float_unit, this.bits & 0xFFFF_FFFF, hart.x[this.rs1], 0)
+    if effect == Effect.INTEGER:
+        hart.x[this.rd] = hart.floats.result
+    return effect != Effect.ILLEGAL
+
+
+@compiled
+def _issue_float(hart: Hart, this: Instruction, cycle: int) -> int:
+    """Returns when it issues, given when its first two operands are ready."""
+    cycle = max(cycle, hart.ready_at[this.rs3])
+    if this.latency >= pipeline.FLOAT_DIVIDE[0]:
+        cycle = max(cycle, hart.float_divider_free_at)
+        hart.float_divider_free_at = cycle + this.latency - 1
+    hart.ready_at[this.rd] = cycle + this.latency
+    return cycle
+
+
+@compiled
+def _atomic(hart: Hart, this: Instruction) -> bool:
+    atomic, address, size = this.immediate, hart.x[this.rs1], this.size
+    is_store = atomic != Atomic.LR
+    if address & (size - 1) != 0:
+        return misaligned(hart, address, is_store)
+    if atomic == Atomic.SC and hart.reserved != address:
+        hart.x[this.rd], hart.reserved = 1, NOWHERE
+        return True
+    pointer = begin_access(hart, address, size, is_store)
+    if pointer == 0:
+        return False
+    result = peek(pointer, size)
+    if is_store:
+        poke(pointer, size, combine(atomic, result, sign_extend(hart.x[this.rs2], 8 * size)))
+        hart.cycle += pipeline.ATOMIC
+    else:
+        hart.reserved = address
+    if atomic == Atomic.SC:
+        result, hart.reserved = 0, NOWHERE
+    hart.x[this.rd] = result
+    return True
+
+
+@compiled
+def _execute(hart: Hart, this: Instruction) -> bool:
+    """Run an instruction that `_sprint` stopped at. False means that it does not retire."""
+    op = this.op
+    if Op.DIV <= op <= Op.REMUW:
+        return _divide(hart, this)
+    if op == Op.FENCE:
+        return fence(hart)
+    if op == Op.FENCE_I:
+        flush_code(hart)
+        hart.cycle += pipeline.FLUSH
+        return True
+    if op == Op.ILLEGAL or (Op.LOAD_FP <= op <= Op.OP_FP and not use_floats(hart)):
+        return illegal(hart, this)
+    if op == Op.CUSTOM:
+        return run_command(hart, this) if accelerator_is_on(hart) else illegal(hart, this)
+    if op == Op.STORE or op == Op.STORE_FP:
+        return _store(hart, this)
+    if op == Op.PRIVILEGED:
+        return run_privileged(hart, this)
+    if op == Op.OP_FP:
+        hart.cycle = _issue_float(hart, this, hart.cycle)
+        return _compute_float(hart, this) or illegal(hart, this)
+    if op == Op.ATOMIC:
+        retires = _atomic(hart, this)
+    elif op == Op.CSR:
+        retires = access_csr(hart, this)
+    else:
+        retires = _load(hart, this)
+    hart.ready_at[this.rd] = hart.cycle + this.latency
+    return retires
+
+
+@compiled
+def _step(hart: Hart) -> None:
+    this, hart.stepped_pc = decoded_at(hart, hart.pc), hart.pc
+    if this.pc != hart.pc:
+        fetch(hart)
+    else:
+        hart.next_pc = hart.pc + this.length
+        if _execute(hart, this):
+            hart.pc = hart.next_pc
+            hart.cycle += 1
+            hart.instructions += 1
+    if hart.raised.cause != 0:
+        take_trap(hart)
+
+
+@entry
+def run(hart: Hart, until_cycle: int, log_length: int) -> int:
+    """Run until a cycle or a reason to stop, logging so many commands at most. Returns a `Stop`."""
+    hart.log.length = log_length
+    hart.pause_at, hart.stop, hart.logged = until_cycle, Stop.SLICE.value, 0
+    hart.x[0] = items(hart.dispatch)[0].work = 0
+    while hart.cycle < hart.pause_at:
+        _sprint(hart)
+        if hart.cycle < hart.pause_at:
+            _step(hart)
+    return hart.stop

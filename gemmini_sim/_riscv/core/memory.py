@@ -1,0 +1,170 @@
+"""Fetches, loads and stores: through the address map, the race check and the L1 caches to DRAM."""
+
+from gemmini_sim._dispatch import Outcome
+from gemmini_sim._native import call, compiled, items, location
+from gemmini_sim._riscv.core.caches import is_hit, touch_code, touch_data
+from gemmini_sim._riscv.core.decode import decode
+from gemmini_sim._riscv.core.state import (
+    PAGE_BITS,
+    PAGE_BYTES,
+    RECENT_PAGES,
+    Cause,
+    Hart,
+    Stop,
+    fault,
+    halt,
+)
+from gemmini_sim._riscv.core.words import add, peek, poke, shift_right, sign_extend, subtract
+from gemmini_sim._values import dram
+from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, OUT_OF_MEMORY, RACE
+from gemmini_sim._visibility.model import is_near
+
+
+@compiled
+def _may_race(hart: Hart, address: int, size: int, is_store: bool) -> bool:
+    if not hart.unfenced or hart.check.function == 0:
+        return False
+    return is_near(items(hart.visibility)[0], address, size, is_store)
+
+
+@compiled
+def plain_pointer(hart: Hart, address: int, size: int, is_store: bool) -> int:
+    """A pointer for an access that has nothing to do but move its bytes, or else 0."""
+    page = hart.pages[(address >> PAGE_BITS) & (RECENT_PAGES - 1)]
+    # The low bits spoil the comparison for a misaligned address.
+    if page.address != address & (-PAGE_BYTES | size - 1) or not is_hit(hart, address, is_store):
+        return 0
+    if (is_store and address & ~7 == hart.watched) or _may_race(hart, address, size, is_store):
+        return 0
+    return add(address, page.offset)
+
+
+@compiled
+def mapping_end(hart: Hart, address: int) -> int:
+    """The page after the mapping that holds an address, or 0 if none does."""
+    mappings, page = items(hart.mappings), shift_right(address, PAGE_BITS)
+    low, high = 0, hart.mappings.length
+    while low < high:
+        middle = (low + high) >> 1
+        if mappings[middle].end_page <= page:
+            low = middle + 1
+        else:
+            high = middle
+    is_inside = low < hart.mappings.length and mappings[low].first_page <= page
+    return mappings[low].end_page if is_inside else 0
+
+
+@compiled
+def _pointer(hart: Hart, address: int, cause: int) -> int:
+    """A pointer to a byte. 0 means that `cause` was raised, or that memory ran out."""
+    page = hart.pages[(address >> PAGE_BITS) & (RECENT_PAGES - 1)]
+    if page.address != address & -PAGE_BYTES:
+        if mapping_end(hart, address) == 0:
+            fault(hart, cause, address)
+            return 0
+        start = dram.touch_page(items(hart.dram)[0], address)
+        if start == 0:
+            halt(hart, Stop.OUT_OF_MEMORY)
+            return 0
+        page.address = address & -PAGE_BYTES
+        page.offset = subtract(start, address & -dram.PAGE_BYTES)
+    return add(address, page.offset)
+
+
+@compiled
+def _check_for_races(hart: Hart, address: int, size: int, is_store: bool) -> None:
+    dispatch, access = items(hart.dispatch)[0], hart.access
+    access.command.funct = HOST_STORE if is_store else HOST_LOAD
+    access.command.index, access.command.site, access.cycle = dispatch.taken, -hart.pc, hart.cycle
+    access.address, access.row_bytes, access.rows, access.planes = address, size, 1, 1
+    found = call(hart.check, location(access), 0, 0)
+    if found == OUT_OF_MEMORY:
+        halt(hart, Stop.OUT_OF_MEMORY)
+    elif found == RACE and dispatch.stops_at_hazard:
+        hart.outcome = Outcome.HAZARD.value
+        halt(hart, Stop.HAZARD)
+
+
+@compiled
+def misaligned(hart: Hart, address: int, is_store: bool) -> bool:
+    cause = Cause.STORE_ADDRESS_MISALIGNED if is_store else Cause.LOAD_ADDRESS_MISALIGNED
+    return fault(hart, cause, address)
+
+
+@compiled
+def begin_access(hart: Hart, address: int, size: int, is_store: bool) -> int:
+    """All of an access but moving its bytes. Returns a pointer to the first, or 0 if it fails."""
+    is_misaligned = address & (size - 1) != 0
+    if is_misaligned and not hart.splits_misaligned:
+        misaligned(hart, address, is_store)
+        return 0
+    cause = Cause.STORE_ACCESS_FAULT if is_store else Cause.LOAD_ACCESS_FAULT
+    last, pointer = add(address, size - 1), _pointer(hart, address, cause)
+    if pointer == 0 or (is_misaligned and _pointer(hart, last & ~7, cause) == 0):
+        return 0
+    if _may_race(hart, address, size, is_store):
+        _check_for_races(hart, address, size, is_store)
+    touch_data(hart, address, is_store)
+    if is_misaligned:
+        touch_data(hart, last, is_store)
+    if is_store and (address & ~7 == hart.watched or last & ~7 == hart.watched):
+        halt(hart, Stop.WATCH)
+    return pointer
+
+
+@compiled
+def _byte_pointer(hart: Hart, address: int) -> int:
+    """For a byte of an access that has begun."""
+    return add(address, hart.pages[(address >> PAGE_BITS) & (RECENT_PAGES - 1)].offset)
+
+
+@compiled
+def load(hart: Hart, address: int, size: int) -> bool:
+    """Put the signed number at an address in `hart.loaded`."""
+    pointer = plain_pointer(hart, address, size, False) or begin_access(hart, address, size, False)
+    if pointer == 0:
+        return False
+    if dram.within_page(address, size):
+        hart.loaded = peek(pointer, size)
+        return True
+    value = 0
+    for byte in range(size):
+        value |= (peek(_byte_pointer(hart, add(address, byte)), 1) & 0xFF) << 8 * byte
+    hart.loaded = sign_extend(value, 8 * size)
+    return True
+
+
+@compiled
+def store(hart: Hart, address: int, size: int, value: int) -> bool:
+    pointer = plain_pointer(hart, address, size, True) or begin_access(hart, address, size, True)
+    if pointer == 0:
+        return False
+    if dram.within_page(address, size):
+        poke(pointer, size, value)
+        return True
+    for byte in range(size):
+        poke(_byte_pointer(hart, add(address, byte)), 1, value >> 8 * byte)
+    return True
+
+
+@compiled
+def fetch(hart: Hart) -> bool:
+    """Decode the instruction at pc into its slot."""
+    bits = 0
+    for offset in range(0, 4, 2):
+        address = add(hart.pc, offset)
+        pointer = _pointer(hart, address, Cause.INSTRUCTION_ACCESS_FAULT)
+        if pointer == 0:
+            return False
+        if _may_race(hart, address, 2, False):
+            _check_for_races(hart, address, 2, False)
+        touch_code(hart, address)
+        bits |= (peek(pointer, 2) & 0xFFFF) << 8 * offset
+        if bits & 3 != 3:
+            break
+    hart.lowest_pc, hart.highest_pc = (
+        min(hart.lowest_pc, hart.pc),
+        max(hart.highest_pc, address + 1),
+    )
+    decode(hart, bits)
+    return True

@@ -1,0 +1,66 @@
+"""A process's break and anonymous mappings. Methods return what the system call does."""
+
+from gemmini_sim._riscv.core.state import PAGE_BYTES
+from gemmini_sim._riscv.elf import ADDRESS_LIMIT
+from gemmini_sim._riscv.host import Errno, Memory
+
+MOST_BYTES = 1 << 35
+"""Of the break, and again of the mappings."""
+
+_FIXED, _ANONYMOUS, _FIXED_NOREPLACE = 0x10, 0x20, 0x10_0000
+_DONT_NEED = 4
+
+
+def page_up(address: int) -> int:
+    return address + -address % PAGE_BYTES
+
+
+class Heap:
+    def __init__(self, memory: Memory, end_of_program: int) -> None:
+        self._memory = memory
+        self._start = self._break = page_up(end_of_program)
+
+    def brk(self, address: int) -> int:
+        old, new = page_up(self._break), page_up(address)
+        is_possible = self._start <= address <= min(self._start + MOST_BYTES, ADDRESS_LIMIT)
+        if is_possible and not self._memory.within(old, new):
+            if new > old:
+                self._memory.map(old, new)
+            elif new < old:
+                self._memory.unmap(new, old)
+            self._break = address
+        return self._break
+
+    def mmap(self, address: int, length: int, flags: int) -> int:
+        length, is_fixed = page_up(length), flags & (_FIXED | _FIXED_NOREPLACE)
+        if not flags & _ANONYMOUS:
+            return -Errno.ENODEV
+        if length == 0 or (is_fixed and address % PAGE_BYTES):
+            return -Errno.EINVAL
+        if not is_fixed:
+            address = self._first_gap(length)
+        if length > MOST_BYTES or address + length > ADDRESS_LIMIT + MOST_BYTES:
+            return -Errno.ENOMEM
+        if flags & _FIXED_NOREPLACE and self._memory.within(address, address + length):
+            return -Errno.EEXIST
+        self._memory.zero(address, address + length)
+        self._memory.map(address, address + length)
+        return address
+
+    def _first_gap(self, length: int) -> int:
+        address = ADDRESS_LIMIT
+        for start, end in self._memory.ranges:
+            if start < address + length:
+                address = max(address, end)
+        return address
+
+    def munmap(self, address: int, length: int) -> int:
+        if address % PAGE_BYTES or length == 0:
+            return -Errno.EINVAL
+        self._memory.unmap(address, address + page_up(length))
+        return 0
+
+    def madvise(self, address: int, length: int, advice: int) -> int:
+        if advice == _DONT_NEED and address >= self._start:
+            self._memory.zero(address, address + page_up(length))
+        return 0

@@ -1,0 +1,131 @@
+"""One program on one machine, from loading to its exit."""
+
+import os
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from typing import BinaryIO
+
+from gemmini_sim._config import Config
+from gemmini_sim._errors import GemminiError
+from gemmini_sim._machine import HazardMode, Machine
+from gemmini_sim._region import Region
+from gemmini_sim._report import Report
+from gemmini_sim._riscv.core import Core, Extensions, Stop
+from gemmini_sim._riscv.elf import Image
+from gemmini_sim._riscv.host import BadRequest, Console, Exit, Memory
+from gemmini_sim._riscv.htif import RAM, Htif
+from gemmini_sim._riscv.linux import Process
+from gemmini_sim._riscv.log import TRACE, CommandLog
+from gemmini_sim._riscv.names import BinaryNames
+from gemmini_sim._riscv.traps import ENVIRONMENT_CALLS, describe_stop
+
+_FOREVER = 1 << 60
+_MOST_WARNINGS = 20
+
+
+class Runner:
+    """A loaded program. It is a process if `user_mode` says so, or if it is not for bare metal."""
+
+    def __init__(
+        self,
+        image: Image,
+        config: Config | None,
+        console: Console,
+        *,
+        hazards: HazardMode,
+        args: Sequence[str] = (),
+        extensions: Extensions | None = None,
+        user_mode: bool = False,
+        log: BinaryIO | None = None,
+        trace: bool = False,
+        ignore: Sequence[str] = (),
+    ) -> None:
+        self.user_mode = user_mode or (image.tohost is None and image.entry not in RAM)
+        self._console, self._args = console, args
+        self._warnings: set[str] = set()
+        self._seconds = 0.0
+        self.machine = machine = Machine(config, hazards=hazards, timing=False)
+        timing = machine._add_timing(TRACE, traces=trace)
+        machine._binary_names = self._names = BinaryNames(image, timing)
+        ignored = machine._ignore(ignore)
+        for function in ignored.functions:
+            ignored.place(function, self._names.sites_in(function))
+        self.core = core = Core(machine, extensions, user_mode=self.user_mode)
+        self._log = None if log is None else CommandLog(log, timing)
+        if self._log is not None:
+            core.log = self._log.commands
+        memory = Memory(
+            core, lambda address, length: machine._data.clear(Region.run(address, length))
+        )
+        argv = [os.fsencode(word) for word in (str(image.path), *args)]
+        self._host = (
+            Process(image, core, memory, console, argv, self._warn)
+            if self.user_mode
+            else Htif(image, core, memory, console, argv)
+        )
+        if not self.user_mode and image.tohost is None:
+            self._warn(f"{image.path} has no symbol `tohost`, so it can neither print nor exit")
+
+    def where(self) -> str:
+        """Where the program has got to."""
+        return self._names.where(self.core.pc)
+
+    def report(self) -> Report:
+        return self.machine._report(self._seconds, host_cycle=self.core.cycle)
+
+    def run(
+        self, max_cycles: int | None = None, *, is_interrupted: Callable[[], bool] = lambda: False
+    ) -> int:
+        """Run to the program's exit, and give its status."""
+        started = time.perf_counter()
+        try:
+            while not is_interrupted():
+                self._advance(min(int(max_cycles or _FOREVER), _FOREVER))
+            raise KeyboardInterrupt
+        except Exit as end:
+            if end.status:
+                self._explain_failure()
+            if isinstance(self._host, Htif) and self._host.has_unread_arguments:
+                self._warn(f"the program never asked for its arguments: {shlex.join(self._args)}")
+            return end.status
+        finally:
+            self._seconds += time.perf_counter() - started
+            if self._log is not None:
+                self._log.finish()
+
+    def _advance(self, limit: int) -> None:
+        core, visibility = self.core, self.machine._visibility
+        if core.cycle >= limit:
+            raise GemminiError(
+                f"the program is still running after {limit:,} cycles, {self.where()}"
+            )
+        # A slice holds so few commands that timing still remembers the moves of a new finding.
+        stop = core.run(limit)
+        if visibility is not None:
+            visibility.time_new_findings(self._names)
+        if self._log is not None:
+            self._log.keep_up()
+        if stop in (Stop.SLICE, Stop.LIMIT):
+            return
+        if stop in (Stop.HAZARD, Stop.DISPATCH):
+            raise self.machine._failure(core.outcome)
+        if stop not in (Stop.WATCH, Stop.ECALL):
+            raise GemminiError(describe_stop(stop, core, self._names))
+        try:
+            self._host.serve()
+        except BadRequest as error:
+            raise GemminiError(f"{error} {self._names.where(core.stop_pc)}") from None
+
+    def _explain_failure(self) -> None:
+        """A trap handler that only exits hides the cause."""
+        trap = self.core.trap
+        if trap is not None and trap[0] not in ENVIRONMENT_CALLS:
+            cause = describe_stop(Stop.TRAP, self.core, self._names)
+            self._warn(f"the program failed after a trap: {cause}")
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
+            self._warnings.add(text)
+            self._console.stderr.write(f"warning: {text}\n".encode(errors="replace"))
+            self._console.stderr.flush()

@@ -1,0 +1,117 @@
+"""What a machine with `trace=True` keeps."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_sim._hazards import Hazard
+from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
+from gemmini_sim._report import Report
+from gemmini_sim._timing import Timing
+from gemmini_sim._timing.state import State
+from gemmini_sim._trace.recorder import (
+    Recorder,
+    Row,
+    Slice,
+    Track,
+    coarsen,
+    drain_all,
+    file_function,
+    observe,
+)
+
+TRACK_SLICES = 1 << 15
+"""The most slices on a track: few enough that any viewer opens the file at once."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A finished run's slices. It can be pickled."""
+
+    cycles: int
+    slices: Mapping[Row, NDArray[Any]]
+    functions: Sequence[str]
+    """The names that the slices of host functions give by number."""
+    findings: Sequence[int]
+    """The cycle of each of the report's."""
+    lost: int
+    """How many commands timing's ring dropped before they could be filed."""
+
+
+def _merged(slices: NDArray[Any], most: int) -> NDArray[Any]:
+    """At most `most` slices, in an array of their own. `slices` is used up."""
+    track = new(Track)
+    attach(track.slices, slices)
+    track.used = len(slices)
+    coarsen(track, most)
+    return slices[: track.used].copy()
+
+
+def _cycle_of(hazard: Hazard, commands: NDArray[Any]) -> int:
+    """That of the host's access, or else that at which the host offered the command."""
+    if hazard._cycle >= 0 or len(commands) == 0:
+        return max(hazard._cycle, 0)
+    place = int(np.searchsorted(commands["index"], hazard._command, "right")) - 1
+    return int(commands["start"][max(place, 0)])
+
+
+def chain(traces: Iterable[Trace]) -> Trace:
+    """Runs of separate machines, end to end. Each keeps its own numbers for commands."""
+    parts = {row: [np.zeros(0, dtype_of(Slice))] for row in Row}
+    functions: list[str] = []
+    findings: list[int] = []
+    now = lost = 0
+    for trace in traces:
+        for row in Row:
+            parts[row].append(part := trace.slices[row].copy())
+            part["start"] += now
+            part["end"] += now
+        parts[Row.FUNCTIONS][-1]["rs1"] += len(functions)
+        functions += trace.functions
+        findings += [now + cycle for cycle in trace.findings]
+        now, lost = now + trace.cycles, lost + trace.lost
+    joined = {row: np.concatenate(parts[row], dtype=dtype_of(Slice)) for row in Row}
+    slices = {row: _merged(joined[row], TRACK_SLICES) for row in Row}
+    return Trace(now, slices, functions, findings, lost)
+
+
+def _wire(recorder: Recorder, model: State, slices: NDArray[Any]) -> None:
+    attach(recorder.model, vars(model)["_cell"])
+    for row in Row:
+        attach(view(Track, recorder.tracks, row).slices, slices[row])
+
+
+class Tracer:
+    """Takes the place of `timing`, which must log every command, at the end of a link."""
+
+    def __init__(self, timing: Timing, target: Link) -> None:
+        self._timing, self._recorder = timing, new(Recorder)
+        self._slices = np.zeros((len(Row), TRACK_SLICES), dtype_of(Slice))
+        self._functions: dict[str, int] = {}
+        _wire(self._recorder, timing._state, self._slices)
+        timing.connect(self._recorder.timing)
+        link(target, observe, self._recorder)
+
+    def add_function(self, name: str, start: int, end: int) -> None:
+        number = self._functions.setdefault(name, len(self._functions))
+        file_function(self._recorder, number, start, end)
+
+    def finished(self, report: Report, share: float = 1) -> Trace:
+        """The trace once all accepted commands have ended. The machine itself does not move.
+
+        A run that is to be chained with others needs only its `share` of a track's slices.
+        """
+        recorder, slices, model = (
+            clone(self._recorder),
+            self._slices.copy(),
+            self._timing._finished()[0],
+        )
+        _wire(recorder, model, slices)
+        drain_all(recorder)
+        used = {row: slices[row, : view(Track, recorder.tracks, row).used] for row in Row}
+        findings = [_cycle_of(hazard, used[Row.HOST]) for hazard in report.hazards]
+        tracks = {row: _merged(used[row], max(int(share * TRACK_SLICES), 1)) for row in Row}
+        return Trace(report.cycles or 0, tracks, list(self._functions), findings, recorder.lost)

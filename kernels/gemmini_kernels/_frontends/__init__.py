@@ -1,0 +1,1 @@
+"""Translating users' files to a network: ONNX, MLIR and layer lists."""

@@ -1,0 +1,1 @@
+"""Lists of separate layers: the built-in ones, and SCALE-Sim topologies."""

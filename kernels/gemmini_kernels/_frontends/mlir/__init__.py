@@ -1,0 +1,40 @@
+"""MLIR's linalg dialect as a network.
+
+text -> `parser` -> `functions`, which follows the values -> a `nests.Nest` for each linalg
+operation -> `contractions` for the accelerator, or else `host`.
+"""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from gemmini_kernels._graph.network import Network
+from gemmini_kernels._operators.arguments import Shape
+from gemmini_sim import GemminiError
+from gemmini_sim._text import read_text
+
+MOST_BYTES = 512 << 20
+
+
+def read(path: Path, shapes: dict[str, Shape]) -> Network:
+    """The file's entry function. `shapes` gives those of arguments with dynamic dimensions."""
+    if find_spec("xdsl") is None:
+        raise GemminiError("reading MLIR needs xdsl: pip install 'gemmini-sim[mlir]'")
+    from gemmini_kernels._frontends.mlir.functions import translate
+    from gemmini_kernels._frontends.mlir.parser import parse
+
+    try:
+        return translate(parse(_text(path), str(path)), path, shapes)
+    except RecursionError:
+        raise GemminiError(f"{path} has an attribute or a type that nests too deep") from None
+
+
+def _text(path: Path) -> str:
+    if path.is_file():
+        try:
+            with path.open("rb") as stream:
+                magic = stream.read(4)
+        except OSError as error:
+            raise GemminiError(f"cannot read {path}: {error.strerror}") from error
+        if magic == b"ML\xefR":
+            raise GemminiError(f"{path} is MLIR bytecode; `mlir-opt` prints it as text")
+    return read_text(path, MOST_BYTES)

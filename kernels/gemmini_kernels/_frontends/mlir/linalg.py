@@ -1,0 +1,229 @@
+"""What each linalg operation means, as one `Nest` for each result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from xdsl.ir.affine import AffineExpr, AffineMap
+
+import gemmini_compiler as gc
+from gemmini_compiler._ir.dtypes import is_float
+from gemmini_compiler._ir.expressions import Expr
+from gemmini_kernels._frontends.mlir import scalars
+from gemmini_kernels._frontends.mlir.nests import REDUCTIONS, Access, Nest, accesses
+from gemmini_kernels._frontends.mlir.syntax import Block, Op, Type
+from gemmini_kernels._frontends.mlir.tensors import Data
+from gemmini_sim import GemminiError
+
+# A letter for each loop. H is stride * h + dilation * y, and W is the same of w and x.
+_PRODUCTS = {
+    "dot": "k,k,",
+    "matvec": "mk,k,m",
+    "vecmat": "k,kn,n",
+    "matmul": "mk,kn,mn",
+    "matmul_transpose_a": "km,kn,mn",
+    "matmul_transpose_b": "mk,nk,mn",
+    "quantized_matmul": "mk,kn,,,mn",
+    "batch_matvec": "bmk,bk,bm",
+    "batch_matmul": "bmk,bkn,bmn",
+    "batch_matmul_transpose_a": "bkm,bkn,bmn",
+    "batch_matmul_transpose_b": "bmk,bnk,bmn",
+    "batch_reduce_matmul": "bmk,bkn,mn",
+    "quantized_batch_matmul": "bmk,bkn,,,bmn",
+    "conv_1d_nwc_wcf": "nWc,xcf,nwf",
+    "conv_1d_ncw_fcw": "ncW,fcx,nfw",
+    "conv_2d": "HW,yx,hw",
+    "conv_2d_nhwc_hwcf": "nHWc,yxcf,nhwf",
+    "conv_2d_nhwc_hwcf_q": "nHWc,yxcf,,,nhwf",
+    "conv_2d_nhwc_fhwc": "nHWc,fyxc,nhwf",
+    "conv_2d_nhwc_fhwc_q": "nHWc,fyxc,,,nhwf",
+    "conv_2d_nchw_fchw": "ncHW,fcyx,nfhw",
+    "conv_2d_nchw_fchw_q": "ncHW,fcyx,,,nfhw",
+    "conv_2d_ngchw_gfchw": "ngcHW,gfcyx,ngfhw",
+    "depthwise_conv_2d_nhwc_hwc": "nHWc,yxc,nhwc",
+    "depthwise_conv_2d_nhwc_hwc_q": "nHWc,yxc,,,nhwc",
+    "depthwise_conv_2d_nhwc_hwcm": "nHWc,yxcm,nhwcm",
+    "depthwise_conv_2d_nchw_chw": "ncHW,cyx,nchw",
+}
+_POOLS = {
+    f"pooling_{layout}_{name}": (letters, combine)
+    for layout, letters in (("nhwc", "nHWc,yx,nhwc"), ("nchw", "ncHW,yx,nchw"))
+    for name, combine in (("sum", "add"), ("max", "max"), ("min", "min"))
+    if (layout, name) != ("nchw", "min")
+}
+_WINDOWS = {"H": "hy", "W": "wx"}
+_ARITHMETIC = {
+    # On integers, and on floats.
+    **{name: (f"arith.{name}i", f"arith.{name}f") for name in ("add", "sub", "mul")},
+    **{name: (f"arith.{name}si", f"arith.{name}imumf") for name in ("max", "min")},
+    **{name: (f"math.{name}",) * 2 for name in ("sqrt", "rsqrt", "floor", "ceil", "round")},
+    "div": ("arith.divsi", "arith.divf"),
+    "abs": ("math.absi", "math.absf"),
+    "negf": ("arith.negf",) * 2,
+    "select": ("arith.select",) * 2,
+}
+_COPIES = "fill", "copy", "transpose", "broadcast"
+_BY_ATTRIBUTE = {"elementwise": "kind", "elemwise_binary": "fun", "elemwise_unary": "fun"}
+WITH_BODIES = {"linalg.generic", "linalg.map", "linalg.reduce"}
+NAMES = WITH_BODIES | {
+    f"linalg.{name}"
+    for name in (*_PRODUCTS, *_POOLS, *_ARITHMETIC, *_COPIES, *_BY_ATTRIBUTE, "contract")
+}
+
+
+def count_inputs(op: Op) -> int:
+    """How many of the operands are `ins`. The rest are `outs`."""
+    keys = [key for key in ("operandSegmentSizes", "operand_segment_sizes") if key in op.attributes]
+    count = len(op.operands) // 2 if op.name == "linalg.reduce" else len(op.operands) - 1
+    count = op.integers(keys[0], 2)[0] if keys else count
+    outs = len(op.operands) - count
+    if count < 0 or outs < 1 or (outs > 1 and op.name not in WITH_BODIES):
+        raise GemminiError(f"it has {count} `ins` and {outs} `outs`")
+    return count
+
+
+def nests(op: Op, operands: Sequence[Data], outer: Mapping[str, tuple[Data, Type]]) -> list[Nest]:
+    """`outer` has the scalars that the body takes from outside."""
+    name, count = op.name.removeprefix("linalg."), count_inputs(op)
+    loops, found = accesses(operands, *_maps(op, name, operands, count))
+    ins, outs = tuple(found[:count]), found[count:]
+    if op.name in WITH_BODIES:
+        body = _body(op, count)
+        reads = (*found, *(Access(data, ()) for data, _ in outer.values()))
+        kinds = dict(zip(body.arguments, op.operand_types, strict=False))
+        names = [*kinds, *[""] * (len(found) - len(kinds)), *outer]
+        kinds |= {key: kind for key, (_, kind) in outer.items()}
+        result = []
+        for n, out in enumerate(outs):
+            yielded, combine = body.ops[-1].operands[n], None
+            if any(loop.reduces for loop in loops):
+                yielded, combine = _split_reduction(body, yielded, names[count + n])
+            term = partial(_yielded, body, yielded, names, kinds)
+            result.append(Nest(loops, reads, out, term, combine))
+        return result
+    dtype = outs[0].data.dtype
+    term_of, combine = _named(op, name, dtype)
+    cast = scalars.unsigned if op.attributes.get("cast") == "cast_unsigned" else Expr.astype
+    return [Nest(loops, ins, outs[0], lambda e, _: term_of(*(cast(x, dtype) for x in e)), combine)]
+
+
+def _named(op: Op, name: str, dtype: str) -> tuple[Callable[..., Expr], str | None]:
+    """The term, of operands that have the result's type, and what combines the terms."""
+    if name in _PRODUCTS or name == "contract":
+        return _product, _ARITHMETIC["add"][is_float(dtype)]
+    if name in _POOLS:
+        return lambda pixel, window: pixel, _ARITHMETIC[_POOLS[name][1]][is_float(dtype)]
+    if name in _COPIES:
+        if len(op.operands) != 2:
+            raise GemminiError("it takes one input")
+        return lambda element: element, None
+    if name in _BY_ATTRIBUTE:
+        default = "add" if name == "elemwise_binary" else "exp"
+        name = str(op.attributes.get(_BY_ATTRIBUTE[name], default)).removesuffix("_signed")
+    if name not in _ARITHMETIC:
+        raise GemminiError(f"the function {name} is not supported")
+    if name == "select" and len(op.operands) == 4:
+        return lambda test, a, b: gc.select(test > 0, a, b), None
+    scalar = Op(_ARITHMETIC[name][is_float(dtype)], op.line)
+    return lambda *elements: scalars.apply(scalar, elements), None
+
+
+def _product(*elements: Expr) -> Expr:
+    if len(elements) not in (2, 4):
+        raise GemminiError("it takes two factors")
+    a, b, *zero_points = elements
+    return (a - zero_points[0]) * (b - zero_points[1]) if zero_points else a * b
+
+
+def _maps(op: Op, name: str, operands: Sequence[Data], count: int) -> tuple[object, list[bool]]:
+    """The indexing maps, and whether each loop is a reduction."""
+    maps, rank = op.attributes.get("indexing_maps"), len(operands[-1].shape)
+    if name == "generic":
+        kinds = op.attributes.get("iterator_types")
+        if not isinstance(kinds, list) or any(k not in ("parallel", "reduction") for k in kinds):
+            raise GemminiError('its `iterator_types` must each be "parallel" or "reduction"')
+        return maps, [kind == "reduction" for kind in kinds]
+    if maps is None and (name in _PRODUCTS or name in _POOLS):
+        maps = _lettered(op, _PRODUCTS.get(name) or _POOLS[name][0])
+    elif maps is None:
+        rank = max(len(each.shape) for each in operands)
+        every = list(range(rank))
+        axes = [every if each.shape else [] for each in operands]
+        if name == "transpose":
+            axes[-1] = _axes(op, "permutation", rank)
+        elif name in ("broadcast", "reduce"):
+            kept = [n for n in every if n not in _axes(op, "dimensions", rank)]
+            pair = (kept, every) if name == "broadcast" else (every, kept)
+            axes = [pair[n >= count] for n in range(len(operands))]
+        maps = [AffineMap(rank, 0, tuple(map(AffineExpr.dimension, each))) for each in axes]
+    if not (isinstance(maps, list) and maps and isinstance(maps[-1], AffineMap)):
+        return maps, []
+    contracts = name in (*_PRODUCTS, *_POOLS, "contract", "reduce")
+    used = maps[-1].used_dims()
+    return maps, [contracts and n not in used for n in range(maps[-1].num_dims)]
+
+
+def _axes(op: Op, key: str, rank: int) -> list[int]:
+    axes = list(op.integers(key))
+    if len(set(axes) & set(range(rank))) != len(axes):
+        raise GemminiError(f"`{key}` is {axes}; it must list different dimensions below {rank}")
+    return axes
+
+
+def _lettered(op: Op, letters: str) -> list[AffineMap]:
+    order = sorted(set(letters) - set("HW,"), key=letters[::-1].index, reverse=True)
+    index = {letter: AffineExpr.dimension(n) for n, letter in enumerate(order)}
+    windows = [letter for letter in _WINDOWS if letter in letters]
+    strides, dilations = (
+        op.integers(key, len(windows)) if key in op.attributes else (1,) * len(windows)
+        for key in ("strides", "dilations")
+    )
+    if min((*strides, *dilations), default=1) < 1:
+        raise GemminiError("its strides and dilations must be at least 1")
+    for letter, stride, dilation in zip(windows, strides, dilations, strict=True):
+        place, tap = _WINDOWS[letter][0], _WINDOWS[letter][1]
+        index[letter] = index[place] * stride + index[tap] * dilation
+    return [AffineMap(len(order), 0, tuple(index[c] for c in each)) for each in letters.split(",")]
+
+
+def _body(op: Op, count: int) -> Block:
+    body, outs = op.body, len(op.operands) - count
+    if (payload := op.attributes.get("payload")) in scalars.ARITY:
+        kinds = op.operand_types[: count if op.name == "linalg.map" else None]
+        arguments = {f"%{n}": kind for n, kind in enumerate(kinds)}
+        only = Op(payload, op.line, ["%r"], list(arguments), types=op.operand_types[-1:])
+        body = Block(arguments, [only, Op("linalg.yield", op.line, operands=["%r"])])
+    if not (body and body.ops and body.ops[-1].name == "linalg.yield"):
+        raise GemminiError("its body must end in linalg.yield")
+    # Before MLIR 22, the body of a map has no argument for the result.
+    counts = (count, count + 1) if op.name == "linalg.map" else (len(op.operands),)
+    if len(body.arguments) not in counts or len(body.ops[-1].operands) != outs:
+        raise GemminiError(f"its body must take {counts[0]} arguments and yield {outs}")
+    for (name, kind), given in zip(body.arguments.items(), op.operand_types, strict=False):
+        if kind.element != given.element:
+            raise GemminiError(f"{name} is {kind.element}, and its operand is {given.text}")
+    return body
+
+
+def _split_reduction(body: Block, yielded: str, own: str) -> tuple[str, str]:
+    """The value that is combined with the result's old element `own`, and by what operation."""
+    last = next((op for op in body.ops if yielded in op.results), None)
+    users = [op for op in body.ops if own in op.operands]
+    ends = users == [last] and sum(yielded in op.operands for op in body.ops) == 1
+    if ends and last and last.name in REDUCTIONS and len(set(last.operands)) == 2:
+        return last.operands[last.operands[0] == own], last.name
+    raise GemminiError("its reduction must be a sum, a maximum or a minimum")
+
+
+def _yielded(
+    body: Block,
+    yielded: str,
+    names: Sequence[str],
+    kinds: Mapping[str, Type],
+    elements: Sequence[Expr],
+    loops: Sequence[Expr],
+) -> Expr:
+    given = zip(names, elements, strict=True)
+    known = {name: scalars.loaded(element, kinds[name]) for name, element in given if name}
+    return scalars.evaluate(body, known, loops)[yielded]

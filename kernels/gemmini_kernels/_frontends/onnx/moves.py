@@ -1,0 +1,263 @@
+"""Operators that move elements and compute nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+
+import gemmini_compiler as gc
+from gemmini_compiler._ir.expressions import Expr, Load, Pick
+from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Reader, broadcast, derive, reused
+from gemmini_kernels._frontends.onnx.node import Node, axis_of, operator
+from gemmini_kernels._frontends.onnx.quantization import per_tensor, quantize, uniform
+from gemmini_kernels._frontends.onnx.views import padded, remapped, reshaped, transposed
+from gemmini_sim import GemminiError
+
+_MOST_PARTS = 8
+"""Joined by one formula, whose choices nest."""
+_ORIGINS: dict[str, Callable[[int], int]] = {
+    **dict.fromkeys(("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"), lambda n: 1 - n),
+    "asymmetric": lambda n: 0,
+    "tf_half_pixel_for_nn": lambda n: 1,
+}
+"""Enlarged `n` times, element `i` lies at `(2 * i + origin(n)) / (2 * n)` in the source."""
+_ROUNDINGS: dict[str, Callable[[int], int]] = {
+    "round_prefer_floor": lambda n: n - 1,
+    "round_prefer_ceil": lambda n: n,
+    "floor": lambda n: 0,
+    "ceil": lambda n: 2 * n - 1,
+}
+"""What is added to that numerator, before it is rounded down."""
+
+
+@operator("Identity", "Dropout", exact=True)
+def _identity(node: Node) -> Lazy:
+    if node.get("training_mode", False, 2):
+        raise GemminiError("training mode is not supported")
+    node.ignore("ratio", "seed")
+    return node[0]
+
+
+@operator("Shape", exact=True)
+def _shape(node: Node) -> Lazy:
+    return node.builder.constant(node[0].shape[node.get("start") : node.get("end")], "int64")
+
+
+@operator("Size", exact=True)
+def _size(node: Node) -> Lazy:
+    return node.builder.constant(node[0].count, "int64")
+
+
+@operator("Transpose", exact=True)
+def _transpose(node: Node) -> Lazy:
+    return transposed(node[0], node.get("perm", range(node[0].rank)[::-1]))
+
+
+@operator("Reshape", exact=True)
+def _reshape(node: Node) -> Lazy:
+    x, shape = node[0], node.need("shape", 1)
+    if not node.get("allowzero"):
+        shape = [size or x.shape[n] for n, size in enumerate(shape)]
+    if shape.count(-1) == 1:
+        shape[shape.index(-1)] = x.count // -prod(shape)
+    return reshaped(x, shape)
+
+
+@operator("Flatten", exact=True)
+def _flatten(node: Node) -> Lazy:
+    return reshaped(node[0], as_matrix(node[0], node.get("axis", 1)))
+
+
+def as_matrix(array: Lazy, axis: int) -> tuple[int, int]:
+    if abs(axis) > array.rank:
+        raise GemminiError(f"axis {axis} is outside an array of {array.rank} dimensions")
+    return prod(array.shape[:axis]), prod(array.shape[axis:])
+
+
+@operator("Squeeze", exact=True)
+def _squeeze(node: Node) -> Lazy:
+    x = node[0]
+    ones = [n for n, size in enumerate(x.shape) if size == 1]
+    axes = [axis_of(n, x.rank) for n in node.get("axes", ones, 1)]
+    return reshaped(x, [size for n, size in enumerate(x.shape) if n not in axes])
+
+
+@operator("Unsqueeze", exact=True)
+def _unsqueeze(node: Node) -> Lazy:
+    shape, axes = list(node[0].shape), np.ravel(node.need("axes", 1)).tolist()
+    for axis in sorted(axis_of(n, len(shape) + len(axes)) for n in axes):
+        shape.insert(axis, 1)
+    return reshaped(node[0], shape)
+
+
+@operator("Expand", exact=True)
+def _expand(node: Node) -> Lazy:
+    return remapped(node[0], broadcast(node[0].shape, tuple(node.need("shape", 1))), lambda i: i)
+
+
+@operator("Tile", exact=True)
+def _tile(node: Node) -> Lazy:
+    sizes = node[0].shape
+    shape = [size * n for size, n in zip(sizes, node.need("repeats", 1), strict=True)]
+    return remapped(
+        node[0], shape, lambda index: [i % n for i, n in zip(index, sizes, strict=True)]
+    )
+
+
+def _sliced(array: Lazy, parts: dict[int, range]) -> Lazy:
+    ranges = [parts.get(n, range(size)) for n, size in enumerate(array.shape)]
+
+    def source(index: Index) -> Index:
+        return [i * part.step + part.start for i, part in zip(index, ranges, strict=True)]
+
+    return remapped(array, [len(part) for part in ranges], source)
+
+
+@operator("Slice", exact=True)
+def _slice(node: Node) -> Lazy:
+    x, starts, ends = node[0], node.need("starts", 1), node.need("ends", 2)
+    axes = [axis_of(n, x.rank) for n in node.get("axes", range(len(starts)), 3)]
+    # Going backwards from before the first element, Python gives nothing and ONNX that element.
+    starts = [max(start, -x.shape[n]) for start, n in zip(starts, axes, strict=True)]
+    slices = map(slice, starts, ends, node.get("steps", [1] * len(starts), 4))
+    return _sliced(x, {n: range(x.shape[n])[part] for n, part in zip(axes, slices, strict=True)})
+
+
+@operator("Split", exact=True)
+def _split(node: Node) -> list[Lazy]:
+    x = node[0]
+    axis = axis_of(node.get("axis", 0), x.rank)
+    whole = range(x.shape[axis])
+    if (count := node.get("num_outputs", node.outputs)) != node.outputs:
+        raise GemminiError(f"its num_outputs is {count}, and it has {node.outputs}")
+    sizes = node.get("split", None, 1)
+    if sizes and (len(sizes) != count or sum(sizes) != len(whole) or min(sizes) < 0):
+        raise GemminiError(f"its split, {sizes}, does not make {count} parts of {len(whole)}")
+    ends = [0, *accumulate(sizes or [-(-len(whole) // count)] * count)]
+    return [_sliced(x, {axis: whole[ends[n] : ends[n + 1]]}) for n in range(node.outputs)]
+
+
+@operator("Concat", exact=True)
+def _concat(node: Node) -> Lazy:
+    parts = [each for each in node.operands if each.count]
+    axis = axis_of(node.need("axis"), parts[0].rank)
+    if len({each.shape[:axis] + each.shape[axis + 1 :] for each in parts}) > 1:
+        raise GemminiError(f"shapes {[each.shape for each in parts]} differ off axis {axis}")
+    if node.target:
+        return node.target.real(_joined([quantize(each, node.target) for each in parts], axis))
+    return _joined(parts, axis)
+
+
+def _joined(parts: Sequence[Lazy], axis: int) -> Lazy:
+    if len(parts) > _MOST_PARTS:
+        runs = [parts[n : n + _MOST_PARTS] for n in range(0, len(parts), _MOST_PARTS)]
+        return _joined([_joined(run, axis).keep() for run in runs], axis)
+    *starts, total = 0, *accumulate(each.shape[axis] for each in parts)
+
+    def formula(read: Reader, index: Index) -> Expr:
+        def element(n: int) -> Expr:
+            own = parts[n].at(read, [*index[:axis], index[axis] - starts[n], *index[axis + 1 :]])
+            if n + 1 == len(parts):
+                return own
+            return gc.select(index[axis] < starts[n + 1], own, element(n + 1))
+
+        return element(0)
+
+    shape = parts[0].shape
+    return derive((*shape[:axis], total, *shape[axis + 1 :]), formula, parts)
+
+
+@operator("Pad", exact=True)
+def _pad(node: Node) -> Lazy:
+    x, pads, mode = node[0], node.need("pads", 1), node.get("mode", "constant")
+    axes = [axis_of(n, x.rank) for n in node.get("axes", range(x.rank), 3)]
+    before, after = (
+        [dict(zip(axes, half, strict=True)).get(n, 0) for n in range(x.rank)]
+        for half in (pads[: len(axes)], pads[len(axes) :])
+    )
+    if mode == "constant":
+        fill = reshaped(
+            node.optional(2) or node.builder.constant(node.get("value", 0), x.dtype), ()
+        )
+        if (coded := per_tensor(x)) and x.dtype != "uint8" and uniform(fill) == 0:
+            zero = coded.quantization.zero.astype(coded.codes.dtype)
+            return coded.moved(lambda codes: padded(codes, before, after, zero))
+        return padded(x, before, after, fill)
+    node.ignore("value")
+    if min(pads) < 0:
+        raise GemminiError(f"negative pads are not supported in mode {mode!r}")
+
+    def source(index: Index) -> Index:
+        places = zip(index, before, x.shape, strict=True)
+        return [_folded(each, count, size, mode) for each, count, size in places]
+
+    return remapped(x, [sum(sizes) for sizes in zip(before, x.shape, after, strict=True)], source)
+
+
+def _folded(index: Expr, before: int, size: int, mode: str) -> Expr:
+    """Where a padded axis reads."""
+    if mode == "wrap":
+        return (index + -before % size) % size
+    if mode == "reflect" and size > 1:
+        period = 2 * size - 2
+        phase = (index + -before % period) % period
+        index, before = gc.minimum(phase, period - phase), 0
+    elif mode not in ("edge", "reflect"):
+        raise GemminiError(f"mode {mode!r} is not supported")
+    return gc.minimum(gc.maximum(index - before, 0), size - 1)
+
+
+@operator("Gather", exact=True)
+def _gather(node: Node) -> Lazy:
+    return _gathered(node[0], node[1], axis_of(node.get("axis", 0), node[0].rank))
+
+
+def _gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
+    """A computed pick outside the table stops the run."""
+    if coded := per_tensor(table):
+        return coded.moved(lambda codes: _gathered(codes, picks, axis))
+    size, end = table.shape[axis], axis + picks.rank
+    shape = (*table.shape[:axis], *picks.shape, *table.shape[axis + 1 :])
+    if "int" not in picks.dtype:
+        raise GemminiError(f"its indices are {picks.dtype}, and must be integers")
+    if picks.is_constant and not (-size <= picks.data.min() and picks.data.max() < size):
+        raise GemminiError(f"an index is outside an axis of size {size}")
+    if picks.is_constant and picks.count == 1:
+        start = picks.data.item() % size
+        return reshaped(_sliced(table, {axis: range(start, start + 1)}), shape)
+    value, picks = table.store(), reused(picks)
+
+    def formula(read: Reader, index: Index) -> Expr:
+        pick = picks.at(read, index[axis:end]).astype("int64")
+        row = Pick(gc.select(pick < 0, pick + size, pick), size)
+        # Indexing refuses an index that is data, which no DMA could follow. The host can.
+        return Load(read(value), (*index[:axis], row, *index[end:]))
+
+    return derive(shape, formula, [picks], table.dtype, uses=3)
+
+
+@operator("Resize", exact=True)
+def _resize(node: Node) -> Lazy:
+    x = node[0]
+    axes = [axis_of(n, x.rank) for n in node.get("axes", range(x.rank))]
+    old = [x.shape[n] for n in axes]
+    sizes = node.get("sizes", None, 3)
+    factors = np.divide(sizes, old) if sizes else node.need("scales", 2 if node.opset > 10 else 1)
+    if node.get("mode", "nearest") != "nearest" or any(n < 1 or n % 1 for n in factors):
+        raise GemminiError("only nearest-neighbour enlargement by whole factors is supported")
+    node.choice("keep_aspect_ratio_policy", "stretch")
+    # These are for interpolating, and for cropping.
+    node.ignore("antialias", "cubic_coeff_a", "exclude_outside", "extrapolation_value")
+    origin = _ORIGINS[node.choice("coordinate_transformation_mode", *_ORIGINS)]
+    rounding = _ROUNDINGS[node.choice("nearest_mode", *_ROUNDINGS)]
+    by = [int(dict(zip(axes, factors, strict=True)).get(n, 1)) for n in range(x.rank)]
+
+    def nearest(index: Expr, size: int, n: int) -> Expr:
+        shift = (origin(n) + rounding(n)) // 2 if n > 1 else 0
+        return gc.minimum(gc.maximum(index + shift, 0) // n, size - 1)
+
+    shape = [size * n for size, n in zip(x.shape, by, strict=True)]
+    return remapped(x, shape, lambda index: [*map(nearest, index, x.shape, by)])

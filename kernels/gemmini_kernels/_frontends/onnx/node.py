@@ -1,0 +1,86 @@
+"""What an operator's function is given, and the table of those functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gemmini_kernels._frontends.onnx.lazy import Builder, Lazy
+from gemmini_kernels._frontends.onnx.quantization import Target
+from gemmini_sim import GemminiError
+
+
+@dataclass
+class Node:
+    builder: Builder
+    operator: str
+    inputs: Sequence[Lazy | None]
+    attributes: dict[str, Any]
+    opset: int
+    outputs: int = 1
+    target: Target | None = None
+    """An operator may meet it, and return `target.real(codes)`. Otherwise the importer does."""
+    is_quantized_form: bool = False
+    """Whether it stands for a QLinear operator, or another on integers."""
+    heeded: set[str] = field(default_factory=set)
+    """The attributes that its operator has looked at. The importer refuses any other."""
+
+    def __getitem__(self, n: int) -> Lazy:
+        if (found := self.optional(n)) is None:
+            raise GemminiError(f"its input {n} is missing")
+        return found
+
+    def optional(self, n: int) -> Lazy | None:
+        return self.inputs[n] if n < len(self.inputs) else None
+
+    @property
+    def operands(self) -> list[Lazy]:
+        return [self[n] for n in range(len(self.inputs))]
+
+    def get(self, name: str, default: Any = None, input: int | None = None) -> Any:
+        """An attribute, or the constant input that took its place in a later opset."""
+        self.heeded.add(name)
+        if input is not None and (given := self.optional(input)):
+            if not given.is_constant:
+                raise GemminiError(
+                    f"its {name} must be constant, and depends on the model's inputs"
+                )
+            return given.data.tolist()
+        return self.attributes.get(name, default)
+
+    def choice(self, name: str, *words: str) -> str:
+        """An attribute that is one of `words`, by default the first."""
+        if (word := self.get(name, words[0])) not in words:
+            raise GemminiError(f"its {name}, {word!r}, is not supported")
+        return str(word)
+
+    def ignore(self, *names: str) -> None:
+        """Accept attributes that cannot change the result."""
+        self.heeded.update(names)
+
+    def need(self, name: str, input: int | None = None) -> Any:
+        if (found := self.get(name, None, input)) is None:
+            raise GemminiError(f"its {name} is missing")
+        return found
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise GemminiError(f"axis {axis} is outside an array of {rank} dimensions")
+    return axis % rank
+
+
+Operator = Callable[[Node], Lazy | Sequence[Lazy]]
+OPERATORS: dict[str, Operator] = {}
+EXACT: set[str] = set()
+"""Those whose results fit their type as they are, so that a narrow type needs no rounding."""
+
+
+def operator(*names: str, exact: bool = False) -> Callable[[Operator], Operator]:
+    def register(function: Operator) -> Operator:
+        OPERATORS.update(dict.fromkeys(names, function))
+        EXACT.update(names if exact else ())
+        return function
+
+    return register

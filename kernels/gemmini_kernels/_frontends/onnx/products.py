@@ -1,0 +1,270 @@
+"""Convolutions and matrix products: of int8 codes on the accelerator, and of floats on the host."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+
+import numpy as np
+
+import gemmini_compiler as gc
+from gemmini_compiler._ir.expressions import Expr
+from gemmini_kernels._frontends.onnx.integer_sums import Store, exact_sums, settle
+from gemmini_kernels._frontends.onnx.lazy import (
+    Index,
+    Lazy,
+    Reader,
+    broadcast,
+    derive,
+    reduce,
+    reused,
+)
+from gemmini_kernels._frontends.onnx.node import Node, operator
+from gemmini_kernels._frontends.onnx.quantization import Coded, int8_codes, uniform
+from gemmini_kernels._frontends.onnx.views import (
+    channels_first,
+    channels_last,
+    inside,
+    padded,
+    remapped,
+    reshaped,
+    transposed,
+)
+from gemmini_kernels._frontends.onnx.windows import Slide, as_pair
+from gemmini_kernels._operators.arguments import Shape
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.matmul import operator as _matmul
+from gemmini_kernels._operators.matmul.schedule import Matmul
+from gemmini_sim import Config, GemminiError
+
+
+class _UncountedMatmul(Matmul):
+    @property
+    def macs(self) -> int:
+        return 0
+
+
+class _UncountedConv(Conv):
+    @property
+    def macs(self) -> int:
+        return 0
+
+
+class _Product(ABC):
+    """Of an `a` and weights `b`. Those and the result have the filters along their last axis."""
+
+    @abstractmethod
+    def depth(self, b: Lazy) -> int:
+        """The terms of each sum."""
+
+    @abstractmethod
+    def run(self, a: Coded, b: Lazy, store: Store) -> Lazy:
+        """On the accelerator, with no regard to zero points except in padding."""
+
+    @abstractmethod
+    def sums_of_a(self, a: Coded, b: Lazy) -> Lazy:
+        """For each of the result's sums, the total of the codes of `a` in it."""
+
+    @abstractmethod
+    def sums_of_b(self, a: Coded, b: Lazy) -> Lazy: ...
+
+    @abstractmethod
+    def on_host(self, a: Lazy, b: Lazy) -> Lazy: ...
+
+    def takes(self, a: Coded, b: Coded) -> bool:
+        """Scales and zeros must not vary within a sum."""
+        parts = b.quantization.scale, b.quantization.zero
+        by_filter = all(each.count == (1, *each.shape)[-1] for each in parts)
+        return a.quantization.is_per_tensor and by_filter
+
+    def compute(self, node: Node, a: Lazy, b: Lazy, bias: Lazy | None, gain: float = 1) -> Lazy:
+        """`a * b * gain + bias`. Operands of int32 ask for the exact integer sums.
+
+        A bias of int32 is added to those sums before any scale, and wraps with them.
+        """
+        left, right = int8_codes(a), int8_codes(b)
+        if not (left and right and self.takes(left, right)):
+            if left and right and bias and bias.dtype == "int32":
+                bias = bias.astype("float32") * _unit(left, right, gain)
+            result = self.on_host(a, b)
+            result = result if gain == 1 else result * gain
+            return result + bias if bias else result
+        weights, za, zb = _centred(right), left.quantization.zero, right.quantization.zero
+        zb = zb if weights is right.codes else node.builder.constant(0, "int32")
+        # The sum of (a - za)(b - zb) is that of ab, less za's and zb's terms, plus their product's.
+        offset = za * zb * self.depth(weights) if uniform(zb) != 0 else zb
+        if uniform(za) != 0:
+            offset -= za * self.sums_of_b(left, weights)
+        correction = self.sums_of_a(left, weights) * zb if uniform(zb) != 0 else None
+        run, filters = partial(self.run, left, weights), weights.shape[-1]
+        if a.dtype == "int32":
+            return exact_sums(run, filters, offset, correction)
+        if bias and bias.dtype == "int32":
+            offset, bias = offset + bias, None
+        unit, reach = _unit(left, right, gain), 128 * self.depth(weights)
+        return settle(
+            run, filters, reach, unit, offset, node.target, bias=bias, correction=correction
+        )
+
+
+def _unit(a: Coded, b: Coded, gain: float) -> Lazy:
+    """The real value of a sum of 1."""
+    return a.quantization.scale * b.quantization.scale * gain
+
+
+def _centred(b: Coded) -> Lazy:
+    """Weights less their zero points, if that leaves them int8. Otherwise the same codes."""
+    codes, zero = b.codes, b.quantization.zero
+    if uniform(zero) == 0 or not (codes.is_constant and zero.is_constant):
+        return codes
+    data = codes.data - zero.data.astype(np.int16)
+    return codes.builder.constant(data, "int8") if -128 <= data.min() <= data.max() < 128 else codes
+
+
+def _ones(like: Lazy, shape: Shape) -> Lazy:
+    return like.builder.constant(np.broadcast_to(np.int8(1), shape))
+
+
+class _MatrixProduct(_Product):
+    def depth(self, b: Lazy) -> int:
+        return b.shape[-2]
+
+    def run(self, a: Coded, b: Lazy, store: Store) -> Lazy:
+        left, stack = a.codes, broadcast(a.codes.shape[:-2], b.shape[:-2])
+        left, b = (
+            each
+            if prod(each.shape[:-2]) in (1, prod(stack))
+            else remapped(each, (*stack, *each.shape[-2:]), lambda index: index)
+            for each in (left, b)
+        )
+        swapped = [*range(b.rank - 2), b.rank - 1, b.rank - 2]
+        turn = b.lies_in(swapped) and not b.lies_in(range(b.rank))
+        operands = left.store(), b.store(swapped if turn else None)
+        plain, shape = _matmul.describe(
+            operands[0].shape, operands[1].shape, Config(), transposed="b" * turn
+        )
+        problem = replace(plain, bias_shape=shape[-1:] if store.bias else None, **store.path)
+        problem = problem if store.counted else _UncountedMatmul(**vars(problem))
+        return b.builder.operator(problem, [*operands, *store.bias], shape, problem.dtype)
+
+    def sums_of_a(self, a: Coded, b: Lazy) -> Lazy:
+        return self.run(a, _ones(b, (self.depth(b), 1)), Store(counted=False))
+
+    def sums_of_b(self, a: Coded, b: Lazy) -> Lazy:
+        if b.is_constant:
+            return b.builder.constant(b.data.sum(-2, np.int32, keepdims=True))
+        return self.run(replace(a, codes=_ones(b, (1, self.depth(b)))), b, Store(counted=False))
+
+    def on_host(self, a: Lazy, b: Lazy) -> Lazy:
+        k, a, b = gc.reduce_axis(self.depth(b)), reused(a), reused(b)
+
+        def formula(read: Reader, index: Index) -> Expr:
+            *stack, y, x = index
+            return gc.sum(a.at(read, [*stack, y, k]) * b.at(read, [*stack, k, x]), k)
+
+        shape = *broadcast(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]
+        return derive(shape, formula, [a, b]).keep(prod(shape) * k.extent)
+
+
+@dataclass(frozen=True)
+class _Convolution(_Product):
+    slide: Slide
+    groups: int
+
+    def depth(self, b: Lazy) -> int:
+        return prod(b.shape[:-1])
+
+    def takes(self, a: Coded, b: Coded) -> bool:
+        return self.slide.is_planar and super().takes(a, b)
+
+    def run(self, a: Coded, b: Lazy, store: Store) -> Lazy:
+        image, slide, zero = a.codes, self.slide, a.quantization.zero
+        window = slide.window()
+        if not zero.is_constant:
+            image = padded(image, (0, *slide.before, 0), (0, *slide.after, 0), zero.astype("int8"))
+            window = replace(window, padding=(0, 0, 0, 0))
+        problem = (Conv if store.counted else _UncountedConv)(
+            batch=image.shape[0],
+            size=as_pair(image.shape[1:-1]),
+            cin=image.shape[-1],
+            cout=b.shape[-1],
+            window=window,
+            groups=self.groups,
+            bias=bool(store.bias),
+            pad_value=int(zero.data) if any(window.padding) else 0,
+            **store.path,
+        )
+        operands = image.store(), b.store().reshape((*window.size, *b.shape[-2:])), *store.bias
+        shape = problem.batch, *slide.places, problem.cout
+        return b.builder.operator(problem, operands, shape, problem.dtype)
+
+    def sums_of_a(self, a: Coded, b: Lazy) -> Lazy:
+        sums = self.run(a, _ones(b, (*b.shape[:-1], self.groups)), Store(counted=False))
+        shape, filters = (*sums.shape[:-1], b.shape[-1]), b.shape[-1] // self.groups
+        return remapped(sums, shape, lambda index: [*index[:-1], index[-1] // filters])
+
+    def sums_of_b(self, a: Coded, b: Lazy) -> Lazy:
+        axes = tuple(range(b.rank - 1))
+        if b.is_constant:
+            return b.builder.constant(b.data.sum(axes, np.int32))
+        return reduce(gc.sum, b.astype("int32"), axes)
+
+    def on_host(self, a: Lazy, b: Lazy) -> Lazy:
+        slide, a, b = self.slide, reused(a), reused(b)
+        taps, c = slide.taps(), gc.reduce_axis(b.shape[-2], "c")
+
+        def formula(read: Reader, index: Index) -> Expr:
+            n, *place, f = index
+            pixel, first = slide.source(place, taps), f // (b.shape[-1] // self.groups) * c.extent
+            element = gc.select(inside(pixel, slide.image), a.at(read, [n, *pixel, first + c]), 0)
+            return gc.sum(element * b.at(read, [*taps, c, f]), [*taps, c])
+
+        shape = a.shape[0], *slide.places, b.shape[-1]
+        return derive(shape, formula, [a, b]).keep(prod(shape) * self.depth(b))
+
+
+@operator("Conv")
+def _conv(node: Node) -> Lazy:
+    x, w, bias, groups = node[0], node[1], node.optional(2), node.get("group", 1)
+    slide = Slide.of(node, w.shape[2:])
+    if groups < 1 or w.shape[0] % groups or w.shape[1] * groups != x.shape[1]:
+        raise GemminiError(f"weights of {w.shape} and group={groups} do not suit input {x.shape}")
+    if bias and bias.shape != w.shape[:1]:
+        raise GemminiError(f"the bias has shape {bias.shape}; it must be {w.shape[:1]}")
+    int8_codes(x)
+    operands = channels_last(x), transposed(w, [*range(2, w.rank), 1, 0])
+    return channels_first(_Convolution(slide, groups).compute(node, *operands, bias))
+
+
+def _multiply(node: Node, a: Lazy, b: Lazy, bias: Lazy | None = None, gain: float = 1) -> Lazy:
+    if min(a.rank, b.rank) < 2 or a.shape[-1] != b.shape[-2]:
+        raise GemminiError(f"matrices of shapes {a.shape} and {b.shape} cannot be multiplied")
+    if bias and bias.rank and bias.shape[-1] not in (1, b.shape[-1]):
+        raise GemminiError(f"a bias of shape {bias.shape} does not suit {b.shape[-1]} columns")
+    return _MatrixProduct().compute(node, a, b, bias, gain)
+
+
+@operator("MatMul")
+def _matrix_product(node: Node) -> Lazy:
+    """A third input is a bias, which the importer or a fused operator adds."""
+    a, b = node[0], node[1]
+    left = reshaped(a, (1, a.count)) if a.rank == 1 else a
+    right = reshaped(b, (b.count, 1)) if b.rank == 1 else b
+    result = _multiply(node, left, right, node.optional(2))
+    *stack, m, n = result.shape
+    return reshaped(result, (*stack, *[m] * (a.rank > 1), *[n] * (b.rank > 1)))
+
+
+@operator("Gemm")
+def _gemm(node: Node) -> Lazy:
+    a, b = (
+        transposed(node[n], (1, 0)) if node.get(key) else node[n]
+        for n, key in enumerate(("transA", "transB"))
+    )
+    alpha, beta = node.get("alpha", 1), node.get("beta", 1)
+    bias = node.optional(2) if beta else None
+    if "float" not in a.dtype and (alpha % 1 or (bias and beta % 1)):
+        raise GemminiError(f"a fraction as alpha or beta is not supported on {a.dtype}")
+    return _multiply(node, a, b, bias * beta if bias and beta != 1 else bias, alpha)

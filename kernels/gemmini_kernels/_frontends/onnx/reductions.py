@@ -1,0 +1,153 @@
+"""Reductions, and the normalisations that are made of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import inf, prod
+
+import gemmini_compiler as gc
+from gemmini_compiler._ir.expressions import Expr
+from gemmini_kernels._frontends.onnx import functions as f
+from gemmini_kernels._frontends.onnx.lazy import Lazy, apply, reduce, reused
+from gemmini_kernels._frontends.onnx.moves import as_matrix
+from gemmini_kernels._frontends.onnx.node import Node, axis_of, operator
+from gemmini_kernels._frontends.onnx.pools import global_average
+from gemmini_kernels._frontends.onnx.quantization import per_tensor
+from gemmini_kernels._frontends.onnx.views import reshaped
+from gemmini_kernels._frontends.scalars import equal, is_number
+from gemmini_sim import GemminiError
+
+
+def _mean(x: Lazy, axes: Sequence[int]) -> Lazy:
+    # The mean of integers fits their type, though their sum may not.
+    wide = x.dtype if "float" in x.dtype else "int64"
+    total, count = reduce(gc.sum, x.astype(wide), axes), prod(x.shape[n] for n in axes)
+    return f.divide(total, x.builder.constant(count, wide)).astype(x.dtype)
+
+
+def _greatest(x: Lazy, axes: Sequence[int]) -> Lazy:
+    if coded := per_tensor(x):
+        return coded.moved(lambda codes: reduce(gc.max, codes, axes))
+    return reduce(gc.max, x, axes)
+
+
+def least(x: Lazy, axes: Sequence[int]) -> Lazy:
+    def reverse(value: Expr) -> Expr:
+        """Turns the order round, with no overflow."""
+        return -value if "float" in x.dtype else -value - 1
+
+    return apply(reverse, reduce(gc.max, apply(reverse, x), axes))
+
+
+_REDUCTIONS: dict[str, Callable[[Lazy, Sequence[int]], Lazy]] = {
+    "ReduceL1": lambda x, axes: reduce(gc.sum, f.absolute(x), axes),
+    "ReduceL2": lambda x, axes: apply(gc.sqrt, reduce(gc.sum, f.square(x), axes)),
+    "ReduceMax": _greatest,
+    "ReduceMean": _mean,
+    "ReduceMin": least,
+    "ReduceSum": lambda x, axes: reduce(gc.sum, x, axes),
+    "ReduceSumSquare": lambda x, axes: reduce(gc.sum, f.square(x), axes),
+}
+
+
+def _kept(node: Node, result: Lazy, axes: Sequence[int]) -> Lazy:
+    if node.get("keepdims", 1):
+        return result
+    return reshaped(result, [size for n, size in enumerate(result.shape) if n not in axes])
+
+
+@operator(*_REDUCTIONS)
+def _reduce(node: Node) -> Lazy:
+    x = node[0]
+    every = () if node.get("noop_with_empty_axes") else range(x.rank)
+    axes = sorted({axis_of(n, x.rank) for n in node.get("axes", None, 1) or every})
+    if node.operator == "ReduceMean" and (found := global_average(x, axes, node.target)):
+        return _kept(node, found, axes)
+    return _kept(node, _REDUCTIONS[node.operator](x, axes), axes)
+
+
+@operator("GlobalAveragePool")
+def _global_average_pool(node: Node) -> Lazy:
+    axes = range(2, node[0].rank)
+    return global_average(node[0], axes, node.target) or _mean(node[0], axes)
+
+
+@operator("GlobalMaxPool")
+def _global_max_pool(node: Node) -> Lazy:
+    return _greatest(node[0], range(2, node[0].rank))
+
+
+@operator("ArgMax", "ArgMin")
+def _position(node: Node) -> Lazy:
+    x = reused(node[0])
+    axis = axis_of(node.get("axis", 0), x.rank)
+    size, sign = x.shape[axis], 1 if node.get("select_last_index") else -1
+    ranks = _along(node.builder.constant(range(0, sign * size, sign), "int64"), axis, x.rank)
+    extreme, worst = (_greatest, -inf) if node.operator == "ArgMax" else (least, inf)
+
+    def candidate(value: Expr, rank: Expr) -> Expr:
+        """As in onnxruntime, a NaN wins in the first place, and is passed over in any other."""
+        return gc.select(is_number(value) | equal(rank, 0), value, worst)
+
+    candidates = apply(candidate, x, ranks, uses=3) if "float" in x.dtype else x
+    best = extreme(candidates, [axis])
+    found = apply(lambda n, a, b: gc.select(equal(a, b), n, -size), ranks, x, best, uses=2)
+    place = apply(
+        lambda n: gc.select(n > -size, n * sign, 0), reduce(gc.max, found, [axis]), uses=2
+    )
+    return _kept(node, place, [axis])
+
+
+@operator("Softmax", "LogSoftmax")
+def _softmax(node: Node) -> Lazy:
+    x = node[0]
+    axis = axis_of(node.get("axis", -1 if node.opset >= 13 else 1), x.rank)
+    if node.opset < 13:
+        x, axis = reshaped(x, as_matrix(x, axis)), 1
+    centred = reused(x) - reduce(gc.max, x, [axis])
+    powers = f.exp(centred).astype(x.dtype).keep()
+    if node.operator == "LogSoftmax":
+        # The greatest power is 1, and a sum that held it would lose the small ones.
+        small = apply(lambda p: gc.select(p < 1, p, 0), powers, uses=2)
+        ones = reduce(gc.sum, apply(gc.floor, powers), [axis])
+        logarithm = f.log1p(reduce(gc.sum, small, [axis]) + (ones - 1))
+        return reshaped(centred - logarithm.astype(x.dtype), node[0].shape)
+    total = reduce(gc.sum, powers, [axis])
+    return reshaped(powers * f.reciprocal(total).keep(), node[0].shape)
+
+
+def _along(vector: Lazy, axis: int, rank: int) -> Lazy:
+    return reshaped(vector, (vector.count, *[1] * (rank - axis - 1)))
+
+
+def _standardized(node: Node, axes: Sequence[int]) -> Lazy:
+    centred = reused(node[0]) - _mean(node[0], axes).keep()
+    variance = _mean(f.square(centred), axes) + node.get("epsilon", 1e-5)
+    return centred * f.reciprocal(apply(gc.sqrt, variance))
+
+
+@operator("LayerNormalization")
+def _layer_norm(node: Node) -> Lazy:
+    rank, bias = node[0].rank, node.optional(2)
+    scaled = _standardized(node, range(axis_of(node.get("axis", -1), rank), rank)) * node[1]
+    return scaled + bias if bias else scaled
+
+
+@operator("InstanceNormalization")
+def _instance_norm(node: Node) -> Lazy:
+    gain, bias = (_along(node[n], 1, node[0].rank) for n in (1, 2))
+    return _standardized(node, range(2, node[0].rank)) * gain + bias
+
+
+@operator("BatchNormalization")
+def _batch_norm(node: Node) -> Lazy:
+    # Before opset 14, further outputs ask for training.
+    if node.get("training_mode") or node.outputs > 1:
+        raise GemminiError("training mode is not supported")
+    node.ignore("momentum")
+    x = node[0]
+    gain, bias, mean, variance = (_along(node[n].astype(x.dtype), 1, x.rank) for n in range(1, 5))
+    variance += node.get("epsilon", 1e-5)
+    constant = variance.is_constant
+    gain /= node.builder.constant(variance.data**0.5) if constant else apply(gc.sqrt, variance)
+    return x * gain + (bias - mean * gain)

@@ -1,0 +1,129 @@
+"""Quantised additions and changes of scale on the accelerator.
+
+The library's add rounds each operand to an int8 first, and knows no zero points. Here the operands
+meet whole-number weights in the array, so the sum is exact and is rounded once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gemmini_compiler as gc
+from gemmini_compiler._driver import to_module
+from gemmini_compiler._ir.expressions import Expr, Var
+from gemmini_compiler._ir.statements import Module
+from gemmini_kernels._frontends.onnx.lazy import Lazy
+from gemmini_kernels._frontends.onnx.quantization import (
+    SLACK,
+    StorePath,
+    Target,
+    clip_codes,
+    int8_codes,
+    quantize,
+)
+from gemmini_kernels._operators import tiling as t
+from gemmini_kernels._operators.add import Add, AddChoice, _schedule
+from gemmini_sim import Config
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightedSum(Add):
+    """One or two int8 arrays, each times its weight, plus `offset`, through the store path."""
+
+    weights: tuple[int, ...]
+    offset: int = 0
+
+    def for_timing(self) -> WeightedSum:
+        return replace(self, weights=(1,) * len(self.weights), offset=0, scale=1.0, relu=False)
+
+    def bound(self, config: Config) -> int:
+        return super().bound(config) * len(self.weights) // 2
+
+    def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
+        *arrays, identity = super().arrange(operands, config)
+        weights = np.multiply.outer(np.array(self.weights, np.int8), identity)
+        return [*arrays, weights, np.full(self.matrix[1], self.offset, np.int32)]
+
+    def define(self, choice: AddChoice, config: Config) -> Module:
+        lanes, (rows, columns), count = self._lanes(config.dim), self.matrix, len(self.weights)
+        arrays = [gc.placeholder((rows, columns), "int8", name) for name in "AB"[:count]]
+        weights = gc.placeholder((count, lanes, columns), "int8", "weights")
+        offset = gc.placeholder((columns,), "int32", "offset")
+        terms = gc.compute(
+            (count, rows, columns),
+            lambda which, y, x: gc.select(which < 1, arrays[0][y, x], arrays[-1][y, x]),
+            "terms",
+        )
+        which, k = gc.reduce_axis(count, "which"), gc.reduce_axis(lanes, "k")
+
+        def element(y: Var, x: Var) -> Expr:
+            left, right = terms[which, y, x // lanes * lanes + k], weights[which, k, x]
+            total = gc.sum(left.astype("int32") * right.astype("int32"), [which, k])
+            return t.store_path(total + offset[x], "int8", self.scale, self.relu)
+
+        c = gc.compute((rows, columns), element, "C")
+        s = gc.create_schedule(c)
+        s[terms].inline()
+        _schedule(s[c], terms, weights, choice, config.dim)
+        return to_module(s, [*arrays, weights, offset, c], self.name)
+
+
+def _whole_weights(scales: NDArray[np.float64]) -> tuple[NDArray[np.float64], float, float]:
+    """Weights of int8, the unit that makes them nearest to `scales`, and the sum of the errors."""
+    # Doubling a fraction changes nothing, and large weights leave finer steps for the offset.
+    units = np.abs(scales).max() / np.arange(127, 63, -1)
+    weights = np.round(scales / units[:, None])
+    units = np.abs(scales).sum() / np.abs(weights).sum(axis=1)
+    errors = np.abs(weights * units[:, None] - scales).sum(axis=1)
+    best = np.argmin(errors.round(15))
+    return weights[best], float(units[best]), float(errors[best])
+
+
+def weighted_sum(terms: Sequence[tuple[Lazy, int]], target: Target) -> Lazy | None:
+    """The sum of arrays, each with a sign, if the accelerator can get it within one step."""
+    shape, step = terms[0][0].shape, target.quantization.numbers
+    if not step or any(array.shape != shape for array, _ in terms):
+        return None
+    coded = [each for array, _ in terms if (each := int8_codes(array))]
+    numbers = [found for each in coded if (found := each.quantization.numbers)]
+    if len(numbers) < len(terms):
+        return None
+    scales, zeros = np.array(numbers).T
+    scales *= [sign for _, sign in terms]
+    weights, unit, error = _whole_weights(scales)
+    constant = -float(scales @ zeros)
+    unclipped = StorePath.to(Target(target.quantization), unit, constant)
+    store = StorePath.to(target, unit, constant)
+    if not (path := store or unclipped) or 128 * error / step[0] > 2 * SLACK:
+        return None
+    problem = WeightedSum(
+        shape=(prod(shape),),
+        weights=tuple(map(int, weights)),
+        offset=path.offset,
+        scale=path.scale,
+        relu=path.relu,
+    )
+    like = max((each.codes for each in coded), key=lambda codes: codes.value is not None)
+    order = like.order
+    result = like.builder.operator(problem, [each.codes.store(order) for each in coded], shape)
+    result.order = order
+    return target.real(result if store else clip_codes(result, target))
+
+
+def finish(array: Lazy, target: Target) -> Lazy:
+    """The codes of a node's result. Codes in memory change their scale on the accelerator."""
+    if origin := array.origin:
+        if origin.quantization is target.quantization:
+            codes: Lazy = origin.codes
+            return codes
+        same = origin.quantization.numbers == target.quantization.numbers
+        needed = not same or target.limits() == (0, 127)
+        if needed and origin.codes.value and (found := weighted_sum([(array, 1)], target)):
+            return finish(found, target)
+    return quantize(array, target)

@@ -1,0 +1,50 @@
+"""How a network is to be run."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from gemmini_kernels._graph.network import Layer, Network
+from gemmini_kernels._operators.arguments import check_int8
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.conv.operator import as_problem
+from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem
+from gemmini_sim import Config, GemminiError, HazardError
+from gemmini_sim._machine import HazardMode
+
+Progress = Callable[[str, float], object]
+"""It is told the stage of the work, and the fraction of that stage which is done."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    config: Config
+    values: bool = True
+    budget: int = DEFAULT_BUDGET
+    hazards: HazardMode = "raise"
+    workers: int = 1
+    trace: bool = False
+
+
+def for_config(problem: Problem[Any], config: Config) -> Problem[Any]:
+    """What a step's problem is compiled as."""
+    check_int8(config, "a network")
+    return as_problem(problem, config) if type(problem) is Conv else problem
+
+
+def problems_of(network: Network, config: Config) -> list[tuple[Layer, Problem[Any]]]:
+    """Every step that is an operator, in order."""
+    steps = ((layer, step.work) for layer in network.layers for step in layer.steps)
+    return [(layer, for_config(work, config)) for layer, work in steps if isinstance(work, Problem)]
+
+
+@contextmanager
+def in_layer(name: str) -> Iterator[None]:
+    """Let an error name its layer."""
+    try:
+        yield
+    except HazardError:
+        raise
+    except GemminiError as error:
+        raise GemminiError(f"in layer {name!r}: {error}") from error

@@ -1,0 +1,151 @@
+"""The convolution as a tensor expression, and its schedules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import gemmini_compiler as gc
+from gemmini_compiler._driver import to_module
+from gemmini_compiler._ir.expressions import Expr, Var
+from gemmini_compiler._ir.statements import Module
+from gemmini_compiler._language.schedule import Schedule, Stage
+from gemmini_compiler._language.tensors import Tensor
+from gemmini_kernels._operators import tiling as t
+from gemmini_kernels._operators.computes import ragged_first
+from gemmini_kernels._operators.conv.shape import ConvShape
+from gemmini_sim import Config
+
+SIDE_BY_SIDE = "repeats", "windows"
+"""The forms with several taps in a row."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvChoice(t.Details):
+    form: str
+    """What the array's rows are.
+
+    "lines": the pixels of one line of the image, so that every tap reads the same staged pixels.
+    "flat": those of several lines, end to end, which needs a staged copy for each tap across.
+    "repeats": as "lines", with several taps side by side in a row, for few channels.
+    "windows": as "repeats", but each row is read whole from DRAM, so no padding may be in it.
+    "hardware": whatever LOOP_CONV_WS makes them.
+    """
+    height: int
+    width: int
+    """Of a tile, in pixels of the result, after any pooling."""
+    pass_rows: int
+    filters: int
+    depth: int
+    """Of a tile and of a chunk, in blocks of DIM."""
+    rows_outer: bool = True
+    image: str = "stream"
+    weights: str = "stream"
+    image_at: int = 0
+    weights_at: int = 1
+    """A chunk has all of the kernel (0), a row of it (1) or one tap (2)."""
+
+    def variations(self, config: Config) -> Iterator[Self]:
+        if self.form != "hardware":
+            yield from super().variations(config)
+            return
+        yield replace(self, rows_outer=not self.rows_outer)
+        yield replace(self, depth=t.ceil_div(self.depth, 2))
+        yield replace(self, height=t.ceil_div(self.height, 2))
+
+
+def define_conv(shape: ConvShape, choice: ConvChoice, config: Config) -> Module:
+    dim = config.dim
+    image = gc.placeholder((shape.batch, *shape.size, shape.cin), "int8", "image")
+    weights = gc.placeholder(shape.packed_shape(dim), "int8", "weights")
+    bias = [gc.placeholder((shape.cout,), "int32", "bias")] if shape.bias else []
+    padding = [gc.placeholder((shape.cin,), "int8", "padding")] if shape.pad_value else []
+    channels, filters = shape.block(dim)
+    r, q, c = map(gc.reduce_axis, (*shape.window.size, channels), "rqc")
+
+    def element(n: Var, y: Var, x: Var, f: Var) -> Expr:
+        row, column, inside = shape.window.read(y, x, r, q, shape.size)
+        channel = gc.minimum(f // filters * channels, shape.cin - channels) + c
+        if padding:
+            pixel = padded[
+                n, row + shape.window.padding[0], column + shape.window.padding[1], channel
+            ]
+        else:
+            pixel = gc.select(inside, image[n, row, column, channel], 0)
+        total = gc.sum(pixel.astype("int32") * weights[r, q, c, f].astype("int32"), [r, q, c])
+        for addend in bias:
+            total += addend[f]
+        return t.store_path(total, shape.dtype, shape.scale, shape.relu)
+
+    padded = shape.window.padded(image, lambda channel: padding[0][channel]) if padding else image
+    out = gc.compute(
+        (shape.batch, *shape.convolved, shape.cout), element, "sums" if shape.pool else "out"
+    )
+    result = shape.pool.maximum(out, "out") if shape.pool else out
+    s = gc.create_schedule(result)
+    if padding:
+        s[padded].inline()
+    if choice.form == "hardware":
+        _with_hardware_loop(s[out], choice, dim)
+    else:
+        _with_passes(s, [padded, weights, out, result], choice, filters, config)
+    return ragged_first(to_module(s, [image, weights, *bias, *padding, result], "conv2d"))
+
+
+def _with_hardware_loop(stage: Stage, choice: ConvChoice, dim: int) -> None:
+    _, y, x, f, r, q, c = stage.axes
+    sizes = choice.height, choice.width, choice.filters * dim, choice.depth * dim
+    outer, inner = zip(*map(stage.split, (y, x, f, c), sizes), strict=True)
+    tiles = outer[:3] if choice.rows_outer else (outer[2], *outer[:2])
+    stage.reorder(*tiles, outer[3], *inner, r, q)
+    stage.accumulate(tiles[-1])
+    stage.tensorize(inner[0], "loop_conv_ws")
+
+
+def _tile(stage: Stage, choice: ConvChoice, group: int, dim: int) -> tuple[list[Var], list[Var]]:
+    """Cut the result into tiles. Gives the loops over them, and those over y, x and f in one."""
+    n, y, x, f = stage.axes[:4]
+    yo, xo, y, x = stage.tile(y, x, choice.height, choice.width)
+    groups, f = stage.split(f, group)
+    fo, f = stage.split(f, choice.filters * dim)
+    tiles = [groups, n, yo, xo, fo] if choice.rows_outer else [groups, fo, n, yo, xo]
+    stage.reorder(*tiles, y, x, f)
+    return tiles, [y, x, f]
+
+
+def _with_passes(
+    s: Schedule, tensors: list[Tensor], choice: ConvChoice, group: int, config: Config
+) -> None:
+    dim = config.dim
+    image, weights, out, result = tensors
+    stage = s[out]
+    tiles, (y, x, f) = _tile(s[result], choice, group, dim)
+    if result is not out:
+        stage.compute_at(s[result], tiles[-1])
+        _, y, x, f = stage.axes[:4]
+    r, q, c = stage.axes[-3:]
+    fm, fi = stage.split(f, dim)
+    if side_by_side := choice.form in SIDE_BY_SIDE:
+        co, c = stage.split(c, c.extent)
+        q, taps = stage.split(q, dim // c.extent)
+        stage.reorder(co, r, q, fm, y, x, fi, taps, c)
+        stage.fuse(taps, c)
+    else:
+        c, ci = stage.split(c, dim)
+        co, cm = stage.split(c, choice.depth)
+        stage.reorder(co, r, q, cm, fm, y, x, fi, ci)
+    lines = [] if choice.form == "flat" else [y]
+    passes, rows = stage.split(x if lines else stage.fuse(y, x), choice.pass_rows)
+    t.unroll_passes(stage, *lines, passes)
+
+    outer, inner = tiles[1], tiles[4 if choice.rows_outer else 2]
+    stage.accumulate(tiles[-1], buffers=choice.sum_buffers, move_columns=choice.store_columns)
+    chunks = co, r, q
+    repeats = choice.form == "repeats"
+    left, right = choice.staging((choice.image, choice.weights), outer, inner, config)
+    stage.stage(image, chunks[choice.image_at], pixel_repeats=repeats, **left)
+    stage.stage(weights, chunks[choice.weights_at], **right)
+    if choice.sum_buffers > 1:
+        stage.pipeline((fm, q if side_by_side else cm, (*lines, passes)[0])[choice.pipeline_at])
+    stage.tensorize(rows)

@@ -1,0 +1,67 @@
+"""The sizes of a convolution, and how its weights are packed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_kernels._operators.tiling import LINE, ceil_div
+from gemmini_kernels._operators.windows import Pair, Window
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvShape:
+    """An NHWC image, and weights of shape (height, width, cin / groups, cout)."""
+
+    batch: int = 1
+    size: Pair
+    cin: int
+    cout: int
+    window: Window
+    groups: int = 1
+    bias: bool = False
+    pad_value: int = 0
+    """What the image is padded with: its zero point."""
+    scale: float = 1.0
+    relu: bool = False
+    dtype: str = "int8"
+    pool: Window | None = None
+
+    @property
+    def convolved(self) -> Pair:
+        """The height and width before any pooling."""
+        return self.window.places(self.size)
+
+    @property
+    def result_shape(self) -> tuple[int, int, int, int]:
+        size = self.pool.places(self.convolved) if self.pool else self.convolved
+        return self.batch, *size, self.cout
+
+    def block(self, dim: int) -> Pair:
+        """The channels and filters that are multiplied together.
+
+        Small groups share the array, as one dense group whose weights are block-diagonal.
+        """
+        channels, filters = self.cin // self.groups, self.cout // self.groups
+        together = max(min(dim // max(channels, filters), self.groups), 1)
+        return together * channels, together * filters
+
+    def packed_shape(self, dim: int) -> tuple[int, int, int, int]:
+        """Rows are lengthened so that no move's row straddles a cache line."""
+        unit = min(LINE, 1 << (self.cout - 1).bit_length())
+        return *self.window.size, self.block(dim)[0], ceil_div(self.cout, unit) * unit
+
+    def pack(self, weights: NDArray[Any], dim: int) -> NDArray[np.int8]:
+        channels, filters = self.block(dim)
+        own = self.cin // self.groups
+        f = np.arange(self.cout)
+        # A last block with fewer groups starts early, so that it has all its channels too.
+        first = f // (self.cout // self.groups) * own
+        first -= np.minimum(f // filters * channels, self.cin - channels)
+        packed = np.zeros(self.packed_shape(dim), np.int8)
+        if self.groups == 1:
+            packed[..., : self.cout] = weights
+        else:
+            packed[:, :, first + np.arange(own)[:, None], f] = weights
+        return packed

@@ -1,0 +1,146 @@
+"""Max pooling as a problem for the tuner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+
+import gemmini_compiler as gc
+from gemmini_compiler._driver import to_module
+from gemmini_compiler._ir.statements import Module
+from gemmini_compiler._language.schedule import Stage
+from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._passes.pooling import _MOST_PIXELS, _MOST_WINDOW
+from gemmini_compiler._tuning.search import Candidate
+from gemmini_kernels._operators import tiling as t
+from gemmini_kernels._operators.arguments import Shape
+from gemmini_kernels._operators.problem import Problem
+from gemmini_kernels._operators.tiling import ceil_div
+from gemmini_kernels._operators.windows import Pair, Window
+from gemmini_sim import Config
+
+
+def fits_the_store(window: Window) -> bool:
+    """Whether a pooling store takes this window."""
+    square = len(set(window.size)) == len(set(window.stride)) == 1 and window.dilation == (1, 1)
+    return square and max(*window.size, *window.stride) <= _MOST_WINDOW
+
+
+def _cascade(window: Window) -> list[Window]:
+    """Windows that the store takes and that in turn make up this one; none if there are no such."""
+    if fits_the_store(window):
+        return [window]
+    (size, _), (stride, _) = window.size, window.stride
+    if window != Window((size, size), (stride, stride), window.padding):
+        return []
+    steps: list[Window] = []
+    while max(size, stride) > _MOST_WINDOW:
+        for step, side in product(range(_MOST_WINDOW, 0, -1), repeat=2):
+            # A step wider than its window leaves gaps, which only a last window of 1 does not see.
+            gapless = step <= side or side == size
+            divides = stride % step == (size - side) % step == 0
+            if side <= size and step * side > 1 and gapless and divides:
+                break
+        else:
+            return []
+        steps.append(Window((side, side), (step, step)))
+        size, stride = (size - side) // step + 1, stride // step
+    first, *others = *steps, Window((size, size), (stride, stride))
+    return [replace(first, padding=window.padding), *others]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolChoice:
+    pixels: int = 0
+    """The most in one tile of the image. With 0 the host pools."""
+    depth: int = 1
+    """Of a tile, in blocks of DIM."""
+
+    def tile(self, window: Window, result: Pair) -> Pair:
+        """The height and width of a tile of the result."""
+        size, stride = window.size[0], window.stride[0]
+
+        def places(pixels: int) -> int:
+            return (min(pixels, _MOST_PIXELS) - size) // stride + 1
+
+        width = t.even_share(result[1], places(self.pixels // size))
+        return t.even_share(result[0], places(self.pixels // window.reach(1, width))), width
+
+
+@dataclass(frozen=True)
+class MaxPool(Problem[PoolChoice]):
+    """By pooling stores from the scratchpad, in several rounds if the window is too large for one.
+
+    The host takes the windows that no rounds make up.
+    """
+
+    shape: Shape
+    window: Window
+
+    name = "max_pool2d"
+    choice_type = PoolChoice
+
+    @property
+    def macs(self) -> int:
+        return 0
+
+    @property
+    def result_shape(self) -> Shape:
+        batch, h, w, channels = self.shape
+        return batch, *self.window.places((h, w)), channels
+
+    def bound(self, config: Config) -> int:
+        batch, *places, channels = self.result_shape
+        pixels = prod(min(self.shape[n + 1], places[n] * self.window.size[n]) for n in (0, 1))
+        return batch * pixels * channels // config.dram_bus_bytes
+
+    def candidates(self, config: Config) -> list[Candidate[PoolChoice]]:
+        found = t.ranked(self._tiles(config) if config.has_max_pool else (), lambda c: c.depth)
+        reads = prod(self.result_shape) * prod(self.window.size)
+        # Every trial is under this floor, so the host pools only if nothing else compiles.
+        return [*found, Candidate(PoolChoice(), reads, float("inf"))]
+
+    def _tiles(self, config: Config) -> Iterator[Candidate[PoolChoice]]:
+        windows = _cascade(self.window)
+        wide = min(ceil_div(self.shape[3], config.dim), config.dma_max_bytes // config.dim)
+        for depth in sorted({1, max(wide, 1)}):
+            for pixels in t.halvings(config.scratchpad_rows // 2 // depth, 6):
+                if windows and pixels >= max(prod(each.size) for each in windows):
+                    choice = PoolChoice(pixels=pixels, depth=depth)
+                    yield Candidate(choice, self._estimate(choice, windows, config))
+
+    def _estimate(self, choice: PoolChoice, windows: list[Window], config: Config) -> float:
+        batch, h, w, channels = self.shape
+        cycles = 0.0
+        for window in windows:
+            h, w = window.places((h, w))
+            height, width = choice.tile(window, (h, w))
+            blocks = ceil_div(channels, choice.depth * config.dim)
+            tiles = batch * ceil_div(h, height) * ceil_div(w, width) * blocks
+            load = window.reach(0, height) * window.reach(1, width) * t.LINE / config.dram_bus_bytes
+            store = height * width * choice.depth * prod(window.size)
+            cycles += tiles * max(load, store) + min(load, store)
+        return cycles
+
+    def define(self, choice: PoolChoice, config: Config) -> Module:
+        windows = _cascade(self.window) if choice.pixels else [self.window]
+        images = [gc.placeholder(self.shape, "int8", "image")]
+        for n, window in enumerate(windows, 1):
+            name = "pooled" if n == len(windows) else f"round{n}"
+            images.append(window.maximum(images[-1], name, -128))
+        s = gc.create_schedule(images[-1])
+        if choice.pixels:
+            for window, source, result in zip(windows, images, images[1:], strict=False):
+                tile = choice.tile(window, (result.shape[1], result.shape[2]))
+                _schedule(s[result], source, tile, choice.depth * config.dim)
+        return to_module(s, [images[0], images[-1]], self.name)
+
+
+def _schedule(stage: Stage, image: Tensor, tile: Pair, channels: int) -> None:
+    _, y, x, c, *_ = stage.axes
+    yo, xo, y, x = stage.tile(y, x, *tile)
+    co, c = stage.split(c, channels)
+    stage.reorder(yo, xo, co, y, x, c)
+    stage.stage(image, co, buffers=2)

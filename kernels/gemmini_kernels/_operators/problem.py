@@ -1,0 +1,143 @@
+"""What every operator has in common: a problem, its choices, and how one is tuned and run."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ClassVar, Generic
+
+from numpy.typing import NDArray
+
+import gemmini_compiler as gc
+from gemmini_compiler._ir.dtypes import storage
+from gemmini_compiler._ir.statements import CallKernel, Function, Module
+from gemmini_compiler._runtime.kernel import Kernel
+from gemmini_compiler._tuning import search as tuner
+from gemmini_compiler._tuning.search import Candidate, Choice, Tuned
+from gemmini_sim import Config, GemminiError, Machine, Report
+from gemmini_sim._site import Site
+
+DEFAULT_BUDGET = 16
+_SOURCES = "gemmini_sim", "gemmini_compiler", "gemmini_kernels"
+
+
+class Problem(ABC, Generic[Choice]):
+    """An operator on given shapes. Each is a frozen dataclass, so its `repr` says all about it."""
+
+    name: ClassVar[str]
+    choice_type: ClassVar[type]
+
+    @property
+    @abstractmethod
+    def macs(self) -> int:
+        """Those that the operator needs, whatever the array does."""
+
+    @abstractmethod
+    def bound(self, config: Config) -> int:
+        """The cycles that the array, or else the memory port, needs at the least."""
+
+    @abstractmethod
+    def candidates(self, config: Config) -> list[Candidate[Choice]]:
+        """The most promising first. The last must compile on any build that can run it at all."""
+
+    @abstractmethod
+    def define(self, choice: Choice, config: Config) -> Module:
+        """Its entry takes the operands as `arrange` gives them, and then the result."""
+
+    def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
+        """The operands as the kernel takes them. Only constant ones are more than reshaped."""
+        return list(operands)
+
+    def position(self, operand: int) -> int:
+        """Where `arrange` puts an operand among the kernel's."""
+        return operand
+
+    def for_timing(self) -> Problem[Choice]:
+        """The same problem without what has no effect on cycles, so that more share one search."""
+        return self
+
+
+def chained(first: Function, second: Function) -> Module:
+    """Two functions, of which the second takes only the first's result."""
+    *operands, between = first.parameters
+    result = second.parameters[-1]
+    calls = (
+        CallKernel(first.name, first.parameters, Site(f"in {first.name}")),
+        CallKernel(second.name, (between, result), Site(f"in {second.name}")),
+    )
+    return Module((first, second, Function("main", (*operands, result), (between,), calls)))
+
+
+def tune(
+    problem: Problem[Choice], config: Config, budget: int = DEFAULT_BUDGET, *, quiet: bool = False
+) -> Tuned[Choice]:
+    """`budget` is the most schedules to simulate. With 0 or 1 the estimate alone decides."""
+    if isinstance(budget, bool) or not isinstance(budget, Integral) or budget < 0:
+        raise GemminiError(f"the tuning budget is {budget!r}; it must be a whole number, or 0")
+    problem, budget = problem.for_timing(), int(budget)
+
+    def search() -> Tuned[Choice]:
+        def define(choice: Choice) -> Module:
+            return problem.define(choice, config)
+
+        candidates = problem.candidates(config)
+        if quiet:
+            return tuner.search(candidates, define, config, budget)
+        with tuner.progress_bar(f"tuning {problem.name}", budget) as advance:
+            return tuner.search(candidates, define, config, budget, advance)
+
+    return _cached(problem, config, budget, search)
+
+
+def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
+    """Whether `tune` would answer from disk."""
+
+    def miss() -> Tuned[Any]:
+        raise LookupError
+
+    try:
+        _cached(problem.for_timing(), config, budget, miss)
+    except LookupError:
+        return False
+    return True
+
+
+def _cached(
+    problem: Problem[Choice], config: Config, budget: int, search: Callable[[], Tuned[Choice]]
+) -> Tuned[Choice]:
+    return tuner.cached(f"{problem!r} {config!r} {budget}", _SOURCES, problem.choice_type, search)
+
+
+@dataclass(frozen=True)
+class Compiled(Generic[Choice]):
+    tuned: Tuned[Choice]
+    kernel: Kernel
+
+
+def run(
+    problem: Problem[Any], kernel: Kernel, machine: Machine, operands: Sequence[NDArray[Any]]
+) -> NDArray[Any]:
+    """Place the operands in DRAM, run the kernel, and read the result as the host."""
+    *inputs, result = kernel._function.parameters
+    arrays = zip(problem.arrange(operands, machine.config), inputs, strict=True)
+    buffers = [machine.array(array.reshape(each.shape), each.name) for array, each in arrays]
+    output = machine.alloc(result.shape, storage(result.dtype), result.name)
+    kernel(machine, *buffers, output)
+    return output.numpy()
+
+
+def compile_problem(
+    problem: Problem[Choice], config: Config, budget: int = DEFAULT_BUDGET, fences: str = "auto"
+) -> Compiled[Choice]:
+    tuned = tune(problem, config, budget)
+    module = problem.define(tuned.choice, config)
+    return Compiled(tuned, gc.build(module, config=config, fences=fences))
+
+
+def solve(
+    problem: Problem[Any], operands: Sequence[NDArray[Any]], machine: Machine, budget: int
+) -> tuple[NDArray[Any], Report]:
+    kernel = compile_problem(problem, machine.config, budget).kernel
+    return run(problem, kernel, machine, operands), machine.report()

@@ -1,0 +1,1 @@
+"""Running whole networks, and reporting what each layer cost."""

@@ -1,0 +1,151 @@
+"""Run a network as one program, and share its cost among the layers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gemmini_compiler._driver import command_passes, lowering_passes, run_passes
+from gemmini_compiler._ir.dtypes import is_float, storage
+from gemmini_compiler._ir.statements import Module
+from gemmini_compiler._ir.wellformed import check_module
+from gemmini_compiler._runtime.kernel import Kernel
+from gemmini_kernels._graph.assemble import assemble, contents
+from gemmini_kernels._graph.network import Array, Memory, Network
+from gemmini_kernels._graph.options import Options, Progress
+from gemmini_kernels._operators.arguments import shape_of
+from gemmini_kernels._runner import result as results
+from gemmini_sim import Buffer, Config, GemminiError, Machine, Report
+from gemmini_sim._site import Site
+
+
+class _WatchedKernel(Kernel):
+    """It tells `on_call` the site of each call, once all earlier commands have been offered."""
+
+    on_call: Callable[[Site | None], object]
+
+    def _call(self, machine: Machine, spent: Any, places: Any, call: Any) -> None:
+        self.on_call(call.site)
+        super()._call(machine, spent, places, call)
+
+
+def run_connected(
+    network: Network,
+    options: Options,
+    inputs: Mapping[str, Array],
+    progress: Progress,
+    record: Path | None = None,
+) -> results.NetworkResult:
+    """A layer costs what it adds to the time at which all commands so far would have ended."""
+    config, layers = options.config, network.layers
+    machine = Machine(
+        config,
+        hazards=options.hazards,
+        values=options.values,
+        record=record is not None,
+        trace=options.trace,
+    )
+    assembled = assemble(network, options, progress)
+    kernel = _compile(assembled.module, config, partial(progress, "compiling"))
+    buffers = _place(network, assembled.arguments, inputs, machine, options.values)
+    before = list(accumulate((layer.macs + 1 for layer in layers), initial=0))
+    starts: list[Report] = []
+
+    def reach(layer: int) -> None:
+        if layer >= len(starts):
+            starts.extend([machine.report()] * (layer + 1 - len(starts)))
+            progress("simulating", before[layer] / max(before[-1], 1))
+
+    reach(0)
+    kernel.on_call = lambda site: reach(assembled.layer_at.get(site, 0))
+    kernel(machine, *buffers.values())
+    reach(len(layers))
+    outputs = _outputs(network, buffers) if options.values else {}
+    if record:
+        machine.save_recording(record)
+    shares = results.shares_between(config, starts)
+    notes = list(network.notes)
+    seeded = [name for name in network.inputs if name not in inputs]
+    if network.is_list:
+        notes.append("the layers run as one program, so they overlap and share the caches")
+    elif seeded and options.values:
+        notes.append(f"no data was given for {', '.join(seeded)}, so it is seeded and random")
+    trace = machine._trace(starts[-1]) if options.trace else None
+    result = results.network_result(network, config, starts[-1], shares, notes, trace)
+    return replace(result, outputs=outputs)
+
+
+def _compile(module: Module, config: Config, advance: Callable[[float], object]) -> _WatchedKernel:
+    """The module is checked once. A check after each pass would take longer than the run."""
+    check_module(module)
+    lowering = lowering_passes()
+    passes, lowered = [*lowering, *command_passes()], module
+    for n, step in enumerate(passes):
+        advance(n / len(passes))
+        module = run_passes(module, [step], config, check=False)
+        lowered = module if n < len(lowering) else lowered
+    return _WatchedKernel(lowered, module, config)
+
+
+def check_inputs(network: Network, inputs: Mapping[str, Array]) -> None:
+    if network.is_list and inputs:
+        raise GemminiError(f"{network.name} is a list of separate layers, so it takes no input")
+    if network.why_no_values and inputs:
+        raise GemminiError(
+            f"{network.name} is only timed, so takes no input: {network.why_no_values}"
+        )
+    for name, array in inputs.items():
+        if name not in network.inputs:
+            known = ", ".join(map(repr, network.inputs)) or "none"
+            raise GemminiError(f"{network.name} has no input {name!r}; it has {known}")
+        value = network.inputs[name]
+        given = array.reshape(1) if isinstance(array, np.ndarray) and not array.ndim else array
+        own = network.input_types.get(name)
+        if isinstance(given, np.ndarray) and given.dtype.name == own:
+            given = given.astype(value.dtype)
+        if shape_of(f"input {name!r}", given, value.dtype) != (value.shape or (1,)):
+            raise GemminiError(f"input {name!r} has shape {array.shape}; it must be {value.shape}")
+        if own and not is_float(own) and (outside := given[given.astype(own) != given]).size:
+            raise GemminiError(f"input {name!r} holds {outside[0]}, which is not a {own}")
+
+
+def _place(
+    network: Network,
+    arguments: list[Memory],
+    inputs: Mapping[str, Array],
+    machine: Machine,
+    values: bool,
+) -> dict[Memory, Buffer]:
+    names = {value.memory: name for name, value in network.inputs.items()}
+    buffers = {}
+    for seed, each in enumerate(arguments):
+        if values and each in names:
+            name = names[each]
+            data = inputs[name] if name in inputs else _seeded(network, name, seed)
+            data = data.astype(network.input_types.get(name, data.dtype), copy=False)
+            flat = np.asarray(data, storage(each.dtype)).reshape(-1)
+            buffers[each] = machine.array(flat, each.name)
+        else:
+            buffers[each] = machine.alloc(prod(each.shape), storage(each.dtype), each.name)
+    return buffers
+
+
+def _seeded(network: Network, name: str, seed: int) -> Array:
+    """Random data that the input may hold."""
+    data = contents(network.inputs[name].memory, seed)
+    size = 2 if network.input_types.get(name) == "bool" else network.table_sizes.get(name)
+    return data if size is None else (data.astype(np.int64) % size).astype(data.dtype)
+
+
+def _outputs(network: Network, buffers: dict[Memory, Buffer]) -> dict[str, Array]:
+    outputs = {}
+    for name, value in network.outputs.items():
+        memory = value.memory
+        data = contents(memory, 0) if memory.is_constant else buffers[memory].numpy()
+        outputs[name] = data.reshape(value.shape)
+    return outputs

@@ -1,0 +1,181 @@
+"""Lists of separate layers: how one is described, and how it is run and checked."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gemmini_compiler._tuning.search import compile_quickly
+from gemmini_kernels._graph.network import Array, Network
+from gemmini_kernels._graph.options import Options, Progress, for_config, in_layer
+from gemmini_kernels._operators import reference
+from gemmini_kernels._operators.arguments import Shape
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.matmul.schedule import Matmul
+from gemmini_kernels._operators.problem import is_tuned, run, tune
+from gemmini_kernels._operators.seeded import filling_scale, random_operands
+from gemmini_kernels._runner import result as results
+from gemmini_kernels._runner.memory import memory_needed, run_on_nothing
+from gemmini_kernels._runner.workers import Advance, run_jobs
+from gemmini_sim import Machine, Report
+from gemmini_sim._trace.tracer import Trace, chain
+from gemmini_sim._values import memory_limit
+
+Listed = Conv | Matmul
+_TUNING_CYCLES = 20_000_000
+"""About as many as could be simulated in the time of one search. It only weighs progress."""
+
+
+def add_layer(network: Network, name: str, problem: Listed) -> None:
+    """Append a layer with operands of its own, and a scale that suits random ones."""
+    factors, depth, result = _shapes(problem)
+    kind = problem.name
+    if isinstance(problem, Conv) and problem.groups > 1:
+        kind = "depthwise" if problem.groups == problem.cin else "grouped"
+    network.layer(name, kind)
+    number = len(network.layers)
+    operands = [network.input(f"x{number}", factors[0]), network.constant("weights", factors[1])]
+    if _has_bias(problem):
+        operands.append(network.constant("bias", result[-1:], "int32"))
+    scaled = replace(problem, scale=filling_scale(depth))
+    network.output(f"y{number}", network.operator(scaled, operands, result))
+
+
+def _shapes(problem: Listed) -> tuple[list[Shape], int, Shape]:
+    """The factors' shapes, the terms in a sum, and the result's shape."""
+    if isinstance(problem, Matmul):
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        return [(batch, m, k), (batch, k, n)], k, (batch, m, n)
+    weights = *problem.window.size, problem.cin // problem.groups, problem.cout
+    image = problem.batch, *problem.size, problem.cin
+    return [image, weights], prod(weights[:3]), problem.result_shape
+
+
+def _has_bias(problem: Listed) -> bool:
+    return problem.bias if isinstance(problem, Conv) else problem.bias_shape is not None
+
+
+def _expected(problem: Listed, a: Array, b: Array, bias: Array | None = None) -> Array:
+    store: dict[str, Any] = {"bias": bias, "scale": problem.scale, "relu": problem.relu}
+    if isinstance(problem, Matmul):
+        return np.stack([reference.matmul(*pair, **store) for pair in zip(a, b, strict=True)])
+    return reference.conv2d(a, b, problem.window, pool=problem.pool, **store)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    report: Report
+    wrong: int = 0
+    """The elements that differ from numpy's."""
+    trace: Trace | None = None
+
+
+class _WatchedMachine(Machine):
+    """It tells `on_cycle` the host's clock after each batch of commands."""
+
+    on_cycle: Advance
+
+    def _submit(self, *batch: Any) -> None:
+        super()._submit(*batch)
+        self.on_cycle(self._dispatch.cycle)
+
+
+def run_list(network: Network, options: Options, progress: Progress) -> results.NetworkResult:
+    """Each layer runs on a new machine. Layers of one shape share a kernel."""
+    config, layers, workers = options.config, network.layers, options.workers
+    if options.values:
+        largest = max(memory_needed([layer]) for layer in layers)
+        workers = min(workers, memory_limit() // largest)
+    groups: dict[Any, list[int]] = defaultdict(list)
+    for number, layer in enumerate(layers):
+        groups[layer.steps[0].work].append(number)
+    jobs = [
+        partial(_run_group, problem, layers[numbers[0]].name, numbers, options, 1 / len(layers))
+        for problem, numbers in groups.items()
+    ]
+    weights = [_weight(problem, len(numbers), options) for problem, numbers in groups.items()]
+    # Workers then inherit the simulator's code, and do not each compile it.
+    Machine(config, hazards=options.hazards, values=options.values)
+    found = run_jobs(jobs, weights, workers, partial(progress, "running"))
+    outcomes = {
+        number: outcome
+        for numbers, group in zip(groups.values(), found, strict=True)
+        for number, outcome in zip(numbers, group, strict=True)
+    }
+    return _result(network, [outcomes[n] for n in range(len(layers))], options)
+
+
+def _weight(listed: Listed, repeats: int, options: Options) -> float:
+    problem = for_config(listed, options.config)
+    tuning = 0 if is_tuned(problem, options.config, options.budget) else _TUNING_CYCLES
+    return tuning + problem.bound(options.config) * (repeats if options.values else 1)
+
+
+def _run_group(
+    listed: Listed,
+    name: str,
+    numbers: Sequence[int],
+    options: Options,
+    share: float,
+    advance: Advance,
+) -> list[_Outcome]:
+    """Run layers of one shape. Timing knows no data, so without values one run stands for all.
+
+    `share` is each layer's part of the room in a trace.
+    """
+    config, problem = options.config, for_config(listed, options.config)
+    runs = numbers if options.values else numbers[:1]
+    outcomes: list[_Outcome] = []
+    with in_layer(name):
+        tuned = tune(problem, config, options.budget, quiet=True)
+        kernel = compile_quickly(problem.define(tuned.choice, config), config)
+        cycles = tuned.cycles or problem.bound(config) + 1
+        for number in runs:
+            machine = _WatchedMachine(
+                config, hazards=options.hazards, values=options.values, trace=options.trace
+            )
+            machine.on_cycle = lambda now: advance(
+                (len(outcomes) + min(now / cycles, 1)) / len(runs)
+            )
+            wrong = 0
+            if options.values:
+                operands = _operands(listed, number)
+                result = run(problem, kernel, machine, operands)
+                expected = _expected(listed, *operands)
+                wrong = int(np.count_nonzero(result.reshape(expected.shape) != expected))
+            else:
+                run_on_nothing(kernel, machine)
+            report = machine.report()
+            trace = machine._trace(report, share) if options.trace else None
+            outcomes.append(_Outcome(report, wrong, trace))
+    repeat = replace(outcomes[0], report=replace(outcomes[0].report, sim_seconds=0.0))
+    return outcomes + [repeat] * (len(numbers) - len(runs))
+
+
+def _operands(problem: Listed, seed: int) -> list[Array]:
+    factors, depth, result = _shapes(problem)
+    return random_operands(factors, "int8", depth, result[-1] * _has_bias(problem), seed)
+
+
+def _result(network: Network, outcomes: list[_Outcome], options: Options) -> results.NetworkResult:
+    config, pairs = options.config, list(zip(network.layers, outcomes, strict=True))
+    total = results.combine(config, [(1, each.report) for each in outcomes])
+    hazards = [
+        replace(hazard, message=f"in layer {layer.name!r}: {hazard.message}")
+        for layer, each in pairs
+        for hazard in each.report.hazards
+    ]
+    wrong = [
+        f"layer {layer.name!r} is WRONG: {each.wrong:,} elements differ from numpy"
+        for layer, each in pairs
+        if each.wrong
+    ]
+    notes = [*network.notes, "the layers run one at a time, each from cold caches", *wrong]
+    trace = chain(each.trace for each in outcomes if each.trace) if options.trace else None
+    total, shares = replace(total, hazards=hazards), [each.report for each in outcomes]
+    result = results.network_result(network, config, total, shares, notes, trace)
+    return replace(result, verified=not wrong if options.values else None)

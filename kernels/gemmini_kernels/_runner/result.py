@@ -1,0 +1,174 @@
+"""What a network cost, by layer and in all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+from gemmini_kernels._graph.network import Array, Layer, Network
+from gemmini_kernels._operators.problem import Problem
+from gemmini_sim import Config, Hazard, Report
+from gemmini_sim._report import make_report
+from gemmini_sim._timing import Summary
+from gemmini_sim._trace import panels
+from gemmini_sim._trace.timeline import Layer as Span
+from gemmini_sim._trace.timeline import Timeline, make_timeline
+from gemmini_sim._trace.tracer import Trace
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerResult:
+    name: str
+    kind: str
+    macs: int
+    cycles: int
+    utilization: float
+    loaded_bytes: int
+    stored_bytes: int
+    dram_bytes: int
+    bound: str
+    runs_on: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkResult:
+    """The layers' cycles and bytes add up to the report's. docs/networks.md defines each figure."""
+
+    name: str
+    layers: Sequence[LayerResult]
+    report: Report
+    accelerator_macs: int
+    notes: Sequence[str]
+    outputs: Mapping[str, Array] = field(default_factory=dict, repr=False)
+    verified: bool | None = None
+    """Whether a list's values agree with numpy's. None if nothing was compared."""
+    _spans: Sequence[Span] = field(default=(), repr=False)
+    _timeline: Timeline | None = field(default=None, repr=False)
+
+    @property
+    def cycles(self) -> int:
+        return self.report.cycles or 0
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    @property
+    def hazards(self) -> list[Hazard]:
+        return self.report.hazards
+
+    def _repr_html_(self) -> str:
+        return panels.notebook_card(self.report, self._spans, self.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as `--json` prints it."""
+        return self.report.to_dict() | {
+            "name": self.name,
+            "macs": self.macs,
+            "accelerator_macs": self.accelerator_macs,
+            "verified": self.verified,
+            "notes": list(self.notes),
+            "layers": [asdict(layer) for layer in self.layers],
+        }
+
+
+def _accelerator_macs(layer: Layer) -> int:
+    return sum(step.work.macs for step in layer.steps if isinstance(step.work, Problem))
+
+
+def _layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
+    """`report` covers that layer alone."""
+    cycles, on_host, traffic = report.cycles or 0, report.host_function_cycles or 0, report.traffic
+    on_accelerator = traffic["loaded_bytes"] + traffic["stored_bytes"] > 0
+    bound = "host" if 2 * on_host > cycles else report.verdict.partition("-bound")[0].lower()
+    places = ["accelerator"] * on_accelerator + ["host"] * (on_host > 0)
+    return LayerResult(
+        name=layer.name,
+        kind=layer.kind,
+        macs=layer.macs,
+        cycles=cycles,
+        utilization=_accelerator_macs(layer) / (max(cycles, 1) * config.dim**2),
+        loaded_bytes=traffic["loaded_bytes"],
+        stored_bytes=traffic["stored_bytes"],
+        dram_bytes=traffic["dram_read_bytes"] + traffic["dram_written_bytes"],
+        bound=bound if cycles else "none",
+        runs_on="both" if len(places) == 2 else "".join(places) or "none",
+    )
+
+
+def combine(config: Config, terms: Sequence[tuple[int, Report]]) -> Report:
+    """The sum of reports, each times 1 or -1, without their findings."""
+
+    def total(figure: str) -> Any:
+        return sum(sign * getattr(each, figure) for sign, each in terms)
+
+    first = terms[0][1]
+    units = {
+        unit: {key: sum(sign * each.units[unit][key] for sign, each in terms) for key in spent}
+        for unit, spent in first.units.items()
+    }
+    traffic = {key: sum(sign * each.traffic[key] for sign, each in terms) for key in first.traffic}
+    return make_report(
+        config,
+        Summary(total("cycles"), total("macs"), units, traffic),
+        commands=total("commands"),
+        fences=total("fences"),
+        hazards=[],
+        sim_seconds=total("sim_seconds"),
+        host_function_cycles=total("host_function_cycles"),
+    )
+
+
+def shares_between(config: Config, marks: Sequence[Report]) -> list[Report]:
+    """What a machine did from each of its reports to the next.
+
+    A report counts until all commands so far would end. Later traffic can make them end a little
+    sooner, so each mark is brought forward to the earliest of those after it.
+    """
+    ends = accumulate((each.cycles or 0 for each in reversed(marks)), min)
+    marks = [replace(each, cycles=end) for each, end in zip(marks, [*ends][::-1], strict=True)]
+    return [combine(config, [(1, end), (-1, start)]) for start, end in pairwise(marks)]
+
+
+def network_result(
+    network: Network,
+    config: Config,
+    total: Report,
+    shares: Sequence[Report],
+    notes: Sequence[str],
+    trace: Trace | None,
+) -> NetworkResult:
+    """`shares` has a report for each layer."""
+    layers = [_layer_result(*each, config) for each in zip(network.layers, shares, strict=True)]
+    # The array also multiplies padding, and adds by identities. No layer needs those MACs.
+    macs = sum(map(_accelerator_macs, network.layers))
+    utilization = macs / (max(total.cycles or 0, 1) * config.dim**2)
+    total, timeline = replace(total, macs=macs, utilization=utilization), None
+    starts = accumulate((each.cycles for each in layers), initial=0)
+    spans = [_span(*each) for each in zip(layers, shares, starts, strict=False)]
+    if trace:
+        timeline = make_timeline(trace, config, total, network.name, spans, notes)
+    return NetworkResult(
+        name=network.name,
+        layers=layers,
+        report=total,
+        accelerator_macs=macs,
+        notes=notes,
+        _spans=spans,
+        _timeline=timeline,
+    )
+
+
+def _span(layer: LayerResult, share: Report, start: int) -> Span:
+    return Span(
+        name=layer.name,
+        start=start,
+        cycles=layer.cycles,
+        macs=layer.macs,
+        utilization=layer.utilization,
+        kind=layer.kind,
+        bound=layer.bound,
+        traffic=share.traffic,
+    )

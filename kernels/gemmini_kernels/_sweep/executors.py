@@ -1,0 +1,43 @@
+"""Where points run: local processes or a Dask cluster, both as an `Executor`."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from importlib import import_module
+
+from gemmini_cli._status import note
+from gemmini_kernels._runner.workers import local_cores, process_pool
+from gemmini_sim import GemminiError, Machine
+
+_CONNECTING_SECONDS = 10
+
+
+@contextmanager
+def local(workers: int | None, points: int) -> Iterator[Executor]:
+    # Workers then inherit the simulator's code, and do not each compile it.
+    Machine(hazards="off", values=False)
+    with process_pool(min(workers or local_cores(), points)) as pool:
+        yield pool
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Executor]:
+    """The scheduler gives the points of a worker that is lost to the others."""
+    try:
+        dask = import_module("distributed")
+    except ImportError:
+        raise GemminiError("--scheduler needs Dask: pip install 'gemmini-sim[cluster]'") from None
+    if not address.strip():
+        # Dask would start a cluster of its own.
+        raise GemminiError("--scheduler needs an address")
+    # The sweep reports a lost scheduler itself, without the client's tracebacks.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        client = dask.Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise GemminiError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        if not client.nthreads():
+            note("the cluster has no worker yet; waiting for one")
+        yield client.get_executor(pure=False)
