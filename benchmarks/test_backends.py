@@ -15,7 +15,7 @@ SUMS = gc.placeholder((128, 128), "int32", "X")
 
 def matmul(*sizes, bias=False):
     job = matmul_job(Config(), tuple(map(str, sizes)), bias=bias)
-    return job.compile().kernel._lowered
+    return job.compile().kernel.lowered
 
 
 def elementwise(source, function):

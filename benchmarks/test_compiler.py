@@ -4,7 +4,7 @@ import pytest
 
 from gemmini_cli._conv import conv_job
 from gemmini_cli._matmul import matmul_job
-from gemmini_compiler._tuning import search as tuner
+from gemmini_compiler._tuning import trials as tuner
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET
 from gemmini_sim import Config
 

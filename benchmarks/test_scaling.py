@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 
 from gemmini_sim import Machine, Program
+from gemmini_sim._host import simulator_of
+from gemmini_sim._program import commands_for
 
 PASSES = 20
 TILES = 2048
@@ -40,11 +42,11 @@ def _stream(passes, fences):
         program.mvout(c.address + 256 * tile, Program.acc(row))
         if fences and tile % 64 == 63:
             program.fence()
-    commands = program._encoded(machine._site)
+    commands = commands_for(program, simulator_of(machine))
 
     def run():
         for _ in range(passes):
-            machine._submit(commands)
+            simulator_of(machine).submit(commands)
 
     return run
 

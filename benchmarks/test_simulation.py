@@ -6,6 +6,8 @@ import pytest
 from gemmini_cli._conv import conv_job
 from gemmini_cli._matmul import matmul_job
 from gemmini_sim import Config, Machine, Program
+from gemmini_sim._host import simulator_of
+from gemmini_sim._program import commands_for
 
 TIMING_ALONE = {"values": False, "hazards": "off"}
 DIM = Config().dim
@@ -16,13 +18,13 @@ def _runner(job, kernel, *, generates=False, **readers):
     machine, batches = Machine(**readers), []
     *operands, result = job.arguments(kernel)
     buffers = [*map(machine.array, operands), machine.alloc(result.shape, result.dtype)]
-    submit = machine._submit
-    machine._submit = lambda batch: (batches.append(batch.copy()), submit(batch))
-    kernel(machine, *buffers)
-    del machine._submit
+    submit = simulator_of(machine).submit
+    simulator_of(machine).submit = lambda batch: (batches.append(batch.copy()), submit(batch))
+    kernel.run(machine, buffers)
+    del simulator_of(machine).submit
     assert readers or np.array_equal(buffers[-1].numpy(), result)
     commands = np.concatenate(batches)
-    return (lambda: kernel(machine, *buffers)) if generates else (lambda: submit(commands))
+    return (lambda: kernel.run(machine, buffers)) if generates else (lambda: submit(commands))
 
 
 def _conv(size, channels, **options):
@@ -72,8 +74,8 @@ def test_fine_grained_stream(fastest, figures):
         if k == size - DIM:
             program.mvout(c.address + i * size + j, Program.acc(j))
     program.fence()
-    commands = program._encoded(machine._site)
-    (seconds,) = fastest(lambda: machine._submit(commands))
+    commands = commands_for(program, simulator_of(machine))
+    (seconds,) = fastest(lambda: simulator_of(machine).submit(commands))
     assert np.array_equal(c.numpy(), operands[0].astype(np.int32) @ operands[1])
     figures.speed("fine-grained matmul 256x256x256", size**3, seconds)
 
@@ -89,7 +91,7 @@ def test_dma_bound_stream(fastest, figures):
         program.mvin(source.address + row * 4 * DIM, 4 * row % 4096, 4 * DIM)
         program.mvout(target.address + row * 4 * DIM, 4 * row % 4096, 4 * DIM)
     program.fence()
-    commands = program._encoded(machine._site)
-    (seconds,) = fastest(lambda: machine._submit(commands))
+    commands = commands_for(program, simulator_of(machine))
+    (seconds,) = fastest(lambda: simulator_of(machine).submit(commands))
     assert np.array_equal(target.numpy(), data)
     figures.speed("DMA-bound copy of 4 MiB, a byte for a MAC", 2 * data.size, seconds, "GB/s")

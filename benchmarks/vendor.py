@@ -16,12 +16,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import gemmini_compiler as gc
-from gemmini_compiler._tuning import search as tuner
+from gemmini_compiler._driver import Pipeline
+from gemmini_compiler._tuning import trials as tuner
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET
 from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
+from gemmini_sim._host import simulator_of
 from gemmini_sim._recording import read_recording
 from gemmini_sim._riscv.elf import read_image
 from gemmini_sim._riscv.host import Console
@@ -76,7 +78,7 @@ def vendor_cycles(path):
     commands = read_recording(path).commands.copy()
     commands[:, GAP] = 1
     machine = Machine(hazards="off", values=False)
-    machine._submit(commands)
+    simulator_of(machine).submit(commands)
     return machine.report().cycles
 
 
@@ -103,7 +105,7 @@ def measure(row, recordings, budget, with_elf):
         row["recording"].removeprefix("vendor_"),
         row["network"],
         int(row["count"]),
-        tuner.cycles_of(gc.build(module)),
+        tuner.cycles_of(Pipeline(config).build(module)),
         vendor_cycles(recordings / f"{row['recording']}.npz"),
         int(row["lower_bound"]),
         seconds,

@@ -17,8 +17,8 @@ from gemmini_cli._trace_files import TraceFiles
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gemmini_compiler._ir.expressions import Buffer
-    from gemmini_compiler._runtime.kernel import Kernel
+    from gemmini_compiler._driver import Executable
+    from gemmini_compiler._ir import Buffer
 
 
 @click.command(cls=SimulatorCommand)
@@ -51,12 +51,12 @@ def call(
 ) -> Status:
     """Simulate a bundle from `compile`. A bundle holds code: trust it as you would a program."""
     from gemmini_cli._arrays import check_outputs, write_array
-    from gemmini_compiler import load_bundle
-    from gemmini_compiler._runtime.example import run_on
+    from gemmini_compiler._driver import read_bundle
     from gemmini_sim import HazardError, Machine
+    from gemmini_sim._host import simulator_of
 
-    kernel = load_bundle(bundle)
-    results = _files(outputs, kernel, kernel._entry_effects.writes, "an output")
+    kernel = read_bundle(bundle)
+    results = _files(outputs, kernel, kernel.effects.writes, "an output")
     trace_files = TraceFiles(trace, html)
     named = {f"the output of argument {n + 1}": path for n, path in results.items()}
     sources = [Path(each.partition("=")[2]) for each in inputs]
@@ -64,7 +64,7 @@ def call(
     machine = Machine(kernel.config, hazards=hazards, trace=bool(trace_files), ignore=ignore)
     status = Status.FINE
     try:
-        arrays = run_on(kernel, machine, _inputs(inputs, kernel))
+        arrays = kernel.run_on(machine, _inputs(inputs, kernel))
     except HazardError:
         complain("a race stopped the run")
         status = Status.HAZARD
@@ -74,15 +74,15 @@ def call(
     report = machine.report()
     click.echo(json.dumps(report.to_dict()) if as_json else report.text(verbose=verbose))
     if trace_files:
-        trace_files.write(machine._timeline(bundle.name))
+        trace_files.write(simulator_of(machine).timeline(bundle.name))
     return status
 
 
 def _files(
-    texts: tuple[str, ...], kernel: Kernel, allowed: Mapping[Buffer, None], what: str
+    texts: tuple[str, ...], kernel: Executable, allowed: Mapping[Buffer, None], what: str
 ) -> dict[int, Path]:
     """By the position of the argument. Arguments that share a name take its files in order."""
-    choices = {n: b.name for n, b in enumerate(kernel._function.parameters) if b in allowed}
+    choices = {n: b.name for n, b in enumerate(kernel.parameters) if b in allowed}
     files: dict[int, Path] = {}
     for text in texts:
         name, _, path = text.partition("=")
@@ -94,17 +94,17 @@ def _files(
     return files
 
 
-def _inputs(texts: tuple[str, ...], kernel: Kernel) -> dict[int, NDArray[Any]]:
+def _inputs(texts: tuple[str, ...], kernel: Executable) -> dict[int, NDArray[Any]]:
     from gemmini_cli._arrays import read_array
-    from gemmini_compiler._ir.dtypes import storage
-    from gemmini_compiler._runtime.example import seeded_inputs
+    from gemmini_compiler._driver import seeded_inputs
+    from gemmini_compiler._ir import storage
 
     if not texts:
         note("there is no --input, so the inputs are seeded random numbers")
         return seeded_inputs(kernel)
-    effects, arrays = kernel._entry_effects, {}
-    files = _files(texts, kernel, dict.fromkeys(kernel._function.parameters), "an input")
-    for n, each in enumerate(kernel._function.parameters):
+    effects, arrays = kernel.effects, {}
+    files = _files(texts, kernel, dict.fromkeys(kernel.parameters), "an input")
+    for n, each in enumerate(kernel.parameters):
         if n in files:
             arrays[n] = read_array(files[n], storage(each.dtype).name)
         elif each in effects.reads and each not in effects.writes:

@@ -12,9 +12,8 @@ class SimulatorCommand(click.Command):
     """Runs with the simulator imported: says when it compiles, and reports its errors."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        from gemmini_cli._second_core import shared_compilation
         from gemmini_sim import GemminiError
-        from gemmini_sim._native import on_compile
+        from gemmini_sim._host import on_compile, shared_compilation
 
         announced: list[str] = []
 

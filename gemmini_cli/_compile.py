@@ -12,13 +12,13 @@ from gemmini_cli import _options as options
 from gemmini_cli._command import OperatorOrFile, SimulatorCommand
 from gemmini_cli._conv import conv_job, conv_options
 from gemmini_cli._matmul import matmul_job, matmul_options
-from gemmini_cli._net import network_options, read_network
+from gemmini_cli._network_file import network_options, read_network
 from gemmini_cli._status import Status
 
 if TYPE_CHECKING:
     from gemmini_cli._operator import Job
-    from gemmini_compiler._export import Request
-    from gemmini_compiler._ir.statements import Module
+    from gemmini_compiler._driver import Example, Pipeline
+    from gemmini_compiler._ir import Module
 
 _SUFFIXES = {"ir": ".ir", "llvm": ".ll", "c": ".c", "elf": ".elf", "so": ".so", "bundle": ".bundle"}
 _TEXT = "ir", "llvm", "c"
@@ -98,8 +98,8 @@ def _module(file: Path, **shared: Any) -> Status:
     """Compile a module's text. The word `module` may be left out."""
     from gemmini_compiler import load_module
 
-    request = _request(shared)
-    return _write(load_module(file), request, shared)
+    pipeline = _pipeline(shared)
+    return _write(load_module(file), pipeline, shared)
 
 
 @compile_group.command("net", cls=SimulatorCommand)
@@ -108,42 +108,37 @@ def _module(file: Path, **shared: Any) -> Status:
 def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any) -> Status:
     """Compile a network that `gemmini-sim net` runs. It takes its inputs and outputs flat."""
     from gemmini_cli._arrays import check_outputs
-    from gemmini_kernels._graph.assemble import assemble
-    from gemmini_kernels._graph.options import Options
-    from gemmini_kernels._operators.problem import DEFAULT_BUDGET
-    from gemmini_kernels._runner.memory import check_memory
-    from gemmini_kernels._runner.workers import local_cores
+    from gemmini_kernels._operators import DEFAULT_BUDGET
+    from gemmini_kernels._runner import Options, assemble, check_memory
+    from gemmini_sim._host import local_cores
 
-    request, network = _request(shared), read_network(source, shapes)
+    pipeline, network = _pipeline(shared), read_network(source, shapes)
     network.check_compilable()
     check_outputs({"--output": shared["output"]}, network.files)
     budget = DEFAULT_BUDGET if budget is None else budget
-    how = Options(config=request.config, budget=budget, workers=local_cores())
+    how = Options(config=pipeline.config, budget=budget, workers=local_cores())
     check_memory(network, how, as_one_program=True)
     module = assemble(network, how, lambda stage, done: None).module
-    return _write(module, request, shared)
+    return _write(module, pipeline, shared)
 
 
 def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..., Job]) -> None:
     def command(**given: Any) -> Status:
-        from dataclasses import replace
-
         import numpy as np
 
-        from gemmini_compiler._runtime.example import Example
+        from gemmini_compiler._driver import Example
 
         shared = {key: given.pop(key) for key in _SHARED_NAMES}
-        request = _request(shared)
-        work = job(request.config, **given)
-        compiled = work.compile(request.fences).kernel
-
-        def example(kernel: object) -> Example:
+        pipeline = _pipeline(shared)
+        work = job(pipeline.config, **given)
+        compiled = work.compile(pipeline.fences).kernel
+        example = None
+        if _form(shared) == "elf":
             *operands, result = work.arguments(compiled)
             # An output that starts as the result's complement shows each byte that is not stored.
-            given = dict(enumerate([*operands, ~np.ascontiguousarray(result).view(np.uint8)]))
-            return Example(given, {len(operands): result})
-
-        return _write(compiled._lowered, replace(request, example=example), shared)
+            arrays = [*operands, ~np.ascontiguousarray(result).view(np.uint8)]
+            example = Example(dict(enumerate(arrays)), {len(operands): result})
+        return _write(compiled.lowered, pipeline, shared, example)
 
     compile_group.command(
         name,
@@ -153,13 +148,11 @@ def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..
     )(own_options(_shared(command)))
 
 
-def _request(shared: dict[str, Any]) -> Request:
+def _pipeline(shared: dict[str, Any]) -> Pipeline:
     from gemmini_cli._arrays import check_outputs
-    from gemmini_compiler._export import Request
-    from gemmini_compiler._plugins import load_plugins
+    from gemmini_compiler._driver import Pipeline, load_plugins
 
-    output = shared["output"]
-    emit = shared["emit"] or _form_of(output)
+    output, emit = shared["output"], _form(shared)
     for option, is_given, forms in (
         ("--via", shared["via"], ["elf"]),
         ("--link", shared["link"], ["elf", "bundle"]),
@@ -172,17 +165,19 @@ def _request(shared: dict[str, Any]) -> Request:
     check_outputs({"--output": output})
     if not output and emit not in _TEXT:
         raise click.UsageError(f"--emit {emit} is not text, so it needs -o FILE")
-    return Request(
-        emit=emit,
+    return Pipeline(
         config=options.load_config(shared["preset"], shared["settings"]),
         fences="none" if shared["no_fence"] else "auto",
-        via=shared["via"] or "c",
         optimize=shared["optimize"],
         plugins=load_plugins(shared["plugins"]),
     )
 
 
-def _form_of(output: Path | None) -> str:
+def _form(shared: dict[str, Any]) -> str:
+    """What --emit says, or else what the output's suffix does."""
+    if shared["emit"]:
+        return str(shared["emit"])
+    output = shared["output"]
     forms = {"": "ir", ".gir": "ir"} | {suffix: form for form, suffix in _SUFFIXES.items()}
     if (suffix := output.suffix.lower() if output else "") not in forms:
         raise click.UsageError(
@@ -192,20 +187,19 @@ def _form_of(output: Path | None) -> str:
     return forms[suffix]
 
 
-def _write(module: Module, request: Request, shared: dict[str, Any]) -> Status:
-    from gemmini_compiler._codegen.linkage import extern_calls
-    from gemmini_compiler._export import compile_module, save
-    from gemmini_compiler._externs import Extern, defaults
-    from gemmini_sim._text import read_text
+def _write(
+    module: Module, pipeline: Pipeline, shared: dict[str, Any], example: Example | None = None
+) -> Status:
+    from gemmini_compiler._driver import emit_module, linked
+    from gemmini_sim._files import open_output, read_text
 
-    output = shared["output"]
-    if shared["link"] and not extern_calls(module):
-        raise click.UsageError("--link has no effect: the module calls no external function")
-    linked = Extern(sources=tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"]))
-    with defaults(dict.fromkeys(extern_calls(module), linked)):
-        data = compile_module(module, request)
-    if output:
-        save(data, output)
+    with linked(module, tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"])):
+        data = emit_module(
+            module, pipeline, _form(shared), via=shared["via"] or "c", example=example
+        )
+    if shared["output"]:
+        with open_output(shared["output"]) as stream:
+            stream.write(data)
     else:
         click.echo(data, nl=False)
     return Status.FINE

@@ -14,7 +14,7 @@ from gemmini_cli._status import Status
 
 if TYPE_CHECKING:
     from gemmini_cli._operator import Job
-    from gemmini_kernels._operators.conv.choices import Conv
+    from gemmini_kernels._operators import Conv
     from gemmini_sim import Config
 
 _POSITIVE = click.IntRange(min=1)
@@ -95,10 +95,15 @@ def conv_job(
     budget: int | None = None,
 ) -> Job:
     from gemmini_cli._operator import Job
-    from gemmini_kernels._operators import reference, seeded
-    from gemmini_kernels._operators.arguments import check_int8
-    from gemmini_kernels._operators.conv.operator import as_problem, describe
-    from gemmini_kernels._operators.windows import Window
+    from gemmini_kernels._operators import (
+        Window,
+        as_problem,
+        check_int8,
+        describe_conv,
+        filling_scale,
+        random_operands,
+        reference_conv2d,
+    )
 
     check_int8(config, "conv")
     if depthwise and groups not in (None, cin):
@@ -110,14 +115,16 @@ def conv_job(
     workloads.check_memory("this convolution", prod(image) + prod(weights))
     depth, window = prod(weights[:3]), Window.of(kernel, stride, pad, dilation)
     store: dict[str, Any] = {"relu": relu}
-    store |= {"dtype": "int32"} if full else {"scale": seeded.filling_scale(depth)}
-    shape = describe(image, weights, window, config, groups=groups, bias=bias, pool=pool, **store)
+    store |= {"dtype": "int32"} if full else {"scale": filling_scale(depth)}
+    shape = describe_conv(
+        image, weights, window, config, groups=groups, bias=bias, pool=pool, **store
+    )
     padded = batch * cin * prod(side + 2 * more for side, more in zip(size, pad, strict=True))
     border = 2 * pool[2] if pool else 0
     sums = batch * prod(side + border for side in shape.convolved) * shape.cout
     workloads.check_memory("this convolution", (padded + sums) * _CHECKING_BYTES)
 
-    operands = seeded.random_operands([image, weights], "int8", depth, bias * shape.cout)
+    operands = random_operands([image, weights], "int8", depth, bias * shape.cout)
     store |= {"bias": operands[2] if bias else None, "pool": shape.pool}
     return Job(
         title=_title(shape),
@@ -125,7 +132,7 @@ def conv_job(
         config=config,
         budget=budget,
         operands=operands,
-        reference=lambda: reference.conv2d(operands[0], operands[1], window, **store),
+        reference=lambda: reference_conv2d(operands[0], operands[1], window, **store),
     )
 
 

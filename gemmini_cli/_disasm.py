@@ -15,7 +15,7 @@ from gemmini_cli._command import SimulatorCommand
 from gemmini_cli._status import Status, settle_stdout
 
 if TYPE_CHECKING:
-    from gemmini_sim._recording import Recording
+    from gemmini_sim._host import Recording
 
 
 @click.command(cls=SimulatorCommand)
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def disasm(file: Path, cycles: bool) -> Status:
     """Print a recording as readable commands, with the host's accesses in place."""
     from gemmini_sim import GemminiError
-    from gemmini_sim._recording import read_recording
+    from gemmini_sim._host import read_recording
 
     recording = read_recording(file)
     if cycles and recording.accepted is None:
@@ -53,7 +53,7 @@ def _host_lines(recording: Recording) -> dict[int, list[str]]:
 
 
 def _listing(recording: Recording, cycles: bool) -> Iterator[str]:
-    from gemmini_sim._isa.disassemble import disassemble
+    from gemmini_sim._isa import disassemble
 
     count, host = len(recording.commands), _host_lines(recording)
     accepted = recording.accepted if cycles else None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gemmini_cli._operator import Job
-    from gemmini_kernels._operators.matmul.schedule import Matmul
+    from gemmini_kernels._operators import Matmul
     from gemmini_sim import Config
 
 matmul_options = options.together(
@@ -61,9 +61,8 @@ def matmul_job(
     budget: int | None = None,
 ) -> Job:
     from gemmini_cli._operator import Job
-    from gemmini_compiler._intrinsics.product import types_of
-    from gemmini_kernels._operators import seeded
-    from gemmini_kernels._operators.matmul.operator import describe
+    from gemmini_compiler._ir import types_of
+    from gemmini_kernels._operators import describe_matmul, filling_scale, random_operands
 
     shape = [_size(text) for text in sizes]
     narrow, wide = types_of(config)
@@ -75,12 +74,12 @@ def matmul_job(
     elif len(shape) == 3 and not (a or b):
         m, n, k = shape
         _check_memory(m, n, k, narrow, dtype)
-        operands = seeded.random_operands([(m, k), (k, n)], narrow, k, n if bias else None)
-        scale = seeded.filling_scale(k) if scale is None and dtype == "int8" else scale
+        operands = random_operands([(m, k), (k, n)], narrow, k, n if bias else None)
+        scale = filling_scale(k) if scale is None and dtype == "int8" else scale
     else:
         raise click.UsageError("give either the three sizes M N K, or both --a and --b")
 
-    problem, _ = describe(
+    problem, _ = describe_matmul(
         operands[0].shape,
         operands[1].shape,
         config,
@@ -105,20 +104,20 @@ def matmul_job(
 def _reference(
     problem: Matmul, config: Config, a: NDArray[Any], b: NDArray[Any], bias: Any = None
 ) -> NDArray[Any]:
-    from gemmini_kernels._operators import reference
+    from gemmini_kernels._operators import reference_float_matmul, reference_matmul
 
     store: dict[str, Any] = {"scale": problem.scale, "relu": problem.relu, "dtype": problem.dtype}
     if config.element == "int8":
-        return reference.matmul(a, b, bias=bias, **store)
+        return reference_matmul(a, b, bias=bias, **store)
     stationary = config.dataflow == "os"
-    return reference.float_matmul(
+    return reference_float_matmul(
         a, b, config.dim, bias=bias, output_stationary=stationary, **store
     )
 
 
 def _read_matrix(path: Path, element: str) -> NDArray[Any]:
     from gemmini_cli._arrays import read_array
-    from gemmini_compiler._ir.dtypes import storage
+    from gemmini_compiler._ir import storage
 
     matrix = read_array(path, storage(element).name)
     if matrix.ndim != 2:
@@ -140,7 +139,7 @@ def _size(text: str) -> int:
 
 
 def _check_memory(m: int, n: int, k: int, element: str, result: str) -> None:
-    from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
+    from gemmini_compiler._ir import ELEMENT_BYTES
 
     size = (m * k + k * n) * ELEMENT_BYTES[element] + m * n * ELEMENT_BYTES[result]
     workloads.check_memory(f"a {m}x{n}x{k} matmul", size)

@@ -3,31 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from gemmini_cli import _options as options
-from gemmini_cli import _workloads as workloads
 from gemmini_cli._command import SimulatorCommand
-from gemmini_cli._status import Status, note
-
-if TYPE_CHECKING:
-    from gemmini_kernels._graph.network import Network
-
-network_options = options.together(
-    click.argument("source", metavar="FILE"),
-    click.option(
-        "--shape",
-        "shapes",
-        multiple=True,
-        metavar="[NAME=]AxBx...",
-        help="The shape of an input that has a dynamic dimension. May be repeated.",
-    ),
-    workloads.budget,
-)
-"""`source` and `shapes` are what `read_network` takes."""
+from gemmini_cli._network_file import network_options
+from gemmini_cli._status import Status
 
 
 class _NetCommand(SimulatorCommand):
@@ -79,22 +62,3 @@ def net(**given: Any) -> Status:
     from gemmini_cli._net_run import run_net
 
     return run_net(given)
-
-
-def read_network(source: str, shapes: tuple[str, ...]) -> Network:
-    """The reader's warnings go to stderr."""
-    from gemmini_kernels import load_network
-
-    network = load_network(source, dict(map(_shape, shapes)))
-    for warning in network.warnings:
-        note(f"warning: {source}, {warning}")
-    return network
-
-
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
-    """With no name, the name is empty."""
-    name, _, sizes = text.rpartition("=")
-    parts = re.split(r"\s*[xX,\xd7]\s*", sizes.strip("[](), "))
-    if not all(re.fullmatch("0*[1-9][0-9]{0,11}", each) for each in parts):
-        raise click.UsageError(f"--shape takes sizes such as input=1x3x224x224, not {text!r}")
-    return name.strip(), tuple(map(int, parts))

@@ -1,9 +1,7 @@
 """Run a network for `gemmini-sim net`, and write what was asked for."""
 
 import json
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +9,19 @@ import click
 
 from gemmini_cli import _net_table as table
 from gemmini_cli._arrays import check_outputs, read_array, write_array
-from gemmini_cli._net import read_network
+from gemmini_cli._network_file import read_network
 from gemmini_cli._options import load_config
 from gemmini_cli._status import Status, complain, note
 from gemmini_cli._trace_files import TraceFiles
-from gemmini_compiler._ir.dtypes import storage
-from gemmini_kernels._graph.network import Network
-from gemmini_kernels._graph.options import Options, Progress
-from gemmini_kernels._operators.problem import DEFAULT_BUDGET
-from gemmini_kernels._runner.connected import check_inputs
-from gemmini_kernels._runner.memory import check_memory, estimate_seconds
-from gemmini_kernels._runner.run import run_with
-from gemmini_kernels._runner.workers import local_cores
+from gemmini_compiler._ir import storage
+from gemmini_compiler._tuning import progress_bar
+from gemmini_kernels._operators import DEFAULT_BUDGET
+from gemmini_kernels._runner import Network, Options, run_with, timeline_of
 from gemmini_sim import HazardError
 from gemmini_sim._files import open_output
+from gemmini_sim._host import local_cores
 
 _STDOUT = Path("-")
-_LONG_SECONDS = 10
 
 
 def run_net(given: dict[str, Any]) -> Status:
@@ -57,11 +51,8 @@ def run_net(given: dict[str, Any]) -> Status:
         name: read_array(path, storage(network.inputs[name].dtype).name)
         for name, path in sources.items()
     }
-    check_inputs(network, inputs)
-    check_memory(network, options, as_one_program=bool(record))
-    _announce(network, options)
     try:
-        with _progress_bar() as progress:
+        with progress_bar("starting") as progress:
             result = run_with(network, options, inputs, progress, record)
     except HazardError as error:
         if given["as_json"]:
@@ -72,8 +63,8 @@ def run_net(given: dict[str, Any]) -> Status:
     for name, path in targets.items():
         write_array(path, result.outputs[name])
     _show(result.to_dict(), lambda fields: table.result_text(fields, result.report), given)
-    if result._timeline:
-        trace_files.write(result._timeline)
+    if timeline := timeline_of(result):
+        trace_files.write(timeline)
     if result.verified is False:
         complain("the result is wrong")
         return Status.WRONG_RESULT
@@ -133,38 +124,3 @@ def _show(fields: dict[str, Any], as_text: Any, given: Mapping[str, Any]) -> Non
         with open_output(given["csv"]) as stream:
             stream.write(table.csv_bytes(fields["layers"]))
     click.echo(json.dumps(fields) if given["as_json"] else as_text(fields))
-
-
-def _announce(network: Network, options: Options) -> None:
-    tuning, simulation = estimate_seconds(network, options)
-    if tuning + simulation >= _LONG_SECONDS:
-        once = f", of which {_duration(tuning)} is tuning that is done once" if tuning >= 2 else ""
-        note(f"this will take about {_duration(tuning + simulation)}{once}")
-
-
-def _duration(seconds: float) -> str:
-    for size, unit in (86400, "days"), (3600, "hours"), (60, "minutes"):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
-    return f"{seconds:.0f} seconds"
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Progress]:
-    """On a terminal, a bar on stderr for the stage under way, which vanishes at the end."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield lambda stage, done: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    with progress.Progress(console=Console(stderr=True), transient=True) as bar:
-        task, stages = bar.add_task("starting", total=1), [""]
-
-        def show(stage: str, done: float) -> None:
-            if stage != stages[-1]:
-                stages.append(stage)
-                bar.reset(task, description=stage)
-            bar.update(task, completed=done)
-
-        yield show

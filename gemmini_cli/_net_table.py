@@ -8,7 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from gemmini_sim import Report
-from gemmini_sim._report import size_text
+from gemmini_sim._trace import size_text
 
 Fields = Mapping[str, Any]
 

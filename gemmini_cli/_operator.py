@@ -14,16 +14,17 @@ from numpy.typing import NDArray
 from gemmini_cli._arrays import check_outputs, write_array
 from gemmini_cli._status import Status, complain, note
 from gemmini_cli._trace_files import TraceFiles
-from gemmini_compiler._runtime.kernel import Kernel
-from gemmini_kernels._operators.problem import (
+from gemmini_compiler._driver import Executable
+from gemmini_kernels._operators import (
     DEFAULT_BUDGET,
     Compiled,
     Problem,
     compile_problem,
+    explain_schedule,
     run,
 )
 from gemmini_sim import Config, HazardError, Machine
-from gemmini_sim._machine import HazardMode
+from gemmini_sim._host import HazardMode, simulator_of
 
 _LONG_RUN_MACS = 10**11
 
@@ -41,10 +42,10 @@ class Job:
         budget = DEFAULT_BUDGET if self.budget is None else self.budget
         return compile_problem(self.problem, self.config, budget, fences)
 
-    def arguments(self, kernel: Kernel) -> list[NDArray[Any]]:
+    def arguments(self, kernel: Executable) -> list[NDArray[Any]]:
         """The operands and then numpy's result, as the kernel's parameters hold them."""
         arrays = *self.problem.arrange(self.operands, self.config), self.reference()
-        parameters = kernel._function.parameters
+        parameters = kernel.parameters
         return [array.reshape(each.shape) for array, each in zip(arrays, parameters, strict=True)]
 
 
@@ -96,12 +97,10 @@ def run_job(
         click.echo(f"{job.title}\n{'result':<14}{outcome}")
         click.echo(f"{'compiled in':<14}{compile_seconds:.3f} s\n{report}")
     if explain:
-        from gemmini_kernels._operators import explain as _explain
-
-        words = _explain.explain(job.problem, compiled.tuned, job.config, report)
+        words = explain_schedule(job.problem, compiled.tuned, job.config, report)
         click.echo(words if as_json else f"\n{words}", err=as_json)
     if trace_files:
-        trace_files.write(machine._timeline(job.title))
+        trace_files.write(simulator_of(machine).timeline(job.title))
     if status:
         errors = ", ".join(each.kind for each in report.hazards if each.severity == "error")
         problem = "a race stopped the run" if status == Status.HAZARD else "the result is wrong"

@@ -92,7 +92,7 @@ def configuration(command: Function) -> Function:
 def load_config(preset: str, settings: tuple[str, ...]) -> Config:
     """The build that `--config` and `--set` describe. A file's warnings go to stderr."""
     with warnings.catch_warnings(record=True, action="always") as remarks:
-        config = _preset_or_file(preset).replace(**dict(map(_setting, settings)))
+        config = _preset_or_file(preset).replace(**dict(map(parse_setting, settings)))
     for remark in remarks or ():
         note(f"warning: {remark.message}")
     return config
@@ -112,7 +112,7 @@ def _preset_or_file(name: str) -> Config:
             raise
 
 
-def _setting(text: str) -> tuple[str, int | str]:
+def parse_setting(text: str) -> tuple[str, int | str]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise click.UsageError(f"--set takes KEY=VALUE, not {text!r}")

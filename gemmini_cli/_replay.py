@@ -16,7 +16,7 @@ from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
     from gemmini_sim import Machine
-    from gemmini_sim._machine import HazardMode
+    from gemmini_sim._host import HazardMode
 
 _PRECEDENCE = Status.FINE, Status.WRONG_RESULT, Status.HAZARD, Status.BAD_INPUT
 
@@ -69,11 +69,16 @@ def _replay(
     path: Path, machine: Machine, record: Path | None, trace_files: TraceFiles, verbose: bool
 ) -> tuple[Status, dict[str, Any], str]:
     from gemmini_sim import GemminiError, HazardError
-    from gemmini_sim._recording import read_recording, write_recording
-    from gemmini_sim._replay import replay_on, with_expected
+    from gemmini_sim._host import (
+        read_recording,
+        replay_on,
+        simulator_of,
+        with_expected,
+        write_recording,
+    )
 
     try:
-        result = replay_on(machine, read_recording(path), path.stem)
+        result = replay_on(simulator_of(machine), read_recording(path), path.stem)
         if record:
             again = replace(read_recording(path), accepted=result.accepted)
             write_recording(record, with_expected(again, machine.config))
@@ -86,7 +91,7 @@ def _replay(
         return Status.BAD_INPUT, {"name": path.stem, "error": str(error)}, ""
     finally:
         if trace_files and machine.report().commands:
-            trace_files.write(machine._timeline(path.name))
+            trace_files.write(simulator_of(machine).timeline(path.name))
     fields = {"name": result.name, "mismatched_bytes": result.mismatched_bytes}
     text = f"{result.name}\n{'mismatched':<14}{result.mismatched_bytes:,} bytes\n"
     text += f"{result.report.text(verbose=verbose)}\n"

@@ -22,7 +22,7 @@ from gemmini_cli._status import Status, complain, note, settle_stdout
 from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
-    from gemmini_sim._machine import HazardMode
+    from gemmini_sim._host import HazardMode
     from gemmini_sim._riscv.runner import Runner
 
 _MODES = {"bare-metal": "bare metal", "user": "user mode: emulated system calls, and no paging"}
@@ -76,10 +76,7 @@ def run(
     """
     is_interrupted = click.get_current_context().with_resource(_remembering_ctrl_c())
     from gemmini_cli._arrays import check_outputs
-    from gemmini_sim._riscv.core import Extensions
-    from gemmini_sim._riscv.elf import read_image
-    from gemmini_sim._riscv.host import Console
-    from gemmini_sim._riscv.runner import Runner
+    from gemmini_sim._riscv.runner import Console, Extensions, Runner, read_image
 
     extensions, words = Extensions.parse(isa), _after_harts(words)
     has_pk = bool(words) and Path(words[0]).name == "pk"
@@ -122,7 +119,7 @@ def run(
             stream.write(json.dumps({"version": 1} | fields, indent=2).encode() + b"\n")
     if trace_files:
         notes = [ending["error"]] if "error" in ending else []
-        trace_files.write(runner.machine._timeline(program.name, report=totals, notes=notes))
+        trace_files.write(runner.simulator.timeline(program.name, totals, notes))
     return status
 
 

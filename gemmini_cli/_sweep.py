@@ -1,4 +1,4 @@
-"""`gemmini-sim sweep`: the options. `driver` does the work."""
+"""`gemmini-sim sweep`: the options."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gemmini_cli import _options as options
 from gemmini_cli._command import OperatorOrFile, SimulatorCommand
 from gemmini_cli._conv import conv_options
 from gemmini_cli._matmul import matmul_options
-from gemmini_cli._net import network_options
+from gemmini_cli._network_file import network_options
 from gemmini_cli._status import Status
 
 _shared = options.together(
@@ -76,10 +76,10 @@ def _add(kind: str, own_options: Callable[[Any], Any]) -> None:
     def command(**given: Any) -> Status:
         from dataclasses import fields
 
-        from gemmini_kernels._sweep import driver
+        from gemmini_cli._sweep_run import Request, run
 
-        request = driver.Request(**{f.name: given.pop(f.name) for f in fields(driver.Request)})
-        return driver.run(kind, given, request)
+        request = Request(**{f.name: given.pop(f.name) for f in fields(Request)})
+        return run(kind, given, request)
 
     optional = " The word `net` may be left out." * (kind == "net")
     sweep.command(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gemmini_sim._trace.timeline import Timeline
+    from gemmini_sim._trace import Timeline
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,7 @@ class TraceFiles:
         return {"--trace": self.trace, "--html": self.html}
 
     def write(self, timeline: Timeline) -> None:
-        from gemmini_sim._trace.chrome import write_trace
-        from gemmini_sim._trace.page import write_html
+        from gemmini_sim._trace import write_html, write_trace
 
         if self.trace:
             write_trace(self.trace, timeline)

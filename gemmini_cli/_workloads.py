@@ -50,7 +50,7 @@ def run(job: Callable[..., Job], given: dict[str, Any]) -> Status:
 
 def check_memory(what: str, size: int) -> None:
     """Refuse a job whose arrays, of `size` bytes in all, would not fit."""
-    from gemmini_sim._values import memory_limit
+    from gemmini_sim._host import memory_limit
 
     if _COPIES * size > memory_limit():
         raise click.UsageError(

@@ -1,6 +1,8 @@
 """Where caches live, how files are read within a limit, and how they are written whole."""
 
+import math
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +12,7 @@ from typing import BinaryIO
 from gemmini_sim._errors import GemminiError
 
 _CHUNK_BYTES = 16 << 20
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def cache_directory() -> Path:
@@ -41,6 +44,28 @@ def read_bytes(path: Path, most_bytes: int, magic: bytes = b"") -> bytes:
     except OSError as error:
         raise GemminiError(f"cannot read {path}: {error.strerror}") from error
     raise GemminiError(f"{path} is larger than the limit of {most_bytes:,} bytes")
+
+
+def _is_source_text(text: str) -> bool:
+    """Every text format here has ASCII syntax, and none has a NUL."""
+    return "\0" not in text and re.search(r"[\t-~]|\A\Z", text) is not None
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    """A file's text, with plain newlines and spaces. An empty or a binary file is refused."""
+    from charset_normalizer import from_bytes
+
+    # Code and tables do not look like prose, so no reading is rejected for being untidy.
+    readings = from_bytes(read_bytes(path, most_bytes), cp_isolation=_ENCODINGS, threshold=math.inf)
+    texts = (str(each) for reading in readings for each in (reading, *reading.submatch))
+    text = next(filter(_is_source_text, texts), None)
+    if text is None:
+        known = "UTF-8, UTF-16, UTF-32 or Windows-1252"
+        raise GemminiError(f"{path} is not a text file in {known}, or is cut short")
+    text = re.sub("[\ufeff\u200b]", "", text).removesuffix("\x1a").replace("\xa0", " ")
+    if not text.strip():
+        raise GemminiError(f"{path} is empty")
+    return re.sub(r"\r{1,2}\n|\r", "\n", text)
 
 
 def check_archive(path: str | os.PathLike[str], most_bytes: int) -> int:

@@ -1,6 +1,7 @@
 """Findings, as users see them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from gemmini_sim._errors import GemminiError
@@ -41,6 +42,18 @@ class Hazard:
         if self._brief:
             return f"{self.severity}: {headline}{repeats} [{self.kind}]"
         return f"{self.severity}: {headline}{repeats}{newline}{details}"
+
+
+def position_of(hazard: Hazard) -> tuple[int, int]:
+    """The index of a finding's command, and the cycle of its host access or else -1."""
+    return hazard._command, hazard._cycle  # noqa: SLF001
+
+
+def paragraphs(hazards: Sequence[Hazard], *, verbose: bool) -> list[str]:
+    """The findings as text. Unless `verbose`, the brief ones come last, a line each."""
+    brief = [] if verbose else [each for each in hazards if each._brief]  # noqa: SLF001
+    full = [str(replace(each, _brief=False)) for each in hazards if each not in brief]
+    return [*full, "\n".join(map(str, brief))] if brief else full
 
 
 class HazardError(GemminiError):

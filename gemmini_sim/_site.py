@@ -1,6 +1,11 @@
 """Where a command or a host access came from."""
 
+import sys
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+_LIBRARIES = ("gemmini_sim", "numpy")
 
 
 @dataclass(frozen=True)
@@ -11,3 +16,16 @@ class Site:
     """It completes the description of an access: "in loop yo (matmul.py:23)"."""
     fence_after: str | None = None
     """How to put a fence after it: 's[C].pragma(yo, "epilogue", "gemmini_fence")'."""
+
+
+@lru_cache(maxsize=4096)
+def _site_at(file: str, line: int, fence_after: str | None) -> Site:
+    return Site(f"at {Path(file).name}:{line}", fence_after)
+
+
+def caller_site(fence_after: str | None = None) -> Site:
+    """The innermost frame that is neither this package's nor numpy's."""
+    frame = sys._getframe(1)  # noqa: SLF001
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    return _site_at(frame.f_code.co_filename, frame.f_lineno, fence_after)

@@ -121,7 +121,7 @@ def test_later_bundle():
 
 def test_sweep():
     path = Path(shutil.copy(FORMATS / "sweep.csv", "."))
-    table = Table(path, grid.points(Config(), ["dim=8,12,16"]), "")
+    table = Table(path, grid.points(Config(), {"dim": [8, 12, 16]}), "")
     # The digest covers the package's sources, so stand in for the release that wrote the file.
     table._name = next(csv.DictReader(path.read_text().splitlines()))["sweep"]
     table.resume()

@@ -26,7 +26,7 @@ from gemmini_compiler._runtime.kernel import Kernel
 from gemmini_kernels._runner.result import LayerResult
 from gemmini_sim import CommandError, Config, Hazard, HazardError, Machine, Program
 from gemmini_sim._config.presets import PRESETS
-from gemmini_sim._isa.disassemble import POOL_FIELDS
+from gemmini_sim._isa.disassembler import POOL_FIELDS
 from gemmini_sim._isa.lint import Suspicion
 from gemmini_sim._isa.loops.fields import CONV, MATMUL
 from gemmini_sim._visibility.findings import Race
@@ -105,7 +105,9 @@ def describe_class(name, cls):
         if not field.name.startswith("_"):
             yield f"  .{field.name}" + (f" = {field.default!r}" if cls is Config else "")
     yield from (f"  .{each}" for each in SET_BY_INIT.get(cls, ()))
-    own = sorted(vars(cls).keys() - {field.name for field in fields})
+    bases = [cls] if issubclass(cls, Exception) else cls.__mro__
+    names = {name for base in bases if base.__module__.startswith("gemmini") for name in vars(base)}
+    own = sorted(names - {field.name for field in fields})
     yield from members(cls, [each for each in own if each in SPECIAL or each[0] != "_"])
 
 
@@ -177,7 +179,7 @@ def test_instances_have_no_other_public_attributes():
         *(gc.ModuleBuilder(), schedule, schedule[y], gc.build(schedule)),
         CommandError(0, "", "", "", ""),
         HazardError(Hazard("host-read", "error", "")),
-        Commands(Config(), {}, None, None),
+        Commands(Config(), None),
     ):
         public = sorted(name for name in vars(instance) if name[0] != "_")
         assert public == SET_BY_INIT.get(type(instance), [])

@@ -3,9 +3,8 @@
 tensor expression -> schedule -> loop IR -> passes -> commands -> native code
 """
 
-from gemmini_compiler._driver import build, lower
+from gemmini_compiler._driver import build, export, lower
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._export import export
 from gemmini_compiler._externs import register_extern
 from gemmini_compiler._ir.parser import load_module, parse_module
 from gemmini_compiler._language.declared import register_intrinsic

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gemmini_sim._errors import GemminiError
+from gemmini_sim import GemminiError
 
 
 class CompileError(GemminiError):

@@ -12,12 +12,12 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
-from gemmini_compiler._driver import Pass
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir.statements import Module
+from gemmini_compiler._passes import Pass
 from gemmini_compiler.plugin import API_VERSION
-from gemmini_sim._config import Config
-from gemmini_sim._text import read_text
+from gemmini_sim import Config
+from gemmini_sim._files import read_text
 
 ENTRY_POINTS = "gemmini_sim.plugins"
 _MOST_BYTES = 16 << 20

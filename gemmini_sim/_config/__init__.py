@@ -1,169 +1,19 @@
-"""A build of Gemmini and the memory system around it."""
+"""A configuration of Gemmini: its parameters, the presets, TOML and `gemmini_params.h`."""
 
-from __future__ import annotations
+from gemmini_sim._config.parameters import (
+    ACCUMULATOR_BYTES,
+    ELEMENT_BYTES,
+    Config,
+    format_toml,
+    parse_toml,
+    was_measured,
+)
 
-import difflib
-import os
-from dataclasses import dataclass, field, fields, replace
-from importlib import import_module
-from typing import Any, Literal
-
-from gemmini_sim._errors import GemminiError
-
-ELEMENT_BYTES = {"int8": 1, "fp32": 4, "bf16": 2}
-ACCUMULATOR_BYTES = 4
-_MOST_LOCAL_ROWS = 1 << 21
-_MOST_LOCAL_BYTES = 1 << 28
-
-
-def _quantity(default: int, least: int, most: int, *, power_of_two: bool = False) -> Any:
-    return field(default=default, metadata={"range": (least, most), "power_of_two": power_of_two})
-
-
-def _choice(default: Any, *others: Any) -> Any:
-    return field(default=default, metadata={"choices": (default, *others)})
-
-
-def _builds() -> Any:
-    # Machine code is cached under a hash of every source that an import statement reaches, and
-    # presets and file readers have no part in it.
-    return import_module("gemmini_sim._config.sources")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Config:
-    """The hardware's parameters. The defaults are the stock 16x16 int8 `GemminiRocketConfig`.
-
-    docs/configuration.md says what each one means.
-    """
-
-    dim: int = _quantity(16, 4, 64, power_of_two=True)
-    element: Literal["int8", "fp32", "bf16"] = _choice(*ELEMENT_BYTES)
-    dataflow: Literal["both", "ws", "os"] = _choice("both", "ws", "os")
-    array_output_bits: int = _quantity(20, 8, 32)
-    custom_opcode: int = _quantity(3, 0, 3)
-
-    has_normalizations: bool = False
-    has_full_width_reads: bool = True
-    has_scratchpad_results: bool = True
-    has_d_operand: bool = True
-    has_training_convs: bool = True
-    has_load_scale: bool = True
-    has_store_scale: bool = True
-    has_first_layer_optimizations: bool = True
-    has_max_pool: bool = True
-    has_nonlinear_activations: bool = True
-
-    scratchpad_banks: int = _quantity(4, 1, 16, power_of_two=True)
-    scratchpad_bank_rows: int = _quantity(4096, 4, 1 << 20, power_of_two=True)
-    accumulator_banks: int = _quantity(2, 1, 16, power_of_two=True)
-    accumulator_bank_rows: int = _quantity(512, 4, 1 << 18, power_of_two=True)
-
-    load_station_entries: int = _quantity(8, 2, 64, power_of_two=True)
-    execute_station_entries: int = _quantity(16, 4, 64, power_of_two=True)
-    store_station_entries: int = _quantity(4, 2, 64, power_of_two=True)
-    load_queue_entries: int = _quantity(8, 1, 64)
-    execute_queue_entries: int = _quantity(8, 3, 64)
-    store_queue_entries: int = _quantity(2, 1, 64)
-
-    dma_max_bytes: int = _quantity(64, 16, 256, power_of_two=True)
-    dma_bus_bytes: int = _quantity(16, 8, 64, power_of_two=True)
-    dma_requests_in_flight: int = _quantity(16, 1, 64)
-
-    l2_sets: int = _quantity(1024, 2, 1 << 16, power_of_two=True)
-    l2_ways: int = _quantity(8, 2, 32, power_of_two=True)
-    l2_mshrs: int = _quantity(10, 1, 64)
-    dram_latency: int = _quantity(32, 1, 100_000)
-    dram_bus_bytes: int = _quantity(8, 4, 64, power_of_two=True)
-
-    def __post_init__(self) -> None:
-        for setting in fields(self):
-            if "range" in setting.metadata:
-                self._check_quantity(setting.name, **setting.metadata)
-            else:
-                self._check_choice(setting.name, **setting.metadata)
-        self._check_memories()
-        if self.has_normalizations and self.element != "int8":
-            raise GemminiError(f"has_normalizations needs int8 elements, not {self.element}")
-        if self.element != "int8" and self.array_output_bits != Config.array_output_bits:
-            raise GemminiError(
-                f"array_output_bits is {self.array_output_bits}, but it applies only to int8; "
-                f"an array of {self.element} elements passes {self.element} sums between its PEs"
-            )
-        if not self.has_d_operand and self.dataflow == "both":
-            raise GemminiError(
-                "has_d_operand is false and dataflow is 'both'; "
-                "only a build with one dataflow can hard-wire D to GARBAGE"
-            )
-        if self.dma_bus_bytes > self.dma_max_bytes:
-            raise GemminiError(
-                f"dma_bus_bytes is {self.dma_bus_bytes}; "
-                f"it cannot exceed dma_max_bytes, {self.dma_max_bytes}"
-            )
-
-    def _check_quantity(self, name: str, range: tuple[int, int], power_of_two: bool) -> None:
-        value = getattr(self, name)
-        if isinstance(value, bool) or not hasattr(value, "__index__"):
-            raise GemminiError(f"{name} is {value!r}; it must be an integer")
-        value = int(value)
-        if not range[0] <= value <= range[1]:
-            value = value if value.bit_length() <= 64 else "huge"
-            raise GemminiError(f"{name} is {value}; it must be from {range[0]} to {range[1]}")
-        if power_of_two and value & (value - 1):
-            subject = "rows per bank" if name.endswith("_bank_rows") else "it"
-            raise GemminiError(f"{name} is {value}; {subject} must be a power of two")
-        object.__setattr__(self, name, value)
-
-    def _check_choice(self, name: str, choices: tuple[Any, ...] = (True, False)) -> None:
-        value = getattr(self, name)
-        if not isinstance(value, type(choices[0])) or value not in choices:
-            options = " or ".join(str(choice).lower() for choice in choices)
-            raise GemminiError(f"{name} is {value!r}; it must be {options}")
-
-    def _check_memories(self) -> None:
-        for memory in ("scratchpad", "accumulator"):
-            if (rows := getattr(self, f"{memory}_bank_rows")) < self.dim:
-                raise GemminiError(f"{memory}_bank_rows is {rows}; a bank holds at least dim rows")
-        rows = self.scratchpad_rows + self.accumulator_rows
-        size = self.dim * (
-            self.scratchpad_rows * ELEMENT_BYTES[self.element]
-            + self.accumulator_rows * ACCUMULATOR_BYTES
-        )
-        if rows > _MOST_LOCAL_ROWS or size > _MOST_LOCAL_BYTES:
-            raise GemminiError(
-                f"the scratchpad and the accumulator come to {rows:,} rows and {size >> 20:,} MiB; "
-                f"the simulator holds {_MOST_LOCAL_ROWS:,} rows and {_MOST_LOCAL_BYTES >> 20} MiB"
-            )
-
-    @classmethod
-    def preset(cls, name: str) -> Config:
-        """One of upstream's configurations, by name."""
-        config: Config = _builds().preset(name)
-        return config
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Config:
-        """Read a TOML file or a `gemmini_params.h`. What a header leaves open gets a warning."""
-        config: Config = _builds().load(path)
-        return config
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write every parameter as TOML, whole or not at all."""
-        _builds().save(self, path)
-
-    def replace(self, /, **settings: Any) -> Config:
-        """A copy with some parameters changed."""
-        known = [setting.name for setting in fields(self)]
-        for name in settings.keys() - known:
-            close = difflib.get_close_matches(name, known, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"they are {', '.join(known)}"
-            raise GemminiError(f"no parameter is called {name!r}; {hint}")
-        return replace(self, **settings)
-
-    @property
-    def scratchpad_rows(self) -> int:
-        return self.scratchpad_banks * self.scratchpad_bank_rows
-
-    @property
-    def accumulator_rows(self) -> int:
-        return self.accumulator_banks * self.accumulator_bank_rows
+__all__ = [
+    "ACCUMULATOR_BYTES",
+    "ELEMENT_BYTES",
+    "Config",
+    "format_toml",
+    "parse_toml",
+    "was_measured",
+]

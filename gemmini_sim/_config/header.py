@@ -1,13 +1,11 @@
 """The build that a `gemmini_params.h` describes."""
 
 import re
-from dataclasses import fields
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol, Self, TypeVar
 
-from gemmini_sim._config import Config
 from gemmini_sim._config.expressions import MOST_NESTING, evaluate
 from gemmini_sim._config.preprocessor import Source
-from gemmini_sim._config.presets import PRESETS
 from gemmini_sim._errors import GemminiError
 
 _SIZES = {"dim": "DIM", "scratchpad_banks": "BANK_NUM", "scratchpad_bank_rows": "BANK_ROWS"}
@@ -21,6 +19,15 @@ _TYPE_BYTES = {"char": 1, "float": 4, "double": 8} | {
     f"{sign}int{8 * size}_t": size for sign in ("", "u") for size in (1, 2, 4, 8)
 }
 _SIZEOF = re.compile(r"\bsizeof \( ([\w ]+) \)")
+
+
+class _Preset(Protocol):
+    @property
+    def accumulator_banks(self) -> int: ...
+    def replace(self, /, **settings: Any) -> Self: ...
+
+
+_Config = TypeVar("_Config", bound=_Preset)
 
 
 class _Header:
@@ -125,27 +132,27 @@ def _settings(header: _Header) -> dict[str, Any]:
     return settings
 
 
-def parse_header(text: str) -> tuple[Config, list[str]]:
-    """The build, and what its user should know about how it was read."""
+def parse_header(text: str, preset: Callable[[str], _Config]) -> tuple[_Config, list[str]]:
+    """The nearest preset with the header's settings, and warnings about how it was read."""
     header = _Header(text)
     settings = _settings(header)
     element = settings["element"]
     _check_fixed(header, element)
     base = "default" if element == "int8" else element
     rows = header.integer("ACC_ROWS")
-    banks = PRESETS[base].accumulator_banks
+    banks = preset(base).accumulator_banks
     if rows % banks or rows < banks * settings["dim"]:
         banks = 1
     settings["accumulator_bank_rows"] = rows // banks
     try:
-        config = PRESETS[base].replace(**settings, accumulator_banks=banks)
+        config = preset(base).replace(**settings, accumulator_banks=banks)
     except GemminiError as error:
         # A refusal of one parameter begins with its name.
         macro = _MACROS.get(str(error).partition(" ")[0], "")
         if macro not in header:
             raise
         raise GemminiError(f"{header.place(macro)} {header.integer(macro)}: {error}") from error
-    lacking = [setting.name for setting in fields(Config) if setting.name not in settings]
+    lacking = [name for name in vars(config) if name not in settings]
     others = "dataflow", "array_output_bits", "custom_opcode"
     features = [name for name in lacking if name in others or name.startswith("has_")]
     timing = [name for name in lacking if name not in features]

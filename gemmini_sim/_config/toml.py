@@ -1,17 +1,15 @@
-"""A `Config` as TOML."""
+"""A configuration's TOML file, as a dictionary of its settings."""
 
 import json
 import tomllib
-from dataclasses import asdict
+from typing import Any
 
-from gemmini_sim._config import Config
-from gemmini_sim._config.presets import preset
 from gemmini_sim._errors import GemminiError
 
 _VERSION = 1
 
 
-def parse_toml(text: str) -> Config:
+def parse_settings(text: str) -> dict[str, Any]:
     try:
         settings = tomllib.loads(text)
     except ValueError as error:
@@ -24,10 +22,10 @@ def parse_toml(text: str) -> Config:
     for name, value in settings.items():
         if isinstance(value, dict):
             raise GemminiError(f"{name!r} is a table; parameters go at the top level")
-    return preset(settings.pop("preset", "default")).replace(**settings)
+    return settings
 
 
-def format_toml(config: Config) -> str:
+def format_settings(settings: dict[str, Any]) -> str:
     # JSON spells integers, booleans and plain words as TOML does.
-    settings = {"version": _VERSION} | asdict(config)
+    settings = {"version": _VERSION} | settings
     return "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())

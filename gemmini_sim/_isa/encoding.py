@@ -48,7 +48,7 @@ class Command(Record):
     gap: int
     """Cycles from the acceptance of the command before to the offer of this one."""
     site: int
-    """Where it came from, for findings: an id from `Machine._site`, or 0."""
+    """Where it came from, for findings: an id from `Simulator.site_id`, or 0."""
 
 
 class Selector(IntEnum):

@@ -7,7 +7,7 @@ import numpy as np
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import Space
-from gemmini_sim._isa.disassemble import disassemble
+from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import Selector, get
 from gemmini_sim._isa.lint import Lint, Sighting, Suspicion
 from gemmini_sim._isa.rules import History

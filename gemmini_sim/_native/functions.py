@@ -9,14 +9,11 @@ from contextlib import contextmanager
 from functools import cached_property, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from gemmini_sim._native.records import address_of
+from gemmini_sim._native.records import CRASHED, address_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
-
-CRASHED = -(2**63) + 0xBAD
-"""What an entry point returns if its code raised, which only a bounds check can make it do."""
 
 _loading = threading.RLock()
 _listeners: list[Callable[[str], None]] = []

@@ -7,8 +7,8 @@ numba themselves so that a warm start does not.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from gemmini_sim._native.functions import CRASHED, intrinsic
-from gemmini_sim._native.records import Items, Link, Record, Span
+from gemmini_sim._native.functions import intrinsic
+from gemmini_sim._native.records import CRASHED, Items, Link, Record, Span
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)

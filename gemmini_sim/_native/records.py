@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 from typing import (
-    TYPE_CHECKING,
     Annotated,
     Any,
     Generic,
@@ -20,8 +19,8 @@ from typing import (
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from gemmini_sim._native.functions import Entry
+CRASHED = -(2**63) + 0xBAD
+"""What an entry point returns if its code raised, which only a bounds check can make it do."""
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -145,7 +144,12 @@ def attach(span: Span[Any], array: NDArray[Any]) -> None:
     span.address, span.length = array.ctypes.data, array.size
 
 
-def link(target: Link, function: Entry[..., Any], state: Record) -> None:
+class _EntryPoint(Protocol):
+    @property
+    def address(self) -> int: ...
+
+
+def link(target: Link, function: _EntryPoint, state: Record) -> None:
     """Point a link at an entry point and the state that is its first argument."""
     cast(_Handle, target)._owned[address_of(target)] = state
     target.function, target.state = function.address, address_of(state)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
-from gemmini_sim._machine import HazardMode
+from gemmini_sim._host import HazardMode
 from gemmini_sim._report import Report
 
 

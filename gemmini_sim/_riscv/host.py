@@ -58,7 +58,7 @@ class Memory:
     @property
     def ranges(self) -> list[tuple[int, int]]:
         """The starts and ends of what is mapped, in order."""
-        return [(first << PAGE_BITS, end << PAGE_BITS) for first, end in self._core._mapped]
+        return [(first << PAGE_BITS, end << PAGE_BITS) for first, end in self._core.mapped]
 
     def within(self, start: int, end: int) -> list[tuple[int, int]]:
         """The mapped parts of a range."""

@@ -4,11 +4,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gemmini_sim._isa.disassemble import disassemble
+from gemmini_sim._host.simulator import LOGGED_COMMANDS
+from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._timing import Timing
 
-TRACE = 1 << 17
-"""The commands, a loop's own included, whose cycles timing keeps for the log and findings."""
 _BATCH = 8192
 _UNSETTLED = 256
 """More commands than the queues and the station hold. Later ones may still change their cycles."""
@@ -27,7 +26,10 @@ class CommandLog:
 
     def keep_up(self) -> None:
         """Write what has settled, before it takes much memory or timing forgets it."""
-        if len(self.commands) >= _BATCH or self._timing._state.logged - self._traced >= TRACE // 4:
+        if (
+            len(self.commands) >= _BATCH
+            or self._timing.state.logged - self._traced >= LOGGED_COMMANDS // 4
+        ):
             self._write(max(len(self.commands) - _UNSETTLED, 0))
 
     def finish(self) -> None:
@@ -35,8 +37,8 @@ class CommandLog:
 
     def _read_trace(self) -> None:
         """Note when each command's first part issued and its last completed."""
-        self._traced, trace = self._timing._state.logged, self._timing.log()
-        cut = int(trace["index"][0]) if len(trace) == TRACE else -1
+        self._traced, trace = self._timing.state.logged, self._timing.log()
+        cut = int(trace["index"][0]) if len(trace) == LOGGED_COMMANDS else -1
         trace = trace[(trace["index"] >= self.commands[0][0]) & (trace["issued"] > 0)]
         indices, groups = np.unique(trace["index"], return_inverse=True)
         issued, ended = np.full(len(indices), 2**62), np.zeros(len(indices), np.int64)

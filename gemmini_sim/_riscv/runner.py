@@ -8,17 +8,19 @@ from typing import BinaryIO
 
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
-from gemmini_sim._machine import HazardMode, Machine
+from gemmini_sim._host import HazardMode, Simulator
 from gemmini_sim._region import Region
 from gemmini_sim._report import Report
 from gemmini_sim._riscv.core import Core, Extensions, Stop
-from gemmini_sim._riscv.elf import Image
+from gemmini_sim._riscv.elf import Image, read_image
 from gemmini_sim._riscv.host import BadRequest, Console, Exit, Memory
 from gemmini_sim._riscv.htif import RAM, Htif
 from gemmini_sim._riscv.linux import Process
-from gemmini_sim._riscv.log import TRACE, CommandLog
+from gemmini_sim._riscv.log import CommandLog
 from gemmini_sim._riscv.names import BinaryNames
 from gemmini_sim._riscv.traps import ENVIRONMENT_CALLS, describe_stop
+
+__all__ = ["Console", "Extensions", "Runner", "read_image"]
 
 _FOREVER = 1 << 60
 _MOST_WARNINGS = 20
@@ -45,18 +47,20 @@ class Runner:
         self._console, self._args = console, args
         self._warnings: set[str] = set()
         self._seconds = 0.0
-        self.machine = machine = Machine(config, hazards=hazards, timing=False)
-        timing = machine._add_timing(TRACE, traces=trace)
-        machine._binary_names = self._names = BinaryNames(image, timing)
-        ignored = machine._ignore(ignore)
+        self.simulator = simulator = Simulator(
+            config, hazards=hazards, trace=trace, ignore=ignore, logs=True
+        )
+        timing, ignored = simulator.timing, simulator.ignored
+        assert timing is not None
+        simulator.names = self._names = BinaryNames(image, timing)
         for function in ignored.functions:
             ignored.place(function, self._names.sites_in(function))
-        self.core = core = Core(machine, extensions, user_mode=self.user_mode)
+        self.core = core = Core(simulator, extensions, user_mode=self.user_mode)
         self._log = None if log is None else CommandLog(log, timing)
         if self._log is not None:
             core.log = self._log.commands
         memory = Memory(
-            core, lambda address, length: machine._data.clear(Region.run(address, length))
+            core, lambda address, length: simulator.data.clear(Region.run(address, length))
         )
         argv = [os.fsencode(word) for word in (str(image.path), *args)]
         self._host = (
@@ -72,7 +76,7 @@ class Runner:
         return self._names.where(self.core.pc)
 
     def report(self) -> Report:
-        return self.machine._report(self._seconds, host_cycle=self.core.cycle)
+        return self.simulator.report_at(self.core.cycle, self._seconds)
 
     def run(
         self, max_cycles: int | None = None, *, is_interrupted: Callable[[], bool] = lambda: False
@@ -95,7 +99,7 @@ class Runner:
                 self._log.finish()
 
     def _advance(self, limit: int) -> None:
-        core, visibility = self.core, self.machine._visibility
+        core, visibility = self.core, self.simulator.visibility
         if core.cycle >= limit:
             raise GemminiError(
                 f"the program is still running after {limit:,} cycles, {self.where()}"
@@ -109,7 +113,7 @@ class Runner:
         if stop in (Stop.SLICE, Stop.LIMIT):
             return
         if stop in (Stop.HAZARD, Stop.DISPATCH):
-            raise self.machine._failure(core.outcome)
+            raise self.simulator.failure(core.outcome)
         if stop not in (Stop.WATCH, Stop.ECALL):
             raise GemminiError(describe_stop(stop, core, self._names))
         try:

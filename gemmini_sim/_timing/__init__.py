@@ -21,7 +21,6 @@ from gemmini_sim._timing.directory import TAG_LANES
 from gemmini_sim._timing.engine import offer, touch
 from gemmini_sim._timing.host import HOST_ACCESS, Access, HostPort, miss
 from gemmini_sim._timing.latencies import (
-    HOST_CODE_REFILL,
     ISSUE_TO_EXECUTE,
     LINE_BYTES,
     TRANSPOSE_UNROLLER_DEPTH,
@@ -106,15 +105,15 @@ class Timing:
     """
 
     def __init__(self, config: Config, trace: int = 0) -> None:
-        self._state = new(State)
+        self.state = new(State)
         self._arrays: tuple[NDArray[Any], ...] = (
             np.zeros(config.l2_sets * config.l2_ways + TAG_LANES, np.int64),
             np.zeros(config.l2_sets, np.uint8),
             np.zeros(2 << _log2(max(trace, _RECENT_MOVES) - 1), dtype_of(Logged)),
         )
-        self._attach(self._state, self._arrays)
-        _reset(self._state, config)
-        self._state.logs_all = trace > 0
+        self._attach(self.state, self._arrays)
+        _reset(self.state, config)
+        self.state.logs_all = trace > 0
 
     @staticmethod
     def _attach(state: State, arrays: tuple[NDArray[Any], ...]) -> None:
@@ -125,7 +124,7 @@ class Timing:
 
     def connect(self, target: Link) -> None:
         """Let compiled code offer commands: `call(target, command, cycle, index)`."""
-        link(target, offer, self._state)
+        link(target, offer, self.state)
 
     def connect_host(self, target: Link, lines: NDArray[np.int64]) -> None:
         """Let a host core reach L2: `call(target, address, Access, cycle)`.
@@ -135,28 +134,28 @@ class Timing:
         """
         port = new(HostPort)
         self.connect(port.timing)
-        attach(self._state.cache.host_lines, lines)
+        attach(self.state.cache.host_lines, lines)
         link(target, miss, port)
 
     @property
     def loop_links(self) -> Links:
         """They must be connected before a loop is offered."""
-        return self._state.front.links
+        return self.state.front.links
 
     def host_access(self, address: int, length: int, is_store: bool, cycle: int) -> None:
         """A host load or store leaves its lines in L2."""
-        touch(self._state, address, length, is_store)
+        touch(self.state, address, length, is_store)
 
     def counter_result(self, cycle: int) -> tuple[int, int]:
         """What the latest COUNTER command returns, and when a host waiting from `cycle` has it."""
         request = new(Command)
         request.funct = AWAIT_RESULT
-        arrives = offer(self._state, request, cycle, 0)
+        arrives = offer(self.state, request, cycle, 0)
         return request.rs1, arrives
 
-    def _finished(self) -> tuple[State, NDArray[Any]]:
+    def finished(self) -> tuple[State, NDArray[Any]]:
         """A copy of the model, and its log, run until all accepted commands have ended."""
-        state, arrays = clone(self._state), tuple(array.copy() for array in self._arrays)
+        state, arrays = clone(self.state), tuple(array.copy() for array in self._arrays)
         self._attach(state, arrays)
         state.cache.host_lines.length = 0
         fence = new(Command)
@@ -170,28 +169,28 @@ class Timing:
         ]
 
     def miss_cycles(self, cycle: int) -> int:
-        """How long a fetch from DRAM at `cycle` would stall the host. The model does not move."""
-        state, (lines, owners, log) = clone(self._state), self._arrays
+        """How long L2 would take to answer a miss at `cycle`. The model does not move."""
+        state, (lines, owners, log) = clone(self.state), self._arrays
         self._attach(state, (lines.copy(), owners.copy(), np.empty_like(log)))
         state.cache.host_lines.length = 0
         fetch = new(Command)
         fetch.funct, fetch.rs1, fetch.rs2 = HOST_ACCESS, _UNUSED_LINE, Access.FETCH
-        return offer(state, fetch, cycle, 0) + HOST_CODE_REFILL - cycle
+        return offer(state, fetch, cycle, 0) - cycle
 
     def summary(self) -> Summary:
         """The totals once all accepted commands have ended. The model itself does not move."""
-        return summarize(self._finished()[0])
+        return summarize(self.finished()[0])
 
     def log(self) -> NDArray[Any]:
         """The latest commands (`Logged`), in the order in which they entered the station."""
-        return self._finished()[1]
+        return self.finished()[1]
 
     def transfer_window(self, index: int, rs1: int, rs2: int) -> tuple[int, int] | None:
         """When a move of host command `index` started and landed.
 
         For one that is long past, the start is LONG_AGO and the end is an upper bound.
         """
-        state, log = self._finished()
+        state, log = self.finished()
         moves = log[(log["index"] == index) & (log["rs1"] == rs1) & (log["rs2"] == rs2)]
         if len(moves):
             # A zero fill uses no bus, so nothing lands.

@@ -72,8 +72,6 @@ L2_TO_BUS = 3
 SECONDARY_REQUESTS = 28
 """Requests that can queue behind another to the same set."""
 HOST_WAYS = 4
-HOST_CODE_REFILL = 14
-"""An instruction miss, outside L2: to find it, and to fill the pipeline again."""
 HOST_PROBE = 10
 """From L2 to the host's L1 and back. The L1 answers one at a time."""
 VICTIM_READ = 3

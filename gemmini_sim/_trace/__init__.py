@@ -1,6 +1,26 @@
-"""Pictures of where the time goes.
+"""Traces: where a run's time goes, as a Perfetto file or an HTML page.
 
-`tap` notes each command's cycles as a machine runs, `timeline` names them and lays them out, and
-`chrome` and `page` write the result. `Machine._picture` gives what those two take. For several
-machines, give each one's `_trace` to `tracer.chain`, and the result to `timeline.make_picture`.
+`recorder` records each command's cycles as a simulator runs, and `tracer` makes a `Trace` of them.
+`chain` joins the traces of several runs. `make_timeline` names the commands and lays them out, and
+`write_trace` and `write_html` save the result.
 """
+
+from gemmini_sim._report.figures import size_text
+from gemmini_sim._report.panels import Layer, notebook_card
+from gemmini_sim._trace.chrome import write_trace
+from gemmini_sim._trace.page import write_html
+from gemmini_sim._trace.timeline import Timeline, make_timeline
+from gemmini_sim._trace.tracer import Trace, Tracer, chain
+
+__all__ = [
+    "Layer",
+    "Timeline",
+    "Trace",
+    "Tracer",
+    "chain",
+    "make_timeline",
+    "notebook_card",
+    "size_text",
+    "write_html",
+    "write_trace",
+]

@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any
 
 from gemmini_sim._files import open_output
-from gemmini_sim._trace import panels
+from gemmini_sim._report import panels
 from gemmini_sim._trace.roofline import roofline
 from gemmini_sim._trace.timeline import Timeline
 

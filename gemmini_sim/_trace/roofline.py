@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
 
-from gemmini_sim._trace.panels import COLOURS
-from gemmini_sim._trace.timeline import Layer, Timeline
+from gemmini_sim._report.panels import COLOURS, Layer
+from gemmini_sim._trace.timeline import Timeline
 
 _WIDTH, _HEIGHT = 460, 310
 _LEFT, _RIGHT, _TOP, _BOTTOM = 54, 444, 12, 266

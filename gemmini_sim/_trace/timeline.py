@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from gemmini_sim._config import Config
 from gemmini_sim._hazards import Hazard
-from gemmini_sim._isa.disassemble import disassemble
+from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._report import Report
+from gemmini_sim._report.panels import Layer
 from gemmini_sim._trace.recorder import Row
 from gemmini_sim._trace.tracer import Trace
 
@@ -25,23 +26,6 @@ _TRACKS = {
     Row.STORE: ("store", "mvouts"),
 }
 """Each track's name, and what several of its slices are called."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Layer:
-    """A named stretch of a run."""
-
-    name: str
-    start: int
-    """In the machine's cycles."""
-    cycles: int
-    macs: int = 0
-    utilization: float = 0.0
-    kind: str = ""
-    bound: str = ""
-    """A word or two on what bounds it."""
-    traffic: Mapping[str, int] = field(default_factory=dict)
-    """Its share of `Report.traffic`."""
 
 
 class Bar(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmini_sim._hazards import Hazard
+from gemmini_sim._hazards import Hazard, position_of
 from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
 from gemmini_sim._report import Report
 from gemmini_sim._timing import Timing
@@ -52,9 +52,10 @@ def _merged(slices: NDArray[Any], most: int) -> NDArray[Any]:
 
 def _cycle_of(hazard: Hazard, commands: NDArray[Any]) -> int:
     """That of the host's access, or else that at which the host offered the command."""
-    if hazard._cycle >= 0 or len(commands) == 0:
-        return max(hazard._cycle, 0)
-    place = int(np.searchsorted(commands["index"], hazard._command, "right")) - 1
+    command, cycle = position_of(hazard)
+    if cycle >= 0 or len(commands) == 0:
+        return max(cycle, 0)
+    place = int(np.searchsorted(commands["index"], command, "right")) - 1
     return int(commands["start"][max(place, 0)])
 
 
@@ -91,7 +92,7 @@ class Tracer:
         self._timing, self._recorder = timing, new(Recorder)
         self._slices = np.zeros((len(Row), TRACK_SLICES), dtype_of(Slice))
         self._functions: dict[str, int] = {}
-        _wire(self._recorder, timing._state, self._slices)
+        _wire(self._recorder, timing.state, self._slices)
         timing.connect(self._recorder.timing)
         link(target, observe, self._recorder)
 
@@ -107,7 +108,7 @@ class Tracer:
         recorder, slices, model = (
             clone(self._recorder),
             self._slices.copy(),
-            self._timing._finished()[0],
+            self._timing.finished()[0],
         )
         _wire(recorder, model, slices)
         drain_all(recorder)

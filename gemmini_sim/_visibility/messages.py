@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gemmini_sim._hazards import LONG_AGO, Hazard
-from gemmini_sim._isa.disassemble import disassemble
+from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._site import Site
 from gemmini_sim._visibility.findings import (

@@ -1,14 +1,14 @@
 """Operators for Gemmini, each a schedule in the compiler's language, on numpy arrays."""
 
 from gemmini_kernels._operators.add import add
-from gemmini_kernels._operators.conv.operator import conv2d
-from gemmini_kernels._operators.matmul.operator import matmul
-from gemmini_kernels._operators.normalize import igelu, layernorm, softmax
-from gemmini_kernels._operators.pool.operators import (
+from gemmini_kernels._operators.average_pool import (
     average_pool2d,
     global_average_pool2d,
-    max_pool2d,
 )
+from gemmini_kernels._operators.conv.operator import conv2d
+from gemmini_kernels._operators.matmul.operator import matmul
+from gemmini_kernels._operators.max_pool import max_pool2d
+from gemmini_kernels._operators.normalize import igelu, layernorm, softmax
 from gemmini_kernels._runner.result import NetworkResult
 from gemmini_kernels._runner.run import load_network, run_network
 

@@ -79,7 +79,7 @@ def chain():
 def call(kernel, inputs, machine=None):
     """The last argument's buffer after a call."""
     machine = machine or Machine()
-    last = kernel._function.parameters[-1]
+    last = kernel._executable.parameters[-1]
     output = machine.alloc(last.shape, storage(last.dtype))
     kernel(machine, *map(machine.array, inputs), output)
     return output

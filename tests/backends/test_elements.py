@@ -3,15 +3,14 @@
 import numpy as np
 import pytest
 
-import gemmini_compiler as gc
-from gemmini_compiler import _export
+from gemmini_compiler import _driver
 from gemmini_compiler._codegen import elf
 from gemmini_compiler._codegen.toolchain import find_toolchain
-from gemmini_compiler._export import Request, compile_module
+from gemmini_compiler._driver import Example, Pipeline, emit_module
+from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.interpreter import interpret
-from gemmini_compiler._runtime.example import Example, run_on
 from gemmini_sim import Config, Machine
 
 COUNT = 96
@@ -108,8 +107,8 @@ def everything():
 @pytest.mark.parametrize("optimize", [True, False])
 def test_in_the_jit(everything, optimize):
     module, example = everything
-    kernel = gc.build(module, enable_optimization_passes=optimize)
-    results = run_on(kernel, Machine(), example.given)
+    kernel = Pipeline(Config(), optimize=optimize).build(module)
+    results = kernel.run_on(Machine(), example.given)
     assert results.keys() == example.expected.keys()
     for n, expected in example.expected.items():
         assert results[n].tobytes() == expected.tobytes(), f"p{n}: {results[n]} {expected}"
@@ -118,7 +117,7 @@ def test_in_the_jit(everything, optimize):
 def test_in_the_interpreter(everything):
     module, example = everything
     arrays = {**example.given, **{n: np.zeros_like(a) for n, a in example.expected.items()}}
-    interpret(module, [arrays[n] for n in sorted(arrays)])
+    interpret(module, [arrays[n] for n in sorted(arrays)], meaning)
     for n, expected in example.expected.items():
         np.testing.assert_array_equal(arrays[n], expected, f"p{n}")
         assert (np.signbit(arrays[n]) == np.signbit(expected))[expected == 0].all(), f"p{n}"
@@ -142,10 +141,10 @@ def test_on_riscv(everything, optimize, options, is_clang, via, cli, tmp_path, m
     if is_clang:
         if via == "c":
             pytest.importorskip("ziglang")
-        monkeypatch.setattr(_export, "find_toolchain", lambda **_: find_toolchain(reads_llvm=True))
-    request = Request(
-        emit="elf", config=Config(), via=via, optimize=optimize, example=lambda _: example
+        monkeypatch.setattr(_driver, "find_toolchain", lambda **_: find_toolchain(reads_llvm=True))
+    pipeline = Pipeline(Config(), optimize=optimize)
+    (tmp_path / "all.elf").write_bytes(
+        emit_module(module, pipeline, "elf", via=via, example=example)
     )
-    (tmp_path / "all.elf").write_bytes(compile_module(module, request))
     status, output, _ = cli("run", "all.elf")
     assert (status, output.splitlines()[1:]) == (0, ["verified"]), output

@@ -15,15 +15,15 @@ import pytest
 import gemmini_compiler as gc
 from gemmini_compiler import _externs
 from gemmini_compiler._codegen import toolchain
-from gemmini_compiler._export import Request, compile_module
+from gemmini_compiler._driver import Example, Pipeline, emit_module
 from gemmini_compiler._runtime import native
-from gemmini_compiler._runtime.example import Example
 from gemmini_sim import Config, GemminiError
 
 
 def run_elf(cli, module, example, **options):
-    request = Request(emit="elf", config=Config(), example=lambda _: example, **options)
-    Path("program.elf").write_bytes(compile_module(module, request))
+    Path("program.elf").write_bytes(
+        emit_module(module, Pipeline(Config()), "elf", example=example, **options)
+    )
     return cli("run", "program.elf", "--hazards", "raise")[:2]
 
 

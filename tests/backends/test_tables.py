@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_compiler._export import Request, compile_module
+from gemmini_compiler._driver import Example, Pipeline, emit_module
+from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.interpreter import interpret
-from gemmini_compiler._runtime.example import Example
 from gemmini_sim import Config, GemminiError
 
 TABLE = np.arange(10, 25, dtype=np.float32).reshape(5, 3)
@@ -22,7 +22,7 @@ def gather(dtype):
 
 def interpreted(module, rows):
     out = np.zeros((4, 3), np.float32)
-    interpret(module, [rows, out])
+    interpret(module, [rows, out], meaning)
     return out
 
 
@@ -42,8 +42,8 @@ def test_in_the_jit_and_the_interpreter(dtype, outside, programs):
 @pytest.mark.parametrize(("dtype", "outside"), OUTSIDE[1:3])
 def test_an_elf_stops(dtype, outside, via, cli, tmp_path):
     example = Example({0: np.array([4, 0, outside, 4], dtype)}, {1: TABLE[:4]})
-    request = Request(emit="elf", config=Config(), via=via, example=lambda _: example)
-    (tmp_path / "gather.elf").write_bytes(compile_module(gather(dtype), request))
+    elf = emit_module(gather(dtype), Pipeline(Config()), "elf", via=via, example=example)
+    (tmp_path / "gather.elf").write_bytes(elf)
     status, output, _ = cli("run", "gather.elf")
     assert status != 0
     assert output == "the kernel failed with status -2: an index is outside its table\n"

@@ -144,7 +144,7 @@ def test_a_ctrl_c_that_start_up_swallows_still_stops_the_run(program, run, monke
             signal.raise_signal(signal.SIGINT)
         return read_image(path)
 
-    monkeypatch.setattr("gemmini_sim._riscv.elf.read_image", read_and_swallow)
+    monkeypatch.setattr("gemmini_sim._riscv.runner.read_image", read_and_swallow)
     assert run(program(""))[0] == 130
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 

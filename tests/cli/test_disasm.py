@@ -8,7 +8,7 @@ import pytest
 
 from gemmini_cli import main
 from gemmini_sim import Machine, Program
-from gemmini_sim._isa.disassemble import disassemble
+from gemmini_sim._isa.disassembler import disassemble
 
 
 def disasm(capsys, *arguments):

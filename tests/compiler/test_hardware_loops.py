@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
+from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._ir.interpreter import interpret
 from gemmini_sim import Config, Machine
 
@@ -42,7 +43,7 @@ def run(kit, s, tensors, dim):
     *inputs, result = kit.run(s, tensors, Machine(config))
     arrays = [array.astype(tensor.dtype) for array, tensor in zip(inputs, tensors, strict=False)]
     defined = np.zeros_like(result)
-    interpret(gc.parse_module(str(gc.lower(s, tensors, config))), [*arrays, defined])
+    interpret(gc.parse_module(str(gc.lower(s, tensors, config))), [*arrays, defined], meaning)
     np.testing.assert_array_equal(defined, result)
     return *inputs, result
 

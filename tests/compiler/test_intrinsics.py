@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_compiler._driver import lowering_passes, run_passes, to_commands, to_module
+from gemmini_compiler._driver import Pipeline, to_module
 from gemmini_compiler._intrinsics import INTRINSICS, meaning
 from gemmini_compiler._ir.statements import Command, For, If
 from gemmini_compiler._ir.traversal import find
-from gemmini_compiler._runtime.kernel import Kernel
+from gemmini_compiler._runtime.kernel import Executable, Kernel
 from gemmini_sim import Config, Machine
 from gemmini_sim._isa.encoding import Funct
 
@@ -58,7 +58,7 @@ def scheduled(tensors, dim, intrinsic="matmul", blocks=3):
 
 
 def lower(s, tensors, config):
-    return run_passes(to_module(s, tensors, "kernel"), lowering_passes(), config)
+    return Pipeline(config).lower(to_module(s, tensors))
 
 
 def simulate(s, tensors, config, random):
@@ -70,7 +70,7 @@ def simulate(s, tensors, config, random):
         held = [(array.view(np.uint32) >> 16).astype(np.uint16) for array in held]
     result = machine.alloc(tensors[2].shape, tensors[2].dtype)
     lowered = lower(s, tensors, config)
-    Kernel(lowered, to_commands(lowered, config), config, True)(
+    Kernel(Executable(lowered, Pipeline(config).to_commands(lowered), config))(
         machine, *map(machine.array, held), result
     )
     values = result.numpy()
@@ -114,7 +114,7 @@ def test_rows_with_a_stride(intrinsic):
     s[c].tensorize(row, intrinsic)
     left, right, result = simulate(s, tensors, Config(), np.random.default_rng(0))
     np.testing.assert_array_equal(result, left @ right)
-    settings = find(to_commands(gc.lower(s, tensors), Config()).entry.body, Command)
+    settings = find(Pipeline(Config()).to_commands(gc.lower(s, tensors)).entry.body, Command)
     (execute,) = (c for c in settings if c.funct == Funct.CONFIG and c.rs1.value % 4 == 0)
     assert (execute.rs1.value >> 16 & 0xFFFF, execute.rs2.value >> 48) == (3, 3 if inside else 1)
 
@@ -122,7 +122,7 @@ def test_rows_with_a_stride(intrinsic):
 def test_the_innermost_loop_keeps_its_weights_without_a_test():
     tensors = product(128, 16, 32)
     lowered = gc.lower(scheduled(tensors, 16, blocks=8), tensors)
-    body = to_commands(lowered, Config()).entry.body
+    body = Pipeline(Config()).to_commands(lowered).entry.body
     (rows,) = (loop for loop in find(body, For) if loop.var.name == "yoi")
     assert [each.funct for each in rows.body] == [Funct.PRELOAD, Funct.COMPUTE_ACCUMULATED]
     assert not list(find(body, If))

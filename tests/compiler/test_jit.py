@@ -11,13 +11,14 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._runtime.jit import BUFFER_ROWS, NativeCode
 from gemmini_sim import Config, GemminiError, Machine
+from gemmini_sim._host import simulator_of
 from gemmini_sim._isa.encoding import Funct
 
 
 def test_commands_arrive_in_full_batches_with_gaps(kit, monkeypatch):
     case, machine, batches = kit.tiled_matmul(256, 256, 256), Machine(), []
     _, buffers = kit.operands(machine, case.tensors)
-    monkeypatch.setattr(machine, "_submit", lambda rows: batches.append(rows.copy()))
+    monkeypatch.setattr(simulator_of(machine), "submit", lambda rows: batches.append(rows.copy()))
     gc.build(case.s, case.tensors)(machine, *buffers)
     configs, per_product, stores, flush_and_fence = 3, 4, 16**2, 2
     assert sum(map(len, batches)) == configs + per_product * 16**3 + stores + flush_and_fence
@@ -54,7 +55,7 @@ def test_a_signal_during_native_code_is_not_lost(kit, monkeypatch):
     # With `len` for a simulator, nearly all the time is native, and the run would take minutes.
     case, machine = kit.tiled_matmul(1 << 15, 1 << 15, 1 << 15), Machine(values=False)
     buffers = [machine.alloc(each.shape, each.dtype) for each in case.tensors]
-    monkeypatch.setattr(machine, "_submit", len)
+    monkeypatch.setattr(simulator_of(machine), "submit", len)
     kernel = gc.build(case.s, case.tensors)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     try:

@@ -8,6 +8,7 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_compiler import _driver
+from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._ir import parser
 from gemmini_compiler._ir.interpreter import interpret
 from gemmini_sim import GemminiError, Machine
@@ -46,7 +47,7 @@ def test_text_reads_back_and_means_what_it_says():
     shifted = np.pad(a[:, :-1], ((0, 0), (1, 0)), constant_values=-0.5)
     expected = (shifted / np.sqrt(a[:, -1:])).astype(np.int8) - np.repeat([1, 2, -3], 2)
     interpreted, compiled = np.zeros((4, 6), np.int8), machine.alloc((4, 6), np.int8)
-    interpret(module, [a, interpreted])
+    interpret(module, [a, interpreted], meaning)
     gc.build(module)(machine, machine.array(a), compiled)
     np.testing.assert_array_equal(interpreted, expected[::-1])
     np.testing.assert_array_equal(compiled.numpy(), expected[::-1])
@@ -138,12 +139,17 @@ def mutated(text, choose):
 def test_mutated_text_is_a_module_or_a_clear_error():
     case, choose, accepted = random_case(3, largest=9), random.Random(5), 0
     lowered = gc.lower(case.module, config=case.config)
-    texts = TEXT, str(case.module), str(lowered), str(_driver.to_commands(lowered, case.config))
+    texts = (
+        TEXT,
+        str(case.module),
+        str(lowered),
+        str(_driver.Pipeline(case.config).to_commands(lowered)),
+    )
     for text in texts * 100:
         try:
             module = gc.parse_module(mutated(text, choose))
             accepted += 1
-            _driver.to_commands(gc.lower(module, config=case.config), case.config)
+            _driver.Pipeline(case.config).to_commands(gc.lower(module, config=case.config))
         except GemminiError:
             continue
     assert 10 < accepted < 200

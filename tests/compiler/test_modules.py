@@ -98,7 +98,7 @@ def test_a_pass_that_breaks_a_rule_is_named(kit):
     case = kit.tiled_matmul()
     forget = _driver.Pass("forget", lambda m, _: s.Module((replace(m.entry, parameters=()),)))
     with pytest.raises(gc.CompileError, match=r"after the pass forget, .* is not defined"):
-        _driver.run_passes(gc.lower(case.s, case.tensors), [forget], Config())
+        _driver.Pipeline(Config())._run(gc.lower(case.s, case.tensors), [forget])
 
 
 def test_lowering_twice_changes_nothing(kit):

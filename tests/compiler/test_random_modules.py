@@ -9,11 +9,13 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_compiler import _driver
+from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.interpreter import interpret
 from gemmini_compiler._ir.traversal import find, rewrite
 from gemmini_compiler._passes.commands import encode_moves
 from gemmini_compiler._passes.fences import place_fences
+from gemmini_sim._host import simulator_of
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._site import Site
 from tests.compiler.random_modules import random_case
@@ -42,8 +44,8 @@ def run(case, kernel, skipped=None):
     """
     machine, buffers = case.machine(hazards="warn")
     if skipped:
-        submit, site = machine._submit, machine._site(skipped)
-        machine._submit = lambda rows: submit(rows[rows[:, -1] != site])
+        submit, site = simulator_of(machine).submit, simulator_of(machine).site_id(skipped)
+        simulator_of(machine).submit = lambda rows: submit(rows[rows[:, -1] != site])
     kernel(machine, *buffers)
     results = [buffer.numpy() for buffer in buffers]
     for buffer in buffers:
@@ -75,13 +77,13 @@ def test_it_agrees_with_numpy_and_needs_each_fence(seed, record_property):
 def interpreted(case, module):
     if all(each.funct == Funct.FENCE for f in module.functions for each in find(f.body, s.Command)):
         arrays = case.arrays()
-        interpret(module, arrays)
+        interpret(module, arrays, meaning)
         return arrays
     # Between two passes the products are commands and the moves are not yet.
     module = s.Module(tuple(encode_moves(f, case.config) for f in module.functions))
     # Until it is hoisted, every product has a config_ex of its own.
     machine, buffers = case.machine(ignore=["config-after-compute"])
-    interpret(module, buffers, machine)
+    interpret(module, buffers, meaning, machine)
     return [buffer.numpy() for buffer in buffers]
 
 

@@ -8,6 +8,7 @@ import unicorn
 from unicorn import riscv_const as riscv
 
 from gemmini_sim import Machine
+from gemmini_sim._host import simulator_of
 from gemmini_sim._riscv.core import Core, Stop
 
 CODE, DATA, BYTES = 0x10000, 0x40000, 0x10000
@@ -162,7 +163,7 @@ def random_program(rng, makers):
 
 
 def on_core(code, data, x, f):
-    core = Core(Machine(), user_mode=True)
+    core = Core(simulator_of(Machine()), user_mode=True)
     for address, content in (CODE, code), (DATA, data):
         core.map(address, address + BYTES)
         core.write(address, content)

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 import gemmini_compiler as gc
+from gemmini_compiler._driver import Pipeline
 from gemmini_compiler._ir.dtypes import storage
-from gemmini_compiler._tuning.search import Varies
+from gemmini_compiler._tuning.trials import Varies
 from gemmini_kernels._operators import reference
 from gemmini_kernels._operators.add import Add
+from gemmini_kernels._operators.average_pool import AveragePool, GlobalAveragePool
 from gemmini_kernels._operators.conv import operator as _conv
 from gemmini_kernels._operators.matmul import operator as _matmul
+from gemmini_kernels._operators.max_pool import MaxPool
 from gemmini_kernels._operators.normalize import Normalize
-from gemmini_kernels._operators.pool.maximum import MaxPool
-from gemmini_kernels._operators.pool.operators import AveragePool, GlobalAveragePool
 from gemmini_kernels._operators.problem import compile_problem
 from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
@@ -129,7 +130,7 @@ def _product(draw, config, operands, store, expected):
     a, b = (
         x.swapaxes(-1, -2) if n in transposed else x for n, x in zip("ab", factors, strict=True)
     )
-    problem, _ = _matmul.describe(
+    problem, _ = _matmul.describe_matmul(
         a.shape,
         b.shape,
         config,
@@ -175,7 +176,7 @@ def _convolution(draw, config, window, groups, channels, filters):
     weights = draw.int8(*window.size, channels, groups * filters)
     bias = [draw.int32(groups * filters)] if draw.chance(0.5) else []
     more = {"pool": pool, "pad_value": draw.choice([0, 0, 0, -7])}
-    conv = _conv.describe(
+    conv = _conv.describe_conv(
         image.shape, weights.shape, window, config, groups=groups, bias=bool(bias), **store
     )
     expected = reference.conv2d(image, weights, window, bias=(*bias, None)[0], **store, **more)
@@ -247,10 +248,10 @@ def any_kernel(draw, case):
         while draw.chance(0.3) and isinstance(choice, Varies):
             choice = draw.choice([choice, *choice.variations(case.config)])
         try:
-            return choice, gc.build(case.problem.define(choice, case.config), config=case.config)
+            return choice, Pipeline(case.config).build(case.problem.define(choice, case.config))
         except gc.CompileError:
             continue
-    return last, gc.build(case.problem.define(last, case.config), config=case.config)
+    return last, Pipeline(case.config).build(case.problem.define(last, case.config))
 
 
 def check(operator, dim, seed, kind=Draw, **options):
@@ -267,13 +268,13 @@ def check(operator, dim, seed, kind=Draw, **options):
 
 def check_kernel(case, kernel, choice, **options):
     machine = Machine(case.config, hazards="warn", **options)
-    *inputs, output = kernel._function.parameters
+    *inputs, output = kernel.parameters
     arranged = zip(case.problem.arrange(case.operands, case.config), inputs, strict=True)
     buffers = [machine.array(array.reshape(each.shape)) for array, each in arranged]
     before = Draw(0).int8(case.expected.nbytes + 2 * GUARD)
     around = machine.array(before)
     result = machine.buffer(around.address + GUARD, output.shape, storage(output.dtype))
-    kernel(machine, *buffers, result)
+    kernel.run(machine, [*buffers, result])
 
     context = f"{case.problem} {choice}"
     found = result.numpy().reshape(case.expected.shape)

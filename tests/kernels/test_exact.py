@@ -5,6 +5,7 @@ import pytest
 
 import gemmini_compiler as gc
 import gemmini_kernels as gk
+from gemmini_compiler._driver import Pipeline
 from gemmini_kernels._operators import reference
 from gemmini_kernels._operators.conv import operator as _conv
 from gemmini_kernels._operators.windows import Window
@@ -15,7 +16,7 @@ from tests.kernels.cases import Case, Draw, check_kernel
 def layer(size, cin, cout, window, pool, config):
     draw, store = Draw(size), {"scale": 0.001, "relu": True}
     image, weights = draw.int8(1, size, size, cin), draw.int8(*window.size, cin, cout)
-    conv = _conv.describe(image.shape, weights.shape, window, config, pool=pool, **store)
+    conv = _conv.describe_conv(image.shape, weights.shape, window, config, pool=pool, **store)
     expected = reference.conv2d(image, weights, window, pool=conv.pool, **store)
     return Case(config, _conv.as_problem(conv, config), [image, weights], expected)
 
@@ -35,7 +36,7 @@ def test_the_candidates_of_a_layer(size, cin, cout, window, pool, bank_rows):
     choices, built = [each.choice for each in case.problem.candidates(config)], 0
     for choice in choices[:4] + choices[4 :: max(len(choices) // 6, 1)]:
         try:
-            kernel = gc.build(case.problem.define(choice, config), config=config)
+            kernel = Pipeline(config).build(case.problem.define(choice, config))
         except gc.CompileError:
             continue
         check_kernel(case, kernel, choice, timing=False)

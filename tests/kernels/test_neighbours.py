@@ -6,7 +6,7 @@ import gemmini_compiler as gc
 from gemmini_compiler._ir.statements import CallKernel, Function, Module
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
-from gemmini_kernels._operators.pool.maximum import MaxPool
+from gemmini_kernels._operators.max_pool import MaxPool
 from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
 

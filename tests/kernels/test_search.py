@@ -1,13 +1,15 @@
 """What the tuner tries after its first candidates, and that all of it is right."""
 
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_compiler._tuning import search as _tuner
-from gemmini_compiler._tuning.search import Candidate
+from gemmini_compiler._driver import Pipeline
+from gemmini_compiler._tuning import trials as _tuner
+from gemmini_compiler._tuning.trials import Candidate
 from gemmini_kernels._operators import reference
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.conv.schedule import ConvChoice
@@ -15,6 +17,7 @@ from gemmini_kernels._operators.matmul.schedule import Matmul, MatmulChoice
 from gemmini_kernels._operators.problem import run
 from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
+from gemmini_sim._host import simulator_of
 from gemmini_sim._isa.encoding import Funct, Selector
 from tests.kernels import cases
 
@@ -32,7 +35,9 @@ class Toy:
 
 
 def toy_search(monkeypatch, candidates, cycles, budget):
-    monkeypatch.setattr(_tuner, "compile_quickly", lambda choice, config: choice)
+    monkeypatch.setattr(
+        _tuner, "Pipeline", lambda *_, **__: SimpleNamespace(build=lambda choice: choice)
+    )
     monkeypatch.setattr(_tuner, "cycles_of", cycles)
     modest = Candidate(Toy("modest", 0), 9000, float("inf"))
     return _tuner.search([*candidates, modest], lambda choice: choice, CONFIG, budget)
@@ -72,7 +77,9 @@ def test_variations_equal_numpy(operator, dim, monkeypatch, request):
         others = list(choice.variations(case.config))
         for other in draw.sample(others, len(others)):
             try:
-                kernel = gc.build(case.problem.define(other, case.config), config=case.config)
+                kernel = Pipeline(CONFIG).build(
+                    case.problem.define(other, case.config), config=case.config
+                )
             except gc.CompileError:
                 continue
             varied.append(other)
@@ -92,7 +99,9 @@ def test_windows_read_whole_from_dram_equal_numpy(size, stride, channels):
     problem = Conv(size=(23, 83), cin=channels, cout=20, window=window, scale=0.002)
     choice = next(c.choice for c in problem.candidates(CONFIG) if c.choice.form == "windows")
     machine = Machine()
-    result = run(problem, gc.build(problem.define(choice, CONFIG)), machine, [image, weights])
+    result = run(
+        problem, Pipeline(CONFIG).build(problem.define(choice, CONFIG)), machine, [image, weights]
+    )
     np.testing.assert_array_equal(result, reference.conv2d(image, weights, window, scale=0.002))
     assert machine.report().hazards == []
 
@@ -101,16 +110,16 @@ def test_a_ragged_pass_costs_only_its_rows():
     def cycles(rows):
         choice = MatmulChoice(pass_rows=16, passes=6, width=4, depth=4, a="panel")
         module = Matmul(m=rows, n=128, k=1024).define(choice, CONFIG)
-        return _tuner.cycles_of(gc.build(module))
+        return _tuner.cycles_of(Pipeline(CONFIG).build(module))
 
     assert cycles(86) < 0.93 * cycles(96)
 
 
 def commands_of(problem, choice):
-    kernel, batches = gc.build(problem.define(choice, CONFIG)), []
+    kernel, batches = Pipeline(CONFIG).build(problem.define(choice, CONFIG)), []
     machine = Machine(hazards="off", values=False)
-    machine._submit = lambda rows: batches.append(rows.copy())
-    kernel(machine, *(machine.alloc(p.shape, p.dtype) for p in kernel._function.parameters))
+    simulator_of(machine).submit = lambda rows: batches.append(rows.copy())
+    kernel.run(machine)
     return np.concatenate(batches)
 
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from gemmini_compiler._tuning import search as _tuner
+from gemmini_compiler._tuning import cache
+from gemmini_compiler._tuning import trials as _tuner
+from gemmini_kernels._operators import problem
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.problem import compile_problem, tune
 from gemmini_sim import Config
@@ -15,7 +17,7 @@ PROBLEM, CONFIG, BUDGET = Matmul(m=70, n=90, k=50), Config(), 3
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(_tuner, "cache_directory", lambda: tmp_path)
+    monkeypatch.setattr(cache, "cache_directory", lambda: tmp_path)
     return tmp_path / "tuning"
 
 
@@ -23,7 +25,7 @@ def folder(tmp_path, monkeypatch):
 def searches(monkeypatch):
     """Grows by one with each search that the cache did not spare."""
     made, search = [], _tuner.search
-    monkeypatch.setattr(_tuner, "search", lambda *given: made.append(1) or search(*given))
+    monkeypatch.setattr(problem, "search", lambda *given: made.append(1) or search(*given))
     return made
 
 

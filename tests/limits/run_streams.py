@@ -16,6 +16,7 @@ import numpy as np
 from gemmini_sim import GemminiError, Machine
 from gemmini_sim._errors import CommandError
 from gemmini_sim._hazards import HazardError
+from gemmini_sim._host import simulator_of
 from gemmini_sim._native import on_compile
 from tests.limits.streams import make_stream
 
@@ -36,10 +37,12 @@ def _submit(machine, commands):
     """Go on after a refused command, and after a race."""
     while len(commands):
         try:
-            return machine._submit(commands)
+            return simulator_of(machine).submit(commands)
         except (CommandError, HazardError) as error:
             str(error)
-            commands = commands[machine._dispatch.position + isinstance(error, CommandError) :]
+            commands = commands[
+                simulator_of(machine).dispatch.position + isinstance(error, CommandError) :
+            ]
     return None
 
 
@@ -60,14 +63,14 @@ def run_stream(stream):
             else:
                 machine.report()
     _submit(machine, stream.commands[done:])
-    taken = machine._dispatch.taken
+    taken = simulator_of(machine).dispatch.taken
     with suppress(CommandError):
         machine.fence()
     report = machine.report()
     assert str(report)
     assert report.to_dict()
     if stream.options["trace"]:
-        machine._trace(report)
+        simulator_of(machine).trace(report)
     return taken
 
 

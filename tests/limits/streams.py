@@ -9,6 +9,7 @@ import numpy as np
 
 import gemmini_kernels as gk
 from gemmini_sim import Config, GemminiError, Machine
+from gemmini_sim._host import simulator_of
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.rules import MAX_GAP
 from gemmini_sim._region import Region
@@ -58,7 +59,7 @@ def compiled_streams():
         for operator, operands, options in calls:
             machine = Machine(config, record=True)
             operator(*operands, **options, machine=machine, budget=0)
-            yield f"{name} {operator.__name__}", np.concatenate(machine._tape.commands)[:, :3]
+            yield f"{name} {operator.__name__}", simulator_of(machine).recording().commands[:, :3]
 
 
 def random_config(random):

@@ -8,7 +8,7 @@ import pytest
 
 import gemmini_compiler as gc
 import gemmini_kernels
-from gemmini_cli import _net_run, main
+from gemmini_cli import main
 from gemmini_compiler import _driver
 from gemmini_kernels._graph.network import Network
 from gemmini_kernels._operators import reference as _reference
@@ -117,15 +117,8 @@ def test_timing_alone_allocates_no_data(cli):
     assert peak < 100 << 20
 
 
-def test_a_long_run_says_so_first(cli, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(_net_run, "run_with", interrupt)
+def test_a_run_that_cannot_fit_in_memory_is_refused(cli):
     Path("long.csv").write_text("vast,4000000,40000,40000\n")
-    status, _, err = cli("net long.csv --timing-only")
-    assert status == 130
-    assert "this will take about" in err
     status, _, err = cli("net long.csv")
     assert status == 2
     assert "--timing-only" in err

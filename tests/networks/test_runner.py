@@ -12,9 +12,9 @@ from gemmini_kernels._graph.network import Network
 from gemmini_kernels._graph.options import Options
 from gemmini_kernels._operators import reference
 from gemmini_kernels._operators.add import Add
+from gemmini_kernels._operators.average_pool import AveragePool, GlobalAveragePool
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
-from gemmini_kernels._operators.pool.operators import AveragePool, GlobalAveragePool
 from gemmini_kernels._operators.windows import Window
 from gemmini_kernels._runner.result import shares_between
 from gemmini_sim import Config, GemminiError, Machine

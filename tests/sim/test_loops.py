@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gemmini_sim import CommandError, Config, Machine, Program
+from gemmini_sim._host import simulator_of
 from gemmini_sim._isa.loops.fields import CONV, MATMUL
 from gemmini_sim._recording import read_recording
 from gemmini_sim._timing import Timing
@@ -140,10 +141,10 @@ def test_loops_expand_as_they_do_in_the_rtl(shared):
             entered = trace["kind"] == ENTERED_STATION
             theirs = [trace[column][entered].astype(np.uint64) for column in "abc"]
         machine = Machine(hazards="off", values=False)
-        machine._timing = Timing(machine.config, trace=len(theirs[0]))
-        machine._timing.connect(machine._dispatch.timing)
-        machine._submit(read_recording(row["path"]).commands)
-        log = machine._timing.log()
+        simulator_of(machine).timing = Timing(machine.config, trace=len(theirs[0]))
+        simulator_of(machine).timing.connect(simulator_of(machine).dispatch.timing)
+        simulator_of(machine).submit(read_recording(row["path"]).commands)
+        log = simulator_of(machine).timing.log()
         ours = [log[column].astype(np.uint64) for column in ("funct", "rs1", "rs2")]
         assert moves_and_computes(*ours) == moves_and_computes(*theirs), row["name"]
         compared += 1

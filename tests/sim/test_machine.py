@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gemmini_sim import Config, GemminiError, HazardError, Machine, Program
+from gemmini_sim._host import simulator_of
 
 ONES = np.ones((16, 16), np.int8)
 
@@ -124,20 +125,20 @@ def test_without_values_the_cycles_and_findings_are_the_same():
 
 def test_the_clock_adds_each_gap_to_the_last_acceptance():
     accepted = np.zeros(3, np.int64)
-    Machine()._submit(np.array([[7, 0, 0, gap, 0] for gap in (9, 100, 30)]), accepted)
+    simulator_of(Machine()).submit(np.array([[7, 0, 0, gap, 0] for gap in (9, 100, 30)]), accepted)
     assert accepted.tolist() == [0, 100, 130]
 
 
 def test_a_stream_longer_than_a_slice_runs_whole():
     machine = Machine()
-    machine._submit(np.tile(np.array([7, 0, 0, 1, 0]), (100_000, 1)))
+    simulator_of(machine).submit(np.tile(np.array([7, 0, 0, 1, 0]), (100_000, 1)))
     assert machine.report().commands == 100_000
 
 
 def test_dram_goes_with_the_last_reference_to_its_machine():
     machine = Machine()
     unfenced_copy(machine)
-    state, values = machine._data.state, weakref.ref(machine._data)
+    state, values = simulator_of(machine).data.state, weakref.ref(simulator_of(machine).data)
     assert state.dram.pages == 1
     del machine
     assert (values(), state.dram.pages) == (None, 0)

@@ -8,8 +8,8 @@ from pkgutil import resolve_name
 
 import pytest
 
-from gemmini_cli._second_core import HALVES
-from gemmini_kernels._runner.workers import local_cores
+from gemmini_sim._host import local_cores
+from gemmini_sim._host.second_core import HALVES
 
 ENTRY = """
 from gemmini_sim._native import entry
@@ -77,7 +77,7 @@ def test_a_full_disk_leaves_no_half_entry_and_two_first_runs_leave_a_whole_one(r
 
 
 SHARING = """
-from gemmini_cli._second_core import shared_compilation
+from gemmini_sim._host.second_core import shared_compilation
 from gemmini_sim._native import loader
 from gemmini_sim._visibility.pool import discard_array
 from sample.main import answer

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from gemmini_sim import CommandError, Config, Machine, Program
-from gemmini_sim._isa.disassemble import disassemble
+from gemmini_sim._host import simulator_of
+from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import signed
 from gemmini_sim._isa.rules import Rule
 
@@ -183,7 +184,7 @@ def test_a_broken_rule_is_explained(settings, rule, words, write):
     with pytest.raises(CommandError) as caught:
         machine.run(program)
     error = pickle.loads(pickle.dumps(caught.value))
-    assert machine._dispatch.broken_rule == rule
+    assert simulator_of(machine).dispatch.broken_rule == rule
     assert error.index == machine.report().commands == len(program) - 1
     assert error.disassembly == str(program).splitlines()[-1]
     assert words in str(error)
@@ -233,7 +234,7 @@ def test_a_dataflow_that_is_chosen_and_never_used_is_accepted():
 @pytest.mark.parametrize("gap", [-1, 2**62])
 def test_an_impossible_gap_is_refused(gap):
     with pytest.raises(CommandError, match="cycles after the one before"):
-        Machine()._submit(np.array([[7, 0, 0, gap, 0]]))
+        simulator_of(Machine()).submit(np.array([[7, 0, 0, gap, 0]]))
 
 
 def test_a_refused_command_leaves_no_trace():
@@ -290,7 +291,7 @@ def test_random_commands_run_or_are_refused(seed):
     for _ in range(1000):
         command, text = random_command(pick, dim), None
         try:
-            machine._submit(np.array([command]))
+            simulator_of(machine).submit(np.array([command]))
             taken += 1
         except CommandError as error:
             text = error.disassembly

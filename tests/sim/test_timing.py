@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from gemmini_sim import Config, HazardError, Machine, Program
+from gemmini_sim._host import simulator_of
+from gemmini_sim._program import commands_for
 
 BANK = 4096
 DRAM = 0x9000_0000
@@ -125,7 +127,7 @@ def test_a_report_does_not_disturb_the_run():
             program = Program()
             program.config_ld(64)
             program.mvin(DRAM + part * 1024, 0, 64)
-            machine._submit(program._encoded(machine._site))
+            simulator_of(machine).submit(commands_for(program, simulator_of(machine)))
             if peeks:
                 machine.report()
         return machine.report().cycles

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gemmini_sim import Config, Machine, Program
+from gemmini_sim._host import simulator_of
 from gemmini_sim._isa.encoding import Command
 from gemmini_sim._native import new
 from gemmini_sim._timing.engine import offer
@@ -22,7 +23,7 @@ def host_misses(config, seed, *, counts):
     program.config_st(64)
     program.fence()
     machine.run(program)
-    state = machine._timing._state
+    state = simulator_of(machine).timing.state
     # Counters have to see every event, so they keep a miss in the event loop.
     state.counters.enabled = counts
     for _ in range(300):
@@ -32,11 +33,11 @@ def host_misses(config, seed, *, counts):
             rng.choice([program.mvin, program.mvout])(address, 0, 16, 16)
             machine.run(program)
         miss.funct, miss.rs1, miss.rs2 = HOST_ACCESS, address, rng.choice(list(Access))
-        machine._dispatch.cycle = offer(
-            state, miss, machine._dispatch.cycle + rng.choice([0, 2, 200]), 0
+        simulator_of(machine).dispatch.cycle = offer(
+            state, miss, simulator_of(machine).dispatch.cycle + rng.choice([0, 2, 200]), 0
         )
-        answers.append(machine._dispatch.cycle)
-    return answers, machine._timing.summary()
+        answers.append(simulator_of(machine).dispatch.cycle)
+    return answers, simulator_of(machine).timing.summary()
 
 
 @pytest.mark.parametrize("config", [Config(), Config(l2_sets=4, l2_mshrs=1)])
@@ -51,7 +52,7 @@ def test_a_lone_hit_takes_as_long_as_in_the_event_loop(config):
 def test_a_line_is_found_in_any_way(ways):
     machine = Machine(Config(l2_sets=2, l2_ways=ways), hazards="off", values=False)
     lines = DRAM // 64 + 1 + 2 * np.arange(ways)
-    machine._timing._arrays[0][ways : 2 * ways] = (lines + 1) * 2
+    simulator_of(machine).timing._arrays[0][ways : 2 * ways] = (lines + 1) * 2
     program = Program()
     program.config_ld(64)
     for line in [*lines.tolist(), DRAM // 64]:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from gemmini_sim import Config, GemminiError, Machine, Program
+from gemmini_sim._host import simulator_of
 from gemmini_sim._native import host, loader
 from gemmini_sim._values.dram import PAGE_BYTES
 from gemmini_sim._values.model import execute
@@ -300,7 +301,7 @@ def test_dram_is_sparse_and_reading_allocates_nothing():
     addresses = np.random.default_rng(0).integers(0, 2**64 - 8, 500, np.uint64).tolist()
     cells = [machine.buffer(address, (), np.uint64) for address in addresses]
     assert not any(cell[()] for cell in cells)
-    assert machine._data.state.dram.pages == 0
+    assert simulator_of(machine).data.state.dram.pages == 0
     for cell in cells:
         cell[()] = cell.address
     assert [cell[()] for cell in cells] == addresses
@@ -308,7 +309,7 @@ def test_dram_is_sparse_and_reading_allocates_nothing():
 
 def test_running_out_of_memory_is_an_error():
     machine, program = Machine(hazards="off", timing=False), Program()
-    machine._data.state.dram.page_limit = 4
+    simulator_of(machine).data.state.dram.page_limit = 4
     program.config_st(1 << 20)
     program.mvout(1 << 32, 0)
     with pytest.raises(GemminiError, match="out of memory part way through command 1"):

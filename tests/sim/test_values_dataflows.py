@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gemmini_sim import Config, Machine, Program
+from gemmini_sim._host import simulator_of
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import selects_weight_stationary
 from gemmini_sim._isa.native_config import native_config
@@ -44,7 +45,9 @@ def test_a_sum_that_wraps_is_a_warning(last_columns, expected, counts):
         program.compute_accumulated(0, 0, last_columns)
     machine.run(program)
     assert (machine.accumulator[:16] == expected).all()
-    warnings = machine._data.warnings(SimpleNamespace(site=lambda _: Site("in loop k")))
+    warnings = simulator_of(machine).data.warnings(
+        SimpleNamespace(site=lambda _: Site("in loop k"))
+    )
     assert [warning.count for warning in warnings] == counts
     for warning in warnings:
         assert (warning.kind, warning.severity) == ("os-sum-wraps", "warning")

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from gemmini_sim import Config, Machine, Program
+from gemmini_sim._host import simulator_of
 from gemmini_sim._isa.encoding import ONE
 from gemmini_sim._isa.lint import Suspicion
 from gemmini_sim._isa.lint_messages import KINDS
@@ -147,7 +148,7 @@ def test_the_vendor_library_and_compiled_streams_are_quiet():
     assert rows
     for row in rows:
         machine = Machine(values=False, timing=False, hazards="warn")
-        machine._submit(read_recording(row["path"]).commands)
+        simulator_of(machine).submit(read_recording(row["path"]).commands)
         kinds = {each.kind for each in machine.report().hazards}
         assert kinds.isdisjoint(KINDS), row["name"]
 

@@ -2,21 +2,31 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+from numpy.typing import NDArray
 
 from gemmini_compiler._codegen import linkage
-from gemmini_compiler._codegen.toolchain import Toolchain
+from gemmini_compiler._codegen.toolchain import Toolchain, write_sources
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import find_extern
 from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.statements import Function, Module
-from gemmini_compiler._runtime import native
-from gemmini_compiler._runtime.example import Example
 
 _SUPPORT = Path(__file__).with_name("bare_metal")
 _OPTIONS = "-O2", "-ffp-contract=off", "-fno-math-errno"
 _WORD = 8
+
+
+@dataclass(frozen=True)
+class Example:
+    """Contents by position among the entry's parameters. One that is not given starts as zeros."""
+
+    given: dict[int, NDArray[Any]]
+    expected: dict[int, NDArray[Any]]
 
 
 def extern_sources(module: Module) -> list[str]:
@@ -42,7 +52,7 @@ def build_elf(
         for file, text in files.items():
             (folder / file).write_text(text, encoding="utf-8")
         sources = [_SUPPORT / "start.S", _SUPPORT / "check.c", *(folder / file for file in files)]
-        sources += native.write_sources(externs, folder)
+        sources += write_sources(externs, folder)
         tools.run(*_OPTIONS, "-T", _SUPPORT / "link.ld", *sources, "-o", folder / "program")
         return (folder / "program").read_bytes()
 

@@ -19,7 +19,7 @@ from gemmini_compiler._ir.dtypes import storage
 from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.expressions import Buffer, Load, Pick
 from gemmini_compiler._ir.traversal import find
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 _CUSTOM_OPCODES = 0x0B, 0x2B, 0x5B, 0x7B
 ALIGNMENT = 64

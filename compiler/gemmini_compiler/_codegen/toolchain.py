@@ -4,11 +4,13 @@ import importlib.util
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 
-from gemmini_sim._errors import GemminiError
+from gemmini_compiler._errors import CompileError
+from gemmini_sim import GemminiError
 
 _ARCHITECTURE = ("-march=rv64gc", "-mabi=lp64d")
 _FREESTANDING = ("-mcmodel=medany", "-ffreestanding", "-nostdlib", "-static")
@@ -24,14 +26,17 @@ class Toolchain:
     """It compiles `.ll` files too."""
 
     def run(self, *arguments: str | PathLike[str]) -> None:
-        """Run the driver. A failure raises with the driver's own words."""
-        command = [*self.command, *_FREESTANDING, *arguments]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        except OSError as error:
-            raise GemminiError(f"cannot run {self.name}: {error.strerror}") from None
-        if done.returncode:
-            raise GemminiError(f"{self.name} failed:\n{done.stderr.strip()}")
+        run_compiler(self.name, [*self.command, *_FREESTANDING, *arguments])
+
+
+def run_compiler(name: str, command: Sequence[str | PathLike[str]]) -> None:
+    """A failure raises an error that quotes the compiler."""
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise GemminiError(f"cannot run {name}: {error.strerror}") from None
+    if done.returncode:
+        raise CompileError(f"{name} failed:\n{done.stderr.strip()}")
 
 
 def toolchains() -> Iterator[Toolchain]:
@@ -57,3 +62,10 @@ def find_toolchain(*, reads_llvm: bool = False) -> Toolchain:
     raise GemminiError(
         f"there is no RISC-V compiler: run `pip install 'gemmini-sim[riscv]'`, or install {others}"
     )
+
+
+def write_sources(sources: Sequence[str], folder: Path) -> list[Path]:
+    paths = [folder / f"extern{n}.c" for n in range(len(sources))]
+    for path, text in zip(paths, sources, strict=True):
+        path.write_text(text, encoding="utf-8")
+    return paths

@@ -11,21 +11,11 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.tighten import IMMEDIATE, Hoisted
-from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa import Funct
+from gemmini_sim._riscv import latencies
 
-# All in cycles. docs/host.md has the core's latencies.
-COMMAND = 1
-_ALU = _BRANCH = _STACK = 1
-_LOOP = 2
-"""An increment, and a branch that is predicted."""
-_MISPREDICTION = 3
-_CALL = 4
-"""The jump, the return, and a register saved and restored. The callee's own work is not known."""
-_WIDE_CONSTANT = 3
-_MULTIPLY = 4
-_DIVIDE = 10
-_MIN_OR_MAX = 3
-"""A move, a branch and a move: RV64GC has no instruction for it."""
+COMMAND = latencies.ALU
+"""The cycles of the instruction that sends a command."""
 # Sizes, from the code that gcc 12 makes at -O2.
 _INSTRUCTIONS_IN_A_LINE = 22
 """About half are compressed."""
@@ -63,7 +53,7 @@ def with_host_time(block: s.Block) -> s.Block:
     stack = [lines.new() for _ in range(0, words, _WORDS_IN_A_LINE)]
     start = int(block[:1] == (s.Command(Funct.FLUSH),))
     caller = [lines.new() for _ in range(start)]
-    entry = *caller, *lines.code(_CALL + saves), *stack, Spend(_CALL + 2 * saves)
+    entry = *caller, *lines.code(latencies.CALL + saves), *stack, Spend(latencies.CALL + 2 * saves)
     body = _Run(set(), lines, is_seldom=False).block(block[start:], 0)
     return *block[:start], *entry, *body
 
@@ -100,7 +90,9 @@ class _Lines:
 
 def _scaling(factor: int) -> int:
     """By shifts and additions, or else by a multiplication."""
-    return 0 if abs(factor) == 1 else min(2 * abs(factor).bit_count() - 1, _MULTIPLY)
+    return (
+        0 if abs(factor) == 1 else min(2 * abs(factor).bit_count() - 1, latencies.SHORTEST_MULTIPLY)
+    )
 
 
 @dataclass
@@ -133,25 +125,25 @@ class _Run:
         """The cycles of a statement, apart from those of its blocks."""
         match statement:
             case s.For(_, extent):
-                return self._value(extent) + _ALU
+                return self._value(extent) + latencies.ALU
             case s.While(test):
                 self.known.clear()
                 return self._branch(test)
             case s.If(test):
                 return self._branch(test)
             case s.Assign(register, value):
-                return 0 if value is register else max(self._value(value), _ALU)
+                return 0 if value is register else max(self._value(value), latencies.ALU)
             case s.Command(_, rs1, rs2):
                 return self._value(rs1) + self._value(rs2)
-        return _CALL
+        return latencies.CALL
 
     def _inside(self, statement: s.Stmt, cycles: int) -> s.Stmt:
         match statement:
             case s.For(_, _, body):
                 self.known.clear()
-                statement = replace(statement, body=self._inner(body, _LOOP))
+                statement = replace(statement, body=self._inner(body, latencies.LOOP))
             case s.While(test, body):
-                statement = s.While(test, self._inner(body, cycles + _MISPREDICTION, True))
+                statement = s.While(test, self._inner(body, cycles + latencies.MISPREDICTION, True))
             case s.If(test, body, otherwise):
                 statement = s.If(
                     test, self._inner(body, 0), otherwise and self._inner(otherwise, 0)
@@ -165,14 +157,14 @@ class _Run:
 
     def _constant(self, value: int) -> int:
         if abs(value) < 1 << 31:
-            return _ALU * (abs(value) >= IMMEDIATE)
+            return latencies.ALU * (abs(value) >= IMMEDIATE)
         self.lines.constant(value)
-        return _WIDE_CONSTANT
+        return latencies.WIDE_CONSTANT
 
     def _branch(self, test: x.Expr) -> int:
         if isinstance(test, x.Binary) and test.op == "<":
-            return self._value(test.left) + self._value(test.right) + _BRANCH
-        return self._value(test) + _BRANCH
+            return self._value(test.left) + self._value(test.right) + latencies.ALU
+        return self._value(test) + latencies.ALU
 
     def _value(self, index: x.Expr) -> int:
         if type(index) is Hoisted or index in self.known:
@@ -180,15 +172,24 @@ class _Run:
         self.known.add(index)
         match index:
             case x.Const(value):
-                return value and max(self._constant(value), _ALU)
+                return value and max(self._constant(value), latencies.ALU)
             case x.Affine(terms, offset):
                 parts = sum(self._value(term) + _scaling(weight) for term, weight in terms)
-                return parts + self._constant(offset) + _ALU * (len(terms) - (offset == 0))
+                return parts + self._constant(offset) + latencies.ALU * (len(terms) - (offset == 0))
             case x.Binary("//" | "%", left, x.Const(divisor)):
-                return self._value(left) + (_ALU if divisor.bit_count() == 1 else 2 * _MULTIPLY)
+                return self._value(left) + (
+                    latencies.ALU if divisor.bit_count() == 1 else 2 * latencies.SHORTEST_MULTIPLY
+                )
             case x.Binary(op, left, right):
-                costs = {"<": _ALU, "*": _MULTIPLY, "//": _DIVIDE, "%": _DIVIDE}
-                return self._value(left) + self._value(right) + costs.get(op, _MIN_OR_MAX)
+                costs = {
+                    "<": latencies.ALU,
+                    "*": latencies.SHORTEST_MULTIPLY,
+                    "//": latencies.DIVIDE,
+                    "%": latencies.DIVIDE,
+                }
+                return self._value(left) + self._value(right) + costs.get(op, latencies.MIN_OR_MAX)
             case x.Select(test, chosen, otherwise):
-                return self._branch(test) + max(self._value(chosen), self._value(otherwise), _ALU)
-        return self.is_seldom * _STACK
+                return self._branch(test) + max(
+                    self._value(chosen), self._value(otherwise), latencies.ALU
+                )
+        return self.is_seldom * latencies.ALU

@@ -9,44 +9,38 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import INDEX, is_float
 from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.traversal import find, uses
+from gemmini_sim._riscv import latencies
 
-# All in cycles, until the next instruction can use the result. docs/host.md has the latencies.
-_CALL = 30
-_LOOP = 2
-_BRANCH = 2
-_LOAD = 3
-"""With the step of its pointer."""
-_STORE = 2
-_CONVERT = 3
-_ARITHMETIC = {"float32": 4, "bfloat16": 12, "float64": 5}
-_DIVIDE = {"float32": 28, "bfloat16": 36, "float64": 57}
-_MULTIPLY = 5
-_COMPARE = 4
-"""Two floats, and a branch on the result."""
-_EXTREME = 7
-"""A minimum or maximum of floats, with a test of each for NaN."""
-_ROUND = 18
-_SATURATE = 3 * _COMPARE + _CONVERT
-_LINE_BYTES = 64
-_MISS = 30
-"""Between a line that is in L2 and one that comes from DRAM."""
-_EXTERN_ELEMENT = 5
+_LOAD = latencies.LOAD + latencies.ALU
+_STORE = 2 * latencies.ALU
+"""A load or a store includes the step of its pointer."""
+_SATURATE = 3 * latencies.FLOAT_COMPARE + latencies.FLOAT_MOVE
+
+
+def _by_type(single: int, double: int) -> dict[str, int]:
+    return {"float32": single, "bfloat16": single + latencies.BFLOAT16_ROUND, "float64": double}
+
+
+_ARITHMETIC = _by_type(*latencies.FLOAT_MULTIPLY_ADD)
+_DIVIDE = _by_type(*latencies.FLOAT_DIVIDE)
 
 
 def function_cycles(function: s.Function) -> int:
     """A host function, from its loops. Each choice is taken to go the dearer way."""
     buffers = function.parameters + function.workspace + function.constants
-    return _CALL + _misses(buffers) + _block(function.body, None)
+    return latencies.HOST_FUNCTION_CALL + _misses(buffers) + _block(function.body, None)
 
 
 def extern_cycles(arguments: tuple[x.Buffer, ...]) -> int:
     """A function whose work is unknown is taken to pass once over its arguments."""
     count = sum(math.prod(each.shape) for each in arguments)
-    return _CALL + _misses(arguments) + _EXTERN_ELEMENT * count
+    return latencies.HOST_FUNCTION_CALL + _misses(arguments) + latencies.EXTERN_ELEMENT * count
 
 
 def _misses(buffers: Iterable[x.Buffer]) -> int:
-    return _MISS * sum(-(-size_of(each) // _LINE_BYTES) for each in buffers)
+    return latencies.TYPICAL_MISS * sum(
+        -(-size_of(each) // latencies.LINE_BYTES) for each in buffers
+    )
 
 
 def _block(block: s.Block, loop: x.Var | None) -> int:
@@ -56,14 +50,16 @@ def _block(block: s.Block, loop: x.Var | None) -> int:
 def _statement(statement: s.Stmt, loop: x.Var | None) -> int:
     match statement:
         case s.For(var, extent, body):
-            return min(x.bounds(extent)[1], var.extent) * (_LOOP + _block(body, var))
+            return min(x.bounds(extent)[1], var.extent) * (latencies.LOOP + _block(body, var))
         case s.If(condition, body, otherwise):
             return (
-                _value(condition, loop) + _BRANCH + max(_block(body, loop), _block(otherwise, loop))
+                _value(condition, loop)
+                + latencies.DATA_BRANCH
+                + max(_block(body, loop), _block(otherwise, loop))
             )
         case s.Store():
             value = elements.stored_value(statement)
-            check = _COMPARE if elements.may_be_fresh_nan(value) else 0
+            check = latencies.FLOAT_COMPARE if elements.may_be_fresh_nan(value) else 0
             return _value((statement.indices, value), loop) + check + _STORE
         case s.Allocate(_, body) | s.Transfer(body) | s.While(_, body):
             return _block(body, loop)
@@ -82,27 +78,27 @@ def _operation(node: x.Expr) -> int:
         case x.Load():
             return _LOAD
         case x.Select() | x.Pick():
-            return _BRANCH
+            return latencies.DATA_BRANCH
         case x.Binary("/") | x.Unary("sqrt"):
             return _DIVIDE[node.dtype]
         case x.Unary():
-            return _ROUND
+            return latencies.FLOAT_ROUND
         case x.Requantize():
-            return _CONVERT + _ARITHMETIC["float32"] + _ROUND + _SATURATE
+            return latencies.FLOAT_MOVE + _ARITHMETIC["float32"] + latencies.FLOAT_ROUND + _SATURATE
         case x.Cast(source, dtype) if is_float(source.dtype) and not is_float(dtype):
             return _SATURATE
         case x.Cast(_, dtype) if is_float(dtype):
-            return _ARITHMETIC[dtype] if dtype == "bfloat16" else _CONVERT
+            return _ARITHMETIC[dtype] if dtype == "bfloat16" else latencies.FLOAT_MOVE
         case x.Binary("+" | "-" | "*") if is_float(node.dtype):
             return _ARITHMETIC[node.dtype]
         case x.Binary("min" | "max") if is_float(node.dtype):
-            return _EXTREME
+            return latencies.FLOAT_MIN_OR_MAX
         case x.Binary(_, left) if is_float(left.dtype):
-            return _COMPARE
+            return latencies.FLOAT_COMPARE
         case x.Binary("//" | "%" | "*", _, x.Const(factor)) if factor.bit_count() == 1:
             return 1
         case x.Binary("//" | "%" | "*" as op):
-            return _MULTIPLY * (2 if node.dtype == INDEX and op == "%" else 1)
+            return latencies.MULTIPLY * (2 if node.dtype == INDEX and op == "%" else 1)
         case x.Binary(op):
-            return _BRANCH if op in ("min", "max") else 1
+            return latencies.DATA_BRANCH if op in ("min", "max") else 1
     return 0

@@ -15,21 +15,19 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics import finish, sums
-from gemmini_compiler._intrinsics.commands import Commands
+from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, constant, most, widened
 from gemmini_compiler._intrinsics.pattern import is_transposed, unit_loop
-from gemmini_compiler._intrinsics.product import types_of
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, types_of
 from gemmini_compiler._ir.expressions import Expr, Load, Scope, Var
 from gemmini_compiler._ir.operands import dram_address
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Assign, For, Invoke, Span, Stmt, Tile
 from gemmini_compiler._ir.tiles import tile_of
 from gemmini_compiler._ir.traversal import substitute, uses
-from gemmini_sim._config import Config
-from gemmini_sim._isa.encoding import Funct
-from gemmini_sim._isa.loops.fields import CONV
+from gemmini_sim import Config
+from gemmini_sim._isa import CONV, Funct
 
 _FORM = (
     "output[n, y, x, f] += input[n, stride*y + dilation*r, stride*x + dilation*s, c] "
@@ -240,10 +238,10 @@ def _side(call: Invoke, side: int, tap: Expr, taps: Expr) -> tuple[Expr, Expr, E
     return _clamp(first, 0, pixels - 1), before, after + (stride - 1)
 
 
-def _emit(p: Commands, call: Invoke) -> None:
+def _emit(p: Expansion, call: Invoke) -> None:
     output, _, weights, *_ = call.tiles
     p.config_ex("ws", a_stride=constant(call, "stride") >> _downsamples(call))
-    finish.configure_store(p, call, p._operand(output).strides[2])
+    finish.configure_store(p, call, p.operand(output).strides[2])
     sizes = [constant(call, name) for name in _PIECES]
     wholes = [span.count for span in weights.spans[:3]]
     steps = [x.ceil_div(whole, size) for whole, size in zip(wholes, sizes, strict=True)]
@@ -256,7 +254,7 @@ def _emit(p: Commands, call: Invoke) -> None:
 
 
 def _emit_piece(
-    p: Commands, call: Invoke, firsts: list[Expr], counts: list[Expr], ends: tuple[Expr, Expr]
+    p: Expansion, call: Invoke, firsts: list[Expr], counts: list[Expr], ends: tuple[Expr, Expr]
 ) -> None:
     output, image, weights, *bias = call.tiles
     images, rows, columns, filters = (span.count for span in output.spans)
@@ -318,7 +316,7 @@ def leaves_rows_unread(call: Invoke) -> bool:
     return max(constant(call, name) for name in ("stride", "dilation")) > 1
 
 
-def _fence_new_shape(p: Commands, sizes: tuple[Expr, ...]) -> None:
+def _fence_new_shape(p: Expansion, sizes: tuple[Expr, ...]) -> None:
     """Tiles of one shape leave the same rows unread. A tile of another shape would read them."""
     shape = x.flatten(sizes, [most(size) + 1 for size in sizes])
     if isinstance(shape, x.Const):
@@ -326,7 +324,7 @@ def _fence_new_shape(p: Commands, sizes: tuple[Expr, ...]) -> None:
     last = x.Register("shape", most(shape) + 1)
     with p.when(x.less(0, last) & (x.less(shape, last) | x.less(last, shape))):
         p.command(Funct.FENCE)
-    p._block.append(Assign(last, shape))
+    p.block.append(Assign(last, shape))
 
 
 def _address(tile: Tile, offsets: tuple[Expr, ...]) -> Expr:

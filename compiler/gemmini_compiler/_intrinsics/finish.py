@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics.commands import Commands
+from gemmini_compiler._intrinsics import conversions
+from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._intrinsics.intrinsic import constant
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load
 from gemmini_compiler._ir.moves import MOVES
 from gemmini_compiler._ir.statements import Invoke, Options
 from gemmini_compiler._ir.traversal import find
-from gemmini_compiler._passes import conversions
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 
 def igelu(value: Expr, qb: int, qc: int) -> Expr:
@@ -50,7 +50,7 @@ def check_normalizer(config: Config) -> None:
         raise CompileError("iGELU, layernorm and softmax need a build with has_normalizations")
 
 
-def configure_store(p: Commands, call: Invoke, stride: int) -> None:
+def configure_store(p: Expansion, call: Invoke, stride: int) -> None:
     options = dict(call.options)
     activation = "igelu" if "qb" in options else "relu" if constant(call, "relu") else None
     p.config_st(stride, activation=activation, scale=options.get("scale", 1.0))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmini_compiler._intrinsics.commands import Commands
+from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._ir.expressions import Expr, bounds
 from gemmini_compiler._ir.statements import Invoke, Stmt
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 Meaning = Callable[[list[NDArray[Any]], dict[str, Any]], None]
 """Takes writable views of an `Invoke`'s tiles, the destination first, and its options' values."""
@@ -20,7 +20,7 @@ Meaning = Callable[[list[NDArray[Any]], dict[str, Any]], None]
 class Intrinsic:
     match: Callable[[Stmt, Config], Invoke]
     """The call that does what a loop does. If there is none, a `CompileError` says why."""
-    emit: Callable[[Commands, Invoke], None]
+    emit: Callable[[Expansion, Invoke], None]
     """Issue a call's commands, after all the configuration that they need."""
     meaning: Meaning
     takes_sums: bool = False

@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics import finish, sums
-from gemmini_compiler._intrinsics.commands import Commands
+from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, constant, most, widened
 from gemmini_compiler._intrinsics.pattern import is_single, is_transposed, match
-from gemmini_compiler._intrinsics.product import check_transposes, product_pattern, types_of
+from gemmini_compiler._intrinsics.product import check_transposes, product_pattern
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, types_of
 from gemmini_compiler._ir.expressions import Expr, Scope, Var
 from gemmini_compiler._ir.operands import dram_address, element_stride
 from gemmini_compiler._ir.statements import Invoke, Stmt, Tile
 from gemmini_compiler._ir.tiles import tile_of
 from gemmini_compiler._ir.traversal import uses
-from gemmini_sim._config import Config
-from gemmini_sim._isa.loops.state import SLOTS
+from gemmini_sim import Config
+from gemmini_sim._isa import SLOTS
 
 _ANY_SIZE = 1 << 62
 
@@ -74,7 +74,7 @@ def _check_dense(tile: Tile, may_transpose: bool) -> None:
         raise CompileError(f"a tile of {tile.buffer.name} spans more than the 4 GiB that it can")
 
 
-def _configure(p: Commands, call: Invoke) -> None:
+def _configure(p: Expansion, call: Invoke) -> None:
     _, a, b, *_ = call.tiles
     strides = [_row_stride(tile) * ELEMENT_BYTES[tile.buffer.dtype] for tile in call.tiles]
     p.config_ex("ws", a_transpose=is_transposed(a), b_transpose=is_transposed(b))
@@ -84,24 +84,24 @@ def _configure(p: Commands, call: Invoke) -> None:
         p.config_ld(strides[slot + 1], shrunk=shrunk, slot=slot)
 
 
-def _operand(p: Commands, tile: Tile, along: int, first: Expr, piece: Expr) -> tuple[Expr, Expr]:
+def _operand(p: Expansion, tile: Tile, along: int, first: Expr, piece: Expr) -> tuple[Expr, Expr]:
     """The pointer and half id of A or B, whose span `along` is K.
 
     If all the pieces of all its tiles fit in the two halves, each stays in one, and is loaded once.
     """
     offset = first * (element_stride(tile, along) * ELEMENT_BYTES[tile.buffer.dtype])
     address = dram_address(tile) + offset
-    if p._repetitions is None:
+    if p.repetitions is None:
         return address, x.ZERO
-    own = [var for var in p._repetitions if uses(tile, var)]
-    others = x.affine((var, 1) for var in p._repetitions if var not in own)
+    own = [var for var in p.repetitions if uses(tile, var)]
+    others = x.affine((var, 1) for var in p.repetitions if var not in own)
     own += [piece] if isinstance(piece, Var) else []
     if prod(var.extent for var in own) > SLOTS or others == x.ZERO:
         return address, x.ZERO
     return x.select(x.less(0, others), 0, address), 1 + x.affine((var, 1) for var in own)
 
 
-def _emit(p: Commands, call: Invoke) -> None:
+def _emit(p: Expansion, call: Invoke) -> None:
     _configure(p, call)
     c, a, b, *bias = call.tiles
     dim, depth, whole = p.config.dim, constant(call, "depth"), a.columns.count

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._intrinsics import finish
-from gemmini_compiler._intrinsics.commands import Commands, Operand
+from gemmini_compiler._intrinsics.commands import Expansion, Operand
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, constant, most
 from gemmini_compiler._intrinsics.pattern import Pattern, is_transposed, match, single_statement
 from gemmini_compiler._ir import expressions as x
@@ -23,8 +23,8 @@ from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Function, Invoke, Options, Span, Stmt, Store, Tile
 from gemmini_compiler._ir.traversal import find
-from gemmini_sim._config import Config
-from gemmini_sim._site import Site
+from gemmini_sim import Config
+from gemmini_sim._host import Site
 
 _PASSES = {
     "layernorm": (("sum", "mean"), ("variance", "inv_stddev")),
@@ -109,9 +109,9 @@ def _band(call: Invoke, config: Config) -> _Band:
     return _Band(rows, blocks * dim, min(capacity // (rows * blocks), 2), width)
 
 
-def _emit(p: Commands, call: Invoke) -> None:
+def _emit(p: Expansion, call: Invoke) -> None:
     finish.check_normalizer(p.config)
-    result, source = map(p._operand, call.tiles)
+    result, source = map(p.operand, call.tiles)
     band, is_narrow = _band(call, p.config), call.tiles[1].buffer.dtype == "int8"
     p.config_ld(source.strides[0], shrunk=is_narrow, block_stride=band.rows)
     if call.name == "igelu":
@@ -141,7 +141,7 @@ def _part(whole: Operand, corner: tuple[Expr, Expr], band: _Band) -> Operand:
     return Operand(address, tuple(shape), whole.strides)
 
 
-def _store_band(p: Commands, kind: str, far: Operand, first: Expr, band: _Band) -> None:
+def _store_band(p: Expansion, kind: str, far: Operand, first: Expr, band: _Band) -> None:
     width = band.store_columns
     pieces = x.ceil_div(far.shape[1], width)
 

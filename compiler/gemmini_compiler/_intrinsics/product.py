@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics.commands import Commands
+from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, widened
 from gemmini_compiler._intrinsics.pattern import (
     Pattern,
@@ -16,18 +16,12 @@ from gemmini_compiler._intrinsics.pattern import (
     row_step,
     single_statement,
 )
+from gemmini_compiler._ir.dtypes import types_of
 from gemmini_compiler._ir.expressions import Buffer, Load, Scope, Var
 from gemmini_compiler._ir.operands import word
 from gemmini_compiler._ir.statements import Invoke, Stmt, Tile
-from gemmini_sim._config import Config
-from gemmini_sim._isa import encoding as e
-
-_TYPES = {"int8": ("int8", "int32"), "fp32": ("float32",) * 2, "bf16": ("bfloat16", "float32")}
-
-
-def types_of(config: Config) -> tuple[str, str]:
-    """The element types of the scratchpad and of the accumulator."""
-    return _TYPES[config.element]
+from gemmini_sim import Config
+from gemmini_sim import _isa as isa
 
 
 def product_pattern(config: Config, size: int, operands: Scope, result: Scope) -> Pattern:
@@ -72,9 +66,9 @@ def _match(stationary_weights: bool, loop: Stmt, config: Config) -> Invoke:
     return Invoke(name, found.tiles, (("adds", found.adds),), store.site)
 
 
-def _emit(p: Commands, call: Invoke) -> None:
+def _emit(p: Expansion, call: Invoke) -> None:
     stationary_weights = call.name == "matmul"
-    c, a, b = map(p._operand, call.tiles)
+    c, a, b = map(p.operand, call.tiles)
     p.config_ex(
         "ws" if stationary_weights else "os",
         a_stride=row_step(call.tiles[1]),
@@ -83,7 +77,7 @@ def _emit(p: Commands, call: Invoke) -> None:
         b_transpose=is_transposed(call.tiles[2]),
     )
     (rows, columns), depth, dim = c.shape, a.shape[1], p.config.dim
-    result = c.address + word((e.ACCUMULATE, call.index_option("adds")))
+    result = c.address + word((isa.ACCUMULATE, call.index_option("adds")))
     if not stationary_weights:
         # Every product goes to the accumulator: a longer sum could overflow the array's own.
         p.preload(p.GARBAGE, result, dim, dim, columns, rows)

@@ -13,7 +13,7 @@ from gemmini_compiler._ir.expressions import Expr, Load, Var
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Allocate, For, Options, Stmt, Store, Transfer
 from gemmini_compiler._ir.traversal import find, rewrite, substitute, uses
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 OFFSET_BYTES = 1 << 32
 """A hardware loop adds offsets of 32 bits to its pointers."""

@@ -1,1 +1,66 @@
 """The loop IR: immutable expressions and statements, and their text."""
+
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, INDEX, is_float, storage, types_of
+from gemmini_compiler._ir.expressions import (
+    ONE,
+    ZERO,
+    Binary,
+    Buffer,
+    Cast,
+    Const,
+    Expr,
+    Load,
+    Operand,
+    Pick,
+    Var,
+    as_expr,
+    bounds,
+    ceil_div,
+    flatten,
+    less,
+    linear,
+    select,
+)
+from gemmini_compiler._ir.printer import show
+from gemmini_compiler._ir.statements import Block, CallKernel, For, Function, Module, Stmt
+from gemmini_compiler._ir.traversal import children, find, rewrite, substitute, uses
+from gemmini_compiler._ir.wellformed import check_module
+
+__all__ = [
+    "ELEMENT_BYTES",
+    "INDEX",
+    "ONE",
+    "ZERO",
+    "Binary",
+    "Block",
+    "Buffer",
+    "CallKernel",
+    "Cast",
+    "Const",
+    "Expr",
+    "For",
+    "Function",
+    "Load",
+    "Module",
+    "Operand",
+    "Pick",
+    "Stmt",
+    "Var",
+    "as_expr",
+    "bounds",
+    "ceil_div",
+    "check_module",
+    "children",
+    "find",
+    "flatten",
+    "is_float",
+    "less",
+    "linear",
+    "rewrite",
+    "select",
+    "show",
+    "storage",
+    "substitute",
+    "types_of",
+    "uses",
+]

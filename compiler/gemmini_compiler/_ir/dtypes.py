@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gemmini_compiler._errors import CompileError
+from gemmini_sim import Config
 
 INDEX = "index"
 """The type of loop variables, addresses and conditions (0 or 1): a 64-bit integer."""
@@ -54,3 +55,11 @@ def literal(value: Any, dtype: str) -> int | float:
     if dtype != INDEX and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
         raise CompileError(f"{value} does not fit in {dtype}")
     return int(value)
+
+
+_TYPES = {"int8": ("int8", "int32"), "fp32": ("float32",) * 2, "bf16": ("bfloat16", "float32")}
+
+
+def types_of(config: Config) -> tuple[str, str]:
+    """The element types of the scratchpad and of the accumulator."""
+    return _TYPES[config.element]

@@ -8,7 +8,7 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
 from gemmini_compiler._ir.expressions import Address, Buffer, Load
 from gemmini_compiler._ir.traversal import find
-from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa import Funct
 
 
 @dataclass

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import FENCE, find_extern
-from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import INDEX, is_float, storage
 from gemmini_compiler._ir.effects import module_effects, size_of
 from gemmini_compiler._ir.moves import MOVES
-from gemmini_sim._errors import GemminiError
-from gemmini_sim._isa.encoding import Funct
+from gemmini_sim import GemminiError
+from gemmini_sim._host import simulator_of
+from gemmini_sim._isa import Funct
 
 if TYPE_CHECKING:
     from gemmini_sim import Machine
@@ -41,18 +41,24 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "<": lambda left, right: int(left < right),
     "<=": lambda left, right: int(left <= right),
 }
+_Meanings = Callable[[str], Callable[..., None]]
 _UNARY = {"sqrt": np.sqrt, "round": np.rint, "floor": np.floor}
 
 
-def interpret(module: s.Module, arguments: Sequence[Any], machine: Machine | None = None) -> None:
-    """Run a module on C-contiguous arrays; or, if it has commands, on a machine's buffers."""
+def interpret(
+    module: s.Module, arguments: Sequence[Any], meaning: _Meanings, machine: Machine | None = None
+) -> None:
+    """Run a module on C-contiguous arrays; or, if it has commands, on a machine's buffers.
+
+    `meaning` gives the function that defines an intrinsic, by its name.
+    """
     with np.errstate(all="ignore"):
-        _Interpreter(module, machine).function(module.entry, arguments)
+        _Interpreter(module, meaning, machine).function(module.entry, arguments)
 
 
 class _Interpreter:
-    def __init__(self, module: s.Module, machine: Machine | None) -> None:
-        self._callees, self._machine = module_effects(module), machine
+    def __init__(self, module: s.Module, meaning: _Meanings, machine: Machine | None) -> None:
+        self._callees, self._meaning, self._machine = module_effects(module), meaning, machine
         self._turns: Counter[x.Var] = Counter()
 
     def function(self, function: s.Function, arguments: Sequence[Any]) -> None:
@@ -103,7 +109,9 @@ class _Interpreter:
                 self._block(body, scope)
             case s.Invoke(name, tiles, options):
                 values = {k: evaluate(v, scope) if isinstance(v, x.Expr) else v for k, v in options}
-                (MOVES.get(name) or meaning(name))([_view(tile, scope) for tile in tiles], values)
+                (MOVES.get(name) or self._meaning(name))(
+                    [_view(tile, scope) for tile in tiles], values
+                )
             case s.Command(funct, rs1, rs2):
                 self._command(funct, evaluate(rs1, scope), evaluate(rs2, scope))
             case _:
@@ -115,7 +123,7 @@ class _Interpreter:
                 return
             raise CompileError("a module with commands needs a machine")
         row = [funct, rs1 % 2**64, rs2 % 2**64, 1, 0]
-        self._machine._submit(np.array([row], np.uint64).view(np.int64))
+        simulator_of(self._machine).submit(np.array([row], np.uint64).view(np.int64))
 
     def _call(self, call: s.Stmt, scope: _Scope) -> None:
         match call:

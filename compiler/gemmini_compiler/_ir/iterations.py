@@ -32,6 +32,22 @@ class Unknown(Exception):
     """The answer depends on data or on a register, or there are too many iterations to list."""
 
 
+def evaluate_index(index: x.Expr, values: Mapping[x.Var, Any]) -> Any:
+    """An index expression's value, where each variable is a number or an array."""
+    match index:
+        case x.Const(value):
+            return value
+        case x.Var() if index in values:
+            return values[index]
+        case x.Affine(terms, offset):
+            return sum((evaluate_index(term, values) * weight for term, weight in terms), offset)
+        case x.Binary(op, left, right) if op in _OPERATIONS:
+            return _OPERATIONS[op](evaluate_index(left, values), evaluate_index(right, values))
+        case x.Select(test, chosen, otherwise):
+            return np.where(*(evaluate_index(each, values) for each in (test, chosen, otherwise)))
+    raise Unknown
+
+
 @dataclass
 class Points:
     """Some iterations: each variable's value in each."""
@@ -43,25 +59,12 @@ class Points:
 
     def of(self, index: x.Expr) -> _Array:
         try:
-            return np.broadcast_to(np.asarray(self._of(index), np.int64), self.count)
+            return np.broadcast_to(
+                np.asarray(evaluate_index(index, {**self.fixed, **self.values}), np.int64),
+                self.count,
+            )
         except OverflowError:
             raise Unknown from None
-
-    def _of(self, index: x.Expr) -> Any:
-        match index:
-            case x.Const(value):
-                return value
-            case x.Var() if index in self.values:
-                return self.values[index]
-            case x.Var() if index in self.fixed:
-                return self.fixed[index]
-            case x.Affine(terms, offset):
-                return sum((self._of(term) * weight for term, weight in terms), offset)
-            case x.Binary(op, left, right) if op in _OPERATIONS:
-                return _OPERATIONS[op](self._of(left), self._of(right))
-            case x.Select(test, chosen, otherwise):
-                return np.where(self._of(test), self._of(chosen), self._of(otherwise))
-        raise Unknown
 
     def _take(self, chosen: NDArray[np.intp]) -> None:
         self.count = len(chosen)

@@ -7,10 +7,10 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
 from gemmini_compiler._ir.expressions import Expr, Scope
 from gemmini_compiler._ir.statements import Allocate, Tile
-from gemmini_sim._isa import encoding as e
+from gemmini_sim import _isa as isa
 
 
-def word(*fields: tuple[e.Field, Expr | int]) -> Expr:
+def word(*fields: tuple[isa.Field, Expr | int]) -> Expr:
     """Fields side by side. A sum, unlike an OR, folds with the address arithmetic inside it."""
     values = [(field, x.as_expr(value)) for field, value in fields]
     for field, value in values:
@@ -53,12 +53,12 @@ def local_address(tile: Tile, home: Allocate) -> Expr:
     blocks[layout.row_dimension] = down
     start = x.affine((n * step, 1) for n, step in zip(blocks, layout.strides, strict=True))
     return word(
-        (e.ROW, home.row + start + within),
-        (e.IN_ACCUMULATOR, int(tile.buffer.scope == Scope.ACCUMULATOR)),
+        (isa.ROW, home.row + start + within),
+        (isa.IN_ACCUMULATOR, int(tile.buffer.scope == Scope.ACCUMULATOR)),
     )
 
 
 def local_operand(tile: Tile, home: Allocate) -> Expr:
     """A tile's local address, with its columns and rows."""
-    size = word((e.COLUMNS, tile.columns.count), (e.ROWS, tile.rows.count))
+    size = word((isa.COLUMNS, tile.columns.count), (isa.ROWS, tile.rows.count))
     return local_address(tile, home) + size

@@ -19,9 +19,9 @@ from gemmini_compiler._ir.parser_values import TextError, Values, items, named, 
 from gemmini_compiler._ir.printer import STATEMENTS, VERSION
 from gemmini_compiler._ir.wellformed import IllFormed, check_buffer, check_module
 from gemmini_compiler._ir.wellformed_bounds import check_bounds
-from gemmini_sim._isa.encoding import Funct
-from gemmini_sim._site import Site
-from gemmini_sim._text import read_text
+from gemmini_sim._files import read_text
+from gemmini_sim._host import Site
+from gemmini_sim._isa import Funct
 
 MAX_BYTES = 512 << 20
 MAX_CODE_BYTES = 8 << 20

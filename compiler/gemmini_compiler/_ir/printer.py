@@ -15,7 +15,7 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import INDEX, storage
 from gemmini_compiler._ir.traversal import find
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 VERSION = 1
 STATEMENTS = "call", "call_kernel", "call_dps_packed", "constants", "invoke", "site", "update"
@@ -275,3 +275,7 @@ def _data(constant: x.Buffer) -> str:
 
 def _number(value: int) -> str:
     return hex(value) if value >= 1 << 28 else str(value)
+
+
+s.text_of.register(s.Module, module_text)
+s.text_of.register(s.Function, lambda function: Printer().function(function))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import singledispatch
 
 from gemmini_compiler._ir.expressions import ZERO, Buffer, Expr, Register, Var
-from gemmini_sim._isa.encoding import Funct
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
+from gemmini_sim._isa import Funct
 
 
 class Stmt:
@@ -213,9 +214,7 @@ class Function:
     """If given, the byte at which each workspace buffer starts in one block. They may overlap."""
 
     def __str__(self) -> str:
-        from gemmini_compiler._ir.printer import Printer
-
-        return Printer().function(self)
+        return text_of(self)
 
 
 @dataclass(frozen=True)
@@ -229,6 +228,10 @@ class Module:
         return self.functions[-1]
 
     def __str__(self) -> str:
-        from gemmini_compiler._ir.printer import module_text
+        return text_of(self)
 
-        return module_text(self)
+
+@singledispatch
+def text_of(node: object) -> str:
+    """What `str` gives for a function or a module. `printer` registers both."""
+    raise TypeError(f"{type(node).__name__} has no text")

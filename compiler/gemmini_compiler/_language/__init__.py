@@ -1,1 +1,21 @@
 """What users write, tensor expressions and schedules, and its translation to loop IR."""
+
+from gemmini_compiler._intrinsics import meaning
+from gemmini_compiler._intrinsics.finish import check_normalizer
+from gemmini_compiler._intrinsics.finish import igelu as igelu_of
+from gemmini_compiler._intrinsics.normalizer import normalization
+from gemmini_compiler._language.schedule import Schedule, Stage
+from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._passes.pooling import MOST_POOL_WINDOW, MOST_POOLED_PIXELS
+
+__all__ = [
+    "MOST_POOLED_PIXELS",
+    "MOST_POOL_WINDOW",
+    "Schedule",
+    "Stage",
+    "Tensor",
+    "check_normalizer",
+    "igelu_of",
+    "meaning",
+    "normalization",
+]

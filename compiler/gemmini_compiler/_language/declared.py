@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._intrinsics import INTRINSICS
-from gemmini_compiler._intrinsics.commands import Commands
+from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic
 from gemmini_compiler._intrinsics.pattern import (
     Pattern,
@@ -27,9 +27,8 @@ from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Invoke, Stmt, Tile
 from gemmini_compiler._ir.traversal import find, substitute, uses
 from gemmini_compiler._language.tensors import Tensor
-from gemmini_sim._config import Config
-from gemmini_sim._errors import GemminiError
-from gemmini_sim._isa import encoding as e
+from gemmini_sim import Config, GemminiError
+from gemmini_sim import _isa as isa
 
 _BUILT_IN = frozenset((*INTRINSICS, "mvin", "mvout", "zero", "pool"))
 _MOST_AXES = 6
@@ -59,9 +58,9 @@ def _pattern(operands: Mapping[Tensor, str]) -> Pattern:
     if not isinstance(operands, Mapping) or not all(isinstance(t, Tensor) for t in operands):
         raise CompileError(f"the operands are {operands!r}; they must map tensors to scopes")
     result, inputs = next(iter(operands), None), list(operands)[1:]
-    if result is None or result._value is None:
+    if result is None or result.definition is None:
         raise CompileError("an intrinsic's first operand is its result, made by compute")
-    value, axes = result._value, result._axes
+    value, axes = result.definition, result.axes
     if isinstance(value, x.Reduce) and value.op == "+":
         axes, value = axes + value.axes, value.value
         if operands[result] != Scope.ACCUMULATOR:
@@ -77,7 +76,7 @@ def _pattern(operands: Mapping[Tensor, str]) -> Pattern:
             "the other operands must be just those tensors, each read in one place"
         )
     loads = [load for tensor in inputs for load in loads if load.buffer is tensor]
-    accesses = Load(result, result._axes), *loads
+    accesses = Load(result, result.axes), *loads
     if unused := [axis.name for axis in axes if not uses(accesses, axis)]:
         raise CompileError(f"{result.name} sums over {unused[0]}, which indexes no operand")
     target, *reads = map(_in_scope, accesses, operands.values())
@@ -119,9 +118,9 @@ def _check_upright(tile: Tile, config: Config) -> None:
         raise CompileError(f"a tile of {name} has {columns} columns, and a row holds {config.dim}")
 
 
-def _emit(emit: Callable[..., object], p: Commands, call: Invoke) -> None:
-    result, *inputs = map(p._operand, call.tiles)
-    adding = word((e.ACCUMULATE, call.index_option("adds")))
+def _emit(emit: Callable[..., object], p: Expansion, call: Invoke) -> None:
+    result, *inputs = map(p.operand, call.tiles)
+    adding = word((isa.ACCUMULATE, call.index_option("adds")))
     try:
         emit(p, replace(result, address=result.address + adding), *inputs)
     except GemminiError as reason:

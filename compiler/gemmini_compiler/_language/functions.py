@@ -1,6 +1,6 @@
 """A whole schedule as a function of scalar loops."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._ir.expressions import ONE, Buffer, Load, Scope, Var
@@ -8,24 +8,30 @@ from gemmini_compiler._ir.statements import Block, For, Function, Stmt, Store
 from gemmini_compiler._ir.traversal import find, rewrite, substitute
 from gemmini_compiler._language.nests import Nest
 from gemmini_compiler._language.plan import Plan
-from gemmini_compiler._language.schedule import Schedule
+from gemmini_compiler._language.repack import Repacked
 from gemmini_compiler._language.sources import inline
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_compiler._passes.simplify import decide, unrolled
 
 
-def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: str) -> Function:
+def lower_plans(
+    plans: list[Plan],
+    outputs: Sequence[Tensor],
+    repacked: Mapping[Buffer, Repacked],
+    arguments: Sequence[Tensor] | None,
+    name: str,
+) -> Function:
     """One nest for each stage. Without `arguments`, the inputs come first and then the outputs."""
-    plans = [stage._plan for stage in schedule._stages.values()]
+    computed: set[Buffer] = {plan.tensor for plan in plans}
     read = dict.fromkeys(load.buffer for plan in plans for load in find(plan.value, Load))
-    inputs = [each for each in read if each not in schedule._stages and each.data is None]
-    parameters = _parameters([*inputs, *schedule._outputs], arguments)
+    inputs = [each for each in read if each not in computed and each.data is None]
+    parameters = _parameters([*inputs, *outputs], arguments)
     for plan in plans:
         _check_placement(plan, plans, parameters)
     whole = [plan for plan in plans if not (plan.inlined or plan.attached)]
     body: Block = tuple(step for plan in whole for step in _nest(plan, plans))
 
-    if repacked := schedule._repacked:
+    if repacked:
         loads = (load for load in find(body, Load) if load.buffer in repacked)
         body = substitute(body, {e: repacked[e.buffer].load(e.indices) for e in loads})
     written = {store.buffer for store in find(body, Store)}

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.expressions import Buffer
-from gemmini_compiler._language.functions import to_function
-from gemmini_compiler._language.schedule import Schedule
+from gemmini_compiler._language.schedule import Schedule, to_function
 from gemmini_compiler._language.tensors import Tensor, placeholder
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 
 class ModuleBuilder:

@@ -19,7 +19,7 @@ from gemmini_compiler._language.regions import Region, box_of, region_of
 from gemmini_compiler._language.repack import repack
 from gemmini_compiler._language.sources import Source, inline, sources_of
 from gemmini_compiler._passes.fences import fence_pragma
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 _Wrapper = Callable[[Block], Block]
 """Puts something around the loops that are further in."""
@@ -30,12 +30,12 @@ class Nest:
         self, plan: Plan, plans: list[Plan], around: Nest | None = None, depth: int = 0
     ) -> None:
         """`around` is the consumer's nest, if this is computed inside its first `depth` loops."""
-        self._plan, self._plans = plan, plans
-        self._outer_loops: list[Var] = []
-        self._renamed: dict[Var, Var] = {}
+        self.plan, self.plans = plan, plans
+        self.outer_loops: list[Var] = []
+        self.renamed: dict[Var, Var] = {}
         if around is not None:
-            self._outer_loops = around._outer_loops + around._plan.loops[:depth]
-            self._renamed = around._renamed
+            self.outer_loops = around.outer_loops + around.plan.loops[:depth]
+            self.renamed = around.renamed
         self._inlined = [each.tensor for each in plans if each.inlined]
         self._domain = Domain(plan)
         self._wrappers: dict[int, list[_Wrapper]] = defaultdict(list)
@@ -47,7 +47,7 @@ class Nest:
         return self._assemble(self._innermost())
 
     def _assemble(self, innermost: Store) -> Block:
-        plan = self._plan
+        plan = self.plan
         for loop, thing in plan.attachments():
             if loop in plan.consumed:
                 raise CompileError(
@@ -63,7 +63,7 @@ class Nest:
         return substitute(body, self._domain.parts) if self._domain.parts else body
 
     def _loop(self, var: Var, body: Block) -> For:
-        plan = self._plan
+        plan = self.plan
         prologue, epilogue = (
             tuple(name for loop, where, name in plan.pragmas if loop is var and where == position)
             for position in ("prologue", "epilogue")
@@ -80,7 +80,7 @@ class Nest:
         )
 
     def _innermost(self) -> Store:
-        plan = self._plan
+        plan = self.plan
         # A staged tensor stays by name until its tile is known.
         value = inline(plan.value, [each for each in self._inlined if each not in plan.reads])
         value = self._compute_producers(value)
@@ -106,17 +106,17 @@ class Nest:
 
     def _compute_producers(self, value: Expr) -> Expr:
         """Place the nests that `compute_at` put here. Sums that stay local replace their reads."""
-        plan = self._plan
-        for producer in self._plans:
+        plan = self.plan
+        for producer in self.plans:
             if not (producer.attached and producer.attached[0].tensor is plan.tensor):
                 continue
-            loop = self._renamed.get(producer.attached[1], producer.attached[1])
+            loop = self.renamed.get(producer.attached[1], producer.attached[1])
             depth = plan.loops.index(loop) + 1
             expanded = inline(value, self._inlined)
             reads = [load for load in find(expanded, Load) if load.buffer is producer.tensor]
             box = box_of(self._domain, reads, depth)
-            nest = Nest(producer.within(box, self._renamed), self._plans, self, depth)
-            sums = nest._plan.accumulation
+            nest = Nest(producer.within(box, self.renamed), self.plans, self, depth)
+            sums = nest.plan.accumulation
             if sums and sums.at is loop:
                 value = self._read_sums(nest, expanded, reads, depth)
                 continue
@@ -125,7 +125,7 @@ class Nest:
         return value
 
     def _check_neighbours(self, producer: Plan, depth: int) -> None:
-        plan, name = self._plan, producer.tensor.name
+        plan, name = self.plan, producer.tensor.name
         if producer.uses_accelerator != plan.uses_accelerator:
             raise CompileError(
                 f"only one of {name} and {plan.tensor.name} runs on the accelerator, so neither "
@@ -133,7 +133,7 @@ class Nest:
                 f"to load {name} by DMA, inline it and stage it"
             )
         for tensor, staging in plan.reads.items():
-            reads = find(inline(Load(tensor, tensor._axes), self._inlined), Load)
+            reads = find(inline(Load(tensor, tensor.axes), self._inlined), Load)
             if any(load.buffer is producer.tensor for load in reads) and (
                 self._depth(staging) < depth or staging.keep is not None
             ):
@@ -144,7 +144,7 @@ class Nest:
 
     def _read_sums(self, producer: Nest, value: Expr, reads: list[Load], depth: int) -> Expr:
         """Make the loops inside `depth` the drain of the producer's accumulator tile."""
-        plan = producer._plan
+        plan = producer.plan
         innermost = producer._innermost()
         assert producer._sum is not None
         total = next(find(plan.value, x.Reduce))
@@ -164,20 +164,20 @@ class Nest:
         return substitute(value, elements)
 
     def _depth(self, staging: Staging) -> int:
-        loops = self._plan.loops
+        loops = self.plan.loops
         return loops.index(staging.at) + 1 if staging.at in loops else 0
 
     def _stage(self, source: Source, staging: Staging) -> Load:
         depth, name = self._depth(staging), source.access.buffer.name
         if (
             staging.keep is not None
-            and staging.keep not in self._outer_loops + self._plan.loops[:depth]
+            and staging.keep not in self.outer_loops + self.plan.loops[:depth]
         ):
             raise CompileError(
                 f"{name} is staged at loop {staging.at.name}, so it can be kept only through that "
                 f"loop or one around it, not {getattr(staging.keep, 'name', staging.keep)}"
             )
-        total = self._plan.total
+        total = self.plan.total
         pools = total is not None and total.op == "max"
         try:
             region = region_of(
@@ -200,7 +200,7 @@ class Nest:
 
     def _accumulate(self, value: Expr, total: x.Reduce) -> tuple[Load, bool]:
         """Give the sums a tile. Returns the current sum, and whether the tile starts filled."""
-        plan, tensor, staging = self._plan, self._plan.tensor, self._plan.accumulation
+        plan, tensor, staging = self.plan, self.plan.tensor, self.plan.accumulation
         depth = self._sum_depth()
         shared = staging is not None and depth == 0
         region = (
@@ -227,7 +227,7 @@ class Nest:
 
     def _sum_depth(self) -> int:
         """The number of loops around the sums' tile."""
-        plan, staging = self._plan, self._plan.accumulation
+        plan, staging = self.plan, self.plan.accumulation
         most = next(n for n, loop in enumerate(plan.loops) if loop.reduces)
         if staging and self._depth(staging) > most:
             raise CompileError(
@@ -238,7 +238,7 @@ class Nest:
 
     def _whole(self) -> Region:
         """A tile with a dimension for each axis, as a consumer indexes it."""
-        plan = self._plan
+        plan = self.plan
         counters = tuple(Var(f"{plan.tensor.name}_{axis.name}", axis.extent) for axis in plan.axes)
         loops = tuple(zip(counters, plan.counts.values(), strict=True))
         return Region(
@@ -246,7 +246,7 @@ class Nest:
         )
 
     def _site(self, loop: Var, source: str) -> Site:
-        fix = fence_pragma(self._plan.tensor, self._plan.loops[0])
+        fix = fence_pragma(self.plan.tensor, self.plan.loops[0])
         return Site(f"in loop {loop.name} ({source})", fix)
 
 

@@ -75,8 +75,8 @@ class Plan:
 
     @classmethod
     def of(cls, tensor: Tensor) -> Plan:
-        assert tensor._value is not None
-        plan = cls(tensor, tensor._axes, tensor._axes, tensor._value)
+        assert tensor.definition is not None
+        plan = cls(tensor, tensor.axes, tensor.axes, tensor.definition)
         plan.loops += plan.roots
         return plan
 
@@ -114,7 +114,7 @@ class Plan:
     def producers(self) -> list[Tensor]:
         """The computed tensors that it reads."""
         read = dict.fromkeys(load.buffer for load in find(self.value, Load))
-        return [each for each in read if isinstance(each, Tensor) and each._value is not None]
+        return [each for each in read if isinstance(each, Tensor) and each.definition is not None]
 
     def within(self, box: Sequence[tuple[Expr, Expr, int]], outside: dict[Var, Var]) -> Plan:
         """The same steps on a part of the tensor: a start, a length and its bound for each axis.

@@ -11,7 +11,8 @@ from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.dtypes import INDEX
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var
-from gemmini_compiler._ir.traversal import substitute, variables
+from gemmini_compiler._ir.iterations import evaluate_index
+from gemmini_compiler._ir.traversal import find, substitute, variables
 
 _MOST_GROWTH = 1024
 """How many times larger a buffer may become. More is a mistake, and could exhaust memory."""
@@ -47,9 +48,16 @@ def repack(buffer: Buffer, index_map: Callable[..., Any]) -> Repacked:
         raise CompileError(f"the layout of {buffer.name} must map its indices to others from 0 up")
     if math.prod(shape) > _MOST_GROWTH * math.prod(buffer.shape):
         raise CompileError(f"the layout of {buffer.name} spreads {buffer.shape} over {shape}")
+    if not all(
+        isinstance(each, x.Const | Var | x.Affine | x.Binary) for each in find(indices, Expr)
+    ):
+        raise CompileError("a layout is made of + - * // % minimum and maximum")
+    divisors = (each.right for each in find(indices, x.Binary) if each.op in ("//", "%"))
+    if any(x.bounds(each)[0] < 1 for each in divisors):
+        raise CompileError(f"the layout of {buffer.name} has a divisor that may not be positive")
 
     grids = dict(zip(axes, np.indices(buffer.shape, sparse=True), strict=True))
-    places = np.broadcast_to(_evaluate(x.flatten(indices, shape), grids), buffer.shape)
+    places = np.broadcast_to(evaluate_index(x.flatten(indices, shape), grids), buffer.shape)
     taken = np.zeros(math.prod(shape), bool)
     taken[places] = True
     if np.count_nonzero(taken) < places.size:
@@ -61,26 +69,3 @@ def repack(buffer: Buffer, index_map: Callable[..., Any]) -> Repacked:
         data = np.zeros(shape, buffer.data.dtype)
         data.reshape(-1)[places] = buffer.data
     return Repacked(Buffer(buffer.name, shape, buffer.dtype, buffer.scope, data), axes, indices)
-
-
-_OPERATORS = {
-    "*": np.multiply,
-    "//": np.floor_divide,
-    "%": np.remainder,
-    "min": np.minimum,
-    "max": np.maximum,
-    "<": np.less,
-}
-
-
-def _evaluate(index: Expr, grids: dict[Var, Any]) -> Any:
-    match index:
-        case x.Const(value):
-            return value
-        case Var():
-            return grids[index]
-        case x.Affine(terms, offset):
-            return sum((weight * _evaluate(term, grids) for term, weight in terms), offset)
-        case x.Binary(op, left, right):
-            return _OPERATORS[op](_evaluate(left, grids), _evaluate(right, grids))
-    raise CompileError("a layout is made of + - * // % minimum and maximum")

@@ -11,7 +11,9 @@ from typing import Any
 from gemmini_compiler._errors import CompileError, identifier, positive
 from gemmini_compiler._intrinsics import INTRINSICS
 from gemmini_compiler._ir.expressions import Buffer, Load, Var
+from gemmini_compiler._ir.statements import Function
 from gemmini_compiler._ir.traversal import find
+from gemmini_compiler._language.functions import lower_plans
 from gemmini_compiler._language.plan import Fuse, Plan, Split, Staging
 from gemmini_compiler._language.repack import Repacked, repack
 from gemmini_compiler._language.tensors import Tensor
@@ -27,8 +29,8 @@ def _callers_line() -> str:
 class Stage:
     """The loop nest of one computed tensor. A step changes at most the order of a reduction."""
 
-    def __init__(self, tensor: Tensor) -> None:
-        self._plan = Plan.of(tensor)
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
 
     @property
     def axes(self) -> tuple[Var, ...]:
@@ -226,18 +228,20 @@ class Schedule:
     def __init__(self, outputs: Sequence[Tensor]) -> None:
         self._outputs = tuple(outputs)
         self._stages: dict[Tensor, Stage] = {}
+        self._plans: list[Plan] = []
         self._repacked: dict[Buffer, Repacked] = {}
         for output in outputs:
-            if not isinstance(output, Tensor) or output._value is None:
+            if not isinstance(output, Tensor) or output.definition is None:
                 raise CompileError(f"only the result of a compute has a schedule, not {output!r}")
             self._add(output)
 
     def _add(self, tensor: Tensor) -> None:
         if tensor not in self._stages:
-            stage = Stage(tensor)
-            for producer in stage._plan.producers():
+            plan = Plan.of(tensor)
+            for producer in plan.producers():
                 self._add(producer)
-            self._stages[tensor] = stage
+            self._stages[tensor] = Stage(plan)
+            self._plans.append(plan)
 
     def __getitem__(self, tensor: Tensor) -> Stage:
         if not isinstance(tensor, Tensor) or tensor not in self._stages:
@@ -256,9 +260,15 @@ class Schedule:
 
     def __str__(self) -> str:
         """The scalar loops that the steps so far describe."""
-        from gemmini_compiler._language.functions import to_function
+        return str(self._to_function(None, "kernel"))
 
-        return str(to_function(self, None, "kernel"))
+    def _to_function(self, arguments: Sequence[Tensor] | None, name: str) -> Function:
+        return lower_plans(self._plans, self._outputs, self._repacked, arguments, name)
+
+
+def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: str) -> Function:
+    """A schedule as a function of scalar loops."""
+    return schedule._to_function(arguments, name)  # noqa: SLF001
 
 
 def create_schedule(*outputs: Tensor) -> Schedule:

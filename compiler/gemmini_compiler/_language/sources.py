@@ -72,7 +72,7 @@ def inline(value: Expr, tensors: Collection[Tensor]) -> Expr:
     for load in find(value, Load):
         tensor = load.buffer
         if isinstance(tensor, Tensor) and tensor in tensors:
-            assert tensor._value is not None
-            indices = dict(zip(tensor._axes, load.indices, strict=True))
-            definitions[load] = inline(substitute(tensor._value, indices), tensors)
+            assert tensor.definition is not None
+            indices = dict(zip(tensor.axes, load.indices, strict=True))
+            definitions[load] = inline(substitute(tensor.definition, indices), tensors)
     return substitute(value, definitions) if definitions else value

@@ -26,8 +26,8 @@ MAX_ELEMENTS = 1 << 40
 class Tensor(x.Buffer):
     """An array in DRAM: an input, or the result of a `compute`. Index it to read an element."""
 
-    _axes: tuple[Var, ...] = ()
-    _value: Expr | None = None
+    axes: tuple[Var, ...] = ()
+    definition: Expr | None = None
 
     def __getitem__(self, key: Any) -> Expr:
         indices = tuple(map(x.as_expr, key if isinstance(key, tuple) else (key,)))
@@ -90,7 +90,7 @@ def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "out
         raise CompileError(f"{name} has {len(sums)} reductions; give each a compute of its own")
     _check_bound(value, axes, sums[0] if sums else None, name)
     _check_elements(value, [])
-    return Tensor(name, sizes, value.dtype, _axes=axes, _value=value)
+    return Tensor(name, sizes, value.dtype, axes=axes, definition=value)
 
 
 def _check_bound(value: Expr, axes: tuple[Var, ...], total: x.Reduce | None, name: str) -> None:

@@ -1,1 +1,13 @@
 """Rewrites of a loop IR function, one a file. `_driver` gives their order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gemmini_compiler._ir.statements import Module
+from gemmini_sim import Config
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    run: Callable[[Module, Config], Module]

@@ -12,11 +12,12 @@ from gemmini_compiler._passes.layouts import choose_layouts
 from gemmini_compiler._passes.moves import select_moves
 from gemmini_compiler._passes.pooling import select_pooling
 from gemmini_compiler._passes.rows import assign_rows
+from gemmini_compiler._passes.scalar_loops import refuse_scalar_loops
 from gemmini_compiler._passes.simplify import simplify
 from gemmini_compiler._passes.tensorize import tensorize
 from gemmini_compiler._passes.unclaimed import fence_unclaimed_rows
 from gemmini_compiler._passes.weights import keep_weights
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 FunctionPass = Callable[[Function, Config], Function]
 
@@ -27,6 +28,7 @@ TO_INTRINSICS: tuple[FunctionPass, ...] = (
     select_moves,
     check_features,
     assign_rows,
+    refuse_scalar_loops,
 )
 """From scalar loops to intrinsics on tiles with local rows. Fences are placed on the result."""
 

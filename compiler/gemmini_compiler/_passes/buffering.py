@@ -19,7 +19,7 @@ from gemmini_compiler._ir.traversal import find, substitute, uses, when
 from gemmini_compiler._passes.residence import Residence, residence_of, transfers_of
 from gemmini_compiler._passes.streams import TICK, Stream, timer
 from gemmini_compiler._passes.unclaimed import FENCE
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 # When, as fractions of a tile's work, each kind of move is issued. Commands wait about a dozen
 # products before they run, so the ends are left free: there the array is still in the other bank.

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from gemmini_compiler._externs import FENCE
-from gemmini_compiler._intrinsics.product import types_of
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir.dtypes import types_of
 from gemmini_compiler._ir.expressions import Const, Expr
 from gemmini_compiler._ir.operands import (
     dram_address,
@@ -17,9 +17,9 @@ from gemmini_compiler._ir.operands import (
 )
 from gemmini_compiler._ir.statements import Block, Command, Invoke
 from gemmini_compiler._ir.traversal import find, rewrite
-from gemmini_sim._config import Config
-from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.encoding import Funct, Selector
+from gemmini_sim import Config
+from gemmini_sim import _isa as isa
+from gemmini_sim._isa import Funct, Selector
 
 _LOADS = Funct.MVIN, Funct.MVIN2, Funct.MVIN3
 _Setting = tuple[Expr, Expr]
@@ -85,14 +85,14 @@ class _Encoder:
         assert layout is not None
         blocks = target.buffer.shape[layout.column_dimension] > layout.block_columns
         rs1 = word(
-            (e.SELECTOR, Selector.LOAD),
-            (e.SHRUNK, any(source.buffer.dtype != target.buffer.dtype for source in sources)),
-            (e.PIXEL_REPEATS, target.spans[0].count if len(target.spans) > 2 else 0),
+            (isa.SELECTOR, Selector.LOAD),
+            (isa.SHRUNK, any(source.buffer.dtype != target.buffer.dtype for source in sources)),
+            (isa.PIXEL_REPEATS, target.spans[0].count if len(target.spans) > 2 else 0),
             (
-                e.BLOCK_STRIDE,
+                isa.BLOCK_STRIDE,
                 layout.strides[layout.column_dimension] if blocks else self._config.dim,
             ),
-            (e.LOAD_SCALE, _scale(call)),
+            (isa.LOAD_SCALE, _scale(call)),
         )
         return rs1, Const(dram_stride(sources[0]) if sources else 0)
 
@@ -100,17 +100,17 @@ class _Encoder:
         slot = self._slots.setdefault(setting, min(len(self._slots), len(_LOADS) - 1))
         operand = local_operand(call.tiles[0], self._homes[call.tiles[0].buffer])
         return (
-            Command(Funct.CONFIG, setting[0] + word((e.LOAD_SLOT, slot)), setting[1], call.site),
+            Command(Funct.CONFIG, setting[0] + word((isa.LOAD_SLOT, slot)), setting[1], call.site),
             Command(_LOADS[slot], address, operand, call.site),
         )
 
     def _store(self, call: Invoke, pooling: Expr, unused: Expr) -> Block:
         target, source = call.tiles
-        activation = call.index_option("relu") * e.Activation.RELU
-        rs1 = word((e.SELECTOR, Selector.STORE), (e.STORE_ACTIVATION, activation)) + pooling
-        rs2 = word((e.STORE_STRIDE, dram_stride(target)), (e.STORE_SCALE, _scale(call)))
+        activation = call.index_option("relu") * isa.Activation.RELU
+        rs1 = word((isa.SELECTOR, Selector.STORE), (isa.STORE_ACTIVATION, activation)) + pooling
+        rs2 = word((isa.STORE_STRIDE, dram_stride(target)), (isa.STORE_SCALE, _scale(call)))
         operand = local_operand(source, self._homes[source.buffer]) - unused
-        operand += word((e.FULL_WIDTH, target.buffer.dtype != self._narrow))
+        operand += word((isa.FULL_WIDTH, target.buffer.dtype != self._narrow))
         return (
             Command(Funct.CONFIG, rs1, rs2, call.site),
             Command(Funct.MVOUT, dram_address(target), operand, call.site),
@@ -123,14 +123,14 @@ class _Encoder:
         single = x.bounds(target.spans[0].count)[1] == 1
         width = 0 if single else element_stride(target, 0) // element_stride(target, 1)
         pooling = word(
-            (e.POOL_STRIDE, call.index_option("stride")),
-            (e.POOL_SIZE, call.index_option("size")),
-            (e.POOL_TOP, call.index_option("top")),
-            (e.POOL_LEFT, call.index_option("left")),
-            (e.POOL_IMAGE_COLUMNS, width),
-            (e.POOLED_ROWS, target.spans[0].count),
-            (e.POOLED_COLUMNS, target.spans[1].count),
-            (e.TILE_ROWS, source.spans[0].count),
-            (e.TILE_COLUMNS, layout.strides[-3]),
+            (isa.POOL_STRIDE, call.index_option("stride")),
+            (isa.POOL_SIZE, call.index_option("size")),
+            (isa.POOL_TOP, call.index_option("top")),
+            (isa.POOL_LEFT, call.index_option("left")),
+            (isa.POOL_IMAGE_COLUMNS, width),
+            (isa.POOLED_ROWS, target.spans[0].count),
+            (isa.POOLED_COLUMNS, target.spans[1].count),
+            (isa.TILE_ROWS, source.spans[0].count),
+            (isa.TILE_COLUMNS, layout.strides[-3]),
         )
-        return self._store(call, pooling, unused=word((e.ROWS, source.rows.count)))
+        return self._store(call, pooling, unused=word((isa.ROWS, source.rows.count)))

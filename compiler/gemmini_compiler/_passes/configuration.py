@@ -10,9 +10,9 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.expressions import Register, linear
 from gemmini_compiler._ir.statements import Block, Command, For
 from gemmini_compiler._ir.traversal import find, rewrite, variables
-from gemmini_sim._config import Config
-from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.encoding import Funct, Selector
+from gemmini_sim import Config
+from gemmini_sim import _isa as isa
+from gemmini_sim._isa import Funct, Selector
 
 _Register = tuple[int, int]
 _LOAD_SLOTS = [(Selector.LOAD, slot) for slot in range(3)]
@@ -78,12 +78,12 @@ def _written(command: Command) -> list[_Register]:
     if command.funct != Funct.CONFIG:
         return []
     terms, constant = linear(command.rs1)
-    selector = constant & ((1 << e.SELECTOR.width) - 1)
-    slot_end = e.LOAD_SLOT.low + e.LOAD_SLOT.width
-    naming_bits = slot_end if selector == Selector.LOAD else e.SELECTOR.width
+    selector = constant & ((1 << isa.SELECTOR.width) - 1)
+    slot_end = isa.LOAD_SLOT.low + isa.LOAD_SLOT.width
+    naming_bits = slot_end if selector == Selector.LOAD else isa.SELECTOR.width
     if any(weight % (1 << naming_bits) for weight in terms.values()):
         return [*_LOAD_SLOTS, store, (Selector.EXECUTE, 0), (Selector.NORM, 0)]
     if selector == Selector.LOAD:
-        return [(selector, constant % (1 << slot_end) >> e.LOAD_SLOT.low)]
+        return [(selector, constant % (1 << slot_end) >> isa.LOAD_SLOT.low)]
     # The two share the activation's code.
     return [store, (selector, 0)] if selector == Selector.NORM else [(selector, 0)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from gemmini_compiler._intrinsics import INTRINSICS, works_from_dram
-from gemmini_compiler._intrinsics.commands import Commands
+from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._ir.expressions import Const, Var
 from gemmini_compiler._ir.statements import (
     Allocate,
@@ -16,8 +16,8 @@ from gemmini_compiler._ir.statements import (
     Stmt,
 )
 from gemmini_compiler._ir.traversal import find, rewrite
-from gemmini_sim._config import Config
-from gemmini_sim._isa.encoding import Funct
+from gemmini_sim import Config
+from gemmini_sim._isa import Funct
 
 
 def expand_intrinsics(function: Function, config: Config) -> Function:
@@ -36,12 +36,12 @@ def _expand(nest: Stmt, config: Config, may_reuse: bool) -> Block:
         if not (isinstance(call, Invoke) and call.name in INTRINSICS):
             return None
         intrinsic = INTRINSICS[call.name]
-        commands = Commands(config, homes, call.site, repetitions if may_reuse else None)
+        commands = Expansion(config, call.site, homes, repetitions if may_reuse else None)
         intrinsic.emit(commands, call)
         if intrinsic.takes_sums and repetitions is not None:
             # Any other command between two hardware loops would keep them from overlapping.
-            setup.extend(takewhile(_configures, commands._block))
-        return tuple(commands._block[len(setup) :])
+            setup.extend(takewhile(_configures, commands.block))
+        return tuple(commands.block[len(setup) :])
 
     body = rewrite((nest,), rule)
     return *setup, *body

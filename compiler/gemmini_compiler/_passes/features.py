@@ -7,7 +7,7 @@ from gemmini_compiler._ir.expressions import ZERO
 from gemmini_compiler._ir.statements import Function, Invoke
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.unclaimed import repeats_pixels
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 
 def _needs(call: Invoke) -> Iterator[tuple[str, str]]:

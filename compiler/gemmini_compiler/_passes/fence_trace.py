@@ -16,7 +16,7 @@ from gemmini_compiler._ir.expressions import Buffer, Expr, Scope, Var
 from gemmini_compiler._ir.iterations import Context, Points, Unknown, negation
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.footprints import Access, Place
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 MAX_ITERATIONS = 1024
 """Of the loops that are followed around one statement. Beyond that, any two are taken to meet."""

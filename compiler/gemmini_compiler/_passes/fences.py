@@ -16,7 +16,7 @@ from gemmini_compiler._ir.expressions import Buffer, Var
 from gemmini_compiler._ir.statements import Block, Call, For, If, Module, Stmt
 from gemmini_compiler._passes.fence_trace import Event, Gap, Path, trace
 from gemmini_compiler._passes.footprints import Access
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 MODES = ("auto", "manual", "none")
 

@@ -14,7 +14,7 @@ from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.expressions import Buffer, Var, bounds
 from gemmini_compiler._ir.iterations import Context, Unknown, element_runs
 from gemmini_compiler._ir.statements import Tile
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 _Runs = tuple[NDArray[np.int64], NDArray[np.int64]]
 """The starts of some intervals of bytes, in order, and for each the furthest end so far."""
@@ -55,14 +55,14 @@ class Access:
             return True
         # The corners of two nests mostly meet if anything does, and they are far fewer.
         is_long = not (self.fixed and other.fixed)
-        return (is_long and _meet(self._corners, other._corners)) or _meet(self._all, other._all)
+        return (is_long and _meet(self.corners, other.corners)) or _meet(self.runs, other.runs)
 
     @cached_property
-    def _corners(self) -> _Runs:
+    def corners(self) -> _Runs:
         return self._runs(sample_above=0)
 
     @cached_property
-    def _all(self) -> _Runs:
+    def runs(self) -> _Runs:
         return self._runs(sample_above=math.inf)
 
     def _runs(self, sample_above: float) -> _Runs:

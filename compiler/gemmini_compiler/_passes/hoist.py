@@ -9,7 +9,7 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.effects import effects_of
 from gemmini_compiler._ir.traversal import find, rewrite, substitute
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 
 def hoist_host_work(module: s.Module, host: Collection[str] = ()) -> s.Module:

@@ -10,7 +10,7 @@ from gemmini_compiler._ir.expressions import Buffer, Const, Expr, Scope, Var, bo
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Allocate, Block, Function, Invoke, Layout, Stmt, Tile
 from gemmini_compiler._ir.traversal import find, rewrite
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 
 def choose_layouts(function: Function, config: Config) -> Function:

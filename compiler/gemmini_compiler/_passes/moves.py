@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics.product import types_of
+from gemmini_compiler._intrinsics.conversions import is_zero, load_options, store_options
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.conditions import all_of, as_padding, conjuncts, margin
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, storage
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, storage, types_of
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var, linear
 from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
@@ -23,9 +23,8 @@ from gemmini_compiler._ir.traversal import (
     uses,
     when,
 )
-from gemmini_compiler._passes.conversions import is_zero, load_options, store_options
 from gemmini_compiler._passes.layouts import check_column, is_multiple
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 _Fills = dict[Expr, Buffer]
 """For each padding value other than 0, a constant row of it that the DMA can load."""

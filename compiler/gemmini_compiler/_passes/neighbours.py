@@ -23,7 +23,7 @@ from gemmini_compiler._ir.expressions import Scope, bounds
 from gemmini_compiler._ir.statements import Block, Invoke
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.unclaimed import FENCE, between_fences, has_unclaimed_rows
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 _MOST_SHORT_ROWS = 5
 _ROWS_OF_A_COMPUTE = {"matmul": 0, "loop_ws": 0, "loop_conv_ws": 2}

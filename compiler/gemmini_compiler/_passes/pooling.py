@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from gemmini_compiler._errors import CompileError
+from gemmini_compiler._intrinsics.conversions import is_zero, store_options
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.conditions import as_padding, conjuncts, facts
@@ -20,13 +21,12 @@ from gemmini_compiler._ir.traversal import (
     substitute,
     uses,
 )
-from gemmini_compiler._passes.conversions import is_zero, store_options
 from gemmini_compiler._passes.layouts import check_column
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
-_MOST_WINDOW = 3
+MOST_POOL_WINDOW = 3
 """The size, the stride and each pad have two bits."""
-_MOST_PIXELS = 255
+MOST_POOLED_PIXELS = 255
 """Each count of pixels has eight bits."""
 _ONLY_PIXELS = "it takes the maximum over y and x only, for each channel"
 
@@ -148,8 +148,8 @@ def _stores(
     far = _destination(target, down.place, across.place, channels)
     # With the image too wide for the command's field, each pooled row is a store of its own.
     line, pixel = element_stride(far, 0), element_stride(far, 1)
-    whole = line % pixel == 0 and line // pixel <= _MOST_PIXELS
-    by_rows, top, rows = cut(down.place, _MOST_PIXELS if whole else 1)
+    whole = line % pixel == 0 and line // pixel <= MOST_POOLED_PIXELS
+    by_rows, top, rows = cut(down.place, MOST_POOLED_PIXELS if whole else 1)
     target = substitute(target, {down.place.var: top + rows.var})
     far = _destination(target, rows, across.place, channels)
 
@@ -170,10 +170,10 @@ def _check_window(down: _Axis, across: _Axis, buffer: Buffer) -> None:
     size = down.tap.extent
     if not isinstance(size, x.Const) or (size, down.stride) != (across.tap.extent, across.stride):
         raise CompileError("its window and its stride must be the same in y and x, and unsplit")
-    if max(size.value, down.stride) > _MOST_WINDOW:
-        raise CompileError(f"its window and its stride can be at most {_MOST_WINDOW}")
-    if max(buffer.shape[-3:-1]) > _MOST_PIXELS:
-        raise CompileError(f"a tile can be at most {_MOST_PIXELS} pixels high and wide")
+    if max(size.value, down.stride) > MOST_POOL_WINDOW:
+        raise CompileError(f"its window and its stride can be at most {MOST_POOL_WINDOW}")
+    if max(buffer.shape[-3:-1]) > MOST_POOLED_PIXELS:
+        raise CompileError(f"a tile can be at most {MOST_POOLED_PIXELS} pixels high and wide")
     # The command has one width, both for the pixels that it takes and for the step between lines.
     if not across.is_whole:
         raise CompileError("one store must cover the tile's width; split x only outside the tile")

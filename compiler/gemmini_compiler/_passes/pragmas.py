@@ -5,8 +5,8 @@ from dataclasses import replace
 from gemmini_compiler._externs import FENCE, find_extern
 from gemmini_compiler._ir.statements import Block, Call, For, Function, Stmt
 from gemmini_compiler._ir.traversal import rewrite
-from gemmini_sim._config import Config
-from gemmini_sim._site import Site
+from gemmini_sim import Config
+from gemmini_sim._host import Site
 
 
 def lower_pragmas(function: Function, config: Config) -> Function:

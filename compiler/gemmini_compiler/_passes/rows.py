@@ -16,7 +16,7 @@ from gemmini_compiler._ir.statements import Allocate, Block, For
 from gemmini_compiler._ir.traversal import rewrite
 from gemmini_compiler._passes.residence import Residence, residence_of
 from gemmini_compiler._passes.unclaimed import boundary_of
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.expressions import ZERO, Const, bounds, less
 from gemmini_compiler._ir.statements import Block, For
 from gemmini_compiler._ir.traversal import find, rewrite, substitute, when
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 _MOST_UNROLLED = 10_000
 """Statements. Far fewer already overflow the host's instruction cache."""

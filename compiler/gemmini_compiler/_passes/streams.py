@@ -13,7 +13,7 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Expr, Register, Var
 from gemmini_compiler._ir.statements import Assign, Block, Command, For, If, While
 from gemmini_compiler._ir.traversal import find, perfect_nest, substitute, uses, variables, when
-from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa import Funct
 
 TICK = 1024
 """The clock's units in one iteration, so that several steps can be due in each."""

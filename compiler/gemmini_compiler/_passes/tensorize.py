@@ -7,7 +7,7 @@ from gemmini_compiler._intrinsics import lookup, works_from_dram
 from gemmini_compiler._ir.expressions import Scope
 from gemmini_compiler._ir.statements import Allocate, Block, For, Function, Invoke, Stmt
 from gemmini_compiler._ir.traversal import find, rewrite
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 
 def tensorize(function: Function, config: Config) -> Function:

@@ -21,8 +21,8 @@ from gemmini_compiler._ir.statements import Allocate, Block, Invoke
 from gemmini_compiler._ir.traversal import find, rewrite, variables
 from gemmini_compiler._passes.layouts import is_multiple
 from gemmini_compiler._passes.residence import transfers_of
-from gemmini_sim._config import Config
-from gemmini_sim._isa.encoding import Funct
+from gemmini_sim import Config
+from gemmini_sim._isa import Funct
 
 FENCE = s.Command(Funct.FENCE)
 _LOADS = "mvin", "zero"

@@ -8,7 +8,7 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.expressions import ONE, ZERO, Expr, Var, affine, less
 from gemmini_compiler._ir.statements import Block, For, Function, Invoke, Stmt
 from gemmini_compiler._ir.traversal import find, rewrite, substitute, uses, when
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 
 def keep_weights(function: Function, config: Config) -> Function:

@@ -14,10 +14,9 @@ from gemmini_compiler._externs import Extern, defaults, find_extern
 from gemmini_compiler._ir.effects import Effects, module_effects
 from gemmini_compiler._ir.parser import MAX_BYTES, parse_module, stored_text
 from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._runtime.kernel import Kernel
-from gemmini_sim._config import Config
-from gemmini_sim._config.toml import format_toml, parse_toml
-from gemmini_sim._errors import GemminiError
+from gemmini_compiler._runtime.kernel import Executable, Kernel
+from gemmini_sim import Config, GemminiError
+from gemmini_sim._config import format_toml, parse_toml
 from gemmini_sim._files import check_archive
 
 _VERSION = 1
@@ -67,6 +66,10 @@ def load_bundle(path: str | PathLike[str]) -> Kernel:
     An external function that is registered here takes the place of the bundle's C. One that was
     only in Python must be registered again first.
     """
+    return Kernel(read_bundle(path))
+
+
+def read_bundle(path: str | PathLike[str]) -> Executable:
     try:
         check_archive(path, _MOST_FILE_BYTES)
         with zipfile.ZipFile(path) as archive:
@@ -93,7 +96,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> str:
         return stream.read(member.file_size + 1).decode()
 
 
-def _load(archive: zipfile.ZipFile) -> Kernel:
+def _load(archive: zipfile.ZipFile) -> Executable:
     manifest = json.loads(_member(archive, "bundle.json"))
     if (version := manifest["version"]) != _VERSION:
         raise GemminiError(f"its version is {version!r}; this release reads version {_VERSION}")
@@ -102,10 +105,10 @@ def _load(archive: zipfile.ZipFile) -> Kernel:
     with defaults({name: each for name, each in externs.items() if each.sources}):
         module = parse_module(_member(archive, "module.txt"))
         optimize = bool(manifest["enable_optimization_passes"])
-        kernel = Kernel(module, module, config, optimize, _member(archive, "host.ll"))
+        kernel = Executable(module, module, config, optimize, _member(archive, "host.ll"))
     # Commands do not say which way their data goes.
     flags = (zip(module.entry.parameters, manifest[k], strict=True) for k in ("reads", "writes"))
-    kernel._entry_effects = Effects(*({b: None for b, flag in each if flag} for each in flags))
+    kernel.effects = Effects(*({b: None for b, flag in each if flag} for each in flags))
     return kernel
 
 

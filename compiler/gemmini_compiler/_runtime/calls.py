@@ -20,9 +20,8 @@ from gemmini_compiler._ir.dtypes import storage
 from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.expressions import Buffer
 from gemmini_compiler._runtime import native
-from gemmini_sim._errors import GemminiError
-from gemmini_sim._region import Region
-from gemmini_sim._site import Site
+from gemmini_sim import GemminiError
+from gemmini_sim._host import Region, Simulator, Site, simulator_of
 
 if TYPE_CHECKING:
     from gemmini_sim import Machine
@@ -40,29 +39,32 @@ class HostWork:
     site: Site
     compute: Callable[[Arrays], None]
 
-    def run(self, machine: Machine, addresses: Mapping[Buffer, int]) -> None:
+    def run(self, simulator: Simulator, addresses: Mapping[Buffer, int]) -> None:
         regions = {each: Region.run(addresses[each], size_of(each)) for each in self.arguments}
-        site, has_values = machine._site(self.site), machine._values is not None
+        site, has_values = simulator.site_id(self.site), simulator.values is not None
         data: dict[Region, NDArray[np.uint8]] = {}
         for region in map(regions.__getitem__, self.reads):
             if has_values:
-                data[region] = machine._host_load([region], site)
+                data[region] = simulator.load([region], site)
             else:
-                machine._check_host_access([region], is_store=False, site=site)
+                simulator.check_access([region], is_store=False, site=site)
         if has_values:
-            self._compute(machine, regions, data)
-        machine._host_works(self.name, self.cycles)
+            self._compute(simulator, regions, data)
+        simulator.work(self.name, self.cycles)
         for region in map(regions.__getitem__, self.writes):
             if has_values:
-                machine._host_store([region], data[region], site)
+                simulator.store([region], data[region], site)
             else:
-                machine._check_host_access([region], is_store=True, site=site)
+                simulator.check_access([region], is_store=True, site=site)
 
     def _compute(
-        self, machine: Machine, regions: Mapping[Buffer, Region], data: dict[Region, NDArray[Any]]
+        self,
+        simulator: Simulator,
+        regions: Mapping[Buffer, Region],
+        data: dict[Region, NDArray[Any]],
     ) -> None:
         # An element that the function does not write keeps its value.
-        data |= {each: machine._data.read(each) for each in regions.values() if each not in data}
+        data |= {each: simulator.data.read(each) for each in regions.values() if each not in data}
         arrays = [data[regions[b]].view(storage(b.dtype)).reshape(b.shape) for b in self.arguments]
         for buffer, array in zip(self.arguments, arrays, strict=True):
             array.flags.writeable = buffer in self.writes
@@ -81,7 +83,7 @@ def call_plain(name: str, extern: Extern, machine: Machine) -> None:
     if extern.fences and extern.function is None:
         # C that runs on this computer cannot reach the machine, to keep its promise.
         machine.fence()
-    machine._host_works(name, extern.cycles or 0)
+    simulator_of(machine).work(name, extern.cycles or 0)
 
 
 def call_extern(name: str, extern: Extern, dtypes: Sequence[str], arrays: Arrays) -> None:

@@ -1,15 +1,15 @@
 """Arguments for a compiled module, and what it makes of them."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmini_compiler._codegen.elf import Example
 from gemmini_compiler._ir.dtypes import is_float, storage
 from gemmini_compiler._ir.expressions import Buffer, Load, Pick
 from gemmini_compiler._ir.traversal import find
-from gemmini_compiler._runtime.kernel import Kernel
+from gemmini_compiler._runtime.kernel import Executable
 from gemmini_sim import Machine
 
 _SEED = 0
@@ -17,19 +17,11 @@ _LARGEST = 1000
 """Of a wide integer, so that it does not drown the sums that it is added to."""
 
 
-@dataclass(frozen=True)
-class Example:
-    """Contents by position among the entry's parameters. One that is not given starts as zeros."""
-
-    given: dict[int, NDArray[Any]]
-    expected: dict[int, NDArray[Any]]
-
-
-def seeded_inputs(kernel: Kernel) -> dict[int, NDArray[Any]]:
+def seeded_inputs(kernel: Executable) -> dict[int, NDArray[Any]]:
     """Random contents for each argument that the kernel reads."""
-    random, read = np.random.default_rng(_SEED), kernel._entry_effects.reads
-    parameters = enumerate(kernel._function.parameters)
-    picks = [pick for each in kernel._lowered.functions for pick in find(each.body, Pick)]
+    random, read = np.random.default_rng(_SEED), kernel.effects.reads
+    parameters = enumerate(kernel.parameters)
+    picks = [pick for each in kernel.lowered.functions for pick in find(each.body, Pick)]
     # Any integer input of a type that indices are made from may be one, so it fits every table.
     types = {"int32", "int64", *(load.dtype for pick in picks for load in find(pick, Load))}
     entries = dict.fromkeys(types, min(pick.size for pick in picks)) if picks else {}
@@ -40,28 +32,13 @@ def seeded_inputs(kernel: Kernel) -> dict[int, NDArray[Any]]:
     }
 
 
-def run_on(
-    kernel: Kernel, machine: Machine, given: dict[int, NDArray[Any]]
-) -> dict[int, NDArray[Any]]:
-    """Call a kernel, and read each argument that it writes."""
-    parameters = list(enumerate(kernel._function.parameters))
-    buffers = [
-        machine.array(given[n], each.name)
-        if n in given
-        else machine.alloc(each.shape, storage(each.dtype), each.name)
-        for n, each in parameters
-    ]
-    kernel(machine, *buffers)
-    return {n: buffers[n].numpy() for n, each in parameters if each in kernel._entry_effects.writes}
-
-
-def simulated_example(kernel: Kernel, may_race: bool) -> Example:
+def simulated_example(kernel: Executable, may_race: bool) -> Example:
     """Seeded inputs, and the JIT's outputs in program order."""
-    parameters = enumerate(kernel._function.parameters)
+    parameters = enumerate(kernel.parameters)
     given = {n: _unwritten(each.shape, storage(each.dtype)) for n, each in parameters}
     given |= seeded_inputs(kernel)
     machine = Machine(kernel.config, hazards="off" if may_race else "raise", timing=False)
-    return Example(given, run_on(kernel, machine, given))
+    return Example(given, kernel.run_on(machine, given))
 
 
 def _unwritten(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -15,17 +15,17 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._codegen.linkage import AnyCall, calls_in
 from gemmini_compiler._codegen.llvm import Emitter, word
-from gemmini_compiler._cost import commands as host_time
+from gemmini_compiler._cost import commands as cost
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.tighten import tighten
-from gemmini_sim._isa import encoding
-from gemmini_sim._native import dtype_of, host
+from gemmini_sim import _isa as isa
+from gemmini_sim._native import host
 
 BUFFER_ROWS = 4096
 STOP, CONTINUE = 0, 1
 MISS = BUFFER_ROWS + 1
-_COLUMNS = dtype_of(encoding.Command).names or ()
+_COLUMNS = tuple(isa.Command.__annotations__)
 _Serve = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, _Serve, ctypes.c_void_p)
 
@@ -103,7 +103,7 @@ define internal i1 @put(ptr %rows, ptr %tape, ptr %serve, ptr %spent,
                         i64 %funct, i64 %rs1, i64 %rs2, i64 %site) {{
   %count = load i64, ptr %tape
   %cycles = load i64, ptr %spent
-  %gap = add i64 %cycles, {host_time.COMMAND}
+  %gap = add i64 %cycles, {cost.COMMAND}
   store i64 0, ptr %spent
   {_STORE_ROW}
   %more = add i64 %count, 1
@@ -132,7 +132,7 @@ class _Emitter(Emitter):
         self._calls = {call: n for n, call in enumerate(code.calls)}
         self._tape = self.slot()
         self._is_cold: dict[int, str] = {}
-        self.block(host_time.with_host_time(tighten(function.body)))
+        self.block(cost.with_host_time(tighten(function.body)))
         self._flush()
         self.write("br label %stop")
         self.start("stop")
@@ -145,11 +145,11 @@ class _Emitter(Emitter):
 
     def statement(self, statement: s.Stmt) -> None:
         match statement:
-            case host_time.Spend(cycles):
+            case cost.Spend(cycles):
                 if cycles:
                     total = self.let(f"add i64 {self.let('load i64, ptr %spent')}, {cycles}")
                     self.write(f"store i64 {total}, ptr %spent")
-            case host_time.Miss(line):
+            case cost.Miss(line):
                 self._miss(line)
             case s.Command(funct, rs1, rs2, site):
                 fields = word(funct), self.value(rs1), self.value(rs2)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import permutations
-from typing import TYPE_CHECKING
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,20 +13,17 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._codegen import linkage
 from gemmini_compiler._codegen.host_llvm import host_llvm
-from gemmini_compiler._cost import host_functions as work_time
+from gemmini_compiler._cost import host_functions
 from gemmini_compiler._externs import find_extern
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import storage
-from gemmini_compiler._ir.effects import module_effects, size_of
+from gemmini_compiler._ir.effects import Effects, module_effects, size_of
 from gemmini_compiler._runtime import calls, native
 from gemmini_compiler._runtime.jit import NativeCode
-from gemmini_sim._config import Config
-from gemmini_sim._errors import GemminiError
-from gemmini_sim._site import Site
-
-if TYPE_CHECKING:
-    from gemmini_sim import Buffer, Machine
+from gemmini_sim import Buffer, Config, GemminiError, Machine
+from gemmini_sim._host import Simulator, Site, simulator_of
+from gemmini_sim._riscv import latencies
 
 _COMPILED_IN = (
     "dim",
@@ -42,6 +39,7 @@ _RELIED_ON = "has_load_scale", "has_store_scale", "array_output_bits"
 """A machine with less of these takes the same commands, and computes other values."""
 
 _MOST_NAMES = 3
+_OnCall = Callable[[Site | None], object]
 _Addresses = dict[x.Buffer, int]
 _constants: WeakKeyDictionary[Machine, WeakKeyDictionary[x.Buffer, int]] = WeakKeyDictionary()
 """Kernels that share a constant share its place in a machine."""
@@ -50,19 +48,40 @@ _constants: WeakKeyDictionary[Machine, WeakKeyDictionary[x.Buffer, int]] = WeakK
 class Kernel:
     """Call it with a `Machine` and one of its buffers for each argument. `str` gives its IR."""
 
+    def __init__(self, executable: Executable) -> None:
+        self._executable = executable
+
+    def __str__(self) -> str:
+        return str(self._executable.lowered)
+
+    @property
+    def config(self) -> Config:
+        """The configuration that it was compiled for."""
+        return self._executable.config
+
+    def __call__(self, machine: Machine, *buffers: Buffer) -> None:
+        self._executable.run(machine, buffers)
+
+
+class Executable:
+    """A compiled module. Users get it wrapped in a `Kernel`, which hides these members."""
+
     def __init__(
         self,
         lowered: s.Module,
         commands: s.Module,
         config: Config,
-        enable_optimization_passes: bool = True,
+        optimize: bool = True,
         host_code: str | None = None,
     ) -> None:
         """`commands` is `lowered` after the last pass. `host_code` is its `host_llvm`, if known."""
-        self._lowered, self._function, self._config = lowered, lowered.entry, config
-        self._optimizes, self._host_code = enable_optimization_passes, host_code
+        self.lowered, self.config = lowered, config
+        self._entry = lowered.entry
+        self.parameters = lowered.entry.parameters
+        self._optimizes, self._host_code = optimize, host_code
         self._effects = module_effects(lowered)
-        self._entry_effects = self._effects[lowered.entry.name][1]
+        self.effects: Effects = self._effects[lowered.entry.name][1]
+        """Which parameters it reads and writes."""
         self._externs = {name: find_extern(name) for name in linkage.extern_calls(commands)}
         self._functions = {function.name: function for function in commands.functions}
         self._code = {
@@ -73,25 +92,45 @@ class Kernel:
         self._work: dict[s.Stmt, calls.HostWork] = {}
         self._statics: WeakKeyDictionary[Machine, _Addresses] = WeakKeyDictionary()
 
-    def __str__(self) -> str:
-        return str(self._lowered)
+    def place(self, machine: Machine, given: Mapping[int, NDArray[Any]]) -> list[Buffer]:
+        """A new buffer for each parameter: the array given for its position, or else zeros."""
+        return [
+            machine.array(given[n], each.name)
+            if n in given
+            else machine.alloc(each.shape, storage(each.dtype), each.name)
+            for n, each in enumerate(self.parameters)
+        ]
 
-    @property
-    def config(self) -> Config:
-        """The build that it was compiled for."""
-        return self._config
+    def run_on(
+        self, machine: Machine, given: Mapping[int, NDArray[Any]]
+    ) -> dict[int, NDArray[Any]]:
+        """Run on what `place` makes of `given`, and read each argument that is written."""
+        buffers = self.place(machine, given)
+        self.run(machine, buffers)
+        written = (n for n, each in enumerate(self.parameters) if each in self.effects.writes)
+        return {n: buffers[n].numpy() for n in written}
 
-    def __call__(self, machine: Machine, *buffers: Buffer) -> None:
+    def run(
+        self,
+        machine: Machine,
+        buffers: Sequence[Buffer] | None = None,
+        on_call: _OnCall = lambda site: None,
+    ) -> None:
+        """Without `buffers` it runs on zeros, which is enough for timing.
+
+        `on_call` is told the site of each call, once all earlier commands have been submitted.
+        """
         self._check_machine(machine)
+        buffers = self.place(machine, {}) if buffers is None else buffers
         self._check_buffers(machine, buffers)
         if machine not in self._statics:
             self._statics[machine] = self._place_statics(machine)
-        entry = self._function
+        entry = self._entry
         addresses = {p: b.address for p, b in zip(entry.parameters, buffers, strict=True)}
         call = s.CallKernel(entry.name, entry.parameters)
-        values = machine._values
+        values = simulator_of(machine).values
         wrapped = 0 if values is None else values.wrapped_sums
-        self._call(machine, np.zeros(1, np.int64), addresses, call)
+        self._call(machine, on_call, np.zeros(1, np.int64), addresses, call)
         if values is not None and values.wrapped_sums != wrapped:
             config = machine.config
             needed = (config.dim * 128 * 128).bit_length() + 1
@@ -115,17 +154,26 @@ class Kernel:
         return addresses
 
     def _call(
-        self, machine: Machine, spent: NDArray[np.int64], places: _Addresses, call: linkage.AnyCall
+        self,
+        machine: Machine,
+        on_call: _OnCall,
+        spent: NDArray[np.int64],
+        places: _Addresses,
+        call: linkage.AnyCall,
     ) -> None:
+        on_call(call.site)
+        simulator = simulator_of(machine)
         if isinstance(call, s.Call):
             calls.call_plain(call.name, self._externs[call.name], machine)
         elif isinstance(call, s.CallKernel) and call.name in self._code:
             code, statics = self._code[call.name], self._statics[machine]
             table = [places[each] for each in call.arguments]
             table += (statics[each] for each in code.buffers[len(table) :])
-            inner = partial(self._call, machine, spent, dict(zip(code.buffers, table, strict=True)))
-            table += map(machine._site, code.sites)
-            code.run(table, machine._submit, inner, machine._miss_cycles, spent)
+            inner = partial(
+                self._call, machine, on_call, spent, dict(zip(code.buffers, table, strict=True))
+            )
+            table += map(simulator.site_id, code.sites)
+            code.run(table, simulator.submit, inner, partial(_code_miss, simulator), spent)
         else:
             if call not in self._work:
                 self._work[call] = (
@@ -133,7 +181,7 @@ class Kernel:
                     if isinstance(call, s.CallPacked)
                     else self._host_function(call)
                 )
-            self._work[call].run(machine, places)
+            self._work[call].run(simulator, places)
 
     def _packed(self, call: s.CallPacked) -> calls.HostWork:
         extern, arguments = self._externs[call.name], linkage.arguments_of(call)
@@ -142,7 +190,7 @@ class Kernel:
             arguments,
             call.inputs,
             call.outputs,
-            extern.cycles or work_time.extern_cycles(arguments),
+            extern.cycles or host_functions.extern_cycles(arguments),
             call.site or Site(f"in {call.name}"),
             partial(calls.call_extern, call.name, extern, [each.dtype for each in arguments]),
         )
@@ -162,7 +210,7 @@ class Kernel:
             call.arguments,
             [argument for formal, argument in pairs if formal in effects.reads],
             [argument for formal, argument in pairs if formal in effects.writes],
-            work_time.function_cycles(function),
+            host_functions.function_cycles(function),
             call.site or Site(f"in {call.name}"),
             lambda arrays: native.call_packed(
                 call.name, self._host_address(call.name), arrays, dtypes, reasons
@@ -172,30 +220,30 @@ class Kernel:
     @cached_property
     def _host_address(self) -> Callable[[str], int]:
         """Host code is compiled when it first runs, so timing alone never pays for it."""
-        text = self._host_code or host_llvm(self._lowered)
+        text = self._host_code or host_llvm(self.lowered)
         address_of = native.load_host_code(text, self._optimizes)
-        symbols = linkage.Names(self._lowered).functions
+        symbols = linkage.Names(self.lowered).functions
         return lambda name: address_of(symbols[name])
 
     def _check_machine(self, machine: Machine) -> None:
-        if not isinstance(getattr(machine, "config", None), Config):
-            raise GemminiError(f"the first argument of {self._function.name} must be a Machine")
+        if not isinstance(machine, Machine):
+            raise GemminiError(f"the first argument of {self._entry.name} must be a Machine")
         for name in _COMPILED_IN + _RELIED_ON:
-            built, actual = getattr(self._config, name), getattr(machine.config, name)
+            built, actual = getattr(self.config, name), getattr(machine.config, name)
             if actual < built if name in _RELIED_ON else actual != built:
                 raise GemminiError(
-                    f"{self._function.name} was built for {name} {built}, and the machine has "
+                    f"{self._entry.name} was built for {name} {built}, and the machine has "
                     f"{actual}; pass config=machine.config to build"
                 )
 
-    def _check_buffers(self, machine: Machine, buffers: tuple[Buffer, ...]) -> None:
-        name, parameters = self._function.name, self._function.parameters
+    def _check_buffers(self, machine: Machine, buffers: Sequence[Buffer]) -> None:
+        name, parameters = self._entry.name, self._entry.parameters
         if len(buffers) != len(parameters):
             names = ", ".join(parameter.name for parameter in parameters)
             raise GemminiError(f"{name} takes the buffers {names}, but was given {len(buffers)}")
         spans = {}
         for parameter, buffer in zip(parameters, buffers, strict=True):
-            if getattr(buffer, "_machine", None) is not machine:
+            if not isinstance(buffer, Buffer) or simulator_of(buffer) is not simulator_of(machine):
                 raise GemminiError(
                     f"{parameter.name} must be a buffer of this machine; see Machine.array"
                 )
@@ -205,7 +253,7 @@ class Kernel:
                     f"{parameter.shape}, not {buffer.dtype} of shape {buffer.shape}"
                 )
             spans[parameter] = buffer.address, buffer.address + size_of(parameter)
-        written = self._entry_effects.writes
+        written = self.effects.writes
         for one, other in permutations(spans, 2):
             if (
                 one in written
@@ -213,6 +261,11 @@ class Kernel:
                 and spans[other][0] < spans[one][1]
             ):
                 raise GemminiError(f"{name} writes {one.name}, so it cannot overlap {other.name}")
+
+
+def _code_miss(simulator: Simulator, after: int) -> int:
+    """The stall for a line of code that is missed so many cycles after the last command."""
+    return 0 if simulator.timing is None else simulator.miss_cycles(after) + latencies.CODE_REFILL
 
 
 def _place_workspace(function: s.Function, machine: Machine) -> _Addresses:

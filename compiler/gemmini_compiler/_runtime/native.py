@@ -5,7 +5,6 @@ import importlib.util
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -16,8 +15,9 @@ from typing import Any
 import llvmlite.binding as llvm
 from numpy.typing import NDArray
 
+from gemmini_compiler._codegen.toolchain import run_compiler, write_sources
 from gemmini_compiler._errors import CompileError
-from gemmini_sim._errors import GemminiError
+from gemmini_sim import GemminiError
 from gemmini_sim._native import host
 
 
@@ -98,13 +98,6 @@ def c_function(name: str, sources: tuple[str, ...]) -> int:
         raise CompileError(f"the C given for {name} defines no function of that name") from None
 
 
-def write_sources(sources: Sequence[str], folder: Path) -> list[Path]:
-    paths = [folder / f"extern{n}.c" for n in range(len(sources))]
-    for path, text in zip(paths, sources, strict=True):
-        path.write_text(text, encoding="utf-8")
-    return paths
-
-
 @cache
 def _load_c(sources: tuple[str, ...]) -> ctypes.CDLL:
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -131,11 +124,5 @@ def _compiler() -> list[str]:
 def _link(inputs: Sequence[Path], folder: Path) -> Path:
     library, compiler = folder / "library.so", _compiler()
     options = "-O2", "-ffp-contract=off", "-fPIC", "-shared", "-o", str(library)
-    command = [*compiler, *options, *map(str, inputs), "-lm"]
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    except OSError as error:
-        raise GemminiError(f"cannot run {compiler[0]}: {error.strerror}") from None
-    if done.returncode:
-        raise CompileError(f"{compiler[0]} failed:\n{done.stderr.strip()}")
+    run_compiler(compiler[0], [*compiler, *options, *inputs, "-lm"])
     return library

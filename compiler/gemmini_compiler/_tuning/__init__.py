@@ -1,1 +1,16 @@
 """Choosing among schedules by simulating them."""
+
+from gemmini_compiler._tuning.cache import cached, source_stamp
+from gemmini_compiler._tuning.progress import Progress, progress_bar
+from gemmini_compiler._tuning.trials import Candidate, Choice, Tuned, search
+
+__all__ = [
+    "Candidate",
+    "Choice",
+    "Progress",
+    "Tuned",
+    "cached",
+    "progress_bar",
+    "search",
+    "source_stamp",
+]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gemmini_sim._dispatch import Outcome, issue
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._hazards import HazardError
+from gemmini_sim._host import Simulator
 from gemmini_sim._isa.encoding import signed
 from gemmini_sim._native import Record, Span, attach, dtype_of, link, new
 from gemmini_sim._region import Region
@@ -30,9 +31,6 @@ from gemmini_sim._riscv.core.state import (
     Stop,
     WildMove,
 )
-
-if TYPE_CHECKING:
-    from gemmini_sim._machine import Machine
 
 __all__ = ["Cause", "Core", "Extensions", "Stop"]
 
@@ -64,12 +62,13 @@ class Core:
     """If set, it gets (index, pc, funct, rs1, rs2, offered, accepted) for each command."""
 
     def __init__(
-        self, machine: Machine, extensions: Extensions | None = None, *, user_mode: bool = False
+        self, simulator: Simulator, extensions: Extensions | None = None, *, user_mode: bool = False
     ) -> None:
-        self._machine, self.extensions = machine, extensions or Extensions()
-        self.custom_opcode = machine.config.custom_opcode
+        self._simulator, self.extensions = simulator, extensions or Extensions()
+        self.custom_opcode = simulator.config.custom_opcode
         self._hart = hart = new(Hart)
-        self._mapped: list[tuple[int, int]] = []
+        self.mapped: list[tuple[int, int]] = []
+        """The runs of pages that the program can use: the first, and the one after the last."""
         self._batch = np.zeros(_LOG_BATCH, dtype_of(LogEntry))
         self.x, self.f = np.asarray(hart.x)[:32], np.asarray(hart.floats.f)
         hart.user_mode, hart.privilege = user_mode, USER if user_mode else MACHINE
@@ -82,23 +81,23 @@ class Core:
         hart.splits_misaligned = user_mode or self.extensions.splits_misaligned
         hart.stops_at_illegal = bool(self.extensions.unmodelled)
         hart.lfsr, hart.lowest_pc = 1, 2**63 - 1
-        hart.cycle, hart.unfenced = machine._dispatch.cycle, machine._dispatch.taken != 0
+        hart.cycle, hart.unfenced = simulator.dispatch.cycle, simulator.dispatch.taken != 0
         np.asarray(hart.pages)["address"] = np.asarray(hart.decoded)["pc"] = NOWHERE
         self._csrs = reset_csrs(hart.extensions, user_mode=user_mode)
         attach(hart.csrs, self._csrs)
         attach(hart.log, self._batch)
         link(hart.float_unit, floats.execute, hart.floats)
-        link(hart.issue, issue, machine._dispatch)
-        hart.values = machine._dispatch.values
-        link(machine._dispatch.values, moves.guard, hart)
-        self._spin = SpinDetector(hart, machine._data)
-        _point(hart.dispatch, machine._dispatch)
-        _point(hart.dram, machine._data.state.dram)
-        if machine._visibility is not None:
-            machine._visibility.connect_host(hart.check)
-            _point(hart.visibility, machine._visibility.state)
-        if machine._timing is not None:
-            machine._timing.connect_host(hart.l2, np.asarray(hart.data_lines).reshape(SETS, WAYS))
+        link(hart.issue, issue, simulator.dispatch)
+        hart.values = simulator.dispatch.values
+        link(simulator.dispatch.values, moves.guard, hart)
+        self._spin = SpinDetector(hart, simulator.data)
+        _point(hart.dispatch, simulator.dispatch)
+        _point(hart.dram, simulator.data.state.dram)
+        if simulator.visibility is not None:
+            simulator.visibility.connect_host(hart.check)
+            _point(hart.visibility, simulator.visibility.state)
+        if simulator.timing is not None:
+            simulator.timing.connect_host(hart.l2, np.asarray(hart.data_lines).reshape(SETS, WAYS))
         # With no time to run this only loads the code, which must not count as simulation.
         interpreter.run(hart, 0, 0)
         self._cycle = hart.cycle
@@ -152,7 +151,7 @@ class Core:
 
     @property
     def outcome(self) -> Outcome:
-        """After `Stop.DOOR` or `Stop.HAZARD`, what `Machine._failure` explains."""
+        """After `Stop.DISPATCH` or `Stop.HAZARD`, what `Simulator.failure` explains."""
         return Outcome(self._hart.outcome)
 
     def map(self, start: int, end: int) -> None:
@@ -160,8 +159,8 @@ class Core:
         if start >= end:
             return
         first, last = _pages(start, end)
-        apart = [each for each in self._mapped if each[1] < first or each[0] > last]
-        joined = [(first, last), *set(self._mapped).difference(apart)]
+        apart = [each for each in self.mapped if each[1] < first or each[0] > last]
+        joined = [(first, last), *set(self.mapped).difference(apart)]
         self._set_mapped([*apart, (min(joined)[0], max(high for _, high in joined))])
 
     def unmap(self, start: int, end: int) -> None:
@@ -169,8 +168,8 @@ class Core:
         if start >= end:
             return
         first, last = _pages(start, end)
-        below = [(low, min(high, first)) for low, high in self._mapped if low < first]
-        above = [(max(low, last), high) for low, high in self._mapped if high > last]
+        below = [(low, min(high, first)) for low, high in self.mapped if low < first]
+        above = [(max(low, last), high) for low, high in self.mapped if high > last]
         self._set_mapped(below + above)
         np.asarray(self._hart.pages)["address"] = NOWHERE
         decoded = np.asarray(self._hart.decoded)["pc"]
@@ -178,13 +177,13 @@ class Core:
         decoded[(first <= pages) & (pages < last)] = NOWHERE
 
     def _set_mapped(self, ranges: list[tuple[int, int]]) -> None:
-        self._mapped = sorted(ranges)
-        attach(self._hart.mappings, np.array(self._mapped, dtype_of(Mapping)))
+        self.mapped = sorted(ranges)
+        attach(self._hart.mappings, np.array(self.mapped, dtype_of(Mapping)))
 
     def is_mapped(self, start: int, end: int) -> bool:
         """Whether the program can use all of these addresses."""
         first, last = _pages(start, end)
-        return start >= end or any(low <= first and last <= high for low, high in self._mapped)
+        return start >= end or any(low <= first and last <= high for low, high in self.mapped)
 
     def watch(self, address: int) -> None:
         """Stop after each store to the doubleword that holds an address."""
@@ -192,23 +191,23 @@ class Core:
 
     def check_for_races(self, address: int, length: int, *, is_store: bool) -> None:
         """Count bytes that the environment touches as an access of the instruction that asked."""
-        machine, visibility = self._machine, self._machine._visibility
+        simulator, visibility = self._simulator, self._simulator.visibility
         if visibility is None or not self._hart.unfenced:
             return
-        dispatch, site = machine._dispatch, -self._hart.stepped_pc
+        dispatch, site = simulator.dispatch, -self._hart.stepped_pc
         races = visibility.host_access(
             address, 1, length, 0, is_store, dispatch.taken, site, self.cycle
         )
         if races and dispatch.stops_at_hazard:
-            raise HazardError(visibility.latest_error(machine._names))
+            raise HazardError(visibility.latest_error(simulator.names))
 
     def read(self, address: int, length: int) -> bytes:
         """The environment's own load, which takes no time and is not checked."""
-        return self._machine._data.read(Region.run(address, length)).tobytes()
+        return self._simulator.data.read(Region.run(address, length)).tobytes()
 
     def write(self, address: int, data: bytes) -> None:
         """The environment's own store. Code that has run changes only after a `fence.i`."""
-        self._machine._data.write(Region.run(address, len(data)), np.frombuffer(data, np.uint8))
+        self._simulator.data.write(Region.run(address, len(data)), np.frombuffer(data, np.uint8))
 
     def run(self, until_cycle: int = 2**62) -> Stop:
         """Run for a few hundredths of a second at most.
@@ -224,7 +223,7 @@ class Core:
         if stop == Stop.OUT_OF_MEMORY:
             raise GemminiError(f"out of memory for the simulated DRAM, at pc {self.pc:#x}")
         if stop == Stop.DISPATCH and self.outcome == Outcome.NEEDS_LOOPS:
-            self._machine._connect_loops()
+            self._simulator.connect_loops()
             return Stop.SLICE
         if stop != Stop.SLICE:
             self._spin.forget()

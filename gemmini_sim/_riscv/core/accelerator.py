@@ -3,7 +3,7 @@
 from gemmini_sim._dispatch import Outcome
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._native import call, compiled, items, location
-from gemmini_sim._riscv.core import pipeline
+from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.caches import touch_code
 from gemmini_sim._riscv.core.state import Hart, Instruction, Stop, halt
 from gemmini_sim._riscv.core.words import add, field
@@ -56,7 +56,7 @@ def run_command(hart: Hart, instruction: Instruction) -> bool:
         hart.x[instruction.rd] = hart.command.rs1
         hart.cycle = max(hart.cycle + wait, code_arrives)
     else:
-        hart.cycle += wait + -wait % pipeline.REPLAY
+        hart.cycle += wait + -wait % latencies.REPLAY
     return True
 
 
@@ -66,5 +66,5 @@ def fence(hart: Hart) -> bool:
     if hart.unfenced:
         if not _send(hart, Funct.FENCE, 0, 0, 0):
             return False
-        hart.cycle = items(hart.dispatch)[0].cycle + pipeline.AFTER_FENCE
+        hart.cycle = items(hart.dispatch)[0].cycle + latencies.AFTER_FENCE
     return True

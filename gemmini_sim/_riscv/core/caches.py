@@ -3,8 +3,8 @@
 from gemmini_sim._native import Items, call, compiled
 from gemmini_sim._riscv.core.state import LINE_BITS, NOWHERE, SETS, WAYS, Hart, decoded_at
 from gemmini_sim._riscv.core.words import shift_right
+from gemmini_sim._riscv.latencies import CODE_REFILL
 from gemmini_sim._timing.host import Access
-from gemmini_sim._timing.latencies import HOST_CODE_REFILL
 
 _DATA_REFILL = 3
 """Cycles from a line's last beat to the end of the access that missed."""
@@ -95,7 +95,7 @@ def touch_code(hart: Hart, address: int) -> None:
         way = _victim(hart, address)
         _evict_code(hart, way)
         _ask_l2(hart, address, Access.FETCH)
-        hart.cycle += HOST_CODE_REFILL
+        hart.cycle += CODE_REFILL
         hart.code_lines[way] = _tag(address)
 
 

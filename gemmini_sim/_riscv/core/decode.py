@@ -1,7 +1,7 @@
 """From an instruction's bits to an `Instruction`."""
 
 from gemmini_sim._native import compiled
-from gemmini_sim._riscv.core import pipeline
+from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.extensions import bit_of
 from gemmini_sim._riscv.core.formats import ALTERNATE, Opcode, expand, moved
 from gemmini_sim._riscv.core.instructions import Atomic, Op
@@ -60,7 +60,7 @@ def _immediate_op(funct3: int, funct7: int, is_word: bool) -> int:
 @compiled
 def _decode_memory(out: Instruction, word: int, opcode: int, funct3: int) -> int:
     out.size = 1 << (funct3 & 3)
-    out.latency = pipeline.LOAD if out.size >= 4 else pipeline.NARROW_LOAD
+    out.latency = latencies.LOAD if out.size >= 4 else latencies.NARROW_LOAD
     if opcode == Opcode.AMO:
         out.immediate = atomic = field(word, 31, 27)
         is_reserved = (atomic > Atomic.SC and atomic & 3 != 0) or (
@@ -76,7 +76,7 @@ def _decode_memory(out: Instruction, word: int, opcode: int, funct3: int) -> int
     out.rs2 = 0
     if opcode == Opcode.LOAD:
         return _LOAD[funct3]
-    out.rd, out.latency = F0 + field(word, 11, 7), pipeline.FLOAT_LOAD
+    out.rd, out.latency = F0 + field(word, 11, 7), latencies.FLOAT_LOAD
     return _LOAD_FP[funct3]
 
 
@@ -84,13 +84,13 @@ def _decode_memory(out: Instruction, word: int, opcode: int, funct3: int) -> int
 def _decode_float(out: Instruction, word: int, opcode: int) -> int:
     """Only what the scoreboard needs: the float unit decodes for itself."""
     funct5, is_double = field(word, 31, 27), field(word, 25, 25)
-    out.latency = pipeline.FLOAT_MULTIPLY_ADD[is_double]
+    out.latency = latencies.FLOAT_MULTIPLY_ADD[is_double]
     if opcode != Opcode.OP_FP:
         out.rs3, funct5 = F0 + funct5, _FMUL
     elif funct5 in (_FDIV, _FSQRT):
-        out.latency = pipeline.FLOAT_DIVIDE[is_double]
+        out.latency = latencies.FLOAT_DIVIDE[is_double]
     elif funct5 > _FMUL:
-        out.latency = pipeline.FLOAT_MOVE
+        out.latency = latencies.FLOAT_MOVE
     if funct5 != _FCVT_FROM_INTEGER and funct5 != _FMV_FROM_INTEGER:
         out.rs1 += F0
     out.rs2 = out.rs2 + F0 if funct5 < _FCVT_FLOAT or funct5 == _FCOMPARE else 0
@@ -136,7 +136,7 @@ def _decode_operation(out: Instruction, word: int, custom_opcode: int) -> int:
     if opcode == Opcode.JALR:
         return _JALR[funct3]
     if opcode == Opcode.SYSTEM:
-        out.immediate, out.latency = word, pipeline.CSR_READ
+        out.immediate, out.latency = word, latencies.CSR_READ
         if funct3 > 4:
             out.rs1 = 0
         return _SYSTEM[funct3]

@@ -1,6 +1,7 @@
 """The instruction loop. `_sprint` runs what is common, from locals; `_step` does the rest."""
 
 from gemmini_sim._native import call, compiled, entry, items
+from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core import pipeline
 from gemmini_sim._riscv.core.accelerator import fence, run_command
 from gemmini_sim._riscv.core.caches import flush_code
@@ -157,7 +158,7 @@ def _compute_float(hart: Hart, this: Instruction) -> bool:
 def _issue_float(hart: Hart, this: Instruction, cycle: int) -> int:
     """Returns when it issues, given when its first two operands are ready."""
     cycle = max(cycle, hart.ready_at[this.rs3])
-    if this.latency >= pipeline.FLOAT_DIVIDE[0]:
+    if this.latency >= latencies.FLOAT_DIVIDE[0]:
         cycle = max(cycle, hart.float_divider_free_at)
         hart.float_divider_free_at = cycle + this.latency - 1
     hart.ready_at[this.rd] = cycle + this.latency
@@ -179,7 +180,7 @@ def _atomic(hart: Hart, this: Instruction) -> bool:
     result = peek(pointer, size)
     if is_store:
         poke(pointer, size, combine(atomic, result, sign_extend(hart.x[this.rs2], 8 * size)))
-        hart.cycle += pipeline.ATOMIC
+        hart.cycle += latencies.ATOMIC
     else:
         hart.reserved = address
     if atomic == Atomic.SC:
@@ -198,7 +199,7 @@ def _execute(hart: Hart, this: Instruction) -> bool:
         return fence(hart)
     if op == Op.FENCE_I:
         flush_code(hart)
-        hart.cycle += pipeline.FLUSH
+        hart.cycle += latencies.FLUSH
         return True
     if op == Op.ILLEGAL or (Op.LOAD_FP <= op <= Op.OP_FP and not use_floats(hart)):
         return illegal(hart, this)

@@ -1,8 +1,4 @@
-"""The time that Rocket's five-stage, single-issue pipeline takes. Every constant is in cycles.
-
-A latency runs from an instruction's issue to the issue of one that uses its result. A penalty is
-the bubbles after an instruction.
-"""
+"""The stalls of Rocket's pipeline that depend on values or on history."""
 
 from gemmini_sim._native import compiled, leading_zeros
 from gemmini_sim._riscv.core.formats import RA
@@ -17,36 +13,14 @@ from gemmini_sim._riscv.core.state import (
     decoded_at,
 )
 from gemmini_sim._riscv.core.words import subtract, zero_extend
+from gemmini_sim._riscv.latencies import (
+    DIVIDER_SETUP,
+    LATE_TARGET,
+    MISPREDICTION,
+    MULDIV_STAGES,
+    MULTIPLIER_BITS,
+)
 
-LOAD = 2
-NARROW_LOAD = 3
-"""A byte or halfword is extended after the bypass."""
-CSR_READ = 3
-FLOAT_LOAD = 3
-FLOAT_MOVE = 3
-"""Moves, comparisons and conversions."""
-FLOAT_MULTIPLY_ADD = (4, 5)
-"""Single and double precision. Additions and multiplications use the same unit."""
-FLOAT_DIVIDE = (28, 57)
-"""A bit a cycle, one division or square root at a time."""
-ATOMIC = 3
-"""The penalty for an AMO's read and write."""
-
-MISPREDICTION = 3
-"""A branch resolves in the memory stage."""
-LATE_TARGET = 2
-"""The front end works out a direct target that its buffer lacks, once it has the instruction."""
-FLUSH = 4
-"""A trap, a return from one, a CSR write and fence.i fetch again from the write-back stage."""
-REPLAY = FLUSH + 1
-"""The time between two offers of a command that the accelerator refuses."""
-AFTER_FENCE = 3
-"""A fence waits in the decode stage, three before the one that sends commands."""
-
-_MULDIV_STAGES = 3
-"""Into the iterative unit, and out through the register file."""
-_MULTIPLIER_BITS = 8
-_DIVIDER_SETUP = 2
 _T0 = 5
 """The alternate link register."""
 _HISTORY_HASH = 221
@@ -56,11 +30,11 @@ _HISTORY_HASH = 221
 def multiply_latency(op: int, multiplier: int) -> int:
     """A byte of the multiplier a cycle. A low product ends a step after the last that is not 0."""
     bits = 32 if op == Op.MULW else 64
-    steps = bits // _MULTIPLIER_BITS
+    steps = bits // MULTIPLIER_BITS
     if op == Op.MUL or op == Op.MULW:
         used = 64 - leading_zeros(zero_extend(multiplier, bits) | 1)
-        steps = min(steps, (used + _MULTIPLIER_BITS - 1) // _MULTIPLIER_BITS + 1)
-    return steps + _MULDIV_STAGES
+        steps = min(steps, (used + MULTIPLIER_BITS - 1) // MULTIPLIER_BITS + 1)
+    return steps + MULDIV_STAGES
 
 
 @compiled
@@ -70,7 +44,7 @@ def divide_latency(op: int, dividend: int, divisor: int) -> int:
         dividend = subtract(0, dividend) if dividend < 0 else dividend
         divisor = subtract(0, divisor) if divisor < 0 else divisor
     steps = max(leading_zeros(divisor) - leading_zeros(dividend), 0) + 1 if divisor else 64
-    return steps + _DIVIDER_SETUP + _MULDIV_STAGES
+    return steps + DIVIDER_SETUP + MULDIV_STAGES
 
 
 @compiled

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_sim._native import compiled, copy, dtype_of, items
-from gemmini_sim._riscv.core import pipeline
+from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.extensions import bit_of
 from gemmini_sim._riscv.core.formats import EBREAK
 from gemmini_sim._riscv.core.memory import mapping_end
@@ -209,7 +209,7 @@ def access_csr(hart: Hart, instruction: Instruction) -> bool:
             halt(hart, Stop.UNMODELLED)
             return False
         _write(hart, number, value)
-        hart.cycle += pipeline.FLUSH
+        hart.cycle += latencies.FLUSH
     hart.x[instruction.rd] = old
     return True
 
@@ -224,7 +224,7 @@ def _return_from_trap(hart: Hart, mode: int) -> None:
     status = status & ~(previous | enable) | (status >> _SAVED) & enable | enable << _SAVED
     csrs[MSTATUS].value = status if hart.privilege == MACHINE else status & ~_MPRV
     hart.next_pc = csrs[MEPC if mode == MACHINE else SEPC].value
-    hart.cycle += pipeline.FLUSH
+    hart.cycle += latencies.FLUSH
 
 
 @compiled
@@ -280,4 +280,4 @@ def take_trap(hart: Hart) -> None:
     kept = status & ~(previous | enable | enable << _SAVED)
     csrs[MSTATUS].value = kept | (status & enable) << _SAVED | hart.privilege << shift
     hart.privilege, hart.pc = mode, handler
-    hart.cycle += 1 + pipeline.FLUSH
+    hart.cycle += 1 + latencies.FLUSH

@@ -1,7 +1,7 @@
 """Arithmetic on elements that the model readers share, from what the compiler has."""
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr, Operand
+from gemmini_compiler._ir import Expr, Operand
 
 
 def equal(a: Expr, b: Operand) -> Expr:

@@ -13,20 +13,29 @@ import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir.dtypes import is_float, storage
-from gemmini_compiler._ir.expressions import Buffer, Expr, Var
-from gemmini_compiler._ir.statements import Block, CallKernel, Function, Module, Stmt
-from gemmini_compiler._ir.traversal import rewrite
-from gemmini_compiler._language.tensors import Tensor
-from gemmini_compiler._tuning.search import Tuned
+from gemmini_compiler._ir import (
+    Block,
+    Buffer,
+    CallKernel,
+    Expr,
+    Function,
+    Module,
+    Stmt,
+    Var,
+    is_float,
+    rewrite,
+    storage,
+)
+from gemmini_compiler._language import Tensor
+from gemmini_compiler._tuning import Progress, Tuned
 from gemmini_kernels._graph.network import Array, Memory, Network, Step, Value, new_value
-from gemmini_kernels._graph.options import Options, Progress, for_config, in_layer, problems_of
+from gemmini_kernels._graph.options import Options, for_config, in_layer, problems_of
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.conv.operator import ConvThenPool
 from gemmini_kernels._operators.problem import Problem, is_tuned, tune
-from gemmini_kernels._runner.workers import Advance, run_jobs
+from gemmini_kernels._workers import Advance, run_jobs
 from gemmini_sim import GemminiError
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 _Choices = dict[Problem[Any], Any]
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gemmini_compiler as gc
-from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._language import Tensor
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_kernels._operators.problem import Problem
 from gemmini_sim import GemminiError

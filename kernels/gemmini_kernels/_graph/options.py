@@ -1,6 +1,6 @@
 """How a network is to be run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,7 @@ from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.conv.operator import as_problem
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem
 from gemmini_sim import Config, GemminiError, HazardError
-from gemmini_sim._machine import HazardMode
-
-Progress = Callable[[str, float], object]
-"""It is told the stage of the work, and the fraction of that stage which is done."""
+from gemmini_sim._host import HazardMode
 
 
 @dataclass(frozen=True, kw_only=True)

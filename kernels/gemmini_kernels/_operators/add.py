@@ -16,11 +16,9 @@ from numpy.typing import NDArray
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._language.schedule import Stage
-from gemmini_compiler._language.tensors import Tensor
-from gemmini_compiler._tuning.search import Candidate
+from gemmini_compiler._ir import Expr, Module, Var
+from gemmini_compiler._language import Stage, Tensor
+from gemmini_compiler._tuning import Candidate
 from gemmini_kernels._operators import tiling as t
 from gemmini_kernels._operators.arguments import Shape, as_scale, int8_machine, shape_of
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem, solve

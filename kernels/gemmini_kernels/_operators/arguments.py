@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gemmini_compiler._intrinsics.product import types_of
-from gemmini_compiler._ir.dtypes import storage
+from gemmini_compiler._ir import storage, types_of
 from gemmini_sim import Config, GemminiError, Machine
 
 Shape = tuple[int, ...]

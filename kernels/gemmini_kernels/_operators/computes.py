@@ -6,9 +6,7 @@ pass goes first, where it costs only its rows.
 
 from dataclasses import replace
 
-from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.statements import Block, For, Module, Stmt
-from gemmini_compiler._ir.traversal import rewrite, substitute, uses
+from gemmini_compiler._ir import Block, For, Module, Stmt, less, rewrite, select, substitute, uses
 
 _SHORTEST_IN_A_RUN = 8
 """Cycles. The mesh holds few passes at once, and the host needs about as long to issue one."""
@@ -40,7 +38,7 @@ def _backwards(loop: Stmt) -> Block | None:
         case For(var, extent, (For(tensorize="matmul") as rows,)) if uses(rows.extent, var):
             last = extent - 1
             # Said so, the rows of all but the first pass are plainly a constant.
-            count = x.select(x.less(var, 1), substitute(rows.extent, {var: last}), rows.var.extent)
+            count = select(less(var, 1), substitute(rows.extent, {var: last}), rows.var.extent)
             body = substitute(rows.body, {var: last - var})
             return (replace(loop, body=(replace(rows, extent=count, body=body),)),)
     return None

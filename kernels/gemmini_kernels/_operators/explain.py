@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gemmini_compiler._tuning.search import Tuned
+from gemmini_compiler._tuning import Tuned
 from gemmini_kernels._operators.conv.operator import ConvThenPool
 from gemmini_kernels._operators.conv.schedule import ConvChoice
 from gemmini_kernels._operators.matmul.schedule import MatmulChoice
@@ -28,7 +28,9 @@ _CHUNKS = "the whole kernel", "a row of the kernel", "one tap"
 Rows = list[tuple[str, str]]
 
 
-def explain(problem: Problem[Any], tuned: Tuned[Any], config: Config, report: Report) -> str:
+def explain_schedule(
+    problem: Problem[Any], tuned: Tuned[Any], config: Config, report: Report
+) -> str:
     """What was chosen, how far `report` is from the bound, and why. The wording may change."""
     describe = _matmul if isinstance(tuned.choice, MatmulChoice) else _conv
     rows = describe(tuned.choice, config.dim)

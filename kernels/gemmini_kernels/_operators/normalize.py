@@ -11,13 +11,9 @@ from numpy.typing import NDArray
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._intrinsics import finish, meaning
-from gemmini_compiler._intrinsics.normalizer import normalization
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
-from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._ir.statements import Function, Module
-from gemmini_compiler._language.tensors import Tensor
-from gemmini_compiler._tuning.search import Candidate
+from gemmini_compiler._ir import ELEMENT_BYTES, Expr, Function, Module, Var
+from gemmini_compiler._language import Tensor, check_normalizer, igelu_of, meaning, normalization
+from gemmini_compiler._tuning import Candidate
 from gemmini_kernels._operators.arguments import Shape, as_scale, machine_or_new, shape_of
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem, chained, solve
 from gemmini_sim import Config, GemminiError, Machine, Report
@@ -115,7 +111,7 @@ def _solve(
 ) -> tuple[NDArray[Any], Report]:
     """Run the first of `problems` whose integer arithmetic comes close to `real` on this input."""
     machine = machine_or_new(machine, Config(has_normalizations=True))
-    finish.check_normalizer(machine.config)
+    check_normalizer(machine.config)
     wanted = np.clip(np.rint(real), -128, 127)
     for problem in problems:
         errors = np.abs(problem.evaluate(x) - wanted)
@@ -220,7 +216,7 @@ class Normalize(Problem[OnlyChoice]):
         out = gc.compute(
             self._matrix,
             lambda i, j: gc.requantize(
-                finish.igelu(source[i, j].astype("int32"), **constants), self.scale
+                igelu_of(source[i, j].astype("int32"), **constants), self.scale
             ),
             "out",
         )

@@ -10,14 +10,19 @@ from typing import Any, ClassVar, Generic
 
 from numpy.typing import NDArray
 
-import gemmini_compiler as gc
-from gemmini_compiler._ir.dtypes import storage
-from gemmini_compiler._ir.statements import CallKernel, Function, Module
-from gemmini_compiler._runtime.kernel import Kernel
-from gemmini_compiler._tuning import search as tuner
-from gemmini_compiler._tuning.search import Candidate, Choice, Tuned
+from gemmini_compiler._driver import Executable, Pipeline, to_module
+from gemmini_compiler._ir import CallKernel, Function, Module
+from gemmini_compiler._tuning import (
+    Candidate,
+    Choice,
+    Tuned,
+    cached,
+    progress_bar,
+    search,
+    source_stamp,
+)
 from gemmini_sim import Config, GemminiError, Machine, Report
-from gemmini_sim._site import Site
+from gemmini_sim._host import Site
 
 DEFAULT_BUDGET = 16
 _SOURCES = "gemmini_sim", "gemmini_compiler", "gemmini_kernels"
@@ -78,17 +83,17 @@ def tune(
         raise GemminiError(f"the tuning budget is {budget!r}; it must be a whole number, or 0")
     problem, budget = problem.for_timing(), int(budget)
 
-    def search() -> Tuned[Choice]:
+    def find() -> Tuned[Choice]:
         def define(choice: Choice) -> Module:
             return problem.define(choice, config)
 
         candidates = problem.candidates(config)
         if quiet:
-            return tuner.search(candidates, define, config, budget)
-        with tuner.progress_bar(f"tuning {problem.name}", budget) as advance:
-            return tuner.search(candidates, define, config, budget, advance)
+            return search(candidates, define, config, budget)
+        with progress_bar(stage := f"tuning {problem.name}") as progress:
+            return search(candidates, define, config, budget, lambda n: progress(stage, n / budget))
 
-    return _cached(problem, config, budget, search)
+    return _cached(problem, config, budget, find)
 
 
 def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
@@ -105,27 +110,32 @@ def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
 
 
 def _cached(
-    problem: Problem[Choice], config: Config, budget: int, search: Callable[[], Tuned[Choice]]
+    problem: Problem[Choice], config: Config, budget: int, find: Callable[[], Tuned[Choice]]
 ) -> Tuned[Choice]:
-    return tuner.cached(f"{problem!r} {config!r} {budget}", _SOURCES, problem.choice_type, search)
+    return cached(f"{problem!r} {config!r} {budget}", _SOURCES, problem.choice_type, find)
+
+
+def sources_stamp() -> str:
+    """Differs between any two versions of the simulator, the compiler and the operators."""
+    return "".join(map(source_stamp, _SOURCES))
 
 
 @dataclass(frozen=True)
 class Compiled(Generic[Choice]):
     tuned: Tuned[Choice]
-    kernel: Kernel
+    kernel: Executable
 
 
 def run(
-    problem: Problem[Any], kernel: Kernel, machine: Machine, operands: Sequence[NDArray[Any]]
+    problem: Problem[Any], kernel: Executable, machine: Machine, operands: Sequence[NDArray[Any]]
 ) -> NDArray[Any]:
     """Place the operands in DRAM, run the kernel, and read the result as the host."""
-    *inputs, result = kernel._function.parameters
-    arrays = zip(problem.arrange(operands, machine.config), inputs, strict=True)
-    buffers = [machine.array(array.reshape(each.shape), each.name) for array, each in arrays]
-    output = machine.alloc(result.shape, storage(result.dtype), result.name)
-    kernel(machine, *buffers, output)
-    return output.numpy()
+    arrays = zip(problem.arrange(operands, machine.config), kernel.parameters[:-1], strict=True)
+    buffers = kernel.place(
+        machine, dict(enumerate(array.reshape(each.shape) for array, each in arrays))
+    )
+    kernel.run(machine, buffers)
+    return buffers[-1].numpy()
 
 
 def compile_problem(
@@ -133,7 +143,7 @@ def compile_problem(
 ) -> Compiled[Choice]:
     tuned = tune(problem, config, budget)
     module = problem.define(tuned.choice, config)
-    return Compiled(tuned, gc.build(module, config=config, fences=fences))
+    return Compiled(tuned, Pipeline(config, fences).build(to_module(module)))
 
 
 def solve(

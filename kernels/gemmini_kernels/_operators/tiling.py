@@ -12,11 +12,12 @@ from itertools import product
 from typing import Any, NamedTuple, Self
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._language.schedule import Stage
-from gemmini_compiler._tuning.search import Candidate, Choice
+from gemmini_compiler._ir import Expr, Var
+from gemmini_compiler._language import Stage
+from gemmini_compiler._tuning import Candidate, Choice
 from gemmini_sim import Config
-from gemmini_sim._timing.latencies import LINE_BYTES
+from gemmini_sim._riscv import latencies
+from gemmini_sim._riscv.latencies import LINE_BYTES
 
 Options = tuple[dict[str, Any], dict[str, Any]]
 
@@ -24,9 +25,6 @@ LINE = LINE_BYTES
 _MOVE = 10
 """The cycles of the smallest move."""
 _MOST_UNROLLED = 48
-# The host's cycles for a pass, for each new block of weights, for a move and for a chunk.
-_HOST_PASS, _HOST_GROUP, _HOST_MOVE, _HOST_CHUNK = 4, 12, 35, 50
-_HOST_PRODUCT = 6
 
 
 def ceil_div(total: int, size: int) -> int:
@@ -195,8 +193,8 @@ class Grid:
         hit = LINE / config.dma_bus_bytes
         tiles = left.tiles * right.tiles
         memory = self.stored_lines * (2 if self.whole_lines else miss)
-        host = _HOST_MOVE * self.sum_moves
-        host += self.pitch_varies * _HOST_PRODUCT * self.array_cycles / config.dim
+        host = latencies.ISSUE_MOVE * self.sum_moves
+        host += self.pitch_varies * latencies.VARYING_PITCH * self.array_cycles / config.dim
         loaded_rows = []
         for own, other, mode, is_outer in (
             (left, right, residency.left, residency.rows_outer),
@@ -210,12 +208,15 @@ class Grid:
             requests = max(chunks * own.chunk_requests, fetched)
             streaming = fetched * miss + (requests - fetched) * hit
             memory += max(streaming, chunks * own.chunk_moves * _MOVE, chunks * own.chunk_rows)
-            host += chunks * (own.chunk_moves * _HOST_MOVE + _HOST_CHUNK)
+            host += chunks * (own.chunk_moves * latencies.ISSUE_MOVE + latencies.ISSUE_CHUNK)
             loaded_rows.append(chunks * own.chunk_rows)
 
         # The queues hide most of the host's time for moves, but not each burst.
         array = self.array_cycles + 0.1 * host
-        host += _HOST_GROUP * self.groups + _HOST_PASS * self.array_cycles / config.dim
+        host += (
+            latencies.ISSUE_WEIGHTS * self.groups
+            + latencies.ISSUE_COMPUTE * self.array_cycles / config.dim
+        )
         if sum(banks) > config.scratchpad_banks:
             array += 0.2 * self.array_cycles
         elif max(banks[0], config.scratchpad_banks - banks[1]) == 1:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._ir import Expr, Var
+from gemmini_compiler._language import Tensor
 from gemmini_sim import GemminiError
 
 Pair = tuple[int, int]
@@ -28,6 +28,9 @@ def integers(value: Any, name: str, least: int, counts: tuple[int, ...] = (2,)) 
             f"{name} is {value!r}; it must be an integer of at least {least}, or {several} of them"
         )
     return tuple(map(int, values)) * (max(counts) // len(values))
+
+
+Sizes = int | Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -95,3 +98,14 @@ class Window:
 
 def _inside(row: Expr, column: Expr, image: Pair) -> Expr:
     return (row >= 0) & (row < image[0]) & (column >= 0) & (column < image[1])
+
+
+def pooling_window(size: Sizes, stride: Sizes | None, padding: Sizes) -> Window:
+    """From users' arguments."""
+    window = Window.of(size, size if stride is None else stride, padding)
+    if any(pad >= side for pad, side in zip(window.padding, window.size * 2, strict=True)):
+        raise GemminiError(
+            f"a pool of size {size} has padding {padding}; it must be less than the size, "
+            "or a window would hold no pixel"
+        )
+    return window

@@ -1,37 +1,24 @@
 """Run a network as one program, and share its cost among the layers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from gemmini_compiler._driver import command_passes, lowering_passes, run_passes
-from gemmini_compiler._ir.dtypes import is_float, storage
-from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._ir.wellformed import check_module
-from gemmini_compiler._runtime.kernel import Kernel
+from gemmini_compiler._driver import Pipeline
+from gemmini_compiler._ir import check_module, is_float, storage
+from gemmini_compiler._tuning import Progress
 from gemmini_kernels._graph.assemble import assemble, contents
 from gemmini_kernels._graph.network import Array, Memory, Network
-from gemmini_kernels._graph.options import Options, Progress
+from gemmini_kernels._graph.options import Options
 from gemmini_kernels._operators.arguments import shape_of
 from gemmini_kernels._runner import result as results
-from gemmini_sim import Buffer, Config, GemminiError, Machine, Report
-from gemmini_sim._site import Site
-
-
-class _WatchedKernel(Kernel):
-    """It tells `on_call` the site of each call, once all earlier commands have been offered."""
-
-    on_call: Callable[[Site | None], object]
-
-    def _call(self, machine: Machine, spent: Any, places: Any, call: Any) -> None:
-        self.on_call(call.site)
-        super()._call(machine, spent, places, call)
+from gemmini_sim import Buffer, GemminiError, Machine, Report
+from gemmini_sim._host import simulator_of
 
 
 def run_connected(
@@ -51,7 +38,9 @@ def run_connected(
         trace=options.trace,
     )
     assembled = assemble(network, options, progress)
-    kernel = _compile(assembled.module, config, partial(progress, "compiling"))
+    check_module(assembled.module)
+    pipeline = Pipeline(config, checks=False, on_pass=partial(progress, "compiling"))
+    kernel = pipeline.build(assembled.module)
     buffers = _place(network, assembled.arguments, inputs, machine, options.values)
     before = list(accumulate((layer.macs + 1 for layer in layers), initial=0))
     starts: list[Report] = []
@@ -62,8 +51,7 @@ def run_connected(
             progress("simulating", before[layer] / max(before[-1], 1))
 
     reach(0)
-    kernel.on_call = lambda site: reach(assembled.layer_at.get(site, 0))
-    kernel(machine, *buffers.values())
+    kernel.run(machine, list(buffers.values()), lambda site: reach(assembled.layer_at.get(site, 0)))
     reach(len(layers))
     outputs = _outputs(network, buffers) if options.values else {}
     if record:
@@ -75,21 +63,9 @@ def run_connected(
         notes.append("the layers run as one program, so they overlap and share the caches")
     elif seeded and options.values:
         notes.append(f"no data was given for {', '.join(seeded)}, so it is seeded and random")
-    trace = machine._trace(starts[-1]) if options.trace else None
+    trace = simulator_of(machine).trace(starts[-1]) if options.trace else None
     result = results.network_result(network, config, starts[-1], shares, notes, trace)
     return replace(result, outputs=outputs)
-
-
-def _compile(module: Module, config: Config, advance: Callable[[float], object]) -> _WatchedKernel:
-    """The module is checked once. A check after each pass would take longer than the run."""
-    check_module(module)
-    lowering = lowering_passes()
-    passes, lowered = [*lowering, *command_passes()], module
-    for n, step in enumerate(passes):
-        advance(n / len(passes))
-        module = run_passes(module, [step], config, check=False)
-        lowered = module if n < len(lowering) else lowered
-    return _WatchedKernel(lowered, module, config)
 
 
 def check_inputs(network: Network, inputs: Mapping[str, Array]) -> None:

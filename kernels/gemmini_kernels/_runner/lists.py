@@ -1,62 +1,31 @@
-"""Lists of separate layers: how one is described, and how it is run and checked."""
+"""Run a list of separate layers, and check each against numpy."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from gemmini_compiler._tuning.search import compile_quickly
+from gemmini_compiler._driver import Pipeline
+from gemmini_compiler._tuning import Progress
+from gemmini_kernels._frontends.layer_lists.layers import Listed, has_bias, shapes_of
 from gemmini_kernels._graph.network import Array, Network
-from gemmini_kernels._graph.options import Options, Progress, for_config, in_layer
+from gemmini_kernels._graph.options import Options, for_config, in_layer
 from gemmini_kernels._operators import reference
-from gemmini_kernels._operators.arguments import Shape
-from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.problem import is_tuned, run, tune
-from gemmini_kernels._operators.seeded import filling_scale, random_operands
+from gemmini_kernels._operators.seeded import random_operands
 from gemmini_kernels._runner import result as results
-from gemmini_kernels._runner.memory import memory_needed, run_on_nothing
-from gemmini_kernels._runner.workers import Advance, run_jobs
+from gemmini_kernels._runner.memory import memory_needed
+from gemmini_kernels._workers import Advance, run_jobs
 from gemmini_sim import Machine, Report
-from gemmini_sim._trace.tracer import Trace, chain
-from gemmini_sim._values import memory_limit
+from gemmini_sim._host import combine_reports, memory_limit, simulator_of
+from gemmini_sim._trace import Trace, chain
 
-Listed = Conv | Matmul
 _TUNING_CYCLES = 20_000_000
 """About as many as could be simulated in the time of one search. It only weighs progress."""
-
-
-def add_layer(network: Network, name: str, problem: Listed) -> None:
-    """Append a layer with operands of its own, and a scale that suits random ones."""
-    factors, depth, result = _shapes(problem)
-    kind = problem.name
-    if isinstance(problem, Conv) and problem.groups > 1:
-        kind = "depthwise" if problem.groups == problem.cin else "grouped"
-    network.layer(name, kind)
-    number = len(network.layers)
-    operands = [network.input(f"x{number}", factors[0]), network.constant("weights", factors[1])]
-    if _has_bias(problem):
-        operands.append(network.constant("bias", result[-1:], "int32"))
-    scaled = replace(problem, scale=filling_scale(depth))
-    network.output(f"y{number}", network.operator(scaled, operands, result))
-
-
-def _shapes(problem: Listed) -> tuple[list[Shape], int, Shape]:
-    """The factors' shapes, the terms in a sum, and the result's shape."""
-    if isinstance(problem, Matmul):
-        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
-        return [(batch, m, k), (batch, k, n)], k, (batch, m, n)
-    weights = *problem.window.size, problem.cin // problem.groups, problem.cout
-    image = problem.batch, *problem.size, problem.cin
-    return [image, weights], prod(weights[:3]), problem.result_shape
-
-
-def _has_bias(problem: Listed) -> bool:
-    return problem.bias if isinstance(problem, Conv) else problem.bias_shape is not None
 
 
 def _expected(problem: Listed, a: Array, b: Array, bias: Array | None = None) -> Array:
@@ -72,16 +41,6 @@ class _Outcome:
     wrong: int = 0
     """The elements that differ from numpy's."""
     trace: Trace | None = None
-
-
-class _WatchedMachine(Machine):
-    """It tells `on_cycle` the host's clock after each batch of commands."""
-
-    on_cycle: Advance
-
-    def _submit(self, *batch: Any) -> None:
-        super()._submit(*batch)
-        self.on_cycle(self._dispatch.cycle)
 
 
 def run_list(network: Network, options: Options, progress: Progress) -> results.NetworkResult:
@@ -132,13 +91,13 @@ def _run_group(
     outcomes: list[_Outcome] = []
     with in_layer(name):
         tuned = tune(problem, config, options.budget, quiet=True)
-        kernel = compile_quickly(problem.define(tuned.choice, config), config)
+        kernel = Pipeline(config, checks=False).build(problem.define(tuned.choice, config))
         cycles = tuned.cycles or problem.bound(config) + 1
         for number in runs:
-            machine = _WatchedMachine(
+            machine = Machine(
                 config, hazards=options.hazards, values=options.values, trace=options.trace
             )
-            machine.on_cycle = lambda now: advance(
+            simulator_of(machine).on_progress = lambda now: advance(
                 (len(outcomes) + min(now / cycles, 1)) / len(runs)
             )
             wrong = 0
@@ -148,22 +107,22 @@ def _run_group(
                 expected = _expected(listed, *operands)
                 wrong = int(np.count_nonzero(result.reshape(expected.shape) != expected))
             else:
-                run_on_nothing(kernel, machine)
+                kernel.run(machine)
             report = machine.report()
-            trace = machine._trace(report, share) if options.trace else None
+            trace = simulator_of(machine).trace(report, share) if options.trace else None
             outcomes.append(_Outcome(report, wrong, trace))
     repeat = replace(outcomes[0], report=replace(outcomes[0].report, sim_seconds=0.0))
     return outcomes + [repeat] * (len(numbers) - len(runs))
 
 
 def _operands(problem: Listed, seed: int) -> list[Array]:
-    factors, depth, result = _shapes(problem)
-    return random_operands(factors, "int8", depth, result[-1] * _has_bias(problem), seed)
+    factors, depth, result = shapes_of(problem)
+    return random_operands(factors, "int8", depth, result[-1] * has_bias(problem), seed)
 
 
 def _result(network: Network, outcomes: list[_Outcome], options: Options) -> results.NetworkResult:
     config, pairs = options.config, list(zip(network.layers, outcomes, strict=True))
-    total = results.combine(config, [(1, each.report) for each in outcomes])
+    total = combine_reports(config, [(1, each.report) for each in outcomes])
     hazards = [
         replace(hazard, message=f"in layer {layer.name!r}: {hazard.message}")
         for layer, each in pairs

@@ -10,12 +10,9 @@ from typing import Any
 from gemmini_kernels._graph.network import Array, Layer, Network
 from gemmini_kernels._operators.problem import Problem
 from gemmini_sim import Config, Hazard, Report
-from gemmini_sim._report import make_report
-from gemmini_sim._timing import Summary
-from gemmini_sim._trace import panels
-from gemmini_sim._trace.timeline import Layer as Span
-from gemmini_sim._trace.timeline import Timeline, make_timeline
-from gemmini_sim._trace.tracer import Trace
+from gemmini_sim._host import combine_reports
+from gemmini_sim._trace import Layer as Span
+from gemmini_sim._trace import Timeline, Trace, make_timeline, notebook_card
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +57,7 @@ class NetworkResult:
         return self.report.hazards
 
     def _repr_html_(self) -> str:
-        return panels.notebook_card(self.report, self._spans, self.notes)
+        return notebook_card(self.report, self._spans, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as `--json` prints it."""
@@ -98,29 +95,6 @@ def _layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
     )
 
 
-def combine(config: Config, terms: Sequence[tuple[int, Report]]) -> Report:
-    """The sum of reports, each times 1 or -1, without their findings."""
-
-    def total(figure: str) -> Any:
-        return sum(sign * getattr(each, figure) for sign, each in terms)
-
-    first = terms[0][1]
-    units = {
-        unit: {key: sum(sign * each.units[unit][key] for sign, each in terms) for key in spent}
-        for unit, spent in first.units.items()
-    }
-    traffic = {key: sum(sign * each.traffic[key] for sign, each in terms) for key in first.traffic}
-    return make_report(
-        config,
-        Summary(total("cycles"), total("macs"), units, traffic),
-        commands=total("commands"),
-        fences=total("fences"),
-        hazards=[],
-        sim_seconds=total("sim_seconds"),
-        host_function_cycles=total("host_function_cycles"),
-    )
-
-
 def shares_between(config: Config, marks: Sequence[Report]) -> list[Report]:
     """What a machine did from each of its reports to the next.
 
@@ -129,7 +103,7 @@ def shares_between(config: Config, marks: Sequence[Report]) -> list[Report]:
     """
     ends = accumulate((each.cycles or 0 for each in reversed(marks)), min)
     marks = [replace(each, cycles=end) for each, end in zip(marks, [*ends][::-1], strict=True)]
-    return [combine(config, [(1, end), (-1, start)]) for start, end in pairwise(marks)]
+    return [combine_reports(config, [(1, end), (-1, start)]) for start, end in pairwise(marks)]
 
 
 def network_result(
@@ -172,3 +146,8 @@ def _span(layer: LayerResult, share: Report, start: int) -> Span:
         bound=layer.bound,
         traffic=share.traffic,
     )
+
+
+def timeline_of(result: NetworkResult) -> Timeline | None:
+    """What a trace file shows, if the network ran with `Options.trace`."""
+    return result._timeline  # noqa: SLF001

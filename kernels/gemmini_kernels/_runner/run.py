@@ -5,17 +5,18 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
+from gemmini_compiler._tuning import Progress
 from gemmini_kernels._frontends.layer_lists.built_in import BUILT_IN
 from gemmini_kernels._frontends.layer_lists.scalesim import read_topology
 from gemmini_kernels._graph.network import Array, Network
-from gemmini_kernels._graph.options import Options, Progress
+from gemmini_kernels._graph.options import Options
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET
 from gemmini_kernels._runner.connected import check_inputs, run_connected
 from gemmini_kernels._runner.lists import run_list
 from gemmini_kernels._runner.memory import check_memory
 from gemmini_kernels._runner.result import NetworkResult
 from gemmini_sim import Config, GemminiError
-from gemmini_sim._machine import HazardMode
+from gemmini_sim._host import HazardMode
 
 _SUFFIXES = {".onnx": "onnx", ".mlir": "mlir", ".csv": "csv", ".tsv": "csv"}
 _SNIFFED_BYTES = 1 << 16

@@ -1,14 +1,14 @@
 """Where points run: local processes or a Dask cluster, both as an `Executor`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from importlib import import_module
 
-from gemmini_cli._status import note
-from gemmini_kernels._runner.workers import local_cores, process_pool
+from gemmini_kernels._workers import process_pool
 from gemmini_sim import GemminiError, Machine
+from gemmini_sim._host import local_cores
 
 _CONNECTING_SECONDS = 10
 
@@ -22,7 +22,7 @@ def local(workers: int | None, points: int) -> Iterator[Executor]:
 
 
 @contextmanager
-def cluster(address: str) -> Iterator[Executor]:
+def cluster(address: str, note: Callable[[str], object]) -> Iterator[Executor]:
     """The scheduler gives the points of a worker that is lost to the others."""
     try:
         dask = import_module("distributed")

@@ -1,10 +1,10 @@
 """The points of a sweep."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from math import prod
 
-from gemmini_cli._options import _setting
 from gemmini_sim import Config, GemminiError
 from gemmini_sim._config import ACCUMULATOR_BYTES, ELEMENT_BYTES
 
@@ -34,22 +34,8 @@ def sram_bytes(config: Config) -> int:
     return config.dim * (scratchpad + config.accumulator_rows * ACCUMULATOR_BYTES)
 
 
-def points(base: Config, settings: tuple[str, ...]) -> list[Point]:
-    """Every combination of the values that `--set` lists. The last parameter varies fastest."""
-    if not settings:
-        raise GemminiError("a sweep needs values to try, such as --set dim=8,16,32")
-    axes: dict[str, list[int | str]] = {}
-    for text in settings:
-        key, _ = _setting(text)
-        if key not in (each.name for each in fields(base)):
-            base.replace(**{key: None})  # It refuses, and names the nearest parameter.
-        if key in axes:
-            raise GemminiError(f"--set {key} is given twice; list its values with commas")
-        words = text.partition("=")[2].split(",")
-        if not all(map(str.strip, words)):
-            raise GemminiError(f"--set {text} has an empty value")
-        values = (_setting(f"{key}={word}")[1] for word in words)
-        axes[key] = list({spelled(value): value for value in values}.values())
+def points(base: Config, axes: Mapping[str, Sequence[int | str]]) -> list[Point]:
+    """Every combination of the parameters' values. The last parameter varies fastest."""
     if (count := prod(map(len, axes.values()))) > MOST_POINTS:
         raise GemminiError(f"the grid has {count:,} points; the limit is {MOST_POINTS:,}")
     return [_point(base, dict(zip(axes, each, strict=True))) for each in product(*axes.values())]

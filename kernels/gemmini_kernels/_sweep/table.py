@@ -11,16 +11,15 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from gemmini_cli._status import note
 from gemmini_kernels._sweep.grid import Point, spelled, sram_bytes
 from gemmini_kernels._sweep.workload import Outcome
 from gemmini_sim import GemminiError
-from gemmini_sim._config.presets import was_measured
-from gemmini_sim._files import open_output
-from gemmini_sim._text import read_text
+from gemmini_sim._config import was_measured
+from gemmini_sim._files import open_output, read_text
 
 VERSION = 1
 _MOST_BYTES = 256 << 20
+_MOST_HEADER = 4096
 _MOST_REASON = 1000
 _MEASURED = "cycles", "macs", "dram_bytes"
 Row = dict[str, Any]
@@ -51,10 +50,10 @@ class Table:
         self._name = _digest(f"{workload} {[(each.settings, each.config) for each in points]}")
         self._columns = list(self._row(0, Outcome()))
 
-    def resume(self) -> None:
-        """Take the rows of an earlier run. Refuse a file that holds anything else."""
+    def resume(self) -> int:
+        """Take the rows of an earlier run, and count the damaged ones. Refuse any other file."""
         if not (self.path.is_file() and self.path.stat().st_size):
-            return
+            return 0
         text = read_text(self.path, _MOST_BYTES)
         header, *lines = self._split(text)
         columns = [cell.lower() for cell in header]
@@ -71,13 +70,14 @@ class Table:
             if any(cell for n, cell in enumerate(cells) if not "".join(columns[n : n + 1])):
                 raise self._refusal("has cells outside its columns")
             changed += not self._take(row)
-        if changed:
-            note(f"{self.path}: {changed:,} of its rows were changed or cut, and will be run again")
+        return changed
 
     def _split(self, text: str) -> list[list[str]]:
         text = re.sub(r"(?i)\Asep=.\n", "", text.lstrip())
-        delimiter = max(",;\t", key=text.partition("\n")[0].count)
         try:
+            delimiter = (
+                csv.Sniffer().sniff(text.partition("\n")[0][:_MOST_HEADER], ",;\t").delimiter
+            )
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             rows = [[cell.strip() for cell in row] for row in reader]
         except csv.Error as error:

@@ -3,24 +3,21 @@
 import io
 import pickle
 import threading
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import gemmini_compiler as gc
-from gemmini_cli._conv import conv_job
-from gemmini_cli._matmul import matmul_job
-from gemmini_cli._net import read_network
-from gemmini_compiler._driver import to_module
-from gemmini_compiler._tuning.search import _source_stamp, compile_quickly
-from gemmini_kernels import run_network
+from gemmini_compiler._driver import Pipeline, to_module
 from gemmini_kernels._graph.network import Memory, Network
-from gemmini_kernels._operators.matmul.schedule import Matmul
-from gemmini_kernels._operators.problem import _SOURCES, DEFAULT_BUDGET, Problem, tune
-from gemmini_kernels._runner.memory import run_on_nothing
+from gemmini_kernels._operators.problem import (
+    Problem,
+    sources_stamp,
+    tune,
+)
+from gemmini_kernels._runner.run import run_network
 from gemmini_sim import Config, GemminiError, Machine, Report
 
-_JOBS: dict[str, Any] = {"matmul": matmul_job, "conv": conv_job}
 _ONE_AT_A_TIME = threading.Lock()
 """A Dask worker may have several threads, and the JIT is made for one."""
 
@@ -38,39 +35,29 @@ class Outcome:
 @dataclass(frozen=True)
 class Workload:
     title: str
-    kind: str
-    payload: Any
-    """An operator's options, or a pickled network without its constants' data."""
+    source: bytes | Callable[[Config], Problem[Any]]
+    """A pickled network without its constants' data, or what gives an operator's problem."""
+    structure: str
+    """A text that differs between any two workloads whose cycles could."""
     budget: int
-    sources: str
-    """Tells this version of the simulator and the compiler from any other."""
+    version: str = field(default_factory=sources_stamp)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.structure} {self.budget} {self.version}"
 
 
-def _sources() -> str:
-    return "".join(map(_source_stamp, _SOURCES))
+def operator_workload(
+    title: str, example: Problem[Any], problem_for: Callable[[Config], Problem[Any]], budget: int
+) -> Workload:
+    """`problem_for` must pickle. `example` is what it gives for some configuration."""
+    return Workload(title, problem_for, repr(example.for_timing()), budget)
 
 
-def prepare(kind: str, given: dict[str, Any], base: Config) -> tuple[Workload, str, list[Path]]:
-    """The workload, a text that differs if its cycles could, and the files of its weights."""
-    budget = given.pop("budget")
-    budget = DEFAULT_BUDGET if budget is None else budget
-    payload: Any
-    files: list[Path] = []
-    if kind == "net":
-        network = read_network(given["source"], given["shapes"])
-        title, structure = network.name, _structure(network)
-        stream = io.BytesIO()
-        _WithoutData(stream).dump(network)
-        payload, files = stream.getvalue(), network.files
-    else:
-        # The stock build runs every operator, so what it refuses is no fault of a point.
-        job = _JOBS[kind](base if given.get("a") else Config(), **given)
-        title, structure, payload = job.title, repr(job.problem.for_timing()), given
-        if given.get("a") and isinstance(problem := job.problem, Matmul):
-            sizes = tuple(map(str, (problem.m, problem.n, problem.k)))
-            payload = given | {"a": None, "b": None, "sizes": sizes}
-    workload = Workload(title, kind, payload, budget, _sources())
-    return workload, f"{structure} {budget} {workload.sources}", files
+def network_workload(network: Network, budget: int) -> Workload:
+    stream = io.BytesIO()
+    _WithoutData(stream).dump(network)
+    return Workload(network.name, stream.getvalue(), _structure(network), budget)
 
 
 class _WithoutData(pickle.Pickler):
@@ -96,7 +83,7 @@ def _structure(network: Network) -> str:
 
 def measure(workload: Workload, config: Config) -> Outcome:
     """Tune the workload for a build, and time it without values. This runs on a worker."""
-    if workload.sources != _sources():
+    if workload.version != sources_stamp():
         raise RuntimeError("a worker has another version of gemmini-sim")
     try:
         with _ONE_AT_A_TIME:
@@ -108,12 +95,12 @@ def measure(workload: Workload, config: Config) -> Outcome:
 
 
 def _run(workload: Workload, config: Config) -> tuple[int, Report]:
-    if workload.kind == "net":
-        network = pickle.loads(workload.payload)
+    if isinstance(workload.source, bytes):
+        network = pickle.loads(workload.source)
         result = run_network(network, config, values=False, budget=workload.budget, hazards="off")
         return result.accelerator_macs, result.report
-    problem = _JOBS[workload.kind](config, **workload.payload).problem
+    problem = workload.source(config)
     tuned = tune(problem, config, workload.budget, quiet=True)
     machine = Machine(config, hazards="off", values=False)
-    run_on_nothing(compile_quickly(problem.define(tuned.choice, config), config), machine)
+    Pipeline(config, checks=False).build(problem.define(tuned.choice, config)).run(machine)
     return problem.macs, machine.report()

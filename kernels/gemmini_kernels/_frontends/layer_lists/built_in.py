@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from gemmini_kernels._frontends.layer_lists.layers import add_layer
 from gemmini_kernels._graph.network import Network
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.windows import Window
-from gemmini_kernels._runner.lists import add_layer
 
 _IMAGE, _CLASSES = 224, 1000
 _RESNET_STAGES = (64, 3), (128, 4), (256, 6), (512, 3)

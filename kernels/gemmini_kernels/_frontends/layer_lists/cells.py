@@ -9,13 +9,13 @@ from decimal import Decimal
 from pathlib import Path
 
 from gemmini_sim import GemminiError
-from gemmini_sim._text import read_text
+from gemmini_sim._files import read_text
 
 MOST_BYTES = 8 << 20
 MOST_COLUMNS = 1024
 LARGEST = 2**31 - 1
-_SEPARATORS = ",;\t|"
-_SAMPLED_LINES = 1000
+_SEPARATORS = ";|,\t"
+_SAMPLED_CHARACTERS = 4096
 _COMMENT = re.compile(r"^\s*(#|//)")
 _NUMBER = re.compile(r"[+-]?\d[\d.,' _]{0,30}(e[+-]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 
@@ -143,11 +143,13 @@ def _numbers_in(line: str, separator: str) -> int:
 
 
 def _separator(text: str) -> str:
-    """The one that makes the most lines look like layers."""
-    lines = [line for line in text.split("\n") if line.strip() and not _COMMENT.match(line)]
-
-    def score(separator: str) -> tuple[int, int]:
-        counts = [_numbers_in(line, separator) for line in lines[:_SAMPLED_LINES]]
-        return sum(count >= 3 for count in counts), sum(counts)
-
-    return max(_SEPARATORS, key=score)
+    """The delimiter of the first line that could be a header or a layer: they have four cells."""
+    sniffer = csv.Sniffer()
+    # Some files pad their commas with tabs, and some write a decimal comma.
+    sniffer.preferred = list(_SEPARATORS)
+    for line in text.split("\n"):
+        sample = line[:_SAMPLED_CHARACTERS].replace('"', "").replace("'", "")
+        possible = "".join(each for each in _SEPARATORS if sample.count(each) >= 3)
+        if possible and not _COMMENT.match(line):
+            return sniffer.sniff(sample, possible).delimiter
+    return ","

@@ -8,11 +8,11 @@ from itertools import takewhile
 from pathlib import Path
 
 from gemmini_kernels._frontends.layer_lists.cells import Row, read_rows, shown
+from gemmini_kernels._frontends.layer_lists.layers import Listed, add_layer
 from gemmini_kernels._graph.network import MOST_LAYERS, Network
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.windows import Window
-from gemmini_kernels._runner.lists import Listed, add_layer
 from gemmini_sim import GemminiError
 
 _GEMM = "M", "N", "K"

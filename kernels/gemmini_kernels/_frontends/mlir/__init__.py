@@ -10,7 +10,7 @@ from pathlib import Path
 from gemmini_kernels._graph.network import Network
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_sim import GemminiError
-from gemmini_sim._text import read_text
+from gemmini_sim._files import read_text
 
 MOST_BYTES = 512 << 20
 

@@ -20,7 +20,7 @@ from xdsl.ir import Attribute, Data
 from xdsl.parser import Parser
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Token
 
-from gemmini_compiler._ir.dtypes import is_float, storage
+from gemmini_compiler._ir import is_float, storage
 from gemmini_kernels._frontends.mlir.syntax import Literal, Type
 from gemmini_sim import GemminiError
 

@@ -9,9 +9,18 @@ from math import prod
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, is_float
-from gemmini_compiler._ir.expressions import Binary, Cast, Const, Expr, Var, linear
-from gemmini_compiler._ir.traversal import find, substitute
+from gemmini_compiler._ir import (
+    ELEMENT_BYTES,
+    Binary,
+    Cast,
+    Const,
+    Expr,
+    Var,
+    find,
+    is_float,
+    linear,
+    substitute,
+)
 from gemmini_kernels._frontends.mlir import tensors as t
 from gemmini_kernels._frontends.mlir.nests import Access, Nest, multiplies
 from gemmini_kernels._frontends.mlir.tensors import Data, Read

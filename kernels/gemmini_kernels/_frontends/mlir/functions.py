@@ -6,7 +6,7 @@ from collections.abc import Iterator, MutableMapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from gemmini_compiler._ir.dtypes import is_float
+from gemmini_compiler._ir import is_float
 from gemmini_kernels._frontends.mlir import contractions, linalg, nests, scalars, storage
 from gemmini_kernels._frontends.mlir.parser import FUNCTIONS, MOST_OPERATIONS
 from gemmini_kernels._frontends.mlir.storage import Cell, Held

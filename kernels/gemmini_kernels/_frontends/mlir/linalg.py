@@ -8,8 +8,7 @@ from functools import partial
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.dtypes import is_float
-from gemmini_compiler._ir.expressions import Expr
+from gemmini_compiler._ir import Expr, is_float
 from gemmini_kernels._frontends.mlir import scalars
 from gemmini_kernels._frontends.mlir.nests import REDUCTIONS, Access, Nest, accesses
 from gemmini_kernels._frontends.mlir.syntax import Block, Op, Type

@@ -10,9 +10,18 @@ from math import inf, nan, prod
 from xdsl.ir import affine
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.dtypes import INDEX
-from gemmini_compiler._ir.expressions import ZERO, Binary, Const, Expr, Load, Var, bounds, ceil_div
-from gemmini_compiler._ir.traversal import substitute
+from gemmini_compiler._ir import (
+    INDEX,
+    ZERO,
+    Binary,
+    Const,
+    Expr,
+    Load,
+    Var,
+    bounds,
+    ceil_div,
+    substitute,
+)
 from gemmini_kernels._frontends.mlir.scalars import BINARY, stored
 from gemmini_kernels._frontends.mlir.syntax import MOST_DIMENSIONS
 from gemmini_kernels._frontends.mlir.tensors import Data, Read, Splat, is_zero, on_host, spread

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, INDEX, is_float
-from gemmini_compiler._ir.expressions import ONE, ZERO, Expr, as_expr
-from gemmini_compiler._ir.traversal import children
+from gemmini_compiler._ir import ELEMENT_BYTES, INDEX, ONE, ZERO, Expr, as_expr, children, is_float
 from gemmini_kernels._frontends.mlir.syntax import BOOL, Block, Literal, Op, Type
 from gemmini_kernels._frontends.scalars import is_number
 from gemmini_sim import GemminiError

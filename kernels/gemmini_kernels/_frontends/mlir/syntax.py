@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
+from gemmini_compiler._ir import ELEMENT_BYTES
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_sim import GemminiError
 

@@ -12,10 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.dtypes import storage
-from gemmini_compiler._ir.expressions import ZERO, Expr, Load
-from gemmini_compiler._ir.traversal import find
-from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._ir import ZERO, Expr, Load, find, storage
+from gemmini_compiler._language import Tensor
 from gemmini_kernels._frontends.mlir.scalars import number
 from gemmini_kernels._graph.network import Network, Value
 from gemmini_kernels._operators.arguments import Shape
@@ -124,7 +122,7 @@ def on_host(
         return gc.compute(shape or (1,), lambda *at: element(read, at[: len(shape)]), "result")
 
     tried: dict[Value, Tensor] = {}
-    loaded = {load.buffer for load in find(define(tried)._value, Load)}
+    loaded = {load.buffer for load in find(define(tried).definition, Load)}
     used = [value for value, tensor in tried.items() if tensor in loaded]
     result = network.host(lambda *given: define(dict(zip(used, given, strict=True))), used, macs)
     return result.reshape(shape)

@@ -11,7 +11,7 @@ from math import inf, pi, sqrt
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr
+from gemmini_compiler._ir import Expr
 from gemmini_kernels._frontends.onnx import functions as f
 from gemmini_kernels._frontends.onnx.file import dtype_of
 from gemmini_kernels._frontends.onnx.lazy import Lazy, apply, reused

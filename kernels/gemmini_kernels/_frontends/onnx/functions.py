@@ -8,7 +8,7 @@ from functools import reduce
 from math import factorial, inf, nan, pi, sqrt
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr
+from gemmini_compiler._ir import Expr
 from gemmini_kernels._frontends.onnx.lazy import Lazy, apply, reused
 from gemmini_kernels._frontends.onnx.narrow import carrier
 from gemmini_kernels._frontends.onnx.quantization import clip

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import ZERO, Expr
-from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._ir import ZERO, Expr
+from gemmini_compiler._language import Tensor
 from gemmini_kernels._frontends.onnx.narrow import FLOAT16_USES, HALVES, carrier, converted
 from gemmini_kernels._graph.network import Array, Network, Value
 from gemmini_kernels._operators.arguments import Shape

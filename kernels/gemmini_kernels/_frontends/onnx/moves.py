@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr, Load, Pick
+from gemmini_compiler._ir import Expr, Load, Pick
 from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Reader, broadcast, derive, reused
 from gemmini_kernels._frontends.onnx.node import Node, axis_of, operator
 from gemmini_kernels._frontends.onnx.quantization import per_tensor, quantize, uniform

@@ -3,8 +3,7 @@
 from math import inf
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, is_float
-from gemmini_compiler._ir.expressions import Expr
+from gemmini_compiler._ir import ELEMENT_BYTES, Expr, is_float
 from gemmini_sim import GemminiError
 
 HALVES = "float16", "bfloat16"

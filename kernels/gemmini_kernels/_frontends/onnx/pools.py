@@ -10,7 +10,7 @@ from math import inf, prod
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr
+from gemmini_compiler._ir import Expr
 from gemmini_kernels._frontends.onnx.integer_sums import Store, settle
 from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Reader, check_shape, derive, reused
 from gemmini_kernels._frontends.onnx.node import Node, operator
@@ -18,8 +18,8 @@ from gemmini_kernels._frontends.onnx.quantization import Coded, Target, int8_cod
 from gemmini_kernels._frontends.onnx.views import channels_first, inside, transposed
 from gemmini_kernels._frontends.onnx.windows import Slide, as_pair
 from gemmini_kernels._graph.network import Array
-from gemmini_kernels._operators.pool.maximum import MaxPool
-from gemmini_kernels._operators.pool.operators import AveragePool, GlobalAveragePool
+from gemmini_kernels._operators.average_pool import AveragePool, GlobalAveragePool
+from gemmini_kernels._operators.max_pool import MaxPool
 from gemmini_sim import GemminiError
 
 

@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr
+from gemmini_compiler._ir import Expr
 from gemmini_kernels._frontends.onnx.integer_sums import Store, exact_sums, settle
 from gemmini_kernels._frontends.onnx.lazy import (
     Index,
@@ -35,7 +35,7 @@ from gemmini_kernels._frontends.onnx.views import (
 from gemmini_kernels._frontends.onnx.windows import Slide, as_pair
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_kernels._operators.conv.choices import Conv
-from gemmini_kernels._operators.matmul import operator as _matmul
+from gemmini_kernels._operators.matmul.operator import describe_matmul
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_sim import Config, GemminiError
 
@@ -142,7 +142,7 @@ class _MatrixProduct(_Product):
         swapped = [*range(b.rank - 2), b.rank - 1, b.rank - 2]
         turn = b.lies_in(swapped) and not b.lies_in(range(b.rank))
         operands = left.store(), b.store(swapped if turn else None)
-        plain, shape = _matmul.describe(
+        plain, shape = describe_matmul(
             operands[0].shape, operands[1].shape, Config(), transposed="b" * turn
         )
         problem = replace(plain, bias_shape=shape[-1:] if store.bias else None, **store.path)

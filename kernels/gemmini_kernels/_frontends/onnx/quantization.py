@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr
+from gemmini_compiler._ir import Expr
 from gemmini_kernels._frontends.onnx.lazy import Builder, Lazy, apply
 from gemmini_kernels._frontends.onnx.narrow import carrier
 from gemmini_kernels._frontends.scalars import is_number

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from math import inf, prod
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr
+from gemmini_compiler._ir import Expr
 from gemmini_kernels._frontends.onnx import functions as f
 from gemmini_kernels._frontends.onnx.lazy import Lazy, apply, reduce, reused
 from gemmini_kernels._frontends.onnx.moves import as_matrix

@@ -9,7 +9,7 @@ from math import prod
 from operator import and_
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import ONE, ZERO, Expr, flatten
+from gemmini_compiler._ir import ONE, ZERO, Expr, flatten
 from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Reader, derive
 from gemmini_kernels._frontends.onnx.quantization import Coded, per_tensor
 from gemmini_kernels._operators.arguments import Shape

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._ir.statements import Module
+from gemmini_compiler._ir import Expr, Module, Var
 from gemmini_kernels._frontends.onnx.lazy import Lazy
 from gemmini_kernels._frontends.onnx.quantization import (
     SLACK,

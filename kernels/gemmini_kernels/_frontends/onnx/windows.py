@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir.expressions import Expr, Var
+from gemmini_compiler._ir import Expr, Var
 from gemmini_kernels._frontends.onnx.lazy import Index, check_shape
 from gemmini_kernels._frontends.onnx.node import Node
 from gemmini_kernels._operators.arguments import Shape

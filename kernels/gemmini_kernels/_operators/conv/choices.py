@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
-from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._tuning.search import Candidate
+from gemmini_compiler._ir import ELEMENT_BYTES, Module
+from gemmini_compiler._tuning import Candidate
 from gemmini_kernels._operators import tiling as t
 from gemmini_kernels._operators.computes import best_height, group_cycles
 from gemmini_kernels._operators.conv.schedule import SIDE_BY_SIDE, ConvChoice, define_conv

@@ -9,17 +9,16 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._tuning.search import Candidate
+from gemmini_compiler._ir import Module
+from gemmini_compiler._tuning import Candidate
 from gemmini_kernels._operators import arguments as check
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.conv.schedule import ConvChoice
 from gemmini_kernels._operators.matmul.schedule import Matmul
-from gemmini_kernels._operators.pool.maximum import MaxPool, fits_the_store
-from gemmini_kernels._operators.pool.operators import pooling_window
+from gemmini_kernels._operators.max_pool import MaxPool, fits_the_store
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem, chained, solve, tune
-from gemmini_kernels._operators.windows import Window, integers
+from gemmini_kernels._operators.windows import Window, integers, pooling_window
 from gemmini_sim import Config, GemminiError, Machine, Report
 
 Sizes = int | Sequence[int]
@@ -55,7 +54,7 @@ def conv2d(
         )
     if bias is not None and check.shape_of("the bias", bias, "int32") != kernel[3:]:
         raise GemminiError(f"the bias has shape {bias.shape}; it must be {kernel[3:]}")
-    conv = describe(
+    conv = describe_conv(
         check.image_shape(image),
         kernel,
         Window.of(kernel[:2], stride, padding, dilation),
@@ -72,7 +71,7 @@ def conv2d(
     return result.reshape(conv.result_shape), report
 
 
-def describe(
+def describe_conv(
     image: Shape,
     weights: Shape,
     window: Window,

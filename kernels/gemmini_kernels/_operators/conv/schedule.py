@@ -8,10 +8,8 @@ from typing import Self
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._language.schedule import Schedule, Stage
-from gemmini_compiler._language.tensors import Tensor
+from gemmini_compiler._ir import Expr, Module, Var
+from gemmini_compiler._language import Schedule, Stage, Tensor
 from gemmini_kernels._operators import tiling as t
 from gemmini_kernels._operators.computes import ragged_first
 from gemmini_kernels._operators.conv.shape import ConvShape

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from gemmini_compiler._intrinsics.product import types_of
+from gemmini_compiler._ir import types_of
 from gemmini_kernels._operators.arguments import (
     Shape,
     as_scale,
@@ -43,7 +43,7 @@ def matmul(
     """
     machine = machine_or_new(machine)
     narrow, wide = types_of(machine.config)
-    problem, shape = describe(
+    problem, shape = describe_matmul(
         shape_of("A", a, narrow),
         shape_of("B", b, narrow),
         machine.config,
@@ -58,7 +58,7 @@ def matmul(
     return result.reshape(shape), report
 
 
-def describe(
+def describe_matmul(
     a: Shape,
     b: Shape,
     config: Config,

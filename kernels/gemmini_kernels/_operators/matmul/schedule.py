@@ -10,13 +10,9 @@ from typing import Self
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._intrinsics.product import types_of
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES
-from gemmini_compiler._ir.expressions import Expr, Var
-from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._language.schedule import Stage
-from gemmini_compiler._language.tensors import Tensor
-from gemmini_compiler._tuning.search import Candidate
+from gemmini_compiler._ir import ELEMENT_BYTES, Expr, Module, Var, types_of
+from gemmini_compiler._language import Stage, Tensor
+from gemmini_compiler._tuning import Candidate
 from gemmini_kernels._operators import tiling as t
 from gemmini_kernels._operators.computes import best_height, group_cycles, ragged_first
 from gemmini_kernels._operators.problem import Problem

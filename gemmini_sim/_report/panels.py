@@ -7,13 +7,10 @@ a notebook's page nor clash with its theme. Whatever text they are given is esca
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from html import escape
-from typing import TYPE_CHECKING
 
-from gemmini_sim._report import ACTIVITIES, Report, size_text
-
-if TYPE_CHECKING:
-    from gemmini_sim._trace.timeline import Layer
+from gemmini_sim._report.figures import ACTIVITIES, Figures, size_text, table_rows
 
 COLOURS = {
     "busy": "#2f9e6e",
@@ -36,6 +33,23 @@ _TABLE = "border-collapse:collapse;font:inherit;color:inherit;margin:0;table-lay
 _RULE = "border-bottom:1px solid #8884"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    """A named stretch of a run."""
+
+    name: str
+    start: int
+    """In the machine's cycles."""
+    cycles: int
+    macs: int = 0
+    utilization: float = 0.0
+    kind: str = ""
+    bound: str = ""
+    """A word or two on what bounds it."""
+    traffic: Mapping[str, int] = field(default_factory=dict)
+    """Its share of `Report.traffic`."""
+
+
 def _labelled(rows: Iterable[tuple[str, str]], width: str = "auto") -> str:
     """A table of labels, and of markup beside them."""
     body = "".join(
@@ -47,8 +61,8 @@ def _labelled(rows: Iterable[tuple[str, str]], width: str = "auto") -> str:
     return f'<table style="{_TABLE};width:{width}">{body}</table>'
 
 
-def summary(report: Report) -> str:
-    rows = report._rows()
+def summary(report: Figures) -> str:
+    rows = table_rows(report)
     return _labelled((label, escape(text)) for label, text in rows if label not in report.units)
 
 
@@ -72,14 +86,14 @@ def _unit(spent: Mapping[str, int], cycles: int) -> str:
     )
 
 
-def stalls(report: Report) -> str:
+def stalls(report: Figures) -> str:
     """For each unit, a bar of what its cycles went on."""
     if not (cycles := report.cycles):
         return ""
     return _labelled(((unit, _unit(spent, cycles)) for unit, spent in report.units.items()), "100%")
 
 
-def findings(report: Report) -> str:
+def findings(report: Figures) -> str:
     return "".join(
         f'<pre style="border-left:4px solid {COLOURS[hazard.severity]};background:#8881;'
         "color:inherit;margin:.6em 0;padding:.5em .8em;font-size:.85em;white-space:pre-wrap;"
@@ -139,7 +153,7 @@ def bullets(notes: Sequence[str]) -> str:
     return items and f'<ul style="margin:.3em 0;padding-left:1.2em">{items}</ul>'
 
 
-def notebook_card(report: Report, layers: Sequence[Layer] = (), notes: Sequence[str] = ()) -> str:
+def notebook_card(report: Figures, layers: Sequence[Layer] = (), notes: Sequence[str] = ()) -> str:
     """What a `_repr_html_` gives."""
     parts = summary(report), bullets(notes), stalls(report), findings(report), layer_table(layers)
     body = "".join(f'<div style="margin:.6em 0">{part}</div>' for part in parts if part)

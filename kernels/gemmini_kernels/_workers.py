@@ -25,10 +25,6 @@ _shared: list[MutableSequence[float]] = []
 """In a worker, the one array that says how far each job is."""
 
 
-def local_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def run_jobs(
     jobs: Sequence[Callable[[Advance], Result]],
     weights: Sequence[float],

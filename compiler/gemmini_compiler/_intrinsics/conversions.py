@@ -1,12 +1,12 @@
 """The arithmetic that the DMA does on the way, as the options of a move."""
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics.product import types_of
 from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir.dtypes import types_of
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Options
-from gemmini_sim._config import Config
+from gemmini_sim import Config
 
 
 def is_zero(value: Expr) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Activation, Field, Funct, Selector, get
-from gemmini_sim._isa.loops.disassemble import disassemble_loop
+from gemmini_sim._isa.loops.disassembler import disassemble_loop
 
 POOL_FIELDS = {
     "pool_stride": e.POOL_STRIDE,

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_sim._config import Config
+from gemmini_sim._host.simulator import HazardMode, Simulator
 from gemmini_sim._isa.encoding import Funct
-from gemmini_sim._machine import HazardMode, Machine
 from gemmini_sim._recording import Recording, Run, read_recording
 from gemmini_sim._report import Report
 
@@ -31,7 +31,7 @@ class Replay:
 
 
 def _play(
-    machine: Machine, recording: Recording, pauses: list[int], accepted: NDArray[np.int64]
+    simulator: Simulator, recording: Recording, pauses: list[int], accepted: NDArray[np.int64]
 ) -> Iterator[int]:
     """Run a recording, and yield each of `pauses` in order once that command is done."""
     # At one place the pause comes first, then the host's loads, then its stores.
@@ -40,27 +40,27 @@ def _play(
     done = 0
     for at, run in sorted(events, key=lambda event: event[0]):
         if at > done:
-            machine._submit(recording.commands[done:at], accepted[done:at])
+            simulator.submit(recording.commands[done:at], accepted[done:at])
             done = at
         if run is None:
             yield at - 1
         elif len(run.data):
-            machine._check_host_access([run.region], is_store=True, site=0)
-            machine._data.write(run.region, run.data)
+            simulator.check_access([run.region], is_store=True, site=0)
+            simulator.data.write(run.region, run.data)
         else:
-            machine._check_host_access([run.region], is_store=False, site=0)
-    machine._submit(recording.commands[done:], accepted[done:])
+            simulator.check_access([run.region], is_store=False, site=0)
+    simulator.submit(recording.commands[done:], accepted[done:])
 
 
 def with_expected(recording: Recording, config: Config) -> Recording:
     """Add, for each fence, the program-order value of each byte stored since the one before."""
-    machine = Machine(config, hazards="off", timing=False)
-    machine._data.state.marks_stores = True
+    simulator = Simulator(config, hazards="off", timing=False)
+    simulator.data.state.marks_stores = True
     fences = np.flatnonzero(recording.commands[:, 0] == Funct.FENCE).tolist()
     expected = [
-        Run(at, region, machine._data.read(region))
-        for at in _play(machine, recording, fences, np.zeros(len(recording.commands), np.int64))
-        for region in machine._data.take_stored()
+        Run(at, region, simulator.data.read(region))
+        for at in _play(simulator, recording, fences, np.zeros(len(recording.commands), np.int64))
+        for region in simulator.data.take_stored()
     ]
     return replace(recording, expected=expected)
 
@@ -70,17 +70,17 @@ def replay(
 ) -> Replay:
     """Run a recording on a new machine, and compare DRAM with what it expects."""
     recording = read_recording(path)
-    return replay_on(Machine(config, hazards=hazards), recording, Path(path).stem)
+    return replay_on(Simulator(config, hazards=hazards), recording, Path(path).stem)
 
 
-def replay_on(machine: Machine, recording: Recording, name: str) -> Replay:
+def replay_on(simulator: Simulator, recording: Recording, name: str) -> Replay:
     expected: dict[int, list[Run]] = {}
     for run in recording.expected:
         expected.setdefault(run.at, []).append(run)
     accepted = np.zeros(len(recording.commands), np.int64)
     mismatched = sum(
-        int(np.count_nonzero(machine._data.read(run.region) != run.data))
-        for at in _play(machine, recording, list(expected), accepted)
+        int(np.count_nonzero(simulator.data.read(run.region) != run.data))
+        for at in _play(simulator, recording, list(expected), accepted)
         for run in expected[at]
     )
-    return Replay(name, mismatched, machine.report(), accepted)
+    return Replay(name, mismatched, simulator.report(), accepted)

@@ -1,7 +1,7 @@
 """Share a first run's compilation with a second process, which fills the same cache.
 
 The timing model takes about as long to compile as all else that a stream needs. This process
-compiles the half that it meets first. As a script, this module compiles the half that it is given.
+compiles the half that it meets first.
 """
 
 import os
@@ -9,7 +9,6 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pkgutil import resolve_name
 
 from gemmini_sim._files import cache_directory
 from gemmini_sim._native import on_compile
@@ -24,11 +23,14 @@ HALVES = (
     },
 )
 """Entry points, and their modules."""
+_COMPILE = "import pkgutil, sys; [pkgutil.resolve_name(each).address for each in sys.argv[1:]]"
+
+
+def local_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _can_share() -> bool:
-    from gemmini_kernels._runner.workers import local_cores
-
     folder = cache_directory() / "native"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
@@ -38,7 +40,7 @@ def _can_share() -> bool:
 def _start(half: Mapping[str, str]) -> subprocess.Popen[bytes]:
     names = [f"{module}:{name}" for name, module in half.items()]
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, *names],
+        [sys.executable, "-P", "-c", _COMPILE, *names],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -69,8 +71,3 @@ def shared_compilation(halves: Sequence[Mapping[str, str]] = HALVES) -> Iterator
         if process is not None:
             process.terminate()
             process.wait()
-
-
-if __name__ == "__main__":
-    for path in sys.argv[1:]:
-        _ = resolve_name(path).address

@@ -3,32 +3,20 @@
 Nothing here depends on a clock or on chance, so the same question always gets the same answer.
 """
 
-import dataclasses
-import hashlib
-import json
 import math
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
-from gemmini_compiler._driver import command_passes, lowering_passes, run_passes
+from gemmini_compiler._driver import Executable, Pipeline
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._ir.dtypes import storage
 from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._runtime.kernel import Kernel
-from gemmini_sim._config import Config
-from gemmini_sim._files import cache_directory, write_atomically
-from gemmini_sim._machine import Machine
+from gemmini_sim import Config, Machine
 
 Choice = TypeVar("Choice")
 """A frozen dataclass of numbers, strings and booleans."""
 
-_FORMAT = 1
-_MOST_PASSES = 2_000_000
+_MOST_COMPUTES = 2_000_000
 """How much of the array's work all trials together may simulate. A vast layer gets no trial."""
 _MOST_REFUSALS = 200
 _IN_ORDER, _VARIED = 0.4, 0.25
@@ -65,17 +53,10 @@ class Tuned(Generic[Choice]):
     candidates: int
 
 
-def compile_quickly(module: Module, config: Config) -> Kernel:
-    """For timing alone: no check between the passes."""
-    lowered = run_passes(module, lowering_passes(), config, check=False)
-    return Kernel(lowered, run_passes(lowered, command_passes(), config, check=False), config)
-
-
-def cycles_of(kernel: Kernel) -> int:
+def cycles_of(kernel: Executable) -> int:
     """The cycles of one call on a new machine."""
     machine = Machine(kernel.config, hazards="off", values=False)
-    parameters = kernel._function.parameters
-    kernel(machine, *(machine.alloc(each.shape, storage(each.dtype)) for each in parameters))
+    kernel.run(machine)
     cycles = machine.report().cycles
     assert cycles is not None
     return cycles
@@ -86,22 +67,22 @@ def search(
     define: Callable[[Choice], Module],
     config: Config,
     budget: int,
-    on_trial: Callable[[], object] = lambda: None,
+    on_trial: Callable[[int], object] = lambda trials: None,
 ) -> Tuned[Choice]:
     """The fastest of `budget` trials. A choice that does not compile costs none."""
-    budget = min(budget, int(_MOST_PASSES * config.dim // max(candidates[0].estimate, 1)))
+    budget = min(budget, int(_MOST_COMPUTES * config.dim // max(candidates[0].estimate, 1)))
     times: dict[Choice, int] = {}
     refusals: list[CompileError] = []
     for choice in _proposals(candidates, times, budget, config):
         try:
-            kernel = compile_quickly(define(choice), config)
+            kernel = Pipeline(config, checks=False).build(define(choice))
         except CompileError as refusal:
             refusals.append(refusal)
             continue
         if budget <= 1:
             return Tuned(choice, None, 0, len(candidates))
         times[choice] = cycles_of(kernel)
-        on_trial()
+        on_trial(len(times))
         if len(times) == budget:
             break
     if not times:
@@ -157,56 +138,3 @@ def _corrected(candidate: Candidate[Choice], errors: dict[Choice, float]) -> flo
     error = sum(weight * each for weight, each in zip(weights, errors.values(), strict=True))
     error += _DOUBT * min(errors.values(), default=0)
     return candidate.estimate * math.exp(error / (sum(weights) + _DOUBT))
-
-
-@contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[], object]]:
-    """On a terminal, a bar on stderr that vanishes at the end. Yields what advances it."""
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task(escape(title), total=total)
-        yield lambda: progress.advance(task)
-
-
-def cached(
-    key: str, packages: Iterable[str], kind: type[Choice], tune: Callable[[], Tuned[Choice]]
-) -> Tuned[Choice]:
-    """What `tune` gives, from disk if the same sources of `packages` have been asked `key` before.
-
-    An entry that is damaged, or cannot be written, costs only another search.
-    """
-    stamp = "".join(map(_source_stamp, packages))
-    name = _digest(f"{_FORMAT} {stamp} {key}")
-    path = cache_directory() / "tuning" / f"{name[:32]}.json"
-    with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
-        stored = json.loads(path.read_bytes())
-        if stored["digest"] == _digest(name + json.dumps(stored["tuned"])):
-            return Tuned(**stored["tuned"] | {"choice": kind(**stored["tuned"]["choice"])})
-    tuned = tune()
-    fields: dict[str, Any] = dataclasses.asdict(tuned)
-    entry = {"version": _FORMAT, "key": key, "tuned": fields}
-    entry["digest"] = _digest(name + json.dumps(fields))
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with write_atomically(path) as file:
-            file.write(json.dumps(entry).encode())
-    return tuned
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-@cache
-def _source_stamp(package: str) -> str:
-    """Tells apart any two versions of a package, released or not."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()

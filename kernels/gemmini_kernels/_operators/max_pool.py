@@ -1,4 +1,4 @@
-"""Max pooling as a problem for the tuner."""
+"""Max pooling of NHWC images."""
 
 from __future__ import annotations
 
@@ -6,26 +6,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
+from typing import Any
+
+from numpy.typing import NDArray
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir.statements import Module
-from gemmini_compiler._language.schedule import Stage
-from gemmini_compiler._language.tensors import Tensor
-from gemmini_compiler._passes.pooling import _MOST_PIXELS, _MOST_WINDOW
-from gemmini_compiler._tuning.search import Candidate
+from gemmini_compiler._ir import Module
+from gemmini_compiler._language import MOST_POOL_WINDOW, MOST_POOLED_PIXELS, Stage, Tensor
+from gemmini_compiler._tuning import Candidate
 from gemmini_kernels._operators import tiling as t
-from gemmini_kernels._operators.arguments import Shape
-from gemmini_kernels._operators.problem import Problem
+from gemmini_kernels._operators.arguments import Shape, image_shape, int8_machine
+from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem, solve
 from gemmini_kernels._operators.tiling import ceil_div
-from gemmini_kernels._operators.windows import Pair, Window
-from gemmini_sim import Config
+from gemmini_kernels._operators.windows import Pair, Sizes, Window, pooling_window
+from gemmini_sim import Config, Machine, Report
 
 
 def fits_the_store(window: Window) -> bool:
     """Whether a pooling store takes this window."""
     square = len(set(window.size)) == len(set(window.stride)) == 1 and window.dilation == (1, 1)
-    return square and max(*window.size, *window.stride) <= _MOST_WINDOW
+    return square and max(*window.size, *window.stride) <= MOST_POOL_WINDOW
 
 
 def _cascade(window: Window) -> list[Window]:
@@ -36,8 +37,8 @@ def _cascade(window: Window) -> list[Window]:
     if window != Window((size, size), (stride, stride), window.padding):
         return []
     steps: list[Window] = []
-    while max(size, stride) > _MOST_WINDOW:
-        for step, side in product(range(_MOST_WINDOW, 0, -1), repeat=2):
+    while max(size, stride) > MOST_POOL_WINDOW:
+        for step, side in product(range(MOST_POOL_WINDOW, 0, -1), repeat=2):
             # A step wider than its window leaves gaps, which only a last window of 1 does not see.
             gapless = step <= side or side == size
             divides = stride % step == (size - side) % step == 0
@@ -63,7 +64,7 @@ class PoolChoice:
         size, stride = window.size[0], window.stride[0]
 
         def places(pixels: int) -> int:
-            return (min(pixels, _MOST_PIXELS) - size) // stride + 1
+            return (min(pixels, MOST_POOLED_PIXELS) - size) // stride + 1
 
         width = t.even_share(result[1], places(self.pixels // size))
         return t.even_share(result[0], places(self.pixels // window.reach(1, width))), width
@@ -144,3 +145,20 @@ def _schedule(stage: Stage, image: Tensor, tile: Pair, channels: int) -> None:
     co, c = stage.split(c, channels)
     stage.reorder(yo, xo, co, y, x, c)
     stage.stage(image, co, buffers=2)
+
+
+def max_pool2d(
+    image: NDArray[Any],
+    size: Sizes,
+    *,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    machine: Machine | None = None,
+    budget: int = DEFAULT_BUDGET,
+) -> tuple[NDArray[Any], Report]:
+    """The greatest pixel in each window of an int8 NHWC image. The padding never wins.
+
+    `stride` is `size` unless given.
+    """
+    problem = MaxPool(image_shape(image), pooling_window(size, stride, padding))
+    return solve(problem, [image], int8_machine(machine, "max_pool2d"), budget)

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
-from gemmini_sim import GemminiError, Machine, Program, _machine
+from gemmini_sim import GemminiError, Machine, Program
+from gemmini_sim._host import simulator, simulator_of
+from gemmini_sim._host.replay import replay_on
 from gemmini_sim._recording import read_recording
-from gemmini_sim._replay import replay_on
 from gemmini_sim._trace import tracer
 from gemmini_sim._trace.chrome import write_trace
 from gemmini_sim._trace.timeline import Layer, make_timeline
@@ -23,7 +24,7 @@ UNITS = {"load": (1, 2, 14), "execute": (4, 5), "store": (3,)}
 def replayed(name, times=1, **options):
     machine = Machine(**{"hazards": "warn", "trace": True} | options)
     for _ in range(times):
-        result = replay_on(machine, read_recording(RECORDINGS / f"{name}.npz"), name)
+        result = replay_on(simulator_of(machine), read_recording(RECORDINGS / f"{name}.npz"), name)
     return machine, result
 
 
@@ -59,7 +60,7 @@ def tracks_of(read_trace, tmp_path):
 )
 def test_each_command_is_where_timing_had_it(tracks_of, name):
     machine, result = replayed(name)
-    tracks, log, report = tracks_of(machine), machine._timing.log(), result.report
+    tracks, log, report = tracks_of(machine), simulator_of(machine).timing.log(), result.report
     plain = replayed(name, trace=False)[1].report
     assert replace(report, sim_seconds=0) == replace(plain, sim_seconds=0)
     for unit, functs in UNITS.items():
@@ -80,7 +81,7 @@ def test_merging_keeps_every_command_and_busy_cycle(tracks_of, monkeypatch, tmp_
     assert not exact["findings and notes"]
     monkeypatch.setattr(tracer, "TRACK_SLICES", 64)
     # The ring wraps round too.
-    monkeypatch.setattr(_machine, "TRACE", 8192)
+    monkeypatch.setattr(simulator, "LOGGED_COMMANDS", 8192)
     merged = tracks_of(replayed("lib_mm_128x128x128_auto_lat8", times=12)[0])
     notes = json.loads((tmp_path / "t.json").read_text())["otherData"]["notes"]
     assert notes == [e["name"] for e in merged["findings and notes"]]
@@ -91,7 +92,7 @@ def test_merging_keeps_every_command_and_busy_cycle(tracks_of, monkeypatch, tmp_
 
 
 def test_commands_that_the_ring_dropped_are_owned_up_to(tracks_of, monkeypatch):
-    monkeypatch.setattr(_machine, "TRACE", 1024)
+    monkeypatch.setattr(simulator, "LOGGED_COMMANDS", 1024)
     tracks = tracks_of(replayed("lib_conv_n1_d14_c64_o64_k3_s1_p1_auto")[0])
     assert any("missing" in e["name"] for e in tracks["findings and notes"])
 
@@ -139,7 +140,7 @@ def test_chained_runs_follow_each_other(read_trace, tmp_path):
     racing = replayed("report_04_store_then_load_unfenced")[0]
     machines = [run_host_function("first"), racing, run_host_function("second")]
     reports = [machine.report() for machine in machines]
-    traces = [pickle.loads(pickle.dumps(m._trace(m.report()))) for m in machines]
+    traces = [pickle.loads(pickle.dumps(simulator_of(m).trace(m.report()))) for m in machines]
     starts = np.cumsum([0] + [report.cycles for report in reports]).tolist()
     layers = [Layer(name=f"n{n}", start=starts[n], cycles=reports[n].cycles) for n in range(3)]
     timeline = make_timeline(tracer.chain(traces), racing.config, reports[1], "all", layers)

@@ -1,30 +1,17 @@
 """What a run cost, what it found, and what bounds it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from gemmini_sim._config import Config
-from gemmini_sim._config.presets import was_measured
-from gemmini_sim._hazards import Hazard
+from gemmini_sim._config import Config, was_measured
+from gemmini_sim._hazards import Hazard, paragraphs
+from gemmini_sim._report.figures import Figures, table_rows
 from gemmini_sim._timing import Summary
 
 _SATURATED = 0.8
 """The share of the run above which a resource is what bounds it."""
 
-ACTIVITIES = {
-    "busy": "busy",
-    "load": "waiting for loads",
-    "execute": "waiting for the array",
-    "store": "waiting for stores",
-    "host": "waiting for the host",
-    "bank_conflict": "bank conflicts",
-    "weights": "loading weights",
-    "pipeline": "filling and draining",
-    "queue_full": "queue full",
-    "fence": "in fences",
-    "done": "done",
-}
 _BOUNDS = {
     "load": "load-bound: the array waits for loads",
     "store": "store-bound: the array waits for stores",
@@ -36,24 +23,11 @@ _BOUNDS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(Figures):
     """Everything that a machine has run so far. Without timing, what it measures is None or empty.
 
     docs/reports.md defines each figure.
     """
-
-    cycles: int | None
-    host_function_cycles: int | None = None
-    extrapolated: bool | None
-    macs: int | None
-    utilization: float | None
-    units: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    traffic: Mapping[str, int] = field(default_factory=dict)
-    verdict: str
-    commands: int
-    fences: int
-    hazards: list[Hazard]
-    sim_seconds: float
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `--json` prints it."""
@@ -63,73 +37,18 @@ class Report:
             "hazards": [hazard.to_dict() for hazard in self.hazards],
         }
 
-    def _host_work(self) -> list[tuple[str, str]]:
-        if not (self.cycles and (spent := self.host_function_cycles)):
-            return []
-        return [("host work", f"{spent:,} cycles ({spent / self.cycles:.1%}), by estimate")]
-
-    def _rows(self) -> list[tuple[str, str]]:
-        """Each line of the table: a label and its text."""
-        rows = []
-        if self.cycles is not None:
-            caveat = " (extrapolated: this build was never measured)" if self.extrapolated else ""
-            rows += [
-                ("cycles", f"{self.cycles:,}{caveat}"),
-                *self._host_work(),
-                ("utilisation", f"{self.utilization:.1%} ({self.macs:,} MACs)"),
-                *((unit, _shares(spent, self.cycles)) for unit, spent in self.units.items()),
-                ("moved", _traffic(self.traffic)),
-            ]
-        return [
-            *rows,
-            ("stream", f"{_count(self.commands, 'command')}, {_count(self.fences, 'fence')}"),
-            ("simulated in", f"{self.sim_seconds:.3f} s"),
-            ("verdict", self.verdict),
-            ("findings", str(len(self.hazards) or "none")),
-        ]
-
     def _repr_html_(self) -> str:
-        from gemmini_sim._trace.panels import notebook_card
+        from gemmini_sim._report.panels import notebook_card
 
         return notebook_card(self)
 
     def text(self, *, verbose: bool = False) -> str:
         """What `str` gives. A warning within one hardware loop takes a line, unless `verbose`."""
-        table = "\n".join(f"{label:<14}{text}" for label, text in self._rows())
-        hazards = [replace(each, _brief=False) if verbose else each for each in self.hazards]
-        lines = "\n".join(str(each) for each in hazards if each._brief)
-        full = (str(each) for each in hazards if not each._brief)
-        return "\n\n".join(filter(None, [table, *full, lines]))
+        table = "\n".join(f"{label:<14}{text}" for label, text in table_rows(self))
+        return "\n\n".join([table, *paragraphs(self.hazards, verbose=verbose)])
 
     def __str__(self) -> str:
         return self.text()
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _shares(spent: Mapping[str, int], cycles: int) -> str:
-    stalls = sorted((name for name in spent if name not in ("busy", "done")), key=spent.__getitem__)
-    shown = ["busy", *(name for name in reversed(stalls) if spent[name] * 2000 > cycles)]
-    return ", ".join(f"{spent[name] / max(cycles, 1):.1%} {ACTIVITIES[name]}" for name in shown)
-
-
-def size_text(count: int) -> str:
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if count >> power:
-            return f"{count / (1 << power):,.1f} {unit}"
-    return f"{count} B"
-
-
-def _traffic(traffic: Mapping[str, int]) -> str:
-    requests = max(traffic["l2_hits"] + traffic["l2_misses"], 1)
-    return (
-        f"{size_text(traffic['loaded_bytes'])} in, {size_text(traffic['stored_bytes'])} out; "
-        f"{traffic['l2_hits'] / requests:.0%} L2 hits; "
-        f"DRAM {size_text(traffic['dram_read_bytes'])} read, "
-        f"{size_text(traffic['dram_written_bytes'])} written"
-    )
 
 
 def _verdict(config: Config, summary: Summary, utilization: float) -> str:
@@ -190,4 +109,27 @@ def make_report(
         }
     return Report(
         **timed, commands=commands, fences=fences, hazards=list(hazards), sim_seconds=sim_seconds
+    )
+
+
+def combine_reports(config: Config, terms: Sequence[tuple[int, Report]]) -> Report:
+    """The sum of reports, each times 1 or -1, without their findings."""
+
+    def total(figure: str) -> Any:
+        return sum(sign * getattr(each, figure) for sign, each in terms)
+
+    first = terms[0][1]
+    units = {
+        unit: {key: sum(sign * each.units[unit][key] for sign, each in terms) for key in spent}
+        for unit, spent in first.units.items()
+    }
+    traffic = {key: sum(sign * each.traffic[key] for sign, each in terms) for key in first.traffic}
+    return make_report(
+        config,
+        Summary(total("cycles"), total("macs"), units, traffic),
+        commands=total("commands"),
+        fences=total("fences"),
+        hazards=[],
+        sim_seconds=total("sim_seconds"),
+        host_function_cycles=total("host_function_cycles"),
     )

@@ -1,4 +1,4 @@
-"""Max, average and global average pooling of NHWC images."""
+"""Average and global average pooling of NHWC images."""
 
 from __future__ import annotations
 
@@ -13,29 +13,9 @@ from numpy.typing import NDArray
 from gemmini_kernels._operators.arguments import Shape, image_shape, int8_machine
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
-from gemmini_kernels._operators.pool.maximum import MaxPool
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, solve
-from gemmini_kernels._operators.windows import Window
-from gemmini_sim import Config, GemminiError, Machine, Report
-
-Sizes = int | Sequence[int]
-
-
-def max_pool2d(
-    image: NDArray[Any],
-    size: Sizes,
-    *,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    machine: Machine | None = None,
-    budget: int = DEFAULT_BUDGET,
-) -> tuple[NDArray[Any], Report]:
-    """The greatest pixel in each window of an int8 NHWC image. The padding never wins.
-
-    `stride` is `size` unless given.
-    """
-    problem = MaxPool(image_shape(image), pooling_window(size, stride, padding))
-    return solve(problem, [image], int8_machine(machine, "max_pool2d"), budget)
+from gemmini_kernels._operators.windows import Sizes, Window, pooling_window
+from gemmini_sim import Config, Machine, Report
 
 
 def average_pool2d(
@@ -62,17 +42,6 @@ def global_average_pool2d(
     problem = GlobalAveragePool.of(image_shape(image))
     result, report = solve(problem, [image], int8_machine(machine, "global_average_pool2d"), budget)
     return result.reshape(len(image), -1), report
-
-
-def pooling_window(size: Sizes, stride: Sizes | None, padding: Sizes) -> Window:
-    """From users' arguments."""
-    window = Window.of(size, size if stride is None else stride, padding)
-    if any(pad >= side for pad, side in zip(window.padding, window.size * 2, strict=True)):
-        raise GemminiError(
-            f"a pool of size {size} has padding {padding}; it must be less than the size, "
-            "or a window would hold no pixel"
-        )
-    return window
 
 
 @dataclass(frozen=True, kw_only=True)

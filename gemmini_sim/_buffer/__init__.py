@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import math
-import operator
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from gemmini_sim._buffer.loaded import read_only
+from gemmini_sim._buffer.selection import Selection, select
 from gemmini_sim._errors import GemminiError
-from gemmini_sim._loaded import read_only
-from gemmini_sim._selection import Selection, select
+from gemmini_sim._host.names import Layout
+from gemmini_sim._host.simulator import Simulated, Simulator
 
-if TYPE_CHECKING:
-    from gemmini_sim._machine import Machine
-
-MAX_BUFFER_BYTES = 1 << 48
-_MAX_AXES = 32
 _OF_LAYOUT: set[object] = {np.shape, np.ndim, np.size, np.empty_like, np.zeros_like, np.ones_like}
 """numpy functions that read no element, and so are no access by the host."""
 
@@ -33,43 +28,7 @@ class _BadIndexError(GemminiError, IndexError):
     pass
 
 
-class Layout(NamedTuple):
-    """A buffer, apart from its machine."""
-
-    address: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    name: str | None
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-
-def layout_of(
-    address: int, shape: int | Sequence[int], dtype: DTypeLike, name: str | None
-) -> Layout:
-    """Check what a user gave."""
-    try:
-        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
-        address, element = operator.index(address), np.dtype(dtype)
-    except (TypeError, ValueError) as error:
-        raise GemminiError(
-            f"no buffer has address {address!r}, shape {shape!r} and dtype {dtype!r}: {error}"
-        ) from None
-    if element.kind not in "iuf":
-        raise GemminiError(f"a buffer holds integers or floats, not {element}")
-    if len(sizes) > _MAX_AXES or min(sizes, default=0) < 0:
-        raise GemminiError(f"the shape is {sizes}; it has up to {_MAX_AXES} sizes, none negative")
-    if math.prod(max(size, 1) for size in sizes) * element.itemsize > MAX_BUFFER_BYTES:
-        raise GemminiError(f"the shape is {sizes}; a buffer has at most 2^48 bytes")
-    layout = Layout(address, sizes, element if element.isnative else element.newbyteorder(), name)
-    if not 0 <= address <= 2**64 - layout.nbytes:
-        raise GemminiError(f"{layout.nbytes:,} bytes at {address:#x} are outside 64-bit DRAM")
-    return layout
-
-
-class Buffer(NDArrayOperatorsMixin):
+class Buffer(Simulated, NDArrayOperatorsMixin):
     """A row-major array in a machine's DRAM, from `Machine.alloc`, `array` or `buffer`.
 
     Indexing is the host's load or store of exactly those bytes, which is checked for races.
@@ -78,8 +37,8 @@ class Buffer(NDArrayOperatorsMixin):
 
     __hash__ = object.__hash__
 
-    def __init__(self, machine: Machine, layout: Layout) -> None:
-        self._machine = machine
+    def __init__(self, simulator: Simulator, layout: Layout) -> None:
+        super().__init__(simulator)
         self._layout = layout
 
     @property
@@ -97,7 +56,7 @@ class Buffer(NDArrayOperatorsMixin):
     @property
     def name(self) -> str:
         """What findings call it: the name that it was given, or else one made of its address."""
-        return self._layout.name or f"buffer@{self.address:#x}"
+        return self._layout.name
 
     @property
     def nbytes(self) -> int:
@@ -125,7 +84,7 @@ class Buffer(NDArrayOperatorsMixin):
 
     def _load(self, index: Any) -> NDArray[Any]:
         shape, regions, order = self._select(index)
-        return self._machine._host_load(regions).view(self.dtype)[order].reshape(shape)
+        return self._simulator.load(regions).view(self.dtype)[order].reshape(shape)
 
     def __getitem__(self, index: Any) -> Any:
         """A read-only copy of some elements."""
@@ -140,7 +99,7 @@ class Buffer(NDArrayOperatorsMixin):
             raise GemminiError(f"cannot store that in {self!r}: {error}") from None
         data = np.empty(sum(region.nbytes for region in regions), np.uint8)
         data.view(self.dtype)[order] = elements.ravel()
-        self._machine._host_store(regions, data)
+        self._simulator.store(regions, data)
 
     def numpy(self) -> NDArray[Any]:
         """A copy of all of it."""

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 from gemmini_sim import Machine, Program
+from gemmini_sim._host import simulator_of
+from gemmini_sim._trace import make_timeline
 from gemmini_sim._trace.chrome import write_trace
 from gemmini_sim._trace.page import write_html
 from gemmini_sim._trace.timeline import Layer
@@ -29,14 +31,16 @@ def timeline(name):
     program.preload(0, Program.acc(0))
     program.compute_preloaded(0)
     program.mvout(tile, Program.acc(0))
-    machine._host_works(name, 50)
+    simulator_of(machine).work(name, 50)
     machine.run(program)
     tile.numpy()
     report = machine.report()
     layer = Layer(
         name=name, kind=name, start=0, cycles=report.cycles, macs=4096, traffic=report.traffic
     )
-    return machine._timeline(name, layers=[layer], notes=[name])
+    return make_timeline(
+        simulator_of(machine).trace(report), machine.config, report, name, [layer], [name]
+    )
 
 
 @pytest.fixture

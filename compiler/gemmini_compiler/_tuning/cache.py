@@ -1,0 +1,54 @@
+"""The tuner's results on disk."""
+
+import dataclasses
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gemmini_compiler._tuning.trials import Choice, Tuned
+from gemmini_sim._files import cache_directory, write_atomically
+
+_FORMAT = 1
+
+
+def cached(
+    key: str, packages: Iterable[str], kind: type[Choice], tune: Callable[[], Tuned[Choice]]
+) -> Tuned[Choice]:
+    """What `tune` gives, from disk if the same sources of `packages` have been asked `key` before.
+
+    An entry that is damaged, or cannot be written, costs only another search.
+    """
+    stamp = "".join(map(source_stamp, packages))
+    name = _digest(f"{_FORMAT} {stamp} {key}")
+    path = cache_directory() / "tuning" / f"{name[:32]}.json"
+    with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
+        stored = json.loads(path.read_bytes())
+        if stored["digest"] == _digest(name + json.dumps(stored["tuned"])):
+            return Tuned(**stored["tuned"] | {"choice": kind(**stored["tuned"]["choice"])})
+    tuned = tune()
+    fields: dict[str, Any] = dataclasses.asdict(tuned)
+    entry = {"version": _FORMAT, "key": key, "tuned": fields}
+    entry["digest"] = _digest(name + json.dumps(fields))
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with write_atomically(path) as file:
+            file.write(json.dumps(entry).encode())
+    return tuned
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@cache
+def source_stamp(package: str) -> str:
+    """Tells apart any two versions of a package, released or not."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,149 @@
+"""Run a sweep for `gemmini-sim sweep`, and print its rows."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gemmini_cli._arrays import check_outputs
+from gemmini_cli._conv import conv_job
+from gemmini_cli._matmul import matmul_job
+from gemmini_cli._network_file import read_network
+from gemmini_cli._options import load_config, parse_setting
+from gemmini_cli._status import Status, note
+from gemmini_kernels._operators import DEFAULT_BUDGET, Problem
+from gemmini_kernels._sweep import (
+    EXTRAPOLATED,
+    MARK,
+    Row,
+    Table,
+    Workload,
+    network_workload,
+    operator_workload,
+    points,
+    spelled,
+    sweep,
+)
+from gemmini_sim import Config, GemminiError
+
+_JOBS: dict[str, Any] = {"matmul": matmul_job, "conv": conv_job}
+_MOST_PRINTED = 100
+_REMARKS = {"pareto": "Pareto-optimal", "extrapolated": "extrapolated"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    preset: str
+    settings: tuple[str, ...]
+    output: Path
+    plot: Path | None
+    restart: bool
+    workers: int | None
+    scheduler: str | None
+    as_json: bool
+
+
+def run(kind: str, given: dict[str, Any], request: Request) -> Status:
+    if request.workers and request.scheduler is not None:
+        raise GemminiError("--workers counts local processes, so it does not go with --scheduler")
+    plot = _check_files(request)
+    base = load_config(request.preset, ())
+    grid = points(base, _axes(base, request.settings))
+    workload, files = _workload(kind, given, base)
+    check_outputs({"-o": request.output, "--plot": plot}, files)
+    table = Table(request.output, grid, workload.identity)
+    rows = sweep(
+        workload,
+        table,
+        plot,
+        restart=request.restart,
+        workers=request.workers,
+        scheduler=request.scheduler,
+        note=note,
+    )
+    click.echo(json.dumps({"points": rows}) if request.as_json else _summary(workload, table, rows))
+    note(f"wrote {table.path} and {plot}")
+    return Status.FINE
+
+
+def _axes(base: Config, settings: tuple[str, ...]) -> dict[str, list[int | str]]:
+    """The values that `--set` lists for each parameter."""
+    if not settings:
+        raise GemminiError("a sweep needs values to try, such as --set dim=8,16,32")
+    axes: dict[str, list[int | str]] = {}
+    for text in settings:
+        key, _ = parse_setting(text)
+        if key not in (each.name for each in fields(base)):
+            base.replace(**{key: None})  # It refuses, and names the nearest parameter.
+        if key in axes:
+            raise GemminiError(f"--set {key} is given twice; list its values with commas")
+        words = text.partition("=")[2].split(",")
+        if not all(map(str.strip, words)):
+            raise GemminiError(f"--set {text} has an empty value")
+        values = (parse_setting(f"{key}={word}")[1] for word in words)
+        axes[key] = list({spelled(value): value for value in values}.values())
+    return axes
+
+
+def _workload(kind: str, given: dict[str, Any], base: Config) -> tuple[Workload, list[Path]]:
+    """The workload, and the files that hold its weights."""
+    budget = given.pop("budget")
+    budget = DEFAULT_BUDGET if budget is None else budget
+    if kind == "net":
+        network = read_network(given["source"], given["shapes"])
+        return network_workload(network, budget), network.files
+    # The default configuration runs every operator, so what it refuses is no fault of a point.
+    job = _JOBS[kind](base if given.get("a") else Config(), **given)
+    if given.get("a"):
+        # Workers may not have the user's files, and only the sizes affect cycles.
+        sizes = tuple(map(str, (job.problem.m, job.problem.n, job.problem.k)))
+        given = given | {"a": None, "b": None, "sizes": sizes}
+    return operator_workload(job.title, job.problem, partial(_problem, kind, given), budget), []
+
+
+def _problem(kind: str, given: dict[str, Any], config: Config) -> Problem[Any]:
+    problem: Problem[Any] = _JOBS[kind](config, **given).problem
+    return problem
+
+
+def _check_files(request: Request) -> Path:
+    """Gives the plot's path. One that the user did not name may replace only another plot."""
+    output = request.output
+    check_outputs({"-o": output})
+    if output.exists() and not output.is_file():
+        raise GemminiError(f"{output} must be a plain file, since a sweep resumes from it")
+    plot = request.plot or output.with_suffix(".svg")
+    if plot.suffix.lower() not in (".svg", ""):
+        raise GemminiError(f"the plot is SVG, so it cannot be called {plot}")
+    check_outputs({"-o": output, "--plot": plot})
+    if not (request.plot or request.restart):
+        with suppress(OSError), plot.open("rb") as stream:
+            if (head := stream.read(200)) and MARK.encode() not in head:
+                raise GemminiError(f"{plot} is not the plot of a sweep; name another with --plot")
+    return plot
+
+
+def _summary(workload: Workload, table: Table, rows: list[Row]) -> str:
+    """Every point, or of a long sweep the optimal ones."""
+    shown = rows if len(rows) <= _MOST_PRINTED else [row for row in rows if row["pareto"]]
+    keys = list(table.points[0].settings)
+    lines, tails = [[*keys, "cycles", "utilisation", "PEs", "SRAM KiB"]], [""]
+    for row in shown:
+        figures = ["-"] * 4
+        if row["status"] == "ok":
+            figures = [f"{row['cycles']:,}", f"{row['utilization'] or 0:.1%}", f"{row['pes']:,}"]
+            figures.append(f"{row['sram_bytes'] / 1024:,.10g}")
+        lines.append([*(spelled(row[key]) for key in keys), *figures])
+        remarks = [word for key, word in _REMARKS.items() if row[key]]
+        tails.append(", ".join(remarks) or row["reason"])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    text = [
+        "  ".join([*map(str.rjust, line, widths), tail]).rstrip()
+        for line, tail in zip(lines, tails, strict=True)
+    ]
+    caveat = [EXTRAPOLATED] if any(row["extrapolated"] for row in shown) else []
+    return "\n".join([workload.title, *text, *caveat])

@@ -1,0 +1,30 @@
+"""The interface for whatever drives the simulator: a script, a kernel, a recording or the core."""
+
+from gemmini_sim._host.replay import replay_on, with_expected
+from gemmini_sim._host.second_core import local_cores, shared_compilation
+from gemmini_sim._host.simulator import HazardMode, Simulator, simulator_of
+from gemmini_sim._native import dtype_of, on_compile
+from gemmini_sim._recording import Recording, read_recording, write_recording
+from gemmini_sim._region import Region
+from gemmini_sim._report import combine_reports
+from gemmini_sim._site import Site
+from gemmini_sim._values import memory_limit
+
+__all__ = [
+    "HazardMode",
+    "Recording",
+    "Region",
+    "Simulator",
+    "Site",
+    "combine_reports",
+    "dtype_of",
+    "local_cores",
+    "memory_limit",
+    "on_compile",
+    "read_recording",
+    "replay_on",
+    "shared_compilation",
+    "simulator_of",
+    "with_expected",
+    "write_recording",
+]

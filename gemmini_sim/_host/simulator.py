@@ -1,0 +1,332 @@
+"""The simulator as a host sees it: submit commands, access memory, and hear of progress."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmini_sim._config import Config
+from gemmini_sim._dispatch import Dispatch, Outcome, admit
+from gemmini_sim._errors import CommandError, GemminiError
+from gemmini_sim._hazards import Hazard, HazardError
+from gemmini_sim._host.names import ScriptNames
+from gemmini_sim._ignored import Ignored
+from gemmini_sim._isa.decode import reset
+from gemmini_sim._isa.disassembler import disassemble
+from gemmini_sim._isa.encoding import Command
+from gemmini_sim._isa.explain import explain
+from gemmini_sim._isa.lint_messages import KINDS as WARNING_KINDS
+from gemmini_sim._isa.lint_messages import warnings_of
+from gemmini_sim._isa.loops.explain import explain_loop
+from gemmini_sim._isa.loops.rules import LoopRule
+from gemmini_sim._isa.loops.state import starts_loop
+from gemmini_sim._isa.rules import MAX_GAP, Rule, prepare
+from gemmini_sim._native import attach, dtype_of, new
+from gemmini_sim._recording import Recording, Run, runs_in
+from gemmini_sim._region import Region
+from gemmini_sim._report import Report, make_report, until_host_ends
+from gemmini_sim._site import Site, caller_site
+from gemmini_sim._timing import Timing
+from gemmini_sim._values import WRAPS, Values, memory_limit
+from gemmini_sim._visibility import Names, Visibility
+from gemmini_sim._visibility.loads import LOADS_PER_TILE
+from gemmini_sim._visibility.messages import KINDS as RACE_KINDS
+
+if TYPE_CHECKING:
+    from gemmini_sim._trace import Timeline, Trace, Tracer
+
+HazardMode = Literal["raise", "warn", "stale", "off"]
+
+LOGGED_COMMANDS = 1 << 17
+"""How many commands, a loop's own included, the timing model logs for a trace or a binary."""
+_NO_CYCLES = np.zeros(0, np.int64)
+
+
+@dataclass
+class _Tape:
+    """The commands and host accesses so far, for a recording."""
+
+    commands: list[NDArray[np.int64]] = field(default_factory=list)
+    accepted: list[NDArray[np.int64]] = field(default_factory=list)
+    stores: list[Run] = field(default_factory=list)
+    loads: list[Run] = field(default_factory=list)
+    host_cycles: int = 0
+    """Spent in host functions since the last command: part of the next one's gap."""
+
+    def add(self, commands: NDArray[np.int64], accepted: NDArray[np.int64]) -> None:
+        self.commands.append(commands.copy())
+        self.accepted.append(accepted.copy())
+        if self.host_cycles and len(commands):
+            first = self.commands[-1].reshape(-1).view(dtype_of(Command))[0]
+            first["gap"], self.host_cycles = min(first["gap"] + self.host_cycles, MAX_GAP), 0
+
+
+class Simulator:
+    """The dispatch and its three models. A model that is switched off is None.
+
+    The options are those of `Machine`. With `logs`, timing logs commands even without a trace.
+    """
+
+    def __init__(
+        self,
+        config: Config | None,
+        *,
+        hazards: HazardMode,
+        values: bool = True,
+        timing: bool = True,
+        record: bool = False,
+        trace: bool = False,
+        ignore: Sequence[str] = (),
+        logs: bool = False,
+    ) -> None:
+        if not isinstance(config, Config | None):
+            raise GemminiError(f"config is {config!r}; it must be a Config")
+        if hazards not in (modes := get_args(HazardMode)):
+            raise GemminiError(f"hazards is {hazards!r}; it must be one of {', '.join(modes)}")
+        if record and not values:
+            raise GemminiError("a recording holds data, so record=True needs values=True")
+        if trace and not timing:
+            raise GemminiError("a trace holds cycles, so trace=True needs timing=True")
+        self.config = config = config or Config()
+        self.identity = os.urandom(16)
+        """Lets a `Program` remember whose buffers it names, even if it is copied."""
+        self.values = Values(config, delays_stores=hazards == "stale") if values else None
+        self.visibility = Visibility(config) if hazards != "off" else None
+        self.timing = Timing(config, LOGGED_COMMANDS * (trace or logs)) if timing else None
+        self.script = ScriptNames(self.timing)
+        self.names: Names = self.script
+        """Findings are described with these. A host that runs a binary replaces them."""
+        self.on_progress: Callable[[int], object] | None = None
+        """Called with the host's cycle after each batch of commands."""
+        self._tracer: Tracer | None = None
+        self._tape = _Tape() if record else None
+        self._seconds = 0.0
+        self._host_cycles = 0
+
+        self.dispatch = dispatch = new(Dispatch)
+        reset(dispatch.op, config)
+        prepare(dispatch.history, config, warns=hazards != "off")
+        dispatch.stops_at_hazard = hazards == "raise"
+        self.ignored = self._ignored([ignore] if isinstance(ignore, str) else ignore)
+        for name in "values", "visibility", "timing":
+            if (model := getattr(self, name)) is not None:
+                model.connect(getattr(dispatch, name))
+        if trace and self.timing is not None:
+            from gemmini_sim._trace import Tracer
+
+            self._tracer = Tracer(self.timing, dispatch.timing)
+        # With no commands this only loads the code, which must not count as simulation.
+        admit(dispatch)
+
+    def _ignored(self, rules: Sequence[str]) -> Ignored:
+        """A rule that names a function has no effect until `Ignored.place` is given its sites."""
+        visibility, values = self.visibility, self.values
+        tables = [
+            (None if visibility is None else visibility.state.findings.ignored, RACE_KINDS),
+            (self.dispatch.history.lint.ignored, WARNING_KINDS),
+            (None if values is None else values.state.ignored, list(WRAPS)),
+        ]
+        return Ignored(rules, tables)
+
+    @property
+    def data(self) -> Values:
+        """The values model, which must be on."""
+        if self.values is None:
+            raise GemminiError("this machine has values=False, so it holds no data to read")
+        return self.values
+
+    def site_id(self, site: Site) -> int:
+        return self.script.site_id(site)
+
+    def submit(self, commands: NDArray[np.int64], accepted: NDArray[np.int64] = _NO_CYCLES) -> None:
+        """Run rows of `Command`. `accepted`, if given, receives the cycle of each."""
+        count = len(commands)
+        if commands.dtype != np.int64 or commands.shape != (count, 5):
+            raise TypeError(f"commands are int64 [N, 5], not {commands.dtype} {commands.shape}")
+        if self._tape is not None and len(accepted) == 0:
+            accepted = np.zeros(count, np.int64)
+        if len(accepted) not in (0, count):
+            raise TypeError(f"{count} commands need as many cycles, not {len(accepted)}")
+        dispatch, outcome = self.dispatch, int(Outcome.ACCEPTED)
+        attach(dispatch.commands, np.ascontiguousarray(commands).view(dtype_of(Command)))
+        attach(dispatch.accepted, accepted)
+        dispatch.position = 0
+        started = time.perf_counter()
+        try:
+            while outcome == Outcome.ACCEPTED and dispatch.position < count:
+                outcome = admit(dispatch)
+                if outcome == Outcome.NEEDS_LOOPS:
+                    started += self.connect_loops()
+                    outcome = Outcome.ACCEPTED
+        finally:
+            self._seconds += time.perf_counter() - started
+            if self._tape is not None:
+                self._tape.add(commands[: dispatch.position], accepted[: dispatch.position])
+        if outcome != Outcome.ACCEPTED:
+            raise self.failure(outcome)
+        if self.on_progress is not None:
+            self.on_progress(dispatch.cycle)
+
+    def connect_loops(self) -> float:
+        """Load the loop units' code. Returns the seconds that took, which are not simulation."""
+        from gemmini_sim._isa.loops.entries import connect
+
+        started = time.perf_counter()
+        if self.timing is not None:
+            connect(self.timing.loop_links, self.config)
+        if self.visibility is not None:
+            self.visibility.connect_loops(self.dispatch.loop_visibility)
+        connect(self.dispatch.loops, self.config)
+        return time.perf_counter() - started
+
+    def failure(self, outcome: int) -> GemminiError:
+        """The error for the command at which the dispatch stopped."""
+        dispatch, op, names = self.dispatch, self.dispatch.op, self.names
+        if outcome == Outcome.HAZARD and self.visibility is not None:
+            return HazardError(self.visibility.latest_error(names))
+        text = disassemble(op.funct, op.rs1, op.rs2)
+        if outcome == Outcome.OUT_OF_MEMORY:
+            return GemminiError(f"out of memory part way through command {op.index} ({text})")
+        if outcome == Outcome.TOO_MANY_LOADS:
+            return GemminiError(
+                f"command {op.index} ({text}) follows {LOADS_PER_TILE:,} unread loads of different "
+                "shapes to its rows, which is the race check's limit; put a fence among them"
+            )
+        site = names.site(op.site)
+        if not starts_loop(op.funct) or dispatch.broken_rule == Rule.GAP:
+            rule, cause = explain(Rule(dispatch.broken_rule), op)
+        elif dispatch.broken_loop_rule != LoopRule.NONE:
+            rule, cause = explain_loop(LoopRule(dispatch.broken_loop_rule), dispatch.loop, op)
+        else:
+            rule, cause = explain(Rule(dispatch.broken_rule), dispatch.trial)
+            part = disassemble(dispatch.trial.funct, dispatch.trial.rs1, dispatch.trial.rs2)
+            cause = f"the loop expands to `{part}`; {cause}"
+        return CommandError(op.index, text, rule, cause, site.where if site else "")
+
+    def place(self, region: Region, data: NDArray[np.uint8]) -> None:
+        """Put bytes in DRAM as if they had always been there: no cache holds them."""
+        self.data.write(region, data)
+        if self._tape is not None:
+            self._tape.stores.append(Run(0, region, data.copy()))
+
+    def check_access(self, regions: list[Region], *, is_store: bool, site: int) -> None:
+        """Show a host access to visibility, which may raise, and then to timing."""
+        index, cycle = self.dispatch.taken, self.dispatch.cycle
+        if index == 0:
+            return
+        if self.visibility is not None:
+            for region in regions:
+                races = self.visibility.host_access(*region, is_store, index, site, cycle)
+                if races and self.dispatch.stops_at_hazard:
+                    raise HazardError(self.visibility.latest_error(self.names))
+        if self.timing is not None:
+            for region in regions:
+                for address in region.row_addresses:
+                    self.timing.host_access(address, region.row_bytes, is_store, cycle)
+
+    def work(self, name: str, cycles: int) -> None:
+        """Let the host spend time in a function, while the accelerator carries on."""
+        if self._tracer is not None and cycles:
+            self._tracer.add_function(name, self.dispatch.cycle, self.dispatch.cycle + cycles)
+        self._host_cycles += cycles
+        self.dispatch.cycle += cycles
+        if self._tape is not None:
+            self._tape.host_cycles += cycles
+
+    def miss_cycles(self, after: int) -> int:
+        """L2's time for a miss that starts `after` cycles past the host's last command."""
+        return 0 if self.timing is None else self.timing.miss_cycles(self.dispatch.cycle + after)
+
+    def load(self, regions: list[Region], site: int = 0) -> NDArray[np.uint8]:
+        """A host load of the regions' bytes, end to end."""
+        values = self.data
+        check_fits(sum(region.nbytes for region in regions))
+        if self._tape is not None:
+            # Even one that is about to raise, so that a replay shows the same finding.
+            for region in regions:
+                self._tape.loads += runs_in(self.dispatch.taken, region)
+        self.check_access(regions, is_store=False, site=site or self.site_id(caller_site()))
+        parts: list[NDArray[np.uint8]] = [values.read(region) for region in regions]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint8), *parts])
+
+    def store(self, regions: list[Region], data: NDArray[np.uint8], site: int = 0) -> None:
+        """A host store of `data` across the regions. A recording keeps the array."""
+        self.check_access(regions, is_store=True, site=site or self.site_id(caller_site()))
+        for region in regions:
+            part, data = data[: region.nbytes], data[region.nbytes :]
+            if self.values is not None:
+                self.values.write(region, part)
+            if self._tape is not None:
+                self._tape.stores += runs_in(self.dispatch.taken, region, part)
+
+    def report(self) -> Report:
+        return self.report_at(self.dispatch.cycle if self._host_cycles else None, self._seconds)
+
+    def report_at(self, host_cycle: int | None, seconds: float) -> Report:
+        """The report of a host that ran on to `host_cycle` after its last command."""
+        summary = None if self.timing is None else self.timing.summary()
+        if summary is not None and host_cycle is not None:
+            summary = until_host_ends(summary, host_cycle)
+        return make_report(
+            self.config,
+            summary,
+            commands=self.dispatch.taken,
+            fences=self.dispatch.fences,
+            hazards=self._findings(),
+            sim_seconds=seconds,
+            host_function_cycles=self._host_cycles,
+        )
+
+    def _findings(self) -> list[Hazard]:
+        if self.visibility is None:
+            return []
+        names = self.names
+        findings = self.visibility.hazards(names) + warnings_of(self.dispatch.history, names)
+        return findings + ([] if self.values is None else self.values.warnings(names))
+
+    def recording(self) -> Recording:
+        """All that has run, without the bytes that a replay should expect."""
+        if (tape := self._tape) is None:
+            raise GemminiError("this machine keeps no recording; make it with record=True")
+        commands = np.concatenate([np.zeros((0, 5), np.int64), *tape.commands])
+        accepted = None if self.timing is None else np.concatenate([_NO_CYCLES, *tape.accepted])
+        return Recording(commands, tape.stores, tape.loads, [], accepted)
+
+    def trace(self, report: Report, share: float = 1) -> Trace:
+        """See `Tracer.finished`."""
+        if self._tracer is None:
+            raise GemminiError("this machine keeps no trace; make it with trace=True")
+        return self._tracer.finished(report, share)
+
+    def timeline(
+        self, title: str, report: Report | None = None, notes: Sequence[str] = ()
+    ) -> Timeline:
+        from gemmini_sim._trace import make_timeline
+
+        report = report or self.report()
+        return make_timeline(self.trace(report), self.config, report, title, notes=notes)
+
+
+class Simulated:
+    """A public object that belongs to a simulator, which only `simulator_of` reveals."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+
+
+def simulator_of(owner: Simulated) -> Simulator:
+    """The simulator behind a `Machine` or a `Buffer`."""
+    return owner._simulator  # noqa: SLF001
+
+
+def check_fits(size: int) -> None:
+    if size > memory_limit():
+        raise GemminiError(
+            f"{size:,} bytes do not fit in this computer's memory; values=False needs none"
+        )

@@ -1,0 +1,83 @@
+"""The cycles that things take on Rocket, a five-stage, single-issue core.
+
+The simulated core, the compiler's estimates and the tuner all read them here. A latency runs from
+an instruction's issue to the issue of one that uses its result. A penalty is the bubbles after an
+instruction.
+"""
+
+from gemmini_sim._timing.latencies import LINE_BYTES as LINE_BYTES
+
+# Instructions.
+ALU = 1
+LOAD = 2
+NARROW_LOAD = 3
+"""A byte or halfword is extended after the bypass."""
+CSR_READ = 3
+FLOAT_LOAD = 3
+FLOAT_MOVE = 3
+"""Moves, comparisons and conversions."""
+FLOAT_MULTIPLY_ADD = (4, 5)
+"""Single and double precision. Additions and multiplications use the same unit."""
+FLOAT_DIVIDE = (28, 57)
+"""A bit a cycle, one division or square root at a time."""
+MULDIV_STAGES = 3
+"""Into the iterative multiplier and divider, and out through the register file."""
+MULTIPLIER_BITS = 8
+"""The bits of the multiplier that it takes in a cycle."""
+DIVIDER_SETUP = 2
+ATOMIC = 3
+"""The penalty for an AMO's read and write."""
+
+MISPREDICTION = 3
+"""A branch resolves in the memory stage."""
+LATE_TARGET = 2
+"""The front end works out a direct target that its buffer lacks, once it has the instruction."""
+FLUSH = 4
+"""A trap, a return from one, a CSR write and fence.i fetch again from the write-back stage."""
+REPLAY = FLUSH + 1
+"""The time between two offers of a command that the accelerator refuses."""
+AFTER_FENCE = 3
+"""A fence waits in the decode stage, three before the one that sends commands."""
+CODE_REFILL = 14
+"""An instruction miss, apart from L2's time: to detect it, and to fill the pipeline again."""
+
+# Estimates, for code whose operands and history are not known.
+LOOP = 2 * ALU
+"""An increment, and a branch that is predicted."""
+CALL = 4 * ALU
+"""The jump, the return, and one register saved and restored."""
+WIDE_CONSTANT = ALU + LOAD
+"""A 64-bit constant is loaded from a pool."""
+MIN_OR_MAX = 3 * ALU
+"""A move, a branch and a move: RV64GC has no instruction for it."""
+SHORTEST_MULTIPLY = MULDIV_STAGES + 1
+MULTIPLY = MULDIV_STAGES + 2
+"""With a multiplier of one byte."""
+DIVIDE = MULDIV_STAGES + DIVIDER_SETUP + 5
+"""With a quotient of five bits."""
+DATA_BRANCH = 2
+"""A branch on data, which is sometimes mispredicted."""
+FLOAT_COMPARE = FLOAT_MOVE + ALU
+"""A comparison, and a branch on its result."""
+FLOAT_MIN_OR_MAX = FLOAT_COMPARE + FLOAT_MOVE
+"""With the tests for NaN."""
+FLOAT_ROUND = 18
+"""To a whole number, for which RV64GC has no single instruction."""
+BFLOAT16_ROUND = 8
+"""From float32, in integer instructions."""
+TYPICAL_MISS = 30
+"""A data miss: between the time of a line that is in L2 and that of one in DRAM."""
+HOST_FUNCTION_CALL = 30
+"""The call of a host function, with its arguments' descriptors."""
+EXTERN_ELEMENT = 5
+"""For each element of an external function's arguments, when its work is unknown."""
+
+# Estimates of the code that issues a tiled product's commands, by which the tuner ranks schedules.
+ISSUE_COMPUTE = 4
+ISSUE_WEIGHTS = 12
+"""For each new block of weights."""
+ISSUE_MOVE = 35
+ISSUE_CHUNK = 50
+"""For each chunk of the sum's terms."""
+VARYING_PITCH = 6
+"""Added to each compute whose address needs a multiplication."""

@@ -1,1 +1,0 @@
-"""Max, average and global average pooling."""
