@@ -1,8 +1,8 @@
-"""Compare simulated cycles with the RTL's, over a folder of recordings.
+"""Compare simulated cycles with the RTL's, over the recordings in benchmarks/recordings.
 
-    python benchmarks/accuracy.py ../shared/recordings --plot docs/accuracy.png
+    python benchmarks/accuracy.py --plot docs/accuracy.png
 
-The folder's index.csv gives each recording's family, DRAM latency and problem.
+They hold commands and cycles, but no data. index.csv gives each one's family, latency and problem.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import numpy as np
 
 from gemmini_sim import Config, replay
 
+RECORDINGS = Path(__file__).with_name("recordings")
 SHORTEST = 1000
 """Cycles. In a shorter recording the host's own cache misses, which it does not hold, dominate."""
 FEWEST_SCHEDULES = 7
@@ -50,7 +51,7 @@ def simulate(folder, row):
     )
 
 
-def simulate_all(folder):
+def simulate_all(folder=RECORDINGS):
     with (folder / "index.csv").open(newline="", encoding="utf-8") as index:
         return [simulate(folder, row) for row in csv.DictReader(index)]
 
@@ -106,7 +107,7 @@ def plot(runs, path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?", default=RECORDINGS, help="other recordings")
     parser.add_argument("--plot", type=Path, help="draw predicted against measured in this file")
     options = parser.parse_args()
     results = simulate_all(options.folder)

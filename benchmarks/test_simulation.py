@@ -13,16 +13,16 @@ TIMING_ALONE = {"values": False, "hazards": "off"}
 DIM = Config().dim
 
 
-def _runner(job, kernel, *, generates=False, **readers):
+def _runner(job, kernel, *, generates=False, **models):
     """What runs a kernel's stream, which `sim_seconds` times; or the kernel, which makes it too."""
-    machine, batches = Machine(**readers), []
+    machine, batches = Machine(**models), []
     *operands, result = job.arguments(kernel)
     buffers = [*map(machine.array, operands), machine.alloc(result.shape, result.dtype)]
     submit = simulator_of(machine).submit
     simulator_of(machine).submit = lambda batch: (batches.append(batch.copy()), submit(batch))
     kernel.run(machine, buffers)
     del simulator_of(machine).submit
-    assert readers or np.array_equal(buffers[-1].numpy(), result)
+    assert models or np.array_equal(buffers[-1].numpy(), result)
     commands = np.concatenate(batches)
     return (lambda: kernel.run(machine, buffers)) if generates else (lambda: submit(commands))
 

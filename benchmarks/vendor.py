@@ -1,6 +1,6 @@
 """Compare the tuned kernels with the vendor's library, both on the timing model.
 
-    python benchmarks/vendor.py ../shared/vendor-layers.csv ../shared/recordings
+    python benchmarks/vendor.py
 
 The vendor's side is its recording with every gap set to 1, so its host costs it nothing.
 """
@@ -29,6 +29,7 @@ from gemmini_sim._riscv.elf import read_image
 from gemmini_sim._riscv.host import Console
 from gemmini_sim._riscv.runner import Runner
 
+RECORDINGS = Path(__file__).with_name("recordings")
 GAP = 3
 """The column of a recording's commands."""
 
@@ -94,7 +95,7 @@ def elf_cycles(module):
     return int(output.getvalue().split()[2])
 
 
-def measure(row, recordings, budget, with_elf):
+def measure(row, budget, with_elf):
     """Searches afresh: the tuner's cache is neither read nor written."""
     config, problem, started = Config(), problem_of(row["arguments"]), time.process_time()
     tuned = tuner.search(
@@ -106,7 +107,7 @@ def measure(row, recordings, budget, with_elf):
         row["network"],
         int(row["count"]),
         tuner.cycles_of(Pipeline(config).build(module)),
-        vendor_cycles(recordings / f"{row['recording']}.npz"),
+        vendor_cycles(RECORDINGS / f"{row['recording']}.npz"),
         int(row["lower_bound"]),
         seconds,
         elf_cycles(module) if with_elf else None,
@@ -137,13 +138,11 @@ def print_totals(layers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("layers", type=Path, help="the CSV file")
-    parser.add_argument("recordings", type=Path, help="the folder")
     parser.add_argument("--only", default="", metavar="REGEX", help="the layers whose names match")
     parser.add_argument("--budget", type=int, default=DEFAULT_BUDGET, help="trials for a layer")
     parser.add_argument("--elf", action="store_true", help="also run each winner as an ELF")
     options = parser.parse_args()
-    with options.layers.open(newline="", encoding="utf-8-sig") as file:
+    with (RECORDINGS / "vendor-layers.csv").open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if re.search(options.only, row["recording"])]
     if not rows:
         parser.error(f"no layer's name matches {options.only!r}")
@@ -153,7 +152,7 @@ def main():
     print("|---|" + "--:|" * len(titles))
     layers = []
     for row in rows:
-        layers.append(layer := measure(row, options.recordings, options.budget, options.elf))
+        layers.append(layer := measure(row, options.budget, options.elf))
         elf = [f"{layer.elf / layer.ours - 1:+.1%}"] if options.elf else []
         figures = comparison(layer.ours, layer.vendor, layer.bound)
         print_row(layer.name, str(layer.count), *figures, f"{layer.seconds:.1f}", *elf)

@@ -6,7 +6,7 @@ class GemminiError(Exception):
 
 
 class ConfigWarning(UserWarning):
-    """A configuration file was read, but leaves parameters to their defaults or is in doubt."""
+    """A configuration file was read, but leaves parameters to their defaults or is ambiguous."""
 
 
 class CommandError(GemminiError):
@@ -15,7 +15,7 @@ class CommandError(GemminiError):
     def __init__(self, index: int, disassembly: str, rule: str, cause: str, where: str) -> None:
         super().__init__(index, disassembly, rule, cause, where)
         self.index = index
-        """Its place among all the commands that the machine has taken."""
+        """The command's position among all that the machine has run."""
         self.disassembly = disassembly
         self.rule = rule
         self.cause = cause

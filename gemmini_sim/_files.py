@@ -29,7 +29,7 @@ def cache_directory() -> Path:
 
 
 def read_bytes(path: Path, most_bytes: int, magic: bytes = b"") -> bytes:
-    """All of a file or a pipe, or only its start if that is not `magic`."""
+    """The bytes of a file or a pipe. If it does not begin with `magic`, only its first few."""
     try:
         with path.open("rb") as stream:
             parts, status = [stream.read(len(magic))], os.fstat(stream.fileno())
@@ -69,7 +69,7 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def check_archive(path: str | os.PathLike[str], most_bytes: int) -> int:
-    """A zip archive's size. It is read from its end, which a pipe or a device may never reach."""
+    """A zip archive's size. Pipes and devices are refused, since an archive is read from its end."""
     status = Path(path).stat()
     if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
         raise GemminiError("it is a pipe or a device, and a zip archive must be a plain file")

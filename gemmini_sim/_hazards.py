@@ -12,7 +12,7 @@ LONG_AGO = -1
 
 @dataclass(frozen=True)
 class Hazard:
-    """Something that a program leaves to luck, or probably does not mean."""
+    """A finding: a race, or a legal command that is probably a mistake."""
 
     kind: str
     """A short name that scripts can match, such as "host-read"."""
@@ -22,10 +22,10 @@ class Hazard:
     count: int = 1
     """How often it happened. The message describes the first time."""
     _command: int = field(default=-1, compare=False, repr=False)
-    """Where a timeline marks it: at this command, or at `_cycle` if that is known."""
+    """A timeline marks the finding at this command, or at `_cycle` if that is known."""
     _cycle: int = field(default=-1, compare=False, repr=False)
     _brief: bool = field(default=False, compare=False, repr=False)
-    """It prints as its headline and its kind alone."""
+    """Whether it prints as one line: its headline and its kind."""
 
     def to_dict(self) -> dict[str, str | int]:
         """The finding as `--json` prints it."""

@@ -12,7 +12,7 @@ _EVERYWHERE = -(2**63), 2**63 - 1
 
 
 class IgnoredSites(Record):
-    """The findings of one kind, as their model numbers it, from a run of site ids."""
+    """A kind of finding, by its model's number for it, and a range of site ids to ignore it in."""
 
     kind: int
     first: int
@@ -59,7 +59,7 @@ class Ignored:
         self.place("", [_EVERYWHERE])
 
     def place(self, function: str, runs: Sequence[tuple[int, int]]) -> None:
-        """Note that runs of site ids, each from a first to a last, are in a function."""
+        """Apply the rules that name a function, given the (first, last) ranges of its site ids."""
         added = [(kind, *run) for kind, name in self._rules if name == function for run in runs]
         if not added:
             return

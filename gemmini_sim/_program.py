@@ -36,11 +36,11 @@ class Program(Packer[int, Buffer | int]):
         self._commands: list[tuple[int, int, int, int, int]] = []
         self._sites: dict[Site, int] = {}
         self._largest_default: float = 0
-        """The most that a size which was left out would be, were DIM no limit."""
+        """The largest size that was left out, before it was limited to DIM."""
         self._default_block_strides: list[int] = []
-        """The commands whose block stride was left out."""
+        """The positions of the commands whose block stride was left out."""
         self._owners: dict[bytes, str] = {}
-        """The first buffer that is used of each machine."""
+        """For each simulator whose buffers the program uses, the first one's name."""
 
     def __copy__(self) -> Program:
         return copy.deepcopy(self)
@@ -130,11 +130,11 @@ class Program(Packer[int, Buffer | int]):
         self._counter(0, put(c.RESET, 1))
 
     def counter_snapshot_take(self) -> None:
-        """Freeze what the counters read as. They go on counting."""
+        """Freeze the values that reads of the counters return. They go on counting."""
         self._counter(0, put(c.SNAPSHOT, 1))
 
     def counter_snapshot_reset(self) -> None:
-        """Let the counters read as their present values again."""
+        """Let reads of the counters return their current values again."""
         self._counter(0, put(c.SNAPSHOT_RESET, 1))
 
     def flush(self, skip: bool = False) -> None:

@@ -25,7 +25,7 @@ VERSION = 1
 MAX_BYTES = 1 << 30
 """The most that a recording's arrays may hold together, and the most that its host may read."""
 MAX_RUNS = 1 << 22
-"""Of each kind. A run that deflates to almost nothing takes 300 bytes once it is read."""
+"""The most runs of each kind. A run compresses to almost nothing, but takes 300 bytes in memory."""
 _BEST_DEFLATE_RATIO = 1032
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 _NO_DATA = np.zeros(0, np.uint8)

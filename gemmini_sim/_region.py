@@ -1,4 +1,4 @@
-"""Sets of DRAM bytes, as the host names them."""
+"""The DRAM bytes that a host access covers."""
 
 from typing import NamedTuple
 

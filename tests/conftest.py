@@ -14,6 +14,8 @@ from gemmini_sim._files import cache_directory
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 BUNDLED_RECORDINGS = Path(__file__).parent / "data" / "recordings"
+TIMED_RECORDINGS = Path(__file__).parents[1] / "benchmarks" / "recordings"
+"""The commands and cycles of the RTL's runs, without their data."""
 SUPPORT = Path(__file__).parent / "binary" / "support"
 
 
@@ -94,5 +96,5 @@ def recordings_in(folder):
 
 
 def available_recordings():
-    """Every recording if ../shared is there, and otherwise those in the repository."""
+    """Recordings with their data: all if ../shared is there, and otherwise the bundled sample."""
     return recordings_in(SHARED / "recordings" if SHARED.is_dir() else BUNDLED_RECORDINGS)

@@ -131,7 +131,7 @@ def handles():
 
 
 def findings_of_a_wrapped_sum():
-    """The one kind that is in no enum: the values reader names it."""
+    """The one kind that is in no enum: the values model names it."""
     machine, program = Machine(timing=False), Program()
     a = machine.array(np.full((16, 16), 127, np.int8))
     program.config_ex("os")

@@ -32,7 +32,7 @@ class Buffer(Simulated, NDArrayOperatorsMixin):
     """A row-major array in a machine's DRAM, from `Machine.alloc`, `array` or `buffer`.
 
     Indexing is the host's load or store of exactly those bytes, which is checked for races.
-    Operators and numpy's functions load all of it, under the same check.
+    Operators and numpy's functions load the whole buffer, under the same check.
     """
 
     __hash__ = object.__hash__
@@ -55,7 +55,7 @@ class Buffer(Simulated, NDArrayOperatorsMixin):
 
     @property
     def name(self) -> str:
-        """What findings call it: the name that it was given, or else one made of its address."""
+        """Its name in findings: the one that it was given, or else one made from its address."""
         return self._layout.name
 
     @property
@@ -102,7 +102,7 @@ class Buffer(Simulated, NDArrayOperatorsMixin):
         self._simulator.store(regions, data)
 
     def numpy(self) -> NDArray[Any]:
-        """A copy of all of it."""
+        """Load the whole buffer into a new array."""
         return self._load(...)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -138,7 +138,7 @@ class Buffer(Simulated, NDArrayOperatorsMixin):
     def __array_function__(
         self, function: Callable[..., Any], types: object, arguments: Any, options: dict[str, Any]
     ) -> Any:
-        """Load first: some functions, such as `array_equal`, would swallow a `HazardError`."""
+        """Load the buffers first: some functions, such as `array_equal`, would swallow a `HazardError`."""
         if function in _OF_LAYOUT and arguments and arguments[0] is self:
             blank = np.broadcast_to(np.zeros((), self.dtype), self.shape)
             return function(blank, *arguments[1:], **options)
@@ -172,7 +172,7 @@ class Buffer(Simulated, NDArrayOperatorsMixin):
 
 
 def _loaded(value: Any) -> Any:
-    """An argument with its buffers loaded. They are read-only, so that no store is lost."""
+    """An argument with each buffer replaced by a copy, read-only so that no store is lost."""
     if isinstance(value, Buffer):
         return np.asarray(read_only(value.numpy()))
     if isinstance(value, list | tuple | deque):

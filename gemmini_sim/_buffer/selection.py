@@ -15,11 +15,11 @@ class Selection(NamedTuple):
     regions: list[Region]
     """Disjoint, and in ascending order."""
     order: NDArray[np.intp] | slice
-    """For each element of the result in turn, its place among the regions' elements."""
+    """For each element of the result, its position among the regions' elements."""
 
 
 def _ranges(shape: tuple[int, ...], index: tuple[Any, ...]) -> list[range] | None:
-    """What a valid index takes from each axis, unless it has arrays or runs backward."""
+    """The range that an index selects on each axis; None if it has arrays or negative steps."""
     parts = [part for part in index if part is not None]
     at = next((at for at, part in enumerate(parts) if part is Ellipsis), len(parts))
     after = parts[at + 1 :]

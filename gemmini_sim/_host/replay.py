@@ -34,7 +34,7 @@ def _play(
     simulator: Simulator, recording: Recording, pauses: list[int], accepted: NDArray[np.int64]
 ) -> Iterator[int]:
     """Run a recording, and yield each of `pauses` in order once that command is done."""
-    # At one place the pause comes first, then the host's loads, then its stores.
+    # At one position the pause comes first, then the host's loads, then its stores.
     events: list[tuple[int, Run | None]] = [(at + 1, None) for at in pauses]
     events += [(run.at, run) for run in (*recording.loads, *recording.stores)]
     done = 0
@@ -53,7 +53,7 @@ def _play(
 
 
 def with_expected(recording: Recording, config: Config) -> Recording:
-    """Add, for each fence, the program-order value of each byte stored since the one before."""
+    """Add to each fence the bytes stored since the previous one, with their race-free values."""
     simulator = Simulator(config, hazards="off", timing=False)
     simulator.data.state.marks_stores = True
     fences = np.flatnonzero(recording.commands[:, 0] == Funct.FENCE).tolist()

@@ -50,7 +50,7 @@ def _start(half: Mapping[str, str]) -> subprocess.Popen[bytes]:
 
 @contextmanager
 def shared_compilation(halves: Sequence[Mapping[str, str]] = HALVES) -> Iterator[None]:
-    """It only saves time: whatever the other process fails to compile, this one then does."""
+    """On a cache miss, start compiling the other half elsewhere. If that fails, it is done here."""
     process: subprocess.Popen[bytes] | None = None
     theirs: Mapping[str, str] = {}
 

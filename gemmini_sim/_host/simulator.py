@@ -1,4 +1,4 @@
-"""The simulator as a host sees it: submit commands, access memory, and hear of progress."""
+"""The interface through which a host submits commands, accesses memory and follows progress."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class _Tape:
     stores: list[Run] = field(default_factory=list)
     loads: list[Run] = field(default_factory=list)
     host_cycles: int = 0
-    """Spent in host functions since the last command: part of the next one's gap."""
+    """Cycles in host functions since the last command. They are added to the next one's gap."""
 
     def add(self, commands: NDArray[np.int64], accepted: NDArray[np.int64]) -> None:
         self.commands.append(commands.copy())
@@ -145,7 +145,7 @@ class Simulator:
         return self.script.site_id(site)
 
     def submit(self, commands: NDArray[np.int64], accepted: NDArray[np.int64] = _NO_CYCLES) -> None:
-        """Run rows of `Command`. `accepted`, if given, receives the cycle of each."""
+        """Run rows of `Command`. `accepted`, if given, receives the cycle that accepted each."""
         count = len(commands)
         if commands.dtype != np.int64 or commands.shape != (count, 5):
             raise TypeError(f"commands are int64 [N, 5], not {commands.dtype} {commands.shape}")
@@ -174,7 +174,7 @@ class Simulator:
             self.on_progress(dispatch.cycle)
 
     def connect_loops(self) -> float:
-        """Load the loop units' code. Returns the seconds that took, which are not simulation."""
+        """Load the loop units' code, and return the seconds that took, for reports to leave out."""
         from gemmini_sim._isa.loops.entries import connect
 
         started = time.perf_counter()
@@ -216,7 +216,7 @@ class Simulator:
             self._tape.stores.append(Run(0, region, data.copy()))
 
     def check_access(self, regions: list[Region], *, is_store: bool, site: int) -> None:
-        """Show a host access to visibility, which may raise, and then to timing."""
+        """Check a host access for races, which may raise, and bring its lines into L2."""
         index, cycle = self.dispatch.taken, self.dispatch.cycle
         if index == 0:
             return
@@ -248,7 +248,7 @@ class Simulator:
         values = self.data
         check_fits(sum(region.nbytes for region in regions))
         if self._tape is not None:
-            # Even one that is about to raise, so that a replay shows the same finding.
+            # Recorded before the check, so that a replay shows the same finding.
             for region in regions:
                 self._tape.loads += runs_in(self.dispatch.taken, region)
         self.check_access(regions, is_store=False, site=site or self.site_id(caller_site()))

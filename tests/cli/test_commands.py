@@ -268,9 +268,9 @@ def test_conv_refuses(cli, options, cause):
     assert cause in err
 
 
-@pytest.mark.parametrize("build", ["--config fp32", "--config bf16", "--set dataflow=os"])
-def test_matmul_explains_itself_on_other_builds(cli, build):
-    status, out, _ = cli(f"matmul 20 9 30 --bias --budget 2 --explain {build}")
+@pytest.mark.parametrize("options", ["--config fp32", "--config bf16", "--set dataflow=os"])
+def test_matmul_explains_itself_on_other_configs(cli, options):
+    status, out, _ = cli(f"matmul 20 9 30 --bias --budget 2 --explain {options}")
     assert status == 0
     assert all(f"\n{label} " in out for label in ("schedule", "tile", "search", "bound", "limit"))
 
@@ -285,18 +285,18 @@ def test_a_convolutions_elf_checks_itself(cli, build_elf):
     [
         "matmul --a a.npy --b b.npy -o a.npy",
         "matmul --a a.npy --b b.npy --record link.npy",
-        "matmul 4 4 4 --config build.toml --html build.toml",
-        "conv --size 4 --cin 1 --cout 1 --kernel 1 --config build.toml -o ./build.toml",
-        "compile matmul 4 4 4 --config build.toml --emit c -o build.toml",
+        "matmul 4 4 4 --config config.toml --html config.toml",
+        "conv --size 4 --cin 1 --cout 1 --kernel 1 --config config.toml -o ./config.toml",
+        "compile matmul 4 4 4 --config config.toml --emit c -o config.toml",
         "compile matmul --a a.npy --b b.npy --emit c -o b.npy",
         "replay run.npz --record run.npz",
-        "sweep matmul 4 4 4 --config build.toml --set dim=8 -o build.toml --restart",
-        "net bert-base --config build.toml --csv build.toml",
-        "run a.npy --config build.toml --report build.toml",
+        "sweep matmul 4 4 4 --config config.toml --set dim=8 -o config.toml --restart",
+        "net bert-base --config config.toml --csv config.toml",
+        "run a.npy --config config.toml --report config.toml",
     ],
 )
 def test_no_output_replaces_an_input(cli, line):
-    Path("build.toml").write_text("dim = 8")
+    Path("config.toml").write_text("dim = 8")
     os.link("b.npy", "link.npy")
     assert cli("matmul 4 4 4 --budget 0 --record run.npz")[0] == 0
     before = {path: path.read_bytes() for path in Path().iterdir()}
@@ -311,7 +311,7 @@ def test_a_suffix_that_compile_does_not_write_is_refused(cli):
 
 
 @pytest.mark.parametrize("form", ["c", "llvm"])
-def test_emitted_code_starts_with_a_flush_on_the_builds_opcode(cli, form):
+def test_emitted_code_starts_with_a_flush_on_the_configs_opcode(cli, form):
     _, out, _ = cli(f"compile matmul 4 4 4 --budget 0 --set custom_opcode=2 --emit {form}")
     assert "0x7b" not in out
     assert ".insn r 0x5b" in out

@@ -237,7 +237,7 @@ def test_what_a_loop_cannot_do_is_refused(define, sizes, intrinsic, cause):
         (lambda stage, a, ko: None, Config.preset("lean"), "has_full_width_reads is off"),
     ],
 )
-def test_steps_and_builds_that_a_loop_cannot_follow(step, config, cause):
+def test_steps_and_configs_that_a_loop_cannot_follow(step, config, cause):
     tensors = matmul(64, 64, 64)
     s = gc.create_schedule(tensors[-1])
     step(s[tensors[-1]], tensors[0], tiled(s[tensors[-1]], (32, 32, 32), "loop_ws")[2])

@@ -35,7 +35,7 @@ def configs(draw):
         [{"dtype": "int32"}, {}, {"scale": 0.002}, {"scale": 0.01, "relu": True}]
     ),
 )
-def test_any_shape_on_any_build(shape, config, bias_rank, store):
+def test_any_shape_on_any_config(shape, config, bias_rank, store):
     a, b = operands(*shape)
     bias = np.random.default_rng(0).integers(-9999, 9999, shape[2 - bias_rank : 2], np.int32)
     bias = bias if bias_rank else None

@@ -106,7 +106,7 @@ def test_windows_read_whole_from_dram_equal_numpy(size, stride, channels):
     assert machine.report().hazards == []
 
 
-def test_a_ragged_pass_costs_only_its_rows():
+def test_a_ragged_compute_costs_only_its_rows():
     def cycles(rows):
         choice = MatmulChoice(pass_rows=16, passes=6, width=4, depth=4, a="panel")
         module = Matmul(m=rows, n=128, k=1024).define(choice, CONFIG)

@@ -36,7 +36,7 @@ class Stream(NamedTuple):
 
 
 def compiled_streams():
-    """The commands of small kernels, for each of `BUILDS` that can run them."""
+    """The commands of small kernels, for each of `CONFIGS` that can run them."""
 
     def ones(*shape, dtype=np.int8):
         return np.ones(shape, dtype)

@@ -98,7 +98,7 @@ def survives(request):
 
 
 def test_toml(survives, tmp_path):
-    Config().save(path := tmp_path / "build.toml")
+    Config().save(path := tmp_path / "config.toml")
     survives(path, Config.load, 500)
 
 

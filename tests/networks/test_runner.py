@@ -18,6 +18,7 @@ from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.windows import Window
 from gemmini_kernels._runner.result import shares_between
 from gemmini_sim import Config, GemminiError, Machine
+from tests.conftest import TIMED_RECORDINGS
 
 RANDOM = np.random.default_rng(5)
 SHAPE, SAME = (1, 6, 6, 20), Window.of(3, 1, 1)
@@ -118,9 +119,9 @@ def test_the_built_in_lists(name, count, macs):
     assert (len(network.layers), network.macs) == (count, macs)
 
 
-def test_resnet50_has_the_layers_that_were_run_on_the_rtl(shared):
+def test_resnet50_has_the_layers_that_were_run_on_the_rtl():
     expected = Counter()
-    for row in csv.DictReader((shared / "vendor-layers.csv").read_text().splitlines()):
+    for row in csv.DictReader((TIMED_RECORDINGS / "vendor-layers.csv").read_text().splitlines()):
         if row["network"] == "resnet50":
             expected[row["arguments"].partition(" --bias")[0].partition(" --pad")[0]] += int(
                 row["count"]

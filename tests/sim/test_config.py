@@ -1,4 +1,4 @@
-"""Presets, the builds that are refused, and that the others run."""
+"""Presets, the configurations that are refused, and that the others run."""
 
 import random
 from dataclasses import fields
@@ -36,7 +36,7 @@ def test_presets_have_upstreams_capacities(name, dim, element_bytes):
         ({"dim": 64, "element": "fp32", "scratchpad_bank_rows": 1 << 18}, "256 MiB"),
     ],
 )
-def test_an_impossible_build_is_refused_with_its_rule(settings, rule):
+def test_an_impossible_config_is_refused_with_its_rule(settings, rule):
     with pytest.raises(GemminiError, match=rule):
         Config(**settings)
 
@@ -61,7 +61,7 @@ def test_a_report_says_when_its_cycles_are_extrapolated(settings, extrapolated):
 
 
 def random_config(pick):
-    """A legal int8 build, with each quantity at one of its limits half of the time."""
+    """A legal int8 configuration, with each quantity at one of its limits half of the time."""
     while True:
         settings = {}
         for setting in fields(Config):
@@ -116,6 +116,6 @@ def check_tile_products(config, pick, tiles=12):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_a_legal_build_runs(seed):
+def test_a_legal_config_runs(seed):
     pick = random.Random(seed)
     check_tile_products(random_config(pick), pick)

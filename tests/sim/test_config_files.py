@@ -1,4 +1,4 @@
-"""Reading a build from TOML and from a gemmini_params.h."""
+"""Reading a configuration from TOML and from a gemmini_params.h."""
 
 import warnings
 
@@ -171,9 +171,9 @@ def test_a_bad_header_is_refused_with_its_cause(load, cause):
 @pytest.mark.parametrize("name", ["default", "lean", "fp32", "bf16"])
 def test_toml_round_trip(tmp_path, name):
     config = Config.preset(name).replace(dram_latency=77)
-    config.save(tmp_path / "build.toml")
-    assert (tmp_path / "build.toml").read_text().startswith("version = 1\n")
-    assert Config.load(tmp_path / "build.toml") == config
+    config.save(tmp_path / "config.toml")
+    assert (tmp_path / "config.toml").read_text().startswith("version = 1\n")
+    assert Config.load(tmp_path / "config.toml") == config
 
 
 def test_without_a_known_suffix_the_text_decides(load):

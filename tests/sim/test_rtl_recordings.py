@@ -2,10 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from gemmini_sim import CommandError, Config, replay
-from tests.conftest import BUNDLED_RECORDINGS, available_recordings, recordings_in
+from gemmini_sim._recording import read_recording
+from tests.conftest import BUNDLED_RECORDINGS, TIMED_RECORDINGS, available_recordings, recordings_in
 
 STATION, HAZARDS = map(BUNDLED_RECORDINGS.with_name, ("station", "hazards"))
 
@@ -26,6 +28,24 @@ def test_the_bundled_recordings_are_copies_of_the_full_set(shared):
     for row in recordings_in(BUNDLED_RECORDINGS):
         original = shared / "recordings" / row["path"].name
         assert row["path"].read_bytes() == original.read_bytes()
+
+
+def test_the_timed_recordings_hold_the_commands_and_cycles_of_the_full_set(shared):
+    rows = recordings_in(shared / "recordings")
+    originals = [row["path"] for row in rows if row["family"] not in ("exo", "upstream_test")]
+    assert [row["path"].name for row in recordings_in(TIMED_RECORDINGS)] == [
+        path.name for path in originals
+    ]
+    for path in originals:
+        ours, theirs = read_recording(TIMED_RECORDINGS / path.name), read_recording(path)
+        assert np.array_equal(ours.commands, theirs.commands), path.name
+        assert np.array_equal(ours.accepted, theirs.accepted), path.name
+        # Stores before the first command only fill DRAM.
+        accesses = (
+            [(run.at, run.region) for run in (*each.loads, *each.stores) if run.at]
+            for each in (ours, theirs)
+        )
+        assert next(accesses) == next(accesses), path.name
 
 
 def test_the_bundled_station_recordings_are_the_full_set(shared):
@@ -58,15 +78,15 @@ def test_what_the_rtl_asserts_on_is_refused(path):
         replay(path)
 
 
-def test_a_margin_is_that_of_the_two_moves(shared):
+def test_a_margin_is_that_of_the_two_moves():
     """The RTL's is 13,479 cycles."""
-    hazards = replay(shared / "recordings" / "lib072_conv_input_dilated.npz").report.hazards
+    hazards = replay(TIMED_RECORDINGS / "lib072_conv_input_dilated.npz").report.hazards
     (margin,) = re.findall(r"missed each other by ([\d,]+)", hazards[0].message)
     assert int(margin.replace(",", "")) == pytest.approx(13_479, rel=0.05)
 
 
-def test_two_zero_fills_do_not_race(shared):
-    path = shared / "recordings" / "lib072_conv_n1_d56_c3_o64_k7_s2_p3_auto.npz"
+def test_two_zero_fills_do_not_race():
+    path = TIMED_RECORDINGS / "lib072_conv_n1_d56_c3_o64_k7_s2_p3_auto.npz"
     for hazard in replay(path).report.hazards:
         assert hazard.message.count("zero fill") < 2
 

@@ -1,4 +1,4 @@
-"""The output-stationary sum's width, and builds with one dataflow."""
+"""The output-stationary sum's width, and configurations with one dataflow."""
 
 from types import SimpleNamespace
 
@@ -58,7 +58,7 @@ def test_a_sum_that_wraps_is_a_warning(last_columns, expected, counts):
     ("dataflow", "expected"),
     [("both", [False, True]), ("ws", [True, True]), ("os", [False, False])],
 )
-def test_a_build_with_one_dataflow_ignores_the_bit(dataflow, expected):
+def test_a_config_with_one_dataflow_ignores_the_bit(dataflow, expected):
     config = native_config(Config(dataflow=dataflow))
     words = [e.put(e.WEIGHT_STATIONARY, bit) for bit in (0, 1)]
     assert [selects_weight_stationary(config, word) for word in words] == expected
@@ -80,7 +80,7 @@ def test_a_ws_sum_wraps_at_the_arrays_width(bits, value):
 
 @pytest.mark.parametrize("feature", ["has_load_scale", "has_store_scale"])
 def test_without_a_scaler_values_pass_unscaled(feature):
-    """Such a build's header gives 0 as the identity."""
+    """Such a configuration's header gives 0 as the identity."""
     machine, program = Machine(Config(**{feature: False})), Program()
     data = np.arange(-128, 128).reshape(16, 16).astype(np.int8)
     source, result = machine.array(data), machine.alloc((16, 16), np.int8)

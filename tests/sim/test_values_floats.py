@@ -1,4 +1,4 @@
-"""fp32 and bf16 builds against numpy, with exact arithmetic where rounding is the point."""
+"""fp32 and bf16 configurations against numpy, with exact arithmetic where rounding is the point."""
 
 from fractions import Fraction
 

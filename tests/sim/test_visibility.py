@@ -1,6 +1,5 @@
-"""The visibility reader: each rule, the wording of findings, and its limits."""
+"""The visibility model: each rule, the wording of findings, and its limits."""
 
-import csv
 import gc
 import pickle
 import weakref
@@ -18,6 +17,7 @@ from gemmini_sim._visibility import Visibility, _growing_spans
 from gemmini_sim._visibility.dram import QUEUE_LENGTH
 from gemmini_sim._visibility.findings import KEPT
 from gemmini_sim._visibility.model import is_near
+from tests.conftest import TIMED_RECORDINGS, recordings_in
 from tests.sim.visibility_driver import (
     ACCUMULATOR,
     ADD,
@@ -230,12 +230,11 @@ def findings_of(path):
     return set(driver.counts())
 
 
-def test_recordings_have_the_listed_findings(shared):
-    with (shared / "recordings" / "index.csv").open(newline="") as stream:
-        rows = [row for row in csv.DictReader(stream) if row["loops"] == "no"]
+def test_recordings_have_the_listed_findings():
+    rows = [row for row in recordings_in(TIMED_RECORDINGS) if row["loops"] == "no"]
     assert rows
     for row in rows:
-        kinds = findings_of(shared / "recordings" / f"{row['name']}.npz")
+        kinds = findings_of(row["path"])
         warned = "yes" if "load-after-load" in kinds else "no"
         assert kinds - {"load-after-load"} == {row["error"]} - {""}, row["name"]
         assert row["load_after_load"] in ("", warned), row["name"]

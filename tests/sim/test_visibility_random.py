@@ -1,4 +1,4 @@
-"""The compiled reader against the definition, access by access, on random streams."""
+"""The compiled model against the definition, access by access, on random streams."""
 
 import random
 from collections import Counter
@@ -18,7 +18,7 @@ DEFINED = set(KINDS[:6])
 
 
 class Stream:
-    """Makes up accesses, and gives each to the reader as words and to the model as sets."""
+    """Makes up accesses, and gives each to the model as words and to the definition as sets."""
 
     def __init__(self, seed, dim):
         self.random = pick = random.Random(seed)

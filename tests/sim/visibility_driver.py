@@ -1,4 +1,4 @@
-"""The visibility reader by itself, with no rules at the door and no other reader."""
+"""The visibility model by itself, without the rules of the dispatch or the other models."""
 
 from collections import Counter
 
@@ -30,7 +30,7 @@ FENCE = (Funct.FENCE, 0, 0)
 
 class Dispatch(Record):
     op: Op
-    reader: Link
+    model: Link
     commands: Span[Command]
     taken: int
     ignored_rows: int
@@ -47,7 +47,7 @@ def _feed(dispatch: Dispatch, repeats: int) -> int:
             op.accessed_rows -= dispatch.ignored_rows
             op.index, op.site = dispatch.taken, command.site
             dispatch.taken += 1
-            errors += call(dispatch.reader, location(op), 0, 0)
+            errors += call(dispatch.model, location(op), 0, 0)
     return errors
 
 
@@ -59,7 +59,7 @@ class Driver:
         self.visibility, self.dispatch = Visibility(config), new(Dispatch)
         self.arrays, self.sites, self.windows = [], {}, {}
         reset(self.dispatch.op, config)
-        self.visibility.connect(self.dispatch.reader)
+        self.visibility.connect(self.dispatch.model)
 
     def run(self, commands, repeats=1):
         """Take (funct, rs1, rs2) or (funct, rs1, rs2, site). Count those that raise an error."""

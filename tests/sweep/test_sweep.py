@@ -50,7 +50,7 @@ def rows():
     ],
     ids=lambda each: each[0],
 )
-def test_a_row_has_the_cycles_of_a_run_on_that_build(command, workload):
+def test_a_row_has_the_cycles_of_a_run_on_that_config(command, workload):
     (row,) = json.loads(command("sweep", *workload, "--set", "dim=8", "--json").out)["points"]
     assert row["cycles"] == json.loads(command(*workload, "--set", "dim=8", "--json").out)["cycles"]
 
@@ -78,7 +78,7 @@ def test_rows_are_in_grid_order_with_reasons_and_the_front(command):
     assert len(ElementTree.parse("sweep.svg").findall(".//{*}circle")) == 2 * 4
 
 
-def test_a_build_that_cannot_run_the_workload_is_a_row_and_text_stays_text(command):
+def test_a_config_that_cannot_run_the_workload_is_a_row_and_text_stays_text(command):
     Path("<a&b>.csv").write_text("name,M,N,K\nfc,16,16,16\n")
     command("sweep", "<a&b>.csv", "--budget", "0", "--set", "element=int8,fp32,=1+1")
     assert [row["status"] for row in rows()] == ["ok", "illegal", "illegal"]
@@ -170,7 +170,7 @@ def test_a_bad_command_line_writes_nothing(command, monkeypatch, arguments, word
     assert list(Path().iterdir()) == [Path("mine.svg")]
 
 
-def test_a_build_that_was_never_measured_says_so_everywhere(command):
+def test_a_config_that_was_never_measured_says_so_everywhere(command):
     table = command("sweep", *MATMUL, "--set", "dim=8,16").out
     assert ["extrapolated" in line for line in table.splitlines()[2:4]] == [True, False]
     assert [row["extrapolated"] for row in rows()] == ["true", "false"]
