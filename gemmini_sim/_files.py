@@ -69,7 +69,7 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def check_archive(path: str | os.PathLike[str], most_bytes: int) -> int:
-    """A zip archive's size. Pipes and devices are refused, since an archive is read from its end."""
+    """A zip archive's size. An archive is read from its end, so pipes and devices are refused."""
     status = Path(path).stat()
     if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
         raise GemminiError("it is a pipe or a device, and a zip archive must be a plain file")

@@ -138,7 +138,7 @@ class Buffer(Simulated, NDArrayOperatorsMixin):
     def __array_function__(
         self, function: Callable[..., Any], types: object, arguments: Any, options: dict[str, Any]
     ) -> Any:
-        """Load the buffers first: some functions, such as `array_equal`, would swallow a `HazardError`."""
+        """Load first, since some functions, such as `array_equal`, swallow a `HazardError`."""
         if function in _OF_LAYOUT and arguments and arguments[0] is self:
             blank = np.broadcast_to(np.zeros((), self.dtype), self.shape)
             return function(blank, *arguments[1:], **options)
@@ -172,7 +172,7 @@ class Buffer(Simulated, NDArrayOperatorsMixin):
 
 
 def _loaded(value: Any) -> Any:
-    """An argument with each buffer replaced by a copy, read-only so that no store is lost."""
+    """An argument with its buffers copied, read-only so that no store is lost."""
     if isinstance(value, Buffer):
         return np.asarray(read_only(value.numpy()))
     if isinstance(value, list | tuple | deque):

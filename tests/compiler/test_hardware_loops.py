@@ -209,7 +209,7 @@ SMALL = 1, 4, 4, 16, 3, 3, 16
             lambda: matmul(32, 32, 32, form="relu"),
             (32, 32, 32),
             "loop_conv_ws",
-            r"but it does output\[",
+            r"but the intrinsic does output\[",
         ),
         (small_convolution, SMALL, "loop_ws", "nest of 3 loops"),
         (small_convolution, (1, 40, 40, 16, 3, 3, 16), "loop_conv_ws", "1600 accumulator rows"),

@@ -77,9 +77,7 @@ def test_variations_equal_numpy(operator, dim, monkeypatch, request):
         others = list(choice.variations(case.config))
         for other in draw.sample(others, len(others)):
             try:
-                kernel = Pipeline(CONFIG).build(
-                    case.problem.define(other, case.config), config=case.config
-                )
+                kernel = Pipeline(case.config).build(case.problem.define(other, case.config))
             except gc.CompileError:
                 continue
             varied.append(other)
