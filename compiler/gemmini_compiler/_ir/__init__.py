@@ -21,7 +21,6 @@ from gemmini_compiler._ir.expressions import (
     linear,
     select,
 )
-from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Block, CallKernel, For, Function, Module, Stmt
 from gemmini_compiler._ir.traversal import children, find, rewrite, substitute, uses
 from gemmini_compiler._ir.wellformed import check_module
@@ -58,7 +57,6 @@ __all__ = [
     "linear",
     "rewrite",
     "select",
-    "show",
     "storage",
     "substitute",
     "types_of",

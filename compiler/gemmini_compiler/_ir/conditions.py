@@ -5,7 +5,7 @@ from gemmini_compiler._ir.expressions import Expr
 
 
 def conjuncts(condition: Expr, holds: bool = True) -> list[Expr]:
-    """The parts of `a & b & ...` or `~(a | b | ...)`. Without `holds`, those of its negation."""
+    """The parts of `a & b & ...` or `~(a | b | ...)`. If not `holds`, split the negation."""
     match condition:
         case x.Binary(op, left, right) if op == ("min" if holds else "max"):
             return conjuncts(left, holds) + conjuncts(right, holds)
@@ -17,10 +17,10 @@ def conjuncts(condition: Expr, holds: bool = True) -> list[Expr]:
 def as_padding(choice: x.Select) -> x.Select:
     """The same value, as `select(inside, element, fill)` if it can be written so.
 
-    `inside` joins comparisons by `&`. Nested choices with one constant fill become one.
+    `inside` joins comparisons by `&`. Nested selects with the same fill are merged.
     """
     test, element, fill = choice.condition, choice.chosen, choice.otherwise
-    if _is_box(test, holds=False) and (_is_number(element) or not _is_box(test)):
+    if _is_box(test, holds=False) and (isinstance(element, x.Const | x.Real) or not _is_box(test)):
         test, element, fill = 1 - test, fill, element
     if isinstance(element, x.Select) and (inner := as_padding(element)).otherwise == fill:
         test, element = x.minimum(test, inner.condition), inner.chosen
@@ -29,10 +29,6 @@ def as_padding(choice: x.Select) -> x.Select:
 
 def _is_box(condition: Expr, holds: bool = True) -> bool:
     return all(margin(part) is not None for part in conjuncts(condition, holds))
-
-
-def _is_number(value: Expr) -> bool:
-    return isinstance(value, x.Const | x.Real)
 
 
 def margin(condition: Expr) -> Expr | None:

@@ -9,16 +9,7 @@ from gemmini_sim import Config
 
 INDEX = "index"
 """The type of loop variables, addresses and conditions (0 or 1): a 64-bit integer."""
-ELEMENT_BYTES = {
-    "int8": 1,
-    "uint8": 1,
-    "int16": 2,
-    "int32": 4,
-    "int64": 8,
-    "bfloat16": 2,
-    "float32": 4,
-    "float64": 8,
-}
+_ELEMENT_TYPES = "int8", "uint8", "int16", "int32", "int64", "bfloat16", "float32", "float64"
 """A bfloat16 is only stored and converted; arithmetic on it goes through float32."""
 
 
@@ -27,17 +18,19 @@ def is_float(dtype: str) -> bool:
 
 
 def storage(dtype: str) -> np.dtype[Any]:
-    """The numpy type that holds an element. numpy has no bfloat16, so that is its bits."""
+    """The numpy type that holds an element. A bfloat16, which numpy lacks, is held as its bits."""
     return np.dtype({"bfloat16": "uint16", INDEX: "int64"}.get(dtype, dtype))
+
+
+ELEMENT_BYTES = {dtype: storage(dtype).itemsize for dtype in _ELEMENT_TYPES}
 
 
 def element_type(dtype: Any) -> str:
     """The name of an element type, given as a string or as numpy's type."""
     name = getattr(dtype, "__name__", str(dtype))
     if name not in ELEMENT_BYTES:
-        raise CompileError(
-            f"the element type is {name}; it must be one of {', '.join(ELEMENT_BYTES)}"
-        )
+        choices = ", ".join(ELEMENT_BYTES)
+        raise CompileError(f"the element type is {name}; it must be one of {choices}")
     return name
 
 
@@ -46,7 +39,9 @@ def literal(value: Any, dtype: str) -> int | float:
     if not isinstance(value, int | float | np.integer | np.floating):
         raise CompileError(f"{value!r} is neither a number nor a tensor expression")
     if dtype == "bfloat16" and value != 0:
-        raise CompileError(f"{value!r} meets a bfloat16; convert that to float32 with astype")
+        raise CompileError(
+            f"{value!r} is used with a bfloat16; convert that to float32 with astype"
+        )
     if is_float(dtype):
         with np.errstate(over="ignore"):
             return float(value if dtype == "float64" else np.float32(value))

@@ -23,12 +23,12 @@ Callees = Mapping[str, tuple[s.Function, Effects]]
 
 
 def size_of(buffer: Buffer) -> int:
-    """In bytes."""
+    """The size in bytes."""
     return math.prod(buffer.shape) * ELEMENT_BYTES[buffer.dtype]
 
 
 def effects_of(block: s.Block, callees: Callees) -> Effects:
-    """What a block does to buffers that it does not allocate. Of raw commands only mvout writes."""
+    """The effects on buffers declared outside `block`. Among raw commands, only mvout writes."""
     reads: list[Buffer] = []
     writes: list[Buffer] = []
     own = set()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -32,6 +32,14 @@ class Buffer:
     """The contents of a constant."""
 
 
+_Operator = Callable[["Expr", "Operand"], "Expr"]
+
+
+def _operators(op: str) -> tuple[_Operator, _Operator]:
+    """The methods for `self op other` and for `other op self`."""
+    return lambda self, other: binary(op, self, other), lambda self, other: binary(op, other, self)
+
+
 class Expr:
     dtype: str = INDEX
     __array_ufunc__ = None
@@ -48,56 +56,17 @@ class Expr:
             "write 0 <= i < n as (0 <= i) & (i < n), and choose with select"
         )
 
-    def __add__(self, other: Operand) -> Expr:
-        return binary("+", self, other)
-
-    def __radd__(self, other: float) -> Expr:
-        return binary("+", other, self)
-
-    def __sub__(self, other: Operand) -> Expr:
-        return binary("-", self, other)
-
-    def __rsub__(self, other: float) -> Expr:
-        return binary("-", other, self)
-
-    def __mul__(self, other: Operand) -> Expr:
-        return binary("*", self, other)
-
-    def __rmul__(self, other: float) -> Expr:
-        return binary("*", other, self)
-
-    def __floordiv__(self, other: Operand) -> Expr:
-        return binary("//", self, other)
-
-    def __mod__(self, other: Operand) -> Expr:
-        return binary("%", self, other)
-
-    def __rfloordiv__(self, other: int) -> Expr:
-        return binary("//", other, self)
-
-    def __rmod__(self, other: int) -> Expr:
-        return binary("%", other, self)
-
-    def __truediv__(self, other: Operand) -> Expr:
-        return binary("/", self, other)
-
-    def __rtruediv__(self, other: float) -> Expr:
-        return binary("/", other, self)
+    __add__, __radd__ = _operators("+")
+    __sub__, __rsub__ = _operators("-")
+    __mul__, __rmul__ = _operators("*")
+    __truediv__, __rtruediv__ = _operators("/")
+    __floordiv__, __rfloordiv__ = _operators("//")
+    __mod__, __rmod__ = _operators("%")
+    __lt__, __gt__ = _operators("<")
+    __le__, __ge__ = _operators("<=")
 
     def __neg__(self) -> Expr:
         return binary("*", self, -1) if is_float(self.dtype) else binary("-", 0, self)
-
-    def __lt__(self, other: Operand) -> Expr:
-        return binary("<", self, other)
-
-    def __gt__(self, other: Operand) -> Expr:
-        return binary("<", other, self)
-
-    def __le__(self, other: Operand) -> Expr:
-        return binary("<=", self, other)
-
-    def __ge__(self, other: Operand) -> Expr:
-        return binary("<=", other, self)
 
     def __and__(self, other: Expr) -> Expr:
         return binary("min", condition(self), condition(other))
@@ -141,7 +110,7 @@ class Register(Var):
 
 @dataclass(frozen=True)
 class Address(Expr):
-    """Where a DRAM buffer starts."""
+    """The address of a DRAM buffer's first byte."""
 
     buffer: Buffer
 
@@ -165,7 +134,7 @@ class Binary(Expr):
     """One of + - * min max, // and % on indices, / on floats, or the comparisons < and <=.
 
     Integer elements wrap. Each float operation rounds to its type. A dividend of // or % is never
-    negative. Of floats, `min` and `max` are IEEE 754's minimum and maximum: NaN if either operand
+    negative. On floats, `min` and `max` are IEEE 754's minimum and maximum: NaN if either operand
     is, and -0 is below +0. A comparison gives an index, 0 or 1.
     """
 
@@ -177,7 +146,7 @@ class Binary(Expr):
 
 @dataclass(frozen=True)
 class Unary(Expr):
-    """Of a float: one of `UNARY`. `round` takes ties to even."""
+    """One of the `UNARY` functions of a float. `round` takes ties to even."""
 
     op: str
     value: Expr
@@ -191,7 +160,7 @@ UNARY = "sqrt", "round", "floor"
 
 @dataclass(frozen=True)
 class Select(Expr):
-    """Only the chosen side is evaluated, so the other may lie outside its buffer."""
+    """A conditional. Only the side taken is evaluated, so the other may be out of bounds."""
 
     condition: Expr
     chosen: Expr
@@ -203,9 +172,9 @@ class Select(Expr):
 
 @dataclass(frozen=True)
 class Cast(Expr):
-    """Integers wrap. To a float, it rounds to nearest even.
+    """A type conversion. Integers wrap, and a conversion to a float rounds to nearest even.
 
-    From a float to an integer it truncates and saturates, and NaN gives 0.
+    A conversion from a float to an integer truncates and saturates, and NaN gives 0.
     """
 
     value: Expr
@@ -214,9 +183,9 @@ class Cast(Expr):
 
 @dataclass(frozen=True)
 class Pick(Expr):
-    """An integer element as an index into a table of `size` entries.
+    """An integer element, used as a bounds-checked index into a table of `size` entries.
 
-    One outside `range(size)` stops the run with an error, before anything is read through it.
+    A value outside `range(size)` stops the run with an error, before the table is read.
     """
 
     value: Expr
@@ -257,7 +226,7 @@ ZERO, ONE = Const(0), Const(1)
 
 
 def as_expr(value: Any, dtype: str = INDEX) -> Expr:
-    """An expression as it is, or a number as a constant of `dtype`."""
+    """Convert a number to a constant of `dtype`. An expression is returned unchanged."""
     if isinstance(value, Expr):
         return value
     number = literal(value, dtype)
@@ -329,8 +298,8 @@ def _bounds(index: Expr) -> tuple[int, int]:
         case Binary("%", _, right):
             return 0, bounds(right)[1] - 1
         case Select(_, chosen, otherwise):
-            ends = [*map(list, (bounds(chosen), bounds(otherwise)))]
-            return min(low for low, _ in ends), max(high for _, high in ends)
+            lows, highs = zip(bounds(chosen), bounds(otherwise), strict=True)
+            return min(lows), max(highs)
     return -(1 << 63), (1 << 63) - 1
 
 
@@ -359,7 +328,7 @@ def binary(op: str, first: Operand, second: Operand) -> Expr:
 
 
 def condition(value: object) -> Expr:
-    """`value`, if it is always 0 or 1."""
+    """Check that `value` is an index that is always 0 or 1, and return it."""
     if isinstance(value, bool | np.bool_):
         raise CompileError(
             f"the condition is just {value}; == and != do not build conditions, "
@@ -413,11 +382,13 @@ def _divide(op: str, dividend: Expr, divisor: int) -> Expr | None:
     return whole + part if op == "//" else part
 
 
-def minimum(left: Expr | int, right: Expr | int) -> Expr:
+def minimum(left: Operand, right: Operand) -> Expr:
+    """The lesser of two values."""
     return binary("min", left, right)
 
 
-def maximum(left: Expr | int, right: Expr | int) -> Expr:
+def maximum(left: Operand, right: Operand) -> Expr:
+    """The greater of two values. `maximum(value, 0)` is ReLU."""
     return binary("max", left, right)
 
 

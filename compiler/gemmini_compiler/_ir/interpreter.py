@@ -1,4 +1,4 @@
-"""What the loop IR means, at every level. It is slow: its use is to check the passes."""
+"""The reference semantics of the loop IR at every level. It is slow, and serves to test passes."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from gemmini_sim import Machine
 
 _UNDEFINED = 0xA5
-"""Each byte of a new buffer. It is not 0, so that a read of it shows."""
+"""Fills each new buffer. It is not 0, so that an uninitialised read changes the result."""
 _Scope = dict[x.Var | x.Buffer, Any]
-"""Each variable's value and each buffer's array; in a machine, the machine's buffer."""
+"""Each variable's value, and each buffer's array or, if there is a machine, its buffer there."""
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -59,7 +59,7 @@ def interpret(
 class _Interpreter:
     def __init__(self, module: s.Module, meaning: _Meanings, machine: Machine | None) -> None:
         self._callees, self._meaning, self._machine = module_effects(module), meaning, machine
-        self._turns: Counter[x.Var] = Counter()
+        self._executions: Counter[x.Var] = Counter()
 
     def function(self, function: s.Function, arguments: Sequence[Any]) -> None:
         machine = self._machine if function.target == s.Target.GEMMINI else None
@@ -101,17 +101,16 @@ class _Interpreter:
                 scope[register] = evaluate(value, scope)
             case s.Allocate(buffer, body, copy):
                 if copy is not None:
-                    scope[copy] = self._turns[copy] % copy.extent
-                    self._turns[copy] += 1
+                    scope[copy] = self._executions[copy] % copy.extent
+                    self._executions[copy] += 1
                 scope[buffer] = _new(buffer, None)
                 self._block(body, scope)
             case s.Transfer(body):
                 self._block(body, scope)
             case s.Invoke(name, tiles, options):
                 values = {k: evaluate(v, scope) if isinstance(v, x.Expr) else v for k, v in options}
-                (MOVES.get(name) or self._meaning(name))(
-                    [_view(tile, scope) for tile in tiles], values
-                )
+                run = MOVES.get(name) or self._meaning(name)
+                run([_view(tile, scope) for tile in tiles], values)
             case s.Command(funct, rs1, rs2):
                 self._command(funct, evaluate(rs1, scope), evaluate(rs2, scope))
             case _:
@@ -211,7 +210,7 @@ def _place(buffer: x.Buffer, indices: Sequence[x.Expr], scope: _Scope) -> tuple[
 
 
 def _view(tile: s.Tile, scope: _Scope) -> NDArray[Any]:
-    """numpy refuses a view that leaves its buffer."""
+    """A writable view of a tile. numpy raises an error if the tile is out of bounds."""
     array = scope[tile.buffer]
     shape = [max(evaluate(span.count, scope), 0) for span in tile.spans]
     steps = [[evaluate(index, scope) for index in tile.origin], *(span.step for span in tile.spans)]

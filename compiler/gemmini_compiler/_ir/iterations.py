@@ -1,8 +1,9 @@
-"""The iterations of a nest, as arrays: exact answers where an interval is too coarse."""
+"""Enumerate a loop nest's iterations as arrays, where interval analysis is too coarse."""
 
 import math
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,19 +51,17 @@ def evaluate_index(index: x.Expr, values: Mapping[x.Var, Any]) -> Any:
 
 @dataclass
 class Points:
-    """Some iterations: each variable's value in each."""
+    """A set of `count` iterations. `values` has each loop variable's value in each iteration."""
 
     count: int
     values: dict[x.Var, _Array]
     fixed: Mapping[x.Var, int]
-    """The variables that are the same in all."""
+    """The variables that have one value in all the iterations."""
 
     def of(self, index: x.Expr) -> _Array:
         try:
-            return np.broadcast_to(
-                np.asarray(evaluate_index(index, {**self.fixed, **self.values}), np.int64),
-                self.count,
-            )
+            values = evaluate_index(index, {**self.fixed, **self.values})
+            return np.broadcast_to(np.asarray(values, np.int64), self.count)
         except OverflowError:
             raise Unknown from None
 
@@ -81,15 +80,13 @@ class Points:
         self.values[loop.var] = steps * (extents[parents] - 1) if only_ends else steps
 
     def keep(self, condition: x.Expr) -> None:
-        """Drop the points that fail a condition. One that depends on data may always hold."""
+        """Drop the points that fail a condition. A data-dependent condition drops none."""
         if isinstance(condition, x.Binary) and condition.op == "min":
             self.keep(condition.left)
             self.keep(condition.right)
             return
-        try:
+        with suppress(Unknown):
             self._take(np.flatnonzero(self.of(condition)))
-        except Unknown:
-            return
 
 
 def negation(test: x.Expr) -> x.Expr:
@@ -123,7 +120,7 @@ def points(
 
 
 def flattened(tile: Tile) -> tuple[x.Expr, list[int]]:
-    """A tile's first row-major position, and how far each span moves it."""
+    """The row-major position of a tile's first element, and each span's stride in elements."""
     shape = tile.buffer.shape
     weights = [math.prod(shape[n + 1 :]) for n in range(len(shape))]
     strides = [sum(map(operator.mul, span.step, weights)) for span in tile.spans]
@@ -133,7 +130,7 @@ def flattened(tile: Tile) -> tuple[x.Expr, list[int]]:
 def element_runs(
     tile: Tile, context: Context, fixed: Mapping[x.Var, int], sample_above: float
 ) -> tuple[_Array, _Array]:
-    """The start and end of each run of adjacent elements that a tile covers, as positions."""
+    """The row-major start and end of each contiguous run of elements that a tile covers."""
     (start, strides), length = flattened(tile), x.as_expr(1)
     for n, (span, stride) in enumerate(zip(tile.spans, strides, strict=True)):
         if stride == 1 and n == len(tile.spans) - 1:

@@ -1,4 +1,4 @@
-"""What each move does to its tiles. The first is the destination."""
+"""The semantics of each move, on numpy views of its tiles. The first is the destination."""
 
 from collections.abc import Callable
 from typing import Any
@@ -50,4 +50,4 @@ MOVES: dict[str, Callable[[_Views, dict[str, Any]], None]] = {
     "mvout": _copy,
     "pool": _pool,
 }
-"""A load's destination may have one more span than its source, first: the pixel repeats."""
+"""With pixel repeats, a load's destination has an extra first span, which broadcasting fills."""

@@ -1,4 +1,4 @@
-"""The words of a command, as expressions: bit fields, DRAM addresses and local operands."""
+"""A command's rs1 and rs2 as expressions: bit fields, DRAM addresses and local operands."""
 
 import struct
 
@@ -11,7 +11,7 @@ from gemmini_sim import _isa as isa
 
 
 def word(*fields: tuple[isa.Field, Expr | int]) -> Expr:
-    """Fields side by side. A sum, unlike an OR, folds with the address arithmetic inside it."""
+    """Pack bit fields by adding them: unlike an OR, a sum folds with the address arithmetic."""
     values = [(field, x.as_expr(value)) for field, value in fields]
     for field, value in values:
         if isinstance(value, x.Const) and value.value >> field.width:
@@ -20,9 +20,8 @@ def word(*fields: tuple[isa.Field, Expr | int]) -> Expr:
 
 
 def float_bits(value: float) -> int:
-    """A scale as a command holds it."""
-    bits: int = struct.unpack("<I", struct.pack("<f", value))[0]
-    return bits
+    """The bits of a float32, which is how a command holds a scale."""
+    return int.from_bytes(struct.pack("<f", value), "little")
 
 
 def dram_address(tile: Tile) -> Expr:
@@ -31,7 +30,7 @@ def dram_address(tile: Tile) -> Expr:
 
 
 def element_stride(tile: Tile, span: int) -> int:
-    """The number of elements from one place along a span of a DRAM tile to the next."""
+    """The stride of one span of a DRAM tile, in elements."""
     return x.bounds(x.flatten(tile.spans[span].step, tile.buffer.shape))[0]
 
 
@@ -41,7 +40,7 @@ def dram_stride(tile: Tile) -> int:
 
 
 def local_address(tile: Tile, home: Allocate) -> Expr:
-    """The local address of a tile's first element."""
+    """The local address of a tile's first element. `home` allocates the tile's buffer."""
     layout = home.layout
     assert layout is not None
     assert home.row is not None

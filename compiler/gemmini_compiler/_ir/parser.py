@@ -25,9 +25,9 @@ from gemmini_sim._isa import Funct
 
 MAX_BYTES = 512 << 20
 MAX_CODE_BYTES = 8 << 20
-"""Of all but the constants' data."""
+"""The limit on a module's text, not counting its constants' data."""
 MAX_DEPTH = 120
-"""Of statements and expressions together."""
+"""The limit on nesting, counting statements and expressions together."""
 _DATA = re.compile(r'"[A-Za-z0-9+/=]{64,}"')
 _SHOWN_COLUMNS = 100
 
@@ -45,7 +45,7 @@ def parse_module(text: str) -> s.Module:
 
 
 def stored_text(module: s.Module) -> str:
-    """`str(module)` for a file. A module whose text would be over a reader's limits is refused."""
+    """`str(module)` for a file. Refuses a module whose text exceeds the parser's limits."""
     text = str(module)
     try:
         _syntax_tree(text, "its text")
@@ -56,15 +56,15 @@ def stored_text(module: s.Module) -> str:
 
 
 def _parse(text: str, source: str) -> s.Module:
-    reader = _Reader()
+    parser = _Parser()
     try:
-        module = reader.module(_syntax_tree(text, source))
+        module = parser.module(_syntax_tree(text, source))
         check_module(module)
         check_bounds(module)
     except TextError as error:
         node, message = error.node, str(error)
     except IllFormed as error:
-        node, message = reader.places[id(error.node)], error.reason
+        node, message = parser.nodes[id(error.node)], error.reason
     else:
         return module
     line, column = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
@@ -83,9 +83,8 @@ def _syntax_tree(text: str, source: str) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
     except SyntaxError as error:
-        raise _located(
-            text, source, error.lineno or 1, (error.offset or 1) - 1, error.msg
-        ) from None
+        line, column = error.lineno or 1, (error.offset or 1) - 1
+        raise _located(text, source, line, column, error.msg) from None
     except (RecursionError, MemoryError):
         raise CompileError(f"{source}: {too_deep}") from None
     except ValueError as error:
@@ -106,10 +105,10 @@ def _located(text: str, source: str, line: int, column: int, message: str) -> Co
     return CompileError(f"{source}:{line}:{column + 1}: {message}\n  {shown}\n  {caret}")
 
 
-class _Reader:
+class _Parser:
     def __init__(self) -> None:
-        self.places: dict[int, ast.AST] = {}
-        """Where each statement and function is, by its id."""
+        self.nodes: dict[int, ast.AST] = {}
+        """The syntax node of each statement and function, by `id`, for locating errors."""
         self._values = Values()
         self._sites: dict[int, Site] = {}
 
@@ -148,7 +147,7 @@ class _Reader:
                     function = replace(function, body=self._block([first, *body]))
                 else:
                     function = declared
-        self.places[id(function)] = node
+        self.nodes[id(function)] = node
         return function
 
     def _parameters(self, node: ast.FunctionDef) -> tuple[x.Buffer, ...]:
@@ -164,7 +163,7 @@ class _Reader:
         return tuple(buffers)
 
     def _declaration(self, node: ast.stmt, function: s.Function) -> s.Function | None:
-        """The function with one more declaration, if that is what the node is."""
+        """`function` with the declaration `node` added, or None if `node` is not a declaration."""
         match node:
             case ast.Expr(ast.Call(ast.Name("constants"), names, [])):
                 constants = (self._values.find(name, x.Buffer) for name in names)
@@ -190,7 +189,7 @@ class _Reader:
             statement = self._compound(node) or self._simple(node)
             if number := _site_number(following):
                 statement = self._with_site(statement, number)
-            self.places[id(statement)] = node
+            self.nodes[id(statement)] = node
             block.append(statement)
         return tuple(block)
 

@@ -1,7 +1,6 @@
 """The parts of a statement in a module's text: names, types, expressions, tiles and options."""
 
 import ast
-import dataclasses
 import math
 import types
 import typing
@@ -14,7 +13,7 @@ from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, INDEX, literal
-from gemmini_compiler._ir.printer import is_required
+from gemmini_compiler._ir.printer import option_defaults, required_fields
 
 T = TypeVar("T")
 MAX_INTEGER = 1 << 64
@@ -30,24 +29,15 @@ _field_types = cache(typing.get_type_hints)
 
 
 class TextError(Exception):
-    """What is wrong with one node of the text."""
+    """An error in the text, at the syntax node `node`."""
 
     def __init__(self, node: ast.AST, message: str) -> None:
         super().__init__(message)
         self.node = node
 
 
-@contextmanager
-def blame(node: ast.AST) -> Iterator[None]:
-    """Give the errors of the IR's own constructors a place."""
-    try:
-        yield
-    except (CompileError, OverflowError) as error:
-        raise TextError(node, str(error)) from None
-
-
 def plain(node: ast.expr, kind: type[T]) -> T:
-    """An int, float, bool or str that is written out."""
+    """The value of an int, float, bool or str literal."""
     value: Any = None
     match node:
         case ast.Constant(constant):
@@ -85,7 +75,7 @@ def new_buffer(name: str, node: ast.expr, scope: x.Scope = x.Scope.DRAM) -> x.Bu
 
 
 class Values:
-    """Reads values in the scope of the names that are bound so far."""
+    """Parses values, resolving names against those that are in scope."""
 
     def __init__(self) -> None:
         self._names: dict[str, x.Var | x.Buffer] = {}
@@ -98,9 +88,11 @@ class Values:
             self._names.popitem()
 
     def bind(self, node: ast.AST, thing: x.Var | x.Buffer) -> None:
-        with blame(node):
+        try:
             if identifier(thing.name) in self._names:
                 raise TextError(node, f"{thing.name} is already defined")
+        except CompileError as error:
+            raise TextError(node, str(error)) from None
         self._names[thing.name] = thing
 
     def find(self, node: ast.expr, kind: type[T]) -> T:
@@ -173,9 +165,8 @@ class Values:
         match node:
             case ast.Call(ast.Name("tile"), [start, *spans], []):
                 first = self.element(start)
-                return s.Tile(
-                    first.buffer, first.indices, tuple(self.typed(n, s.Span) for n in spans)
-                )
+                axes = tuple(self.typed(span, s.Span) for span in spans)
+                return s.Tile(first.buffer, first.indices, axes)
             case ast.Subscript(buffer, indices):
                 return self._sliced(self.find(buffer, x.Buffer), items(indices))
         raise TextError(node, "expected a tile, such as A[0 :+ 16, 32 :+ 16]")
@@ -196,22 +187,20 @@ class Values:
         return s.Tile(buffer, tuple(origin), tuple(spans))
 
     def option(self, node: ast.expr) -> x.Expr | float:
-        """Of an intrinsic."""
+        """An intrinsic's option: a bare float, or an expression."""
         return number if isinstance(number := _number(node), float) else self.expr(node)
 
     def options(self, kind: type, given: dict[str, ast.expr], *apart: str) -> dict[str, Any]:
-        """Optional fields of a node, other than those that are written in another way."""
-        fields = [f.name for f in dataclasses.fields(kind) if not is_required(f)]
-        known = [name for name in fields if name not in (*apart, "site")]
+        """Parse the optional fields of `kind`. Those in `apart` have a syntax of their own."""
+        known = [name for name in option_defaults(kind) if name not in apart]
         for name, node in given.items():
             if name not in known:
-                raise TextError(
-                    node, f"{name} is not among the options: {', '.join(known) or 'none'}"
-                )
+                choices = ", ".join(known) or "none"
+                raise TextError(node, f"{name} is not among the options: {choices}")
         return {name: self.typed(node, _field_types(kind)[name]) for name, node in given.items()}
 
     def typed(self, node: ast.expr, kind: Any) -> Any:
-        """A value of the type with which a field is annotated."""
+        """Parse a value whose type is `kind`, a field's annotation."""
         parts = typing.get_args(kind)
         if isinstance(kind, types.UnionType):
             return self.typed(node, parts[0])
@@ -227,13 +216,10 @@ class Values:
         return self.expr(node) if kind is x.Expr else self._record(node, kind)
 
     def _record(self, node: ast.expr, kind: type) -> Any:
-        required = [field.name for field in dataclasses.fields(kind) if is_required(field)]
+        required = required_fields(kind)
         match node:
-            case ast.Call(ast.Name(name), arguments, keywords) if (name, len(arguments)) == (
-                kind.__name__,
-                len(required),
-            ):
-                values = map(self.typed, arguments, map(_field_types(kind).get, required))
+            case ast.Call(ast.Name(kind.__name__), given, keywords) if len(given) == len(required):
+                values = map(self.typed, given, map(_field_types(kind).get, required))
                 return kind(*values, **self.options(kind, named(keywords)))
         raise TextError(node, f"expected {kind.__name__}({', '.join(required)})")
 

@@ -1,12 +1,12 @@
 """The loop IR as text, in Python's syntax. docs/modules.md gives the format."""
 
 import base64
-import dataclasses
 import json
 import keyword
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from gemmini_sim._host import Site
 
 VERSION = 1
 STATEMENTS = "call", "call_kernel", "call_dps_packed", "constants", "invoke", "site", "update"
-"""The calls that are not intrinsics."""
+"""The call names that the text reserves. A call of any other name is an intrinsic."""
 _COMPARISON, _SUM, _PRODUCT, _ATOM = range(4)
 _PRECEDENCE = {
     **dict.fromkeys(("<", "<="), _COMPARISON),
@@ -33,7 +33,7 @@ def show(expr: x.Expr) -> str:
 
 
 def module_text(module: s.Module) -> str:
-    """All of a module: its functions, and then their sites and constants."""
+    """A module's text: its functions, and then their source sites and constants."""
     constants = dict.fromkeys(each for f in module.functions for each in f.constants)
     sites: dict[Site, int] = {}
     printer = Printer(sites)
@@ -46,7 +46,7 @@ def module_text(module: s.Module) -> str:
 
 
 class Printer:
-    """Gives the variables and buffers that are in scope together different names."""
+    """Prints IR, renaming variables and buffers so that no two in scope share a name."""
 
     def __init__(self, sites: dict[Site, int] | None = None) -> None:
         """`sites`, if given, receives the number by which the text refers to each site."""
@@ -135,9 +135,8 @@ class Printer:
             # A leading minus binds more tightly than a product.
             leads = weight < 0 and not parts and expr.offset <= 0
             text = self.expr(term, _PRODUCT if abs(weight) == 1 and not leads else _ATOM)
-            parts.append(
-                (weight < 0, text if abs(weight) == 1 else f"{_number(abs(weight))}*{text}")
-            )
+            factor = "" if abs(weight) == 1 else f"{_number(abs(weight))}*"
+            parts.append((weight < 0, factor + text))
         if expr.offset:
             parts.append((expr.offset < 0, _number(abs(expr.offset))))
         parts.sort(key=lambda part: part[0])
@@ -156,9 +155,8 @@ class Printer:
                 return _quote(value)
             case tuple():
                 return f"[{self._list(value)}]"
-            case _ if dataclasses.is_dataclass(value):
-                required = (f for f in dataclasses.fields(value) if is_required(f))
-                parts = [self._value(getattr(value, field.name)) for field in required]
+            case _ if is_dataclass(value):
+                parts = [self._value(getattr(value, name)) for name in required_fields(value)]
                 return _call(type(value).__name__, *parts, *self._options(value))
         return repr(value)
 
@@ -167,22 +165,17 @@ class Printer:
 
     def _options(self, node: Any, *shown: str) -> list[str]:
         """The optional fields that are set, other than those that the caller shows."""
-        values = (
-            (f, getattr(node, f.name)) for f in dataclasses.fields(node) if not is_required(f)
-        )
         return [
-            f"{field.name}={self._value(value)}"
-            for field, value in values
-            if field.name not in (*shown, "site") and value != field.default
+            f"{name}={self._value(getattr(node, name))}"
+            for name, default in option_defaults(node).items()
+            if name not in shown and getattr(node, name) != default
         ]
 
     def _tile(self, tile: s.Tile) -> str:
         moves = [[n for n, step in enumerate(span.step) if step] for span in tile.spans]
         along = [each[0] for each in moves if len(each) == 1]
         if not along or len(along) < len(moves) or along != sorted(set(along)):
-            return _call(
-                "tile", self.expr(x.Load(tile.buffer, tile.origin)), self._list(tile.spans)
-            )
+            return _call("tile", self._list((x.Load(tile.buffer, tile.origin), *tile.spans)))
         parts = list(map(self.expr, tile.origin))
         for n, span in zip(along, tile.spans, strict=True):
             parts[n] += f" :+ {self.expr(span.count, _ATOM)}"
@@ -195,11 +188,8 @@ class Printer:
     def _statement(self, statement: s.Stmt) -> list[str]:
         if isinstance(statement, s.If):
             otherwise = ["else:", *self._block(statement.otherwise)] if statement.otherwise else []
-            return [
-                f"if {self.expr(statement.condition)}:",
-                *self._block(statement.body),
-                *otherwise,
-            ]
+            head = f"if {self.expr(statement.condition)}:"
+            return [head, *self._block(statement.body), *otherwise]
         if isinstance(statement, s.For | s.While | s.Allocate | s.Transfer):
             with self._scope():
                 return [f"{self._head(statement)}:", *self._block(statement.body)]
@@ -251,8 +241,14 @@ class Printer:
         raise TypeError(statement)
 
 
-def is_required(field: "dataclasses.Field[Any]") -> bool:
-    return field.default is dataclasses.MISSING
+def required_fields(node: Any) -> list[str]:
+    return [field.name for field in fields(node) if field.default is MISSING]
+
+
+def option_defaults(node: Any) -> dict[str, Any]:
+    """The default of each field that the text writes as `name=value`."""
+    optional = (field for field in fields(node) if field.default is not MISSING)
+    return {field.name: field.default for field in optional if field.name != "site"}
 
 
 def _call(name: str, *arguments: str) -> str:

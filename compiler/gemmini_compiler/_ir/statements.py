@@ -1,7 +1,5 @@
 """Statements, from scalar loops down to commands. A pass replaces one level by the next."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import singledispatch
@@ -55,10 +53,10 @@ class Assign(Stmt):
 
 @dataclass(frozen=True)
 class Layout:
-    """How a buffer lies in local rows.
+    """How a buffer's elements map to scratchpad or accumulator rows.
 
-    Two of its dimensions are cut into blocks of `block_rows` x `block_columns`. An element's row is
-    its row within its block, plus `strides` times its indices, of which those two count blocks.
+    Two dimensions are cut into blocks of `block_rows` x `block_columns`. An element's row is its
+    row within its block, plus `strides` times its indices (block numbers, in those two dimensions).
     """
 
     row_dimension: int
@@ -72,14 +70,14 @@ class Layout:
 
 @dataclass(frozen=True)
 class Allocate(Stmt):
-    """A buffer that lives while `body` runs. All that follows `body` only affects speed."""
+    """A buffer that is live while `body` runs. The fields after `body` affect only speed."""
 
     buffer: Buffer
     body: Block
     copy: Var | None = None
-    """Bound here: which of several places this run uses. Successive runs take turns."""
+    """For double buffering: a variable, bound here, that counts executions modulo its extent."""
     keep: Var | None = None
-    """An enclosing loop, throughout which a tile that is loaded again is still there."""
+    """An enclosing loop during which each distinct tile stays resident, and is loaded only once."""
     banks: tuple[int, ...] = ()
     """The banks that the schedule asked for."""
     move_columns: int = 0
@@ -90,9 +88,9 @@ class Allocate(Stmt):
 
 @dataclass(frozen=True)
 class Transfer(Stmt):
-    """The moves that fill or drain the buffer of the `Allocate` that this starts or ends.
+    """The moves that fill a buffer at the start of its `Allocate`, or drain it at the end.
 
-    It means just its body. Pipelining may run that during the previous or the next tile's work.
+    It just runs `body`, which pipelining may overlap with the previous or the next tile's work.
     """
 
     body: Block
@@ -112,7 +110,7 @@ class Store(Stmt):
 
 @dataclass(frozen=True)
 class Span:
-    """One axis of a tile: `count` places, each `step` indices from the last."""
+    """One axis of a tile: `count` elements, whose indices in the buffer advance by `step`."""
 
     step: tuple[int, ...]
     count: Expr
@@ -143,7 +141,7 @@ Options = tuple[tuple[str, Expr | float], ...]
 
 @dataclass(frozen=True)
 class Invoke(Stmt):
-    """An intrinsic. It writes its first tile and reads the others, and touches no other DRAM."""
+    """An intrinsic or a move. It writes its first tile, reads the rest and uses no other DRAM."""
 
     name: str
     tiles: tuple[Tile, ...]
@@ -205,7 +203,7 @@ class Function:
     name: str
     parameters: tuple[Buffer, ...]
     workspace: tuple[Buffer, ...]
-    """DRAM buffers that the caller provides but does not look at."""
+    """Temporary DRAM buffers, which the caller provides but does not read."""
     body: Block
     constants: tuple[Buffer, ...] = ()
     """DRAM buffers with `data`, which are in place before the program starts."""
@@ -233,5 +231,5 @@ class Module:
 
 @singledispatch
 def text_of(node: object) -> str:
-    """What `str` gives for a function or a module. `printer` registers both."""
+    """The text of a function or a module. `printer`, which imports this file, registers both."""
     raise TypeError(f"{type(node).__name__} has no text")

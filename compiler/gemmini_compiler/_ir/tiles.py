@@ -1,4 +1,4 @@
-"""From an element that some loops move over to the tile that they cover."""
+"""Find the tile that an access covers over some loops, and strip-mine loops."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from gemmini_compiler._ir.traversal import substitute, uses
 
 
 def tile_of(access: Load, *loops: For) -> Tile | None:
-    """None if the elements do not form an array: the indices or the trip counts are irregular."""
+    """The tile that `access` covers. None unless its indices are affine and `loops` rectangular."""
     variables = [loop.var for loop in loops]
     forms = [linear(index)[0] for index in access.indices]
     irregular = tuple(term for form in forms for term in form if term not in variables)
@@ -21,15 +21,13 @@ def tile_of(access: Load, *loops: For) -> Tile | None:
 
 
 def cut(loop: For, size: int) -> tuple[Callable[[Block], Block], Expr, For]:
-    """A loop in pieces: what repeats a body for each, where one starts, and the loop within it."""
+    """Strip-mine a loop into (outer-loop wrapper, a strip's first index, empty inner loop)."""
     count = -(-loop.var.extent // size)
     counter = Var(loop.var.name, count)
     start = counter * size if count > 1 else x.ZERO
-    within = For(
-        Var(loop.var.name, min(size, loop.var.extent)), x.minimum(size, loop.extent - start), ()
-    )
+    inner = Var(loop.var.name, min(size, loop.var.extent))
 
     def wrap(body: Block) -> Block:
         return (For(counter, x.ceil_div(loop.extent, size), body),) if count > 1 else body
 
-    return wrap, start, within
+    return wrap, start, For(inner, x.minimum(size, loop.extent - start), ())

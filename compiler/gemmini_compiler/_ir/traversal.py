@@ -52,7 +52,7 @@ def variables(node: object) -> frozenset[Var]:
         return _NO_VARIABLES.union(*map(variables, node))
     if isinstance(node, _LEAVES) or not isinstance(node, _NODES):
         return _NO_VARIABLES
-    # Nodes never change, and passes ask about the same ones again and again.
+    # Cached on the node: nodes are immutable, and passes query the same ones repeatedly.
     known: frozenset[Var] | None = node.__dict__.get("_variables")
     if known is None:
         known = node.__dict__["_variables"] = variables(tuple(children(node)))
@@ -119,7 +119,7 @@ def rewrite_nests(block: Block, rule: Callable[[For], Block | None]) -> Block:
 
 
 def perfect_nest(loop: For) -> tuple[list[For], Block]:
-    """The loops that hold nothing but each other, from `loop` inward, and the last one's body."""
+    """The perfectly nested loops from `loop` inward, and the innermost one's body."""
     loops = [loop]
     while len(loop.body) == 1 and isinstance(loop.body[0], For):
         loop = loop.body[0]
@@ -128,7 +128,7 @@ def perfect_nest(loop: For) -> tuple[list[For], Block]:
 
 
 def when(test: Expr, body: Block, otherwise: Block = ()) -> Block:
-    """A branch, unless its outcome is known."""
+    """An `If`, or just the branch taken if `test` is a constant."""
     if isinstance(test, x.Const):
         return body if test.value else otherwise
     return (s.If(test, body, otherwise),) if body or otherwise else ()

@@ -1,4 +1,4 @@
-"""The rules that every module keeps, between any two passes: scopes, types, calls and targets."""
+"""The IR verifier: rules on scopes, types, calls and targets that hold between any two passes."""
 
 import keyword
 import math
@@ -14,7 +14,6 @@ from gemmini_compiler._ir.printer import show
 MAX_ELEMENTS = 1 << 40
 MAX_DIMENSIONS = 32
 MAX_CALL_DEPTH = 16
-_ON_HOST = s.For, s.If, s.Store, s.Allocate
 _MOVES = {"mvin": (False, True), "zero": (False,), "mvout": (True, False), "pool": (True, False)}
 """Whether each tile of a move is in DRAM."""
 
@@ -31,7 +30,7 @@ class IllFormed(CompileError):
 
 
 def check_module(module: s.Module) -> None:
-    """Raise `IllFormed` at the first broken rule. It takes time in proportion to the module."""
+    """Raise `IllFormed` at the first broken rule. The time is linear in the module's size."""
     if not module.functions:
         raise CompileError("the module has no function")
     checker = _Checker({function.name for function in module.functions})
@@ -129,8 +128,8 @@ class _Checker:
             self._scope.difference_update(bound)
 
     def _statement(self, statement: s.Stmt) -> Sequence[x.Var | x.Buffer]:
-        """Check all but its body. Returns what it has bound for that."""
-        self._in_store = isinstance(statement, s.Store)
+        """Check a statement but not its body. Returns the names that it binds for the body."""
+        self._may_load = self._on_host or isinstance(statement, s.Store)
         if self._on_host:
             _check_runs_on_host(statement)
         match statement:
@@ -176,17 +175,16 @@ class _Checker:
         return bound
 
     def _store(self, store: s.Store) -> None:
-        self._use(store.buffer, writes=True)
-        self._expr(x.Load(store.buffer, store.indices))
-        self._expr(store.value)
+        buffer, value = store.buffer, store.value
+        self._use(buffer, writes=True)
+        self._element(buffer, store.indices)
+        self._expr(value)
         self._indices([store.adds])
-        if store.value.dtype != store.buffer.dtype:
-            raise CompileError(
-                f"{store.buffer.name} holds {store.buffer.dtype}, not {store.value.dtype}"
-            )
+        if value.dtype != buffer.dtype:
+            raise CompileError(f"{buffer.name} holds {buffer.dtype}, not {value.dtype}")
         if store.op not in ("+", "max"):
             raise CompileError(f'op is {store.op!r}; it must be "+" or "max"')
-        if store.buffer.dtype == "bfloat16" and store.adds != x.ZERO:
+        if buffer.dtype == "bfloat16" and store.adds != x.ZERO:
             raise CompileError("a bfloat16 is only stored and converted")
 
     def _invoke(self, call: s.Invoke) -> None:
@@ -249,10 +247,8 @@ class _Checker:
     def _element(self, buffer: x.Buffer, indices: Sequence[x.Expr]) -> None:
         self._use(buffer)
         self._indices(indices)
-        if len(indices) != len(buffer.shape):
-            raise CompileError(
-                f"{buffer.name} has {len(buffer.shape)} dimensions, not {len(indices)}"
-            )
+        if len(indices) != (rank := len(buffer.shape)):
+            raise CompileError(f"{buffer.name} has {rank} dimensions, not {len(indices)}")
 
     def _indices(self, indices: Iterable[x.Expr]) -> None:
         for index in indices:
@@ -265,14 +261,14 @@ class _Checker:
             return
         if self._on_host and isinstance(expr, x.Address | x.Register):
             raise CompileError(f"a host function cannot use {show(expr)}")
-        if isinstance(expr, x.Pick) and not (self._on_host or self._in_store):
+        if isinstance(expr, x.Pick) and not self._may_load:
             raise CompileError(f"only a host function can use {show(expr)}")
         if isinstance(expr, x.Var):
             self._use(expr)
         elif isinstance(expr, x.Affine):
             self._indices(operands(expr))
         elif isinstance(expr, x.Load):
-            if not (self._on_host or self._in_store):
+            if not self._may_load:
                 raise CompileError(f"only a host function can test {show(expr)}")
             self._element(expr.buffer, expr.indices)
         elif isinstance(expr, x.Address):
@@ -294,7 +290,7 @@ def _check_runs_on_host(statement: s.Stmt) -> None:
         case s.Allocate(buffer):
             allowed = buffer.scope == x.Scope.DRAM and statement.copy is None
         case _:
-            allowed = isinstance(statement, _ON_HOST)
+            allowed = isinstance(statement, s.If | s.Store)
     if not allowed:
         raise CompileError("a host function has only plain loops, branches and stores to DRAM")
 

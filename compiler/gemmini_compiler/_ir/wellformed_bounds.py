@@ -1,7 +1,7 @@
-"""Refuse a module in which some iteration is sure to leave a buffer, or a loop its limits.
+"""Refuse a module with a provable out-of-bounds access, trip count or division.
 
-Intervals settle most accesses. For the others the iterations are listed, so a refusal always has
-a counterexample. Of a very long nest only the ends of the loops are tried.
+Interval analysis clears most accesses. For the rest the iterations are enumerated, which gives a
+counterexample. In a very long nest only the first and last iteration of each loop is tried.
 """
 
 import math
@@ -10,15 +10,9 @@ import numpy as np
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import iterations
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.iterations import (
-    MAX_POINTS,
-    Context,
-    Unknown,
-    flattened,
-    negation,
-    points,
-)
+from gemmini_compiler._ir.iterations import Context, negation
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._ir.wellformed import IllFormed, operands
@@ -78,7 +72,7 @@ def _expr(expr: x.Expr, context: Context) -> None:
 
 
 def _tile(tile: s.Tile, context: Context) -> None:
-    (start, strides), size = flattened(tile), math.prod(tile.buffer.shape)
+    (start, strides), size = iterations.flattened(tile), math.prod(tile.buffer.shape)
     counts = [span.count for span in tile.spans]
     context += tuple(x.Binary("<", x.ZERO, count) for count in counts)
     for extreme in (min, max):
@@ -92,9 +86,9 @@ def _within(index: x.Expr, least: int, most: float, context: Context, what: str)
     if least <= low and high <= most:
         return
     try:
-        found = points(context, index, {}, sample_above=MAX_POINTS)
+        found = iterations.points(context, index, {}, sample_above=iterations.MAX_POINTS)
         values = found.of(index)
-    except Unknown:
+    except iterations.Unknown:
         if isinstance(index, x.Const) or any(True for _ in find(index, x.Load)):
             raise CompileError(f"{what}, {show(index)}, may be from {low} to {high}") from None
         return
