@@ -18,7 +18,7 @@ INTRINSICS: dict[str, Intrinsic] = {
 
 
 def lookup(name: str) -> Intrinsic:
-    if name not in INTRINSICS:
+    if not isinstance(name, str) or name not in INTRINSICS:
         raise CompileError(f"no intrinsic is called {name!r}; there is {', '.join(INTRINSICS)}")
     return INTRINSICS[name]
 
@@ -29,5 +29,5 @@ def meaning(name: str) -> Meaning:
 
 
 def works_from_dram(call: Invoke) -> bool:
-    """Whether it is an intrinsic with every operand in DRAM, which may use any local row."""
+    """Whether every operand of an intrinsic is in DRAM. Such a call may use any local row."""
     return call.name in INTRINSICS and all(tile.buffer.scope == Scope.DRAM for tile in call.tiles)

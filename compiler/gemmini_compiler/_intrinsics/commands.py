@@ -1,4 +1,4 @@
-"""The vocabulary of `gemmini_sim.Program`, on index expressions."""
+"""The methods of `gemmini_sim.Program`, taking index expressions and building IR commands."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -22,13 +22,13 @@ Index = Expr | int
 
 @dataclass(frozen=True)
 class Operand:
-    """Where a tile is, and how much of it there is this time."""
+    """A tile's address, its shape in this iteration, and its strides."""
 
     address: Expr
-    """In DRAM, or a local address with its flags."""
+    """A DRAM address, or a local address with its flags."""
     shape: tuple[Expr, ...]
     strides: tuple[int, ...]
-    """From one index to the next: bytes in DRAM, and otherwise local rows, 0 along a row."""
+    """One for each axis: in bytes for DRAM; otherwise in local rows, and 0 along a row."""
 
 
 def _index(value: Any, what: str) -> Expr:
@@ -57,7 +57,7 @@ class _IndexPacker(Packer[Index, Index]):
 
 
 class Commands:
-    """Collects an intrinsic's commands. Configuration takes numbers; the rest takes indices too."""
+    """Collects an intrinsic's commands. `config_*` take numbers; the rest take indices too."""
 
     GARBAGE: Final = isa.GARBAGE
 
@@ -85,7 +85,7 @@ class Commands:
 
     @contextmanager
     def repeat(self, count: Index) -> Iterator[Expr]:
-        """The commands of a `with` block are issued `count` times. It gives the counter."""
+        """The commands of a `with` block are issued `count` times. Yields the counter."""
         extent = _index(count, "the count")
         most = x.bounds(extent)[1]
         counter = Var("step", most) if most > 1 else x.ZERO
@@ -145,7 +145,7 @@ class Commands:
 
 
 class Expansion(Commands):
-    """`Commands` with what only the compiler uses. A user's intrinsic may rely on none of it."""
+    """`Commands` plus members for the built-in intrinsics, which are not public API."""
 
     def __init__(
         self,

@@ -1,8 +1,8 @@
 """LOOP_CONV_WS: a tile of an NHWC convolution, in one hardware loop for each piece of its weights.
 
-The call's tiles are the output, the pixels of the input that exist, the weights (kernel row, kernel
-column, channel, filter) and perhaps the bias. The options `top` and `left` place the first window
-in that input; `piece_rows`, `piece_columns` and `piece_channels` are the size of a piece.
+The call's tiles are the output, the input without its padding, the weights (kernel row, kernel
+column, channel, filter) and perhaps the bias. The options `top` and `left` are the first window's
+offset in that input; `piece_rows`, `piece_columns` and `piece_channels` are the size of a piece.
 """
 
 from dataclasses import replace
@@ -39,7 +39,7 @@ _DIMENSIONS = (
     *("in_row_dim", "in_col_dim", "in_stride"),
     *("kernel_dim", "in_channels", "weight_stride"),
 )
-"""The fields for the sizes of the output, the input and the weights, after each one's first."""
+"""The command's fields for the last three dimensions of the output, the input and the weights."""
 _ANY_POINTER = 1
 """With no_bias, a bias pointer other than null makes the sums start from zero."""
 
@@ -55,11 +55,10 @@ class _Axes(NamedTuple):
 
 
 def _match(home: Stmt, config: Config) -> Invoke:
-    sums.check_weight_stationary(config)
     total = sums.whole_sum(home, config)
     narrow, wide = types_of(config)
     if total.result.dtype != narrow:
-        raise CompileError(f"it stores only {narrow}, and the result is {total.result.dtype}")
+        raise CompileError(f"the hardware loop stores only {narrow}, not {total.result.dtype}")
     units = {loop.var: x.ZERO for loop in total.loops if loop.var.extent == 1}
     loops = [substitute(loop, units) for loop in total.loops if loop.var not in units]
     result, start = substitute((total.result, total.start), units)
@@ -72,7 +71,7 @@ def _match(home: Stmt, config: Config) -> Invoke:
         bias = tile_of(total.start, *axes[:4])
         by_pixel = bias is None or any(any(span.step) for span in bias.spans[:3])
         if bias is None or by_pixel or is_transposed(bias) or bias.buffer.dtype != wide:
-            raise CompileError(f"its bias is one {wide} for each filter, not {show(total.start)}")
+            raise CompileError(f"a bias is one {wide} for each filter, not {show(total.start)}")
         tiles.append(bias)
     options = {"stride": stride, "dilation": dilation, "top": corner[0], "left": corner[1]}
     for name, loop in zip(_PIECES, axes[4:], strict=True):
@@ -84,7 +83,7 @@ def _match(home: Stmt, config: Config) -> Invoke:
 
 
 def _factor(value: Expr, narrow: str) -> tuple[Load | None, Expr]:
-    """The element that a factor is, and the condition without which it is zero instead."""
+    """Match `select(inside, element, 0)` or a bare element. Gives the element and `inside`."""
     match value:
         case x.Cast(inner, dtype) if dtype in ("int32", "float32") and inner.dtype == narrow:
             return _factor(inner, narrow)
@@ -101,7 +100,7 @@ def _loop_of(index: Expr, loops: list[For]) -> For:
 
 
 def _roles(total: sums.Sum, units: dict[Var, x.Const], config: Config) -> tuple[_Axes, Load, Load]:
-    """The loop for each axis, the input's access and the weights', without the loops `units`."""
+    """The loop for each axis, and the input and weight accesses. `units` are one-step loops."""
     value, (narrow, wide) = total.term.value, types_of(config)
     factors = []
     if isinstance(value, x.Binary) and (value.op, value.dtype) == ("*", wide):
@@ -115,11 +114,12 @@ def _roles(total: sums.Sum, units: dict[Var, x.Const], config: Config) -> tuple[
         if _is_convolution(total, axes, image, weight):
             _check_padding(inside, pixel)
             return axes, image, weight
-    raise CompileError(f"its body adds {show(value)} to {show(total.result)}, but it does {_FORM}")
+    found = f"its body adds {show(value)} to {show(total.result)}"
+    raise CompileError(f"{found}, but the intrinsic does {_FORM}")
 
 
 def _window(pixel: Load, axes: _Axes) -> tuple[int, int]:
-    """The stride and the dilation. An axis with one step has no say in them."""
+    """The stride and the dilation. An axis with one step constrains neither."""
     down, across = (x.linear(index)[0] for index in pixel.indices[1:3])
     stride = down.get(axes.rows.var) or across.get(axes.columns.var, 1)
     return stride, down.get(axes.kernel_rows.var) or across.get(axes.kernel_columns.var, 1)
@@ -141,7 +141,7 @@ def _is_convolution(total: sums.Sum, axes: _Axes, pixel: Load, weight: Load) -> 
 
 
 def _check_padding(inside: Expr, pixel: Load) -> None:
-    """The hardware pads with zeros just what lies outside the image."""
+    """Refuse a condition other than the image's edges, the only place that the hardware pads."""
     if isinstance(inside, x.Binary) and inside.op == "min":
         _check_padding(inside.left, pixel)
         _check_padding(inside.right, pixel)
@@ -152,7 +152,7 @@ def _check_padding(inside: Expr, pixel: Load) -> None:
         return
     if inside != x.ONE:
         raise CompileError(
-            f"it pads only outside the rows and columns of {pixel.buffer.name}, "
+            f"the hardware loop pads only outside the rows and columns of {pixel.buffer.name}, "
             f"and {show(inside)} is not one of their edges"
         )
 
@@ -172,7 +172,7 @@ def _clamp(value: Expr, low: Expr | int, high: Expr | int) -> Expr:
 
 
 def _clipped(pixel: Load, axes: _Axes, stride: int, dilation: int) -> tuple[Tile, list[Expr]]:
-    """The pixels that the windows cover (one, if all is padding), and the first's place."""
+    """The input pixels that the windows cover (at least one), and the first window's offset."""
     origin = list(substitute(pixel.indices, {loop.var: x.ZERO for loop in axes}))
     counts, corner = [loop.extent for loop in (*axes[:3], axes.channels)], []
     for side, kernel in ((1, axes.kernel_rows), (2, axes.kernel_columns)):
@@ -221,7 +221,7 @@ def _check_fit(call: Invoke, config: Config) -> None:
     for tile in call.tiles[:3]:
         elements = most(tile.spans[0].count) * prod(tile.buffer.shape[1:])
         if elements * ELEMENT_BYTES[tile.buffer.dtype] > sums.OFFSET_BYTES:
-            raise CompileError(f"a tile of {tile.buffer.name} spans more than the 4 GiB it can")
+            raise CompileError(f"a tile of {tile.buffer.name} spans more than the limit of 4 GiB")
 
 
 def _side(call: Invoke, side: int, tap: Expr, taps: Expr) -> tuple[Expr, Expr, Expr]:
@@ -234,7 +234,7 @@ def _side(call: Invoke, side: int, tap: Expr, taps: Expr) -> tuple[Expr, Expr, E
     needed = (outputs - 1) * stride + (taps - 1) * dilation + 1
     before = _clamp(0 - first, 0, needed)
     after = _clamp(first + needed - pixels, 0, needed - before)
-    # The hardware loads stride - 1 more than it needs. As padding, those stay out of DRAM.
+    # The hardware loads stride - 1 extra pixels. Marking them as padding avoids reading DRAM.
     return _clamp(first, 0, pixels - 1), before, after + (stride - 1)
 
 
@@ -263,13 +263,15 @@ def _emit_piece(
     left, before, after = _side(call, 2, firsts[1], counts[1])
     pixels = x.as_expr(pixels_per_row(call, p.config))
     if pixels != x.ONE:
-        # A load does not claim its last rows, so the computes must come to them through the others.
-        # A line's first load must be that long, and each sweep must reach the start of the next.
+        # With P pixel repeats the reservation station does not track a load's last P - 1 rows, so
+        # a compute must first read a tracked row of that load. P may therefore exceed neither the
+        # first load of an image row, nor the pixels that one sweep over the output columns covers.
         width = (columns - 1) * stride + counts[1] + stride - 1
         first_load = x.select(x.less(0, before), before, width - after)
         pixels = x.maximum(x.minimum(pixels, x.minimum(first_load, columns * stride)), 1)
     if leaves_rows_unread(call):
         _fence_new_shape(p, (rows, columns, *counts[:2]))
+    dimensions = (size for tile in call.tiles[:3] for size in tile.buffer.shape[1:])
     p.loop_conv_ws(
         input=_address(image, (x.ZERO, top, left, firsts[2])),
         weights=_address(weights, (*firsts, x.ZERO)),
@@ -281,9 +283,7 @@ def _emit_piece(
         max_pixels_per_row=pixels,
         stride=stride,
         kernel_dilation=dilation,
-        **dict(
-            zip(_DIMENSIONS, (n for t in call.tiles[:3] for n in t.buffer.shape[1:]), strict=True)
-        ),
+        **dict(zip(_DIMENSIONS, dimensions, strict=True)),
         krows=counts[0],
         kcols=counts[1],
         kchs=counts[2],
@@ -303,7 +303,8 @@ def pixels_per_row(call: Invoke, config: Config) -> int:
     if not config.has_first_layer_optimizations or constant(call, "dilation") > 1:
         return 1
     pixels = min(config.dim // constant(call, "piece_channels"), constant(call, "piece_columns"))
-    # The loop after next loads the same half, and this one must have left the station by then.
+    # The loop after next reloads this half of the scratchpad, and this loop must have left the
+    # reservation station by then.
     lines = prod(x.bounds(span.count)[0] for span in call.tiles[0].spans[:2])
     is_long = lines >= config.execute_station_entries
     return pixels if is_long and pixels > 1 else 1
@@ -317,7 +318,7 @@ def leaves_rows_unread(call: Invoke) -> bool:
 
 
 def _fence_new_shape(p: Expansion, sizes: tuple[Expr, ...]) -> None:
-    """Tiles of one shape leave the same rows unread. A tile of another shape would read them."""
+    """Fence when the tile's shape changes: it may read rows that the last shape left unread."""
     shape = x.flatten(sizes, [most(size) + 1 for size in sizes])
     if isinstance(shape, x.Const):
         return

@@ -1,4 +1,4 @@
-"""The arithmetic that the DMA does on the way, as the options of a move."""
+"""Express the arithmetic that the DMA applies during a load or a store as a move's options."""
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
@@ -14,7 +14,7 @@ def is_zero(value: Expr) -> bool:
 
 
 def load_options(value: Expr, tile: Buffer, config: Config) -> tuple[Load, Options]:
-    """The element that a load reads to give `value`, and its settings."""
+    """The element to read, and the options, with which a load computes `value`."""
     narrow, wide = types_of(config)
     holds = wide if tile.scope == Scope.ACCUMULATOR else narrow
     if tile.dtype != holds:
@@ -32,12 +32,12 @@ def load_options(value: Expr, tile: Buffer, config: Config) -> tuple[Load, Optio
 
 
 def store_options(value: Expr, local: Load, target: Buffer, config: Config) -> Options:
-    """The settings with which the store path computes `value` from a local cell."""
+    """The options with which the store path computes `value` from the element `local`."""
     narrow, _ = types_of(config)
     if value == local:
         if value.dtype != narrow and not config.has_full_width_reads:
             raise CompileError(
-                f"this build cannot store {value.dtype}: has_full_width_reads is off"
+                f"this configuration cannot store {value.dtype}: has_full_width_reads is off"
             )
         return ()
     inner, scale = _unscaled(value, narrow)

@@ -1,6 +1,6 @@
 """What the store path does to sums: an activation, and then a scale.
 
-A call says which in its options: `scale`, `relu`, and iGELU's constants `qb` and `qc`.
+A call's options select these: `scale`, `relu`, and iGELU's constants `qb` and `qc`.
 """
 
 from typing import Any
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics import conversions
 from gemmini_compiler._intrinsics.commands import Expansion
+from gemmini_compiler._intrinsics.conversions import store_options
 from gemmini_compiler._intrinsics.intrinsic import constant
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load
@@ -29,12 +29,10 @@ def igelu(value: Expr, qb: int, qc: int) -> Expr:
 
 def finish_of(stored: Expr, total: Load, target: Buffer, config: Config) -> Options:
     """The options with which the store path computes `stored` from the sum `total`."""
-    return igelu_of(stored, total, config) or conversions.store_options(
-        stored, total, target, config
-    )
+    return igelu_options(stored, total, config) or store_options(stored, total, target, config)
 
 
-def igelu_of(stored: Expr, value: Expr, config: Config) -> Options:
+def igelu_options(stored: Expr, value: Expr, config: Config) -> Options:
     """The options if `stored` is `requantize(igelu(value, qb, qc), scale)`; otherwise none."""
     match stored:
         case x.Requantize(x.Binary("*", _, x.Binary("+", _, x.Const(qc, "int32"))) as inner, scale):
@@ -47,7 +45,7 @@ def igelu_of(stored: Expr, value: Expr, config: Config) -> Options:
 
 def check_normalizer(config: Config) -> None:
     if not config.has_normalizations:
-        raise CompileError("iGELU, layernorm and softmax need a build with has_normalizations")
+        raise CompileError("iGELU, layernorm and softmax need has_normalizations, which is off")
 
 
 def configure_store(p: Expansion, call: Invoke, stride: int) -> None:
@@ -59,7 +57,7 @@ def configure_store(p: Expansion, call: Invoke, stride: int) -> None:
 
 
 def store_finished(target: NDArray[Any], sums: NDArray[Any], options: dict[str, Any]) -> None:
-    """Write what the store path makes of sums. The scale may be a column, one for each row."""
+    """Apply the activation and scale to `sums`. The scale may be a column, one for each row."""
     if "qb" in options:
         qb, qc = np.int32(options["qb"]), np.int32(options["qc"])
         polynomial = np.square(np.minimum(np.abs(sums), -qb) + qb) + qc

@@ -19,16 +19,16 @@ Meaning = Callable[[list[NDArray[Any]], dict[str, Any]], None]
 @dataclass(frozen=True)
 class Intrinsic:
     match: Callable[[Stmt, Config], Invoke]
-    """The call that does what a loop does. If there is none, a `CompileError` says why."""
+    """Gives the call that is equivalent to a loop, or raises a `CompileError` with the reason."""
     emit: Callable[[Expansion, Invoke], None]
-    """Issue a call's commands, after all the configuration that they need."""
+    """Issues a call's commands, starting with all the config commands that they need."""
     meaning: Meaning
     takes_sums: bool = False
-    """Whether `match` gets the `Allocate` of the loop's sums, if it has one, and replaces that."""
+    """Whether `match` takes and replaces the `Allocate` of the loop's sums, if there is one."""
 
 
 def widened(view: NDArray[Any]) -> NDArray[Any]:
-    """Elements in the accumulator's type. A bfloat16 is held as its bits."""
+    """The elements converted to the accumulator's type. A bfloat16 is held as its bits."""
     if view.dtype == np.uint16:
         return (view.astype(np.uint32) << 16).view(np.float32)
     return view.astype(np.float32 if view.dtype.kind == "f" else np.int32)

@@ -13,7 +13,7 @@ from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics import finish, sums
 from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, constant, most, widened
-from gemmini_compiler._intrinsics.pattern import is_single, is_transposed, match
+from gemmini_compiler._intrinsics.pattern import ANY_SIZE, is_single, is_transposed, match
 from gemmini_compiler._intrinsics.product import check_transposes, product_pattern
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, types_of
@@ -25,13 +25,10 @@ from gemmini_compiler._ir.traversal import uses
 from gemmini_sim import Config
 from gemmini_sim._isa import SLOTS
 
-_ANY_SIZE = 1 << 62
-
 
 def _match(home: Stmt, config: Config) -> Invoke:
-    sums.check_weight_stationary(config)
     total = sums.whole_sum(home, config)
-    pattern = product_pattern(config, _ANY_SIZE, Scope.DRAM, Scope.DRAM)
+    pattern = product_pattern(config, ANY_SIZE, Scope.DRAM, Scope.DRAM)
     found = match(pattern, total.loops, total.term)
     (_, a, b), (i, j, k) = found.tiles, found.loops
     check_transposes(a, b, stationary_weights=True)
@@ -41,18 +38,15 @@ def _match(home: Stmt, config: Config) -> Invoke:
     if total.start is not None:
         d = tile_of(total.start, i, j)
         if d is None or is_transposed(d) or d.buffer.dtype not in types_of(config):
-            raise CompileError(
-                f"its bias is a row or a matrix of {types_of(config)[1]}, "
-                f"and {total.start.buffer.name} is neither"
-            )
+            name, wide = total.start.buffer.name, types_of(config)[1]
+            raise CompileError(f"a bias is a row or a matrix of {wide}, and {name} is neither")
         tiles.append(d)
     for tile in tiles:
         _check_dense(tile, may_transpose=tile is a or tile is b)
     depth = total.pieces.get(k.var, 1)
     rows, columns, inner = (-(-size // config.dim) for size in (i.var.extent, j.var.extent, depth))
-    sums.check_halves(
-        config, *(n * config.dim for n in (rows * inner, inner * columns, rows * columns))
-    )
+    blocks = rows * inner, inner * columns, rows * columns
+    sums.check_halves(config, *(n * config.dim for n in blocks))
     options = ("depth", x.Const(depth)), *total.finish
     return Invoke("loop_ws", tuple(tiles), options, total.term.site)
 
@@ -71,7 +65,7 @@ def _check_dense(tile: Tile, may_transpose: bool) -> None:
         )
     reach = sum(element_stride(tile, n) * most(tile.spans[n].count) for n in (0, 1))
     if reach * ELEMENT_BYTES[tile.buffer.dtype] > sums.OFFSET_BYTES:
-        raise CompileError(f"a tile of {tile.buffer.name} spans more than the 4 GiB that it can")
+        raise CompileError(f"a tile of {tile.buffer.name} spans more than the limit of 4 GiB")
 
 
 def _configure(p: Expansion, call: Invoke) -> None:
@@ -85,9 +79,9 @@ def _configure(p: Expansion, call: Invoke) -> None:
 
 
 def _operand(p: Expansion, tile: Tile, along: int, first: Expr, piece: Expr) -> tuple[Expr, Expr]:
-    """The pointer and half id of A or B, whose span `along` is K.
+    """The DRAM pointer and `spad_id` of A or B. The span `along` runs along K.
 
-    If all the pieces of all its tiles fit in the two halves, each stays in one, and is loaded once.
+    If the operand has at most two pieces in all, each keeps a scratchpad half and is loaded once.
     """
     offset = first * (element_stride(tile, along) * ELEMENT_BYTES[tile.buffer.dtype])
     address = dram_address(tile) + offset

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError, identifier
-from gemmini_compiler._intrinsics import finish
+from gemmini_compiler._intrinsics import finish, pattern
 from gemmini_compiler._intrinsics.commands import Expansion, Operand
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, constant, most
-from gemmini_compiler._intrinsics.pattern import Pattern, is_transposed, match, single_statement
+from gemmini_compiler._intrinsics.pattern import ANY_SIZE, Pattern
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.dtypes import literal
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var
@@ -26,15 +26,14 @@ from gemmini_compiler._ir.traversal import find
 from gemmini_sim import Config
 from gemmini_sim._host import Site
 
-_PASSES = {
+_NORM_COMMANDS = {
     "layernorm": (("sum", "mean"), ("variance", "inv_stddev")),
     "softmax": (("max", "max"), ("sum_exp", "inv_sum_exp")),
 }
-"""What each pass over a row gathers: from its earlier pieces, and from its last."""
+"""For each sweep that gathers a statistic: the command for a row's earlier pieces, and its last."""
 _CONSTANTS = {"layernorm": (), "softmax": ("qb", "qc", "qln2", "qln2_inv")}
 _MOST_COLUMNS = 0xFFFF
 """The normaliser counts a row's elements in 16 bits."""
-_ANY_SIZE = 1 << 62
 
 
 def normalization(
@@ -44,16 +43,14 @@ def normalization(
 
     Softmax takes the constants qb, qc, qln2 and qln2_inv.
     """
-    if kind not in _PASSES:
+    if kind not in _NORM_COMMANDS:
         raise CompileError(f"the normalisation is {kind!r}; it must be layernorm or softmax")
     if set(constants) != set(_CONSTANTS[kind]):
         raise CompileError(f"{kind} takes {', '.join(_CONSTANTS[kind]) or 'no constants'}")
     if len(source.shape) != 2 or source.dtype not in ("int8", "int32"):
         raise CompileError(f"{kind} takes a matrix of int8 or int32, which {source.name} is not")
-    source, result = (
-        Buffer(source.name, source.shape, source.dtype),
-        Buffer(kind, source.shape, "int8"),
-    )
+    source = Buffer(source.name, source.shape, source.dtype)
+    result = Buffer(kind, source.shape, "int8")
     spans = tuple(map(Span, ((1, 0), (0, 1)), map(x.Const, source.shape)))
     tiles = tuple(Tile(buffer, (x.ZERO, x.ZERO), spans) for buffer in (result, source))
     numbers = ((key, x.Const(int(literal(value, "int32")))) for key, value in constants.items())
@@ -63,19 +60,19 @@ def normalization(
 
 
 def _match_igelu(loop: Stmt, config: Config) -> Invoke:
-    loops, store = single_statement(loop)
+    loops, store = pattern.single_statement(loop)
     source, *others = dict.fromkeys(find(store.value, Load)) or [None]
     options: Options = ()
     if source is not None and not others and source.dtype in ("int8", "int32"):
-        options = finish.igelu_of(store.value, source.astype("int32"), config)
+        options = finish.igelu_options(store.value, source.astype("int32"), config)
     if source is None or not options:
         raise CompileError(f"its body stores {show(store.value)}, not requantize(igelu(...))")
-    axes = Var("i", _ANY_SIZE), Var("j", _ANY_SIZE)
-    target, read = (Load(Buffer("m", (_ANY_SIZE,) * 2, t), axes) for t in ("int8", source.dtype))
+    axes = Var("i", ANY_SIZE), Var("j", ANY_SIZE)
+    target, read = (Load(Buffer("m", (ANY_SIZE,) * 2, t), axes) for t in ("int8", source.dtype))
     copy = Store(store.buffer, store.indices, source, store.adds)
-    tiles = match(Pattern(axes, target, read, (read,)), loops, copy).tiles
+    tiles = pattern.match(Pattern(axes, target, read, (read,)), loops, copy).tiles
     for tile in tiles:
-        if is_transposed(tile) or element_stride(tile, 0) < 0:
+        if pattern.is_transposed(tile) or element_stride(tile, 0) < 0:
             raise CompileError(f"the columns of {tile.buffer.name} are not adjacent in DRAM")
     return Invoke("igelu", tiles, options, store.site)
 
@@ -85,7 +82,7 @@ def _refuse(kind: str, loop: Stmt, config: Config) -> Invoke:
 
 
 class _Band(NamedTuple):
-    """How much is in the accumulator at once, and where."""
+    """The block of the matrix that is in the accumulator at once. `copies` is 2 if two fit."""
 
     rows: int
     columns: int
@@ -95,12 +92,13 @@ class _Band(NamedTuple):
 
 def _band(call: Invoke, config: Config) -> _Band:
     dim, capacity = config.dim, config.accumulator_rows
-    blocks = -(-most(call.tiles[0].columns.count) // dim)
+    columns = most(call.tiles[0].columns.count)
+    blocks = -(-columns // dim)
     if call.name == "igelu":
         blocks = min(blocks, max(capacity // 2 // dim, 1))
-    elif blocks > capacity or most(call.tiles[0].columns.count) > _MOST_COLUMNS:
+    elif blocks > capacity or columns > _MOST_COLUMNS:
         raise CompileError(
-            f"a row of {call.name} has {most(call.tiles[0].columns.count)} elements, "
+            f"a row of {call.name} has {columns} elements, "
             f"and the normaliser takes {min(capacity * dim, _MOST_COLUMNS)}"
         )
     rows = min(dim, capacity // blocks)
@@ -119,43 +117,41 @@ def _emit(p: Expansion, call: Invoke) -> None:
     else:
         p.config_st(result.strides[0], activation=call.name, scale=dict(call.options)["scale"])
         p.config_norm(**{key: constant(call, key) for key in _CONSTANTS[call.name]})
-    downs, acrosses = (x.ceil_div(n, size) for n, size in zip(source.shape, band, strict=False))
-    with p.repeat(downs) as down, p.repeat(acrosses) as across:
-        turn = (down * most(acrosses) + across) % band.copies
-        first = turn * (p.config.accumulator_rows // 2)
+    counts = [x.ceil_div(n, size) for n, size in zip(source.shape, band, strict=False)]
+    with p.repeat(counts[0]) as down, p.repeat(counts[1]) as across:
+        copy = (down * most(counts[1]) + across) % band.copies
+        first = copy * (p.config.accumulator_rows // 2)
         corner = down * band.rows, across * band.columns
-        near, far = (_part(each, corner, band) for each in (source, result))
+        src, dst = (_part(each, corner, band) for each in (source, result))
         width = max(p.config.dma_max_bytes, p.config.dim) if is_narrow else p.config.dim
-        with p.repeat(x.ceil_div(near.shape[1], width)) as piece:
+        with p.repeat(x.ceil_div(src.shape[1], width)) as piece:
             local = p.acc(first + piece * (width // p.config.dim * band.rows))
-            columns = x.minimum(width, near.shape[1] - piece * width)
-            p.mvin(near.address + piece * width * near.strides[1], local, columns, near.shape[0])
-        _store_band(p, call.name, far, first, band)
+            columns = x.minimum(width, src.shape[1] - piece * width)
+            p.mvin(src.address + piece * width * src.strides[1], local, columns, src.shape[0])
+        _store_band(p, call.name, dst, first, band)
 
 
 def _part(whole: Operand, corner: tuple[Expr, Expr], band: _Band) -> Operand:
     address = whole.address + x.affine(zip(corner, whole.strides, strict=True))
-    shape = (
-        x.minimum(size, n - at) for n, at, size in zip(whole.shape, corner, band, strict=False)
-    )
-    return Operand(address, tuple(shape), whole.strides)
+    axes = zip(whole.shape, corner, band, strict=False)
+    return Operand(address, tuple(x.minimum(size, n - at) for n, at, size in axes), whole.strides)
 
 
-def _store_band(p: Expansion, kind: str, far: Operand, first: Expr, band: _Band) -> None:
+def _store_band(p: Expansion, kind: str, dst: Operand, first: Expr, band: _Band) -> None:
     width = band.store_columns
-    pieces = x.ceil_div(far.shape[1], width)
+    pieces = x.ceil_div(dst.shape[1], width)
 
     def store(row: Expr, rows: Expr, piece: Expr, norm: str | None) -> None:
         local = p.acc(first + row + piece * (width // p.config.dim * band.rows), norm=norm)
-        columns = x.minimum(width, far.shape[1] - piece * width)
-        p.mvout(far.address + row * far.strides[0] + piece * width, local, columns, rows)
+        columns = x.minimum(width, dst.shape[1] - piece * width)
+        p.mvout(dst.address + row * dst.strides[0] + piece * width, local, columns, rows)
 
     if kind == "igelu":
         with p.repeat(pieces) as piece:
-            store(x.ZERO, far.shape[0], piece, None)
+            store(x.ZERO, dst.shape[0], piece, None)
         return
-    with p.repeat(far.shape[0]) as row:
-        for earlier, last in (*_PASSES[kind], (None, None)):
+    with p.repeat(dst.shape[0]) as row:
+        for earlier, last in (*_NORM_COMMANDS[kind], (None, None)):
             with p.repeat(pieces - 1) as piece:
                 store(row, x.ONE, piece, earlier)
             store(row, x.ONE, pieces - 1, last)
@@ -166,7 +162,7 @@ def _igelu(views: list[NDArray[Any]], options: dict[str, Any]) -> None:
 
 
 def _mean(rows: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Of sums that wrap at 32 bits, rounded toward zero."""
+    """Each row's mean, rounded toward zero. The sum wraps at 32 bits."""
     total = rows.sum(axis=1, dtype=np.int32, keepdims=True).astype(np.int64)
     return np.array(np.sign(total) * (np.abs(total) // rows.shape[1]), np.int32)
 

@@ -1,8 +1,8 @@
-"""Recognise a nest of loops as a pattern: the same statement, over loops in any order."""
+"""Match a loop nest against an intrinsic's pattern: the same statement, with loops in any order."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import permutations, product
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._ir import expressions as x
@@ -12,10 +12,13 @@ from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import For, Span, Stmt, Store, Tile
 from gemmini_compiler._ir.tiles import tile_of
 from gemmini_compiler._ir.traversal import perfect_nest, substitute, uses
+from gemmini_sim._host import Site
 
+ANY_SIZE = 1 << 62
+"""The extent of a pattern's axis that has no limit."""
 _COMMUTATIVE = "+", "*", "min", "max"
 _Pairs = list[tuple[Load, Load]]
-"""Each access of the pattern, with the program's access that stands in its place."""
+"""Each access of the pattern, with the program's access that it matches."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Match:
     """One for each of the pattern's axes."""
     adds: Expr
     """Whether the result is combined with what the target holds."""
+    site: Site | None
 
 
 def single_statement(nest: Stmt) -> tuple[list[For], Store]:
@@ -54,12 +58,16 @@ def single_statement(nest: Stmt) -> tuple[list[For], Store]:
 
 
 def unit_loop() -> For:
-    """Stands in for an axis that a nest has no loop for."""
+    """A one-step loop, for an axis that the nest has no loop for."""
     return For(Var("unit", 1), x.ONE, ())
 
 
+def match_nest(pattern: Pattern, nest: Stmt) -> Match:
+    return match(pattern, *single_statement(nest))
+
+
 def match(pattern: Pattern, loops: list[For], store: Store) -> Match:
-    """The best way in which `store` in `loops` is the pattern, or the reason that there is none."""
+    """The best match of `store` in `loops`. If there is none, a `CompileError` says why."""
     long = [loop for loop in loops if loop.var.extent > 1]
     if len(long) > len(pattern.axes):
         raise CompileError(
@@ -74,7 +82,7 @@ def match(pattern: Pattern, loops: list[For], store: Store) -> Match:
         if len(accesses) == len(set(reads)) and target.dtype == pattern.target.dtype:
             pairs = [(pattern.target, target), *((each, accesses[each]) for each in pattern.reads)]
             _check_scopes(pairs)
-            found += _assignments(pattern, pairs, loops, store.adds)
+            found += _assignments(pattern, pairs, loops, store)
     if not found:
         op = None if store.adds == x.ZERO else store.op
         wanted = _describe(pattern.target, pattern.value, "+" if _reduces(pattern) else None)
@@ -122,11 +130,8 @@ def unify(wanted: Expr, found: Expr) -> Iterator[_Pairs]:
 
 
 def _unify_all(wanted: Sequence[Expr], found: Sequence[Expr]) -> Iterator[_Pairs]:
-    if not wanted:
-        yield []
-        return
-    for first in unify(wanted[0], found[0]):
-        yield from (first + rest for rest in _unify_all(wanted[1:], found[1:]))
+    for ways in product(*map(unify, wanted, found)):
+        yield [pair for way in ways for pair in way]
 
 
 def _check_scopes(pairs: _Pairs) -> None:
@@ -141,14 +146,14 @@ def _check_scopes(pairs: _Pairs) -> None:
 
 
 def _assignments(
-    pattern: Pattern, pairs: _Pairs, loops: list[For], adds: Expr
+    pattern: Pattern, pairs: _Pairs, loops: list[For], store: Store
 ) -> Iterator[tuple[tuple[int, ...], Match]]:
-    """Each way to give the axes loops, with its merit."""
+    """Each valid assignment of loops to the pattern's axes, with a score. Higher is better."""
     covered = [tile for _, access in pairs if (tile := tile_of(access, *loops))]
     if len(covered) < len(pairs):
         return
     long = {n for n, loop in enumerate(loops) if loop.var.extent > 1}
-    first = substitute(adds, {loop.var: x.ZERO for loop in loops})
+    first = substitute(store.adds, {loop.var: x.ZERO for loop in loops})
     for order in permutations(range(len(loops)), len(pattern.axes)):
         roles: dict[Expr, int] = dict(zip(pattern.axes, order, strict=True))
         own = [[roles[axis] for axis in wanted.indices] for wanted, _ in pairs]
@@ -164,7 +169,7 @@ def _assignments(
             for tile, mine in zip(covered, own, strict=True)
         )
         chosen = tuple(loops[n] for n in order)
-        if all(map(_is_array, tiles)) and _combines_alike(pattern, chosen, adds):
+        if all(map(_is_array, tiles)) and _combines_alike(pattern, chosen, store.adds):
             moving = sum(any(span.step) for tile in tiles for span in tile.spans)
             tiles = tuple(map(_with_steps, tiles))
             fits = all(a.extent >= b.var.extent for a, b in zip(pattern.axes, chosen, strict=True))
@@ -172,7 +177,8 @@ def _assignments(
             upright = [not is_transposed(tile) for tile in tiles]
             steps = [span.step for span in tiles[0].spans]
             in_order = steps == sorted(steps, reverse=True)
-            yield (upright[0], moving, in_order, sum(upright), fits), Match(tiles, chosen, first)
+            score = upright[0], moving, in_order, sum(upright), fits
+            yield score, Match(tiles, chosen, first, store.site)
 
 
 def _combines_alike(pattern: Pattern, loops: tuple[For, ...], adds: Expr) -> bool:
@@ -200,7 +206,7 @@ def _is_array(tile: Tile) -> bool:
 
 
 def _with_steps(tile: Tile) -> Tile:
-    """Give a local span of one place a dimension all the same, since layouts go by those."""
+    """Give each one-element span of a local tile a dimension, since layouts are chosen by them."""
     if tile.buffer.scope == Scope.DRAM:
         return tile
     spans, dimensions = list(tile.spans), range(len(tile.origin))
@@ -222,7 +228,7 @@ def dimension_of(span: Span) -> int | None:
 
 
 def is_transposed(tile: Tile) -> bool:
-    """Whether a tile's columns are not what lies side by side in its memory."""
+    """Whether a tile's columns run along something other than its memory's contiguous dimension."""
     if tile.buffer.scope == Scope.DRAM:
         return not is_single(tile.columns) and element_stride(tile, -1) != 1
     down, across = dimension_of(tile.rows), dimension_of(tile.columns)
@@ -230,7 +236,7 @@ def is_transposed(tile: Tile) -> bool:
 
 
 def row_step(tile: Tile) -> int:
-    """The local rows from one stored row of a tile to the next. Its other span must be dense."""
+    """The stride between a local tile's stored rows. Refuses a tile with a stride within a row."""
     down, across = tile.spans[::-1] if is_transposed(tile) else tile.spans
     if max(across.step) > 1 and not is_single(across):
         raise CompileError(

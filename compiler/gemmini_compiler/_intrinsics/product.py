@@ -1,4 +1,4 @@
-"""One pass of the array: a product of at most DIM x DIM x DIM, in either dataflow."""
+"""One preload and compute: a product of at most DIM x DIM x DIM, in either dataflow."""
 
 from functools import partial
 from typing import Any
@@ -9,13 +9,7 @@ from numpy.typing import NDArray
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, widened
-from gemmini_compiler._intrinsics.pattern import (
-    Pattern,
-    is_transposed,
-    match,
-    row_step,
-    single_statement,
-)
+from gemmini_compiler._intrinsics.pattern import Pattern, is_transposed, match_nest, row_step
 from gemmini_compiler._ir.dtypes import types_of
 from gemmini_compiler._ir.expressions import Buffer, Load, Scope, Var
 from gemmini_compiler._ir.operands import word
@@ -46,15 +40,15 @@ def check_transposes(a: Tile, b: Tile, stationary_weights: bool) -> None:
 
 def _match(stationary_weights: bool, loop: Stmt, config: Config) -> Invoke:
     if config.dataflow == "ws" and not stationary_weights:
-        raise CompileError("this build has only the weight-stationary dataflow")
+        raise CompileError("this configuration has only the weight-stationary dataflow")
     stationary_weights &= config.dataflow != "os"
-    loops, store = single_statement(loop)
     pattern = product_pattern(config, config.dim, Scope.SCRATCHPAD, Scope.ACCUMULATOR)
-    found = match(pattern, loops, store)
+    found = match_nest(pattern, loop)
     c, a, b = found.tiles
     check_transposes(a, b, stationary_weights)
-    row_step(a)
-    # An output-stationary result with a stride lands outside the rows that the station guards.
+    row_step(a)  # Called for its check, as for `c` below.
+    # An output-stationary result with a stride lands outside the rows that the reservation
+    # station tracks for it.
     for tile in (b,) if stationary_weights else (b, c):
         if row_step(tile) > 1:
             raise CompileError(
@@ -63,7 +57,7 @@ def _match(stationary_weights: bool, loop: Stmt, config: Config) -> Invoke:
             )
     row_step(c)
     name = "matmul" if stationary_weights else "matmul_os"
-    return Invoke(name, found.tiles, (("adds", found.adds),), store.site)
+    return Invoke(name, found.tiles, (("adds", found.adds),), found.site)
 
 
 def _emit(p: Expansion, call: Invoke) -> None:
@@ -79,11 +73,11 @@ def _emit(p: Expansion, call: Invoke) -> None:
     (rows, columns), depth, dim = c.shape, a.shape[1], p.config.dim
     result = c.address + word((isa.ACCUMULATE, call.index_option("adds")))
     if not stationary_weights:
-        # Every product goes to the accumulator: a longer sum could overflow the array's own.
+        # Send every product to the accumulator: a longer sum could overflow the PEs' registers.
         p.preload(p.GARBAGE, result, dim, dim, columns, rows)
         p.compute_preloaded(a.address, b.address, depth, rows, columns, depth)
         return
-    keeps = call.index_option("keeps")
+    keeps = call.index_option("keeps")  # Whether the array already holds these weights.
     with p.when(keeps):
         p.preload(p.GARBAGE, result, dim, dim, columns, rows)
         p.compute_accumulated(a.address, p.GARBAGE, depth, rows)

@@ -1,4 +1,4 @@
-"""A tile of sums as a whole: its start, all of its terms, and how it is stored.
+"""Recognise the whole life of an accumulator tile: its bias, its reduction and its store.
 
 A hardware loop does all three, so it replaces the accumulator's `Allocate` and not just a loop.
 """
@@ -24,21 +24,23 @@ class Sum:
     """`result = finish(start + the sum of term.value over the loops that reduce)`."""
 
     loops: list[For]
-    """Those of the intrinsic. Each that reduces has been extended over its whole axis."""
+    """The intrinsic's loops, with each reduction loop extended over its whole axis."""
     pieces: dict[Var, int]
-    """The steps of each loop that one run of the intrinsic takes."""
+    """For each loop, the number of steps that one hardware loop covers."""
     term: Store
-    """It adds to the element of the result's buffer, as if that were the sum."""
+    """The reduction's statement, rewritten to add to the result's element in the sum's type."""
     result: Load
     start: Load | None
     finish: Options
 
 
 def whole_sum(home: Stmt, config: Config) -> Sum:
+    if config.dataflow == "os":
+        raise CompileError("a hardware loop is weight-stationary, and this configuration is not")
     if not isinstance(home, Allocate):
         raise CompileError("its sums are not in the accumulator; accumulate them at a loop outside")
-    for inner in find(home.body, Allocate):
-        raise CompileError(f"it loads its own operands, so do not stage {inner.buffer.name}")
+    for tile in (inner.buffer for inner in find(home.body, Allocate)):
+        raise CompileError(f"a hardware loop loads its own operands, so do not stage {tile.name}")
     body = rewrite(home.body, lambda each: each.body if isinstance(each, Transfer) else None)
     if len(body) not in (2, 3) or not isinstance(nest := body[-2], For):
         raise CompileError("its sums must be started, added to and stored, and nothing else")
@@ -68,7 +70,7 @@ def _check_adds(term: Store, loops: list[For], is_started: bool) -> None:
 
 
 def _aligned(copy: Stmt, term: Store, loops: list[For]) -> Store:
-    """The statement that fills or drains the sums, in the variables of the loops that add."""
+    """The statement that fills or drains the sums, rewritten in the variables of `loops`."""
     visit, store = single_statement(copy)
     accesses = Load(store.buffer, store.indices), store.value
     local = next((each for each in find(accesses, Load) if each.buffer is term.buffer), None)
@@ -89,7 +91,7 @@ def _aligned(copy: Stmt, term: Store, loops: list[For]) -> Store:
 def _merge(
     outer: list[For], inner: list[For], term: Store
 ) -> tuple[list[For], dict[Var, int], Expr]:
-    """Join each reduction loop outside the intrinsic to the one inside that it continues."""
+    """Merge each reduction loop outside the intrinsic with the inner loop it was split from."""
     loops, value = list(inner), term.value
     pieces = {loop.var: loop.var.extent for loop in inner}
     for loop in reversed(outer):
@@ -122,12 +124,12 @@ def _start(value: Expr) -> Load | None:
     if value == x.as_expr(0, value.dtype):
         return None
     if not isinstance(start, Load):
-        raise CompileError(f"its sums start from a tensor's elements, not from {show(value)}")
+        raise CompileError(f"its sums must start from a tensor's elements, not from {show(value)}")
     return start
 
 
 def check_halves(config: Config, left: int, right: int, sums: int) -> None:
-    """Two loops run at once, so each has half of either memory."""
+    """Check the rows needed. Two hardware loops run at once, so each has half of each memory."""
     if sums > config.accumulator_rows // 2:
         raise CompileError(
             f"its sums need {sums} accumulator rows, and a hardware loop has "
@@ -138,8 +140,3 @@ def check_halves(config: Config, left: int, right: int, sums: int) -> None:
             f"its operands need {left} + {right} = {left + right} scratchpad rows, and a hardware "
             f"loop has {config.scratchpad_rows // 2}, half of them; use smaller tiles"
         )
-
-
-def check_weight_stationary(config: Config) -> None:
-    if config.dataflow == "os":
-        raise CompileError("a hardware loop is weight-stationary, and this build is not")

@@ -12,13 +12,7 @@ from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._intrinsics import INTRINSICS
 from gemmini_compiler._intrinsics.commands import Expansion
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic
-from gemmini_compiler._intrinsics.pattern import (
-    Pattern,
-    is_transposed,
-    match,
-    row_step,
-    single_statement,
-)
+from gemmini_compiler._intrinsics.pattern import Pattern, is_transposed, match_nest, row_step
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.expressions import Buffer, Load, Scope, Var
 from gemmini_compiler._ir.interpreter import evaluate
@@ -32,7 +26,7 @@ from gemmini_sim import _isa as isa
 
 _BUILT_IN = frozenset((*INTRINSICS, "mvin", "mvout", "zero", "pool"))
 _MOST_AXES = 6
-"""Matching tries every order of the loops."""
+"""Kept small because matching tries every permutation of the loops."""
 
 
 def register_intrinsic(
@@ -68,7 +62,7 @@ def _pattern(operands: Mapping[Tensor, str]) -> Pattern:
     if any(True for _ in find(value, x.Reduce)):
         raise CompileError(f"{result.name} must be just a sum, or have no reduction at all")
     if len(axes) > _MOST_AXES:
-        raise CompileError(f"{result.name} has {len(axes)} axes; an intrinsic has {_MOST_AXES}")
+        raise CompileError(f"{result.name} has {len(axes)} axes; the limit is {_MOST_AXES}")
     loads = list(dict.fromkeys(find(value, Load)))
     if len(loads) != len(inputs) or {load.buffer for load in loads} != set(inputs):
         raise CompileError(
@@ -97,21 +91,20 @@ def _in_scope(access: Load, scope: str) -> Load:
 
 
 def _match(name: str, pattern: Pattern, loop: Stmt, config: Config) -> Invoke:
-    loops, store = single_statement(loop)
-    found = match(pattern, loops, store)
+    found = match_nest(pattern, loop)
     for tile in found.tiles:
-        _check_upright(tile, config)
+        _check_layout(tile, config)
     options = (("adds", found.adds),) if found.adds != x.ZERO else ()
-    return Invoke(name, found.tiles, options, store.site)
+    return Invoke(name, found.tiles, options, found.site)
 
 
-def _check_upright(tile: Tile, config: Config) -> None:
+def _check_layout(tile: Tile, config: Config) -> None:
     name = tile.buffer.name
     if is_transposed(tile):
         raise CompileError(f"the intrinsic's columns of {name} are not adjacent in memory")
     if tile.buffer.scope == Scope.DRAM:
         if any(element_stride(tile, span) < 0 for span in range(len(tile.spans))):
-            raise CompileError(f"it reads {name} backwards, which the DMA cannot")
+            raise CompileError(f"it reads {name} backwards, which the DMA cannot do")
         return
     row_step(tile)
     if (columns := x.bounds(tile.columns.count)[1]) > config.dim:

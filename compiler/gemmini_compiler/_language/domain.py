@@ -1,7 +1,7 @@
-"""Which iterations a split and fused nest runs.
+"""The iteration domain of a loop nest after splits and fuses.
 
-Everything here is in terms of a nest's loops and of the *parts* that were fused into them, as if
-those were still loops. `Domain.parts` gives the parts' values, to put in at the end.
+A *part* is a loop that was fused into another. Expressions here treat the parts as if they were
+still loops; `Domain.parts` gives their values, which the caller substitutes at the end.
 """
 
 from collections.abc import Collection, Sequence
@@ -23,7 +23,7 @@ class Limit:
 
 
 def trip_count(var: Var, outer: Collection[Var], limits: Sequence[Limit]) -> Expr:
-    """The steps of `var` that the limits leave, once the variables in `outer` have their values."""
+    """The trip count of `var` under `limits`, in terms of the enclosing variables `outer`."""
     count: Expr = x.Const(var.extent)
     for limit in limits:
         if var in limit.weights:
@@ -43,7 +43,7 @@ class Domain:
         self._splits = {each.whole: each for each in plan.relations if isinstance(each, Split)}
         self._fuses = [each for each in plan.relations if isinstance(each, Fuse)]
         self.positions: dict[Var, list[int]] = {loop: [n] for n, loop in enumerate(self.loops)}
-        """For each loop or part, the places in the nest of the loops that it is made from."""
+        """For each loop or part, the depths of the loops that determine its value."""
         for fuse in reversed(self._fuses):
             places = sorted(n for v in terms_of(self._value(fuse.whole)) for n in self.positions[v])
             self.positions[fuse.outer] = self.positions[fuse.inner] = places
@@ -61,9 +61,9 @@ class Domain:
             self.parts = {part: substitute(each, self.parts) for part, each in self.parts.items()}
 
     def quotients(self) -> tuple[dict[Expr, Expr], dict[Var, Expr]]:
-        """For each axis that is split by n, the outer half, which is `axis // n`; and its value.
+        """For the axes split by some n, two maps: `axis // n` to the outer half; that to its value.
 
-        A ragged inner half may seem to reach n, so arithmetic alone does not find that.
+        Folding alone misses this, since the bounds of a ragged inner half may seem to reach n.
         """
         splits = [self._splits[root] for root in self.values if root in self._splits]
         return (
@@ -72,7 +72,7 @@ class Domain:
         )
 
     def outside(self, depth: int) -> list[Var]:
-        """The loops and parts that have their values inside the first `depth` loops."""
+        """The loops and parts whose values the first `depth` loops determine."""
         return [var for var, places in self.positions.items() if places[-1] < depth]
 
     def straddles(self, var: Var, depth: int) -> bool:
@@ -114,7 +114,7 @@ class Domain:
             self.limits.append(Limit(linear(self._value(axis))[0], count))
 
     def _limit_fused(self, fuse: Fuse) -> Expr:
-        """Limit a fused axis to the steps of its parts. Returns those of the inner one."""
+        """Limit a fused axis to the product of its parts' trip counts. Returns the inner count."""
         width = self.trip_count(fuse.inner)
         self._limit(fuse.whole, self.trip_count(fuse.outer) * width)
         return width

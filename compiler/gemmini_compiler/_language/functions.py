@@ -1,4 +1,4 @@
-"""A whole schedule as a function of scalar loops."""
+"""Lower a whole schedule to a function of scalar loops."""
 
 from collections.abc import Mapping, Sequence
 
@@ -50,7 +50,7 @@ def _nest(plan: Plan, plans: list[Plan]) -> Block:
 
 
 def _unroll_on_host(loop: Stmt) -> Block | None:
-    """A loop of one step stays: it keeps the nest in one function, and holds the pragmas."""
+    """Unroll inside a one-step loop, which keeps the nest in one function and holds the pragmas."""
     if not (isinstance(loop, For) and loop.unroll):
         return None
     copies = rewrite(unrolled(loop), decide)
@@ -72,7 +72,7 @@ def _parameters(needed: list[Buffer], arguments: Sequence[Tensor] | None) -> tup
 
 
 def _check_placement(plan: Plan, plans: list[Plan], parameters: tuple[Buffer, ...]) -> None:
-    """Refuse an `inline` or a `compute_at` that would leave a reader without its elements."""
+    """Refuse an `inline` or a `compute_at` that would leave elements uncomputed when read."""
     name = plan.tensor.name
     if (plan.inlined or plan.attached) and plan.tensor in parameters:
         raise CompileError(f"{name} is an argument, so all of it must be computed on its own")

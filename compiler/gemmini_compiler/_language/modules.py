@@ -28,7 +28,7 @@ class ModuleBuilder:
         self._calls: list[s.Stmt] = []
 
     def add(self, name: str, schedule: Schedule, arguments: Sequence[Tensor]) -> None:
-        """Make a schedule, as it now stands, a function that `call_kernel` can name."""
+        """Add a snapshot of a schedule, as a function that `call_kernel` can name."""
         self._check_unused(name)
         self._functions[name] = to_function(schedule, arguments, name)
 
@@ -60,21 +60,14 @@ class ModuleBuilder:
         self, name: str, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
     ) -> None:
         """Call a function given to `register_extern`, which reads `inputs` and fills `outputs`."""
-        site = self._site(name)
-        self._calls.append(
-            s.CallPacked(identifier(name), _buffers(inputs), _buffers(outputs), site)
-        )
+        call = s.CallPacked(identifier(name), _buffers(inputs), _buffers(outputs), self._site(name))
+        self._calls.append(call)
 
     def finish(self, name: str = "main") -> s.Module:
         """The module so far, with the calls as its entry function, `name`."""
         self._check_unused(name)
-        entry = s.Function(
-            name,
-            tuple(self._parameters),
-            tuple(self._workspace),
-            tuple(self._calls),
-            tuple(self._constants),
-        )
+        parameters, workspace = tuple(self._parameters), tuple(self._workspace)
+        entry = s.Function(name, parameters, workspace, tuple(self._calls), tuple(self._constants))
         return s.Module((*self._functions.values(), entry))
 
     def _check_unused(self, name: str) -> None:

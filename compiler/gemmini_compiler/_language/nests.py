@@ -1,4 +1,4 @@
-"""A stage as scalar loops, with the copies to and from local memory written out."""
+"""Lower one stage to scalar loops, with explicit copies to and from local memory."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from gemmini_compiler._passes.fences import fence_pragma
 from gemmini_sim._host import Site
 
 _Wrapper = Callable[[Block], Block]
-"""Puts something around the loops that are further in."""
+"""Wraps the inner loops in a tile's allocation, or puts a producer's nest with them."""
 
 
 class Nest:
@@ -39,7 +39,7 @@ class Nest:
         self._inlined = [each.tensor for each in plans if each.inlined]
         self._domain = Domain(plan)
         self._wrappers: dict[int, list[_Wrapper]] = defaultdict(list)
-        """By the number of loops around them, outermost first."""
+        """Keyed by the number of enclosing loops. Each list is outermost first."""
         self._sum: Buffer | None = None
         self._consumer: Block = ()
 
@@ -68,20 +68,14 @@ class Nest:
             tuple(name for loop, where, name in plan.pragmas if loop is var and where == position)
             for position in ("prologue", "epilogue")
         )
-        return For(
-            var,
-            self._domain.trip_count(var),
-            body,
-            prologue,
-            epilogue,
-            tensorize=plan.tensorized[1] if plan.tensorized and plan.tensorized[0] is var else None,
-            unroll=var in plan.unrolled,
-            interleaves=var is plan.pipelined,
-        )
+        extent = self._domain.trip_count(var)
+        tensorize = plan.tensorized[1] if plan.tensorized and plan.tensorized[0] is var else None
+        unroll, interleaves = var in plan.unrolled, var is plan.pipelined
+        return For(var, extent, body, prologue, epilogue, tensorize, unroll, interleaves)
 
     def _innermost(self) -> Store:
         plan = self.plan
-        # A staged tensor stays by name until its tile is known.
+        # A tensor that is both inlined and staged is inlined later, into the load of its tile.
         value = inline(plan.value, [each for each in self._inlined if each not in plan.reads])
         value = self._compute_producers(value)
         total = next(find(value, x.Reduce), None)
@@ -105,7 +99,7 @@ class Nest:
         return substitute(store, self._domain.values)
 
     def _compute_producers(self, value: Expr) -> Expr:
-        """Place the nests that `compute_at` put here. Sums that stay local replace their reads."""
+        """Insert the `compute_at` producers. One whose sums stay local is read from its tile."""
         plan = self.plan
         for producer in self.plans:
             if not (producer.attached and producer.attached[0].tensor is plan.tensor):
@@ -120,11 +114,11 @@ class Nest:
             if sums and sums.at is loop:
                 value = self._read_sums(nest, expanded, reads, depth)
                 continue
-            self._check_neighbours(producer, depth)
+            self._check_producer(producer, depth)
             self._wrappers[depth].append(partial(operator.add, nest.build()))
         return value
 
-    def _check_neighbours(self, producer: Plan, depth: int) -> None:
+    def _check_producer(self, producer: Plan, depth: int) -> None:
         plan, name = self.plan, producer.tensor.name
         if producer.uses_accelerator != plan.uses_accelerator:
             raise CompileError(
@@ -148,7 +142,7 @@ class Nest:
         innermost = producer._innermost()
         assert producer._sum is not None
         total = next(find(plan.value, x.Reduce))
-        whole, _ = _with_addend(plan.value, total)
+        whole, _ = _with_bias(plan.value, total)
         elements = {}
         for read in reads:
             places = zip(plan.axes, plan.target, read.indices, strict=True)
@@ -169,10 +163,8 @@ class Nest:
 
     def _stage(self, source: Source, staging: Staging) -> Load:
         depth, name = self._depth(staging), source.access.buffer.name
-        if (
-            staging.keep is not None
-            and staging.keep not in self.outer_loops + self.plan.loops[:depth]
-        ):
+        enclosing = self.outer_loops + self.plan.loops[:depth]
+        if staging.keep is not None and staging.keep not in enclosing:
             raise CompileError(
                 f"{name} is staged at loop {staging.at.name}, so it can be kept only through that "
                 f"loop or one around it, not {getattr(staging.keep, 'name', staging.keep)}"
@@ -194,7 +186,7 @@ class Nest:
             used, filled = repacked.load(region.position), repacked.load(region.local)
         element = inline(source.element(region.original), self._inlined)
         site = self._site(staging.at, staging.source)
-        fill = _visit(region, Store(filled.buffer, filled.indices, element, site=site))
+        fill = _copy_loops(region, Store(filled.buffer, filled.indices, element, site=site))
         self._wrappers[depth].append(lambda body: _allocate(used.buffer, staging, fill, body, ()))
         return used
 
@@ -203,23 +195,22 @@ class Nest:
         plan, tensor, staging = self.plan, self.plan.tensor, self.plan.accumulation
         depth = self._sum_depth()
         shared = staging is not None and depth == 0
-        region = (
-            self._whole() if shared else region_of(self._domain, Load(tensor, plan.axes), depth)
-        )
+        access = Load(tensor, plan.axes)
+        region = self._whole() if shared else region_of(self._domain, access, depth)
         scope = Scope.ACCUMULATOR if staging else Scope.DRAM
         self._sum = tile = Buffer(f"{tensor.name}_sum", region.shape, total.dtype, scope)
         site = self._site(staging.at, staging.source) if staging else None
 
         element = dict(zip(plan.axes, region.original, strict=True))
         # On the host a float sum keeps the order in which it was written.
-        whole, start = _with_addend(value, total) if plan.uses_accelerator else (total, None)
+        whole, start = _with_bias(value, total) if plan.uses_accelerator else (total, None)
         result = substitute(value, {whole: Load(tile, region.local)})
         store = Store(tensor, plan.target, inline(result, self._inlined), site=site)
-        drain = _visit(region, substitute(store, element))
+        drain = _copy_loops(region, substitute(store, element))
         fill: Block = ()
         if start is not None:
             start = substitute(inline(start, self._inlined), element)
-            fill = _visit(region, Store(tile, region.local, start, site=site))
+            fill = _copy_loops(region, Store(tile, region.local, start, site=site))
         self._wrappers[depth].append(
             lambda body: _allocate(tile, staging, fill, body, self._consumer if shared else drain)
         )
@@ -241,9 +232,8 @@ class Nest:
         plan = self.plan
         counters = tuple(Var(f"{plan.tensor.name}_{axis.name}", axis.extent) for axis in plan.axes)
         loops = tuple(zip(counters, plan.counts.values(), strict=True))
-        return Region(
-            tuple(axis.extent for axis in plan.axes), plan.axes, loops, counters, counters
-        )
+        shape = tuple(axis.extent for axis in plan.axes)
+        return Region(shape, plan.axes, loops, counters, counters)
 
     def _site(self, loop: Var, source: str) -> Site:
         fix = fence_pragma(self.plan.tensor, self.plan.loops[0])
@@ -256,20 +246,13 @@ def _allocate(
     if staging is None:
         return (Allocate(tile, (*fill, *body, *drain)),)
     before, after = ((Transfer(moves),) if moves else () for moves in (fill, drain))
-    return (
-        Allocate(
-            tile,
-            (*before, *body, *after),
-            copy=Var(f"{tile.name}_copy", staging.buffers) if staging.buffers > 1 else None,
-            keep=staging.keep,
-            banks=staging.banks,
-            move_columns=staging.move_columns,
-        ),
-    )
+    body = *before, *body, *after
+    copy = Var(f"{tile.name}_copy", staging.buffers) if staging.buffers > 1 else None
+    return (Allocate(tile, body, copy, staging.keep, staging.banks, staging.move_columns),)
 
 
-def _with_addend(value: Expr, total: x.Reduce) -> tuple[Expr, Expr | None]:
-    """`total + addend` and the addend, which the sum can start from; or just `total`."""
+def _with_bias(value: Expr, total: x.Reduce) -> tuple[Expr, Expr | None]:
+    """Find a bias that can initialise the sum: (`total + bias`, bias), or else (`total`, None)."""
     if total.op == "+" and sum(1 for _ in find(value, x.Reduce)) == 1:
         for node in find(value, x.Binary):
             for one, other in ((node.left, node.right), (node.right, node.left)):
@@ -278,7 +261,7 @@ def _with_addend(value: Expr, total: x.Reduce) -> tuple[Expr, Expr | None]:
     return total, None
 
 
-def _visit(region: Region, store: Store) -> Block:
+def _copy_loops(region: Region, store: Store) -> Block:
     body: Block = (store,)
     for var, extent in reversed(region.loops):
         body = (For(var, extent, body),)

@@ -12,11 +12,13 @@ from gemmini_compiler._language.tensors import Tensor
 
 
 @dataclass(frozen=True)
-class Split:
+class _Relation:
     whole: Var
     outer: Var
     inner: Var
 
+
+class Split(_Relation):
     @classmethod
     def of(cls, whole: Var, factor: int) -> Split:
         factor = min(factor, whole.extent)
@@ -24,25 +26,21 @@ class Split:
         return cls(whole, outer, Var(f"{whole.name}i", factor, whole.reduces))
 
 
-@dataclass(frozen=True)
-class Fuse:
-    whole: Var
-    outer: Var
-    inner: Var
-
+class Fuse(_Relation):
     @classmethod
     def of(cls, outer: Var, inner: Var) -> Fuse:
         whole = Var(f"{outer.name}_{inner.name}", outer.extent * inner.extent, outer.reduces)
         return cls(whole, outer, inner)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Staging:
     """A tile that lives in local memory for one iteration of the loop `at`."""
 
     at: Var
     buffers: int
     source: str
+    """The file and line of the schedule step."""
     keep: Var | None = None
     banks: tuple[int, ...] = ()
     move_columns: int = 0
@@ -99,7 +97,7 @@ class Plan:
         return bool(self.tensorized or self.reads or self.accumulation)
 
     def attachments(self) -> Iterator[tuple[Var, str]]:
-        """Each loop that something hangs on, with a description of that thing."""
+        """Each loop that carries a pragma, tile, pipeline or unroll, with a name for messages."""
         for loop, position, name in self.pragmas:
             yield loop, f"the {position} {name}"
         for tensor, read in self.reads.items():
@@ -112,20 +110,20 @@ class Plan:
         yield from ((loop, "unroll") for loop in self.unrolled)
 
     def producers(self) -> list[Tensor]:
-        """The computed tensors that it reads."""
+        """The computed tensors that this stage reads."""
         read = dict.fromkeys(load.buffer for load in find(self.value, Load))
         return [each for each in read if isinstance(each, Tensor) and each.definition is not None]
 
-    def within(self, box: Sequence[tuple[Expr, Expr, int]], outside: dict[Var, Var]) -> Plan:
-        """The same steps on a part of the tensor: a start, a length and its bound for each axis.
+    def within(self, box: Sequence[tuple[Expr, Expr, int]], renamed: dict[Var, Var]) -> Plan:
+        """This plan restricted to `box`, which has (start, length, greatest length) for each axis.
 
-        `outside` renames the consumer's loops, and gains this plan's own.
+        `renamed` maps the consumer's loops to their copies. This plan's loops are added to it.
         """
         axes = tuple(Var(old.name, most) for old, (_, _, most) in zip(self.axes, box, strict=True))
-        outside.update(zip(self.axes, axes, strict=True))
+        renamed.update(zip(self.axes, axes, strict=True))
 
         def new(var: Var) -> Var:
-            return outside.get(var, var)
+            return renamed.get(var, var)
 
         def moved(staging: Staging) -> Staging:
             keep = None if staging.keep is None else new(staging.keep)
@@ -135,10 +133,10 @@ class Plan:
         for old in self.relations:
             if isinstance(old, Split):
                 relations.append(made := Split.of(new(old.whole), old.inner.extent))
-                outside.update({old.outer: made.outer, old.inner: made.inner})
+                renamed.update({old.outer: made.outer, old.inner: made.inner})
             else:
                 relations.append(Fuse.of(new(old.outer), new(old.inner)))
-                outside[old.whole] = relations[-1].whole
+                renamed[old.whole] = relations[-1].whole
         target = tuple(start + axis for (start, _, _), axis in zip(box, axes, strict=True))
         return replace(
             self,

@@ -1,10 +1,8 @@
 """Exactly which elements the inner loops of a nest touch, and the tile that holds them.
 
-Exactness matters twice. A stored tile must not spill over a ragged edge. And a loaded row that
-nothing reads leaves no dependence between its load and the next one, which is a race.
+A bounding box would not do. A stored tile must not spill over a ragged edge. And if nothing reads a
+loaded row, no dependence orders that load before the next load of the row, so the two race.
 """
-
-from __future__ import annotations
 
 import math
 from collections.abc import Sequence
@@ -23,17 +21,17 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class _Run:
-    """Evenly spaced values along one dimension of a tensor: a dimension of its tile."""
+    """Evenly spaced indices along one dimension of a tensor: one dimension of the tile."""
 
     var: Var
-    """Counts along the run, in a loop that copies it."""
+    """The variable of the loop that copies the run."""
     root: Var
     dimension: int
     step: int
     position: Expr
-    """Where in the run the nest's own loops are."""
+    """The index into the run, in terms of the nest's own loops."""
     count: Expr | None = None
-    """Its length, if that does not follow from the limits alone."""
+    """The run's length, if that does not follow from the limits alone."""
 
 
 @dataclass(frozen=True)
@@ -53,59 +51,54 @@ class Region:
 def region_of(
     domain: Domain, access: x.Load, depth: int, *, repeats: bool = False, pools: bool = False
 ) -> Region:
-    """What the loops inside the first `depth` touch through `access`, given in root axes.
+    """The region that the loops below `depth` touch. `access` is indexed by the unsplit axes.
 
-    Pixel `repeats` and a store that `pools` need an image in one piece, even the unread pixels.
+    Pixel `repeats` and a store that `pools` need a contiguous image, including any unread pixels.
     """
-    cut = _Cut(domain, access, depth)
+    tiled = _TiledAccess(domain, access, depth)
     runs = [
         run
         for dimension in range(len(access.indices))
-        for run in cut.merge_window(cut.runs(dimension), repeats, pools)
+        for run in tiled.merge_window(tiled.runs(dimension), repeats, pools)
     ]
     original = tuple(
         index + affine((run.var, run.step) for run in runs if run.dimension == dimension)
-        for dimension, index in enumerate(cut.start)
+        for dimension, index in enumerate(tiled.start)
     )
     loops: list[tuple[Var, Expr]] = []
     # Copy in the order of use, which leaves an intrinsic's rows and columns innermost.
-    for run in sorted(runs, key=cut.last_use):
-        loops.append((run.var, cut.length(run, [var for var, _ in loops])))
-    region = Region(
-        shape=tuple(run.var.extent for run in runs),
-        position=tuple(run.position for run in runs),
-        loops=tuple(loops),
-        local=tuple(run.var for run in runs),
-        original=original,
-    )
+    for run in sorted(runs, key=tiled.last_use):
+        loops.append((run.var, tiled.length(run, [var for var, _ in loops])))
+    local, position = tuple(run.var for run in runs), tuple(run.position for run in runs)
+    region = Region(tuple(var.extent for var in local), position, tuple(loops), local, original)
     if repeats:
-        region = _repeat_pixels(region, cut)
-    for parts in cut.fused:
+        region = _repeat_pixels(region, tiled)
+    for parts in tiled.fused:
         region = _join_dimensions(region, parts)
     return region
 
 
 def box_of(domain: Domain, accesses: Sequence[x.Load], depth: int) -> list[tuple[Expr, Expr, int]]:
-    """For each dimension, a start, a length and its bound that cover what the inner loops read."""
+    """A bounding box of what the inner loops read: each (start, length, greatest length)."""
     box: list[tuple[Expr, Expr, int]] = []
     for dimension, size in enumerate(accesses[0].buffer.shape):
         forms = [linear(access.indices[dimension]) for access in accesses]
         terms, offsets = forms[0][0], [offset for _, offset in forms]
         try:
             index = affine(terms.items(), min(offsets))
-            cut = _Cut(domain, x.Load(accesses[0].buffer, (index,)), depth)
-            runs = cut.runs(0)
+            tiled = _TiledAccess(domain, x.Load(accesses[0].buffer, (index,)), depth)
+            runs = tiled.runs(0)
         except CompileError:
             runs = None
         if runs is None or any(f != terms for f, _ in forms) or any(r.step < 0 for r in runs):
             box.append((x.ZERO, x.Const(size), size))
             continue
         spread = max(offsets) - min(offsets) + 1
-        length = affine(((cut.length(run, []) - 1, run.step) for run in runs), spread)
-        (first,) = cut.start
-        # A tile that lies wholly in the padding still computes one element, as every loop runs.
+        length = affine(((tiled.length(run, []) - 1, run.step) for run in runs), spread)
+        (first,) = tiled.start
+        # A tile that lies wholly in the padding still computes one element: no loop is empty.
         start = x.minimum(x.maximum(first, 0), size - 1)
-        # A tile of fixed length keeps it where padding shifts its start, so its loops stay fixed.
+        # Keep a constant length even where padding shifts the start, so trip counts stay constant.
         wanted = length if isinstance(length, x.Const) else first + length - start
         count = x.maximum(x.minimum(wanted, size - start), 1)
         most = min(x.bounds(length)[1], size)
@@ -113,7 +106,7 @@ def box_of(domain: Domain, accesses: Sequence[x.Load], depth: int) -> list[tuple
     return box
 
 
-class _Cut:
+class _TiledAccess:
     """One access, with the nest's loops divided into those outside a tile and those inside."""
 
     def __init__(self, domain: Domain, access: x.Load, depth: int) -> None:
@@ -139,11 +132,10 @@ class _Cut:
         return trip_count(run.var, [*self._outer, *known], self._limits)
 
     def runs(self, dimension: int) -> list[_Run]:
-        roots = self._values
         runs = []
         for term, weight in linear(self._indices[dimension])[0].items():
             moving = (var for var in self._inner if var.extent > 1 or isinstance(term, Var))
-            if not uses(substitute(term, roots), *moving):
+            if not uses(substitute(term, self._values), *moving):
                 continue
             if not isinstance(term, Var) or term in self._seen:
                 raise CompileError(
@@ -155,7 +147,7 @@ class _Cut:
         return runs
 
     def _groups(self, root: Var) -> list[list[Var]]:
-        """The inner loops of one axis, in gapless groups that each start with their finest."""
+        """The inner loops of one axis, in groups that cover it without gaps, finest loop first."""
         steps = linear(self._values[root])[0]
         groups: list[list[Var]] = []
         for loop in reversed(terms_of(self._values[root])):
@@ -179,7 +171,7 @@ class _Cut:
         return groups[::-1]
 
     def _run(self, root: Var, group: list[Var], dimension: int, weight: int) -> _Run:
-        """The run of a group. Its variable joins the limits."""
+        """The run that a group of loops covers. Adds the run's variable to the group's limits."""
         steps, first = linear(self._values[root])[0], group[0]
         position = affine((loop, steps[loop] // steps[first]) for loop in reversed(group))
         edges = [limit for limit in self._limits if first in limit.weights]
@@ -191,7 +183,7 @@ class _Cut:
         return _Run(var, root, dimension, weight * steps[first], position)
 
     def merge_window(self, runs: list[_Run], repeats: bool, pools: bool) -> list[_Run]:
-        """The runs of one dimension. A sliding window and its positions become one."""
+        """Merge one dimension's two runs, if they are a sliding window and its positions."""
         if len(runs) != 2 or runs[0].root is runs[1].root:
             return runs
         fine, coarse = sorted(runs, key=lambda run: (abs(run.step), not run.root.reduces))
@@ -217,11 +209,11 @@ class _Cut:
         return ratio == 1 or not any(uses(coarse.position, *parts) for parts in self.fused)
 
 
-def _repeat_pixels(region: Region, cut: _Cut) -> Region:
+def _repeat_pixels(region: Region, tiled: _TiledAccess) -> Region:
     """Give a window's fused taps a dimension of their own: row n holds pixels n, n + 1, ..."""
-    for tap in (parts[0] for parts in cut.fused if len(parts) == 2):
+    for tap in (parts[0] for parts in tiled.fused if len(parts) == 2):
         for n, position in enumerate(region.position):
-            if linear(position)[0].get(tap) == 1 and uses(position - tap, *cut.consumed):
+            if linear(position)[0].get(tap) == 1 and uses(position - tap, *tiled.consumed):
                 # The DMA writes each pixel to the rows before its own, so those must exist.
                 copy, before = Var(f"{tap.name}_copy", tap.extent), tap.extent - 1
                 return Region(
@@ -242,7 +234,7 @@ def _spliced(items: tuple[T, ...], n: int, *new: T) -> tuple[T, ...]:
 
 
 def _join_dimensions(region: Region, parts: list[Var]) -> Region:
-    """Make one dimension of those that an intrinsic's fused loop runs over."""
+    """Flatten the dimensions that an intrinsic's fused loop runs over into one."""
     found = (n for part in parts for n, index in enumerate(region.position) if uses(index, part))
     joined = list(dict.fromkeys(found))
     if len(joined) < 2:
@@ -257,6 +249,5 @@ def _join_dimensions(region: Region, parts: list[Var]) -> Region:
         join(indices, x.flatten([indices[n] for n in joined], sizes))
         for indices in (region.position, region.local)
     )
-    return replace(
-        region, shape=join(region.shape, math.prod(sizes)), position=position, local=local
-    )
+    shape = join(region.shape, math.prod(sizes))
+    return replace(region, shape=shape, position=position, local=local)

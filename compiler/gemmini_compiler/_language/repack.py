@@ -1,4 +1,4 @@
-"""A buffer with its elements in other places, given by a function of their indices."""
+"""Layout transformation: move each of a buffer's elements to the indices that a function gives."""
 
 import math
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Repacked:
     buffer: Buffer
     axes: tuple[Var, ...]
     indices: tuple[Expr, ...]
-    """The new place of the element whose old indices are `axes`."""
+    """The new indices of the element whose old indices are `axes`."""
 
     def load(self, indices: tuple[Expr, ...]) -> Load:
         old = dict(zip(self.axes, indices, strict=True))
@@ -31,7 +31,7 @@ class Repacked:
 
 
 def repack(buffer: Buffer, index_map: Callable[..., Any]) -> Repacked:
-    """The places that no element goes to hold zeros. No two elements may share a place."""
+    """Apply `index_map`, which must be one-to-one. The gaps in a constant are filled with zeros."""
     axes = tuple(Var(f"i{n}", size) for n, size in enumerate(buffer.shape))
     try:
         indices = tuple(map(x.as_expr, index_map(*axes)))
@@ -48,9 +48,8 @@ def repack(buffer: Buffer, index_map: Callable[..., Any]) -> Repacked:
         raise CompileError(f"the layout of {buffer.name} must map its indices to others from 0 up")
     if math.prod(shape) > _MOST_GROWTH * math.prod(buffer.shape):
         raise CompileError(f"the layout of {buffer.name} spreads {buffer.shape} over {shape}")
-    if not all(
-        isinstance(each, x.Const | Var | x.Affine | x.Binary) for each in find(indices, Expr)
-    ):
+    arithmetic = x.Const | Var | x.Affine | x.Binary
+    if not all(isinstance(each, arithmetic) for each in find(indices, Expr)):
         raise CompileError("a layout is made of + - * // % minimum and maximum")
     divisors = (each.right for each in find(indices, x.Binary) if each.op in ("//", "%"))
     if any(x.bounds(each)[0] < 1 for each in divisors):

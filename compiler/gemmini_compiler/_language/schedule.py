@@ -1,4 +1,4 @@
-"""Schedules: how each tensor's loops are cut, ordered, staged and mapped to the accelerator."""
+"""Schedules: how each tensor's loops are split, ordered, staged and mapped to the accelerator."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmini_compiler._errors import CompileError, identifier, positive
-from gemmini_compiler._intrinsics import INTRINSICS
+from gemmini_compiler._intrinsics import lookup
 from gemmini_compiler._ir.expressions import Buffer, Load, Var
 from gemmini_compiler._ir.statements import Function
 from gemmini_compiler._ir.traversal import find
@@ -27,20 +27,20 @@ def _callers_line() -> str:
 
 
 class Stage:
-    """The loop nest of one computed tensor. A step changes at most the order of a reduction."""
+    """One computed tensor's loop nest. Its methods keep the result, but may reorder a reduction."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
 
     @property
     def axes(self) -> tuple[Var, ...]:
-        """The loops as they now stand, outermost first. At first the reduction's axes come last."""
+        """The current loops, outermost first. Initially the reduction's axes come last."""
         return tuple(self._plan.loops)
 
     def split(self, axis: Var, factor: int) -> tuple[Var, Var]:
-        """Cut a loop in two. The inner one has `factor` steps, or fewer at the end."""
+        """Split a loop in two. The inner one has `factor` steps, or fewer at a ragged edge."""
         position = self._position(axis)
-        self._check_bare(axis, "split")
+        self._check_unattached(axis, "split")
         split = Split.of(axis, positive(factor, f"the factor for {axis.name}"))
         self._plan.relations.append(split)
         self._plan.loops[position : position + 1] = split.outer, split.inner
@@ -50,7 +50,7 @@ class Stage:
         """Split two loops, and order the four as they are returned: `yo, xo, yi, xi`."""
         for axis, factor in ((y, y_factor), (x, x_factor)):
             self._position(axis)
-            self._check_bare(axis, "split")
+            self._check_unattached(axis, "split")
             positive(factor, f"the factor for {axis.name}")
         if y is x:
             raise CompileError(f"tile names loop {y.name} twice")
@@ -59,7 +59,7 @@ class Stage:
         return yo, xo, yi, xi
 
     def fuse(self, outer: Var, inner: Var, *more: Var) -> Var:
-        """Join loops that directly hold each other into one."""
+        """Fuse directly nested loops into one."""
         axes = outer, inner, *more
         first = self._position(outer)
         for offset, axis in enumerate(axes):
@@ -70,7 +70,7 @@ class Stage:
                 )
             if axis.reduces != outer.reduces:
                 raise CompileError(f"only one of {outer.name} and {axis.name} is a reduction loop")
-            self._check_bare(axis, "fuse")
+            self._check_unattached(axis, "fuse")
         for axis in axes[1:]:
             self._plan.relations.append(Fuse.of(outer, axis))
             outer = self._plan.relations[-1].whole
@@ -78,7 +78,7 @@ class Stage:
         return outer
 
     def reorder(self, *axes: Var) -> None:
-        """Put these loops in this order, outermost first, in the places that they now hold."""
+        """Put these loops in this order, outermost first, leaving the other loops in place."""
         positions = sorted(map(self._position, axes))
         for axis in axes:
             if axes.count(axis) > 1:
@@ -118,8 +118,8 @@ class Stage:
     ) -> None:
         """Start each iteration of `at` by loading what it reads of `tensor` into the scratchpad.
 
-        Iterations take turns among `buffers` places, so a load can overlap earlier work. With
-        `keep`, each different tile has its own place while that loop runs, and is loaded once.
+        `buffers=2` is double buffering, which lets a load overlap earlier work. While the loop
+        `keep` runs, each distinct tile stays resident in a buffer of its own, and is loaded once.
         """
         plan, total = self._plan, self._plan.total
         scope = plan.value if total is None else total
@@ -145,10 +145,8 @@ class Stage:
         plan, total = self._plan, self._plan.total
         if total is None or total.op != "+":
             raise CompileError(f"{plan.tensor.name} has no sum to accumulate")
-        if plan.accumulation:
-            raise CompileError(
-                f"{plan.tensor.name} already accumulates at {plan.accumulation.at.name}"
-            )
+        if earlier := plan.accumulation:
+            raise CompileError(f"{plan.tensor.name} already accumulates at {earlier.at.name}")
         plan.accumulation = self._staging(at, buffers, banks, move_columns)
 
     def transform_layout(self, tensor: Tensor, index_map: Callable[..., Any]) -> None:
@@ -161,7 +159,7 @@ class Stage:
     def pipeline(self, axis: Var) -> None:
         """Spread the next tiles' loads and the last tile's stores over the iterations of `axis`.
 
-        It applies to each tile outside `axis` that has another place to move to or from.
+        It applies to each tile outside `axis` that has a spare buffer, from `buffers` or `keep`.
         """
         plan = self._plan
         self._position(axis)
@@ -172,10 +170,7 @@ class Stage:
     def tensorize(self, axis: Var, intrinsic: str = "matmul") -> None:
         """Replace `axis` and the loops in it by an intrinsic. `lower` checks that they match."""
         self._position(axis)
-        if not isinstance(intrinsic, str) or intrinsic not in INTRINSICS:
-            raise CompileError(
-                f"no intrinsic is called {intrinsic!r}; there is {', '.join(INTRINSICS)}"
-            )
+        lookup(intrinsic)
         if self._plan.tensorized:
             raise CompileError(f"{self._plan.tensor.name} is already tensorized")
         self._plan.tensorized = axis, intrinsic, _callers_line()
@@ -194,15 +189,11 @@ class Stage:
             self._position(at)
         if not isinstance(banks, Sequence) or not all(type(n) is int and n >= 0 for n in banks):
             raise CompileError(f"banks is {banks!r}; it must be a list of bank numbers")
-        return Staging(
-            at=at,
-            buffers=positive(buffers, "buffers"),
-            source=_callers_line(),
-            banks=tuple(banks),
-            move_columns=0 if move_columns is None else positive(move_columns, "move_columns"),
-        )
+        buffers = positive(buffers, "buffers")
+        columns = 0 if move_columns is None else positive(move_columns, "move_columns")
+        return Staging(at, buffers, _callers_line(), banks=tuple(banks), move_columns=columns)
 
-    def _check_bare(self, axis: Var, step: str) -> None:
+    def _check_unattached(self, axis: Var, step: str) -> None:
         plan = self._plan
         tensorized = [(plan.tensorized[0], "tensorize")] if plan.tensorized else []
         for loop, thing in (*plan.attachments(), *tensorized):
@@ -252,7 +243,7 @@ class Schedule:
         """Repack a constant, at compile time, so that its element `i` is at `index_map(*i)`."""
         if not isinstance(tensor, Tensor) or tensor.data is None:
             raise CompileError(
-                f"{tensor!r} is not a constant; the caller decides how any other tensor lies"
+                f"{tensor!r} is not a constant; the caller decides the layout of other tensors"
             )
         if tensor in self._repacked:
             raise CompileError(f"{tensor.name} is already repacked")

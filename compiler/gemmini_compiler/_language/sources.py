@@ -15,7 +15,7 @@ from gemmini_compiler._language.tensors import Tensor
 @dataclass(frozen=True)
 class Source:
     read: Expr
-    """The part of the consumer's expression that the tile stands in for."""
+    """The subexpression of the consumer that a read of the tile replaces."""
     access: Load
     element: Callable[[tuple[Expr, ...]], Expr]
     """The value to load, for indices into the tensor."""
@@ -44,16 +44,16 @@ def _padded(choice: x.Select, tensor: Tensor) -> Source:
             f"{tensor.name} cannot be staged through {show(choice)}: write padding as "
             f"select(inside, {tensor.name}[...], 0), or stage an inlined compute of the select"
         )
-    edges = [_edge(part, access) for part in conjuncts(padding.condition)]
+    limits = [_bound(part, access) for part in conjuncts(padding.condition)]
 
     def element(indices: tuple[Expr, ...]) -> Expr:
-        inside = [x.less(-1, sign * indices[n] + offset) for n, sign, offset in edges]
+        inside = [x.less(-1, sign * indices[n] + offset) for n, sign, offset in limits]
         return x.select(all_of(inside), Load(access.buffer, indices), padding.otherwise)
 
     return Source(choice, access, element)
 
 
-def _edge(comparison: Expr, access: Load) -> tuple[int, int, int]:
+def _bound(comparison: Expr, access: Load) -> tuple[int, int, int]:
     """A comparison as `sign * access.indices[n] + offset >= 0`."""
     if (room := margin(comparison)) is not None:
         for n, index in enumerate(access.indices):

@@ -1,7 +1,5 @@
 """Tensor expressions: what to compute, with nothing about how."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -18,8 +16,7 @@ from gemmini_compiler._ir.dtypes import INDEX, element_type, is_float, storage
 from gemmini_compiler._ir.expressions import Expr, Operand, Var
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import children, find, substitute
-
-MAX_ELEMENTS = 1 << 40
+from gemmini_compiler._ir.wellformed import MAX_ELEMENTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +49,12 @@ def _shape(shape: Sequence[int], name: str) -> tuple[int, ...]:
 
 
 def placeholder(shape: Sequence[int], dtype: Any = "int8", name: str = "input") -> Tensor:
-    """An input."""
+    """An input tensor, which the caller supplies at run time."""
     return Tensor(identifier(name), _shape(shape, name), element_type(dtype))
 
 
 def constant(array: NDArray[Any], name: str = "constant", dtype: Any = None) -> Tensor:
-    """A copy of `array` that is compiled in. `dtype="bfloat16"` says that it holds such bits."""
+    """A copy of `array` that is compiled in. For `dtype="bfloat16"`, pass the bits as uint16."""
     if not isinstance(array, np.ndarray):
         raise CompileError(f"{name} is a {type(array).__name__}; it must be a numpy array")
     element = element_type(dtype or array.dtype.name)
@@ -69,7 +66,7 @@ def constant(array: NDArray[Any], name: str = "constant", dtype: Any = None) -> 
 
 
 def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "output") -> Tensor:
-    """The tensor whose elements `element` gives. Its parameters name the axes."""
+    """The tensor of `element(i, j, ...)` at each index. The parameters name the axes."""
     sizes = _shape(shape, identifier(name))
     if not callable(element):
         raise CompileError(f"{name} needs a function of its indices, such as lambda y, x: ...")
@@ -88,12 +85,12 @@ def compute(shape: Sequence[int], element: Callable[..., Expr], name: str = "out
     sums = list(find(value, x.Reduce))
     if len(set(sums)) > 1:
         raise CompileError(f"{name} has {len(sums)} reductions; give each a compute of its own")
-    _check_bound(value, axes, sums[0] if sums else None, name)
+    _check_axes(value, axes, sums[0] if sums else None, name)
     _check_elements(value, [])
     return Tensor(name, sizes, value.dtype, axes=axes, definition=value)
 
 
-def _check_bound(value: Expr, axes: tuple[Var, ...], total: x.Reduce | None, name: str) -> None:
+def _check_axes(value: Expr, axes: tuple[Var, ...], total: x.Reduce | None, name: str) -> None:
     free = []
     if total is not None:
         free = [var for var in find(total.value, Var) if var not in total.axes]
@@ -127,7 +124,7 @@ def _check_elements(value: object, known: list[Expr]) -> None:
                 "add a multiple of the divisor, or guard it with select"
             )
         case x.Reduce(term) if known:
-            # The reduction's loops run for every element, whatever chooses their result.
+            # A reduction runs for every element, even where an enclosing select discards it.
             try:
                 _check_elements(term, [])
             except CompileError as reason:
@@ -160,18 +157,11 @@ def max(value: Expr, axis: Var | Sequence[Var]) -> Expr:
     return _reduce("max", value, axis)
 
 
-def maximum(left: Operand, right: Operand) -> Expr:
-    """The greater of two values. `maximum(value, 0)` is ReLU."""
-    return x.binary("max", left, right)
-
-
-def minimum(left: Operand, right: Operand) -> Expr:
-    """The lesser of two values."""
-    return x.binary("min", left, right)
+maximum, minimum = x.maximum, x.minimum
 
 
 def select(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
-    """`chosen` where the condition holds. A read may lie outside its tensor where it does not."""
+    """`chosen` if `condition`, else `otherwise`. The side not taken may read out of bounds."""
     return x.select(x.condition(condition), chosen, otherwise)
 
 
