@@ -1,4 +1,4 @@
-"""Arithmetic on elements that the model readers share, from what the compiler has."""
+"""Arithmetic on elements that the front ends share, built from the compiler's operations."""
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir import Expr, Operand
@@ -17,7 +17,7 @@ def absolute(value: Expr) -> Expr:
 
 
 def quotient(a: Expr, b: Expr) -> Expr:
-    """Of integers, rounded toward 0."""
+    """Integer division, rounded toward 0."""
 
     def estimate(dividend: Expr) -> Expr:
         return (dividend.astype("float64") / b.astype("float64")).astype(a.dtype)

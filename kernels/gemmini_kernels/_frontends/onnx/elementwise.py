@@ -1,7 +1,5 @@
 """Operators that work on each element by itself, on the host."""
 
-from __future__ import annotations
-
 import operator as op
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +15,7 @@ from gemmini_kernels._frontends.onnx.file import dtype_of
 from gemmini_kernels._frontends.onnx.lazy import Lazy, apply, reused
 from gemmini_kernels._frontends.onnx.node import Node, operator
 from gemmini_kernels._frontends.onnx.quantization import clip
-from gemmini_kernels._frontends.onnx.weighted_sum import finish, weighted_sum
+from gemmini_kernels._frontends.onnx.weighted_sum import to_target, weighted_sum
 from gemmini_kernels._frontends.scalars import equal
 
 _MOST_MULTIPLIED_POWER = 16
@@ -29,14 +27,6 @@ def _truth(condition: Expr) -> Expr:
     return gc.select(condition, gc.cast(1, "uint8"), 0)
 
 
-def _relu(x: Lazy) -> Lazy:
-    return clip(x, 0, inf)
-
-
-def _leaky(x: Lazy, slope: Lazy) -> Lazy:
-    return apply(lambda value, by: gc.select(value < 0, value * by, value), x, slope, uses=3)
-
-
 def _gelu(x: Lazy, approximate: bool = False) -> Lazy:
     x = reused(x)
     if approximate:
@@ -44,6 +34,11 @@ def _gelu(x: Lazy, approximate: bool = False) -> Lazy:
     else:
         gate = f.erf(x * sqrt(0.5)) * 0.5 + 0.5
     return gate.astype(x.dtype) * x
+
+
+def _softplus(x: Lazy) -> Lazy:
+    decay = f.exp(f.absolute(reused(x)) * -1).astype(x.dtype)
+    return f.log1p(decay).astype(x.dtype) + clip(x, 0, inf)
 
 
 _UNARY: dict[str, Callable[[Lazy], Lazy]] = {
@@ -59,14 +54,12 @@ _UNARY: dict[str, Callable[[Lazy], Lazy]] = {
     "Reciprocal": f.reciprocal,
     "Round": partial(apply, gc.round),
     "Sigmoid": f.sigmoid,
-    "Softplus": lambda x: (
-        f.log1p(f.exp(f.absolute(reused(x)) * -1).astype(x.dtype)).astype(x.dtype) + _relu(x)
-    ),
+    "Softplus": _softplus,
     "Sqrt": partial(apply, gc.sqrt),
     "Tanh": f.tanh,
     "com.microsoft.Gelu": _gelu,
 }
-_FOLDS: dict[str, Callable[[Expr, Expr], Expr]] = {
+_VARIADIC: dict[str, Callable[[Expr, Expr], Expr]] = {
     "And": gc.minimum,
     "Max": gc.maximum,
     "Min": gc.minimum,
@@ -88,9 +81,9 @@ def _unary(node: Node) -> Lazy:
     return _UNARY[node.operator](node[0]).astype(node[0].dtype)
 
 
-@operator(*_FOLDS)
-def _fold(node: Node) -> Lazy:
-    return reduce(partial(apply, _FOLDS[node.operator]), node.operands)
+@operator(*_VARIADIC)
+def _variadic(node: Node) -> Lazy:
+    return reduce(partial(apply, _VARIADIC[node.operator]), node.operands)
 
 
 @operator(*_COMPARISONS)
@@ -144,7 +137,7 @@ def _cast(node: Node) -> Lazy:
 
 
 def clip_bounds(node: Node) -> tuple[float, float] | None:
-    """Of a Relu or a Clip, if they are constant."""
+    """The bounds of a Relu or a Clip, or None if they are not constant."""
     if node.operator == "Relu":
         return 0, inf
     if not all(each is None or each.is_constant for each in node.inputs[1:]):
@@ -163,7 +156,7 @@ def _clip(node: Node) -> Lazy:
     if bounds := clip_bounds(node):
         if target := node.target:
             both = replace(target, low=bounds[0], high=bounds[1]).clipped(target.low, target.high)
-            return target.real(finish(x, both))
+            return target.real(to_target(x, both))
         return clip(x, *bounds)
     for function, bound in (gc.maximum, node.optional(1)), (gc.minimum, node.optional(2)):
         x = apply(function, x, bound) if bound else x
@@ -173,13 +166,14 @@ def _clip(node: Node) -> Lazy:
 @operator("LeakyRelu", "PRelu")
 def _leaky_relu(node: Node) -> Lazy:
     slope = node.optional(1) or node.builder.constant(node.get("alpha", 0.01), node[0].dtype)
-    return _leaky(node[0], slope)
+    return apply(lambda x, by: gc.select(x < 0, x * by, x), node[0], slope, uses=3)
 
 
 @operator("Elu")
 def _elu(node: Node) -> Lazy:
     x = reused(node[0])
-    return (f.exp(clip(x, -inf, 0)) - 1).astype(x.dtype) * float(node.get("alpha", 1)) + _relu(x)
+    negative = (f.exp(clip(x, -inf, 0)) - 1).astype(x.dtype)
+    return negative * float(node.get("alpha", 1)) + clip(x, 0, inf)
 
 
 @operator("HardSigmoid")

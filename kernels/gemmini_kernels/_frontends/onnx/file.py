@@ -1,7 +1,5 @@
 """An ONNX file: its nodes in running order, its inputs and its constants, all within limits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
@@ -24,9 +22,9 @@ MOST_FILE_BYTES = 2**31 - 1
 """Protobuf's own limit. Its parser also refuses messages nested more than 100 deep."""
 MOST_NODES = 100_000
 OLDEST_OPSET = 7
-"""Before it, broadcasting had other rules."""
+"""Earlier opsets have other rules for broadcasting."""
 NEWEST_OPSET = 29
-"""A later one may change what an operator means."""
+"""A later opset may change what an operator means."""
 _BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
 
 
@@ -52,25 +50,13 @@ class Model:
         self.path = path
         proto = _parse(path)
         self.graph = proto.graph
-        if len(self.graph.node) > MOST_NODES:
-            raise GemminiError(
-                f"it has {len(self.graph.node):,} nodes; the limit is {MOST_NODES:,}"
-            )
+        if (count := len(self.graph.node)) > MOST_NODES:
+            raise GemminiError(f"it has {count:,} nodes; the limit is {MOST_NODES:,}")
         if self.graph.sparse_initializer:
             raise GemminiError("it has sparse initializers, which are not supported")
         versions = [each.version for each in proto.opset_import if each.domain in ("", "ai.onnx")]
         self.opset = max(versions, default=13)
-        if self.opset > (newest := min(NEWEST_OPSET, onnx.defs.onnx_opset_version())):
-            remedy = "upgrade onnx, or " if self.opset <= NEWEST_OPSET else ""
-            raise GemminiError(
-                f"its opset is {self.opset}; {remedy}convert it to {newest} or earlier "
-                "with onnx.version_converter"
-            )
-        if self.opset < OLDEST_OPSET:
-            raise GemminiError(
-                f"its opset is {self.opset}; convert it to {OLDEST_OPSET} or later "
-                "with onnx.version_converter"
-            )
+        _check_opset(self.opset)
         self.data_files: set[Path] = set()
         self.initializers = {each.name: each for each in self.graph.initializer}
         self.inputs = [each for each in self.graph.input if each.name not in self.initializers]
@@ -84,21 +70,20 @@ class Model:
         self.nodes = self._needed_nodes()
 
     def _needed_nodes(self) -> list[onnx.NodeProto]:
-        """Those that the outputs depend on, in the file's order as far as that can run."""
+        """The nodes that the outputs depend on, in the file's order where dependences allow."""
         nodes = self.graph.node
-        makers: dict[str, int | None] = dict.fromkeys(
-            ["", *self.initializers, *(each.name for each in self.inputs)]
-        )
+        given = "", *self.initializers, *(each.name for each in self.inputs)
+        producers: dict[str, int | None] = dict.fromkeys(given)
         for n, node in enumerate(nodes):
             for name in filter(None, node.output):
-                if name in makers:
+                if name in producers:
                     raise GemminiError(f"the tensor {name!r} is defined twice")
-                makers[name] = n
+                producers[name] = n
 
         def sources(names: Sequence[str]) -> set[int]:
-            if missing := [name for name in names if name not in makers]:
+            if missing := [name for name in names if name not in producers]:
                 raise GemminiError(f"the tensor {missing[0]!r} is used, but nothing defines it")
-            return {n for name in names if (n := makers[name]) is not None}
+            return {n for name in names if (n := producers[name]) is not None}
 
         needs: dict[int, set[int]] = {}
         waiting = sources(self.outputs)
@@ -113,7 +98,7 @@ class Model:
             raise GemminiError(f"node {name!r} depends on its own result") from None
 
     def input_shapes(self, given: dict[str, Shape]) -> dict[str, Shape]:
-        """The name "" stands for a sole input. A named dimension need be given only once."""
+        """Each input's shape. In `given`, "" is a sole input; a named dimension is needed once."""
         declared = {each.name: _dimensions(each) for each in self.inputs}
         if "" in given and len(declared) == 1:
             given = dict.fromkeys(declared, given[""])
@@ -127,7 +112,7 @@ class Model:
                 fixed = all(own == size for own, size in pairs if isinstance(own, int))
                 if len(dimensions) != len(shape) or not fixed:
                     raise GemminiError(
-                        f"--shape gives {name!r} {_spell(shape)}, and it is {_spell(dimensions)}"
+                        f"--shape gives {name!r} {_shown(shape)}, and it is {_shown(dimensions)}"
                     )
                 sizes |= {own: size for own, size in pairs if own != "?"}
         known = {
@@ -137,7 +122,7 @@ class Model:
         return _static(known)
 
     def constant(self, tensor: onnx.TensorProto) -> tuple[Shape, str, Callable[[], Array]]:
-        """Its shape and type, and what reads its elements."""
+        """The tensor's shape and type, and a function that loads its elements."""
         shape, dtype = tuple(tensor.dims), dtype_of(tensor.data_type)
         what = f"the constant {tensor.name!r}"
         check_shape(shape, what, least=0)
@@ -145,7 +130,7 @@ class Model:
         size = -(-prod(shape) * _BITS.get(dtype, 8 * element.itemsize) // 8)
         external = tensor.data_location == onnx.TensorProto.EXTERNAL
         place = self._external(tensor, size, what) if external else None
-        if not external and not _holds(tensor, size):
+        if not external and not _has_size(tensor, size):
             raise GemminiError(f"{what} has shape {shape}, and its data is of another size")
 
         def load() -> Array:
@@ -206,6 +191,16 @@ def _parse(path: Path) -> onnx.ModelProto:
     return proto
 
 
+def _check_opset(opset: int) -> None:
+    newest = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
+    if not OLDEST_OPSET <= opset <= newest:
+        remedy = "upgrade onnx, or " if newest < opset <= NEWEST_OPSET else ""
+        wanted = f"{newest} or earlier" if opset > newest else f"{OLDEST_OPSET} or later"
+        raise GemminiError(
+            f"its opset is {opset}; {remedy}convert it to {wanted} with onnx.version_converter"
+        )
+
+
 def _in_order(needs: dict[int, set[int]]) -> list[int]:
     sorter = TopologicalSorter(needs)
     sorter.prepare()
@@ -219,7 +214,7 @@ def _in_order(needs: dict[int, set[int]]) -> list[int]:
     return order
 
 
-def _holds(tensor: onnx.TensorProto, size: int) -> bool:
+def _has_size(tensor: onnx.TensorProto, size: int) -> bool:
     if tensor.HasField("raw_data"):
         return len(tensor.raw_data) == size
     entries = len(getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type)))
@@ -227,14 +222,14 @@ def _holds(tensor: onnx.TensorProto, size: int) -> bool:
 
 
 def _dimensions(value: onnx.ValueInfoProto) -> list[int | str] | None:
-    """A dynamic one is its name, or "?". None if not even their number is known."""
+    """The declared sizes, with a name or "?" for a dynamic one. None if the rank is unknown."""
     if not value.type.tensor_type.HasField("shape"):
         return None
     dimensions = value.type.tensor_type.shape.dim
     return [each.dim_value if each.dim_value > 0 else each.dim_param or "?" for each in dimensions]
 
 
-def _spell(shape: Sequence[int | str]) -> str:
+def _shown(shape: Sequence[int | str]) -> str:
     return "[" + ", ".join(map(str, shape)) + "]"
 
 
@@ -242,7 +237,7 @@ def _static(shapes: dict[str, Any]) -> dict[str, Shape]:
     problems, options = [], []
     for name, shape in shapes.items():
         if shape is None or not all(isinstance(size, int) for size in shape):
-            problems.append(f"{name!r} is {_spell(shape) if shape else 'of any shape'}")
+            problems.append(f"{name!r} is {_shown(shape) if shape else 'of any shape'}")
             sizes = (size if isinstance(size, int) else 1 for size in shape or "??")
             options.append(f"--shape {name}={'x'.join(map(str, sizes))}")
     if problems:

@@ -1,6 +1,4 @@
-"""Nodes whose inputs are all constant, computed while reading by ONNX's reference evaluator."""
-
-from __future__ import annotations
+"""Constant folding: ONNX's reference evaluator computes the nodes whose inputs are all constant."""
 
 from math import prod
 from typing import Any
@@ -22,13 +20,13 @@ GROWTH = 16
 _ONLY_FOLDED = {"ConstantOfShape", "Cos", "CumSum", "EyeLike", "GatherElements", "GatherND", "Mod"}
 _ONLY_FOLDED |= {"OneHot", "Range", "ReduceProd", "ScatterND", "Sign", "Sin", "Trilu", "Xor"}
 _NEVER_FOLDED = ["Conv", "Gemm", "MatMul", "Pool", "Resize", "Dequantize", "Shape", "Size", "."]
-"""Parts of names: of work that outgrows its data, or that needs no data, and of other domains."""
+"""Substrings of names: operators whose work outgrows their data or needs none; other domains."""
 # The evaluator has one meaning for these at every opset, or computes them in too few bits.
 _NEVER_FOLDED += ["Softmax", "Normalization", "Dropout", "Erf", "Gelu"]
-# Before opset 13 it inserts the axes in the order given.
+# Before opset 13 the evaluator inserts the axes in the order given.
 _NEVER_FOLDED += ["Unsqueeze"]
 _UNDEFINED_ON_NAN = "ArgMax", "ArgMin", "QuantizeLinear"
-"""ONNX leaves their result open, and the evaluator's is not onnxruntime's."""
+"""ONNX does not define their result on NaN, and the evaluator and onnxruntime disagree."""
 _MOST_SIZES = 64
 """A longer constant is not a shape, so shape inference does not need its values."""
 
@@ -40,25 +38,28 @@ def can_fold(node: onnx.NodeProto) -> bool:
     )
 
 
-def meets_nan(node: Node) -> bool:
-    """Whether a node of constants is better left to the host."""
+def is_undefined_on_nan(node: Node) -> bool:
+    """Whether a node of constants has a NaN on which it is undefined, so is left to the host."""
     return node.operator in _UNDEFINED_ON_NAN and bool(np.isnan(node[0].data).any())
 
 
-class Folder:
+class ConstantFolder:
     def __init__(self, opset: int) -> None:
         self._opset = opset
         self._room = SPARE_BYTES
 
     def allow_for(self, constant: Lazy) -> None:
-        """Make room for what may become of one of the file's own constants."""
+        """Raise the limit on folded bytes, in proportion to a constant in the file."""
         self._room += GROWTH * constant.count
 
     def fold(self, node: onnx.NodeProto, inputs: dict[str, Lazy]) -> list[Array]:
         """The node's named outputs. Their sizes are checked before they are computed."""
         if any(each.t.data_location == onnx.TensorProto.EXTERNAL for each in node.attribute):
             raise GemminiError("an attribute is in an external file")
-        node = _in_default_domain(node)
+        # Drop the domain: the evaluator does not know the default one by its alias, ai.onnx.
+        node = onnx.NodeProto(
+            op_type=node.op_type, input=node.input, output=node.output, attribute=node.attribute
+        )
         arrays = {name: each.data for name, each in inputs.items()}
         names = [name for name in node.output if name]
         try:
@@ -97,13 +98,6 @@ class Folder:
                 f"with its result of shape {tuple(shape)}, computed constants pass the limit of "
                 f"{SPARE_BYTES >> 20} MiB and {GROWTH} bytes for each element in the file"
             )
-
-
-def _in_default_domain(node: onnx.NodeProto) -> onnx.NodeProto:
-    """The evaluator does not know that domain by its other name, ai.onnx."""
-    return onnx.NodeProto(
-        op_type=node.op_type, input=node.input, output=node.output, attribute=node.attribute
-    )
 
 
 def _as_declared(result: Array, kind: onnx.TypeProto.Tensor) -> Array:

@@ -4,7 +4,7 @@ All work in float64, and their series are as long as the operand's type needs.
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from math import factorial, inf, nan, pi, sqrt
 
 import gemmini_compiler as gc
@@ -39,7 +39,7 @@ def _polynomial(x: Lazy, coefficients: Sequence[float]) -> Lazy:
 def _near_zero(
     x: Lazy, series: Sequence[float], otherwise: Lazy, below: float = _NEAR_ZERO
 ) -> Lazy:
-    """`x` times a series in `x` where it is small."""
+    """`x` times a series in `x` where `abs(x) < below`, and `otherwise` elsewhere."""
 
     def choose(value: Expr, other: Expr) -> Expr:
         near = (value * _horner(value, series)).astype(other.dtype)
@@ -70,7 +70,7 @@ def divide(a: Lazy, b: Lazy) -> Lazy:
 
 
 def exp(x: Lazy) -> Lazy:
-    """A series for a small fraction of `x`, squared again and again."""
+    """A series for a small fraction of `x`, squared repeatedly."""
     # The bound lies past the range of the type, and of its reciprocals.
     bound, squarings, terms = (750, 10, 18) if x.dtype == "float64" else (105, 8, 8)
     small = clip(x, -bound, bound).astype("float64") * 2.0**-squarings
@@ -123,7 +123,7 @@ def erf(x: Lazy) -> Lazy:
 
 
 def relative_erf(x: Lazy) -> Lazy:
-    """`erf`, with no more relative error near 0 than elsewhere."""
+    """`erf`, with a Taylor series near 0 to keep the relative error small."""
     x = reused(x)
     return _near_zero(x, [2 / sqrt(pi) * each for each in (1, 0, -1 / 3, 0, 1 / 10)], erf(x), 1 / 8)
 
@@ -138,7 +138,7 @@ def power(x: Lazy, exponent: Lazy) -> Lazy:
         return gc.select((base < 0) & (base > -inf) & ~(n <= gc.floor(n)), nan, whole)
 
     def times(a: Expr, b: Expr) -> Expr:
-        """0 times anything is 0."""
+        """`a * b`, but 0 if either is 0, even if the other is infinite or NaN."""
         return gc.select(equal(a, 0) | equal(b, 0), 0.0, a * b)
 
     size = exp(apply(times, log(absolute(x)), exponent, uses=3))
@@ -149,17 +149,14 @@ def whole_power(x: Lazy, exponent: Lazy) -> Lazy:
     """An integer to a whole power, exactly, by squaring."""
     x, exponent = reused(x), reused(exponent.astype("int64"))
 
-    def bit(n: Expr, place: int) -> Expr:
-        """Moved up to the sign."""
-        return n * (-(1 << 63) if place == 0 else 1 << 63 - place) < 0
+    def step(place: int, r: Expr, factor: Expr, n: Expr) -> Expr:
+        """`r * factor` if bit `place` of `n` is set. Multiplying shifts that bit into the sign."""
+        is_set = n * (-(1 << 63) if place == 0 else 1 << 63 - place) < 0
+        return gc.select(is_set, r * factor, r)
 
     result, factor = x.builder.constant(1, x.dtype), x
     for place in range(_EXPONENT_BITS):
-        result = apply(
-            lambda r, f, n, place=place: gc.select(bit(n, place), r * f, r),
-            *(result, factor, exponent),
-            uses=2,
-        )
+        result = apply(partial(step, place), result, factor, exponent, uses=2)
         factor = square(factor)
 
     def finish(r: Expr, base: Expr, n: Expr) -> Expr:

@@ -1,7 +1,5 @@
 """The walk over a model's nodes: what is folded, what is fused, and what is refused."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,14 +12,14 @@ import onnx
 from gemmini_kernels._frontends.onnx import products  # noqa: F401 - registers its operators
 from gemmini_kernels._frontends.onnx.elementwise import clip_bounds
 from gemmini_kernels._frontends.onnx.file import Model, dtype_of, name_of, operator_of
-from gemmini_kernels._frontends.onnx.folding import Folder, can_fold, meets_nan
+from gemmini_kernels._frontends.onnx.folding import ConstantFolder, can_fold, is_undefined_on_nan
 from gemmini_kernels._frontends.onnx.lazy import CHEAP, Builder, Label, Lazy, check_shape
 from gemmini_kernels._frontends.onnx.narrow import HALVES, carrier
 from gemmini_kernels._frontends.onnx.node import EXACT, OPERATORS, Node
 from gemmini_kernels._frontends.onnx.quantization import Quantization, Target
-from gemmini_kernels._frontends.onnx.quantized import DEQUANTIZE, QUANTIZE, meet, target_of
+from gemmini_kernels._frontends.onnx.quantized import DEQUANTIZE, QUANTIZE, output_of, target_of
 from gemmini_kernels._frontends.onnx.schemas import attributes_of, is_default
-from gemmini_kernels._frontends.onnx.weighted_sum import finish
+from gemmini_kernels._frontends.onnx.weighted_sum import to_target
 from gemmini_kernels._graph.network import Network
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_sim import GemminiError
@@ -30,25 +28,25 @@ FLOAT_NOTE = "This is a float model, timed by its shapes as int8. It has no outp
 _PRODUCTS = "Conv", "Gemm", "MatMul"
 _POOLS = "AveragePool", "GlobalAveragePool", "ReduceMean"
 _CLIPS = "Relu", "Clip"
-_KEEP_CODES = "Identity", "Reshape", "Transpose"
-"""Of a dequantised constant, these are not folded: that would make floats of int8 weights."""
+_KEEP_QUANTIZED = "Identity", "Reshape", "Transpose"
+"""Not folded on a dequantised constant, since that would turn int8 weights into floats."""
 
 
 class Importer:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._tensors: dict[str, Lazy] = {}
-        self._folder = Folder(model.opset)
-        self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+        self._folder = ConstantFolder(model.opset)
+        self._consumers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         for node in model.nodes:
             for name in node.input if operator_of(node) not in ("Shape", "Size") else ():
-                self._readers[name].append(node)
+                self._consumers[name].append(node)
         self._fused: set[int] = set()
         self._constants = self._constant_names(shapes=False)
         self._builder = Builder(Network(model.path.name), self._is_float_model())
 
     def _constant_names(self, shapes: bool) -> set[str]:
-        """The tensors that do not depend on the inputs; with `shapes`, on their values."""
+        """The tensors that do not depend on the inputs or, with `shapes`, only on their shapes."""
         names = {"", *self._model.initializers}
         for node in self._model.nodes:
             if names.issuperset(node.input) or (shapes and operator_of(node) in ("Shape", "Size")):
@@ -56,7 +54,7 @@ class Importer:
         return names
 
     def _is_float_model(self) -> bool:
-        """Whether it has products, and nothing quantised but perhaps weights."""
+        """Whether the model has float products, and nothing quantised but perhaps weights."""
         names = {operator_of(n) for n in self._model.nodes if not self._is_static(n)}
         quantized = any(
             part in name for name in names for part in ("uantize", "QLinear", "QGemm", "Integer")
@@ -90,10 +88,10 @@ class Importer:
                 builder.label = Label(name_of(node), node.op_type)
                 with _blame(builder.label):
                     self._lower(node)
-        makers = {name: Label(name_of(n), n.op_type) for n in model.nodes for name in n.output}
+        producers = {name: Label(name_of(n), n.op_type) for n in model.nodes for name in n.output}
         for name in model.outputs:
             builder.label = Label(name, "Output")
-            with _blame(makers.get(name, builder.label)):
+            with _blame(producers.get(name, builder.label)):
                 value = self._tensors[name].store()
             if not builder.shapes_only:
                 network.output(name, value)
@@ -109,7 +107,7 @@ class Importer:
         return network
 
     def _table_sizes(self) -> dict[str, int]:
-        """For each integer input, the smallest table with indices that are computed from it."""
+        """For each integer input, the size of the smallest table whose indices depend on it."""
         sizes: dict[str, int] = {}
         for proto in reversed(self._model.nodes):
             own = [sizes[name] for name in proto.output if name in sizes]
@@ -169,10 +167,10 @@ class Importer:
         return self._builder.constant(value, "int64" if "int" in name else "float32")
 
     def _folds(self, proto: onnx.NodeProto, node: Node) -> bool:
-        if node.operator in _KEEP_CODES and node[0].origin:
+        if node.operator in _KEEP_QUANTIZED and node[0].origin:
             return False
         constant = all(each is None or each.is_constant for each in node.inputs)
-        return can_fold(proto) and constant and not meets_nan(node)
+        return can_fold(proto) and constant and not is_undefined_on_nan(node)
 
     def _run(self, proto: onnx.NodeProto, node: Node) -> None:
         last = proto
@@ -181,29 +179,29 @@ class Importer:
         elif len(proto.output) == 1 and node.operator not in QUANTIZE + DEQUANTIZE:
             last = self._fuse_quantization(proto, node)
         results = _results(node)
-        _check_heeded(node)
+        _refuse_unused_attributes(node)
         if (target := node.target) and self._builder.shapes_only:
-            results = [_as_float(target.real(finish(results[0], target)), node[0].dtype)]
+            results = [_as_float(target.real(to_target(results[0], target)), node[0].dtype)]
         elif target:
-            results = [meet(results[0], target)]
+            results = [output_of(results[0], target)]
         for each in results:
             check_shape(each.shape, "its result", least=0 if each.is_constant else 1)
         self._define(last.output, results)
 
     def _define(self, names: Sequence[str], results: Sequence[Lazy]) -> None:
         for n, name in enumerate(names):
-            readers = len(self._readers[name]) + (name in self._model.outputs) if name else 0
+            consumers = len(self._consumers[name]) + (name in self._model.outputs) if name else 0
             if n < len(results) and name:
                 self._tensors[name] = results[n]
-                held = results[n].origin.codes if results[n].origin else results[n]
-                held.is_shared |= readers > 1 and held.cost > CHEAP
-            elif readers:
+                held = results[n].origin.integers if results[n].origin else results[n]
+                held.is_shared |= consumers > 1 and held.cost > CHEAP
+            elif consumers:
                 raise GemminiError(f"its output {n}, {name!r}, is not supported")
 
     def _followers(self, proto: onnx.NodeProto) -> Iterator[tuple[onnx.NodeProto, Node]]:
-        """The chain of nodes that each alone read the one before, and otherwise only constants."""
-        while len(readers := self._readers[name := proto.output[0]]) == 1:
-            (proto,) = readers
+        """The chain of sole consumers after `proto`, while their other inputs are constant."""
+        while len(consumers := self._consumers[name := proto.output[0]]) == 1:
+            (proto,) = consumers
             others = [self._tensors.get(each) for each in proto.input if each not in ("", name)]
             constant = all(each and each.is_constant for each in others)
             if name in self._model.outputs or not constant or len(proto.output) != 1:
@@ -213,7 +211,7 @@ class Importer:
             yield proto, node
 
     def _fuse_quantization(self, proto: onnx.NodeProto, node: Node) -> onnx.NodeProto:
-        """Make clips and a QuantizeLinear that follow into the node's target. Gives the last."""
+        """Fuse following clips and a QuantizeLinear into `node.target`. Returns the last node."""
         chain = []
         bounds: list[tuple[float, float]] = []
         for follower, after in self._followers(proto):
@@ -223,7 +221,7 @@ class Importer:
             if after.operator in QUANTIZE and after[1].count == 1:
                 with _blame(Label(name_of(follower), follower.op_type)):
                     node.target = target_of(after)
-                    _check_heeded(after)
+                    _refuse_unused_attributes(after)
                 for low, high in bounds:
                     node.target = node.target.clipped(low, high)
                 self._fused.update(map(id, chain))
@@ -234,26 +232,24 @@ class Importer:
         return proto
 
     def _fuse_as_if_quantized(self, proto: onnx.NodeProto, node: Node) -> onnx.NodeProto:
-        """In a float model, give a node what a quantiser would fold into it. Gives the last."""
+        """In a float model, fuse what a quantiser would fold into `node`. Returns the last node."""
         is_product = node.operator in _PRODUCTS
         if node.operator == "Add":
-            able = node[0].shape == node[1].shape and not any(x.is_constant for x in node.operands)
+            same_shape = node[0].shape == node[1].shape
+            is_fusable = same_shape and not any(x.is_constant for x in node.operands)
         else:
             image = node.operator in _POOLS and node[0].rank == 4
-            able = is_product or (image and len(node.get("axes", (2, 3), 1)) == 2)
-        if not able or "float" not in node[0].dtype:
+            is_fusable = is_product or (image and len(node.get("axes", (2, 3), 1)) == 2)
+        if not is_fusable or "float" not in node[0].dtype:
             return proto
         node.target = Target(Quantization.unit(self._builder))
         for follower, after in self._followers(proto):
             row = next((each for each in after.inputs if each), None)
             is_bias = after.operator == "Add" and row and row.count == max((1, *row.shape))
+            is_affine = is_bias or after.operator.startswith("Batch")
             if after.operator in _CLIPS:
                 node.target = node.target.clipped(0, inf)
-            elif (
-                is_product
-                and node.target.low < 0
-                and (is_bias or after.operator.startswith("Batch"))
-            ):
+            elif is_product and node.target.low < 0 and is_affine:
                 filters = node[1].shape[0] if node.operator == "Conv" else 1
                 node.inputs = [*node.inputs[:2], self._builder.constant(np.zeros(filters, "f"))]
             else:
@@ -264,7 +260,7 @@ class Importer:
 
 
 def _results(node: Node) -> list[Lazy]:
-    """An operator computes in a type that the compiler has. Its results then fit their own."""
+    """Run the operator in a type that the compiler has, and narrow the results to ONNX's type."""
     computes, own = node.operator not in EXACT and not node.builder.shapes_only, node[0].dtype
     if computes:
         inputs = [_as_float(x, "float32") if x and x.dtype in HALVES else x for x in node.inputs]
@@ -279,13 +275,13 @@ def _results(node: Node) -> list[Lazy]:
 
 
 def _as_float(array: Lazy, dtype: str) -> Lazy:
-    """Codes stay codes."""
+    """Convert to a float type. A dequantised array keeps its quantised values."""
     return replace(array.origin, dtype=dtype).real() if array.origin else array.astype(dtype)
 
 
-def _check_heeded(node: Node) -> None:
+def _refuse_unused_attributes(node: Node) -> None:
     for name, value in node.attributes.items():
-        if name not in node.heeded and not is_default(node.operator, node.opset, name, value):
+        if name not in node.used and not is_default(node.operator, node.opset, name, value):
             raise GemminiError(f"its attribute {name}={value!r:.40} is not supported")
 
 

@@ -1,6 +1,4 @@
-"""From the array's sums to a result: by the store path if that is sound, else on the host."""
-
-from __future__ import annotations
+"""Scaling int32 sums to a result: in mvout's store path if accurate enough, else on the host."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,31 +7,24 @@ from typing import Any
 import numpy as np
 
 from gemmini_kernels._frontends.onnx.lazy import Builder, Lazy
-from gemmini_kernels._frontends.onnx.quantization import (
-    SLACK,
-    StorePath,
-    Target,
-    clip_codes,
-    requantize,
-    uniform,
-)
+from gemmini_kernels._frontends.onnx.quantization import SLACK, StorePath, Target, uniform
 from gemmini_kernels._graph.network import Array, Value
 
 
 @dataclass(frozen=True)
 class Store:
-    """What an operator does with its sums. By default it gives them as they are."""
+    """The bias and scaling that an operator applies to its sums. The default is raw int32 sums."""
 
     bias: tuple[Value, ...] = ()
     """A row of int32, if there is one."""
     path: dict[str, Any] = field(default_factory=lambda: {"dtype": "int32", "scale": 1.0})
     """Fields of the operator's `Problem`."""
     counted: bool = True
-    """Whether its MACs are the node's own, and not the price of a zero point."""
+    """Whether the MACs count as the node's. Those that correct for a zero point do not."""
 
 
 Run = Callable[[Store], Lazy]
-"""Gives an array with the filters along its last axis."""
+"""Adds the operator to the network. Its result has the filters along the last axis."""
 
 
 def _is_row(array: Lazy) -> bool:
@@ -57,7 +48,7 @@ def exact_sums(run: Run, filters: int, offset: Lazy, correction: Lazy | None = N
 
 
 def _in_units(bias: Lazy, unit: Lazy, target: Target | None) -> Array | None:
-    """A real bias as a whole number of units, if that loses nothing that matters."""
+    """A real bias as whole multiples of `unit`, or None if rounding would move it too far."""
     if bias.builder.shapes_only and _is_row(bias):
         return np.zeros(1)
     if not (_is_row(bias) and _is_row(unit)):
@@ -68,7 +59,7 @@ def _in_units(bias: Lazy, unit: Lazy, target: Target | None) -> Array | None:
     return units.round() if (np.abs(units - units.round()) <= allowed).all() else None
 
 
-def settle(
+def scale_sums(
     run: Run,
     filters: int,
     reach: int,
@@ -81,7 +72,7 @@ def settle(
 ) -> Lazy:
     """The real value `(sums + offset - correction) * unit + bias`.
 
-    Each of the sums is at most `reach` codes, which tells what else an int32 has room for.
+    No sum exceeds `128 * reach` in magnitude, which bounds the offset that an int32 has room for.
     """
     builder, room = unit.builder, 2**31 - 128 * reach
     has_bias = bias is not None
@@ -90,16 +81,16 @@ def settle(
         if np.abs(total).max() < room:
             offset, bias = builder.constant(total, "int32"), None
     if target and not bias and not correction and _is_row(offset) and (one := uniform(unit)):
-        # Clipping int8 is the least work that can be left to the host.
+        # If the store path cannot clip as asked, it can still scale, and the host clips int8.
         for goal in target, Target(target.quantization):
             path = StorePath.to(goal, one)
             if path and np.abs(row := offset.data.astype(np.int64) + path.offset).max() < room:
                 fields = {"dtype": "int8", "scale": path.scale, "relu": path.relu}
-                codes = run(Store(_bias(builder, row, filters, has_bias), fields))
-                return target.real(codes if goal is target else clip_codes(codes, target).keep())
+                integers = run(Store(_bias(builder, row, filters, has_bias), fields))
+                return target.real(integers if goal is target else target.clip(integers).keep())
     sums = exact_sums(run, filters, offset, correction)
     if target and target.quantization.numbers:
         sums = sums.astype("float32") + bias / unit if bias else sums
-        return target.real(requantize(sums, unit, target).keep())
+        return target.real(target.requantize(sums, unit).keep())
     real = sums.astype("float32") * unit
     return real + bias if bias else real

@@ -1,7 +1,7 @@
 """Arrays that are formulas until something needs them in memory.
 
-So a chain of elementwise operators and moves is one loop on the host, and it writes the layout that
-its reader wants.
+A chain of elementwise operators and moves thus becomes one loop on the host, which writes the
+layout that its consumer wants.
 """
 
 from __future__ import annotations
@@ -27,15 +27,15 @@ from gemmini_sim import GemminiError
 MOST_ELEMENTS = 1 << 30
 MOST_DIMENSIONS = 16
 _MOST_TERMS = 48
-"""Of a formula written out as a tree, which is how the compiler walks it."""
+"""The limit on a formula's size when written out as a tree, which is how the compiler walks it."""
 CHEAP = 2
 """A formula of so few terms is quicker to compute again than to store."""
 _LONG_SUM = 4096
 """A float32 sum of more terms is kept in float64, or its later terms would be lost."""
 
 Index = Sequence[Expr]
-Reader = Callable[[Value], Tensor]
-Formula = Callable[[Reader, Index], Expr]
+Read = Callable[[Value], Tensor]
+Formula = Callable[[Read, Index], Expr]
 
 
 def check_shape(shape: Sequence[int], what: str, least: int = 1) -> None:
@@ -58,7 +58,7 @@ class Label:
 
 
 class Builder:
-    """Makes arrays for the node in `label`, and starts a layer when a node first has a step."""
+    """Makes arrays for the current node, `label`, and starts a layer at each node's first step."""
 
     def __init__(self, network: Network, shapes_only: bool) -> None:
         self.network = network
@@ -76,15 +76,13 @@ class Builder:
         data = np.asarray(array, dtype)
         return Lazy(self, data.shape, data.dtype.name, load=lambda: data)
 
-    def stored(self, value: Value) -> Lazy:
-        return Lazy(self, value.shape, value.dtype, value=value)
-
     def operator(
         self, problem: Problem[Any], operands: Sequence[Value], shape: Shape, dtype: str = "int8"
     ) -> Lazy:
         check_shape(shape, "the result")
         self.enter(self.label)
-        return self.stored(self.network.operator(problem, operands, shape, dtype))
+        value = self.network.operator(problem, operands, shape, dtype)
+        return Lazy(self, value.shape, value.dtype, value=value)
 
 
 @dataclass(eq=False)
@@ -97,13 +95,13 @@ class Lazy:
     formula: Formula | None = None
     terms: int = 1
     order: tuple[int, ...] = ()
-    """The axes as they lie in `value`, or had best lie, slowest first."""
+    """The order of the axes in `value`, outermost first. Until stored, the preferred order."""
     load: Callable[[], Array] | None = None
     value: Value | None = None
     origin: Any = None
-    """The `Coded` that this is the real value of, if any."""
+    """The `Quantized` that this array is the real value of, if any."""
     is_shared: bool = False
-    """Several nodes read it, so the first reader stores it."""
+    """Whether several nodes use the array. If so, it is stored at its first use."""
     _copies: dict[tuple[int, ...], Value] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -133,8 +131,8 @@ class Lazy:
         """The terms that reading an element adds to a formula."""
         return 1 if self.value or self.load or self.is_shared else self.terms
 
-    def at(self, read: Reader, index: Index) -> Expr:
-        """An element. Further leading indices, and those of axes of size 1, broadcast."""
+    def at(self, read: Read, index: Index) -> Expr:
+        """The element at `index`, broadcasting over extra leading axes and axes of size 1."""
         own = zip(index[len(index) - self.rank :], self.shape, strict=True)
         index = [each if size > 1 else ZERO for each, size in own]
         if self.is_constant and self.count == 1:
@@ -146,14 +144,14 @@ class Lazy:
     def _key(self, order: Sequence[int]) -> tuple[int, ...]:
         return tuple(axis for axis in order if self.shape[axis] > 1)
 
-    def lies_in(self, order: Sequence[int]) -> bool:
+    def is_stored_in(self, order: Sequence[int]) -> bool:
         return self.value is not None and self._key(order) == self._key(self.order)
 
     def store(self, order: Sequence[int] | None = None, macs: int = 0) -> Value:
         """The array in memory with its axes in `order`, which is row-major unless given."""
         order = tuple(range(self.rank) if order is None else order)
         shape = [self.shape[axis] for axis in order]
-        if self.value and self.lies_in(order):
+        if self.value and self.is_stored_in(order):
             return self.value.reshape(shape)
         if self._key(order) not in self._copies:
             check_shape(self.shape, "an array")
@@ -164,7 +162,7 @@ class Lazy:
         return self._copies[self._key(order)].reshape(shape)
 
     def keep(self, macs: int = 0) -> Lazy:
-        """The same array, computed now."""
+        """Store the array now, unless it is a constant, and return it."""
         if not self.is_constant:
             self.store(self.order, macs)
         return self
@@ -179,12 +177,12 @@ class Lazy:
         formula = self.at if self.value or not self.formula else self.formula
         shape = [self.shape[axis] for axis in order] or [1]
 
-        def define(read: Reader) -> Tensor:
+        def define(read: Read) -> Tensor:
             return gc.compute(
                 shape, lambda *at: formula(read, [at[order.index(n)] for n in range(self.rank)])
             )
 
-        # A first go finds the operands, and stores those that are shared.
+        # A trial definition finds the operands, and stores those that are shared.
         found: dict[Value, Tensor] = {}
         define(lambda v: found.setdefault(v, gc.placeholder(v.shape or (1,), v.dtype)))
         self.builder.enter(self.builder.label if self.value else self.label)
@@ -200,7 +198,7 @@ class Lazy:
         return self.narrowed(dtype)
 
     def narrowed(self, dtype: str) -> Lazy:
-        """As a `dtype`, even if it is one in name already but may hold what one cannot."""
+        """Round or wrap to `dtype`. Unlike `astype`, also do so if that is already the type."""
         held = carrier(dtype)
         if dtype in HALVES and self.builder.shapes_only:
             return apply(lambda x: x.astype(held), self, dtype=dtype)
@@ -241,7 +239,7 @@ def derive(
     dtype: str | None = None,
     uses: int = 1,
 ) -> Lazy:
-    """An array whose formula reads each operand `uses` times. It is like the largest of them."""
+    """An array whose formula reads each operand `uses` times, in the largest one's axis order."""
     for each in sorted(operands, key=lambda each: -each.cost):
         too_long = uses * sum(other.cost for other in operands) > _MOST_TERMS
         if too_long and each.cost > 1:
@@ -253,7 +251,7 @@ def derive(
 
 
 def reused(array: Lazy) -> Lazy:
-    """For a reader that takes each element many times."""
+    """`array`, for a consumer that reads each element many times: stored, unless it is cheap."""
     return array.keep() if array.cost > CHEAP else array
 
 
@@ -266,20 +264,20 @@ def apply(
         if each.count < prod(shape):
             reused(each)
 
-    def formula(read: Reader, index: Index) -> Expr:
+    def formula(read: Read, index: Index) -> Expr:
         return function(*(each.at(read, index) for each in operands))
 
     return derive(shape, formula, operands, dtype, uses)
 
 
 def reduce(reduction: Callable[..., Expr], array: Lazy, axes: Sequence[int]) -> Lazy:
-    """`gc.sum` or `gc.max` over `axes`, which stay, with size 1."""
+    """`gc.sum` or `gc.max` over `axes`, which remain with size 1."""
     if not axes:
         return array
     over = {n: gc.reduce_axis(array.shape[n], f"k{n}") for n in array.order if n in axes}
     is_long = prod(each.extent for each in over.values()) > _LONG_SUM
 
-    def formula(read: Reader, index: Index) -> Expr:
+    def formula(read: Read, index: Index) -> Expr:
         element = array.at(read, [over.get(n, each) for n, each in enumerate(index)])
         if is_long and reduction is gc.sum and element.dtype == "float32":
             return gc.sum(element.astype("float64"), [*over.values()]).astype("float32")

@@ -1,7 +1,5 @@
 """Operators that move elements and compute nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from math import prod
@@ -10,14 +8,14 @@ import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir import Expr, Load, Pick
-from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Reader, broadcast, derive, reused
+from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Read, broadcast, derive, reused
 from gemmini_kernels._frontends.onnx.node import Node, axis_of, operator
 from gemmini_kernels._frontends.onnx.quantization import per_tensor, quantize, uniform
 from gemmini_kernels._frontends.onnx.views import padded, remapped, reshaped, transposed
 from gemmini_sim import GemminiError
 
 _MOST_PARTS = 8
-"""Joined by one formula, whose choices nest."""
+"""The most arrays that one formula concatenates. Each one nests another `select`."""
 _ORIGINS: dict[str, Callable[[int], int]] = {
     **dict.fromkeys(("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"), lambda n: 1 - n),
     "asymmetric": lambda n: 0,
@@ -102,9 +100,7 @@ def _expand(node: Node) -> Lazy:
 def _tile(node: Node) -> Lazy:
     sizes = node[0].shape
     shape = [size * n for size, n in zip(sizes, node.need("repeats", 1), strict=True)]
-    return remapped(
-        node[0], shape, lambda index: [i % n for i, n in zip(index, sizes, strict=True)]
-    )
+    return remapped(node[0], shape, lambda at: [i % n for i, n in zip(at, sizes, strict=True)])
 
 
 def _sliced(array: Lazy, parts: dict[int, range]) -> Lazy:
@@ -145,7 +141,7 @@ def _concat(node: Node) -> Lazy:
     parts = [each for each in node.operands if each.count]
     axis = axis_of(node.need("axis"), parts[0].rank)
     if len({each.shape[:axis] + each.shape[axis + 1 :] for each in parts}) > 1:
-        raise GemminiError(f"shapes {[each.shape for each in parts]} differ off axis {axis}")
+        raise GemminiError(f"shapes {[x.shape for x in parts]} may differ only on axis {axis}")
     if node.target:
         return node.target.real(_joined([quantize(each, node.target) for each in parts], axis))
     return _joined(parts, axis)
@@ -157,7 +153,7 @@ def _joined(parts: Sequence[Lazy], axis: int) -> Lazy:
         return _joined([_joined(run, axis).keep() for run in runs], axis)
     *starts, total = 0, *accumulate(each.shape[axis] for each in parts)
 
-    def formula(read: Reader, index: Index) -> Expr:
+    def formula(read: Read, index: Index) -> Expr:
         def element(n: int) -> Expr:
             own = parts[n].at(read, [*index[:axis], index[axis] - starts[n], *index[axis + 1 :]])
             if n + 1 == len(parts):
@@ -179,12 +175,11 @@ def _pad(node: Node) -> Lazy:
         for half in (pads[: len(axes)], pads[len(axes) :])
     )
     if mode == "constant":
-        fill = reshaped(
-            node.optional(2) or node.builder.constant(node.get("value", 0), x.dtype), ()
-        )
-        if (coded := per_tensor(x)) and x.dtype != "uint8" and uniform(fill) == 0:
-            zero = coded.quantization.zero.astype(coded.codes.dtype)
-            return coded.moved(lambda codes: padded(codes, before, after, zero))
+        value = node.optional(2) or node.builder.constant(node.get("value", 0), x.dtype)
+        fill = reshaped(value, ())
+        if (quantized := per_tensor(x)) and x.dtype != "uint8" and uniform(fill) == 0:
+            zero = quantized.quantization.zero.astype(quantized.integers.dtype)
+            return quantized.moved(lambda integers: padded(integers, before, after, zero))
         return padded(x, before, after, fill)
     node.ignore("value")
     if min(pads) < 0:
@@ -192,13 +187,13 @@ def _pad(node: Node) -> Lazy:
 
     def source(index: Index) -> Index:
         places = zip(index, before, x.shape, strict=True)
-        return [_folded(each, count, size, mode) for each, count, size in places]
+        return [_pad_source(each, count, size, mode) for each, count, size in places]
 
     return remapped(x, [sum(sizes) for sizes in zip(before, x.shape, after, strict=True)], source)
 
 
-def _folded(index: Expr, before: int, size: int, mode: str) -> Expr:
-    """Where a padded axis reads."""
+def _pad_source(index: Expr, before: int, size: int, mode: str) -> Expr:
+    """The source index for `index` along an axis that is padded in `mode`."""
     if mode == "wrap":
         return (index + -before % size) % size
     if mode == "reflect" and size > 1:
@@ -216,9 +211,9 @@ def _gather(node: Node) -> Lazy:
 
 
 def _gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
-    """A computed pick outside the table stops the run."""
-    if coded := per_tensor(table):
-        return coded.moved(lambda codes: _gathered(codes, picks, axis))
+    """Index `table` along `axis`. A computed index that is out of range stops the run."""
+    if quantized := per_tensor(table):
+        return quantized.moved(lambda integers: _gathered(integers, picks, axis))
     size, end = table.shape[axis], axis + picks.rank
     shape = (*table.shape[:axis], *picks.shape, *table.shape[axis + 1 :])
     if "int" not in picks.dtype:
@@ -230,10 +225,10 @@ def _gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
         return reshaped(_sliced(table, {axis: range(start, start + 1)}), shape)
     value, picks = table.store(), reused(picks)
 
-    def formula(read: Reader, index: Index) -> Expr:
+    def formula(read: Read, index: Index) -> Expr:
         pick = picks.at(read, index[axis:end]).astype("int64")
         row = Pick(gc.select(pick < 0, pick + size, pick), size)
-        # Indexing refuses an index that is data, which no DMA could follow. The host can.
+        # `Tensor[...]` refuses a data-dependent index, which no DMA can follow, but the host can.
         return Load(read(value), (*index[:axis], row, *index[end:]))
 
     return derive(shape, formula, [picks], table.dtype, uses=3)

@@ -11,7 +11,7 @@ _CARRIERS = {"bool": "uint8", "uint16": "int32", "uint32": "int64"}
 _CARRIERS |= dict.fromkeys(HALVES, "float32")
 _FLOAT16_OVERFLOW, _FLOAT16_LEAST_NORMAL, _FLOAT16_LEAST = 65520.0, 2.0**-14, 2.0**-24
 _SPLITTER = 2.0**42 + 1
-"""Veltkamp's, which rounds a float64 to the 11 bits of a float16."""
+"""The constant of Veltkamp's splitting that rounds a float64 to a float16's 11 bits."""
 FLOAT16_USES = 12
 """How often narrowing to float16 reads its operand."""
 

@@ -1,6 +1,4 @@
-"""What an operator's function is given, and the table of those functions."""
-
-from __future__ import annotations
+"""A node as its operator's function sees it, and the registry of those functions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -20,11 +18,11 @@ class Node:
     opset: int
     outputs: int = 1
     target: Target | None = None
-    """An operator may meet it, and return `target.real(codes)`. Otherwise the importer does."""
+    """A fused quantisation. The importer applies it, unless the operator returns `target.real`."""
     is_quantized_form: bool = False
-    """Whether it stands for a QLinear operator, or another on integers."""
-    heeded: set[str] = field(default_factory=set)
-    """The attributes that its operator has looked at. The importer refuses any other."""
+    """Whether the node in the file is a QLinear or other integer form of `operator`."""
+    used: set[str] = field(default_factory=set)
+    """Attributes that the operator has read. The importer refuses others, unless default."""
 
     def __getitem__(self, n: int) -> Lazy:
         if (found := self.optional(n)) is None:
@@ -40,7 +38,7 @@ class Node:
 
     def get(self, name: str, default: Any = None, input: int | None = None) -> Any:
         """An attribute, or the constant input that took its place in a later opset."""
-        self.heeded.add(name)
+        self.used.add(name)
         if input is not None and (given := self.optional(input)):
             if not given.is_constant:
                 raise GemminiError(
@@ -57,7 +55,7 @@ class Node:
 
     def ignore(self, *names: str) -> None:
         """Accept attributes that cannot change the result."""
-        self.heeded.update(names)
+        self.used.update(names)
 
     def need(self, name: str, input: int | None = None) -> Any:
         if (found := self.get(name, None, input)) is None:
@@ -74,7 +72,7 @@ def axis_of(axis: int, rank: int) -> int:
 Operator = Callable[[Node], Lazy | Sequence[Lazy]]
 OPERATORS: dict[str, Operator] = {}
 EXACT: set[str] = set()
-"""Those whose results fit their type as they are, so that a narrow type needs no rounding."""
+"""Operators whose results already fit their type, so that a narrow type needs no rounding."""
 
 
 def operator(*names: str, exact: bool = False) -> Callable[[Operator], Operator]:

@@ -1,6 +1,4 @@
-"""Pooling: of int8 codes on the accelerator, and of anything else on the host."""
-
-from __future__ import annotations
+"""Pooling: of int8 values on the accelerator, and of anything else on the host."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,10 +9,10 @@ import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir import Expr
-from gemmini_kernels._frontends.onnx.integer_sums import Store, settle
-from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Reader, check_shape, derive, reused
+from gemmini_kernels._frontends.onnx.integer_sums import Store, scale_sums
+from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Read, check_shape, derive, reused
 from gemmini_kernels._frontends.onnx.node import Node, operator
-from gemmini_kernels._frontends.onnx.quantization import Coded, Target, int8_codes, per_tensor
+from gemmini_kernels._frontends.onnx.quantization import Quantized, Target, as_int8, per_tensor
 from gemmini_kernels._frontends.onnx.views import channels_first, inside, transposed
 from gemmini_kernels._frontends.onnx.windows import Slide, as_pair
 from gemmini_kernels._graph.network import Array
@@ -24,7 +22,7 @@ from gemmini_sim import GemminiError
 
 
 def _slides(node: Node) -> tuple[Slide, Slide]:
-    """As declared, and with the further padding of `ceil_mode`."""
+    """The window as declared, and the same window with the extra padding of `ceil_mode`."""
     slide = Slide.of(node, tuple(node.need("kernel_shape")))
     for n, pads in enumerate(zip(slide.before, slide.after, strict=True)):
         if max(pads) >= slide.span(n):
@@ -37,7 +35,7 @@ def _slides(node: Node) -> tuple[Slide, Slide]:
 def _on_host(reduction: Callable[..., Expr], x: Lazy, slide: Slide, outside: float) -> Lazy:
     taps, x = slide.taps(), reused(x)
 
-    def formula(read: Reader, index: Index) -> Expr:
+    def formula(read: Read, index: Index) -> Expr:
         pixel = slide.source(index[2:], taps)
         element = x.at(read, [*index[:2], *pixel])
         return reduction(gc.select(inside(pixel, slide.image), element, outside), taps)
@@ -62,9 +60,9 @@ def _max_pool(node: Node) -> Lazy:
         shape = batch, *slide.places, channels
         return channels_first(node.builder.operator(problem, [x.store(_nhwc(x))], shape))
 
-    int8_codes(node[0])
-    coded = per_tensor(node[0])
-    return coded.moved(pool) if coded else pool(node[0])
+    as_int8(node[0])  # In a float model, this quantises the input.
+    quantized = per_tensor(node[0])
+    return quantized.moved(pool) if quantized else pool(node[0])
 
 
 def _counts(declared: Slide, slide: Slide, with_padding: bool) -> Array:
@@ -73,17 +71,16 @@ def _counts(declared: Slide, slide: Slide, with_padding: bool) -> Array:
     for n, places in enumerate(slide.places):
         low, high = (-declared.before[n], declared.after[n]) if with_padding else (0, 0)
         starts = np.arange(places) * slide.stride[n] - slide.before[n]
-        first, end = (
-            -((starts - edge) // slide.dilation[n]) for edge in (low, slide.image[n] + high)
-        )
+        edges = low, slide.image[n] + high
+        first, end = (-((starts - edge) // slide.dilation[n]) for edge in edges)
         lines.append(np.minimum(end, slide.size[n]) - np.maximum(first, 0))
     if all(np.ptp(line) == 0 for line in lines):
         return np.array(prod(int(line[0]) for line in lines), np.float32)
     return reduce(np.multiply.outer, lines).astype(np.float32)
 
 
-def _zero_of(coded: Coded | None) -> int | None:
-    numbers = coded and coded.quantization.is_per_tensor and coded.quantization.numbers
+def _zero_of(quantized: Quantized | None) -> int | None:
+    numbers = quantized and quantized.quantization.is_per_tensor and quantized.quantization.numbers
     return numbers[1] if numbers else None
 
 
@@ -99,10 +96,10 @@ def _average_pool(node: Node) -> Lazy:
         )
     # onnxruntime's quantised form also counts what `ceil_mode` adds.
     counts = _counts(slide if node.is_quantized_form else declared, slide, with_padding)
-    coded = int8_codes(x)
-    if not coded or (zero := _zero_of(coded)) is None or not slide.is_planar:
+    quantized = as_int8(x)
+    if not quantized or (zero := _zero_of(quantized)) is None or not slide.is_planar:
         return _on_host(gc.sum, x, slide, 0) / builder.constant(counts, x.dtype)
-    (batch, channels, *_), image = x.shape, coded.codes.store(_nhwc(x))
+    (batch, channels, *_), image = x.shape, quantized.integers.store(_nhwc(x))
     shape = batch, *slide.places, channels
     plain = AveragePool.of((batch, *as_pair(slide.image), channels), slide.window())
     plain = replace(plain, pad_value=zero if any(plain.window.padding) else 0)
@@ -112,26 +109,27 @@ def _average_pool(node: Node) -> Lazy:
         return builder.operator(problem, [image, *store.bias], shape, problem.dtype)
 
     area = prod(slide.size)
-    unit = coded.quantization.scale / builder.constant(counts[..., None] if counts.ndim else counts)
+    divisors = builder.constant(counts[..., None] if counts.ndim else counts)
+    unit = quantized.quantization.scale / divisors
     offset = builder.constant(-zero * area, "int32")
-    return channels_first(settle(run, channels, area, unit, offset, node.target))
+    return channels_first(scale_sums(run, channels, area, unit, offset, node.target))
 
 
 def global_average(x: Lazy, axes: Sequence[int], target: Target | None) -> Lazy | None:
     """The mean over all axes but the first and one other, if the accelerator can take it."""
     others = [n for n in range(x.rank) if n not in axes]
-    coded = int8_codes(x) if axes and len(others) == 2 and others[0] == 0 else None
-    if not coded or (zero := _zero_of(coded)) is None:
+    quantized = as_int8(x) if axes and len(others) == 2 and others[0] == 0 else None
+    if not quantized or (zero := _zero_of(quantized)) is None:
         return None
     builder, order = x.builder, [0, *axes, others[1]]
     batch, channels, area = x.shape[0], x.shape[others[1]], prod(x.shape[n] for n in axes)
-    image, shape = coded.codes.store(order), (batch, *[1] * len(axes), channels)
+    image, shape = quantized.integers.store(order), (batch, *[1] * len(axes), channels)
     plain = GlobalAveragePool.of((batch, 1, area, channels))
 
     def run(store: Store) -> Lazy:
         problem = replace(plain, bias_shape=(channels,) if store.bias else None, **store.path)
         return builder.operator(problem, [image, *store.bias], shape, problem.dtype)
 
-    unit, offset = coded.quantization.scale / area, builder.constant(-zero * area, "int32")
-    result = settle(run, channels, area, unit, offset, target)
+    unit, offset = quantized.quantization.scale / area, builder.constant(-zero * area, "int32")
+    result = scale_sums(run, channels, area, unit, offset, target)
     return transposed(result, [order.index(n) for n in range(x.rank)])

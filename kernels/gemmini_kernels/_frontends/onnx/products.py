@@ -1,6 +1,4 @@
-"""Convolutions and matrix products: of int8 codes on the accelerator, and of floats on the host."""
-
-from __future__ import annotations
+"""Convolutions and matrix products: int8 on the accelerator, and anything else on the host."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -11,27 +9,12 @@ import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir import Expr
-from gemmini_kernels._frontends.onnx.integer_sums import Store, exact_sums, settle
-from gemmini_kernels._frontends.onnx.lazy import (
-    Index,
-    Lazy,
-    Reader,
-    broadcast,
-    derive,
-    reduce,
-    reused,
-)
+from gemmini_kernels._frontends.onnx import lazy, views
+from gemmini_kernels._frontends.onnx.integer_sums import Store, exact_sums, scale_sums
+from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Read, broadcast, derive, reused
 from gemmini_kernels._frontends.onnx.node import Node, operator
-from gemmini_kernels._frontends.onnx.quantization import Coded, int8_codes, uniform
-from gemmini_kernels._frontends.onnx.views import (
-    channels_first,
-    channels_last,
-    inside,
-    padded,
-    remapped,
-    reshaped,
-    transposed,
-)
+from gemmini_kernels._frontends.onnx.quantization import Quantized, as_int8, uniform
+from gemmini_kernels._frontends.onnx.views import inside, padded, remapped, reshaped, transposed
 from gemmini_kernels._frontends.onnx.windows import Slide, as_pair
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_kernels._operators.conv.choices import Conv
@@ -41,40 +24,36 @@ from gemmini_sim import Config, GemminiError
 
 
 class _UncountedMatmul(Matmul):
-    @property
-    def macs(self) -> int:
-        return 0
+    macs = 0
 
 
 class _UncountedConv(Conv):
-    @property
-    def macs(self) -> int:
-        return 0
+    macs = 0
 
 
 class _Product(ABC):
-    """Of an `a` and weights `b`. Those and the result have the filters along their last axis."""
+    """A product of `a` and weights `b`. In `b` and the result, the last axis is the filters."""
 
     @abstractmethod
     def depth(self, b: Lazy) -> int:
-        """The terms of each sum."""
+        """The number of terms in each sum."""
 
     @abstractmethod
-    def run(self, a: Coded, b: Lazy, store: Store) -> Lazy:
-        """On the accelerator, with no regard to zero points except in padding."""
+    def run(self, a: Quantized, b: Lazy, store: Store) -> Lazy:
+        """Multiply on the accelerator, ignoring zero points except as the padding's value."""
 
     @abstractmethod
-    def sums_of_a(self, a: Coded, b: Lazy) -> Lazy:
-        """For each of the result's sums, the total of the codes of `a` in it."""
+    def sums_of_a(self, a: Quantized, b: Lazy) -> Lazy:
+        """For each of the result's sums, the total of the quantised values of `a` in it."""
 
     @abstractmethod
-    def sums_of_b(self, a: Coded, b: Lazy) -> Lazy: ...
+    def sums_of_b(self, a: Quantized, b: Lazy) -> Lazy: ...
 
     @abstractmethod
     def on_host(self, a: Lazy, b: Lazy) -> Lazy: ...
 
-    def takes(self, a: Coded, b: Coded) -> bool:
-        """Scales and zeros must not vary within a sum."""
+    def takes(self, a: Quantized, b: Quantized) -> bool:
+        """Whether the accelerator can run it: scales and zero points must not vary within a sum."""
         parts = b.quantization.scale, b.quantization.zero
         by_filter = all(each.count == (1, *each.shape)[-1] for each in parts)
         return a.quantization.is_per_tensor and by_filter
@@ -84,7 +63,7 @@ class _Product(ABC):
 
         A bias of int32 is added to those sums before any scale, and wraps with them.
         """
-        left, right = int8_codes(a), int8_codes(b)
+        left, right = as_int8(a), as_int8(b)
         if not (left and right and self.takes(left, right)):
             if left and right and bias and bias.dtype == "int32":
                 bias = bias.astype("float32") * _unit(left, right, gain)
@@ -92,8 +71,8 @@ class _Product(ABC):
             result = result if gain == 1 else result * gain
             return result + bias if bias else result
         weights, za, zb = _centred(right), left.quantization.zero, right.quantization.zero
-        zb = zb if weights is right.codes else node.builder.constant(0, "int32")
-        # The sum of (a - za)(b - zb) is that of ab, less za's and zb's terms, plus their product's.
+        zb = zb if weights is right.integers else node.builder.constant(0, "int32")
+        # sum((a - za)(b - zb)) = sum(ab) - za sum(b) - zb sum(a) + za zb depth
         offset = za * zb * self.depth(weights) if uniform(zb) != 0 else zb
         if uniform(za) != 0:
             offset -= za * self.sums_of_b(left, weights)
@@ -104,23 +83,24 @@ class _Product(ABC):
         if bias and bias.dtype == "int32":
             offset, bias = offset + bias, None
         unit, reach = _unit(left, right, gain), 128 * self.depth(weights)
-        return settle(
+        return scale_sums(
             run, filters, reach, unit, offset, node.target, bias=bias, correction=correction
         )
 
 
-def _unit(a: Coded, b: Coded, gain: float) -> Lazy:
+def _unit(a: Quantized, b: Quantized, gain: float) -> Lazy:
     """The real value of a sum of 1."""
     return a.quantization.scale * b.quantization.scale * gain
 
 
-def _centred(b: Coded) -> Lazy:
-    """Weights less their zero points, if that leaves them int8. Otherwise the same codes."""
-    codes, zero = b.codes, b.quantization.zero
-    if uniform(zero) == 0 or not (codes.is_constant and zero.is_constant):
-        return codes
-    data = codes.data - zero.data.astype(np.int16)
-    return codes.builder.constant(data, "int8") if -128 <= data.min() <= data.max() < 128 else codes
+def _centred(b: Quantized) -> Lazy:
+    """Weights less their zero points, if the result fits int8. Otherwise the weights unchanged."""
+    weights, zero = b.integers, b.quantization.zero
+    if uniform(zero) == 0 or not (weights.is_constant and zero.is_constant):
+        return weights
+    data = weights.data - zero.data.astype(np.int16)
+    fits = -128 <= data.min() <= data.max() < 128
+    return weights.builder.constant(data, "int8") if fits else weights
 
 
 def _ones(like: Lazy, shape: Shape) -> Lazy:
@@ -131,8 +111,8 @@ class _MatrixProduct(_Product):
     def depth(self, b: Lazy) -> int:
         return b.shape[-2]
 
-    def run(self, a: Coded, b: Lazy, store: Store) -> Lazy:
-        left, stack = a.codes, broadcast(a.codes.shape[:-2], b.shape[:-2])
+    def run(self, a: Quantized, b: Lazy, store: Store) -> Lazy:
+        left, stack = a.integers, broadcast(a.integers.shape[:-2], b.shape[:-2])
         left, b = (
             each
             if prod(each.shape[:-2]) in (1, prod(stack))
@@ -140,27 +120,27 @@ class _MatrixProduct(_Product):
             for each in (left, b)
         )
         swapped = [*range(b.rank - 2), b.rank - 1, b.rank - 2]
-        turn = b.lies_in(swapped) and not b.lies_in(range(b.rank))
-        operands = left.store(), b.store(swapped if turn else None)
+        is_swapped = b.is_stored_in(swapped) and not b.is_stored_in(range(b.rank))
+        operands = left.store(), b.store(swapped if is_swapped else None)
         plain, shape = describe_matmul(
-            operands[0].shape, operands[1].shape, Config(), transposed="b" * turn
+            operands[0].shape, operands[1].shape, Config(), transposed="b" * is_swapped
         )
         problem = replace(plain, bias_shape=shape[-1:] if store.bias else None, **store.path)
         problem = problem if store.counted else _UncountedMatmul(**vars(problem))
         return b.builder.operator(problem, [*operands, *store.bias], shape, problem.dtype)
 
-    def sums_of_a(self, a: Coded, b: Lazy) -> Lazy:
+    def sums_of_a(self, a: Quantized, b: Lazy) -> Lazy:
         return self.run(a, _ones(b, (self.depth(b), 1)), Store(counted=False))
 
-    def sums_of_b(self, a: Coded, b: Lazy) -> Lazy:
+    def sums_of_b(self, a: Quantized, b: Lazy) -> Lazy:
         if b.is_constant:
             return b.builder.constant(b.data.sum(-2, np.int32, keepdims=True))
-        return self.run(replace(a, codes=_ones(b, (1, self.depth(b)))), b, Store(counted=False))
+        return self.run(replace(a, integers=_ones(b, (1, self.depth(b)))), b, Store(counted=False))
 
     def on_host(self, a: Lazy, b: Lazy) -> Lazy:
         k, a, b = gc.reduce_axis(self.depth(b)), reused(a), reused(b)
 
-        def formula(read: Reader, index: Index) -> Expr:
+        def formula(read: Read, index: Index) -> Expr:
             *stack, y, x = index
             return gc.sum(a.at(read, [*stack, y, k]) * b.at(read, [*stack, k, x]), k)
 
@@ -176,11 +156,11 @@ class _Convolution(_Product):
     def depth(self, b: Lazy) -> int:
         return prod(b.shape[:-1])
 
-    def takes(self, a: Coded, b: Coded) -> bool:
+    def takes(self, a: Quantized, b: Quantized) -> bool:
         return self.slide.is_planar and super().takes(a, b)
 
-    def run(self, a: Coded, b: Lazy, store: Store) -> Lazy:
-        image, slide, zero = a.codes, self.slide, a.quantization.zero
+    def run(self, a: Quantized, b: Lazy, store: Store) -> Lazy:
+        image, slide, zero = a.integers, self.slide, a.quantization.zero
         window = slide.window()
         if not zero.is_constant:
             image = padded(image, (0, *slide.before, 0), (0, *slide.after, 0), zero.astype("int8"))
@@ -200,22 +180,22 @@ class _Convolution(_Product):
         shape = problem.batch, *slide.places, problem.cout
         return b.builder.operator(problem, operands, shape, problem.dtype)
 
-    def sums_of_a(self, a: Coded, b: Lazy) -> Lazy:
+    def sums_of_a(self, a: Quantized, b: Lazy) -> Lazy:
         sums = self.run(a, _ones(b, (*b.shape[:-1], self.groups)), Store(counted=False))
         shape, filters = (*sums.shape[:-1], b.shape[-1]), b.shape[-1] // self.groups
         return remapped(sums, shape, lambda index: [*index[:-1], index[-1] // filters])
 
-    def sums_of_b(self, a: Coded, b: Lazy) -> Lazy:
+    def sums_of_b(self, a: Quantized, b: Lazy) -> Lazy:
         axes = tuple(range(b.rank - 1))
         if b.is_constant:
             return b.builder.constant(b.data.sum(axes, np.int32))
-        return reduce(gc.sum, b.astype("int32"), axes)
+        return lazy.reduce(gc.sum, b.astype("int32"), axes)
 
     def on_host(self, a: Lazy, b: Lazy) -> Lazy:
         slide, a, b = self.slide, reused(a), reused(b)
         taps, c = slide.taps(), gc.reduce_axis(b.shape[-2], "c")
 
-        def formula(read: Reader, index: Index) -> Expr:
+        def formula(read: Read, index: Index) -> Expr:
             n, *place, f = index
             pixel, first = slide.source(place, taps), f // (b.shape[-1] // self.groups) * c.extent
             element = gc.select(inside(pixel, slide.image), a.at(read, [n, *pixel, first + c]), 0)
@@ -233,9 +213,9 @@ def _conv(node: Node) -> Lazy:
         raise GemminiError(f"weights of {w.shape} and group={groups} do not suit input {x.shape}")
     if bias and bias.shape != w.shape[:1]:
         raise GemminiError(f"the bias has shape {bias.shape}; it must be {w.shape[:1]}")
-    int8_codes(x)
-    operands = channels_last(x), transposed(w, [*range(2, w.rank), 1, 0])
-    return channels_first(_Convolution(slide, groups).compute(node, *operands, bias))
+    as_int8(x)  # In a float model, this quantises the input.
+    operands = views.channels_last(x), transposed(w, [*range(2, w.rank), 1, 0])
+    return views.channels_first(_Convolution(slide, groups).compute(node, *operands, bias))
 
 
 def _multiply(node: Node, a: Lazy, b: Lazy, bias: Lazy | None = None, gain: float = 1) -> Lazy:

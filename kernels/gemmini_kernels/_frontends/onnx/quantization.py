@@ -1,4 +1,4 @@
-"""Integers that stand for real numbers. A uint8 is held as the int8 that is 128 less."""
+"""Quantised values: integers that stand for real numbers. A uint8 `x` is held as int8 `x - 128`."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ def uniform(array: Lazy) -> float | None:
 
 @dataclass(frozen=True, eq=False)
 class Quantization:
-    """The real value is `(code - zero) * scale`. Both broadcast against the codes."""
+    """The real value is `(integer - zero) * scale`. Both broadcast against the integers."""
 
     scale: Lazy
     zero: Lazy
-    """An int32, on the scale of the codes."""
+    """The zero point, as an int32. For a uint8 tensor it is 128 less, as the values are."""
     dtype: str = "int8"
-    """What ONNX calls the quantised tensor."""
+    """The quantised tensor's type in the ONNX file."""
 
     @classmethod
     def unit(cls, builder: Builder, zero: int = 0) -> Quantization:
@@ -59,7 +59,7 @@ class Quantization:
 
     @property
     def numbers(self) -> tuple[float, int] | None:
-        """The scale and the zero of int8 codes, if each is one constant and the scale positive."""
+        """The scale and zero point of an 8-bit type, if each is one constant and the scale > 0."""
         scale, zero = uniform(self.scale), uniform(self.zero)
         if scale is None or zero is None or scale <= 0 or self.dtype not in ("int8", "uint8"):
             return None
@@ -67,65 +67,65 @@ class Quantization:
 
 
 @dataclass(frozen=True, eq=False)
-class Coded:
-    codes: Lazy
+class Quantized:
+    integers: Lazy
     quantization: Quantization
     dtype: str = "float32"
-    """Of the real values. An integer type has a scale of 1; a uint8 tensor has a zero of -128."""
+    """The real values' type. An integer type has scale 1; a uint8 tensor has zero point -128."""
 
     def real(self) -> Lazy:
-        """The values, which remember their codes."""
-        codes, q = self.codes, self.quantization
-        if codes.is_constant and q.scale.is_constant and q.zero.is_constant:
-            result = Lazy(codes.builder, codes.shape, self.dtype, load=lambda: self._decode().data)
+        """The real values, as an array whose `origin` is this object."""
+        x, q = self.integers, self.quantization
+        if x.is_constant and q.scale.is_constant and q.zero.is_constant:
+            result = Lazy(x.builder, x.shape, self.dtype, load=lambda: self._dequantize().data)
         else:
-            result = self._decode()
+            result = self._dequantize()
         result.origin = self
         return result
 
-    def _decode(self) -> Lazy:
-        q, centred = self.quantization, self.codes.astype("int32")
+    def _dequantize(self) -> Lazy:
+        q, centred = self.quantization, self.integers.astype("int32")
         centred = centred if uniform(q.zero) == 0 else centred - q.zero
         if "float" not in self.dtype:
             return centred.astype(self.dtype)
         return (centred.astype("float32") * q.scale).astype(self.dtype)
 
     def moved(self, move: Callable[[Lazy], Lazy]) -> Lazy:
-        """The real values after a function that only picks among elements."""
-        return replace(self, codes=move(self.codes)).real()
+        """The real values after `move`, which must only rearrange or select elements."""
+        return replace(self, integers=move(self.integers)).real()
 
 
-def per_tensor(array: Lazy) -> Coded | None:
-    """What `array` is the real value of, if a larger code always means a larger value."""
-    origin: Coded | None = array.origin
+def per_tensor(array: Lazy) -> Quantized | None:
+    """The origin of `array`, if it has one scale and zero point, and no known negative scale."""
+    origin: Quantized | None = array.origin
     if origin is None or not origin.quantization.is_per_tensor:
         return None
     scale = origin.quantization.scale
     return None if scale.is_constant and scale.data < 0 else origin
 
 
-def codes_of(quantized: Lazy) -> Lazy:
-    """The codes in one of ONNX's integer tensors."""
-    if quantized.dtype != "uint8":
-        return quantized
-    if quantized.origin:
-        origin: Coded = quantized.origin
-        return origin.codes
-    if quantized.is_constant:
-        return quantized.builder.constant((quantized.data ^ np.uint8(128)).view(np.int8))
-    return apply(lambda x: (x - 128).astype("int8"), quantized, dtype="int8")
+def integers_of(tensor: Lazy) -> Lazy:
+    """The values of one of ONNX's integer tensors, with uint8 shifted to int8."""
+    if tensor.dtype != "uint8":
+        return tensor
+    if tensor.origin:
+        origin: Quantized = tensor.origin
+        return origin.integers
+    if tensor.is_constant:
+        return tensor.builder.constant((tensor.data ^ np.uint8(128)).view(np.int8))
+    return apply(lambda x: (x - 128).astype("int8"), tensor, dtype="int8")
 
 
-def tensor_of(codes: Lazy, dtype: str) -> Lazy:
-    """The reverse of `codes_of`."""
+def tensor_of(integers: Lazy, dtype: str) -> Lazy:
+    """The inverse of `integers_of`."""
     if dtype != "uint8":
-        return codes
-    return Coded(codes, Quantization.unit(codes.builder, -128), "uint8").real()
+        return integers
+    return Quantized(integers, Quantization.unit(integers.builder, -128), "uint8").real()
 
 
 @dataclass(frozen=True)
 class Target:
-    """What becomes of a node's result: it is clipped to these real bounds, and quantised."""
+    """How a node's result is to be quantised, after clipping it to these real bounds."""
 
     quantization: Quantization
     low: float = -inf
@@ -136,21 +136,30 @@ class Target:
         first, last = (min(max(bound, low), high) for bound in (self.low, self.high))
         return replace(self, low=first, high=last)
 
-    def real(self, codes: Lazy) -> Lazy:
-        """The result of an operator that has met this target itself."""
-        return Coded(codes, self.quantization).real()
+    def real(self, integers: Lazy) -> Lazy:
+        """The real values of `integers` that are already clipped and quantised to this target."""
+        return Quantized(integers, self.quantization).real()
 
     def limits(self) -> tuple[int, int]:
-        """The least and the greatest code, for a quantization that has `numbers`."""
+        """The least and the greatest quantised value. Needs `quantization.numbers`."""
         scale, zero = self.quantization.numbers or (1, 0)
         steps = np.round(np.array([self.low, self.high], np.float32) / np.float32(scale))
         low, high = np.clip(steps + zero, -128, 127)
         return int(low), int(high)
 
+    def clip(self, integers: Lazy) -> Lazy:
+        low, high = self.limits()
+        return clip(integers, low if low > -128 else -inf, high if high < 127 else inf)
+
+    def requantize(self, sums: Lazy, unit: Lazy) -> Lazy:
+        """The quantised values of `sums * unit`, on the host. Needs `quantization.numbers`."""
+        q = self.quantization
+        return self.clip(_to_integers(sums.astype("float32") * (unit / q.scale), q))
+
 
 @dataclass(frozen=True)
 class StorePath:
-    """How the accelerator makes codes of sums: add `offset`, ReLU if asked, scale and saturate."""
+    """How the accelerator quantises sums: add `offset`, ReLU if asked, scale and saturate."""
 
     scale: float
     offset: int
@@ -158,7 +167,7 @@ class StorePath:
 
     @classmethod
     def to(cls, target: Target, unit: float, constant: float = 0) -> StorePath | None:
-        """For the real value `sum * unit + constant`, if that is within `SLACK` of the target."""
+        """The path that quantises `sum * unit + constant` to `target` within `SLACK`, if any."""
         if not target.quantization.numbers:
             return None
         step, zero = target.quantization.numbers
@@ -179,13 +188,8 @@ def clip(array: Lazy, low: float, high: float) -> Lazy:
     return array if (low, high) == (-inf, inf) else apply(clipped, array)
 
 
-def clip_codes(codes: Lazy, target: Target) -> Lazy:
-    low, high = target.limits()
-    return clip(codes, low if low > -128 else -inf, high if high < 127 else inf)
-
-
-def _codes(steps: Lazy, q: Quantization) -> Lazy:
-    """Rounded half to even, moved by the zero point, and saturated."""
+def _to_integers(steps: Lazy, q: Quantization) -> Lazy:
+    """`steps` rounded half to even, plus the zero point, and saturated."""
     dtype, zero = "int8" if q.dtype == "uint8" else q.dtype, q.zero.astype("float32")
     if dtype == "int32":
         return (apply(gc.round, steps) + zero).astype(dtype)
@@ -196,14 +200,14 @@ def _codes(steps: Lazy, q: Quantization) -> Lazy:
 
 
 def quantize(array: Lazy, target: Target) -> Lazy:
-    """The codes of `array`, computed on the host."""
+    """The quantised values of `array`, computed on the host."""
     q = target.quantization
     if array.origin and q.numbers and array.origin.quantization.numbers == q.numbers:
-        return clip_codes(array.origin.codes, target)
+        return target.clip(array.origin.integers)
     real = clip(array.astype("float32"), target.low, target.high)
-    # As in onnxruntime, NaN becomes the least code.
+    # As in onnxruntime, NaN becomes the least quantised value.
     steps = apply(lambda x: gc.select(is_number(x), x, -inf), _in_steps(real, q.scale), uses=3)
-    return _codes(steps, q)
+    return _to_integers(steps, q)
 
 
 def _in_steps(real: Lazy, scale: Lazy) -> Lazy:
@@ -216,21 +220,15 @@ def _in_steps(real: Lazy, scale: Lazy) -> Lazy:
     return (real.astype(dtype) * real.builder.constant(inverse, dtype)).astype("float32")
 
 
-def requantize(sums: Lazy, unit: Lazy, target: Target) -> Lazy:
-    """The codes of `sums * unit`, for a target that has `numbers`."""
-    q = target.quantization
-    return clip_codes(_codes(sums.astype("float32") * (unit / q.scale), q), target)
-
-
-def int8_codes(array: Lazy) -> Coded | None:
-    """`array` as the accelerator can take it. In a float model, any float is made so."""
+def as_int8(array: Lazy) -> Quantized | None:
+    """The int8 origin of `array`, if any. In a float model, a float array is given one."""
     builder = array.builder
     if builder.shapes_only and "float" in array.dtype:
         unit = Quantization.unit(builder)
         if array.is_constant:
-            return Coded(builder.constant(np.broadcast_to(np.int8(0), array.shape)), unit)
+            return Quantized(builder.constant(np.broadcast_to(np.int8(0), array.shape)), unit)
         if array.origin is None:
-            array.origin = Coded(quantize(array, Target(unit)), unit)
-            array.origin.codes.label = array.label
-    origin: Coded | None = array.origin
-    return origin if origin and origin.codes.dtype == "int8" and origin.dtype != "uint8" else None
+            array.origin = Quantized(quantize(array, Target(unit)), unit)
+            array.origin.integers.label = array.label
+    found: Quantized | None = array.origin
+    return found if found and found.integers.dtype == "int8" and found.dtype != "uint8" else None

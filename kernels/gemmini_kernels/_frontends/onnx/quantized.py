@@ -1,6 +1,4 @@
-"""Operators on quantised tensors. Most run as the float operator between a DQ and a Q."""
-
-from __future__ import annotations
+"""Operators on quantised tensors. Most dequantise, run the float operator, and quantise."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,23 +8,15 @@ import numpy as np
 from onnx import TensorProto
 
 import gemmini_compiler as gc
+from gemmini_kernels._frontends.onnx import quantization as quant
 from gemmini_kernels._frontends.onnx.file import dtype_of
 from gemmini_kernels._frontends.onnx.lazy import Lazy, apply, reduce, reused
 from gemmini_kernels._frontends.onnx.narrow import HALVES
 from gemmini_kernels._frontends.onnx.node import OPERATORS, Node, axis_of, operator
-from gemmini_kernels._frontends.onnx.quantization import (
-    Coded,
-    Quantization,
-    Target,
-    clip,
-    codes_of,
-    quantize,
-    tensor_of,
-    uniform,
-)
+from gemmini_kernels._frontends.onnx.quantization import Quantization, Quantized, Target, clip
 from gemmini_kernels._frontends.onnx.reductions import least
 from gemmini_kernels._frontends.onnx.views import channels_first, channels_last, reshaped
-from gemmini_kernels._frontends.onnx.weighted_sum import finish
+from gemmini_kernels._frontends.onnx.weighted_sum import to_target
 from gemmini_sim import GemminiError
 
 MICROSOFT = "com.microsoft."
@@ -35,7 +25,7 @@ DEQUANTIZE = "DequantizeLinear", MICROSOFT + "DequantizeLinear"
 _UNARY = "AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"
 
 
-def _spread(part: Lazy, over: Lazy | None, axis: int) -> Lazy:
+def _along_axis(part: Lazy, over: Lazy | None, axis: int) -> Lazy:
     """A scale or a zero point, shaped to broadcast along `axis`."""
     if part.count == 1:
         return reused(reshaped(part, ()))
@@ -44,7 +34,7 @@ def _spread(part: Lazy, over: Lazy | None, axis: int) -> Lazy:
             f"a scale or zero point has shape {part.shape}; it must be one number, "
             "or one for each place along an axis"
         )
-    if uniform(part) is not None:
+    if quant.uniform(part) is not None:
         return part.builder.constant(part.data[0])
     return reshaped(part, (part.count, *[1] * (over.rank - 1 - axis % over.rank)))
 
@@ -52,23 +42,24 @@ def _spread(part: Lazy, over: Lazy | None, axis: int) -> Lazy:
 def _quantization(
     scale: Lazy, zero: Lazy | None, dtype: str, over: Lazy | None = None, axis: int = 1
 ) -> Quantization:
-    zero = zero and _spread(zero, over, axis)
-    return Quantization.of(_spread(scale, over, axis), zero, dtype)
+    zero = zero and _along_axis(zero, over, axis)
+    return Quantization.of(_along_axis(scale, over, axis), zero, dtype)
 
 
 def _real(x: Lazy, scale: Lazy, zero: Lazy | None, axis: int = 1, dtype: str = "float32") -> Lazy:
     if x.is_constant and x.dtype in ("int4", "uint4"):
         x = x.astype("int8")
-    return Coded(codes_of(x), _quantization(scale, zero, x.dtype, x, axis), dtype).real()
+    integers = quant.integers_of(x)
+    return Quantized(integers, _quantization(scale, zero, x.dtype, x, axis), dtype).real()
 
 
 def _dequantized(node: Node, first: int, axis: int = 1) -> Lazy:
-    """Of the input `first`, whose scale and zero point follow it."""
+    """The real values of input `first`, whose scale and zero point are the next two inputs."""
     return _real(node[first], node[first + 1], node.optional(first + 2), axis)
 
 
 def target_of(node: Node) -> Target:
-    """Of a QuantizeLinear, which needs its first input only if it has several scales."""
+    """A QuantizeLinear's target. The node's first input is needed only for per-axis scales."""
     zero, asked = node.optional(2), node.get("output_dtype")
     dtype = zero.dtype if zero else dtype_of(asked or TensorProto.UINT8)
     if asked and dtype_of(asked) != dtype:
@@ -80,14 +71,14 @@ def target_of(node: Node) -> Target:
     return Target(_quantization(node[1], zero, dtype, node.optional(0), node.get("axis", 1)))
 
 
-def meet(result: Lazy, target: Target) -> Lazy:
+def output_of(result: Lazy, target: Target) -> Lazy:
     """The tensor that QuantizeLinear makes of `result`."""
-    return tensor_of(finish(result, target), target.quantization.dtype)
+    return quant.tensor_of(to_target(result, target), target.quantization.dtype)
 
 
 @operator(*QUANTIZE, exact=True)
 def _quantize(node: Node) -> Lazy:
-    return meet(node[0], target_of(node))
+    return output_of(node[0], target_of(node))
 
 
 @operator(*DEQUANTIZE, exact=True)
@@ -104,7 +95,7 @@ def _refuse_blocks(node: Node) -> None:
         raise GemminiError("its block_size asks for quantisation in blocks, which is not supported")
 
 
-def _dynamic(x: Lazy) -> tuple[Coded, Lazy]:
+def _dynamic(x: Lazy) -> tuple[Quantized, Lazy]:
     """`x` quantised to uint8 over its own range, and the zero point."""
     axes, x = range(x.rank), reused(x)
     low = reshaped(clip(least(x, axes), -inf, 0), ())
@@ -112,16 +103,16 @@ def _dynamic(x: Lazy) -> tuple[Coded, Lazy]:
     scale = apply(lambda width: gc.select(width <= 0, 1, width / 255), span, uses=2).keep()
     zero = apply(gc.round, low * -1 / scale).astype("uint8").keep()
     quantization = Quantization.of(scale, zero, "uint8")
-    return Coded(quantize(x, Target(quantization)), quantization), zero
+    return Quantized(quant.quantize(x, Target(quantization)), quantization), zero
 
 
 @operator("DynamicQuantizeLinear")
 def _dynamic_quantize(node: Node) -> list[Lazy]:
-    coded, zero = _dynamic(node[0])
-    return [tensor_of(coded.codes, "uint8"), coded.quantization.scale, zero]
+    quantized, zero = _dynamic(node[0])
+    return [quant.tensor_of(quantized.integers, "uint8"), quantized.quantization.scale, zero]
 
 
-def _as(node: Node, name: str, inputs: Sequence[Lazy | None], output: int | None = None) -> Lazy:
+def _lower(node: Node, name: str, inputs: Sequence[Lazy | None], output: int | None = None) -> Lazy:
     """Run the float operator `name`. `output` is the input that holds the result's scale."""
     if output is not None:
         zero = node.optional(output + 1)
@@ -129,25 +120,25 @@ def _as(node: Node, name: str, inputs: Sequence[Lazy | None], output: int | None
         node = replace(node, target=Target(_quantization(node[output], zero, dtype)))
     result = OPERATORS[name](replace(node, operator=name, inputs=inputs, is_quantized_form=True))
     assert isinstance(result, Lazy)
-    return meet(result, node.target) if node.target and output is not None else result
+    return output_of(result, node.target) if node.target and output is not None else result
 
 
 @operator("QLinearConv")
 def _conv(node: Node) -> Lazy:
     inputs = _dequantized(node, 0), _dequantized(node, 3, 0), node.optional(8)
-    return _as(node, "Conv", inputs, 6)
+    return _lower(node, "Conv", inputs, 6)
 
 
 @operator("QLinearMatMul")
 def _matmul(node: Node) -> Lazy:
-    return _as(node, "MatMul", [_dequantized(node, 0, -2), _dequantized(node, 3, -1)], 6)
+    return _lower(node, "MatMul", [_dequantized(node, 0, -2), _dequantized(node, 3, -1)], 6)
 
 
 @operator(MICROSOFT + "QGemm")
 def _gemm(node: Node) -> Lazy:
     b = _dequantized(node, 3, 0 if node.get("transB") else 1)
     inputs = _dequantized(node, 0), b, node.optional(6)
-    return _as(node, "Gemm", inputs, 7 if node.optional(7) else None)
+    return _lower(node, "Gemm", inputs, 7 if node.optional(7) else None)
 
 
 @operator("ConvInteger", "MatMulInteger")
@@ -155,21 +146,21 @@ def _integer(node: Node) -> Lazy:
     name, one = node.operator.removesuffix("Integer"), node.builder.constant(np.float32(1))
     axes = (1, 0) if name == "Conv" else (-2, -1)
     inputs = [_real(node[n], one, node.optional(n + 2), axes[n], "int32") for n in (0, 1)]
-    return _as(node, name, inputs)
+    return _lower(node, name, inputs)
 
 
 @operator(MICROSOFT + "MatMulIntegerToFloat", exact=True)
 def _matmul_to_float(node: Node) -> Lazy:
     a, b = (_real(node[n], node[n + 2], node.optional(n + 4), n - 2) for n in (0, 1))
     bias = node.optional(6)
-    result = _as(node, "MatMul", [a, b, bias and bias.astype("float32")])
+    result = _lower(node, "MatMul", [a, b, bias and bias.astype("float32")])
     return result if node.target else result.astype(node[2].dtype)
 
 
 @operator(MICROSOFT + "DynamicQuantizeMatMul")
 def _dynamic_matmul(node: Node) -> Lazy:
     inputs = _dynamic(node[0])[0].real(), _dequantized(node, 1, -1), node.optional(4)
-    return _as(node, "MatMul", inputs)
+    return _lower(node, "MatMul", inputs)
 
 
 def _float_name(node: Node) -> str:
@@ -178,7 +169,7 @@ def _float_name(node: Node) -> str:
 
 @operator(MICROSOFT + "QLinearAdd", MICROSOFT + "QLinearMul")
 def _binary(node: Node) -> Lazy:
-    return _as(node, _float_name(node), [_dequantized(node, 0), _dequantized(node, 3)], 6)
+    return _lower(node, _float_name(node), [_dequantized(node, 0), _dequantized(node, 3)], 6)
 
 
 @operator(*(MICROSOFT + "QLinear" + name for name in _UNARY))
@@ -187,15 +178,16 @@ def _unary(node: Node) -> Lazy:
     if node.operator.endswith("Softmax"):
         node = replace(node, attributes={"axis": -1} | node.attributes)
     if node.get("channels_last"):
-        return channels_last(_as(node, _float_name(node), [channels_first(x)], 3))
-    return _as(node, _float_name(node), [x], 3)
+        return channels_last(_lower(node, _float_name(node), [channels_first(x)], 3))
+    return _lower(node, _float_name(node), [x], 3)
 
 
 @operator(MICROSOFT + "QLinearConcat")
 def _concat(node: Node) -> Lazy:
-    return _as(node, "Concat", [_dequantized(node, n) for n in range(2, len(node.inputs), 3)], 0)
+    parts = [_dequantized(node, n) for n in range(2, len(node.inputs), 3)]
+    return _lower(node, "Concat", parts, 0)
 
 
 @operator(MICROSOFT + "QLinearWhere")
 def _where(node: Node) -> Lazy:
-    return _as(node, "Where", [node[0], _dequantized(node, 1), _dequantized(node, 4)], 7)
+    return _lower(node, "Where", [node[0], _dequantized(node, 1), _dequantized(node, 4)], 7)

@@ -1,7 +1,5 @@
 """Reductions, and the normalisations that are made of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from math import inf, prod
 
@@ -26,14 +24,14 @@ def _mean(x: Lazy, axes: Sequence[int]) -> Lazy:
 
 
 def _greatest(x: Lazy, axes: Sequence[int]) -> Lazy:
-    if coded := per_tensor(x):
-        return coded.moved(lambda codes: reduce(gc.max, codes, axes))
+    if quantized := per_tensor(x):
+        return quantized.moved(lambda integers: reduce(gc.max, integers, axes))
     return reduce(gc.max, x, axes)
 
 
 def least(x: Lazy, axes: Sequence[int]) -> Lazy:
     def reverse(value: Expr) -> Expr:
-        """Turns the order round, with no overflow."""
+        """Reverses the ordering of values, with no overflow."""
         return -value if "float" in x.dtype else -value - 1
 
     return apply(reverse, reduce(gc.max, apply(reverse, x), axes))
@@ -50,7 +48,7 @@ _REDUCTIONS: dict[str, Callable[[Lazy, Sequence[int]], Lazy]] = {
 }
 
 
-def _kept(node: Node, result: Lazy, axes: Sequence[int]) -> Lazy:
+def _apply_keepdims(node: Node, result: Lazy, axes: Sequence[int]) -> Lazy:
     if node.get("keepdims", 1):
         return result
     return reshaped(result, [size for n, size in enumerate(result.shape) if n not in axes])
@@ -61,9 +59,8 @@ def _reduce(node: Node) -> Lazy:
     x = node[0]
     every = () if node.get("noop_with_empty_axes") else range(x.rank)
     axes = sorted({axis_of(n, x.rank) for n in node.get("axes", None, 1) or every})
-    if node.operator == "ReduceMean" and (found := global_average(x, axes, node.target)):
-        return _kept(node, found, axes)
-    return _kept(node, _REDUCTIONS[node.operator](x, axes), axes)
+    pooled = global_average(x, axes, node.target) if node.operator == "ReduceMean" else None
+    return _apply_keepdims(node, pooled or _REDUCTIONS[node.operator](x, axes), axes)
 
 
 @operator("GlobalAveragePool")
@@ -86,16 +83,15 @@ def _position(node: Node) -> Lazy:
     extreme, worst = (_greatest, -inf) if node.operator == "ArgMax" else (least, inf)
 
     def candidate(value: Expr, rank: Expr) -> Expr:
-        """As in onnxruntime, a NaN wins in the first place, and is passed over in any other."""
+        """As in onnxruntime, a NaN wins at index 0, and is skipped at any other."""
         return gc.select(is_number(value) | equal(rank, 0), value, worst)
 
     candidates = apply(candidate, x, ranks, uses=3) if "float" in x.dtype else x
     best = extreme(candidates, [axis])
     found = apply(lambda n, a, b: gc.select(equal(a, b), n, -size), ranks, x, best, uses=2)
-    place = apply(
-        lambda n: gc.select(n > -size, n * sign, 0), reduce(gc.max, found, [axis]), uses=2
-    )
-    return _kept(node, place, [axis])
+    top = reduce(gc.max, found, [axis])
+    place = apply(lambda n: gc.select(n > -size, n * sign, 0), top, uses=2)
+    return _apply_keepdims(node, place, [axis])
 
 
 @operator("Softmax", "LogSoftmax")

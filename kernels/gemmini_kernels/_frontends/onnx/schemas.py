@@ -1,6 +1,4 @@
-"""Whether a node is one that its operator set defines."""
-
-from __future__ import annotations
+"""Checking a node against its operator's schema, and reading its attributes."""
 
 from typing import Any
 
@@ -10,14 +8,14 @@ from gemmini_sim import GemminiError
 
 
 def attributes_of(node: onnx.NodeProto, opset: int) -> dict[str, Any]:
-    """Those that the node gives. One of ONNX's own operators must suit its schema at `opset`."""
+    """The node's attributes. Refuses a standard operator that breaks its schema at `opset`."""
     if node.domain in ("", "ai.onnx"):
         _check(node, opset)
     return {each.name: _value(each) for each in node.attribute}
 
 
 def is_default(operator: str, opset: int, name: str, value: Any) -> bool:
-    """Whether an attribute says no more than leaving it out would."""
+    """Whether an attribute has the default value from its schema."""
     if not onnx.defs.has(operator, opset):
         return False
     known = onnx.defs.get_schema(operator, opset).attributes.get(name)
@@ -29,10 +27,8 @@ def _check(node: onnx.NodeProto, opset: int) -> None:
     if not onnx.defs.has(node.op_type, opset):
         raise GemminiError(f"there is no {what}")
     schema = onnx.defs.get_schema(node.op_type, opset)
-    for kind, names, most in (
-        ("inputs", node.input, schema.max_input),
-        ("outputs", node.output, schema.max_output),
-    ):
+    limits = ("inputs", node.input, schema.max_input), ("outputs", node.output, schema.max_output)
+    for kind, names, most in limits:
         if any(names[most:]):
             raise GemminiError(f"it has {len(names)} {kind}, and {what} has at most {most}")
     for each in node.attribute:

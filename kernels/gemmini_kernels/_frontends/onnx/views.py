@@ -1,6 +1,4 @@
-"""Arrays with the same elements in other places. Codes stay codes, and constants constants."""
-
-from __future__ import annotations
+"""Transposes, reshapes and padding. Where possible, an array stays quantised or constant."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,16 +8,16 @@ from operator import and_
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir import ONE, ZERO, Expr, flatten
-from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Reader, derive
-from gemmini_kernels._frontends.onnx.quantization import Coded, per_tensor
+from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Read, derive
+from gemmini_kernels._frontends.onnx.quantization import Quantized, per_tensor
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_sim import GemminiError
 
 
 def remapped(array: Lazy, shape: Sequence[int], source: Callable[[Index], Index]) -> Lazy:
-    """Each element is the one of `array` at the index that `source` makes of its own."""
-    if coded := per_tensor(array):
-        return coded.moved(lambda codes: remapped(codes, shape, source))
+    """An array of `shape` whose element at `index` is that of `array` at `source(index)`."""
+    if quantized := per_tensor(array):
+        return quantized.moved(lambda integers: remapped(integers, shape, source))
     return derive(shape, lambda read, index: array.at(read, source(index)), [array])
 
 
@@ -27,8 +25,15 @@ def transposed(array: Lazy, axes: Sequence[int]) -> Lazy:
     axes = list(axes)
     if sorted(axes) != list(range(array.rank)):
         raise GemminiError(f"{axes} is not an order of {array.rank} axes")
-    if array.origin:
-        return transposed_codes(array.origin, axes).real()
+
+    def permuted(part: Lazy) -> Lazy:
+        padded = (1,) * (len(axes) - part.rank) + part.shape
+        return transposed(reshaped(part, padded), axes) if part.rank else part
+
+    if origin := array.origin:
+        q = origin.quantization
+        q = replace(q, scale=permuted(q.scale), zero=permuted(q.zero))
+        return Quantized(transposed(origin.integers, axes), q, origin.dtype).real()
     shape = tuple(array.shape[n] for n in axes)
     if array.is_constant:
         return Lazy(array.builder, shape, array.dtype, load=lambda: array.data.transpose(axes))
@@ -37,23 +42,13 @@ def transposed(array: Lazy, axes: Sequence[int]) -> Lazy:
 
 
 def _as_view(result: Lazy, array: Lazy, order: Callable[[], tuple[int, ...] | None]) -> Lazy:
-    """Share `array`'s memory, if `order` then tells how `result` lies in it."""
+    """Share `array`'s memory, if possible. `order` gives `result`'s axis order in it, or None."""
     if array.is_shared and array.value is None:
         array.keep()
     result.label, result.order = array.label, order() or tuple(range(result.rank))
     if order() is not None:
         result.value = array.value
     return result
-
-
-def transposed_codes(coded: Coded, axes: Sequence[int]) -> Coded:
-    def turn(part: Lazy) -> Lazy:
-        padded = (1,) * (len(axes) - part.rank) + part.shape
-        return transposed(reshaped(part, padded), axes) if part.rank else part
-
-    q = coded.quantization
-    q = replace(q, scale=turn(q.scale), zero=turn(q.zero))
-    return replace(coded, codes=transposed(coded.codes, axes), quantization=q)
 
 
 def channels_last(array: Lazy) -> Lazy:
@@ -70,8 +65,8 @@ def reshaped(array: Lazy, sizes: Sequence[int]) -> Lazy:
         raise GemminiError(f"an array of shape {array.shape} cannot take the shape {shape}")
     if shape == array.shape:
         return array
-    if coded := per_tensor(array):
-        return coded.moved(lambda codes: reshaped(codes, shape))
+    if quantized := per_tensor(array):
+        return quantized.moved(lambda integers: reshaped(integers, shape))
     if array.is_constant:
         return Lazy(array.builder, shape, array.dtype, load=lambda: array.data.reshape(shape))
     groups = _groups(array.shape, shape)
@@ -85,9 +80,9 @@ def reshaped(array: Lazy, sizes: Sequence[int]) -> Lazy:
         return found
 
     def order() -> tuple[int, ...] | None:
-        lying = [n for n in array.order if array.shape[n] > 1]
-        ranked = sorted(groups, key=lambda group: lying.index(group[0][0]))
-        if [n for old, _ in ranked for n in old] != lying:
+        stored = [n for n in array.order if array.shape[n] > 1]
+        ranked = sorted(groups, key=lambda group: stored.index(group[0][0]))
+        if [n for old, _ in ranked for n in old] != stored:
             return None
         ones = (n for n, size in enumerate(shape) if size == 1)
         return (*ones, *(n for _, new in ranked for n in new))
@@ -116,11 +111,11 @@ def inside(index: Index, shape: Sequence[int]) -> Expr:
 
 
 def padded(array: Lazy, before: Sequence[int], after: Sequence[int], fill: Lazy) -> Lazy:
-    """With so many more elements, or fewer, at each end of each axis."""
+    """Pad each axis with `fill`, by `before` and `after` elements. A negative count crops."""
     if not any((*before, *after)):
         return array
 
-    def formula(read: Reader, index: Index) -> Expr:
+    def formula(read: Read, index: Index) -> Expr:
         source = [each - count for each, count in zip(index, before, strict=True)]
         return gc.select(inside(source, array.shape), array.at(read, source), fill.at(read, index))
 

@@ -1,13 +1,13 @@
 """Quantised additions and changes of scale on the accelerator.
 
-The library's add rounds each operand to an int8 first, and knows no zero points. Here the operands
-meet whole-number weights in the array, so the sum is exact and is rounded once.
+The library's add rounds each operand to an int8 first, and knows no zero points. Here the array
+multiplies the operands by integer weights, so the sum is exact and is rounded once.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from math import prod
 from typing import Any
 
@@ -17,15 +17,9 @@ from numpy.typing import NDArray
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
 from gemmini_compiler._ir import Expr, Module, Var
+from gemmini_kernels._frontends.onnx import quantization
 from gemmini_kernels._frontends.onnx.lazy import Lazy
-from gemmini_kernels._frontends.onnx.quantization import (
-    SLACK,
-    StorePath,
-    Target,
-    clip_codes,
-    int8_codes,
-    quantize,
-)
+from gemmini_kernels._frontends.onnx.quantization import StorePath, Target, as_int8, quantize
 from gemmini_kernels._operators import tiling as t
 from gemmini_kernels._operators.add import Add, AddChoice, _schedule
 from gemmini_sim import Config
@@ -74,8 +68,8 @@ class WeightedSum(Add):
 
 
 def _whole_weights(scales: NDArray[np.float64]) -> tuple[NDArray[np.float64], float, float]:
-    """Weights of int8, the unit that makes them nearest to `scales`, and the sum of the errors."""
-    # Doubling a fraction changes nothing, and large weights leave finer steps for the offset.
+    """The int8 weights and unit whose products best match `scales`, and the total error."""
+    # Weights under 64 can be doubled at no loss, and large ones give the offset finer steps.
     units = np.abs(scales).max() / np.arange(127, 63, -1)
     weights = np.round(scales / units[:, None])
     units = np.abs(scales).sum() / np.abs(weights).sum(axis=1)
@@ -89,8 +83,8 @@ def weighted_sum(terms: Sequence[tuple[Lazy, int]], target: Target) -> Lazy | No
     shape, step = terms[0][0].shape, target.quantization.numbers
     if not step or any(array.shape != shape for array, _ in terms):
         return None
-    coded = [each for array, _ in terms if (each := int8_codes(array))]
-    numbers = [found for each in coded if (found := each.quantization.numbers)]
+    quantized = [each for array, _ in terms if (each := as_int8(array))]
+    numbers = [found for each in quantized if (found := each.quantization.numbers)]
     if len(numbers) < len(terms):
         return None
     scales, zeros = np.array(numbers).T
@@ -99,30 +93,26 @@ def weighted_sum(terms: Sequence[tuple[Lazy, int]], target: Target) -> Lazy | No
     constant = -float(scales @ zeros)
     unclipped = StorePath.to(Target(target.quantization), unit, constant)
     store = StorePath.to(target, unit, constant)
-    if not (path := store or unclipped) or 128 * error / step[0] > 2 * SLACK:
+    if not (path := store or unclipped) or 128 * error / step[0] > 2 * quantization.SLACK:
         return None
-    problem = WeightedSum(
-        shape=(prod(shape),),
-        weights=tuple(map(int, weights)),
-        offset=path.offset,
-        scale=path.scale,
-        relu=path.relu,
-    )
-    like = max((each.codes for each in coded), key=lambda codes: codes.value is not None)
+    whole, flat = tuple(map(int, weights)), (prod(shape),)
+    problem = WeightedSum(shape=flat, weights=whole, **asdict(path))
+    operands = [each.integers for each in quantized]
+    like = max(operands, key=lambda each: each.value is not None)
     order = like.order
-    result = like.builder.operator(problem, [each.codes.store(order) for each in coded], shape)
+    result = like.builder.operator(problem, [each.store(order) for each in operands], shape)
     result.order = order
-    return target.real(result if store else clip_codes(result, target))
+    return target.real(result if store else target.clip(result))
 
 
-def finish(array: Lazy, target: Target) -> Lazy:
-    """The codes of a node's result. Codes in memory change their scale on the accelerator."""
+def to_target(array: Lazy, target: Target) -> Lazy:
+    """Quantise `array` to `target`. Where it can, the accelerator rescales stored int8 values."""
     if origin := array.origin:
         if origin.quantization is target.quantization:
-            codes: Lazy = origin.codes
-            return codes
+            integers: Lazy = origin.integers
+            return integers
         same = origin.quantization.numbers == target.quantization.numbers
         needed = not same or target.limits() == (0, 127)
-        if needed and origin.codes.value and (found := weighted_sum([(array, 1)], target)):
-            return finish(found, target)
+        if needed and origin.integers.value and (found := weighted_sum([(array, 1)], target)):
+            return to_target(found, target)
     return quantize(array, target)

@@ -32,7 +32,7 @@ class Slide:
         if not rank or {len(size), len(stride), len(dilation), len(pads) / 2} != {rank}:
             raise GemminiError(f"its window does not suit an input of shape {node[0].shape}")
         if min(*size, *stride, *dilation) < 1 or min(pads) < 0:
-            raise GemminiError("its sizes, strides and dilations must be positive, and no pad less")
+            raise GemminiError("its sizes, strides and dilations must be >= 1, and its pads >= 0")
         slide = cls(image, size, stride, dilation, pads[:rank], pads[rank:])
         if tuple(node.get("kernel_shape") or size) != size:
             raise GemminiError(f"its kernel_shape is not that of its weights, {size}")
@@ -51,7 +51,7 @@ class Slide:
         return (self.size[n] - 1) * self.dilation[n] + 1
 
     def _padding(self, n: int, places: int) -> int:
-        """What an axis needs in all for so many places."""
+        """The total padding that axis `n` needs for `places` positions of the window."""
         return max((places - 1) * self.stride[n] + self.span(n) - self.image[n], 0)
 
     def _room(self, n: int) -> int:
@@ -85,7 +85,7 @@ class Slide:
         return len(self.image) <= 2
 
     def window(self) -> Window:
-        """The accelerator's form of a planar slide. A line is an image one pixel high."""
+        """The accelerator's 2-D form of this window. A 1-D image is one pixel high."""
         padding = *as_pair(self.before, 0), *as_pair(self.after, 0)
         return Window(as_pair(self.size), as_pair(self.stride), padding, as_pair(self.dilation))
 
