@@ -1,7 +1,7 @@
 """MLIR's linalg dialect as a network.
 
-text -> `parser` -> `functions`, which follows the values -> a `nests.Nest` for each linalg
-operation -> `contractions` for the accelerator, or else `host`.
+`parser` reads the text, and `functions` walks the entry function. `linalg` makes a loop nest of
+each operation, which `contractions` puts on the accelerator, or else `nests` on the host.
 """
 
 from importlib.util import find_spec

@@ -4,8 +4,6 @@ Dense constants are read here instead: xdsl would spell out a splat of any size,
 of every element. Locations are skipped, since they may name aliases that come later.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from functools import cache
@@ -61,7 +59,7 @@ class AttributeReader(Parser):
         return self._consume_token().text if self.token in words else None
 
     def skip(self) -> None:
-        """Take one token, and if it opens a bracket then all up to its partner."""
+        """Skip one token or, if it opens a bracket, everything through the closing bracket."""
         depth = 0
         while True:
             if self._current_token.kind == Token.EOF:
@@ -86,7 +84,7 @@ class AttributeReader(Parser):
         return self._to_plain(self.parse_attribute())
 
     def dictionary(self) -> dict[str, Any]:
-        """The one that comes next, if one does."""
+        """Parse an optional attribute dictionary."""
         entries = self.parse_optional_dictionary_attr_dict()
         return {key: self._to_plain(value) for key, value in entries.items()}
 
@@ -125,7 +123,7 @@ class AttributeReader(Parser):
         return _Wrapped(self.dense(None, is_resource=True))
 
     def dense(self, kind: Type | None, *, is_resource: bool = False) -> Literal:
-        """What follows the word `dense`. Unless `kind` is given, its type comes after it."""
+        """Parse the `<...>` after `dense`, and then `: type` unless `kind` is given."""
         start = self.pos + 1
         found = _DENSE.match(self.text, start)
         if self.token != "<" or not found:
@@ -138,10 +136,9 @@ class AttributeReader(Parser):
         text, known = found[0].strip(), kind
         if not is_resource:
             return Literal(known, cache(lambda: _elements(text, known)))
-        data = self._resources.get(text.strip('"'))
-        return Literal(
-            known, cache(lambda: _bytes(data[_ALIGNMENT_DIGITS:], known) if data else None)
-        )
+        if data := self._resources.get(text.strip('"')):
+            return Literal(known, cache(lambda: _bytes(data[_ALIGNMENT_DIGITS:], known)))
+        return Literal(known, lambda: None)
 
 
 def _type(parsed: Attribute) -> Type:

@@ -1,6 +1,4 @@
-"""Sums of int8 products, told by their accesses and not by their names, on the accelerator."""
-
-from __future__ import annotations
+"""Int8 matmuls and convolutions on the accelerator, recognised by their accesses, not by name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,18 +7,8 @@ from math import prod
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir import (
-    ELEMENT_BYTES,
-    Binary,
-    Cast,
-    Const,
-    Expr,
-    Var,
-    find,
-    is_float,
-    linear,
-    substitute,
-)
+from gemmini_compiler import _ir as ir
+from gemmini_compiler._ir import ELEMENT_BYTES, Binary, Cast, Const, Expr, Var, is_float
 from gemmini_kernels._frontends.mlir import tensors as t
 from gemmini_kernels._frontends.mlir.nests import Access, Nest, multiplies
 from gemmini_kernels._frontends.mlir.tensors import Data, Read
@@ -40,7 +28,7 @@ class _Factor:
 
     @property
     def loops(self) -> set[Var]:
-        return set(find(self.access.at, Var))
+        return set(ir.find(self.access.at, Var))
 
 
 @dataclass(frozen=True)
@@ -76,11 +64,11 @@ def recognise(nest: Nest) -> Contraction | None:
     a, b = _factor(term.left, loads), _factor(term.right, loads)
     if not (a and b) or (term.dtype == "int64" and depth >= _EXACT_DEPTH):
         return None
-    return _sort_loops(nest, a, b) or _sort_loops(nest, b, a)
+    return _classify_loops(nest, a, b) or _classify_loops(nest, b, a)
 
 
-def _widened(value: Expr) -> Expr:
-    """What `value` is a sign extension of."""
+def _unextended(value: Expr) -> Expr:
+    """`value` without any sign extensions around it."""
     while isinstance(value, Cast) and value.dtype.startswith("int"):
         inner = value.value.dtype
         if not inner.startswith("int") or ELEMENT_BYTES.get(inner, 8) > ELEMENT_BYTES[value.dtype]:
@@ -92,21 +80,21 @@ def _widened(value: Expr) -> Expr:
 def _factor(value: Expr, loads: dict[Expr, Access]) -> _Factor | None:
     zero_point: Data | None = None
     if isinstance(value, Binary) and value.op == "-":
-        offset, value = _widened(value.right), value.left
+        offset, value = _unextended(value.right), value.left
         if isinstance(offset, Const):
             zero_point = t.Splat((), offset.dtype, np.array(offset.value, offset.dtype))
         elif offset in loads and not loads[offset].at:
             zero_point = loads[offset].data
         else:
             return None
-    access = loads.get(_widened(value))
+    access = loads.get(_unextended(value))
     if access is None or access.data.dtype != "int8":
         return None
     return _Factor(access, None if zero_point and t.is_zero(zero_point) else zero_point)
 
 
 def _slide(index: Expr) -> _Slide | None:
-    terms, offset = linear(index)
+    terms, offset = ir.linear(index)
     loops = sorted((term for term in terms if isinstance(term, Var)), key=lambda v: v.reduces)
     if offset or len(terms) != 2 or [loop.reduces for loop in loops] != [False, True]:
         return None
@@ -114,7 +102,7 @@ def _slide(index: Expr) -> _Slide | None:
     return _Slide(index, loops[0], loops[1], *steps) if min(steps) > 0 else None
 
 
-def _sort_loops(nest: Nest, a: _Factor, b: _Factor) -> Contraction | None:
+def _classify_loops(nest: Nest, a: _Factor, b: _Factor) -> Contraction | None:
     slides = [slide for index in a.access.at if (slide := _slide(index))]
     sliding = [loop for each in slides for loop in (each.place, each.tap)]
     out = [index for index in nest.out.at if isinstance(index, Var) and index not in sliding]
@@ -144,7 +132,7 @@ def _ordered(access: Access, order: Sequence[Expr]) -> Data:
 
 
 def run(network: Network, work: Contraction) -> Data:
-    """Add the accelerator's step, and the host's for whatever that leaves to do."""
+    """Add the accelerator's step, and a host step for zero points or whatever else remains."""
     out = work.nest.out
     sums, order, has_start = (_convolve if work.slides else _multiply)(network, work)
     raw = t.transposed(sums, [order.index(index) for index in out.at])
@@ -174,7 +162,7 @@ def run(network: Network, work: Contraction) -> Data:
 
 
 def _totals(network: Network, work: Contraction, factor: _Factor) -> Data:
-    """For each element of the result, the sum of those of `factor` that go into it."""
+    """For each element of the result, the sum of the elements of `factor` that contribute."""
     out, access = work.nest.out, factor.access
     axes = [n for n, index in enumerate(out.at) if index in factor.loops]
     kept, shape = [out.at[n] for n in axes], tuple(out.shape[n] for n in axes)
@@ -182,7 +170,7 @@ def _totals(network: Network, work: Contraction, factor: _Factor) -> Data:
     dtype = out.data.dtype
 
     def element(read: Read, at: Sequence[Expr]) -> Expr:
-        place = substitute(access.at, dict(zip(kept, at, strict=True)))
+        place = ir.substitute(access.at, dict(zip(kept, at, strict=True)))
         return gc.sum(read(access.data, place).astype(dtype), summed)
 
     is_plain = all(isinstance(index, Var) for index in access.at)
@@ -215,35 +203,28 @@ def _multiply(network: Network, work: Contraction) -> tuple[Value, Sequence[Expr
     operands, transposed = [], ""
     for name, factor, first, second in (("a", work.a, rows, depth), ("b", work.b, depth, columns)):
         data = _ordered(factor.access, [*batch, *first, *second])
-        turned = _ordered(factor.access, [*batch, *second, *first])
-        if isinstance(turned, Value) and not (isinstance(data, Value) or t.loader(data)):
-            data, transposed = turned, transposed + name
+        swapped = _ordered(factor.access, [*batch, *second, *first])
+        if isinstance(swapped, Value) and not (isinstance(data, Value) or t.loader(data)):
+            data, transposed = swapped, transposed + name
         operands.append(t.in_memory(network, data))
-    m, n = _size(rows), _size(columns)
+    count, m, n, k = map(_size, (batch, rows, columns, depth))
     bias = _bias_row(network, out, columns)
     bias_shape: tuple[int, ...] | None = (n,) if bias else None
     whole = _ordered(out, order)
-    if isinstance(whole, Value) and whole.dtype == "int32" and _size(batch) == 1 and not bias:
+    if isinstance(whole, Value) and whole.dtype == "int32" and count == 1 and not bias:
         bias, bias_shape = [whole], (m, n)
     problem = Matmul(
-        m=m,
-        n=n,
-        k=_size(depth),
-        batch=_size(batch),
-        transposed=transposed,
-        bias_shape=bias_shape,
-        dtype="int32",
+        m=m, n=n, k=k, batch=count, transposed=transposed, bias_shape=bias_shape, dtype="int32"
     )
     sums = network.operator(problem, operands + bias, [loop.extent for loop in order], "int32")
     return sums, order, bool(bias) or t.is_zero(out.data)
 
 
 def _convolve(network: Network, work: Contraction) -> tuple[Value, Sequence[Expr], bool]:
-    """As `_multiply`. An image that is larger than its windows need gives more sums than wanted."""
+    """As `_multiply`. An image larger than the windows cover gives extra sums, to be cropped."""
     slides, out, filters = work.slides, work.nest.out, [*work.batch, *work.columns]
-    image = _ordered(
-        work.a.access, [*work.rows, *(s.index for s in slides), *work.batch, *work.depth]
-    )
+    pixel = [each.index for each in slides]
+    image = _ordered(work.a.access, [*work.rows, *pixel, *work.batch, *work.depth])
     weights = _ordered(work.b.access, [*(s.tap for s in slides), *work.depth, *filters])
     sides = slice(len(work.rows), len(work.rows) + len(slides))
     image, padding, pad_value = _unpadded(image, sides)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, MutableMapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
-from gemmini_compiler._ir import is_float
+from gemmini_compiler._ir import Expr, is_float
 from gemmini_kernels._frontends.mlir import contractions, linalg, nests, scalars, storage
 from gemmini_kernels._frontends.mlir.parser import FUNCTIONS, MOST_OPERATIONS
 from gemmini_kernels._frontends.mlir.storage import Cell, Held
 from gemmini_kernels._frontends.mlir.syntax import Op, Type, checked
-from gemmini_kernels._frontends.mlir.tensors import Data, copied, on_host
+from gemmini_kernels._frontends.mlir.tensors import Data, Read, copied, on_host
 from gemmini_kernels._graph.network import Network, Value, new_value
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_sim import GemminiError
@@ -21,13 +20,12 @@ _MOST_LISTED = 100
 _DECLARATIONS = "memref.global", "ml_program.global", "util.global"
 """They do nothing until something uses them. torch-mlir declares a seed in every module."""
 _KNOWN = {*linalg.NAMES, *storage.OPERATIONS, *scalars.ARITY, "func.call", "func.return"}
-_Result = TypeVar("_Result")
 _Scope = MutableMapping[str, Held | None]
 """None stands for the result of an operation that was refused."""
 
 
 def translate(top: list[Op], path: Path, shapes: dict[str, Shape]) -> Network:
-    """Refuses the file with every operation that it cannot take, each with its line."""
+    """The entry function as a network. One error lists every refused operation, with its line."""
     symbols: dict[str, Op] = {}
     for op in _members(top):
         if (name := op.attributes.get("sym_name")) and symbols.setdefault(str(name), op) is not op:
@@ -107,7 +105,7 @@ def _arguments(entry: Op, shapes: dict[str, Shape], walk: _Walk) -> dict[str, He
 
 
 def _finish(walk: _Walk, outputs: dict[str, Held], given: dict[str, Data]) -> None:
-    """Give each output memory of its own. An argument that is only overwritten is no input."""
+    """Give each output memory of its own. An argument that is only written is not an input."""
     network = walk.network
     steps = [step for layer in network.layers for step in layer.steps]
     free = {step.result.memory for step in steps}
@@ -171,19 +169,19 @@ class _Walk:
             return []
         own = {name for each in inner for name in each.results}
         own |= set(op.body.arguments) if op.body else set()
-        taken = [name for each in inner for name in each.operands if name not in own]
+        captured = [name for each in inner for name in each.operands if name not in own]
         try:
-            if missing := [name for name in (*op.operands, *taken) if name not in scope]:
+            if missing := [name for name in (*op.operands, *captured) if name not in scope]:
                 raise GemminiError(f"{missing[0]} is not defined")
             operands = [scope[name] for name in op.operands]
             if op.name in ("func.call", "func.return"):
                 _check_types(op, operands)
                 return operands if op.name == "func.return" else self._call(op, operands)
-            known = {name: held for name in (*op.operands, *taken) if (held := scope[name])}
-            if len(known) < len({*op.operands, *taken}):
+            known = {name: held for name in (*op.operands, *captured) if (held := scope[name])}
+            if len(known) < len({*op.operands, *captured}):
                 return []
             _check_types(op, operands)
-            return [*self._run(op, known, taken, scope)]
+            return _counted(op, [*self._run(op, known, captured, scope)])
         except GemminiError as error:
             self.refuse(op, error)
             return []
@@ -202,7 +200,7 @@ class _Walk:
         self._depth -= 1
         return _counted(op, results) if not self.refusals else results
 
-    def _run(self, op: Op, known: dict[str, Held], taken: list[str], scope: _Scope) -> list[Held]:
+    def _run(self, op: Op, known: dict[str, Held], outer: list[str], scope: _Scope) -> list[Held]:
         label = f"{op.results[0]}, line {op.line}" if op.results else f"line {op.line}"
         self.network.layer(label, op.name.partition(".")[2])
         operands = [known[name] for name in op.operands]
@@ -211,12 +209,12 @@ class _Walk:
         elif op.name in scalars.ARITY:
             results = [self._elementwise(op, operands)]
         else:
-            results = self._structured(op, operands, {name: known[name] for name in taken})
+            results = self._structured(op, operands, {name: known[name] for name in outer})
         self.drop_empty_layer()
         for held, kind in zip(results, op.types, strict=False):
             if op.name not in scalars.ARITY and not held.has(kind):
                 raise GemminiError(f"its result is not a {kind.text}")
-        return _counted(op, results)
+        return results
 
     def _elementwise(self, op: Op, operands: list[Held]) -> Held:
         """An arith or math operation on whole tensors, or on scalars outside a body."""
@@ -224,23 +222,20 @@ class _Walk:
         if any(each.shape not in (shape, ()) or each.type.kind == "memref" for each in operands):
             raise GemminiError("its operands must be tensors of one shape")
         given = [(each.read(self.network), each.type) for each in operands]
-        result = on_host(
-            self.network,
-            shape,
-            lambda read, at: scalars.stored(
-                scalars.apply(
-                    op, [scalars.loaded(read(d, at[: len(d.shape)]), kind) for d, kind in given]
-                )
-            ),
-        )
+
+        def element(read: Read, at: Sequence[Expr]) -> Expr:
+            elements = [scalars.loaded(read(d, at[: len(d.shape)]), kind) for d, kind in given]
+            return scalars.stored(scalars.apply(op, elements))
+
+        result = on_host(self.network, shape, element)
         is_test = op.name.startswith("arith.cmp")
         kind = Type("i1", op.type.kind, "i1", op.type.sizes) if is_test else op.type
         return Held(Cell(result), shape, kind)
 
-    def _structured(self, op: Op, operands: list[Held], taken: dict[str, Held]) -> list[Held]:
-        if shaped := [name for name, held in taken.items() if held.type.kind != "scalar"]:
+    def _structured(self, op: Op, operands: list[Held], captured: dict[str, Held]) -> list[Held]:
+        if shaped := [name for name, held in captured.items() if held.type.kind != "scalar"]:
             raise GemminiError(f"its body uses {shaped[0]}, which is not a scalar")
-        outer = {name: (held.cell.data, held.type) for name, held in taken.items()}
+        outer = {name: (held.cell.data, held.type) for name, held in captured.items()}
         found = linalg.nests(op, [each.read(self.network) for each in operands], outer)
         results = []
         for nest, out in zip(found, operands[-len(found) :], strict=True):
@@ -267,7 +262,7 @@ class _Walk:
         return nests.run_on_host(self.network, nest)
 
 
-def _counted(op: Op, results: list[_Result]) -> list[_Result]:
+def _counted(op: Op, results: list[Held | None]) -> list[Held | None]:
     if len(op.results) not in (0, len(results)):
         raise GemminiError(f"it has {len(results)} results, not {len(op.results)}")
     return results

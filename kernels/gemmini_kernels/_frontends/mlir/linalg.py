@@ -1,7 +1,5 @@
 """What each linalg operation means, as one `Nest` for each result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -15,7 +13,7 @@ from gemmini_kernels._frontends.mlir.syntax import Block, Op, Type
 from gemmini_kernels._frontends.mlir.tensors import Data
 from gemmini_sim import GemminiError
 
-# A letter for each loop. H is stride * h + dilation * y, and W is the same of w and x.
+# Each operand's indices, a letter a loop. H is stride * h + dilation * y; W likewise of w and x.
 _PRODUCTS = {
     "dot": "k,k,",
     "matvec": "mk,k,m",
@@ -51,9 +49,9 @@ _POOLS = {
     for name, combine in (("sum", "add"), ("max", "max"), ("min", "min"))
     if (layout, name) != ("nchw", "min")
 }
-_WINDOWS = {"H": "hy", "W": "wx"}
+_WINDOWS = {"H": ("h", "y"), "W": ("w", "x")}
 _ARITHMETIC = {
-    # On integers, and on floats.
+    # The scalar operation for integers, and the one for floats.
     **{name: (f"arith.{name}i", f"arith.{name}f") for name in ("add", "sub", "mul")},
     **{name: (f"arith.{name}si", f"arith.{name}imumf") for name in ("max", "min")},
     **{name: (f"math.{name}",) * 2 for name in ("sqrt", "rsqrt", "floor", "ceil", "round")},
@@ -83,7 +81,7 @@ def count_inputs(op: Op) -> int:
 
 
 def nests(op: Op, operands: Sequence[Data], outer: Mapping[str, tuple[Data, Type]]) -> list[Nest]:
-    """`outer` has the scalars that the body takes from outside."""
+    """A nest for each result. `outer` has the scalars that the body captures from outside."""
     name, count = op.name.removeprefix("linalg."), count_inputs(op)
     loops, found = accesses(operands, *_maps(op, name, operands, count))
     ins, outs = tuple(found[:count]), found[count:]
@@ -93,13 +91,18 @@ def nests(op: Op, operands: Sequence[Data], outer: Mapping[str, tuple[Data, Type
         kinds = dict(zip(body.arguments, op.operand_types, strict=False))
         names = [*kinds, *[""] * (len(found) - len(kinds)), *outer]
         kinds |= {key: kind for key, (_, kind) in outer.items()}
+
+        def term(yielded: str, elements: Sequence[Expr], indices: Sequence[Expr]) -> Expr:
+            given = zip(names, elements, strict=True)
+            known = {key: scalars.loaded(element, kinds[key]) for key, element in given if key}
+            return scalars.evaluate(body, known, indices)[yielded]
+
         result = []
         for n, out in enumerate(outs):
             yielded, combine = body.ops[-1].operands[n], None
             if any(loop.reduces for loop in loops):
                 yielded, combine = _split_reduction(body, yielded, names[count + n])
-            term = partial(_yielded, body, yielded, names, kinds)
-            result.append(Nest(loops, reads, out, term, combine))
+            result.append(Nest(loops, reads, out, partial(term, yielded), combine))
         return result
     dtype = outs[0].data.dtype
     term_of, combine = _named(op, name, dtype)
@@ -108,7 +111,7 @@ def nests(op: Op, operands: Sequence[Data], outer: Mapping[str, tuple[Data, Type
 
 
 def _named(op: Op, name: str, dtype: str) -> tuple[Callable[..., Expr], str | None]:
-    """The term, of operands that have the result's type, and what combines the terms."""
+    """A named operation's term, from operands cast to the result's type, and its reduction."""
     if name in _PRODUCTS or name == "contract":
         return _product, _ARITHMETIC["add"][is_float(dtype)]
     if name in _POOLS:
@@ -144,7 +147,7 @@ def _maps(op: Op, name: str, operands: Sequence[Data], count: int) -> tuple[obje
             raise GemminiError('its `iterator_types` must each be "parallel" or "reduction"')
         return maps, [kind == "reduction" for kind in kinds]
     if maps is None and (name in _PRODUCTS or name in _POOLS):
-        maps = _lettered(op, _PRODUCTS.get(name) or _POOLS[name][0])
+        maps = _maps_from_letters(op, _PRODUCTS.get(name) or _POOLS[name][0])
     elif maps is None:
         rank = max(len(each.shape) for each in operands)
         every = list(range(rank))
@@ -170,7 +173,7 @@ def _axes(op: Op, key: str, rank: int) -> list[int]:
     return axes
 
 
-def _lettered(op: Op, letters: str) -> list[AffineMap]:
+def _maps_from_letters(op: Op, letters: str) -> list[AffineMap]:
     order = sorted(set(letters) - set("HW,"), key=letters[::-1].index, reverse=True)
     index = {letter: AffineExpr.dimension(n) for n, letter in enumerate(order)}
     windows = [letter for letter in _WINDOWS if letter in letters]
@@ -181,7 +184,7 @@ def _lettered(op: Op, letters: str) -> list[AffineMap]:
     if min((*strides, *dilations), default=1) < 1:
         raise GemminiError("its strides and dilations must be at least 1")
     for letter, stride, dilation in zip(windows, strides, dilations, strict=True):
-        place, tap = _WINDOWS[letter][0], _WINDOWS[letter][1]
+        place, tap = _WINDOWS[letter]
         index[letter] = index[place] * stride + index[tap] * dilation
     return [AffineMap(len(order), 0, tuple(index[c] for c in each)) for each in letters.split(",")]
 
@@ -213,16 +216,3 @@ def _split_reduction(body: Block, yielded: str, own: str) -> tuple[str, str]:
     if ends and last and last.name in REDUCTIONS and len(set(last.operands)) == 2:
         return last.operands[last.operands[0] == own], last.name
     raise GemminiError("its reduction must be a sum, a maximum or a minimum")
-
-
-def _yielded(
-    body: Block,
-    yielded: str,
-    names: Sequence[str],
-    kinds: Mapping[str, Type],
-    elements: Sequence[Expr],
-    loops: Sequence[Expr],
-) -> Expr:
-    given = zip(names, elements, strict=True)
-    known = {name: scalars.loaded(element, kinds[name]) for name, element in given if name}
-    return scalars.evaluate(body, known, loops)[yielded]

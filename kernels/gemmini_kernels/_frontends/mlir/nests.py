@@ -1,7 +1,5 @@
 """A linalg operation as loops, an access for each operand, and a body; and how the host runs it."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,18 +8,8 @@ from math import inf, nan, prod
 from xdsl.ir import affine
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir import (
-    INDEX,
-    ZERO,
-    Binary,
-    Const,
-    Expr,
-    Load,
-    Var,
-    bounds,
-    ceil_div,
-    substitute,
-)
+from gemmini_compiler import _ir as ir
+from gemmini_compiler._ir import INDEX, ZERO, Binary, Const, Expr, Load, Var, substitute
 from gemmini_kernels._frontends.mlir.scalars import BINARY, stored
 from gemmini_kernels._frontends.mlir.syntax import MOST_DIMENSIONS
 from gemmini_kernels._frontends.mlir.tensors import Data, Read, Splat, is_zero, on_host, spread
@@ -36,13 +24,13 @@ REDUCTIONS: dict[str, Callable[[Expr, Sequence[Var]], Expr]] = {
     "arith.minsi": lambda value, axes: -1 - gc.max(-1 - value, axes),
 }
 _IN_PLACE_OF_NAN = {"arith.maxnumf": -inf, "arith.minnumf": inf}
-"""These pass over a NaN, unless every term is one."""
+"""These reductions skip a NaN, unless every term is NaN."""
 _AFFINE: dict[affine.AffineBinaryOpKind, Callable[..., Expr]] = {
     affine.AffineBinaryOpKind.Add: operator.add,
     affine.AffineBinaryOpKind.Mul: operator.mul,
     affine.AffineBinaryOpKind.Mod: operator.mod,
     affine.AffineBinaryOpKind.FloorDiv: operator.floordiv,
-    affine.AffineBinaryOpKind.CeilDiv: lambda a, b: ceil_div(a, b.value),
+    affine.AffineBinaryOpKind.CeilDiv: lambda a, b: ir.ceil_div(a, b.value),
 }
 
 
@@ -58,7 +46,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Nest:
-    """One result of an operation: `term` at each step, or else `combine` of `out` and the terms."""
+    """The loops for one result. Each iteration's `term` is stored, or reduced into `out`."""
 
     loops: tuple[Var, ...]
     reads: tuple[Access, ...]
@@ -73,7 +61,7 @@ class Nest:
         return prod(loop.extent for loop in self.loops)
 
     def sample(self) -> tuple[Expr, dict[Expr, Access]]:
-        """The term, with a load of its own standing for each access."""
+        """The term over placeholder loads, and the access that each load stands for."""
         loads = {gc.placeholder((1,), each.data.dtype)[0]: each for each in self.reads}
         return self.term(list(loads), self.loops), loads
 
@@ -81,7 +69,7 @@ class Nest:
 def accesses(
     operands: Sequence[Data], maps: object, reduces: Sequence[bool]
 ) -> tuple[tuple[Var, ...], list[Access]]:
-    """The loops whose extents the operands' shapes give, and where each operand is read."""
+    """The loops, with extents from the operands' shapes, and each operand's access."""
     if not (isinstance(maps, list) and all(isinstance(m, affine.AffineMap) for m in maps)):
         raise GemminiError("it needs `indexing_maps`, as a list of affine maps")
     if len(maps) != len(operands):
@@ -111,7 +99,7 @@ def accesses(
         for data, each in zip(operands, maps, strict=True)
     ]
     for n, access in enumerate(found):
-        for (low, high), size in zip(map(bounds, access.at), access.shape, strict=True):
+        for (low, high), size in zip(map(ir.bounds, access.at), access.shape, strict=True):
             if low < 0 or high >= size:
                 reach = low if low < 0 else high
                 raise GemminiError(
@@ -162,7 +150,7 @@ def as_view(nest: Nest) -> Data | None:
 
 
 def multiplies(nest: Nest) -> bool:
-    """Whether each step is a multiply and an accumulate."""
+    """Whether each iteration is a multiply-accumulate."""
     term = nest.sample()[0]
     adds = nest.combine in ("arith.addi", "arith.addf")
     return adds and isinstance(term, Binary) and term.op == "*" and term.dtype != INDEX
@@ -182,8 +170,8 @@ def run_on_host(network: Network, nest: Nest) -> Value:
 
     shape, combine = nest.out.shape, nest.combine
     if combine is None:
-        return on_host(network, shape, term, 0)
-    numbers = on_host(network, shape, has_number, 0) if combine in _IN_PLACE_OF_NAN else None
+        return on_host(network, shape, term)
+    numbers = on_host(network, shape, has_number) if combine in _IN_PLACE_OF_NAN else None
 
     def element(read: Read, at: Sequence[Expr]) -> Expr:
         reduce, value = REDUCTIONS[combine], term(read, at)

@@ -1,10 +1,8 @@
-"""Operations, in the generic form and in their custom ones.
+"""Parsing operations, in the generic form and in their custom forms.
 
 xdsl's own operations are not used. It lacks many of linalg's, stops at the first that it does not
 know, and rejects a matmul from i8 to i32.
 """
-
-from __future__ import annotations
 
 import re
 import struct
@@ -25,28 +23,23 @@ _Item = TypeVar("_Item")
 _SHORT = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 _SHORT |= {"func": "func.func", "util.return": "func.return", "util.call": "func.call"}
 _SIMPLE = "arith", "math", "tensor", "memref", "bufferization", "func", "linalg"
-"""Dialects whose operations mostly read: operands and words, a colon, and types."""
+"""Dialects whose usual syntax is operands and keywords, a colon, and types."""
 _BRACKETS = re.compile(r'"(?:[^"\\\n\v\f]++|\\["\\nt]|\\[0-9a-fA-F]{2})*+"|//[^\n]*|[][(){}"]')
 _NEXT = re.compile(r'[}^]|\Z|%[\w.$:%, -]+=|"\w+\.[\w.]+"\(|(?:\w+\.\w|return\b|call\b)')
-"""How a line begins that does not continue an operation."""
+"""Matches the start of a line that does not continue the previous operation."""
+_XDSL_ERRORS = VerifyException, ValueError, ArithmeticError, NotImplementedError, struct.error
 
 
 def parse(text: str, name: str) -> list[Op]:
-    """The operations at the top of a file. Of an unknown one, only the name and results count."""
-    _check_pairs(text, name)
+    """The file's top-level operations. An unknown custom form keeps only its name and results."""
+    _check_nesting(text, name)
     parser = None
     try:
         parser = _Parser(text, name)
         return parser.file()
     except ParseError as error:
         position, message = error.span.start, error.msg
-    except (
-        VerifyException,
-        ValueError,
-        ArithmeticError,
-        NotImplementedError,
-        struct.error,
-    ) as error:
+    except _XDSL_ERRORS as error:
         position, message = parser.pos if parser else 0, str(error)
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
     near = text[position : position + 40].split("\n")[0]
@@ -55,7 +48,7 @@ def parse(text: str, name: str) -> list[Op]:
     raise GemminiError(f"{name}:{line}:{column}: {cause}, {place}")
 
 
-def _check_pairs(text: str, name: str) -> None:
+def _check_nesting(text: str, name: str) -> None:
     depth = 0
     for found in _BRACKETS.finditer(text):
         first = text[found.start()]
@@ -72,7 +65,7 @@ def _check_pairs(text: str, name: str) -> None:
 class _Parser(AttributeReader):
     _count = 0
     _counted = 0, 1
-    """A position, and its line."""
+    """The position of the last operation and its line number, from which counting resumes."""
 
     def file(self) -> list[Op]:
         ops = []
@@ -121,12 +114,13 @@ class _Parser(AttributeReader):
         return self.parse_comma_separated_list(self.Delimiter.PAREN, item)
 
     def _result_types(self) -> list[Type]:
-        def decorated() -> Type:
-            kind = self.type()
-            self.dictionary()
-            return kind
+        return self._bracketed(self._decorated) if self.token == "(" else self._list(self.type)
 
-        return self._bracketed(decorated) if self.token == "(" else self._list(self.type)
+    def _decorated(self) -> Type:
+        """Parse a type, and discard any attributes after it."""
+        kind = self.type()
+        self.dictionary()
+        return kind
 
     def _signature(self, op: Op) -> None:
         op.operand_types = self._bracketed(self.type)
@@ -139,8 +133,7 @@ class _Parser(AttributeReader):
             name = self._operand() if self.token.startswith("%") else ""
             if name:
                 self.parse_punctuation(":")
-            kind = self.type()
-            self.dictionary()
+            kind = self._decorated()
             self.parse_optional_location()
             return name, kind
 
@@ -151,7 +144,7 @@ class _Parser(AttributeReader):
         return dict(arguments)
 
     def _region(self, arguments: dict[str, Type] | None = None) -> Block:
-        """Later blocks run on from the first; only a branch, which is refused, could reach them."""
+        """Parse a region as one block. Only a branch, which is refused, could reach later ones."""
         self.parse_punctuation("{")
         block = Block(arguments or {})
         while not self.accept("}"):

@@ -1,6 +1,4 @@
-"""The arith and math operations, on elements. An i1 is a condition here."""
-
-from __future__ import annotations
+"""The arith and math operations, on elements. An i1 is a condition, and a uint8 in memory."""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -12,11 +10,11 @@ from numpy.typing import NDArray
 import gemmini_compiler as gc
 from gemmini_compiler._ir import ELEMENT_BYTES, INDEX, ONE, ZERO, Expr, as_expr, children, is_float
 from gemmini_kernels._frontends.mlir.syntax import BOOL, Block, Literal, Op, Type
-from gemmini_kernels._frontends.scalars import is_number
+from gemmini_kernels._frontends.scalars import absolute, is_number, quotient
 from gemmini_sim import GemminiError
 
 MOST_TERMS, MOST_DEPTH = 4000, 80
-"""Of an element's expression, in which a value that is used twice counts twice."""
+"""The limits on an element's expression as a tree: a value that is used twice counts twice."""
 
 
 def number(array: NDArray[Any], dtype: str) -> Expr:
@@ -61,24 +59,11 @@ def _without_nan(choose: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr],
 def _divide(a: Expr, b: Expr) -> Expr:
     if a.dtype == "int64":
         raise GemminiError("a division of 64-bit integers is not supported")
-    return (a.astype("float64") / b.astype("float64")).astype(a.dtype)
-
-
-def _logical(join: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
-    def result(a: Expr, b: Expr) -> Expr:
-        if a.dtype != INDEX:
-            raise GemminiError("andi, ori and xori are supported on i1 only")
-        return join(a, b)
-
-    return result
-
-
-def _absolute(value: Expr) -> Expr:
-    return gc.select(value <= 0, 0 - value, value)
+    return quotient(a, b)
 
 
 def _round_away(value: Expr) -> Expr:
-    size = _absolute(value)
+    size = absolute(value)
     whole = gc.floor(size)
     rounded = gc.select(size - whole < 0.5, whole, whole + 1)
     return gc.select(value < 0, -rounded, rounded)
@@ -86,8 +71,8 @@ def _round_away(value: Expr) -> Expr:
 
 _UNARY: dict[str, Callable[..., Expr]] = {
     "arith.negf": operator.neg,
-    "math.absf": _absolute,
-    "math.absi": _absolute,
+    "math.absf": absolute,
+    "math.absi": absolute,
     "math.sqrt": gc.sqrt,
     "math.rsqrt": lambda a: 1 / gc.sqrt(a),
     "math.floor": gc.floor,
@@ -106,9 +91,9 @@ BINARY: dict[str, Callable[..., Expr]] = {
     **dict.fromkeys(("arith.minimumf", "arith.minf"), gc.minimum),
     "arith.maxnumf": _without_nan(gc.maximum),
     "arith.minnumf": _without_nan(gc.minimum),
-    "arith.andi": _logical(operator.and_),
-    "arith.ori": _logical(operator.or_),
-    "arith.xori": _logical(lambda a, b: (a | b) & ~(a & b)),
+    "arith.andi": operator.and_,
+    "arith.ori": operator.or_,
+    "arith.xori": lambda a, b: (a | b) & ~(a & b),
 }
 _CASTS: dict[str, Callable[[Expr, str], Expr]] = {
     **{f"arith.{name}": _signed for name in ("extsi", "trunci", "extf", "truncf", "sitofp")},
@@ -155,7 +140,7 @@ def _compare(op: Op, a: Expr, b: Expr) -> Expr:
 
 
 def apply(op: Op, operands: Sequence[Expr]) -> Expr:
-    """One of the operations in `ARITY`."""
+    """Apply one of the operations in `ARITY` to elements."""
     if len(operands) != ARITY[op.name]:
         raise GemminiError(f"{op.name} takes {ARITY[op.name]} operands, not {len(operands)}")
     if op.name in _PREDICATES:
@@ -166,7 +151,10 @@ def apply(op: Op, operands: Sequence[Expr]) -> Expr:
         if op.type.element == "i1":
             raise GemminiError(f"{op.name} to i1 is not supported")
         return _CASTS[op.name](operands[0], op.type.dtype)
-    if operands[0].dtype == INDEX and op.name not in ("arith.andi", "arith.ori", "arith.xori"):
+    if op.name in ("arith.andi", "arith.ori", "arith.xori"):
+        if operands[0].dtype != INDEX:
+            raise GemminiError("andi, ori and xori are supported on i1 only")
+    elif operands[0].dtype == INDEX:
         raise GemminiError(f"{op.name} on i1 is not supported")
     result = (_UNARY | BINARY)[op.name](*operands)
     if op.types and stored(result).dtype != op.type.dtype:
@@ -208,7 +196,7 @@ def _value(op: Op, operands: list[Expr], loops: Sequence[Expr]) -> Expr:
 
 
 def _size(value: object, known: dict[int, tuple[int, int, object]]) -> tuple[int, int, object]:
-    """Its terms and depth as a tree, and itself, so that its id stays its own."""
+    """The terms and depth of `value` as a tree, and `value`, kept so that its id is not reused."""
     if id(value) not in known:
         parts = [_size(child, known) for child in children(value)]
         terms, depth = sum(each[0] for each in parts), max((each[1] for each in parts), default=0)

@@ -1,7 +1,5 @@
 """The operations that compute nothing: constants, allocations, reshapes, casts and padding."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import prod
@@ -18,7 +16,7 @@ _DYNAMIC = -(1 << 63)
 
 @dataclass(eq=False)
 class Cell:
-    """What a memref and its reshapes hold just now. A tensor's never changes."""
+    """The current contents of a memref, shared with its reshapes. A tensor's cell never changes."""
 
     data: Data
 
@@ -78,9 +76,8 @@ class Storage:
             return self._network.constant(name, shape, dtype), literal.type
         if array.size == 1:
             return Splat(shape, dtype, array), literal.type
-        return self._network.constant(
-            name, shape, dtype, lambda: array.reshape(shape)
-        ), literal.type
+        value = self._network.constant(name, shape, dtype, lambda: array.reshape(shape))
+        return value, literal.type
 
     def constant(self, op: Op, operands: list[Held], scope: Scope) -> list[Held]:
         return _new(*self._literal(op.attributes.get("value"), "constant"))
@@ -98,7 +95,7 @@ class Storage:
         return [self._globals[name]]
 
     def allocate(self, op: Op, operands: list[Held], scope: Scope) -> list[Held]:
-        """MLIR leaves the contents undefined. Zeros are what a forgotten fill was meant to give."""
+        """MLIR leaves the contents undefined. They are 0 here, as a missing fill would give."""
         shape = op.type.shape(tuple(each.integer() for each in operands))
         return _new(zeros(shape, op.type.dtype), op.type)
 
@@ -109,10 +106,8 @@ class Storage:
         shape, axis = _only(operands).shape, operands[-1].integer()
         if axis not in range(len(shape)):
             raise GemminiError(f"a tensor of shape {shape} has no dimension {axis}")
-        size = zeros((), "int64")
-        return _new(
-            replace(size, element=size.element + shape[axis]), Type("index", "scalar", "index")
-        )
+        size = Splat((), "int64", zeros((), "int64").element + shape[axis])
+        return _new(size, Type("index", "scalar", "index"))
 
     def copy(self, op: Op, operands: list[Held], scope: Scope) -> list[Held]:
         source, target = _only(operands), operands[-1]
@@ -122,11 +117,15 @@ class Storage:
         return []
 
     def reshape(self, op: Op, operands: list[Held], scope: Scope) -> list[Held]:
-        """A cast too, and a change between tensor and memref. Only memrefs share their contents."""
+        """Also casts, and conversions between tensor and memref. Only memrefs share contents."""
         source, kind = _only(operands), op.type
         if op.name.endswith("to_tensor"):
             kind = replace(kind, kind="tensor")
-        shape = source.shape if kind.admits(source.shape) else _reshaped(op, source.shape)
+        shape = source.shape
+        if not kind.admits(shape):
+            # One dynamic size can be inferred from the number of elements.
+            static = prod(filter(None, kind.sizes))
+            shape = kind.shape((prod(shape) // static,) if None in kind.sizes else ())
         if prod(shape) != prod(source.shape) or kind.dtype != source.type.dtype:
             raise GemminiError(f"a {source.type.text} cannot become a {kind.text}")
         is_shared = kind.kind == source.type.kind == "memref"
@@ -158,13 +157,6 @@ class Storage:
                 return self.constant(each, [], scope)[0].cell.data
         held = scope.get(last.operands[0])
         return held.cell.data if held else None
-
-
-def _reshaped(op: Op, old: Shape) -> Shape:
-    """One dynamic size follows from the others."""
-    sizes = op.type.sizes
-    rest = prod(size for size in sizes if size)
-    return op.type.shape((prod(old) // rest,) if None in sizes else ())
 
 
 def _amounts(op: Op, key: str, rank: int, dynamic: list[Held], scope: Scope) -> Shape:

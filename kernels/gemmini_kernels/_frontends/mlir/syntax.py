@@ -1,4 +1,4 @@
-"""What the parser makes of a file: operations as plain data."""
+"""The parser's output: operations and types as plain data."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Type:
     """One of "tensor", "memref" and "scalar"; or "other", for all that is not supported."""
     element: str = ""
     sizes: tuple[int | None, ...] = ()
-    """None stands for a dynamic one."""
+    """None stands for a dynamic size."""
 
     @property
     def dtype(self) -> str:
@@ -49,7 +49,7 @@ class Type:
         )
 
     def shape(self, dynamic: Shape = ()) -> Shape:
-        """With `dynamic` in place of the question marks."""
+        """The shape, with the dynamic sizes taken from `dynamic`."""
         if len(dynamic) != self.sizes.count(None):
             raise GemminiError(f"the dynamic sizes of {self.text} are not known")
         given = iter(dynamic)
@@ -58,7 +58,7 @@ class Type:
 
 
 def checked(shape: Shape, dtype: str) -> Shape:
-    """`shape`, if a tensor may have it."""
+    """Return `shape`, or refuse it if it is empty or over a limit."""
     if len(shape) > MOST_DIMENSIONS:
         raise GemminiError(f"a tensor has {len(shape)} dimensions; the limit is {MOST_DIMENSIONS}")
     if min(shape, default=1) < 1:
@@ -92,9 +92,9 @@ class Op:
     results: list[str] = field(default_factory=list)
     operands: list[str] = field(default_factory=list)
     operand_types: list[Type] = field(default_factory=list)
-    """Of the first operands, as far as the text gives them."""
+    """The types of the leading operands, as far as the text gives them."""
     types: list[Type] = field(default_factory=list)
-    """Of the results, as far as the text gives them."""
+    """The types of the results, as far as the text gives them."""
     attributes: dict[str, Any] = field(default_factory=dict)
     body: Block | None = None
 

@@ -1,10 +1,8 @@
 """What an MLIR value holds. Fills, transposes, broadcasts and padding cost nothing until needed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import and_
 from typing import Any
 
@@ -82,7 +80,7 @@ def transposed(data: Data, order: Sequence[int]) -> Data:
 
 
 def loader(data: Data) -> Callable[[], NDArray[Any]] | None:
-    """What gives the elements, if they are known before the network runs."""
+    """A function that loads the elements, if they are known before the network runs."""
     match data:
         case Splat():
             return lambda: np.full(data.shape, data.element.flat[0])
@@ -113,12 +111,10 @@ def copied(network: Network, data: Data) -> Value:
 def on_host(
     network: Network, shape: Shape, element: Callable[[Read, Sequence[Expr]], Expr], macs: int = 0
 ) -> Value:
-    """Add a step that computes each element. Its operands are what `element` comes to use."""
+    """Add a host step that computes each element. Its operands are those that `element` uses."""
 
     def define(tensors: dict[Value, Tensor]) -> Tensor:
-        def read(data: Data, at: Sequence[Expr]) -> Expr:
-            return _element(data, at, tensors)
-
+        read = partial(_element, tensors=tensors)
         return gc.compute(shape or (1,), lambda *at: element(read, at[: len(shape)]), "result")
 
     tried: dict[Value, Tensor] = {}
