@@ -10,7 +10,7 @@ from gemmini_kernels._operators.windows import Window
 
 _IMAGE, _CLASSES = 224, 1000
 _RESNET_STAGES = (64, 3), (128, 4), (256, 6), (512, 3)
-"""The bottleneck's channels, and the blocks."""
+"""For each stage, the bottleneck's channels and the number of blocks."""
 _MOBILENET_STAGES = (
     (1, 16, 1, 1),
     (6, 24, 2, 2),
@@ -20,7 +20,7 @@ _MOBILENET_STAGES = (
     (6, 160, 3, 2),
     (6, 320, 1, 1),
 )
-"""The expansion, the channels, the blocks, and the first block's stride."""
+"""For each stage, the expansion factor, output channels, blocks, and the first block's stride."""
 
 
 def _dense(m: int, n: int, k: int, relu: bool = False) -> Matmul:

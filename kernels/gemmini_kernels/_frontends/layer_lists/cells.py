@@ -25,7 +25,7 @@ class Row:
     path: Path
     line: int
     cells: tuple[str, ...]
-    """Without padding, a comment at the end, or empty cells there."""
+    """Stripped of white space, of a trailing comment and of trailing empty cells."""
     separator: str
     is_comment: bool
 
@@ -60,7 +60,7 @@ class Row:
 
 
 def shown(text: str) -> str:
-    """Quoted for a message, and short."""
+    """`text` quoted for a message, and cut to 40 characters."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
@@ -69,7 +69,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _plain(cell: str, separator: str) -> str | None:
-    """A number without marks between thousands, and with a decimal point."""
+    """The number with no thousands separators and a point for a decimal comma; None if invalid."""
     marks = "[,' _]" if separator == "," else "[' _]"
     if re.fullmatch(rf"\d{{1,3}}({marks}\d{{3}})+(\.\d*)?", cell):
         cell = re.sub(marks, "", cell)
@@ -79,7 +79,7 @@ def _plain(cell: str, separator: str) -> str | None:
 
 
 def read_rows(path: Path) -> list[Row]:
-    """Every row that holds anything."""
+    """The file's non-empty rows."""
     text = read_text(path, MOST_BYTES)
     separator = _separator(text)
     # The csv module sees a quote only at the start of a cell, or after spaces.
@@ -88,21 +88,20 @@ def read_rows(path: Path) -> list[Row]:
     rows, position = [], 0
     while position < len(lines):
         is_comment = bool(_COMMENT.match(lines[position]))
-        cells, count = _record(lines, position, separator, is_comment, path)
+        where = f"{path}, line {position + 1}"
+        cells, count = _record(lines, position, separator, is_comment, where)
         if len(cells) > MOST_COLUMNS:
-            raise GemminiError(
-                f"{path}, line {position + 1}: more than the limit of {MOST_COLUMNS:,} columns"
-            )
-        if cleaned := _cleaned(cells):
+            raise GemminiError(f"{where}: more than the limit of {MOST_COLUMNS:,} columns")
+        if cleaned := _without_comment(cells):
             rows.append(Row(path, position + 1, cleaned, separator, is_comment))
         position += count
     return rows
 
 
 def _record(
-    lines: list[str], first: int, separator: str, is_comment: bool, path: Path
+    lines: list[str], first: int, separator: str, is_comment: bool, where: str
 ) -> tuple[list[str], int]:
-    """The cells that start on a line, and the lines that they take. A comment takes one."""
+    """The cells of the record at line `first`, and how many lines it spans. A comment spans one."""
     if is_comment or '"' not in lines[first]:
         return lines[first].rstrip(f"\n{separator}").split(separator), 1
     rest = (lines[n] for n in range(first, len(lines)))
@@ -110,19 +109,14 @@ def _record(
     try:
         cells = next(reader)
     except csv.Error:
-        raise GemminiError(
-            f"{path}, line {first + 1}: a cell is too long; close its quote"
-        ) from None
+        raise GemminiError(f"{where}: a cell is too long; close its quote") from None
     for column, cell in enumerate(cells, 1):
         if any(_numbers_in(part, separator) >= 3 for part in cell.split("\n")) and "\n" in cell:
-            raise GemminiError(
-                f"{path}, line {first + 1}: a quote takes in a whole layer; "
-                f"close it, in column {column}"
-            )
+            raise GemminiError(f"{where}: a quote spans a layer; close it, in column {column}")
     return cells, reader.line_num
 
 
-def _cleaned(cells: list[str]) -> tuple[str, ...]:
+def _without_comment(cells: list[str]) -> tuple[str, ...]:
     kept = [each.strip() for each in cells[:1]]
     for cell in cells[1:]:
         text, *comment = re.split("#|//", unicodedata.normalize("NFKC", cell), maxsplit=1)
@@ -143,7 +137,7 @@ def _numbers_in(line: str, separator: str) -> int:
 
 
 def _separator(text: str) -> str:
-    """The delimiter of the first line that could be a header or a layer: they have four cells."""
+    """The delimiter of the first line that could be a header or a layer (4+ cells)."""
     sniffer = csv.Sniffer()
     # Some files pad their commas with tabs, and some write a decimal comma.
     sniffer.preferred = list(_SEPARATORS)

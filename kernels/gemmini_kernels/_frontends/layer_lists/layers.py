@@ -13,7 +13,7 @@ Listed = Conv | Matmul
 
 
 def add_layer(network: Network, name: str, problem: Listed) -> None:
-    """Append a layer with operands of its own, and a scale that suits random ones."""
+    """Append a layer with operands of its own, and a scale that suits random data."""
     factors, depth, result = shapes_of(problem)
     kind = problem.name
     if isinstance(problem, Conv) and problem.groups > 1:
@@ -28,7 +28,7 @@ def add_layer(network: Network, name: str, problem: Listed) -> None:
 
 
 def shapes_of(problem: Listed) -> tuple[list[Shape], int, Shape]:
-    """The factors' shapes, the terms in a sum, and the result's shape."""
+    """The two operands' shapes, the number of terms in each sum, and the result's shape."""
     if isinstance(problem, Matmul):
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         return [(batch, m, k), (batch, k, n)], k, (batch, m, n)

@@ -1,7 +1,5 @@
 """SCALE-Sim's topology files: a layer a row, as a convolution or as a GEMM."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -40,7 +38,7 @@ _FURTHER = {
     "groups": r"^groups?$",
     "dilation": r"^dilations?$",
 }
-"""What the header may call a column after the sizes. A remark changes no layer."""
+"""The pattern of each heading allowed after the sizes. A remark has no effect on the layer."""
 _ONLY_OF_CONVS = "stride", "padding", "groups", "dilation"
 
 
@@ -48,9 +46,9 @@ _ONLY_OF_CONVS = "stride", "padding", "groups", "dilation"
 class _Columns:
     sizes: tuple[str, ...]
     name: int = 0
-    """The sizes follow it."""
+    """The column of the layer's name. The sizes follow that column."""
     further: dict[int, str] = field(default_factory=dict)
-    """The header's names for the columns after those."""
+    """The headings of the columns after the sizes, by column."""
 
     @property
     def positions(self) -> range:
@@ -104,7 +102,7 @@ def _is_header(row: Row) -> bool:
 
 
 def _first_conv_column(row: Row) -> int:
-    """Headers name heights and widths carelessly, so only the later columns are believed."""
+    """Headers name heights and widths carelessly, so go by the channels and the stride."""
     firsts = {}
     for word, offset in _ANCHORS.items():
         if named := [n for n, cell in enumerate(row.cells) if word in cell.lower()]:
@@ -140,7 +138,7 @@ def _leading_numbers(row: Row, name: int) -> int:
 
 
 def _from_numbers(row: Row, name: int) -> _Columns:
-    """With no header, the first layer's count of numbers tells the kind."""
+    """With no header, the number of sizes in the first layer tells a GEMM from a convolution."""
     count = _leading_numbers(row, name)
     if count == len(_GEMM) and not any(map(row.is_number, range(name + 4, name + 8))):
         return _Columns(_GEMM, name)
@@ -168,7 +166,7 @@ def _is_title(row: Row, columns: _Columns | None, margin: int, is_above_header: 
 
 
 def _is_total(row: Row, above: list[Row], columns: _Columns) -> bool:
-    """A spreadsheet's sums. The name alone could be a layer's."""
+    """Whether the row sums those above. Its name is not enough: a layer may be called "sum"."""
     if len(above) < 2 or not re.fullmatch(r"(?i)(grand )?(total|sum)s?:?", row[columns.name]):
         return False
     column, name = columns.positions[0], columns.sizes[0]
@@ -181,7 +179,7 @@ def _meaning(heading: str, columns: _Columns) -> str | None:
 
 
 def _further(network: Network, row: Row, columns: _Columns) -> dict[str, int]:
-    """What a row says after its sizes. A cell that cannot be honoured is refused."""
+    """The options in the columns after the sizes. A cell that cannot be honoured is refused."""
     given: dict[str, int] = {}
     after = columns.positions.stop
     for column in (n for n in range(after, len(row.cells)) if row[n]):
@@ -241,7 +239,7 @@ def _add(network: Network, row: Row, columns: _Columns) -> None:
 
 
 def _is_depthwise(network: Network, row: Row, name: str) -> bool:
-    """SCALE-Sim's rule, with a warning where the name may mean something else."""
+    """As in SCALE-Sim, whether the name contains "DP". Warns if the name suggests otherwise."""
     is_depthwise = "DP" in name
     if not _MARKED_DEPTHWISE.search(name) and (is_depthwise or _SOUNDS_DEPTHWISE.search(name)):
         kind = "depthwise, since its name has" if is_depthwise else "dense, since its name lacks"
