@@ -19,7 +19,7 @@ def _divide(left: int, right: int) -> int:
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
 
 
-def _places(count: int) -> int:
+def _shift_count(count: int) -> int:
     if not 0 <= count < 64:
         raise GemminiError(f"it shifts by {count}")
     return count
@@ -33,7 +33,7 @@ _LEVELS: list[dict[str, Callable[[int, int], int]]] = [
     {"&": operator.and_},
     {"==": operator.eq, "!=": operator.ne},
     {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge},
-    {"<<": lambda a, b: a << _places(b), ">>": lambda a, b: a >> _places(b)},
+    {"<<": lambda a, b: a << _shift_count(b), ">>": lambda a, b: a >> _shift_count(b)},
     {"+": operator.add, "-": operator.sub},
     {"*": operator.mul, "/": _divide, "%": lambda a, b: a - _divide(a, b) * b},
 ]
@@ -56,9 +56,9 @@ class _Parser:
         return self._tokens[0] if self._tokens else ""
 
     def expect(self, wanted: str) -> None:
-        """Take a token; the empty one is the end."""
+        """Consume the token `wanted`. The empty string stands for the end of the expression."""
         if (found := self._peek()) != wanted:
-            raise GemminiError(f"{found[:40]!r} is unexpected" if found else f"it lacks {wanted!r}")
+            raise GemminiError(f"{found[:40]!r} is unexpected" if found else f"expected {wanted!r}")
         if wanted:
             self._tokens.popleft()
 
@@ -87,7 +87,7 @@ class _Parser:
         if depth > MOST_NESTING:
             raise GemminiError(f"it is nested more than {MOST_NESTING} deep")
         if not self._tokens:
-            raise GemminiError("it lacks a value")
+            raise GemminiError("an operand is missing")
         token = self._tokens.popleft()
         if token in _UNARY:
             return int(_UNARY[token](self._operand(live, depth + 1)))

@@ -1,4 +1,4 @@
-"""The build that a `gemmini_params.h` describes."""
+"""The configuration that a `gemmini_params.h` describes."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _SIZES = {"dim": "DIM", "scratchpad_banks": "BANK_NUM", "scratchpad_bank_rows": 
 _OPTIONAL = {"dma_max_bytes": "MAX_BYTES", "custom_opcode": "XCUSTOM_ACC"}
 _MACROS = _SIZES | _OPTIONAL | {"accumulator_bank_rows": "ACC_ROWS"}
 _FLOATS = {(8, 24): "fp32", (8, 8): "bf16", (5, 11): "fp16", (11, 53): "fp64"}
-"""By the bits of the exponent and of the significand."""
+"""The names of float formats, by the bits of the exponent and of the significand."""
 _ELEMENTS = {("int8_t", None): "int8", ("float", "fp32"): "fp32", ("uint16_t", "bf16"): "bf16"}
 _SYNONYMS = {"signed char": "int8_t", "unsigned short": "uint16_t", "int": "int32_t"}
 _TYPE_BYTES = {"char": 1, "float": 4, "double": 8} | {
@@ -52,7 +52,7 @@ class _Header:
         return _SYNONYMS.get(name, name)[:80]
 
     def type(self, name: str) -> str | None:
-        """What a typedef comes to, if there is one."""
+        """The type that a typedef or macro resolves to, or None if the header has neither."""
         return self._resolve(name) if name in self._typedefs or name in self else None
 
     def _size(self, sizeof: re.Match[str]) -> str:
@@ -90,7 +90,7 @@ def _element(header: _Header) -> str:
 
 
 def _check_fixed(header: _Header, element: str) -> None:
-    """Refuse a header that changes what no parameter can."""
+    """Refuse a header that describes hardware which no parameter can express."""
     types = {"acc_t": "int32_t" if element == "int8" else "float", "acc_scale_t": "float"}
     if "HAS_MVIN_SCALE" in header:
         types["scale_t"] = "float"
@@ -110,7 +110,7 @@ def _check_fixed(header: _Header, element: str) -> None:
     if header.type("scale_acc_t") and ("HAS_MVIN_ACC_SCALE" in header) != scales_sums:
         raise GemminiError(
             f"HAS_MVIN_ACC_SCALE is {'not ' * scales_sums}defined, which is not simulated: "
-            "full-width loads are scaled on just those float builds that have HAS_MVIN_SCALE"
+            "it must be defined if and only if elements are floats and HAS_MVIN_SCALE is defined"
         )
 
 
@@ -126,7 +126,7 @@ def _settings(header: _Header) -> dict[str, Any]:
     if scaling := header.source.macros.get("ACC_SCALE"):
         is_identity = [word for word in scaling.body if word not in "()"] == ["x"]
         settings["has_store_scale"] = not is_identity
-    # A header with neither macro is older than the choice.
+    # A header with neither macro predates this option.
     if "ACC_READ_SMALL_WIDTH" in header or "ACC_READ_FULL_WIDTH" in header:
         settings["has_full_width_reads"] = "ACC_READ_FULL_WIDTH" in header
     return settings

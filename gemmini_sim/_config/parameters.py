@@ -95,7 +95,7 @@ class Config:
         if not self.has_d_operand and self.dataflow == "both":
             raise GemminiError(
                 "has_d_operand is false and dataflow is 'both'; "
-                "only a build with one dataflow can hard-wire D to GARBAGE"
+                "only a configuration with one dataflow can hard-wire D to GARBAGE"
             )
         if self.dma_bus_bytes > self.dma_max_bytes:
             raise GemminiError(
@@ -147,7 +147,7 @@ class Config:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Config:
-        """Read a TOML file or a `gemmini_params.h`. What a header leaves open gets a warning."""
+        """Read a TOML file or a `gemmini_params.h`. Warns of the parameters that a header lacks."""
         from gemmini_sim._config.header import parse_header
 
         file = Path(path)

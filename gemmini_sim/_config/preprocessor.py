@@ -10,8 +10,8 @@ from gemmini_sim._errors import GemminiError
 
 _MOST_EXPANDED_TOKENS = 200_000
 
-# A backslash and a newline join two lines. This stands for them until lines have been counted.
-_JOINT = "\0"
+# A backslash and a newline join two lines. This marks the place until lines have been counted.
+_SPLICE = "\0"
 _COMMENT_OR_LITERAL = re.compile(
     r"""/\*.*?(\*/|\Z)|//[^\n]*|"(?:\\[^\n]|[^"\\\n])*"?|'(?:\\[^\n]|[^'\\\n])'""", re.DOTALL
 )
@@ -42,20 +42,20 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
     def blank(match: re.Match[str]) -> str:
         if match[1] == "":
-            line = 1 + sum(text.count(end, 0, match.start()) for end in ("\n", _JOINT))
+            line = 1 + sum(text.count(end, 0, match.start()) for end in ("\n", _SPLICE))
             raise GemminiError(f"line {line}: this comment is never closed")
         if match[0].startswith("/"):
-            return " " + _JOINT * (match[0].count("\n") + match[0].count(_JOINT))
+            return " " + _SPLICE * (match[0].count("\n") + match[0].count(_SPLICE))
         return match[0]
 
-    text, number = re.sub(r"\\[ \t]*\n", _JOINT, text), 1
+    text, number = re.sub(r"\\[ \t]*\n", _SPLICE, text), 1
     for line in _COMMENT_OR_LITERAL.sub(blank, text).split("\n"):
-        yield number, line.replace(_JOINT, "")
-        number += 1 + line.count(_JOINT)
+        yield number, line.replace(_SPLICE, "")
+        number += 1 + line.count(_SPLICE)
 
 
 def _arguments(name: str, tokens: deque[str]) -> list[list[str]]:
-    """Take a call's brackets and what is between them."""
+    """Consume a macro call's bracketed arguments, and return the tokens of each."""
     arguments: list[list[str]] = [[]]
     tokens.popleft()
     depth = 0
@@ -83,7 +83,7 @@ class Source:
         for number, line in _lines(text):
             if directive := _DIRECTIVE.match(line):
                 try:
-                    self._obey(directive[1], directive[2], number)
+                    self._run_directive(directive[1], directive[2], number)
                 except GemminiError as error:
                     raise GemminiError(f"line {number}: #{directive[1][:40]}: {error}") from error
             elif self._active:
@@ -95,7 +95,7 @@ class Source:
     def _active(self) -> bool:
         return not self._open or self._open[-1].active
 
-    def _obey(self, directive: str, rest: str, line: int) -> None:
+    def _run_directive(self, directive: str, rest: str, line: int) -> None:
         if directive in ("if", "ifdef", "ifndef"):
             self._open.append(_Conditional(line, active=False, settled=not self._active))
             self._branch(directive, rest)
@@ -127,7 +127,7 @@ class Source:
 
     def _define(self, directive: str, rest: str, line: int) -> None:
         if not (match := _DEFINITION.match(rest)):
-            raise GemminiError("it lacks a name")
+            raise GemminiError("the macro has no name")
         name, parameters, body = match.groups()
         earlier = self.macros.pop(name, None)
         if directive == "define":
@@ -136,16 +136,16 @@ class Source:
             if earlier not in (None, self.macros[name]):
                 self.redefined.add(name)
 
-    def _spend(self, tokens: int) -> None:
+    def _count_tokens(self, tokens: int) -> None:
         self._budget -= tokens
         if self._budget < 0:
             raise GemminiError(f"macros expand to more than {_MOST_EXPANDED_TOKENS:,} tokens")
 
     def expand(self, tokens: Sequence[str], inside: tuple[str, ...] = ()) -> list[str]:
-        """Replace macros as text, as C does. `inside` names those that are being replaced."""
+        """Expand macros as C does. `inside` names those that are already being expanded."""
         if len(inside) > MOST_NESTING:
             raise GemminiError(f"macros are nested more than {MOST_NESTING} deep")
-        self._spend(len(tokens))
+        self._count_tokens(len(tokens))
         pending, result = deque(tokens), []
         while pending:
             name = pending.popleft()
@@ -166,11 +166,11 @@ class Source:
         parameters = macro.parameters or []
         if len(arguments) != len(parameters):
             raise GemminiError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
-        # An argument may call the same macro, so it counts as a level that has no name.
+        # An argument may call the same macro, so it adds a nesting level with no name.
         values = {
             parameter: self.expand(argument, (*inside, ""))
             for parameter, argument in zip(parameters, arguments, strict=True)
         }
         pieces = [values.get(token, [token]) for token in macro.body]
-        self._spend(sum(len(piece) + 1 for piece in pieces))
+        self._count_tokens(sum(len(piece) + 1 for piece in pieces))
         return [token for piece in pieces for token in piece]
