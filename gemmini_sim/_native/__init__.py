@@ -1,4 +1,4 @@
-"""What compiled code is written with.
+"""The toolkit for compiled code.
 
 State is a `Record`. Code is small `@compiled` functions over records, reached through a few
 `@entry` points. numba translates an entry point and everything that it calls into one object file,
@@ -9,20 +9,13 @@ patterns in that type, because numba turns a mix of signed and unsigned into a f
 An index must not be negative.
 """
 
-from gemmini_sim._native.functions import (
-    Entry,
-    compiled,
-    entry,
-    inlined,
-    intrinsic,
-    on_compile,
-    outlined,
-)
+from gemmini_sim._native.functions import compiled, entry, inlined, intrinsic, on_compile, outlined
 from gemmini_sim._native.primitives import (
     allocate,
     call,
     copy,
     count_ones,
+    emitted_by,
     float_from_bits,
     items,
     leading_zeros,
@@ -38,11 +31,10 @@ from gemmini_sim._native.records import (
     Span,
     address_of,
     attach,
+    attach_zeros,
     clone,
     dtype_of,
-    f32,
     i8,
-    i16,
     i32,
     link,
     new,
@@ -51,7 +43,6 @@ from gemmini_sim._native.records import (
 )
 
 __all__ = [
-    "Entry",
     "Items",
     "Link",
     "Record",
@@ -59,17 +50,17 @@ __all__ = [
     "address_of",
     "allocate",
     "attach",
+    "attach_zeros",
     "call",
     "clone",
     "compiled",
     "copy",
     "count_ones",
     "dtype_of",
+    "emitted_by",
     "entry",
-    "f32",
     "float_from_bits",
     "i8",
-    "i16",
     "i32",
     "inlined",
     "intrinsic",

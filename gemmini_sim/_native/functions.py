@@ -93,7 +93,7 @@ class Entry(Generic[P, T]):
 
     @cached_property
     def address(self) -> int:
-        """Where its machine code is. The first use loads it, and compiles it if it must."""
+        """The address of its machine code, which the first use loads from the cache or compiles."""
         from gemmini_sim._native.loader import load
 
         with _loading:

@@ -50,7 +50,7 @@ def _source_of(module: str, packages: tuple[str, ...]) -> Path | None:
 
 def _key(function: Callable[..., Any]) -> str:
     numba: Any = importlib.util.find_spec("numba")
-    build = (
+    toolchain = (
         function.__qualname__,
         sys.version_info[:2],
         llvmlite.__version__,
@@ -58,7 +58,7 @@ def _key(function: Callable[..., Any]) -> str:
         host.processor(),
         os.environ.get("NUMBA_BOUNDSCHECK", "0"),
     )
-    digest = hashlib.sha256(repr(build).encode())
+    digest = hashlib.sha256(repr(toolchain).encode())
     digest.update(Path(numba.origin).with_name("_version.py").read_bytes())
     packages = ("gemmini_sim", function.__module__.partition(".")[0])
     paths = [Path(function.__code__.co_filename)]
@@ -99,7 +99,7 @@ def _cached_code(path: Path) -> bytes | None:
 
 
 def load(function: Callable[..., Any], announce: Callable[[str], None]) -> int:
-    """The address of `function`'s machine code. `announce` hears of a compilation beforehand."""
+    """The address of `function`'s machine code. `announce` is called before any compilation."""
     path = cache_directory() / "native" / f"{function.__name__}-{_key(function)}"
     code = _cached_code(path)
     if code is None:

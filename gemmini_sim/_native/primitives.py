@@ -1,17 +1,55 @@
 """Operations that compiled code needs and Python cannot express.
 
-Each is a declaration, which mypy reads, and a typer, which emits its LLVM IR. The typers import
-numba themselves so that a warm start does not.
+Each is a declaration, which mypy reads, and a function that emits its LLVM IR. Those functions
+import numba themselves, so that a warm start does not.
 """
 
+import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar
 
-from gemmini_sim._native.functions import intrinsic
+from gemmini_sim._native.functions import F, intrinsic
 from gemmini_sim._native.records import CRASHED, Items, Link, Record, Span
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+
+
+@cache
+def _numba_type(annotation: Any) -> Any:
+    """A class with an `llvm_type` attribute stands for values of that type. A float is 32 bits."""
+    from numba.core import types
+    from numba.extending import models, register_model
+
+    if (llvm_type := getattr(annotation, "llvm_type", None)) is None:
+        scalars = {int: types.int64, float: types.float32, bool: types.boolean, None: types.none}
+        return scalars[annotation]
+    kind = type(f"{annotation.__name__}Type", (types.Type,), {})
+    register_model(kind)(lambda manager, each: models.PrimitiveModel(manager, each, llvm_type))
+    return kind(annotation.__name__)
+
+
+def emitted_by(emit: Callable[..., Any]) -> Callable[[F], F]:
+    """An `@intrinsic` typed by its annotations. `emit` takes an IR builder and the arguments."""
+
+    def define(declaration: F) -> F:
+        declared = inspect.signature(declaration)
+
+        def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            result = emit(builder, *arguments)
+            return context.get_dummy_value() if declared.return_annotation is None else result
+
+        def typer(_typing: Any, *_arguments: Any) -> Any:
+            parameters = (_numba_type(each.annotation) for each in declared.parameters.values())
+            return _numba_type(declared.return_annotation)(*parameters), lower
+
+        first = inspect.Parameter("_typing", inspect.Parameter.POSITIONAL_ONLY)
+        vars(typer)["__signature__"] = inspect.Signature([first, *declared.parameters.values()])
+        typer.__name__ = typer.__qualname__ = declaration.__name__
+        return intrinsic(typer)(declaration)
+
+    return define
 
 
 def _word_pointer(builder: Any, record: Any, index: int) -> Any:
@@ -74,22 +112,17 @@ def _emit_allocate(_typing: Any, span: Any, _length: Any) -> Any:
 
 @intrinsic(_emit_allocate)
 def allocate(span: Span[T], length: int) -> bool:
-    """Point a span at new zeroed memory, to be `release`d. If there is none, change nothing."""
+    """Point a span at new zeroed memory, to be `release`d. On failure, only return False."""
     raise NotImplementedError
 
 
-def _emit_release(_typing: Any, _address: Any) -> Any:
+def _emit_release(builder: Any, address: Any) -> None:
     from llvmlite import ir
-    from numba.core import cgutils, types
 
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        _c_call(builder, "free", ir.VoidType(), builder.inttoptr(arguments[0], cgutils.voidptr_t))
-        return context.get_dummy_value()
-
-    return types.none(types.int64), emit
+    _c_call(builder, "free", ir.VoidType(), builder.inttoptr(address, ir.IntType(8).as_pointer()))
 
 
-@intrinsic(_emit_release)
+@emitted_by(_emit_release)
 def release(address: int) -> None:
     """Free what `allocate` gave."""
     raise NotImplementedError
@@ -106,7 +139,7 @@ def _emit_location(_typing: Any, record: Any) -> Any:
 
 @intrinsic(_emit_location)
 def location(record: Record) -> int:
-    """A record's address: how it is passed through `call`."""
+    """A record's address, for passing it through `call`."""
     raise NotImplementedError
 
 
@@ -171,48 +204,37 @@ def call(target: Link, first: int, second: int, third: int) -> int:
     raise NotImplementedError
 
 
-def _emit_float_from_bits(_typing: Any, _bits: Any) -> Any:
+def _emit_float_from_bits(builder: Any, bits: Any) -> Any:
     from llvmlite import ir
-    from numba.core import types
 
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(builder.trunc(arguments[0], ir.IntType(32)), ir.FloatType())
-
-    return types.float32(types.int64), emit
+    return builder.bitcast(builder.trunc(bits, ir.IntType(32)), ir.FloatType())
 
 
-@intrinsic(_emit_float_from_bits)
+@emitted_by(_emit_float_from_bits)
 def float_from_bits(bits: int) -> float:
     """The float32 whose pattern is the low 32 bits."""
     raise NotImplementedError
 
 
-def _bit_count(operation: str) -> Callable[..., Any]:
-    def typer(_typing: Any, _word: Any) -> Any:
-        from numba.core import cgutils, types
+def _emit_zero_count(count: Callable[[Any, Any], Any], word: Any) -> Any:
+    from numba.core import cgutils
 
-        def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            zero_is_defined = () if operation == "ctpop" else (cgutils.false_bit,)
-            return getattr(builder, operation)(arguments[0], *zero_is_defined)
-
-        return types.int64(types.int64), emit
-
-    return typer
+    return count(word, cgutils.false_bit)  # false: the result is defined for a word of 0
 
 
-@intrinsic(_bit_count("cttz"))
+@emitted_by(lambda b, word: _emit_zero_count(b.cttz, word))
 def trailing_zeros(word: int) -> int:
     """The index of the lowest set bit, or 64."""
     raise NotImplementedError
 
 
-@intrinsic(_bit_count("ctlz"))
+@emitted_by(lambda b, word: _emit_zero_count(b.ctlz, word))
 def leading_zeros(word: int) -> int:
     """The clear bits above the highest set bit, or 64."""
     raise NotImplementedError
 
 
-@intrinsic(_bit_count("ctpop"))
+@emitted_by(lambda b, word: b.ctpop(word))
 def count_ones(word: int) -> int:
     """The number of set bits."""
     raise NotImplementedError

@@ -2,19 +2,10 @@
 
 from __future__ import annotations
 
+import typing
 from collections.abc import Iterator
 from functools import cache
-from typing import (
-    Annotated,
-    Any,
-    Generic,
-    Protocol,
-    TypeVar,
-    cast,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Annotated, Any, Generic, Protocol, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +18,7 @@ R = TypeVar("R", bound="Record")
 
 u8 = Annotated[int, np.uint8]
 i8 = Annotated[int, np.int8]
-i16 = Annotated[int, np.int16]
 i32 = Annotated[int, np.int32]
-f32 = Annotated[float, np.float32]
 
 
 class Record:
@@ -79,7 +68,7 @@ def _dtype_of(layout: Any) -> Any:
         item = dtype_of(arguments[0])
         return np.dtype([("address", "i8"), ("length", "i8"), ("item", item, (0,))], align=True)
     if issubclass(layout, Record):
-        fields = get_type_hints(layout, include_extras=True)
+        fields = typing.get_type_hints(layout, include_extras=True)
         return np.dtype([(name, dtype_of(kind)) for name, kind in fields.items()], align=True)
     return np.dtype({int: np.int64, bool: np.bool_, float: np.float64}[layout])
 
@@ -142,6 +131,11 @@ def attach(span: Span[Any], array: NDArray[Any]) -> None:
         raise TypeError(f"the span needs a contiguous array of {handle._cell.dtype['item'].base}")
     handle._owned[address_of(span)] = array
     span.address, span.length = array.ctypes.data, array.size
+
+
+def attach_zeros(span: Span[Any], length: int) -> None:
+    """`attach` a new array of `length` zeroed items."""
+    attach(span, np.zeros(length, cast(_Handle, span)._cell.dtype["item"].base))
 
 
 class _EntryPoint(Protocol):

@@ -36,7 +36,7 @@ class _Unlinked(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
-    """Only the passes that kernels need. They have no closures, `with` or array expressions."""
+    """Just the passes for compiled code, which has no closures, `with` or array expressions."""
 
     def define_pipelines(self) -> list[Any]:
         manager = PassManager("compiled")
@@ -98,13 +98,13 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 
 def _widened(kind: Any) -> Any:
-    """Every integer is passed as an int64; numba would compile for each width and constant."""
+    """Pass every integer as an int64; numba would otherwise compile for each width and constant."""
     kind = types.unliteral(kind)
     return types.int64 if isinstance(kind, types.Integer | types.IntEnumMember) else kind
 
 
 def compiled_type(function: Callable[..., Any], attributes: tuple[str, ...]) -> Any:
-    """The numba type of a `@compiled`, which gets the given attributes of an LLVM function."""
+    """The numba type of a `@compiled` function. `attributes` are added to its LLVM function."""
     declared = inspect.signature(function)
 
     def typer(_typing: Any, *positional: Any, **keywords: Any) -> Any:
@@ -176,11 +176,8 @@ def translate(function: Callable[..., Any], symbol: str) -> Any:
     module = _c_wrapper(result, symbol)
     libraries = [result.library]
     for library in libraries:
-        libraries += [
-            callee
-            for callee in dict.fromkeys(library._linking_libraries)
-            if callee not in libraries
-        ]
+        callees = dict.fromkeys(library._linking_libraries)
+        libraries += [callee for callee in callees if callee not in libraries]
     for library in libraries:
         part = library._final_module.clone()
         for defined in part.functions:

@@ -1,4 +1,4 @@
-"""The values reader: what a program computes, in program order and bit for bit."""
+"""The values model: what a program computes, in program order and bit for bit."""
 
 import ctypes
 import os
@@ -35,7 +35,7 @@ WRAPS = {
         "give each compute fewer columns of A, or raise array_output_bits to match the hardware",
     ),
 }
-"""The findings of `State.wraps`, with their words."""
+"""The warning for each entry of `State.wraps`: its kind, its dataflow and its fix."""
 _LARGEST_PRODUCT = 128 * 128
 _CACHE_LINE = 64
 _DTYPES: dict[str, tuple[DTypeLike, DTypeLike]] = {
@@ -43,7 +43,7 @@ _DTYPES: dict[str, tuple[DTypeLike, DTypeLike]] = {
     "fp32": (np.float32, np.float32),
     "bf16": (np.uint16, np.float32),
 }
-"""Those of the scratchpad and the accumulator."""
+"""The element types of the scratchpad and the accumulator, by `Config.element`."""
 
 
 def memory_limit() -> int:
@@ -63,10 +63,7 @@ def _bytes_at(pointer: int, length: int) -> NDArray[np.uint8]:
 
 
 class Values:
-    """The data of one machine.
-
-    With `delays_stores`, a store reaches DRAM at the next fence.
-    """
+    """The data of one machine. With `delays_stores`, a store reaches DRAM at the next fence."""
 
     def __init__(self, config: Config, *, delays_stores: bool = False) -> None:
         self._arrays: list[NDArray[np.uint8]] = []
@@ -80,36 +77,35 @@ class Values:
         is_float = config.element != "int8"
         array.output_bits = config.array_output_bits
         array.can_wrap = dim * _LARGEST_PRODUCT + 127 >= 1 << config.array_output_bits - 1
-        self._reader = execute_floats if is_float else execute
+        self._entry = execute_floats if is_float else execute
         if config.has_normalizations:
             self._add_normalizer()
         self.scratchpad = self._memory(state.scratchpad, config.scratchpad_rows, dim, element)
         self.accumulator = self._memory(state.accumulator, config.accumulator_rows, dim, wide)
         self._memory(array.transposed, dim, dim, element)
-        state.lines = self._room(2 * dim * LINE_PITCH).ctypes.data
-        array.inputs = self._room(
-            dim * (tile.SUM_PITCH if is_float else tile.INPUT_PITCH)
-        ).ctypes.data
+        state.lines = self._allocate(2 * dim * LINE_PITCH).ctypes.data
+        input_pitch = tile.SUM_PITCH if is_float else tile.INPUT_PITCH
+        array.inputs = self._allocate(dim * input_pitch).ctypes.data
         array.products, array.sums, array.next_sums = (
-            self._room(dim * tile.SUM_PITCH).ctypes.data for _ in range(3)
+            self._allocate(dim * tile.SUM_PITCH).ctypes.data for _ in range(3)
         )
         packed = dim * tile.SUM_PITCH if is_float else -(-dim // LANES) * tile.PANEL_BYTES
         for weights in (array.weights, array.next_weights, array.streamed):
-            weights.pointer = self._room(packed).ctypes.data
-        # Freeing nothing loads the code now, which a garbage collection must not have to do.
+            weights.pointer = self._allocate(packed).ctypes.data
+        # Load the finaliser's machine code now: the garbage collector must not start a compilation.
         _free(state)
         weakref.finalize(self, _free, state).atexit = False
 
     def _add_normalizer(self) -> None:
         normalizer = self.state.normalizer
-        normalizer.activated = self._room(4 * LANES).ctypes.data
+        normalizer.activated = self._allocate(4 * LANES).ctypes.data
         statistics = np.asarray(normalizer.statistics)
         statistics["max"] = statistics["running_max"] = INT32_MIN
         link(normalizer.plain, execute, self.state)
-        self._reader = execute_normalizing
+        self._entry = execute_normalizing
 
-    def _room(self, length: int) -> NDArray[np.uint8]:
-        """Zeroed bytes that start on a cache line and live as long as this does."""
+    def _allocate(self, length: int) -> NDArray[np.uint8]:
+        """Zeroed bytes that start on a cache line and live as long as this object."""
         try:
             raw = np.zeros(length + _CACHE_LINE, np.uint8)
         except MemoryError:
@@ -118,14 +114,15 @@ class Values:
         return raw[-raw.ctypes.data % _CACHE_LINE :][:length]
 
     def _memory(self, memory: Memory, rows: int, dim: int, dtype: DTypeLike) -> NDArray[Any]:
+        """Allocate `memory`, and return a read-only view of its elements."""
         memory.pitch, memory.mask = max(dim, LANES) * np.dtype(dtype).itemsize, rows - 1
-        room = self._room(rows * memory.pitch)
-        memory.pointer = room.ctypes.data
-        room.flags.writeable = False
-        return room.view(dtype).reshape(rows, -1)[:, :dim]
+        raw = self._allocate(rows * memory.pitch)
+        memory.pointer = raw.ctypes.data
+        raw.flags.writeable = False
+        return raw.view(dtype).reshape(rows, -1)[:, :dim]
 
     def connect(self, target: Link) -> None:
-        link(target, self._reader, self.state)
+        link(target, self._entry, self.state)
 
     @property
     def wrapped_sums(self) -> int:
@@ -133,7 +130,7 @@ class Values:
         return int(np.asarray(self.state.wraps)["count"].sum())
 
     def warnings(self, names: "Names") -> list[Hazard]:
-        """What was legal, but probably gave values that nobody wanted."""
+        """A warning for each dataflow in which a sum has wrapped."""
         bits, found = self.state.array.output_bits, []
         for number, (kind, (dataflow, fix)) in enumerate(WRAPS.items()):
             wraps = view(Wraps, self.state.wraps, number)
@@ -158,7 +155,7 @@ class Values:
             raise GemminiError(f"out of memory for the simulated DRAM at {region.address:#x}")
 
     def read(self, region: Region) -> NDArray[np.uint8]:
-        """A region's bytes, end to end."""
+        """A region's rows, concatenated."""
         data = np.empty(region.nbytes, np.uint8)
         self._transfer(Access.READ, region, data.ctypes.data)
         return data
@@ -171,7 +168,7 @@ class Values:
         self._transfer(Access.CLEAR, region, 0)
 
     def take_stored(self) -> Iterator[Region]:
-        """The runs that mvouts have written since the last call, under `state.marks_stores`."""
+        """The byte ranges that mvouts have written since the last call. Needs `marks_stores`."""
         slots, layout = self.state.marks.slots, dtype_of(dram.Page)
         if slots.length:
             pages = _bytes_at(slots.address, slots.length * layout.itemsize).view(layout)

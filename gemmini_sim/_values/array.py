@@ -22,16 +22,16 @@ from gemmini_sim._values.tile import SUM_PITCH
 
 
 class Arithmetic(NamedTuple):
-    """The kernels of one kind of element. An entry point compiles only those that it is given."""
+    """The routines for one element type. An entry point compiles only the set that it is given."""
 
     pack: Callable[[State, Op, Operand, Weights], None]
-    """Take B from the scratchpad."""
+    """Read B from the scratchpad, in the layout of the inner loop."""
     widen_bias: Callable[[State, Op, Operand, int], None]
-    """Take D from the scratchpad, as sums."""
+    """Read D from the scratchpad, widened to the type of the sums."""
     weight_stationary: Callable[[State, Op], None]
     """Write A * weights + D to C."""
     add_products: Callable[[State, Op, bool], None]
-    """Put A * B into the OS sums, or onto them."""
+    """Set the OS sums to A * B, or add A * B to them."""
     write_sums: Callable[[State, Op], None]
 
 
@@ -47,7 +47,7 @@ def _transpose(state: State, operand: Operand, stored: Rows, size: int) -> Rows:
 
 @compiled
 def matrix_of(state: State, operand: Operand, step: int, transposed: bool, size: int) -> Rows:
-    """An operand of `size`-byte elements. A transposed one lasts until the next is asked for."""
+    """An operand's rows. A transposed one is a copy, which the next transposition overwrites."""
     stored = rows_of(state.scratchpad, operand.row, step)
     return _transpose(state, operand, stored, size) if transposed else stored
 
@@ -62,7 +62,7 @@ def _write_zeros(state: State, op: Op, c: Destination) -> None:
 
 
 @compiled
-def _aim(c: Destination, op: Op) -> None:
+def _set_destination(c: Destination, op: Op) -> None:
     """Take C from the latest preload."""
     c.space, c.rows, c.columns = op.c.space, height_of(op.c), op.c.columns
     c.accumulates = op.c.accumulates and op.c.space == Space.ACCUMULATOR
@@ -81,7 +81,7 @@ def preload(state: State, op: Op, arithmetic: Arithmetic) -> None:
         _write_zeros(state, op, array.unwritten)
     array.unwritten.rows = 0
     array.preloaded = True
-    _aim(array.c, op)
+    _set_destination(array.c, op)
     if op.execute.weight_stationary:
         arithmetic.pack(state, op, op.stationary, array.next_weights)
     else:
@@ -135,7 +135,7 @@ def compute(state: State, op: Op, arithmetic: Arithmetic) -> None:
 
 @compiled
 def drain(array: Array, op: Op) -> None:
-    """A fence or an execute CONFIG lets the array run empty."""
+    """A fence or `config_ex` drains the array. OS sums that were written out become zero."""
     array.unwritten.rows = 0
     if array.sums_written:
         array.sums_written = False
@@ -143,8 +143,8 @@ def drain(array: Array, op: Op) -> None:
 
 
 @compiled
-def yield_to_load(array: Array, op: Op) -> None:
-    """A load comes after the compute before it, so that compute's rows can no longer change."""
+def before_load(array: Array, op: Op) -> None:
+    """A load to the `unwritten` rows comes after their compute, so no preload may zero them."""
     rest = array.unwritten
     if rest.rows != 0 and rest.space == op.local.space:
         extent = (rest.rows - 1) * rest.step + 1

@@ -2,22 +2,13 @@
 
 from enum import IntEnum
 
-from gemmini_sim._native import (
-    Record,
-    Span,
-    allocate,
-    compiled,
-    entry,
-    items,
-    release,
-    u8,
-)
+from gemmini_sim._native import Record, Span, allocate, compiled, copy, entry, items, release, u8
 from gemmini_sim._values.lanes import LANES, copy_bytes, fill_bytes, load_int8, store_int8, where
 
 PAGE_BITS = 14
 PAGE_BYTES = 1 << PAGE_BITS
 SLACK = 4 * LANES
-"""The room after a page's last byte, for a vector that starts inside it."""
+"""Padding after a page's last byte, for a vector access that starts inside the page."""
 _FIRST_SLOTS = 64
 _GOLDEN_RATIO = 0x9E37_79B9_7F4A_7C15 - 2**64
 
@@ -37,7 +28,7 @@ class Dram(Record):
 
 @compiled
 def _slot(dram: Dram, number: int) -> Page:
-    """The slot that holds a page, or the free one that would."""
+    """The slot that holds a page, or the free slot where it would go."""
     slots = items(dram.slots)
     mask = dram.slots.length - 1
     index = ((number * _GOLDEN_RATIO) >> 32) & mask
@@ -60,9 +51,7 @@ def _grow(dram: Dram) -> bool:
     for index in range(dram.outgrown.length):
         old = items(dram.outgrown)[index]
         if old.data.address != 0:
-            page = _slot(dram, old.number)
-            page.number = old.number
-            page.data.address, page.data.length = old.data.address, old.data.length
+            copy(_slot(dram, old.number), old)
     release(dram.outgrown.address)
     return True
 
@@ -155,7 +144,7 @@ def empty(dram: Dram) -> None:
 
 
 class Transfer(Record):
-    """Rows of DRAM, which lie end to end at `pointer`."""
+    """An access by the host to strided rows of DRAM. At `pointer`, the rows are contiguous."""
 
     kind: int
     address: int
@@ -167,7 +156,7 @@ class Transfer(Record):
 
 @entry
 def transfer(dram: Dram, request: Transfer) -> bool:
-    """The host's `access`."""
+    """`access` for each row of a request. False means that memory has run out."""
     for row in range(request.rows):
         address = request.address + row * request.stride
         pointer = request.pointer + row * request.row_bytes
@@ -178,5 +167,5 @@ def transfer(dram: Dram, request: Transfer) -> bool:
 
 @entry
 def discard(dram: Dram) -> None:
-    """The host's `empty`."""
+    """`empty`, as an entry point for Python."""
     empty(dram)

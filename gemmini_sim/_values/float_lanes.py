@@ -7,16 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from gemmini_sim._values.lanes import (
-    FLOATS,
-    I16,
-    LANES,
-    WORDS,
-    Lanes,
-    emit_load,
-    emit_store,
-    emitted_by,
-)
+from gemmini_sim._native import emitted_by
+from gemmini_sim._values.lanes import FLOATS, I16, LANES, WORDS, Lanes, emit_load, emit_store
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _HALVES = ir.VectorType(I16, LANES)
@@ -38,7 +30,7 @@ def _emit_quiet(builder: Any, lanes: Any) -> Any:
 
 @emitted_by(_emit_quiet)
 def quiet(lanes: Lanes) -> Lanes:
-    """Every NaN as the only one that the hardware's arithmetic makes."""
+    """Replace every NaN with the canonical NaN, the only one that hardware arithmetic makes."""
     raise NotImplementedError
 
 
@@ -60,7 +52,7 @@ def larger(first: Lanes, second: Lanes) -> Lanes:
 
 @emitted_by(lambda b, x: b.select(b.icmp_unsigned(">", x, _words(1 << 31)), _words(0), x))
 def relu(lanes: Lanes) -> Lanes:
-    """+0 for whatever has its sign bit set, but for -0."""
+    """+0 for every value whose sign bit is set, except -0."""
     raise NotImplementedError
 
 
@@ -90,8 +82,8 @@ def to_bf16(lanes: Lanes) -> Lanes:
 
 
 def _emit_fused_bf16(builder: Any, *operands: Any) -> Any:
-    # Rounding to float32 and then to bf16 could make a tie out of what was none. So find what the
-    # first rounding loses (Knuth's two-sum), and let it round to odd, which keeps that knowledge.
+    # Rounding twice, to float32 and then to bf16, could create a false tie. So find the error of
+    # the first rounding (Knuth's two-sum), and make it round to odd, which records inexactness.
     a, b, c = (builder.fpext(each, _DOUBLES) for each in _floats(builder, *operands))
     product = builder.fmul(a, b)
     total = builder.fadd(product, c)

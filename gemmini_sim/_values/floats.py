@@ -1,4 +1,4 @@
-"""The arithmetic of a build with fp32 or bf16 elements and an fp32 accumulator.
+"""The arithmetic of a configuration with fp32 or bf16 elements and an fp32 accumulator.
 
 Inside the array every matrix is DIM x DIM float32 values, in rows that are `SUM_PITCH` apart.
 """
@@ -8,29 +8,10 @@ from gemmini_sim._isa.encoding import ONE, Activation
 from gemmini_sim._isa.extent import height_of
 from gemmini_sim._isa.native_config import Element
 from gemmini_sim._native import compiled
+from gemmini_sim._values import float_lanes as fp
+from gemmini_sim._values import lanes
 from gemmini_sim._values.array import Arithmetic, matrix_of
-from gemmini_sim._values.float_lanes import (
-    fused,
-    fused_bf16,
-    larger,
-    load_bf16,
-    plus,
-    quiet,
-    relu,
-    store_bf16,
-    times,
-    to_bf16,
-)
-from gemmini_sim._values.lanes import (
-    LANES,
-    Lanes,
-    fill_bytes,
-    first_of,
-    load_int32,
-    load_word,
-    splat,
-    store_int32,
-)
+from gemmini_sim._values.lanes import LANES, Lanes
 from gemmini_sim._values.moves import Conversions
 from gemmini_sim._values.state import Rows, State, Weights, local_rows, row_at
 from gemmini_sim._values.tile import SUM_PITCH
@@ -42,27 +23,27 @@ _FRACTION_BITS = 23
 
 @compiled
 def _load(pointer: int, size: int) -> Lanes:
-    return load_bf16(pointer) if size == 2 else load_int32(pointer)
+    return fp.load_bf16(pointer) if size == 2 else lanes.load_int32(pointer)
 
 
 @compiled
-def _store(pointer: int, size: int, lanes: Lanes, count: int) -> None:
+def _store(pointer: int, size: int, vector: Lanes, count: int) -> None:
     """Store the first `count` lanes; the elements after them keep their values."""
-    lanes = first_of(count, lanes, _load(pointer, size))
+    vector = lanes.first_of(count, vector, _load(pointer, size))
     if size == 2:
-        store_bf16(pointer, lanes)
+        fp.store_bf16(pointer, vector)
     else:
-        store_int32(pointer, lanes)
+        lanes.store_int32(pointer, vector)
 
 
 @compiled
-def _accumulate(pointer: int, lanes: Lanes, count: int, adds: bool) -> None:
-    _store(pointer, 4, plus(load_int32(pointer), lanes) if adds else lanes, count)
+def _accumulate(pointer: int, vector: Lanes, count: int, adds: bool) -> None:
+    _store(pointer, 4, fp.plus(lanes.load_int32(pointer), vector) if adds else vector, count)
 
 
 @compiled
-def _to_element(op: Op, lanes: Lanes) -> Lanes:
-    return to_bf16(lanes) if op.config.element == Element.BF16 else quiet(lanes)
+def _to_element(op: Op, vector: Lanes) -> Lanes:
+    return fp.to_bf16(vector) if op.config.element == Element.BF16 else fp.quiet(vector)
 
 
 @compiled
@@ -74,8 +55,9 @@ def _unpack(
     for column in range(0, op.config.dim, LANES):
         for row in range(op.config.dim):
             count = operand.columns - column if row < rows else 0
-            lanes = first_of(count, _load(row_at(matrix, row) + size * column, size), splat(0))
-            store_int32(target + row * SUM_PITCH + 4 * column, lanes)
+            vector = _load(row_at(matrix, row) + size * column, size)
+            vector = lanes.first_of(count, vector, lanes.splat(0))
+            lanes.store_int32(target + row * SUM_PITCH + 4 * column, vector)
 
 
 @compiled
@@ -96,14 +78,14 @@ def _multiply(state: State, op: Op, b: int, sums: int, rows: int, in_bf16: bool)
     _unpack(state, op, op.a, op.execute.a_stride, op.execute.transpose_a, inputs)
     for column in range(0, op.config.dim, LANES):
         for term in range(op.config.dim):
-            weights = load_int32(b + term * SUM_PITCH + 4 * column)
+            weights = lanes.load_int32(b + term * SUM_PITCH + 4 * column)
             for row in range(rows):
-                a = splat(load_word(inputs + row * SUM_PITCH + 4 * term))
+                a = lanes.splat(lanes.load_word(inputs + row * SUM_PITCH + 4 * term))
                 at = sums + row * SUM_PITCH + 4 * column
                 if in_bf16:
-                    store_int32(at, fused_bf16(a, weights, load_int32(at)))
+                    lanes.store_int32(at, fp.fused_bf16(a, weights, lanes.load_int32(at)))
                 else:
-                    store_int32(at, fused(a, weights, load_int32(at)))
+                    lanes.store_int32(at, fp.fused(a, weights, lanes.load_int32(at)))
 
 
 @compiled
@@ -113,20 +95,21 @@ def _write(state: State, op: Op, sums: int, scale: int) -> None:
     target = local_rows(state, c.space, c.row, c.step)
     for column in range(0, c.columns, LANES):
         for row in range(c.rows):
-            lanes = load_int32(sums + row * SUM_PITCH + 4 * column)
-            lanes, count = _to_element(op, times(lanes, splat(scale))), c.columns - column
+            vector = lanes.load_int32(sums + row * SUM_PITCH + 4 * column)
+            vector = _to_element(op, fp.times(vector, lanes.splat(scale)))
+            count = c.columns - column
             if c.space == Space.ACCUMULATOR:
-                _accumulate(row_at(target, row) + 4 * column, lanes, count, c.accumulates)
+                _accumulate(row_at(target, row) + 4 * column, vector, count, c.accumulates)
             else:
-                lanes = relu(lanes) if op.execute.activation == Activation.RELU else lanes
-                _store(row_at(target, row) + size * column, size, lanes, count)
+                vector = fp.relu(vector) if op.execute.activation == Activation.RELU else vector
+                _store(row_at(target, row) + size * column, size, vector, count)
 
 
 @compiled
 def _weight_stationary(state: State, op: Op) -> None:
     array, in_bf16 = state.array, op.config.element == Element.BF16
     if array.weights.depth == 0:
-        fill_bytes(array.weights.pointer, 0, op.config.dim * SUM_PITCH)
+        lanes.fill_bytes(array.weights.pointer, 0, op.config.dim * SUM_PITCH)
     _widen_bias(state, op, op.streamed, array.products)
     _multiply(state, op, array.weights.pointer, array.products, array.c.rows, in_bf16)
     _write(state, op, array.products, ONE)
@@ -136,7 +119,7 @@ def _weight_stationary(state: State, op: Op) -> None:
 def _add_products(state: State, op: Op, adds: bool) -> None:
     array = state.array
     if not adds:
-        fill_bytes(array.sums, 0, op.config.dim * SUM_PITCH)
+        lanes.fill_bytes(array.sums, 0, op.config.dim * SUM_PITCH)
     _pack(state, op, op.streamed, array.streamed)
     _multiply(state, op, array.streamed.pointer, array.sums, op.config.dim, False)
 
@@ -149,39 +132,39 @@ def _write_sums(state: State, op: Op) -> None:
 @compiled
 def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> None:
     size, offset = op.element_bytes, column & (op.config.dim - 1)
-    scale = splat(op.loads[op.slot].scale if op.address != 0 else ONE)
+    scale = lanes.splat(op.loads[op.slot].scale if op.address != 0 else ONE)
     for row in range(op.local.rows):
-        lanes = _load(state.dram_rows[row] + size * column, size)
+        vector = _load(state.dram_rows[row] + size * column, size)
         if size == 2:
-            lanes = fused_bf16(lanes, to_bf16(scale), splat(_NEGATIVE_ZERO))
+            vector = fp.fused_bf16(vector, fp.to_bf16(scale), lanes.splat(_NEGATIVE_ZERO))
         else:
-            lanes = times(lanes, scale)
+            vector = fp.times(vector, scale)
         if op.local.space == Space.SCRATCHPAD:
-            _store(row_at(target, row) + size * offset, size, lanes, count)
+            _store(row_at(target, row) + size * offset, size, vector, count)
         else:
-            _accumulate(row_at(target, row) + 4 * offset, lanes, count, op.local.accumulates)
+            _accumulate(row_at(target, row) + 4 * offset, vector, count, op.local.accumulates)
 
 
 @compiled
 def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     if op.local.space == Space.SCRATCHPAD or op.is_wide:
         return _load(row + op.element_bytes * column, op.element_bytes)
-    lanes = load_int32(row + 4 * column)
-    lanes = relu(lanes) if op.store.activation == Activation.RELU else lanes
-    return _to_element(op, times(lanes, splat(op.store.scale)))
+    vector = lanes.load_int32(row + 4 * column)
+    vector = fp.relu(vector) if op.store.activation == Activation.RELU else vector
+    return _to_element(op, fp.times(vector, lanes.splat(op.store.scale)))
 
 
 @compiled
-def _put(op: Op, pointer: int, lanes: Lanes, count: int) -> None:
-    _store(pointer, op.element_bytes, lanes, count)
+def _put(op: Op, pointer: int, vector: Lanes, count: int) -> None:
+    _store(pointer, op.element_bytes, vector, count)
 
 
 @compiled
 def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, count: int) -> None:
     for row in range(rows):
-        lanes = _output(state, op, row_at(source, row), column & (op.config.dim - 1))
-        _put(op, state.dram_rows[row] + op.element_bytes * column, lanes, count)
+        vector = _output(state, op, row_at(source, row), column & (op.config.dim - 1))
+        _put(op, state.dram_rows[row] + op.element_bytes * column, vector, count)
 
 
 ARITHMETIC = Arithmetic(_pack, _widen_bias, _weight_stationary, _add_products, _write_sums)
-CONVERSIONS = Conversions(_load_strip, _store_strip, _output, larger, _put)
+CONVERSIONS = Conversions(_load_strip, _store_strip, _output, fp.larger, _put)

@@ -1,49 +1,16 @@
-"""The arithmetic of a build with int8 elements and an int32 accumulator."""
+"""The arithmetic of a configuration with int8 elements and an int32 accumulator."""
 
 from gemmini_sim._ignored import is_ignored
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Activation
 from gemmini_sim._isa.extent import height_of
 from gemmini_sim._native import compiled, inlined, outlined
+from gemmini_sim._values import lanes, tile
 from gemmini_sim._values.array import Arithmetic, matrix_of
-from gemmini_sim._values.lanes import (
-    LANES,
-    Lanes,
-    differ,
-    first_of,
-    load_int8,
-    load_int32,
-    maximum,
-    minimum,
-    put_int8,
-    put_int32,
-    scaled,
-    shifted,
-    splat,
-    store_int16,
-    store_int32,
-    store_pairs,
-    wrapped,
-)
+from gemmini_sim._values.lanes import LANES, Lanes
 from gemmini_sim._values.moves import Conversions
-from gemmini_sim._values.state import (
-    Destination,
-    Rows,
-    State,
-    Weights,
-    is_unbroken,
-    local_rows,
-    row_at,
-    rows_of,
-)
-from gemmini_sim._values.tile import (
-    GROUP_ROWS,
-    INPUT_PITCH,
-    PAIR_BYTES,
-    PANEL_BYTES,
-    SUM_PITCH,
-    multiply_group,
-)
+from gemmini_sim._values.state import Rows, State, Weights, is_unbroken, local_rows, row_at, rows_of
+from gemmini_sim._values.tile import GROUP_ROWS, INPUT_PITCH, SUM_PITCH, multiply_group
 
 INT32_MIN = -(2**31)
 
@@ -52,13 +19,14 @@ INT32_MIN = -(2**31)
 def _padded(matrix: Rows, row: int, column: int, rows: int, columns: int) -> Lanes:
     """Sixteen elements of a matrix that is zero outside `rows` x `columns`."""
     if row >= rows:
-        return splat(0)
-    return first_of(columns - column, load_int8(row_at(matrix, row) + column), splat(0))
+        return lanes.splat(0)
+    vector = lanes.load_int8(row_at(matrix, row) + column)
+    return lanes.first_of(columns - column, vector, lanes.splat(0))
 
 
 @compiled
 def _is_whole_tile(op: Op, operand: Operand, matrix: Rows) -> bool:
-    """Whether a matrix is 16x16, in consecutive rows, on DIM 16: the case with constant loops."""
+    """Whether a matrix is 16x16, in consecutive rows, on DIM 16, so loop counts are constant."""
     is_full = height_of(operand) == LANES and operand.columns == LANES and op.config.dim == LANES
     return is_full and is_unbroken(matrix, LANES)
 
@@ -78,14 +46,15 @@ def _pack_rows(state: State, op: Op, b: Operand, weights: Weights) -> None:
         panel, source = weights.pointer, row_at(matrix, 0)
         for pair in range(LANES // 2):
             at = source + 2 * LANES * pair
-            store_pairs(panel + pair * PAIR_BYTES, load_int8(at), load_int8(at + LANES))
+            even, odd = lanes.load_int8(at), lanes.load_int8(at + LANES)
+            lanes.store_pairs(panel + pair * tile.PAIR_BYTES, even, odd)
         return
     for column in range(0, op.config.dim, LANES):
-        panel = weights.pointer + column // LANES * PANEL_BYTES
+        panel = weights.pointer + column // LANES * tile.PANEL_BYTES
         for pair in range((rows + 1) >> 1):
             even = _padded(matrix, 2 * pair, column, rows, columns)
             odd = _padded(matrix, 2 * pair + 1, column, rows, columns)
-            store_pairs(panel + pair * PAIR_BYTES, even, odd)
+            lanes.store_pairs(panel + pair * tile.PAIR_BYTES, even, odd)
 
 
 @outlined
@@ -93,8 +62,8 @@ def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
     matrix, rows, columns = rows_of(state.scratchpad, d.row, 1), height_of(d), d.columns
     for column in range(0, op.config.dim, LANES):
         for row in range(op.config.dim):
-            lanes = _padded(matrix, row, column, rows, columns)
-            store_int32(sums + row * SUM_PITCH + 4 * column, lanes)
+            vector = _padded(matrix, row, column, rows, columns)
+            lanes.store_int32(sums + row * SUM_PITCH + 4 * column, vector)
 
 
 @inlined
@@ -102,7 +71,7 @@ def _multiply_whole_tile(
     inputs: int, a: int, panel: int, sums: int, pitch: int, adds: bool
 ) -> None:
     for row in range(LANES):
-        store_int16(inputs + row * INPUT_PITCH, load_int8(a + row * LANES))
+        lanes.store_int16(inputs + row * INPUT_PITCH, lanes.load_int8(a + row * LANES))
     for row in range(0, LANES, GROUP_ROWS):
         group = inputs + row * INPUT_PITCH
         multiply_group(sums + row * pitch, pitch, group, panel, LANES // 2, adds)
@@ -112,7 +81,7 @@ def _multiply_whole_tile(
 def _multiply(
     state: State, op: Op, b: Weights, sums: int, pitch: int, height: int, adds: bool
 ) -> None:
-    """The first `height` rows of A times `b`, into or onto whole groups of rows of `sums`."""
+    """Store or add `height` rows of A times `b` to `sums`, rounded up to whole row groups."""
     rows, columns, inputs = height_of(op.a), op.a.columns, state.array.inputs
     matrix = matrix_of(state, op.a, op.execute.a_stride, op.execute.transpose_a, 1)
     depth, height = min(columns, b.depth), (height + GROUP_ROWS - 1) & -GROUP_ROWS
@@ -121,35 +90,37 @@ def _multiply(
         return
     for column in range(0, depth, LANES):
         for row in range(height):
-            lanes = _padded(matrix, row, column, rows, columns)
-            store_int16(inputs + row * INPUT_PITCH + 2 * column, lanes)
+            vector = _padded(matrix, row, column, rows, columns)
+            lanes.store_int16(inputs + row * INPUT_PITCH + 2 * column, vector)
     for column in range(0, op.config.dim, LANES):
-        panel, pairs = b.pointer + column // LANES * PANEL_BYTES, (depth + 1) >> 1
+        panel, pairs = b.pointer + column // LANES * tile.PANEL_BYTES, (depth + 1) >> 1
         for row in range(0, height, GROUP_ROWS):
             group = sums + row * pitch + 4 * column
             multiply_group(group, pitch, inputs + row * INPUT_PITCH, panel, pairs, adds)
 
 
 @compiled
-def _write(state: State, op: Op, c: Destination, sums: int) -> None:
-    """Write a result, whose rows are `SUM_PITCH` apart."""
+def _write(state: State, op: Op, sums: int) -> None:
+    """Write a result, whose rows are `SUM_PITCH` apart, to C."""
+    c = state.array.c
     target, rows, adds = local_rows(state, c.space, c.row, c.step), c.rows, c.accumulates
     floor = 0 if op.execute.activation == Activation.RELU else -128
     for column in range(0, c.columns, LANES):
         source, count = sums + 4 * column, c.columns - column
         if c.space == Space.ACCUMULATOR:
             for row in range(rows):
-                lanes = load_int32(source + row * SUM_PITCH)
-                put_int32(row_at(target, row) + 4 * column, lanes, count, adds)
+                vector = lanes.load_int32(source + row * SUM_PITCH)
+                lanes.put_int32(row_at(target, row) + 4 * column, vector, count, adds)
         else:
             for row in range(rows):
-                lanes = minimum(load_int32(source + row * SUM_PITCH), splat(127))
-                put_int8(row_at(target, row) + column, maximum(lanes, splat(floor)), count)
+                vector = lanes.minimum(lanes.load_int32(source + row * SUM_PITCH), lanes.splat(127))
+                vector = lanes.maximum(vector, lanes.splat(floor))
+                lanes.put_int8(row_at(target, row) + column, vector, count)
 
 
 @inlined
 def _multiply_in_place(state: State, op: Op) -> bool:
-    """The usual WS compute on DIM 16, straight onto C's rows. False means that it did nothing."""
+    """The usual WS compute on DIM 16, written straight to C. False if this path does not apply."""
     array, a, c, weights = state.array, op.a, state.array.c, state.array.weights
     if op.config.dim != LANES or op.execute.transpose_a or op.execute.a_stride != 1 or c.step != 1:
         return False
@@ -157,22 +128,20 @@ def _multiply_in_place(state: State, op: Op) -> bool:
         return False
     if a.row + LANES - 1 > state.scratchpad.mask or c.row + LANES - 1 > state.accumulator.mask:
         return False
-    source, sums = (
-        state.scratchpad.pointer + a.row * LANES,
-        state.accumulator.pointer + c.row * 4 * LANES,
-    )
+    source = state.scratchpad.pointer + a.row * LANES
+    sums = state.accumulator.pointer + c.row * 4 * LANES
     rows, depth, inputs, adds = c.rows, weights.depth, array.inputs, c.accumulates
     if (rows & depth & a.columns & c.columns) == LANES:
         _multiply_whole_tile(inputs, source, weights.pointer, sums, 4 * LANES, adds)
         return True
-    # Whole groups of whole rows are written, so what lies outside C must only have zeros added.
+    # Whole groups of full-width rows are written, so cells outside C may only have zero added.
     fits = weights.width <= c.columns if adds else rows % GROUP_ROWS == 0 and c.columns == LANES
     if a.columns < depth or not fits:
         return False
     for row in range(rows):
-        store_int16(inputs + row * INPUT_PITCH, load_int8(source + row * LANES))
+        lanes.store_int16(inputs + row * INPUT_PITCH, lanes.load_int8(source + row * LANES))
     for row in range(rows, (rows + GROUP_ROWS - 1) & -GROUP_ROWS):
-        store_int16(inputs + row * INPUT_PITCH, splat(0))
+        lanes.store_int16(inputs + row * INPUT_PITCH, lanes.splat(0))
     for row in range(0, rows, GROUP_ROWS):
         group, target = inputs + row * INPUT_PITCH, sums + row * 4 * LANES
         multiply_group(target, 4 * LANES, group, weights.pointer, (depth + 1) >> 1, adds)
@@ -201,7 +170,7 @@ def _multiply_any_shape(state: State, op: Op) -> None:
     if array.can_wrap:
         _write_narrowed(state, op, array.products, 0)
     else:
-        _write(state, op, c, array.products)
+        _write(state, op, array.products)
 
 
 @compiled
@@ -218,11 +187,13 @@ def _write_narrowed(state: State, op: Op, sums: int, shift: int) -> None:
     for column in range(0, array.c.columns, LANES):
         for row in range(array.c.rows):
             at = row * SUM_PITCH + 4 * column
-            whole = first_of(array.c.columns - column, load_int32(sums + at), splat(0))
-            lanes = wrapped(whole, array.output_bits)
-            wraps |= differ(lanes, whole)
-            store_int32(array.products + at, shifted(lanes, shift) if shift else lanes)
-    _write(state, op, array.c, array.products)
+            whole = lanes.load_int32(sums + at)
+            whole = lanes.first_of(array.c.columns - column, whole, lanes.splat(0))
+            vector = lanes.wrapped(whole, array.output_bits)
+            wraps |= lanes.differ(vector, whole)
+            vector = lanes.shifted(vector, shift) if shift else vector
+            lanes.store_int32(array.products + at, vector)
+    _write(state, op, array.products)
     dataflow = int(op.execute.weight_stationary)
     if wraps and not is_ignored(state.ignored, dataflow, op.site):
         noted = state.wraps[dataflow]
@@ -245,34 +216,36 @@ def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> 
     to_scratchpad = op.local.space == Space.SCRATCHPAD
     if op.is_wide:
         for row in range(rows):
-            lanes = load_int32(sources[row] + 4 * column)
-            put_int32(row_at(target, row) + 4 * offset, lanes, count, adds)
+            vector = lanes.load_int32(sources[row] + 4 * column)
+            lanes.put_int32(row_at(target, row) + 4 * offset, vector, count, adds)
     elif to_scratchpad and not is_scaled and is_unbroken(target, rows):
         first = row_at(target, 0) + offset
         for row in range(rows):
-            put_int8(first + row * target.pitch, load_int8(sources[row] + column), count)
+            vector = lanes.load_int8(sources[row] + column)
+            lanes.put_int8(first + row * target.pitch, vector, count)
     else:
         for row in range(rows):
-            lanes = load_int8(sources[row] + column)
-            lanes = scaled(lanes, scale) if is_scaled else lanes
+            vector = lanes.load_int8(sources[row] + column)
+            vector = lanes.scaled(vector, scale) if is_scaled else vector
             if to_scratchpad:
-                put_int8(row_at(target, row) + offset, lanes, count)
+                lanes.put_int8(row_at(target, row) + offset, vector, count)
             else:
-                put_int32(row_at(target, row) + 4 * offset, lanes, count, adds)
+                lanes.put_int32(row_at(target, row) + 4 * offset, vector, count, adds)
 
 
 @compiled
 def _floor(op: Op) -> Lanes:
-    """The store's activation, as the least value that passes it."""
-    return splat(0 if op.store.activation == Activation.RELU else INT32_MIN)
+    """The store's activation as a lower bound: 0 for ReLU, otherwise the least int32."""
+    return lanes.splat(0 if op.store.activation == Activation.RELU else INT32_MIN)
 
 
 @compiled
 def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     """Sixteen elements of the local row at pointer `row`, as a store of int8 gives them."""
     if op.local.space == Space.SCRATCHPAD:
-        return load_int8(row + column)
-    return scaled(maximum(load_int32(row + 4 * column), _floor(op)), op.store.scale)
+        return lanes.load_int8(row + column)
+    vector = lanes.maximum(lanes.load_int32(row + 4 * column), _floor(op))
+    return lanes.scaled(vector, op.store.scale)
 
 
 @compiled
@@ -281,22 +254,23 @@ def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, cou
     targets, offset = state.dram_rows, column & (op.config.dim - 1)
     if op.is_wide:
         for row in range(rows):
-            lanes = load_int32(row_at(source, row) + 4 * offset)
-            put_int32(targets[row] + 4 * column, lanes, count, False)
+            vector = lanes.load_int32(row_at(source, row) + 4 * offset)
+            lanes.put_int32(targets[row] + 4 * column, vector, count, False)
     elif op.local.space == Space.SCRATCHPAD:
         for row in range(rows):
-            put_int8(targets[row] + column, load_int8(row_at(source, row) + offset), count)
+            vector = lanes.load_int8(row_at(source, row) + offset)
+            lanes.put_int8(targets[row] + column, vector, count)
     else:
         floor, scale = _floor(op), op.store.scale
         for row in range(rows):
-            lanes = maximum(load_int32(row_at(source, row) + 4 * offset), floor)
-            put_int8(targets[row] + column, scaled(lanes, scale), count)
+            vector = lanes.maximum(lanes.load_int32(row_at(source, row) + 4 * offset), floor)
+            lanes.put_int8(targets[row] + column, lanes.scaled(vector, scale), count)
 
 
 @compiled
-def _put(op: Op, pointer: int, lanes: Lanes, count: int) -> None:
-    put_int8(pointer, lanes, count)
+def _put(op: Op, pointer: int, vector: Lanes, count: int) -> None:
+    lanes.put_int8(pointer, vector, count)
 
 
 ARITHMETIC = Arithmetic(_pack, _widen_bias, _weight_stationary, _add_products, _write_sums)
-CONVERSIONS = Conversions(_load_strip, _store_strip, _output, maximum, _put)
+CONVERSIONS = Conversions(_load_strip, _store_strip, _output, lanes.maximum, _put)

@@ -1,19 +1,14 @@
 """Vectors of sixteen int32 lanes, in portable LLVM IR, and raw access to this process's memory.
 
 A `pointer` is an address in this process. A vector load or store touches all sixteen lanes' bytes
-whatever its count, so every memory that they reach has room after its last element.
+whatever its count, so every buffer that it may reach is padded after its last element.
 """
 
-import inspect
-from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from llvmlite import ir
 
-from gemmini_sim._native import compiled, intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
+from gemmini_sim._native import compiled, emitted_by
 
 LANES = 16
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
@@ -24,38 +19,7 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 class Lanes:
     """Sixteen int32 values, held in registers."""
 
-
-@cache
-def _numba_types() -> dict[Any, Any]:
-    from numba.core import types
-    from numba.extending import models, register_model
-
-    kind = type("LanesType", (types.Type,), {})
-    register_model(kind)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, WORDS))
-    return {Lanes: kind("lanes"), int: types.int64, bool: types.boolean, None: types.none}
-
-
-def emitted_by(emit: Callable[..., Any]) -> Callable[[F], F]:
-    """An `@intrinsic` typed by its annotations. `emit` takes an IR builder and the arguments."""
-
-    def define(declaration: F) -> F:
-        declared = inspect.signature(declaration)
-
-        def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            result = emit(builder, *arguments)
-            return context.get_dummy_value() if declared.return_annotation is None else result
-
-        def typer(_typing: Any, *_arguments: Any) -> Any:
-            kinds = _numba_types()
-            parameters = (kinds[each.annotation] for each in declared.parameters.values())
-            return kinds[declared.return_annotation](*parameters), lower
-
-        first = inspect.Parameter("_typing", inspect.Parameter.POSITIONAL_ONLY)
-        vars(typer)["__signature__"] = inspect.Signature([first, *declared.parameters.values()])
-        typer.__name__ = typer.__qualname__ = declaration.__name__
-        return intrinsic(typer)(declaration)
-
-    return define
+    llvm_type = WORDS
 
 
 def emit_load(builder: Any, pointer: Any, kind: Any) -> Any:
@@ -155,7 +119,7 @@ def _emit_differ(builder: Any, first: Any, second: Any) -> Any:
 
 @emitted_by(_emit_differ)
 def differ(first: Lanes, second: Lanes) -> bool:
-    """Whether they do in any lane."""
+    """Whether two vectors differ in any lane."""
     raise NotImplementedError
 
 
@@ -219,7 +183,7 @@ def _emit_shifted(builder: Any, lanes: Any, shift: Any) -> Any:
 
 @emitted_by(_emit_shifted)
 def shifted(lanes: Lanes, shift: int) -> Lanes:
-    """Values below 2^30 over 2^shift, with ties to even. `shift` is from 1 to 31."""
+    """Divide values below 2^30 by 2^`shift`, with ties to even. `shift` is from 1 to 31."""
     raise NotImplementedError
 
 

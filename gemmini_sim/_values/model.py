@@ -1,10 +1,10 @@
-"""The entry points of the values reader. A machine compiles only what its build needs."""
+"""The entry points of the values model. A machine compiles only those for its configuration."""
 
 from gemmini_sim._isa.decode import Kind, Op, Space
 from gemmini_sim._isa.encoding import Activation, NormCommand
 from gemmini_sim._native import call, compiled, entry, location, outlined
 from gemmini_sim._values import floats, integers, normalizer
-from gemmini_sim._values.array import Arithmetic, compute, drain, preload, yield_to_load
+from gemmini_sim._values.array import Arithmetic, before_load, compute, drain, preload
 from gemmini_sim._values.dram import empty, merge
 from gemmini_sim._values.moves import Conversions, load, store
 from gemmini_sim._values.state import State
@@ -23,13 +23,13 @@ def _land_stores(state: State) -> bool:
 
 @compiled
 def _execute(state: State, op: Op, arithmetic: Arithmetic, conversions: Conversions) -> int:
-    """Give a command that keeps the rules its effect on data. Returns 0 or `OUT_OF_MEMORY`."""
+    """Apply a command that dispatch has accepted. Returns 0 or `OUT_OF_MEMORY`."""
     if op.kind == Kind.PRELOAD:
         preload(state, op, arithmetic)
     elif op.kind == Kind.COMPUTE:
         compute(state, op, arithmetic)
     elif op.kind == Kind.LOAD:
-        yield_to_load(state.array, op)
+        before_load(state.array, op)
         load(state, op, conversions)
     elif op.kind == Kind.STORE:
         if not store(state, op, conversions):
@@ -43,19 +43,19 @@ def _execute(state: State, op: Op, arithmetic: Arithmetic, conversions: Conversi
 
 @entry
 def execute(state: State, op: Op) -> int:
-    """The reader of an int8 build."""
+    """The values model for int8 elements."""
     return _execute(state, op, integers.ARITHMETIC, integers.CONVERSIONS)
 
 
 @entry
 def execute_floats(state: State, op: Op) -> int:
-    """The reader of an fp32 or bf16 build."""
+    """The values model for fp32 or bf16 elements."""
     return _execute(state, op, floats.ARITHMETIC, floats.CONVERSIONS)
 
 
 @entry
 def execute_normalizing(state: State, op: Op) -> int:
-    """The reader of an int8 build with a normaliser."""
+    """The values model for int8 elements with a normaliser."""
     if op.kind == Kind.STORE and op.local.space == Space.ACCUMULATOR:
         if op.local.norm_command != NormCommand.RESET:
             normalizer.gather(state, op)

@@ -6,21 +6,14 @@ from typing import NamedTuple
 from gemmini_sim._isa.decode import Kind, Op, Space
 from gemmini_sim._isa.extent import is_image_store
 from gemmini_sim._native import compiled, outlined
-from gemmini_sim._values.dram import (
-    PAGE_BITS,
-    PAGE_BYTES,
-    Access,
-    access,
-    find_page,
-    touch_page,
-    within_page,
-)
+from gemmini_sim._values import dram
+from gemmini_sim._values.dram import PAGE_BITS, PAGE_BYTES, Access
 from gemmini_sim._values.lanes import LANES, Lanes, copy_bytes, fill_bytes, splat
 from gemmini_sim._values.state import LINE_PITCH, Rows, State, local_rows, row_at
 
 
 class Conversions(NamedTuple):
-    """The kernels that move one kind of element. A strip fits in one vector and one block."""
+    """The routines that move one element type. A strip of columns fits one vector and one block."""
 
     load_strip: Callable[[State, Op, Rows, int, int], None]
     store_strip: Callable[[State, Op, Rows, int, int, int], None]
@@ -28,23 +21,25 @@ class Conversions(NamedTuple):
     """Sixteen elements of a local row, from a column on, as they enter a pooling window."""
     larger: Callable[[Lanes, Lanes], Lanes]
     put: Callable[[Op, int, Lanes, int], None]
-    """Write the first so many of such elements."""
+    """Store the first `count` elements of a vector from `output`."""
 
 
 @compiled
 def _locate_rows(state: State, op: Op, length: int) -> bool:
-    """Point `dram_rows` at each row that lies in one page, and the others at their lines.
+    """Point `dram_rows` at each row's bytes in DRAM, and return whether every row could be.
 
-    True means that there are no others.
+    A row that straddles two pages, or whose page is missing, gets its buffer in `lines` instead.
     """
     address, stride, pointers = op.address, op.stride, state.dram_rows
     number, page, all_in_place = ~(address >> PAGE_BITS), 0, True
     for row in range(op.local.rows):
         if address >> PAGE_BITS != number:
             number = address >> PAGE_BITS
-            is_load = op.kind == Kind.LOAD
-            page = find_page(state.dram, address) if is_load else touch_page(state.dram, address)
-        if page != 0 and within_page(address, length):
+            if op.kind == Kind.LOAD:
+                page = dram.find_page(state.dram, address)
+            else:
+                page = dram.touch_page(state.dram, address)
+        if page != 0 and dram.within_page(address, length):
             pointers[row] = page + (address & (PAGE_BYTES - 1))
         else:
             pointers[row], all_in_place = state.lines + row * LINE_PITCH, False
@@ -54,7 +49,7 @@ def _locate_rows(state: State, op: Op, length: int) -> bool:
 
 @compiled
 def _gather(state: State, op: Op) -> None:
-    """Make `dram_rows` lead to a load's data."""
+    """Point `dram_rows` at a load's data, copying the rows that cannot be read in place."""
     length = op.local.columns * op.element_bytes
     if op.address == 0:
         fill_bytes(state.lines, 0, length)
@@ -64,7 +59,7 @@ def _gather(state: State, op: Op) -> None:
         for row in range(op.local.rows):
             line = state.lines + row * LINE_PITCH
             if state.dram_rows[row] == line:
-                access(state.dram, Access.READ, op.address + row * op.stride, line, length)
+                dram.access(state.dram, Access.READ, op.address + row * op.stride, line, length)
 
 
 @compiled
@@ -94,7 +89,7 @@ def load(state: State, op: Op, conversions: Conversions) -> None:
 
 @compiled
 def _convert(state: State, op: Op, conversions: Conversions, first: int, rows: int) -> None:
-    """Write a store's rows, from its `first`, to where `dram_rows` lead."""
+    """Convert `rows` rows of a store, from row `first`, and write them through `dram_rows`."""
     local, dim = op.local, op.config.dim
     column, step = 0, min(dim, LANES)
     while column < local.columns:
@@ -109,7 +104,7 @@ def _convert(state: State, op: Op, conversions: Conversions, first: int, rows: i
 def _pool_pixel(
     state: State, op: Op, conversions: Conversions, pooled_y: int, pooled_x: int
 ) -> None:
-    """Write one pooled pixel to the first line."""
+    """Write one pooled pixel to the first buffer in `lines`."""
     pooling, source = op.store.pooling, local_rows(state, op.local.space, op.local.row, 1)
     top, left = pooled_y * pooling.stride - pooling.top, pooled_x * pooling.stride - pooling.left
     for column in range(0, op.local.columns, LANES):
@@ -121,22 +116,21 @@ def _pool_pixel(
                     row = row_at(source, y * pooling.tile_columns + x)
                     lanes = conversions.output(state, op, row, column)
                 best = lanes if y == top and x == left else conversions.larger(lanes, best)
-        conversions.put(
-            op, state.lines + column * op.element_bytes, best, op.local.columns - column
-        )
+        target = state.lines + column * op.element_bytes
+        conversions.put(op, target, best, op.local.columns - column)
 
 
 @compiled
 def _scatter(state: State, address: int, line: int, length: int) -> bool:
-    dram = state.delayed if state.delays_stores else state.dram
-    if not access(dram, Access.WRITE, address, line, length):
+    memory = state.delayed if state.delays_stores else state.dram
+    if not dram.access(memory, Access.WRITE, address, line, length):
         return False
-    return not state.marks_stores or access(state.marks, Access.MARK, address, 0, length)
+    return not state.marks_stores or dram.access(state.marks, Access.MARK, address, 0, length)
 
 
 @compiled
 def _store_image(state: State, op: Op, conversions: Conversions, length: int) -> bool:
-    """A store to 2-D addresses: pooled pixels, or with no pool stride the tile's own."""
+    """A pooling store, or with a pool stride of 0 a 2-D copy of the tile."""
     pooling = op.store.pooling
     pools, state.dram_rows[0] = pooling.stride != 0, state.lines
     for y in range(pooling.pooled_rows if pools else pooling.tile_rows):
@@ -157,7 +151,7 @@ def store(state: State, op: Op, conversions: Conversions) -> bool:
     rows, length = op.local.rows, op.local.columns * op.element_bytes
     if is_image_store(op):
         return _store_image(state, op, conversions, length)
-    # Rows that overlap must land one after another, so they go through their lines.
+    # Rows that overlap in DRAM must be written in order, so they are staged in `lines`.
     in_place = op.stride >= length and not state.marks_stores and _locate_rows(state, op, length)
     if not in_place:
         for row in range(rows):

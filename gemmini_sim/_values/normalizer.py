@@ -8,26 +8,15 @@ from llvmlite import ir
 from gemmini_sim._isa.decode import NormRegisters, Op
 from gemmini_sim._isa.encoding import Activation, NormCommand, int32
 from gemmini_sim._isa.extent import is_image_store, store_extent
-from gemmini_sim._native import compiled
-from gemmini_sim._values import integers
+from gemmini_sim._native import compiled, emitted_by
+from gemmini_sim._values import integers, lanes
 from gemmini_sim._values.integers import INT32_MIN
-from gemmini_sim._values.lanes import (
-    I32,
-    I64,
-    LANES,
-    Lanes,
-    emitted_by,
-    load_int32,
-    load_word,
-    put_int8,
-    scaled,
-    store_word,
-)
+from gemmini_sim._values.lanes import I32, I64, LANES, Lanes
 from gemmini_sim._values.state import Rows, State, Statistics, row_at, rows_of
 
 _COUNT_MASK = 0xFFFF
 _WORD_MASK = 0xFFFF_FFFF
-_CERTAINTY = 127
+_SOFTMAX_ONE = 127
 """What softmax stores for a probability of 1, at a scale of 1."""
 
 
@@ -62,12 +51,12 @@ def _iexp(q: int, constants: NormRegisters) -> int:
 
 @compiled
 def restart(statistics: Statistics) -> None:
-    """Clear what is being gathered. What has been concluded stays."""
+    """Clear the running sum, count and maximum. The finished statistics stay."""
     statistics.sum, statistics.count, statistics.running_max = 0, 0, INT32_MIN
 
 
 @compiled
-def _observe(statistics: Statistics, op: Op, value: int) -> None:
+def _add_element(statistics: Statistics, op: Op, value: int) -> None:
     command = op.local.norm_command
     statistics.count = (statistics.count + 1) & _COUNT_MASK
     if command == NormCommand.MAX:
@@ -82,7 +71,7 @@ def _observe(statistics: Statistics, op: Op, value: int) -> None:
 
 
 @compiled
-def _conclude(statistics: Statistics, op: Op) -> None:
+def _finish_statistic(statistics: Statistics, op: Op) -> None:
     command, total = op.local.norm_command, statistics.sum
     average = abs(total) // max(statistics.count, 1) * (-1 if total < 0 else 1)
     if command == NormCommand.MEAN:
@@ -93,19 +82,19 @@ def _conclude(statistics: Statistics, op: Op) -> None:
         statistics.layernorm_scale = _scaled_ratio(1, deviation, op.store.scale)
         restart(statistics)
     elif command == NormCommand.INV_SUM_EXP:
-        statistics.softmax_scale = _scaled_ratio(_CERTAINTY, total, op.store.scale)
+        statistics.softmax_scale = _scaled_ratio(_SOFTMAX_ONE, total, op.store.scale)
 
 
 @compiled
 def gather(state: State, op: Op) -> None:
-    """Run an mvout that has a norm command. Each of its rows concludes after its last block."""
+    """Run an mvout that only gathers statistics. Each row finishes them after its last block."""
     statistics, dim = state.normalizer.statistics[op.norm.id], op.config.dim
     source = rows_of(state.accumulator, op.local.row, 1)
     for row in range(store_extent(op) if is_image_store(op) else op.local.rows):
         for column in range(op.local.columns):
             block = row_at(source, row + (column & -dim))
-            _observe(statistics, op, load_word(block + 4 * (column & (dim - 1))))
-        _conclude(statistics, op)
+            _add_element(statistics, op, lanes.load_word(block + 4 * (column & (dim - 1))))
+        _finish_statistic(statistics, op)
 
 
 @compiled
@@ -113,22 +102,22 @@ def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     statistics, activation = state.normalizer.statistics[op.norm.id], op.store.activation
     activated, scale = state.normalizer.activated, op.store.scale
     for lane in range(LANES):
-        value = load_word(row + 4 * (column + lane))
+        value = lanes.load_word(row + 4 * (column + lane))
         if activation == Activation.IGELU:
             value = _igelu(value, op.norm)
         elif activation == Activation.LAYERNORM:
             value, scale = value - statistics.mean, statistics.layernorm_scale
         elif activation == Activation.SOFTMAX:
             value, scale = _iexp(int32(value - statistics.max), op.norm), statistics.softmax_scale
-        store_word(activated + 4 * lane, value)
-    return scaled(load_int32(activated), scale)
+        lanes.store_word(activated + 4 * lane, value)
+    return lanes.scaled(lanes.load_int32(activated), scale)
 
 
 @compiled
 def _store_strip(state: State, op: Op, source: Rows, rows: int, column: int, count: int) -> None:
     for row in range(rows):
-        lanes = _output(state, op, row_at(source, row), column & (op.config.dim - 1))
-        put_int8(state.dram_rows[row] + column, lanes, count)
+        vector = _output(state, op, row_at(source, row), column & (op.config.dim - 1))
+        lanes.put_int8(state.dram_rows[row] + column, vector, count)
 
 
 CONVERSIONS = integers.CONVERSIONS._replace(store_strip=_store_strip, output=_output)

@@ -1,4 +1,4 @@
-"""Everything that holds data. The pointers lead to arrays that `Values` owns."""
+"""The state of the values model. The pointers lead to arrays that `Values` owns."""
 
 from typing import Annotated, NamedTuple
 
@@ -9,7 +9,7 @@ from gemmini_sim._values.dram import SLACK, Dram
 from gemmini_sim._values.tile import MAX_DIM
 
 LINE_PITCH = 256 + SLACK
-"""Room for one row of a move, on any build."""
+"""The bytes reserved for one row of a move, enough for any configuration."""
 
 
 class Memory(Record):
@@ -36,7 +36,7 @@ class Weights(Record):
     pointer: int
     depth: int
     width: int
-    """On an int8 build, its columns from this one on are zero too."""
+    """With int8 elements, its columns from this one on are zero too."""
 
 
 class Destination(Record):
@@ -57,7 +57,7 @@ class Array(Record):
     """A preload waits for its compute."""
     c: Destination
     unwritten: Destination
-    """The rows of the last C that a short A left out. The next preload may still zero them."""
+    """The rows of the last C beyond the end of a short A. The next preload may still zero them."""
     weights: Weights
     next_weights: Weights
     streamed: Weights
@@ -66,17 +66,17 @@ class Array(Record):
     products: int
     """The result in WS."""
     sums: int
-    """The state in OS."""
+    """The running sums in OS."""
     next_sums: int
     sums_written: bool
     transposed: Memory
     output_bits: int
     can_wrap: bool
-    """Whether one WS product can need more bits than that."""
+    """Whether one WS compute can overflow `output_bits`."""
 
 
 class Wraps(Record):
-    """The results that held a wrapped sum, and the compute that wrote the first."""
+    """How many results held a wrapped sum, and the compute that wrote the first."""
 
     count: int
     index: int
@@ -85,7 +85,7 @@ class Wraps(Record):
 
 
 class Statistics(Record):
-    """What the normaliser knows of one row of a matrix."""
+    """The normaliser's statistics for one row of a matrix."""
 
     sum: int
     count: int
@@ -100,9 +100,9 @@ class Statistics(Record):
 class Normalizer(Record):
     statistics: Annotated[Items[Statistics], NORM_IDS]
     activated: int
-    """A pointer to room for one vector."""
+    """A pointer to a buffer of one vector."""
     plain: Link
-    """The int8 reader, which runs every command that the normaliser has no part in."""
+    """The `execute` entry point, which runs every command that does not use the normaliser."""
 
 
 class State(Record):
@@ -132,9 +132,8 @@ def rows_of(memory: Memory, first: int, step: int) -> Rows:
 
 @compiled
 def local_rows(state: State, space: int, first: int, step: int) -> Rows:
-    return rows_of(
-        state.scratchpad if space == Space.SCRATCHPAD else state.accumulator, first, step
-    )
+    memory = state.scratchpad if space == Space.SCRATCHPAD else state.accumulator
+    return rows_of(memory, first, step)
 
 
 @compiled
@@ -145,5 +144,5 @@ def row_at(rows: Rows, index: int) -> int:
 
 @compiled
 def is_unbroken(rows: Rows, count: int) -> bool:
-    """Whether the first `count` rows lie end to end."""
+    """Whether the first `count` rows are adjacent in memory, with no stride and no wrap."""
     return rows.step == 1 and (rows.first & rows.mask) + count - 1 <= rows.mask

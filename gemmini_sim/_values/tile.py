@@ -4,29 +4,20 @@ from typing import Any
 
 from llvmlite import ir
 
-from gemmini_sim._values.lanes import (
-    I16,
-    I32,
-    I64,
-    LANES,
-    WORDS,
-    emit_load,
-    emit_shuffle,
-    emit_splat,
-    emit_store,
-    emitted_by,
-)
+from gemmini_sim._native import emitted_by
+from gemmini_sim._values import lanes
+from gemmini_sim._values.lanes import I16, I32, I64, LANES, WORDS
 
 MAX_DIM = 64
 GROUP_ROWS = 4
-"""The rows of sums held in registers at once: eight of AVX2's sixteen."""
+"""The rows of sums held in registers at once. They take eight of AVX2's sixteen registers."""
 INPUT_PITCH = 2 * MAX_DIM
 """The bytes in a row of A, widened to int16."""
 SUM_PITCH = 4 * MAX_DIM
 PAIR_BYTES = 4 * LANES
-"""Sixteen columns of two rows of B, interleaved as int16."""
+"""The bytes in sixteen columns of two rows of B, interleaved as int16."""
 PANEL_BYTES = PAIR_BYTES * MAX_DIM // 2
-"""Sixteen columns of all of B."""
+"""The bytes in a panel: sixteen columns of every row of B."""
 
 _HALVES = ir.VectorType(I16, 2 * LANES)
 _PRODUCTS = ir.VectorType(I32, 2 * LANES)
@@ -35,8 +26,9 @@ _PRODUCTS = ir.VectorType(I32, 2 * LANES)
 def _emit_dot_pairs(builder: Any, first: Any, second: Any) -> Any:
     # LLVM selects pmaddwd for exactly this shape: multiply whole vectors, and only then shuffle.
     products = builder.mul(builder.sext(first, _PRODUCTS), builder.sext(second, _PRODUCTS))
-    even, odd = (list(range(start, 2 * LANES, 2)) for start in (0, 1))
-    return builder.add(*(emit_shuffle(builder, products, products, half) for half in (even, odd)))
+    orders = (list(range(start, 2 * LANES, 2)) for start in (0, 1))
+    even, odd = (lanes.emit_shuffle(builder, products, products, order) for order in orders)
+    return builder.add(even, odd)
 
 
 def _emit_multiply(
@@ -48,21 +40,21 @@ def _emit_multiply(
     totals = [cgutils.alloca_once_value(builder, WORDS(None)) for _ in rows]
     with builder.if_then(adds):
         for row, total in zip(rows, totals, strict=True):
-            builder.store(emit_load(builder, row, WORDS), total)
+            builder.store(lanes.emit_load(builder, row, WORDS), total)
     with cgutils.for_range(builder, pairs) as loop:
         offset = builder.mul(loop.index, I64(PAIR_BYTES))
-        weights = emit_load(builder, builder.add(panel, offset), _HALVES)
+        weights = lanes.emit_load(builder, builder.add(panel, offset), _HALVES)
         column = builder.add(inputs, builder.mul(loop.index, I64(4)))
         for row, total in enumerate(totals):
-            pair = emit_load(builder, builder.add(column, I64(row * INPUT_PITCH)), I32)
-            repeated = builder.bitcast(emit_splat(builder, pair), _HALVES)
+            pair = lanes.emit_load(builder, builder.add(column, I64(row * INPUT_PITCH)), I32)
+            repeated = builder.bitcast(lanes.emit_splat(builder, pair), _HALVES)
             product = _emit_dot_pairs(builder, repeated, weights)
             builder.store(builder.add(builder.load(total), product), total)
     for row, total in zip(rows, totals, strict=True):
-        emit_store(builder, row, builder.load(total))
+        lanes.emit_store(builder, row, builder.load(total))
 
 
 @emitted_by(_emit_multiply)
 def multiply_group(sums: int, pitch: int, inputs: int, panel: int, pairs: int, adds: bool) -> None:
-    """Four rows of A times sixteen columns of B, `2 * pairs` deep, into or onto `sums`."""
+    """Store or add four rows of A times a panel of B, `2 * pairs` deep, to `sums`."""
     raise NotImplementedError

@@ -1,7 +1,7 @@
-"""The reader that finds the accesses which the hardware leaves unordered.
+"""The visibility model: it finds the accesses that the hardware leaves unordered.
 
 It knows addresses and shapes, but no data and no time. `station` follows the dependences between
-commands, and `loads` says from them when a load has finished. `dram` holds the bytes moved since
+commands, and `loads` derives from them when a load has finished. `dram` holds the bytes moved since
 the last fence. `unordered`, `array` and `loops` find the races on the chip.
 """
 
@@ -15,22 +15,14 @@ import numpy as np
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._hazards import Hazard
-from gemmini_sim._native import Link, Span, dtype_of, link, new, view
+from gemmini_sim._isa.encoding import signed
+from gemmini_sim._native import Link, Span, attach_zeros, dtype_of, link, new, view
+from gemmini_sim._visibility import findings
 from gemmini_sim._visibility.dram import reset_pending
-from gemmini_sim._visibility.findings import (
-    HOST_LOAD,
-    HOST_STORE,
-    OUT_OF_MEMORY,
-    RACE,
-    Access,
-    Finding,
-    Race,
-    is_within_loop,
-)
-from gemmini_sim._visibility.loads import Contest, Load, Writer
+from gemmini_sim._visibility.findings import Access, Finding, Race, is_within_loop
 from gemmini_sim._visibility.messages import Names, describe, origin, window_of
 from gemmini_sim._visibility.model import State, on_command, on_host_access, on_loop
-from gemmini_sim._visibility.pool import discard_array, prepare
+from gemmini_sim._visibility.pool import FIRST_LENGTH, discard_array
 from gemmini_sim._visibility.rows import reset_rows
 from gemmini_sim._visibility.station import reset_station
 
@@ -39,7 +31,7 @@ __all__ = ["Names", "Visibility"]
 
 def _growing_spans(state: State) -> list[Span[Any]]:
     loads = state.loads
-    spans: list[Span[Any]] = [loads.local.pieces, loads.loads, loads.writers, loads.contests]
+    spans: list[Span[Any]] = [loads.local.pieces, loads.loads, loads.writers, loads.conflicts]
     for pending in (state.reads, state.writes):
         spans += [pending.moves, pending.marks, pending.lines]
     return spans
@@ -50,27 +42,22 @@ def _free(spans: list[Span[Any]]) -> None:
         discard_array(span.address, span.length)
 
 
-def _signed(word: int) -> int:
-    return (int(word) + (1 << 63)) % (1 << 64) - (1 << 63)
-
-
 class Visibility:
-    """The findings of one machine's stream."""
+    """The findings in one machine's command stream."""
 
     state: State
-    """For a compiled host: the first argument of `reader.is_near`."""
+    """For a compiled host: the first argument of `model.is_near`."""
 
     def __init__(self, config: Config) -> None:
         self.state = state = new(State)
         self._has_clock = False
-        self._filed = self._timed = 0
+        self._reported = self._timed = 0
         self._access = np.zeros(1, dtype_of(Access))
         self._access_record = view(Access, self._access, 0)
         reset_rows(state.loads.local, config)
         reset_station(state.loads.station, config)
-        prepare(state.loads.loads, Load)
-        prepare(state.loads.writers, Writer)
-        prepare(state.loads.contests, Contest)
+        for span in _growing_spans(state):
+            attach_zeros(span, FIRST_LENGTH)
         reset_pending(state.reads)
         reset_pending(state.writes)
         # Load its code now: the garbage collector must not start a compilation.
@@ -79,18 +66,18 @@ class Visibility:
         weakref.finalize(state, _free, _growing_spans(state)).atexit = False
 
     def connect(self, target: Link) -> None:
-        """Let `call(target, location(op), 0, 0)` pass on each accepted command and fence.
+        """Link `on_command`, which takes each accepted command and fence.
 
-        The call gives 0, or 1 for an error finding, or less if it went past a limit.
+        `call(target, location(op), 0, 0)` returns FINE, RACE, OUT_OF_MEMORY or TOO_MANY_LOADS.
         """
         link(target, on_command, self.state)
 
     def connect_loops(self, target: Link) -> None:
-        """Let `call(target, location(op), location(loop), 0)` pass on each hardware loop."""
+        """Link `on_loop`: `call(target, location(op), location(loop), 0)` for a hardware loop."""
         link(target, on_loop, self.state)
 
     def connect_host(self, target: Link) -> None:
-        """Let `call(target, location(access), 0, 0)` check a host `Access`, with those results."""
+        """Link `on_host_access`: `call(target, location(access), 0, 0)` for a host `Access`."""
         link(target, on_host_access, self.state)
 
     def host_access(
@@ -105,13 +92,13 @@ class Visibility:
         cycle: int,
     ) -> bool:
         """Check a load or store by the host. True means an error finding."""
-        funct = HOST_STORE if is_store else HOST_LOAD
-        shape = (_signed(address), rows, row_bytes, _signed(stride), 1, 0)
+        funct = findings.HOST_STORE if is_store else findings.HOST_LOAD
+        shape = (signed(int(address)), rows, row_bytes, signed(int(stride)), 1, 0)
         self._access[0] = ((funct, 0, 0, index, site), cycle, *shape)
         outcome = on_host_access(self.state, self._access_record)
-        if outcome == OUT_OF_MEMORY:
+        if outcome == findings.OUT_OF_MEMORY:
             raise GemminiError("out of memory for the bytes moved since the last fence")
-        return outcome == RACE
+        return outcome == findings.RACE
 
     def hazards(self, names: Names) -> list[Hazard]:
         """Every finding so far, in the order in which each first happened."""
@@ -128,19 +115,19 @@ class Visibility:
 
     def _found(self) -> list[Finding]:
         kept = self.state.findings.kept
-        findings = [view(Finding, kept, index) for index in range(len(kept))]
-        return sorted((one for one in findings if one.count), key=lambda one: one.order)
+        slots = [view(Finding, kept, index) for index in range(len(kept))]
+        return sorted((one for one in slots if one.count), key=lambda one: one.order)
 
     def time_new_findings(self, names: Names) -> None:
-        """Ask `names`, which must keep its answers, for the cycles of the latest findings' moves.
+        """Look up the cycles of new findings' moves while they are known; `names` must cache them.
 
-        It is for a host with a real clock: findings then say how close their accesses came.
+        A host with a real clock calls this, and findings then say how close their accesses came.
         """
-        self._has_clock, findings = True, self.state.findings
-        if findings.filed == self._filed:
+        self._has_clock, table = True, self.state.findings
+        if table.reported == self._reported:
             return
-        self._filed = findings.filed
-        if np.count_nonzero(np.asarray(findings.kept)["count"]) > self._timed:
+        self._reported = table.reported
+        if np.count_nonzero(np.asarray(table.kept)["count"]) > self._timed:
             for finding in self._found()[self._timed :]:
                 if finding.race <= Race.LOAD_AFTER_LOAD:
                     window_of(finding.first, names)
@@ -148,7 +135,7 @@ class Visibility:
                 self._timed += 1
 
     def latest_error(self, names: Names) -> Hazard:
-        """The latest error finding by itself, not folded. There must have been one."""
+        """The latest error finding, not folded with its repeats. There must have been one."""
         return self._describe(self.state.findings.latest_error, names)
 
     def _describe(self, finding: Finding, names: Names) -> Hazard:

@@ -1,6 +1,6 @@
 """Races within the execute queue, whose commands overlap in the array.
 
-Nothing here depends on when commands arrive: time is the fewest cycles that the computes can take.
+Nothing here depends on when commands arrive: cycles count the least time that computes can take.
 """
 
 from typing import Annotated
@@ -9,17 +9,17 @@ from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import compute_cycles, result_row, rows_read
 from gemmini_sim._native import Items, Record, compiled, copy, inlined, outlined
-from gemmini_sim._visibility.findings import Findings, Issued, Race, file_local
+from gemmini_sim._visibility.findings import Findings, Issued, Race, report_on_chip
 from gemmini_sim._visibility.station import Station, entry_at
 
 _READ_CYCLES = 6
-"""From the start of a compute until the array knows of it, and of the preload beside it."""
+"""The cycles from the start of a compute until the array sees it, and the preload beside it."""
 _WRITE_CYCLES = 8
-"""From a row's read to its result's write, beyond the 2 * DIM through the array."""
+"""The cycles from a row's read to its result's write, besides the 2 * DIM through the array."""
 _IN_FLIGHT = 6
 """The array holds this many results, and a compute that finds it full waits."""
 _DRAINED_PAIRS = 3
-"""An OS result has left the array once this many more pairs have passed."""
+"""An OS result has left the array after this many more preload and compute pairs."""
 _RESULTS = 16
 
 
@@ -27,9 +27,9 @@ class Result(Record):
     """A C in the scratchpad."""
 
     number: int
-    """Its preload's."""
+    """The number of its preload in the execute queue."""
     compute: int
-    """The last compute during which it enters the array's outputs, and below, when that ends."""
+    """The last compute during which it enters the array's outputs. That compute ends at `cycle`."""
     cycle: int
     row: int
     rows: int
@@ -43,26 +43,26 @@ class Result(Record):
 class Array(Record):
     computes: int
     start: int
-    """Of the latest compute."""
+    """The cycle at which the latest compute starts."""
     cycles: int
-    """What that one takes by itself."""
-    flip: int
-    """Its number, if it takes new weights and is too short for a CONFIG to follow; else 0."""
+    """The cycles that the latest compute takes by itself."""
+    short_compute: int
+    """Its number, if it takes new weights and is too short for `config_ex` to follow; else 0."""
     results: int
     latest_result: int
-    """The compute that made the last of them."""
+    """The compute that wrote the latest `Result`."""
     recent: Annotated[Items[Result], _RESULTS]
     sum_result: int
-    """The latest OS compute that wrote its sum out, and below, its preload's number."""
+    """The latest OS compute that wrote its sum out. `sum_number` is the number of its preload."""
     sum_number: int
     sum_command: Issued
-    is_sum_exposed: bool
-    """Whether a drain of that result would add to the present sum."""
+    is_sum_at_risk: bool
+    """Whether draining that result would corrupt the sum in progress."""
 
 
 @compiled
 def _row_read(op: Op, result: Result, operand: Operand, rows: int, step: int, lag: int) -> int:
-    """A row i of a result that an operand reads as its row i + `lag` or later, or -1."""
+    """Row i of a result, if an operand reads it as its own row i + `lag` or later; otherwise -1."""
     mask = op.config.scratchpad_rows - 1
     for index in range(result.rows):
         row = (result.row + index * result.step) & mask
@@ -73,17 +73,20 @@ def _row_read(op: Op, result: Result, operand: Operand, rows: int, step: int, la
 
 
 @compiled
-def _is_named(op: Op, result: Result) -> bool:
-    named = op.a.space == Space.SCRATCHPAD and op.a.row == result.first_row
-    named |= op.streamed.space == Space.SCRATCHPAD and op.streamed.row == result.first_row
-    return named or (
-        op.stationary.space == Space.SCRATCHPAD and op.stationary.row == result.first_row
-    )
+def _is_interlocked(op: Op, result: Result) -> bool:
+    """Whether an operand starts at a result's first row, the only row that hardware compares."""
+    found = op.a.space == Space.SCRATCHPAD and op.a.row == result.first_row
+    found |= op.streamed.space == Space.SCRATCHPAD and op.streamed.row == result.first_row
+    found |= op.stationary.space == Space.SCRATCHPAD and op.stationary.row == result.first_row
+    return found
 
 
 @compiled
 def _unwritten_row(op: Op, result: Result, is_early: bool, is_paired: bool) -> int:
-    """Among the operands that are read beside the previous compute, or else among the others."""
+    """A row of a result that an operand reads, or -1.
+
+    `is_early` selects the operands that are read during the previous compute, or else the others.
+    """
     execute, row, lag = op.execute, -1, -op.config.dim
     in_ws = execute.weight_stationary
     if is_early == (execute.transpose_a == in_ws):
@@ -102,13 +105,13 @@ def _unwritten_row(op: Op, result: Result, is_early: bool, is_paired: bool) -> i
 def _read_results(
     array: Array, station: Station, findings: Findings, op: Op, before: int, is_paired: bool
 ) -> None:
-    """Check a compute's operands against the results in flight. The last compute began `before`."""
+    """Check a compute's operands against results in flight. The previous one began at `before`."""
     clock, number = station.execute_clock, station.executes.count
     for index in range(array.results - 1, max(array.results - _RESULTS, 0) - 1, -1):
         result = array.recent[index % _RESULTS]
         if result.number <= clock.written:
             return
-        if is_paired and array.computes >= result.is_known_from and _is_named(op, result):
+        if is_paired and array.computes >= result.is_known_from and _is_interlocked(op, result):
             clock.written = result.number
             return
         if result.compute == array.computes:
@@ -122,7 +125,7 @@ def _read_results(
             if row >= 0 and number - result.number < station.executes.window:
                 first = entry_at(station.executes, result.number).command
                 second = entry_at(station.executes, number - (early and is_paired)).command
-                file_local(findings, Race.SCRATCHPAD_RESULT, first, second, row)
+                report_on_chip(findings, Race.SCRATCHPAD_RESULT, first, second, row)
                 return
 
 
@@ -145,19 +148,19 @@ def _write_result(array: Array, station: Station, findings: Findings, op: Op, be
         if row >= 0:
             first = entry_at(executes, result.number).command
             second = entry_at(executes, executes.count).command
-            file_local(findings, Race.RESULT_OVER_OPERAND, first, second, row)
+            report_on_chip(findings, Race.RESULT_OVER_OPERAND, first, second, row)
 
 
 @outlined
 def _follow_sum(
     array: Array, station: Station, findings: Findings, op: Op, has_result: bool
 ) -> None:
-    """An idle array drains itself in OS, and meanwhile multiplies its last inputs again."""
+    """Check an OS sum. An idle array drains itself, multiplying its last inputs again."""
     executes = station.executes
     command = entry_at(executes, executes.count).command
-    if array.is_sum_exposed and op.funct == Funct.COMPUTE_ACCUMULATED:
-        file_local(findings, Race.OS_SUM_DRAINED, array.sum_command, command, -1)
-    array.is_sum_exposed = False
+    if array.is_sum_at_risk and op.funct == Funct.COMPUTE_ACCUMULATED:
+        report_on_chip(findings, Race.OS_SUM_DRAINED, array.sum_command, command, -1)
+    array.is_sum_at_risk = False
     if has_result:
         array.sum_result, array.sum_number = array.computes, executes.count - 1
         copy(array.sum_command, command)
@@ -166,7 +169,7 @@ def _follow_sum(
         is_full = rows_read(op.a, True) == rows_read(op.streamed, False) == op.config.dim
         is_recent = array.computes - array.sum_result <= _DRAINED_PAIRS
         is_in_flight = array.sum_number > station.execute_clock.written
-        array.is_sum_exposed = is_full and is_recent and is_in_flight
+        array.is_sum_at_risk = is_full and is_recent and is_in_flight
 
 
 @inlined
@@ -177,8 +180,9 @@ def on_compute(array: Array, station: Station, findings: Findings, op: Op, is_pa
     array.start += op.config.dim if is_beside_preload else array.cycles
     array.cycles = compute_cycles(op)
     array.computes += 1
-    is_flip = op.funct == Funct.COMPUTE_PRELOADED and op.execute.weight_stationary
-    array.flip = station.executes.count if is_flip and array.cycles < _READ_CYCLES else 0
+    takes_weights = op.funct == Funct.COMPUTE_PRELOADED and op.execute.weight_stationary
+    is_short = takes_weights and array.cycles < _READ_CYCLES
+    array.short_compute = station.executes.count if is_short else 0
     if array.results != 0 and array.computes - array.latest_result <= _IN_FLIGHT + 2:
         _read_results(array, station, findings, op, before, is_paired)
     if has_result and op.c.space == Space.SCRATCHPAD:
@@ -189,14 +193,13 @@ def on_compute(array: Array, station: Station, findings: Findings, op: Op, is_pa
 
 @compiled
 def on_config(array: Array, station: Station, findings: Findings, command: Issued) -> None:
-    """An execute CONFIG drains the array, and the drain displaces a request not yet made."""
+    """`config_ex` drains the array, and the drain displaces a compute's request not yet made."""
     clock, executes = station.execute_clock, station.executes
-    if array.flip > max(station.floor.execute, clock.written):
-        first = entry_at(executes, array.flip).command
-        file_local(findings, Race.CONFIG_AFTER_COMPUTE, first, command, -1)
-    array.flip = 0
-    clock.written = max(
-        clock.written, executes.count - entry_at(executes, executes.count).is_preload
-    )
+    if array.short_compute > max(station.floor.execute, clock.written):
+        first = entry_at(executes, array.short_compute).command
+        report_on_chip(findings, Race.CONFIG_AFTER_COMPUTE, first, command, -1)
+    array.short_compute = 0
+    preload_waits = entry_at(executes, executes.count).is_preload
+    clock.written = max(clock.written, executes.count - preload_waits)
     # The next preload has the array to itself.
     array.cycles = _READ_CYCLES

@@ -1,20 +1,17 @@
 """The DRAM bytes that moves have read, or written, since the last fence.
 
-A move is only queued, as a shape, and a repeat of it replaces it. The queue is spread over a
-table of 64-byte lines, exact to the byte, when it fills or when an access falls within the extent.
+A move is first queued as a shape, and a repeat of it replaces it. When the queue fills, or an
+access falls within the `Extent`, it is flushed to a hash table of 64-byte lines, exact to the byte.
 A large table is folded: a wholly covered line becomes one bit in an entry of the next level.
 """
-
-import numpy as np
 
 from gemmini_sim._native import (
     Record,
     Span,
     allocate,
-    attach,
+    attach_zeros,
     compiled,
     copy,
-    dtype_of,
     i32,
     items,
     outlined,
@@ -23,7 +20,7 @@ from gemmini_sim._native import (
 from gemmini_sim._visibility.extent import Extent, bounds, clear, include, meets
 from gemmini_sim._visibility.findings import Access, Finding
 from gemmini_sim._visibility.loads import Loads, drop, finished, same_place
-from gemmini_sim._visibility.pool import Node, Pool, discard, empty, give, prepare, take
+from gemmini_sim._visibility.pool import Node, Pool, discard, empty, give, take
 from gemmini_sim._visibility.rows import low_bits
 
 LINE_BITS = 6
@@ -31,28 +28,28 @@ LINE_BYTES = 1 << LINE_BITS
 QUEUE_LENGTH = 1 << 14
 _WAYS = 4
 _KEY_MASK = (1 << 31) - 1
-_RIVALS = 64
-"""A new move looks past this many unfinished loads of its bytes for marks that it replaces."""
+_SEARCH_LIMIT = 64
+"""The most unfinished loads of its bytes that a new move skips in search of marks to replace."""
 FOLDED_FROM = 1 << 18
-"""The table's slots."""
+"""The table is folded once it has this many slots."""
 _LEVEL = 1 << (64 - LINE_BITS)
 """A line's number is below this, and each level above adds it once more."""
-_SCATTER = -0x61C8_8646_80B5_83EB
+_GOLDEN_RATIO = -0x61C8_8646_80B5_83EB
 """2**64 over the golden ratio, as a signed word."""
 
 
 class Move(Node):
     marks: int
-    """How many refer to it: none while it is queued."""
+    """How many marks refer to it: none while it is queued."""
     position: int
-    """In the queue, or -1."""
+    """Its place in the queue, or -1."""
     load: int
     """The index of its `Load`, or 0 in a store."""
     access: Access
 
 
 class Mark(Node):
-    """In a line's list, newest first: a bit for each byte that a move touches."""
+    """The bytes of a line that a move touches, a bit for each. A line lists these newest first."""
 
     bits: int
     move: int
@@ -61,13 +58,13 @@ class Mark(Node):
 class Line(Record):
     number: int
     epoch: int
-    """The slot is empty unless this is the table's."""
+    """The slot is empty unless this equals `Pending.epoch`."""
     marks: int
 
 
 class Hint(Record):
     key: i32
-    """Part of the move's address, which saves a visit to most moves that are not it."""
+    """The low bits of the move's address, which rule out most moves without reading them."""
     move: i32
 
 
@@ -78,9 +75,9 @@ class Pending(Record):
     epoch: int
     queued: int
     queue: Span[i32]
-    """In program order, with 0 where a move was that has been repeated since."""
+    """Indices of moves in program order, with 0 in place of one that was later repeated."""
     recent: Span[Hint]
-    """By the hash of a move, the last few with that hash. They are often stale."""
+    """A set-associative cache of the latest moves, to find repeats. Its entries may be stale."""
     moves: Span[Move]
     move_pool: Pool
     marks: Span[Mark]
@@ -92,17 +89,14 @@ class Pending(Record):
 
 def reset_pending(pending: Pending) -> None:
     """Prepare a zeroed `Pending`."""
-    attach(pending.queue, np.zeros(QUEUE_LENGTH, np.int32))
-    attach(pending.recent, np.zeros(QUEUE_LENGTH, dtype_of(Hint)))
-    prepare(pending.moves, Move)
-    prepare(pending.marks, Mark)
-    prepare(pending.lines, Line)
+    attach_zeros(pending.queue, QUEUE_LENGTH)
+    attach_zeros(pending.recent, QUEUE_LENGTH)
     forget(pending)
 
 
 @compiled
 def forget(pending: Pending) -> None:
-    """A fence."""
+    """Forget every move, at a fence."""
     clear(pending.extent)
     pending.epoch += 1
     pending.queued = pending.levels = 0
@@ -118,8 +112,8 @@ def out_of_memory(pending: Pending) -> bool:
 
 @compiled
 def _hash(key: int, length: int) -> int:
-    key *= _SCATTER
-    return (((key ^ (key >> 32)) * _SCATTER) >> 32) & (length - 1)
+    key *= _GOLDEN_RATIO
+    return (((key ^ (key >> 32)) * _GOLDEN_RATIO) >> 32) & (length - 1)
 
 
 @compiled
@@ -144,14 +138,14 @@ def _parent(number: int) -> int:
 
 
 @compiled
-def _is_settled(state: Loads, load: int) -> bool:
+def _is_ordered(state: Loads, load: int) -> bool:
     """Whether a move is a store, or a load that no later store can race with."""
     return load == 0 or finished(items(state.loads)[load], state.station.store_clock)
 
 
 @compiled
 def _release(pending: Pending, state: Loads, index: int) -> None:
-    """Give up a mark that is in no list."""
+    """Free a mark that has left its list, and its move if no other mark refers to that."""
     mark = items(pending.marks)[index]
     move = items(pending.moves)[mark.move]
     move.marks -= 1
@@ -167,7 +161,7 @@ def _is_covered(pending: Pending, state: Loads, line: Line) -> bool:
     bits, index = 0, line.marks
     while index != 0:
         mark = items(pending.marks)[index]
-        if not _is_settled(state, items(pending.moves)[mark.move].load):
+        if not _is_ordered(state, items(pending.moves)[mark.move].load):
             return False
         bits, index = bits | mark.bits, mark.next
     return bits == -1
@@ -175,7 +169,7 @@ def _is_covered(pending: Pending, state: Loads, line: Line) -> bool:
 
 @compiled
 def _fold(pending: Pending, state: Loads, line: Line) -> None:
-    """Put a covered line into its parent, which has one mark, and so names one move for all."""
+    """Replace a covered line by a bit in its parent, whose one mark names just one move."""
     marks, number, index = items(pending.marks), _parent(line.number), line.marks
     parent = _slot(pending, number)
     if parent.epoch != pending.epoch:
@@ -212,7 +206,7 @@ def _rebuild(pending: Pending, state: Loads, length: int, folds: bool) -> bool:
 
 
 @outlined
-def _make_slots(pending: Pending, state: Loads) -> bool:
+def _grow_table(pending: Pending, state: Loads) -> bool:
     length = pending.lines.length
     if length >= FOLDED_FROM and not _rebuild(pending, state, length, True):
         return False
@@ -220,24 +214,24 @@ def _make_slots(pending: Pending, state: Loads) -> bool:
 
 
 @compiled
-def _stands_for(state: Loads, newer: int, older: int) -> bool:
-    """Whether all that races with an older move on a byte races with a newer one too."""
+def _subsumes(state: Loads, newer: int, older: int) -> bool:
+    """Whether every access that races with an older move on a byte races with a newer one too."""
     loads = items(state.loads)
-    return _is_settled(state, older) or same_place(loads[older].place, loads[newer].place)
+    return _is_ordered(state, older) or same_place(loads[older].place, loads[newer].place)
 
 
 @compiled
 def _displace(pending: Pending, state: Loads, line: Line, bits: int, load: int) -> None:
-    """Take a new move's bytes out of the marks that it makes needless."""
-    previous, index, rivals = 0, line.marks, 0
-    while index != 0 and rivals < _RIVALS:
+    """Clear a new move's bytes from the marks of the moves that it subsumes."""
+    previous, index, skipped = 0, line.marks, 0
+    while index != 0 and skipped < _SEARCH_LIMIT:
         mark = items(pending.marks)[index]
         following = mark.next
         if mark.bits & bits != 0:
-            if _stands_for(state, load, items(pending.moves)[mark.move].load):
+            if _subsumes(state, load, items(pending.moves)[mark.move].load):
                 mark.bits &= ~bits
             else:
-                rivals += 1
+                skipped += 1
         if mark.bits != 0:
             previous = index
         else:
@@ -253,7 +247,7 @@ def _displace(pending: Pending, state: Loads, line: Line, bits: int, load: int) 
 def _mark(pending: Pending, state: Loads, number: int, bits: int, move: int) -> None:
     # Counted first, because the move's earlier marks may be folded or displaced.
     items(pending.moves)[move].marks += 1
-    if 2 * pending.line_pool.used >= pending.lines.length and not _make_slots(pending, state):
+    if 2 * pending.line_pool.used >= pending.lines.length and not _grow_table(pending, state):
         return
     line = _slot(pending, number)
     if line.epoch != pending.epoch:
@@ -284,8 +278,8 @@ def _first_line(address: int, length: int) -> tuple[int, int]:
 
 
 @compiled
-def _spread(pending: Pending, state: Loads) -> None:
-    """Empty the queue into the table."""
+def _flush_queue(pending: Pending, state: Loads) -> None:
+    """Move every queued move into the table of lines."""
     for position in range(pending.queued):
         index = items(pending.queue)[position]
         if index == 0:
@@ -306,7 +300,7 @@ def _spread(pending: Pending, state: Loads) -> None:
 
 
 @compiled
-def _make_room(pending: Pending, state: Loads) -> None:
+def _compact_queue(pending: Pending, state: Loads) -> None:
     queue, kept = items(pending.queue), 0
     for position in range(pending.queued):
         index = queue[position]
@@ -316,7 +310,7 @@ def _make_room(pending: Pending, state: Loads) -> None:
             kept += 1
     pending.queued = kept
     if kept > QUEUE_LENGTH // 2:
-        _spread(pending, state)
+        _flush_queue(pending, state)
 
 
 @compiled
@@ -333,7 +327,7 @@ def _same_bytes(one: Access, other: Access) -> bool:
 
 @compiled
 def _repeated(pending: Pending, state: Loads, access: Access, load: int, bucket: int) -> int:
-    """A queued move that a new one makes needless, or 0."""
+    """A queued move of the same bytes that a new one subsumes, or 0."""
     for slot in range(bucket, bucket + _WAYS):
         hint = items(pending.recent)[slot]
         index = hint.move
@@ -343,7 +337,7 @@ def _repeated(pending: Pending, state: Loads, access: Access, load: int, bucket:
             continue
         move = items(pending.moves)[index]
         same = move.position >= 0 and _same_bytes(move.access, access)
-        if same and _stands_for(state, load, move.load):
+        if same and _subsumes(state, load, move.load):
             return index
     return 0
 
@@ -352,7 +346,7 @@ def _repeated(pending: Pending, state: Loads, access: Access, load: int, bucket:
 def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
     """Note a move of at least one byte. It takes over the caller's reference to `load`."""
     if pending.queued == QUEUE_LENGTH:
-        _make_room(pending, state)
+        _compact_queue(pending, state)
     row = items(state.loads)[load].place.row
     bucket = _hash(access.address + (row << 40), QUEUE_LENGTH) & -_WAYS
     index = _repeated(pending, state, access, load, bucket)
@@ -387,11 +381,11 @@ def _find_in_line(
         while index != 0:
             mark = items(pending.marks)[index]
             move = items(pending.moves)[mark.move]
-            if mark.bits & wanted != 0 and not (chains and _is_settled(state, move.load)):
+            if mark.bits & wanted != 0 and not (chains and _is_ordered(state, move.load)):
                 copy(finding.first, move.access)
                 shared = bits if level else bits & mark.bits
                 finding.place = (address & -LINE_BYTES) + trailing_zeros(shared)
-                finding.is_vague = level != 0
+                finding.is_approximate = level != 0
                 return True
             index = mark.next
         number, wanted = _parent(number), 1 << (number & (LINE_BYTES - 1))
@@ -400,7 +394,7 @@ def _find_in_line(
 
 @compiled
 def _search(pending: Pending, state: Loads, access: Access, chains: bool, finding: Finding) -> bool:
-    _spread(pending, state)
+    _flush_queue(pending, state)
     runs, length = _runs(access)
     for plane in range(access.planes):
         for run in range(runs):
@@ -420,7 +414,7 @@ def _search(pending: Pending, state: Loads, access: Access, chains: bool, findin
 def find(pending: Pending, state: Loads, access: Access, chains: bool, finding: Finding) -> bool:
     """Whether an access shares a byte with a pending move. If so, put both in `finding`.
 
-    With `chains`, a load does not count if a chain leads from it to the latest store.
+    With `chains`, skip a load that a chain of dependences orders before the latest store.
     """
     low, high = bounds(access)
     return meets(pending.extent, low, high) and _search(pending, state, access, chains, finding)

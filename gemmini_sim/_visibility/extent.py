@@ -1,4 +1,4 @@
-"""A few address ranges that hold every pending byte: most accesses are cleared by these alone."""
+"""A few address ranges that cover every pending byte. An access outside them needs no search."""
 
 from typing import Annotated
 
@@ -17,7 +17,7 @@ class Extent(Record):
 
     low: int
     high: int
-    """Around all the ranges; `low` is above `high` if there are none."""
+    """The bounds of all the ranges; `low` is above `high` if there are none."""
     count: int
     lows: Annotated[Items[int], RANGES + 1]
     highs: Annotated[Items[int], RANGES + 1]
@@ -77,7 +77,7 @@ def _join_closest(extent: Extent) -> None:
 
 @compiled
 def include(extent: Extent, low: int, high: int) -> None:
-    """Make the ranges cover one more."""
+    """Extend the ranges to cover `low` to `high`."""
     lows, highs = extent.lows, extent.highs
     place = 0
     while place < extent.count and lows[place] <= low:

@@ -1,4 +1,4 @@
-"""Findings as data: two accesses each, folded and bounded."""
+"""Findings as records of two accesses each, in a table of fixed size where repeats are folded."""
 
 from enum import IntEnum
 from typing import Annotated
@@ -9,13 +9,13 @@ from gemmini_sim._native import Items, Record, Span, compiled, copy, inlined, ou
 
 HOST_LOAD = -1
 HOST_STORE = -2
-"""What stands for a function code in an access by the host."""
+"""These two take the place of a function code in an access by the host."""
 FINE, RACE, OUT_OF_MEMORY, TOO_MANY_LOADS = 0, 1, -1, -2
 """What the entry points return. RACE is a finding of severity "error"."""
 
 
 class Race(IntEnum):
-    """Those after LOAD_AFTER_LOAD are between two commands, on the chip."""
+    """The kinds of finding. Those after LOAD_AFTER_LOAD are between two commands on the chip."""
 
     HOST_READ = 0
     HOST_WRITE = 1
@@ -33,11 +33,11 @@ class Race(IntEnum):
 
 
 KEPT = 9
-"""Findings of one kind. The last also counts those that fold into none of the others."""
+"""The findings kept of each kind. The last also counts all that match none of the others."""
 
 
 class Issued(Record):
-    """A command, and where it came from. All that a hardware loop emits shares one index."""
+    """A command, and where it came from. The commands of one hardware loop share one index."""
 
     funct: int
     rs1: int
@@ -47,11 +47,11 @@ class Issued(Record):
 
 
 class Access(Record):
-    """Who touches which bytes of DRAM: `planes` x `rows` runs of `row_bytes`."""
+    """An access to DRAM by a command or the host: `planes` x `rows` runs of `row_bytes`."""
 
     command: Issued
     cycle: int
-    """Of a host access, or -1."""
+    """The cycle of a host access, or -1."""
     address: int
     rows: int
     row_bytes: int
@@ -66,8 +66,8 @@ class Finding(Record):
     count: int
     mixed: bool
     """The count includes accesses from other sites."""
-    is_vague: bool
-    """The first access is long past, and stands for its neighbours too."""
+    is_approximate: bool
+    """The first access was folded with those of nearby bytes, and `first` may be any of them."""
     order: int
     first: Access
     second: Access
@@ -79,13 +79,13 @@ class Finding(Record):
 
 class Findings(Record):
     current: Finding
-    """The one to `file` next."""
+    """The finding being filled in, for `report`."""
     latest_error: Finding
-    filed: int
+    reported: int
     errors: int
     ignored: Span[IgnoredSites]
     kept: Annotated[Items[Finding], 2 * KEPT * len(Race)]
-    """Those within one hardware loop have slots of their own."""
+    """Findings within one hardware loop have slots of their own."""
 
 
 @inlined
@@ -112,15 +112,15 @@ def _same_origin(one: Access, other: Access) -> bool:
 
 
 @outlined
-def file(findings: Findings, race: int) -> None:
-    """Count the current finding with those of the same kind and sites."""
+def report(findings: Findings, race: int) -> None:
+    """Record the current finding, or count it with an earlier one of the same kind and sites."""
     current, ignored = findings.current, findings.ignored
     first, second = current.first.command.site, current.second.command.site
     if is_ignored(ignored, race, first) or is_ignored(ignored, race, second):
         return
-    current.race, current.count, current.order = race, 1, findings.filed
-    current.is_vague &= race < Race.LOAD_AFTER_LOAD
-    findings.filed += 1
+    current.race, current.count, current.order = race, 1, findings.reported
+    current.is_approximate &= race < Race.LOAD_AFTER_LOAD
+    findings.reported += 1
     if is_error(current):
         findings.errors += 1
         copy(findings.latest_error, current)
@@ -137,9 +137,9 @@ def file(findings: Findings, race: int) -> None:
 
 
 @outlined
-def file_local(findings: Findings, race: int, first: Issued, second: Issued, row: int) -> None:
-    """File a race on the chip."""
+def report_on_chip(findings: Findings, race: int, first: Issued, second: Issued, row: int) -> None:
+    """Report a race on the chip."""
     copy(findings.current.first.command, first)
     copy(findings.current.second.command, second)
     findings.current.place = row
-    file(findings, race)
+    report(findings, race)

@@ -1,13 +1,7 @@
 """Each operand's claim, beside the rows that it touches."""
 
-from gemmini_sim._isa.claims import (
-    Claim,
-    claim_of_a,
-    claim_of_b_or_d,
-    claim_of_c,
-    claim_of_load,
-    claim_of_store,
-)
+from gemmini_sim._isa import claims
+from gemmini_sim._isa.claims import Claim
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.extent import load_extent, result_row, rows_read, store_extent
 from gemmini_sim._native import compiled, inlined
@@ -32,20 +26,20 @@ def _spanned(rows: int, stride: int) -> int:
 
 @inlined
 def place_b_or_d(footprint: Footprint, op: Op, operand: Operand, transposed: bool) -> None:
-    claim = claim_of_b_or_d(op, operand)
+    claim = claims.claim_of_b_or_d(op, operand)
     _place(footprint, op, claim, operand.space, operand.row, rows_read(operand, transposed))
 
 
 @inlined
 def place_a(footprint: Footprint, op: Op) -> None:
     rows = _spanned(rows_read(op.a, op.execute.transpose_a), op.execute.a_stride)
-    _place(footprint, op, claim_of_a(op), op.a.space, op.a.row, rows)
+    _place(footprint, op, claims.claim_of_a(op), op.a.space, op.a.row, rows)
 
 
 @inlined
 def place_c(footprint: Footprint, op: Op) -> None:
     rows = _spanned(rows_read(op.c, False), op.execute.c_stride)
-    _place(footprint, op, claim_of_c(op), op.c.space, result_row(op), rows)
+    _place(footprint, op, claims.claim_of_c(op), op.c.space, result_row(op), rows)
 
 
 @compiled
@@ -54,9 +48,8 @@ def place_load(footprint: Footprint, op: Op) -> None:
     if local.space == Space.SCRATCHPAD:
         within_half = local.row & ((op.config.scratchpad_rows >> 1) - 1)
         below = min(op.loads[op.slot].pixel_repeats - 1, within_half)
-    _place(
-        footprint, op, claim_of_load(op), local.space, local.row - below, load_extent(op) + below
-    )
+    row, rows = local.row - below, load_extent(op) + below
+    _place(footprint, op, claims.claim_of_load(op), local.space, row, rows)
 
 
 @compiled
@@ -65,7 +58,7 @@ def place_store(footprint: Footprint, op: Op) -> None:
     if space == Space.GARBAGE:
         # GARBAGE stands for the first row only; the address then wraps to the accumulator's start.
         space, row, rows = Space.ACCUMULATOR.value, 0, rows - 1
-    _place(footprint, op, claim_of_store(op), space, row, rows)
+    _place(footprint, op, claims.claim_of_store(op), space, row, rows)
 
 
 @compiled

@@ -1,7 +1,7 @@
 """When a load is sure to have finished, and the cells that two unordered loads both wrote.
 
-Loads finish in any order, so no count describes them. Each keeps the first execute command and the
-first store that wait for it, and has finished for whoever's `Clock` has reached either.
+Loads finish in any order, so no counter describes them. Each records the first execute command and
+the first store that wait for it, and has finished for any `Clock` that has reached either.
 """
 
 from enum import IntEnum
@@ -16,11 +16,11 @@ from gemmini_sim._visibility.station import Clock, Entry, Station, claim_of, mer
 
 NEVER = 1 << 62
 LOADS_PER_TILE = 1 << 14
-"""Unfinished loads of different shapes that a tile can have. A load is compared with each."""
+"""The most unfinished loads of different shapes in one tile. A new load is compared with each."""
 
 
-class Sort(IntEnum):
-    """Of loads to the accumulator. One that adds is also of one of the others."""
+class LoadKind(IntEnum):
+    """Kinds of load to the accumulator. An ADDING load is also one of the other two."""
 
     FROM_DRAM = 0
     ZEROS = 1
@@ -28,7 +28,7 @@ class Sort(IntEnum):
 
 
 class Load(Node):
-    """A load, or several with one placement that nothing has waited for: they share a fate."""
+    """A load. Unfinished loads with the same placement share one record."""
 
     references: int
     first_execute: int
@@ -44,15 +44,15 @@ class Load(Node):
 
 
 class Writer(Node):
-    """In a tile's list, newest first: a rectangle that a load may still be writing."""
+    """A rectangle that a load may still be writing. A tile lists these newest first."""
 
     rows: int
     cells: int
     load: int
 
 
-class Contest(Node):
-    """In a tile's list: a rectangle that two loads raced for. A tile's contests are disjoint."""
+class Conflict(Node):
+    """A rectangle that two unordered loads both wrote. Those in a tile's list are disjoint."""
 
     rows: int
     cells: int
@@ -65,39 +65,39 @@ class Loads(Record):
     station: Station
     epoch: int
     zero_fills: int
-    is_crowded: bool
+    is_over_limit: bool
     """The latest load went past `LOADS_PER_TILE`."""
-    banks: Annotated[Items[int], len(Sort)]
-    """A bit for each accumulator bank where a load of each sort may be unfinished."""
+    banks: Annotated[Items[int], len(LoadKind)]
+    """For each `LoadKind`, a bit for each accumulator bank where such a load may be unfinished."""
     latest_addition: int
     """The number of the latest execute command that added to the accumulator."""
     loads: Span[Load]
     load_pool: Pool
     writers: Span[Writer]
     writer_pool: Pool
-    contests: Span[Contest]
-    contest_pool: Pool
+    conflicts: Span[Conflict]
+    conflict_pool: Pool
 
 
 @compiled
 def finish_loads(state: Loads) -> None:
-    """A fence. Contests outlive it, since the cells keep whatever landed last."""
+    """A fence. Conflicts outlive it, since the cells keep whichever load landed last."""
     state.epoch += 1
     empty(state.load_pool)
     empty(state.writer_pool)
-    state.contest_pool.failed = state.local.piece_pool.failed = False
+    state.conflict_pool.failed = state.local.piece_pool.failed = False
 
 
 @compiled
 def finished(load: Load, clock: Clock) -> bool:
-    """Whether a command with this clock comes after one that noted its wait for the load."""
+    """Whether a load is sure to have finished before the command with this clock."""
     is_awaited = load.first_execute <= clock.execute or load.first_store <= clock.store
     return is_awaited or load.zeros <= clock.zeros
 
 
 @compiled
 def note_wait(load: Load, clock: Clock, is_store: bool) -> None:
-    """The command with this clock comes after an unfinished load."""
+    """Record that the command with this clock waits for an unfinished load."""
     merge(clock, load.clock)
     if is_store:
         load.first_store = clock.store
@@ -136,11 +136,11 @@ def writers_of(state: Loads, tile: Tile) -> int:
 
 @compiled
 def wait_for_loads(state: Loads, tile: Tile, rows: int, waiter: Entry, is_store: bool) -> bool:
-    """Let a queue's latest command wait for the loads to some rows whose claims meet `waiter`'s.
+    """Make a queue's latest command wait for each load to `rows` whose claim meets `waiter`'s.
 
-    True means that there are loads to those rows which it does not wait for.
+    Returns whether any unfinished load to those rows is left that it does not wait for.
     """
-    station, index, unexecuted, is_suspect = state.station, writers_of(state, tile), 0, False
+    station, index, unexecuted, may_race = state.station, writers_of(state, tile), 0, False
     clock = station.store_clock if is_store else station.execute_clock
     while index != 0:
         writer = items(state.writers)[index]
@@ -150,70 +150,70 @@ def wait_for_loads(state: Loads, tile: Tile, rows: int, waiter: Entry, is_store:
             if meet(claim, claim_of(waiter.primary)) or meet(claim, claim_of(waiter.secondary)):
                 note_wait(load, clock, is_store)
             else:
-                is_suspect = True
+                may_race = True
         if not finished(load, station.execute_clock):
             unexecuted |= writer.rows
         index = writer.next
     tile.unexecuted = unexecuted
-    return is_suspect
+    return may_race
 
 
 @compiled
-def _new_contest(state: Loads, tile: Tile, rows: int, cells: int) -> Contest:
-    index = take(state.contest_pool, state.contests)
-    contest = items(state.contests)[index]
-    contest.rows, contest.cells, contest.next = rows, cells, tile.contests
+def _new_conflict(state: Loads, tile: Tile, rows: int, cells: int) -> Conflict:
+    index = take(state.conflict_pool, state.conflicts)
+    conflict = items(state.conflicts)[index]
+    conflict.rows, conflict.cells, conflict.next = rows, cells, tile.conflicts
     if index != 0:
-        tile.contests = index
-    return contest
+        tile.conflicts = index
+    return conflict
 
 
 @compiled
-def settle(state: Loads, tile: Tile, rows: int, cells: int) -> None:
-    """Take a rectangle out of a tile's contests."""
-    previous, index = 0, tile.contests
+def clear_conflicts(state: Loads, tile: Tile, rows: int, cells: int) -> None:
+    """Remove a rectangle from a tile's conflicts."""
+    previous, index = 0, tile.conflicts
     while index != 0:
-        contest = items(state.contests)[index]
-        following, shared = contest.next, contest.rows & rows
-        if shared != 0 and contest.cells & cells != 0:
-            other_rows, other_cells = contest.rows & ~rows, contest.cells & ~cells
+        conflict = items(state.conflicts)[index]
+        following, shared = conflict.next, conflict.rows & rows
+        if shared != 0 and conflict.cells & cells != 0:
+            other_rows, other_cells = conflict.rows & ~rows, conflict.cells & ~cells
             if other_cells == 0:
-                contest.rows = other_rows
+                conflict.rows = other_rows
             else:
-                contest.rows, contest.cells, width = shared, other_cells, contest.cells
+                conflict.rows, conflict.cells, width = shared, other_cells, conflict.cells
                 if other_rows != 0:
-                    rest = _new_contest(state, tile, other_rows, width)
-                    contest = items(state.contests)[index]
-                    copy(rest.first, contest.first)
-                    copy(rest.second, contest.second)
-        if contest.rows != 0:
+                    rest = _new_conflict(state, tile, other_rows, width)
+                    conflict = items(state.conflicts)[index]
+                    copy(rest.first, conflict.first)
+                    copy(rest.second, conflict.second)
+        if conflict.rows != 0:
             previous = index
         else:
             if previous == 0:
-                tile.contests = following
+                tile.conflicts = following
             else:
-                items(state.contests)[previous].next = following
-            give(state.contest_pool, contest, index)
+                items(state.conflicts)[previous].next = following
+            give(state.conflict_pool, conflict, index)
         index = following
 
 
 @compiled
-def find_contest(state: Loads, tile: int, rows: int, cells: int, finding: Finding) -> bool:
+def find_conflict(state: Loads, tile: int, rows: int, cells: int, finding: Finding) -> bool:
     """Whether two loads raced for a cell of a rectangle. If so, put them in `finding`."""
-    index = items(state.local.tiles)[tile].contests
+    index = items(state.local.tiles)[tile].conflicts
     while index != 0:
-        contest = items(state.contests)[index]
-        if contest.rows & rows != 0 and contest.cells & cells != 0:
-            copy(finding.first, contest.first)
-            copy(finding.second, contest.second)
-            finding.place = (tile << state.local.dim_bits) + trailing_zeros(contest.rows & rows)
+        conflict = items(state.conflicts)[index]
+        if conflict.rows & rows != 0 and conflict.cells & cells != 0:
+            copy(finding.first, conflict.first)
+            copy(finding.second, conflict.second)
+            finding.place = (tile << state.local.dim_bits) + trailing_zeros(conflict.rows & rows)
             return True
-        index = contest.next
+        index = conflict.next
     return False
 
 
 @compiled
-def _unlist(state: Loads, tile: Tile, previous: int, index: int) -> None:
+def _remove_writer(state: Loads, tile: Tile, previous: int, index: int) -> None:
     writer = items(state.writers)[index]
     if previous == 0:
         tile.writers = writer.next
@@ -224,14 +224,14 @@ def _unlist(state: Loads, tile: Tile, previous: int, index: int) -> None:
 
 
 @compiled
-def _withdraw(state: Loads, tile: Tile, load: int) -> None:
+def _remove_load(state: Loads, tile: Tile, load: int) -> None:
     """Take a load off a tile's list."""
     previous, index = 0, tile.writers
     while index != 0:
         writer = items(state.writers)[index]
         following = writer.next
         if writer.load == load:
-            _unlist(state, tile, previous, index)
+            _remove_writer(state, tile, previous, index)
         else:
             previous = index
         index = following
@@ -239,7 +239,7 @@ def _withdraw(state: Loads, tile: Tile, load: int) -> None:
 
 @compiled
 def _is_replaced(load: Load, writer: Writer, piece: Piece, claim: Claim) -> bool:
-    """Whether all that meets a finished load's rectangle will meet a new load's piece too."""
+    """Whether a new load's piece and claim cover a finished load's, which can then be forgotten."""
     is_covered = writer.rows & ~piece.rows == 0 and writer.cells & ~piece.cells == 0
     is_held = claim.first <= load.first and load.end <= claim.end
     return is_covered and is_held and not load.place.accumulates
@@ -247,15 +247,15 @@ def _is_replaced(load: Load, writer: Writer, piece: Piece, claim: Claim) -> bool
 
 @compiled
 def _commute(one: Placement, other: Placement) -> bool:
-    """Whether two loads leave the same in a cell, whichever lands last."""
+    """Whether two loads leave the same value in a cell, whichever lands last."""
     return (one.accumulates and other.accumulates) or (one.is_zeros and other.is_zeros)
 
 
 @compiled
-def _contend(state: Loads, piece: Piece, place: Placement, claim: Claim, access: Access) -> int:
-    """Race a piece of a new load with the unfinished ones, and forget those that no longer matter.
+def _find_races(state: Loads, piece: Piece, place: Placement, claim: Claim, access: Access) -> int:
+    """Record a new load's conflicts in one piece, and forget the loads that no longer matter.
 
-    Return an unfinished one of the same placement.
+    Returns the index of an unfinished load with the same placement, or 0.
     """
     tile, station = items(state.local.tiles)[piece.tile], state.station
     twin = seen = previous = 0
@@ -267,26 +267,26 @@ def _contend(state: Loads, piece: Piece, place: Placement, claim: Claim, access:
             seen += 1
             rows, cells = writer.rows & open_rows, writer.cells & piece.cells
             if rows != 0 and cells != 0 and not _commute(place, load.place):
-                settle(state, tile, rows, cells)
-                contest = _new_contest(state, tile, rows, cells)
-                copy(contest.first, load.access)
-                copy(contest.second, access)
+                clear_conflicts(state, tile, rows, cells)
+                conflict = _new_conflict(state, tile, rows, cells)
+                copy(conflict.first, load.access)
+                copy(conflict.second, access)
                 if cells == piece.cells:
                     open_rows &= ~rows
             if same_place(load.place, place):
                 twin = writer.load
             previous = index
         elif _is_replaced(load, writer, piece, claim) or finished(load, station.floor):
-            _unlist(state, tile, previous, index)
+            _remove_writer(state, tile, previous, index)
         else:
             previous = index
         index = following
-    state.is_crowded |= seen > LOADS_PER_TILE
+    state.is_over_limit |= seen > LOADS_PER_TILE
     return twin
 
 
 @compiled
-def _enlist(state: Loads, piece: Piece, load: int) -> None:
+def _add_writer(state: Loads, piece: Piece, load: int) -> None:
     tile = items(state.local.tiles)[piece.tile]
     tile.unexecuted |= piece.rows
     index = take(state.writer_pool, state.writers)
@@ -298,17 +298,17 @@ def _enlist(state: Loads, piece: Piece, load: int) -> None:
 
 @compiled
 def begin_load(state: Loads, place: Placement, claim: Claim, access: Access) -> int:
-    """Issue a load. Return its index, and with it a reference for the caller to `drop`."""
+    """Issue a load, and return its index. The caller holds a reference, and must `drop` it."""
     local, twin = state.local, 0
     cover_load(local, place)
     pieces, tiles, end = items(local.pieces), items(local.tiles), local.piece_pool.used + 1
     for number in range(1, end):
         piece = pieces[number]
         tile = tiles[piece.tile]
-        if tile.contests != 0 and not place.accumulates:
-            settle(state, tile, piece.rows, piece.cells)
+        if tile.conflicts != 0 and not place.accumulates:
+            clear_conflicts(state, tile, piece.rows, piece.cells)
         if writers_of(state, tile) != 0:
-            twin = max(twin, _contend(state, piece, place, claim, access))
+            twin = max(twin, _find_races(state, piece, place, claim, access))
 
     index = twin if twin != 0 else take(state.load_pool, state.loads)
     load = items(state.loads)[index]
@@ -321,12 +321,12 @@ def begin_load(state: Loads, place: Placement, claim: Claim, access: Access) -> 
     if twin != 0:
         load.references += 1
         for number in range(1, end):
-            _withdraw(state, tiles[pieces[number].tile], twin)
+            _remove_load(state, tiles[pieces[number].tile], twin)
     else:
         load.references = 1
         copy(load.place, place)
         load.first, load.end = claim
         load.first_execute = load.first_store = NEVER
     for number in range(1, end):
-        _enlist(state, pieces[number], index)
+        _add_writer(state, pieces[number], index)
     return index

@@ -1,18 +1,18 @@
 """Races between two hardware loops that run at once.
 
-Each phase of a loop unit goes on to the next loop by itself, so that loop's commands can enter the
-station before the earlier loop's. Any other command between them waits until the unit is empty.
+Each stage of a loop unroller moves on to the next loop by itself, so that loop's commands can enter
+the station before the earlier loop's. Any other command between them waits until it is empty.
 """
 
 from gemmini_sim._isa.loops.state import Loop
 from gemmini_sim._native import Record, compiled, copy
-from gemmini_sim._visibility.findings import Findings, Issued, Race, file_local
+from gemmini_sim._visibility.findings import Findings, Issued, Race, report_on_chip
 
 
 class Loops(Record):
     previous: Loop
     command: Issued
-    """The one that started it."""
+    """The command that started `previous`."""
     is_running: bool
 
 
@@ -24,7 +24,7 @@ def _shared(row: int, rows: int, other_row: int, other_rows: int) -> int:
 
 @compiled
 def _used_row(loop: Loop, row: int, rows: int) -> int:
-    """One of some scratchpad rows that a loop reads, or -1."""
+    """A row among `rows` scratchpad rows from `row` that a loop uses for A or B, or -1."""
     in_a = _shared(loop.a_row, loop.a_rows, row, rows)
     return max(in_a, _shared(loop.b_row, loop.b_rows, row, rows))
 
@@ -56,6 +56,6 @@ def on_launch(
         row = _overwritten_row(earlier, loop, scratchpad_rows)
         # The unit has one resadd flag, which the later loop sets for both.
         if row >= 0 or _is_resadd(earlier) != _is_resadd(loop):
-            file_local(findings, Race.LOOP_OVERLAP, loops.command, command, row)
+            report_on_chip(findings, Race.LOOP_OVERLAP, loops.command, command, row)
     copy(loops.previous, loop)
     copy(loops.command, command)

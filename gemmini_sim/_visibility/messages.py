@@ -1,4 +1,4 @@
-"""From a finding's data to its words."""
+"""The messages of findings."""
 
 import math
 from collections.abc import Hashable
@@ -11,18 +11,12 @@ from gemmini_sim._hazards import LONG_AGO, Hazard
 from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._site import Site
-from gemmini_sim._visibility.findings import (
-    HOST_LOAD,
-    HOST_STORE,
-    Access,
-    Finding,
-    Issued,
-    Race,
-    is_error,
-    is_within_loop,
-)
+from gemmini_sim._visibility import findings
+from gemmini_sim._visibility.findings import Access, Finding, Issued, Race, is_within_loop
 
 _WORD = 1 << 64
+_Text = tuple[str, list[tuple[str, str]]]
+"""A headline, and the labelled lines under it."""
 
 
 class Array(Protocol):
@@ -42,14 +36,14 @@ class Array(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class CodeSite(Site):
-    """An instruction of a binary. A compiler may make many of them from one line."""
+    """An instruction of a binary. One source line may compile to many of them."""
 
     lines: tuple[str, ...]
     """Each inlined call that leads to it, outermost first, and then its own line or PC."""
 
 
 class Names(Protocol):
-    """What turns addresses, site ids and command indices into the user's terms."""
+    """Translates addresses, site ids and command indices into the user's terms."""
 
     def buffer_at(self, address: int, /) -> Array | None:
         """The array that holds a byte."""
@@ -58,7 +52,7 @@ class Names(Protocol):
         """The site with an id."""
 
     def transfer_window(self, index: int, rs1: int, rs2: int, /) -> tuple[int, int] | None:
-        """The first and last cycle of a move, which command `index` is or expands to."""
+        """The first and last cycle of a move that is command `index`, or part of its loop."""
 
 
 _MISSED = "the two missed each other"
@@ -161,22 +155,25 @@ def _where(command: Issued, names: Names, *parts: str) -> str:
     return ", ".join(filter(None, [*parts, site.where if site else ""]))
 
 
+def _is_host(command: Issued) -> bool:
+    return command.funct in (findings.HOST_LOAD, findings.HOST_STORE)
+
+
 def _line(command: Issued, what: str, names: Names) -> str:
     """Who made an access, to what, and from where."""
-    if command.funct in (HOST_LOAD, HOST_STORE):
+    if _is_host(command):
         return _where(command, names, "host", what)
-    return _where(
-        command, names, Funct(command.funct).name.lower(), f"command {command.index}", what
-    )
+    mnemonic = Funct(command.funct).name.lower()
+    return _where(command, names, mnemonic, f"command {command.index}", what)
 
 
 def _verb(command: Issued) -> str:
-    return "write" if command.funct in (Funct.MVOUT, HOST_STORE) else "read"
+    return "write" if command.funct in (Funct.MVOUT, findings.HOST_STORE) else "read"
 
 
 def window_of(access: Access, names: Names) -> tuple[int, int] | None:
     """The first and last cycle of an access, if they are known."""
-    if (command := access.command).funct >= 0:
+    if not _is_host(command := access.command):
         return names.transfer_window(command.index, command.rs1, command.rs2)
     return (access.cycle, access.cycle) if access.cycle >= 0 else None
 
@@ -195,7 +192,7 @@ def _cycles(finding: Finding, names: Names) -> str:
 
 
 def _margin(first: Access, second: Access, names: Names) -> str:
-    """Whether luck kept the two accesses in order."""
+    """By how many cycles the two accesses missed or overlapped each other in this run."""
     earlier, later = window_of(first, names), window_of(second, names)
     if earlier is None or later is None or later[0] == LONG_AGO:
         return _UNKNOWN_MARGIN
@@ -209,29 +206,28 @@ def _margin(first: Access, second: Access, names: Names) -> str:
 
 
 def origin(access: Access, names: Names) -> Hashable:
-    """What the accesses that one place in the source makes have in common."""
-    command = access.command
-    site = names.site(command.site)
-    return site.lines if isinstance(site, CodeSite) else command.site
+    """A key that is equal for all the accesses from one place in the source."""
+    site = names.site(access.command.site)
+    return site.lines if isinstance(site, CodeSite) else access.command.site
 
 
-def _parting_line(first: CodeSite, second: CodeSite) -> str:
-    """The first's line in the innermost function that holds both: the user's, not a library's."""
+def _first_differing_line(first: CodeSite, second: CodeSite) -> str:
+    """`first`'s line in the innermost function that holds both: the user's, not a library's."""
     pairs = zip(first.lines, second.lines, strict=False)
     return next((line for line, other in pairs if line != other), first.lines[-1])
 
 
 def _fix(finding: Finding, names: Names) -> str:
     first, second = finding.first.command, finding.second.command
-    if first.index == second.index and min(first.funct, second.funct) >= 0:
+    if first.index == second.index and not (_is_host(first) or _is_host(second)):
         return "no fence fits inside one hardware loop: issue the two separately, with one between"
     site, later = names.site(first.site), names.site(second.site)
     if isinstance(site, CodeSite) and isinstance(later, CodeSite):
-        line = _parting_line(site, later)
+        line = _first_differing_line(site, later)
         return f"put a `fence` (gemmini_fence() in C) after {line}, before the second access"
     if site is not None and site.fence_after:
         return site.fence_after
-    if second.funct in (HOST_LOAD, HOST_STORE):
+    if _is_host(second):
         return f"put a fence after command {first.index}, before the host's {_verb(second)}"
     return f"put a fence between commands {first.index} and {second.index}"
 
@@ -242,10 +238,7 @@ def _row_name(row: int, scratchpad_rows: int) -> str:
     return f"accumulator row {row - scratchpad_rows}"
 
 
-def _between_commands(
-    finding: Finding, names: Names, row: str
-) -> tuple[str, list[tuple[str, str]]]:
-    """The headline and the lines of a race on the chip."""
+def _describe_on_chip(finding: Finding, names: Names, row: str) -> _Text:
     lines = []
     for label, command in (("first", finding.first.command), ("second", finding.second.command)):
         text = disassemble(command.funct, command.rs1, command.rs2)
@@ -259,29 +252,24 @@ def _between_commands(
     return headline.format(row), lines
 
 
-def _between_accesses(
-    finding: Finding, names: Names, row: str, with_margin: bool
-) -> tuple[str, list[tuple[str, str]]]:
-    """The headline and the lines of a race between moves, or with the host."""
+def _describe_moves(finding: Finding, names: Names, row: str, with_margin: bool) -> _Text:
     race, first, second = Race(finding.race), finding.first, finding.second
     subject, shared = row, None
     if race != Race.LOAD_AFTER_LOAD:
         array = names.buffer_at(shared := finding.place % _WORD)
         subject = f"address {shared:#x}" if array is None else _name(array)
-    earlier, later = (
-        _line(one.command, _bytes(one, names, shared), names) for one in (first, second)
-    )
-    later += _cycles(finding, names)
+    earlier = _line(first.command, _bytes(first, names, shared), names)
+    later = _line(second.command, _bytes(second, names, shared), names) + _cycles(finding, names)
     if race == Race.LOAD_AFTER_LOAD:
         lines = [("write", earlier), ("write", later), ("read", _line(finding.reader, "", names))]
     else:
         lines = [(_verb(first.command), earlier), (_verb(second.command), later)]
-    # Cycles that are in order would otherwise read as if nothing were wrong.
+    # Without this line, cycles that happen to be in order would suggest that nothing is wrong.
     margin = _margin(first, second, names)
     if with_margin or margin.startswith(_MISSED):
         lines.append(("timing", margin))
     lines.append(("fix", _fix(finding, names)))
-    if finding.is_vague:
+    if finding.is_approximate:
         lines.append(("note", "the first move is long past: the one shown may be its neighbour"))
     verb = "writing" if first.command.funct == Funct.MVOUT else "reading"
     return _HEADLINES[race].format(subject, verb=verb), lines
@@ -293,19 +281,19 @@ def describe(
     """A finding in the user's terms."""
     row, second = _row_name(finding.place, scratchpad_rows), finding.second
     if finding.race > Race.LOAD_AFTER_LOAD:
-        headline, lines = _between_commands(finding, names, row)
+        headline, lines = _describe_on_chip(finding, names, row)
     else:
-        headline, lines = _between_accesses(finding, names, row, with_margin)
+        headline, lines = _describe_moves(finding, names, row, with_margin)
     if finding.mixed:
         lines.append(("note", "the count includes findings of this kind at other places"))
     if is_within_loop(finding):
         headline += ", within one hardware loop"
     return Hazard(
         kind=KINDS[finding.race],
-        severity="error" if is_error(finding) else "warning",
+        severity="error" if findings.is_error(finding) else "warning",
         message="\n".join([headline, *(f"  {label:<6} {text}" for label, text in lines)]),
         count=finding.count,
         _command=second.command.index,
-        _cycle=second.cycle if second.command.funct in (HOST_LOAD, HOST_STORE) else -1,
+        _cycle=second.cycle if _is_host(second.command) else -1,
         _brief=is_within_loop(finding),
     )

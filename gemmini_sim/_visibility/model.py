@@ -1,50 +1,24 @@
 """What each command, fence and host access does to the visibility state."""
 
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space
-from gemmini_sim._isa.extent import result_row
+from gemmini_sim._isa.extent import is_image_store, result_row
 from gemmini_sim._isa.loops.state import Loop
 from gemmini_sim._native import Record, compiled, copy, entry, inlined, items, outlined
+from gemmini_sim._visibility import findings, footprints, unordered
 from gemmini_sim._visibility.array import Array, on_compute, on_config
 from gemmini_sim._visibility.dram import Pending, add, find, forget, out_of_memory
-from gemmini_sim._visibility.findings import (
-    FINE,
-    HOST_STORE,
-    OUT_OF_MEMORY,
-    RACE,
-    TOO_MANY_LOADS,
-    Access,
-    Findings,
-    Issued,
-    Race,
-    file,
-    note_issue,
-)
-from gemmini_sim._visibility.footprints import (
-    banks_of,
-    place_a,
-    place_b_or_d,
-    place_c,
-    place_load,
-    place_store,
-)
+from gemmini_sim._visibility.findings import Access, Findings, Issued, Race, note_issue
 from gemmini_sim._visibility.loads import (
     Loads,
     begin_load,
+    clear_conflicts,
     drop,
-    find_contest,
+    find_conflict,
     finish_loads,
-    settle,
     wait_for_loads,
 )
 from gemmini_sim._visibility.loops import Loops, on_launch
-from gemmini_sim._visibility.rows import (
-    Placement,
-    cover_operand,
-    cover_store,
-    first_row,
-    low_bits,
-    run_of,
-)
+from gemmini_sim._visibility.rows import Placement, cover_operand, cover_store, first_row, run_of
 from gemmini_sim._visibility.station import (
     Entry,
     Footprint,
@@ -52,18 +26,11 @@ from gemmini_sim._visibility.station import (
     close_pair,
     enter,
     entry_at,
+    exceeds_claim,
     finish_all,
-    is_exposed,
     raise_floor,
     wait_for_executes,
     wait_for_stores,
-)
-from gemmini_sim._visibility.unordered import (
-    check_accumulator_load,
-    check_adding_result,
-    check_against_executes,
-    check_against_loads,
-    check_against_stores,
 )
 
 
@@ -71,8 +38,8 @@ class State(Record):
     loads: Loads
     preloaded: bool
     """A preload awaits its compute."""
-    contested: bool
-    """The current command has read a cell that two loads raced for."""
+    read_conflict: bool
+    """The current command has read a cell that two unordered loads wrote."""
     latest_index: int
     array: Array
     command: Issued
@@ -97,15 +64,15 @@ def is_near(state: State, address: int, size: int, is_store: bool) -> bool:
 
 @compiled
 def _read_cells(state: State, tile: int, rows: int, cells: int) -> None:
-    if not state.contested:
-        state.contested = find_contest(state.loads, tile, rows, cells, state.findings.current)
+    if not state.read_conflict:
+        state.read_conflict = find_conflict(state.loads, tile, rows, cells, state.findings.current)
 
 
 @outlined
-def _file_contest(state: State, op: Op) -> None:
-    state.contested = False
+def _report_conflict(state: State, op: Op) -> None:
+    state.read_conflict = False
     note_issue(state.findings.current.reader, op)
-    file(state.findings, Race.LOAD_AFTER_LOAD)
+    findings.report(state.findings, Race.LOAD_AFTER_LOAD)
 
 
 @inlined
@@ -113,60 +80,51 @@ def _adds(operand: Operand) -> bool:
     return operand.accumulates and operand.space == Space.ACCUMULATOR
 
 
-@compiled
-def _cover(state: State, operand: Operand, transposed: bool, offset: int, stride: int) -> None:
-    local, rows, columns = state.loads.local, operand.rows, operand.columns
-    if transposed:
-        rows, columns = columns, rows
-    if operand.space != Space.GARBAGE:
-        cover_operand(local, first_row(local, operand), offset, rows, stride, low_bits(columns))
-
-
 @outlined
-def _meet_loads(state: State, op: Op) -> None:
-    """An execute command meets the loads of its rows. C counts as the compute's, who writes it."""
+def _order_after_loads(state: State, op: Op) -> None:
+    """Order an execute command after the loads of its rows. C counts as the compute's operand."""
     loads, registers = state.loads, op.execute
     local, station, in_ws = loads.local, loads.station, registers.weight_stationary
     number = station.executes.count
     local.piece_pool.used = 0
     if op.kind == Kind.PRELOAD:
-        _cover(state, op.stationary, in_ws and registers.transpose_b, 0, 1)
+        cover_operand(local, op.stationary, in_ws and registers.transpose_b, 0, 1)
     else:
-        _cover(state, op.a, registers.transpose_a, 0, registers.a_stride)
-        _cover(state, op.streamed, not in_ws and registers.transpose_b, 0, 1)
-    read, is_suspect = local.piece_pool.used, False
+        cover_operand(local, op.a, registers.transpose_a, 0, registers.a_stride)
+        cover_operand(local, op.streamed, not in_ws and registers.transpose_b, 0, 1)
+    read, may_race = local.piece_pool.used, False
     if op.kind == Kind.COMPUTE and state.preloaded:
-        _cover(state, op.c, False, result_row(op) - op.c.row, registers.c_stride)
+        cover_operand(local, op.c, False, result_row(op) - op.c.row, registers.c_stride)
     for index in range(1, local.piece_pool.used + 1):
         piece = items(local.pieces)[index]
         tile = items(local.tiles)[piece.tile]
         if tile.unexecuted & piece.rows != 0:
             waiter = entry_at(station.executes, number - (index > read))
-            is_suspect |= wait_for_loads(loads, tile, piece.rows, waiter, False)
-        if tile.contests != 0:
+            may_race |= wait_for_loads(loads, tile, piece.rows, waiter, False)
+        if tile.conflicts != 0:
             if index > read and not _adds(op.c):
-                settle(loads, tile, piece.rows, piece.cells)
+                clear_conflicts(loads, tile, piece.rows, piece.cells)
             else:
                 _read_cells(state, piece.tile, piece.rows, piece.cells)
-    if state.contested:
-        _file_contest(state, op)
-    if is_suspect:
+    if state.read_conflict:
+        _report_conflict(state, op)
+    if may_race:
         command = entry_at(station.executes, number).command
-        check_against_loads(loads, state.findings, station.execute_clock, command)
+        unordered.check_against_loads(loads, state.findings, station.execute_clock, command)
 
 
 @inlined
 def _has_loads(state: State, operand: Operand) -> bool:
-    """Whether `_meet_loads` has work on an operand whose rows are consecutive."""
+    """Whether an operand in consecutive rows needs `_order_after_loads`."""
     if operand.space == Space.GARBAGE:
         return False
     local = state.loads.local
     run = run_of(local, operand)
     tile = items(local.tiles)[run.tile]
-    found = tile.unexecuted & run.rows | tile.contests
+    found = tile.unexecuted & run.rows | tile.conflicts
     if run.next_rows != 0:
         tile = items(local.tiles)[run.next_tile]
-        found |= tile.unexecuted & run.next_rows | tile.contests
+        found |= tile.unexecuted & run.next_rows | tile.conflicts
     return found != 0
 
 
@@ -180,24 +138,24 @@ def _enter_execute(state: State, op: Op) -> Entry:
 
 
 @inlined
-def _close(state: State, entered: Entry) -> None:
+def _finish_entry(state: State, entered: Entry) -> None:
     station = state.loads.station
     copy(entered.clock, station.execute_clock)
-    if is_exposed(entered.primary) | is_exposed(entered.secondary):
-        station.executes.exposed = station.executes.count
+    if exceeds_claim(entered.primary) | exceeds_claim(entered.secondary):
+        station.executes.last_unclaimed = station.executes.count
 
 
 @inlined
 def _preload(state: State, op: Op) -> None:
     station, registers = state.loads.station, op.execute
     preload = _enter_execute(state, op)
-    place_c(preload.primary, op)
+    footprints.place_c(preload.primary, op)
     transposed = registers.weight_stationary and registers.transpose_b
-    place_b_or_d(preload.secondary, op, op.stationary, transposed)
+    footprints.place_b_or_d(preload.secondary, op, op.stationary, transposed)
     wait_for_stores(station, station.execute_clock, claim_of(preload.primary))
     if not registers.is_plain or _has_loads(state, op.stationary):
-        _meet_loads(state, op)
-    _close(state, preload)
+        _order_after_loads(state, op)
+    _finish_entry(state, preload)
 
 
 @inlined
@@ -205,24 +163,22 @@ def _compute(state: State, op: Op) -> None:
     loads, registers = state.loads, op.execute
     station, has_result = loads.station, state.preloaded and op.c.space != Space.GARBAGE
     compute = _enter_execute(state, op)
-    place_a(compute.primary, op)
+    footprints.place_a(compute.primary, op)
     transposed = not registers.weight_stationary and registers.transpose_b
-    place_b_or_d(compute.secondary, op, op.streamed, transposed)
+    footprints.place_b_or_d(compute.secondary, op, op.streamed, transposed)
     has_loads = not registers.is_plain or _has_loads(state, op.a) or _has_loads(state, op.streamed)
     if has_loads or (has_result and _has_loads(state, op.c)):
-        _meet_loads(state, op)
+        _order_after_loads(state, op)
     on_compute(state.array, station, state.findings, op, state.preloaded)
-    _close(state, compute)
+    _finish_entry(state, compute)
     if has_result:
-        preload, clock = (
-            entry_at(station.executes, station.executes.count - 1),
-            station.execute_clock,
-        )
+        preload = entry_at(station.executes, station.executes.count - 1)
+        clock, c = station.execute_clock, preload.primary
         close_pair(station, preload)
-        if station.stores.exposed > clock.store or is_exposed(preload.primary):
-            check_against_stores(loads, state.findings, clock, preload.primary, preload.command)
+        if station.stores.last_unclaimed > clock.store or exceeds_claim(c):
+            unordered.check_against_stores(loads, state.findings, clock, c, preload.command)
         if _adds(op.c):
-            check_adding_result(loads, state.findings, preload)
+            unordered.check_adding_result(loads, state.findings, preload)
 
 
 @compiled
@@ -235,7 +191,7 @@ def _describe(access: Access, op: Op) -> None:
     if op.kind == Kind.LOAD:
         if op.address == 0:
             access.planes = 0
-    elif pool.stride != 0 or pool.size != 0:
+    elif is_image_store(op):
         access.plane_stride = pool.image_columns * op.stride
         access.planes = pool.pooled_rows if pool.stride != 0 else pool.tile_rows
         access.rows = pool.pooled_columns if pool.stride != 0 else pool.tile_columns
@@ -248,10 +204,10 @@ def _has_bytes(access: Access) -> bool:
 
 @compiled
 def _check(state: State, pending: Pending, access: Access, race: int) -> bool:
-    findings = state.findings
-    if not find(pending, state.loads, access, race == Race.STORE_AFTER_LOAD, findings.current):
+    chains = race == Race.STORE_AFTER_LOAD
+    if not find(pending, state.loads, access, chains, state.findings.current):
         return False
-    file(findings, race)
+    findings.report(state.findings, race)
     return True
 
 
@@ -259,22 +215,22 @@ def _check(state: State, pending: Pending, access: Access, race: int) -> bool:
 def _load(state: State, op: Op) -> None:
     loads, place, slot, footprint = state.loads, state.place, op.loads[op.slot], state.footprint
     station, clock, command = loads.station, loads.station.load_clock, state.access.command
-    place_load(footprint, op)
+    footprints.place_load(footprint, op)
     raise_floor(station)
     wait_for_stores(station, clock, claim_of(footprint))
     wait_for_executes(station, clock, claim_of(footprint), True)
-    if is_exposed(footprint) or station.executes.exposed > clock.written:
-        check_against_executes(loads, state.findings, clock, footprint, command)
-    if is_exposed(footprint) or station.stores.exposed > clock.store:
-        check_against_stores(loads, state.findings, clock, footprint, command)
+    if exceeds_claim(footprint) or station.executes.last_unclaimed > clock.written:
+        unordered.check_against_executes(loads, state.findings, clock, footprint, command)
+    if exceeds_claim(footprint) or station.stores.last_unclaimed > clock.store:
+        unordered.check_against_stores(loads, state.findings, clock, footprint, command)
     place.row = first_row(loads.local, op.local)
     place.rows, place.columns = op.local.rows, op.local.columns
     place.block_stride = slot.block_stride if op.blocks > 1 else 0
     place.pixel_repeats = slot.pixel_repeats if op.local.space == Space.SCRATCHPAD else 1
     place.accumulates, place.is_zeros = _adds(op.local), op.address == 0
     if op.local.space == Space.ACCUMULATOR:
-        place.banks = banks_of(loads.local, footprint)
-        check_accumulator_load(loads, state.findings, place, command)
+        place.banks = footprints.banks_of(loads.local, footprint)
+        unordered.check_accumulator_load(loads, state.findings, place, command)
     load = begin_load(loads, place, claim_of(footprint), state.access)
     if _has_bytes(state.access):
         add(state.reads, loads, state.access, load)
@@ -288,26 +244,26 @@ def _store(state: State, op: Op) -> None:
     loads = state.loads
     local, station, clock = loads.local, loads.station, loads.station.store_clock
     store = enter(station.stores, op)
-    place_store(store.primary, op)
+    footprints.place_store(store.primary, op)
     store.secondary.first = store.secondary.end = -1
     raise_floor(station)
     clock.store = station.stores.count
     wait_for_executes(station, clock, claim_of(store.primary), False)
     cover_store(local, op)
-    is_suspect = False
+    may_race = False
     for index in range(1, local.piece_pool.used + 1):
         piece = items(local.pieces)[index]
-        is_suspect |= wait_for_loads(loads, items(local.tiles)[piece.tile], piece.rows, store, True)
+        may_race |= wait_for_loads(loads, items(local.tiles)[piece.tile], piece.rows, store, True)
         _read_cells(state, piece.tile, piece.rows, piece.cells)
-    if state.contested:
-        _file_contest(state, op)
-    if is_suspect:
-        check_against_loads(loads, state.findings, clock, store.command)
+    if state.read_conflict:
+        _report_conflict(state, op)
+    if may_race:
+        unordered.check_against_loads(loads, state.findings, clock, store.command)
     copy(store.clock, clock)
-    if is_exposed(store.primary):
-        station.stores.exposed = station.stores.count
-    if is_exposed(store.primary) or station.executes.exposed > clock.written:
-        check_against_executes(loads, state.findings, clock, store.primary, store.command)
+    if exceeds_claim(store.primary):
+        station.stores.last_unclaimed = station.stores.count
+    if exceeds_claim(store.primary) or station.executes.last_unclaimed > clock.written:
+        unordered.check_against_executes(loads, state.findings, clock, store.primary, store.command)
     if _has_bytes(state.access):
         add(state.writes, loads, state.access, 0)
         _check(state, state.reads, state.access, Race.STORE_AFTER_LOAD)
@@ -315,15 +271,17 @@ def _store(state: State, op: Op) -> None:
 
 @compiled
 def _outcome(state: State, errors: int) -> int:
-    """`errors` is how many had been filed before the command."""
+    """An entry point's result. `errors` is the count of errors before the command."""
     loads = state.loads
-    if loads.is_crowded:
-        loads.is_crowded = False
-        return TOO_MANY_LOADS
+    if loads.is_over_limit:
+        loads.is_over_limit = False
+        return findings.TOO_MANY_LOADS
     failed = out_of_memory(state.reads) | out_of_memory(state.writes)
     failed |= loads.load_pool.failed | loads.writer_pool.failed
-    failed |= loads.contest_pool.failed | loads.local.piece_pool.failed
-    return OUT_OF_MEMORY if failed else RACE if state.findings.errors != errors else FINE
+    failed |= loads.conflict_pool.failed | loads.local.piece_pool.failed
+    if failed:
+        return findings.OUT_OF_MEMORY
+    return findings.RACE if state.findings.errors != errors else findings.FINE
 
 
 @outlined
@@ -349,7 +307,7 @@ def _on_other(state: State, op: Op) -> int:
 
 @entry
 def on_command(state: State, op: Op) -> int:
-    """Take the next command or fence."""
+    """Check the next command or fence."""
     state.latest_index, loads, errors = op.index, state.loads, state.findings.errors
     if op.kind > Kind.COMPUTE:
         return _on_other(state, op)
@@ -358,28 +316,28 @@ def on_command(state: State, op: Op) -> int:
     else:
         _compute(state, op)
     state.preloaded = op.kind == Kind.PRELOAD
-    if loads.local.piece_pool.failed | loads.contest_pool.failed:
-        return OUT_OF_MEMORY
-    return RACE if state.findings.errors != errors else FINE
+    if loads.local.piece_pool.failed | loads.conflict_pool.failed:
+        return findings.OUT_OF_MEMORY
+    return findings.RACE if state.findings.errors != errors else findings.FINE
 
 
 @entry
 def on_loop(state: State, op: Op, loop: Loop) -> int:
-    """Take the command that starts a hardware loop, before those that it expands to."""
+    """Check the command that starts a hardware loop, before the commands that it expands to."""
     loops, errors = state.loops, state.findings.errors
     loops.is_running = loops.command.funct != 0 and loops.command.index == state.latest_index
     state.latest_index = op.index
     note_issue(state.command, op)
     on_launch(loops, state.findings, loop, state.command, op.config.scratchpad_rows)
-    return RACE if state.findings.errors != errors else FINE
+    return findings.RACE if state.findings.errors != errors else findings.FINE
 
 
 @entry
 def on_host_access(state: State, access: Access) -> int:
     """Check a load or store by the host. Its `funct` is HOST_LOAD or HOST_STORE."""
     if not _has_bytes(access):
-        return FINE
-    is_store, errors = access.command.funct == HOST_STORE, state.findings.errors
+        return findings.FINE
+    is_store, errors = access.command.funct == findings.HOST_STORE, state.findings.errors
     raced = _check(state, state.writes, access, Race.HOST_WRITE if is_store else Race.HOST_READ)
     if is_store and not raced:
         _check(state, state.reads, access, Race.HOST_WRITE)

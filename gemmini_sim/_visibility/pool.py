@@ -4,18 +4,14 @@ Index 0 ends a list. It is also what `take` gives when memory runs out, so a cal
 of its own: it writes to a record that no list reaches, and the entry point reports `failed`.
 """
 
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import TypeVar
 
 from gemmini_sim._native import (
     Record,
     Span,
     allocate,
-    attach,
     compiled,
     copy,
-    dtype_of,
     entry,
     items,
     outlined,
@@ -23,7 +19,7 @@ from gemmini_sim._native import (
 )
 
 FIRST_LENGTH = 64
-"""Python owns a span of this length. A longer one came from `allocate`."""
+"""A span starts with this length, in an array that Python owns. Longer ones are `allocate`d."""
 
 
 class Node(Record):
@@ -42,11 +38,6 @@ class Pool(Record):
     failed: bool
 
 
-def prepare(span: Span[Any], layout: type[Record]) -> None:
-    """Give a growing span its first array."""
-    attach(span, np.zeros(FIRST_LENGTH, dtype_of(layout)))
-
-
 @compiled
 def discard(address: int, length: int) -> None:
     """Free the array that a growing span pointed at."""
@@ -56,7 +47,7 @@ def discard(address: int, length: int) -> None:
 
 @entry
 def discard_array(address: int, length: int) -> None:
-    """`discard`, for Python."""
+    """`discard`, as an entry point for Python."""
     discard(address, length)
 
 

@@ -2,25 +2,23 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from gemmini_sim._config import Config
 from gemmini_sim._isa.decode import Op, Operand, Space
-from gemmini_sim._native import Record, Span, attach, compiled, dtype_of, inlined, items
-from gemmini_sim._visibility.pool import Node, Pool, prepare, take
+from gemmini_sim._native import Record, Span, attach_zeros, compiled, inlined, items
+from gemmini_sim._visibility.pool import Node, Pool, take
 
 
 class Tile(Record):
     unexecuted: int
     """A bit for each row with a load that no execute command has waited for."""
-    contests: int
+    conflicts: int
     writers: int
     epoch: int
-    """`writers` is an empty list unless this is the number of fences so far."""
+    """`conflicts` and `writers` head lists. `writers` is stale unless this is the fence count."""
 
 
 class Piece(Node):
-    """A rectangle within one tile: a bit for each row, and for each column."""
+    """A rectangle within one tile. `rows` has a bit for each row, and `cells` for each column."""
 
     tile: int
     rows: int
@@ -53,7 +51,7 @@ class Rows(Record):
     """log2 of the rows in a bank of the accumulator."""
     tiles: Span[Tile]
     pieces: Span[Piece]
-    """From index 1, what the latest `cover_` function found."""
+    """The results of the latest `cover_` function, from index 1."""
     piece_pool: Pool
 
 
@@ -64,8 +62,7 @@ def reset_rows(local: Rows, config: Config) -> None:
     local.scratchpad_rows, local.accumulator_rows = config.scratchpad_rows, config.accumulator_rows
     local.bank_bits = config.accumulator_bank_rows.bit_length() - 1
     rows = config.scratchpad_rows + config.accumulator_rows
-    attach(local.tiles, np.zeros(rows // config.dim, dtype_of(Tile)))
-    prepare(local.pieces, Piece)
+    attach_zeros(local.tiles, rows // config.dim)
 
 
 @compiled
@@ -130,8 +127,12 @@ def _cover(local: Rows, base: int, offset: int, count: int, cells: int) -> None:
 
 
 @compiled
-def cover_operand(local: Rows, row: int, offset: int, count: int, stride: int, cells: int) -> None:
-    """Add to the pieces `count` rows, `stride` apart, that start `offset` after `row`."""
+def cover_operand(local: Rows, operand: Operand, transpose: bool, offset: int, stride: int) -> None:
+    """Add the pieces of an execute operand whose rows are `stride` apart, shifted by `offset`."""
+    if operand.space == Space.GARBAGE:
+        return
+    row, count = first_row(local, operand), operand.columns if transpose else operand.rows
+    cells = low_bits(operand.rows if transpose else operand.columns)
     if stride == 1 or cells == 0:
         _cover(local, row, offset, count, cells)
         return
@@ -139,8 +140,8 @@ def cover_operand(local: Rows, row: int, offset: int, count: int, stride: int, c
     tile, rows = -1, 0
     for index in range(count):
         at = origin + ((row - origin + offset + index * stride) & (size - 1))
-        # Where loads have raced, each row is a piece, so that a finding names the first to be read.
-        if tile >= 0 and (at >> local.dim_bits != tile or items(local.tiles)[tile].contests != 0):
+        # In a tile with conflicts each row is a piece, so a finding names the first row read.
+        if tile >= 0 and (at >> local.dim_bits != tile or items(local.tiles)[tile].conflicts != 0):
             _add_piece(local, tile, rows, cells)
             rows = 0
         tile, rows = at >> local.dim_bits, rows | 1 << (at & (local.dim - 1))

@@ -1,8 +1,8 @@
 """Which execute commands and stores are sure to have ended before a command issues.
 
-Both queues work in order, so all that a command comes after is a `Clock`. It learns that from the
-commands whose claims meet its own, and from the station's size: a command enters only once those
-far enough ahead of it have left.
+Both queues work in order, so a vector clock describes all that precedes a command. The command
+merges the clocks of earlier commands whose claims meet its own, and of those so far ahead that
+they must have left the reservation station to make room for it.
 """
 
 from typing import Annotated
@@ -15,14 +15,14 @@ from gemmini_sim._visibility.findings import Issued, note_issue
 
 RING = 128
 OVERTAKERS = 8
-"""A compute leaves the station before its preload does. At most this many pass one preload."""
+"""A compute leaves the station before its preload. At most this many can overtake one preload."""
 
 
 class Clock(Record):
-    """Commands are numbered from 1 in each queue."""
+    """How far each queue is known to have got. Commands are numbered from 1 in each queue."""
 
     execute: int
-    """Those up to here have read their operands; in the execute queue's own clock, have issued."""
+    """The execute commands up to here have read their operands; in `execute_clock`, have issued."""
     written: int
     """The results of the preloads up to here are written."""
     store: int
@@ -31,7 +31,7 @@ class Clock(Record):
 
 
 class Footprint(Record):
-    """An operand's claim, and the run of rows around those that it touches, which may wrap."""
+    """An operand's claim, and a run of rows, which may wrap, that covers all that it touches."""
 
     first: int
     end: int
@@ -52,8 +52,8 @@ class Entry(Record):
 class Queue(Record):
     count: int
     window: int
-    """Only the latest so many can still be in the station."""
-    exposed: int
+    """Only the latest `window` commands can still be in the station."""
+    last_unclaimed: int
     """The latest command that touches a row which it does not claim."""
     entries: Annotated[Items[Entry], RING]
 
@@ -64,7 +64,7 @@ class Station(Record):
     load_clock: Clock
     execute_clock: Clock
     store_clock: Clock
-    """Those of the latest command in each queue."""
+    """The three clocks are those of the latest command in each queue."""
     floor: Clock
     """What has ended for every later command, as of the latest move."""
 
@@ -90,7 +90,7 @@ def claim_of(footprint: Footprint) -> Claim:
 
 
 @inlined
-def is_exposed(footprint: Footprint) -> bool:
+def exceeds_claim(footprint: Footprint) -> bool:
     """Whether an operand may touch a row that it does not claim."""
     ends_later = 2 * (footprint.row + footprint.rows) > footprint.end
     return footprint.rows != 0 and (ends_later or 2 * footprint.row < footprint.first)
@@ -112,7 +112,7 @@ def enter(queue: Queue, op: Op) -> Entry:
 
 @compiled
 def raise_floor(station: Station) -> None:
-    """Work out `floor`, which every queue's next command then comes after."""
+    """Update `floor` from the commands that have left the station, and advance each queue to it."""
     floor, executes, stores = station.floor, station.executes, station.stores
     if executes.count > executes.window:
         merge(floor, entry_at(executes, executes.count - executes.window).clock)
