@@ -1,4 +1,4 @@
-"""Rewrites of a loop IR function, one a file. `_driver` gives their order."""
+"""The passes on the loop IR, one in each file. `_driver` and `accelerator` give their order."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

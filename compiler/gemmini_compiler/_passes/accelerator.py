@@ -1,4 +1,4 @@
-"""The passes that work on one Gemmini function, in their two groups."""
+"""The passes that rewrite one Gemmini function at a time, in the order in which they run."""
 
 from collections.abc import Callable
 
@@ -30,7 +30,7 @@ TO_INTRINSICS: tuple[FunctionPass, ...] = (
     assign_rows,
     refuse_scalar_loops,
 )
-"""From scalar loops to intrinsics on tiles with local rows. Fences are placed on the result."""
+"""Lower scalar loops to intrinsics on tiles with local rows. Fences are placed on the result."""
 
 TO_COMMANDS: tuple[FunctionPass, ...] = (
     keep_weights,
@@ -41,4 +41,4 @@ TO_COMMANDS: tuple[FunctionPass, ...] = (
     simplify,
     hoist_configuration,
 )
-"""From there, with pragmas lowered, to what a back end takes: control flow, calls and commands."""
+"""Lower intrinsics to the control flow, calls and commands that a back end takes."""

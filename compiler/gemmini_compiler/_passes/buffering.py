@@ -1,13 +1,12 @@
-"""Rotate tiles through their copies, skip the loads of kept ones, and pipeline the moves.
+"""Lower multiple buffering, skip the loads of tiles that are kept, and pipeline the moves.
 
-A pipelined tile's loads run during the work on the tile before it, and its stores during the work
-on the one after. The reservation station is too shallow to overlap batches, so they are spread
-among the products. Nothing moves across a call or out of the loops that hold only each other.
+A pipelined tile's loads run during the work on the previous tile, and its stores during the work
+on the next. The reservation station is too shallow to overlap batches of moves, so they are spread
+among the computes. No move crosses a call, or leaves the nest that has only moves between loops.
 """
 
-from __future__ import annotations
-
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from gemmini_compiler._errors import CompileError
@@ -16,13 +15,13 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.expressions import Expr, Register, Var
 from gemmini_compiler._ir.statements import Allocate, Assign, Block, For
 from gemmini_compiler._ir.traversal import find, substitute, uses, when
-from gemmini_compiler._passes.residence import Residence, residence_of, transfers_of
+from gemmini_compiler._passes.residence import residence_of, transfers_of
 from gemmini_compiler._passes.streams import TICK, Stream, timer
 from gemmini_compiler._passes.unclaimed import FENCE
 from gemmini_sim import Config
 
-# When, as fractions of a tile's work, each kind of move is issued. Commands wait about a dozen
-# products before they run, so the ends are left free: there the array is still in the other bank.
+# When each kind of move is issued, as fractions of a tile's work. A command waits about a dozen
+# computes before it runs, so both ends are left free: the array is then still in the other bank.
 # A tile's stores come before the loads that refill the same rows.
 _LOADS = 0.02, 0.8
 _STORES_ALONE = 0.06, 0.9
@@ -36,15 +35,15 @@ def schedule_buffers(function: s.Function, config: Config) -> s.Function:
 
 @dataclass
 class _Pipeline:
-    """The loops from the outermost that can be pipelined down to the one that interleaves."""
+    """`loops` runs from the outermost loop that can be pipelined to the one that interleaves."""
 
     loops: list[For]
     clock: Register = field(default_factory=lambda: timer("clock"))
     before: list[s.Stmt] = field(default_factory=list)
     polls: list[s.Stmt] = field(default_factory=list)
     after: list[s.Stmt] = field(default_factory=list)
-    missed: bool = False
-    """Whether a tile moves again and again in these loops, and cannot overlap the work."""
+    has_unpipelined_tile: bool = False
+    """Whether some tile is moved repeatedly in these loops without overlapping the work."""
 
 
 def _walk(block: Block, loops: tuple[For, ...], pipeline: _Pipeline | None) -> Block:
@@ -54,7 +53,7 @@ def _walk(block: Block, loops: tuple[For, ...], pipeline: _Pipeline | None) -> B
             case For():
                 result += _loop(statement, loops, pipeline)
             case Allocate() if statement.layout:
-                result += _Tile(statement, loops, pipeline).build()
+                result += _Tile(statement, loops, pipeline).lower()
             case s.If(test, body, otherwise):
                 result.append(s.If(test, _walk(body, loops, None), _walk(otherwise, loops, None)))
             case _:
@@ -68,7 +67,8 @@ def _loop(loop: For, loops: tuple[For, ...], pipeline: _Pipeline | None) -> Bloc
     if pipeline is None and (path := _path(loop)):
         pipeline = _Pipeline(path)
         body = _loop(loop, loops, pipeline)
-        if not pipeline.polls and (pipeline.missed or any(each.var.extent > 1 for each in loops)):
+        is_repeated = pipeline.has_unpipelined_tile or any(each.var.extent > 1 for each in loops)
+        if is_repeated and not pipeline.polls:
             raise CompileError(
                 f"the pipeline at loop {path[-1].var.name} has no moves to spread: it needs a tile "
                 "outside that loop with buffers=2, and no pragma or other nest in between"
@@ -97,55 +97,53 @@ def _path(loop: For) -> list[For] | None:
     return rest and [loop, *rest]
 
 
-def _following(register: Register) -> Assign:
+def _next_copy(register: Register) -> Assign:
     if register.extent == 2:
         return Assign(register, 1 - register)
     return Assign(register, x.select(x.less(register + 1, register.extent), register + 1, 0))
 
 
 class _Tile:
-    def __init__(self, home: Allocate, loops: tuple[For, ...], pipeline: _Pipeline | None) -> None:
-        self._home, self._pipeline, self._loops = home, pipeline, loops
-        self._stay: Residence = residence_of(home, loops)
-        self._fill, self._work, self._drain = transfers_of(home)
+    def __init__(self, alloc: Allocate, loops: tuple[For, ...], pipeline: _Pipeline | None) -> None:
+        self._alloc, self._pipeline, self._loops = alloc, pipeline, loops
+        self._residence = residence_of(alloc, loops)
+        self._fill, self._work, self._drain = transfers_of(alloc)
         self._fence: Block = ()
-        """What parts the loads from the work, if the reservation station would not."""
+        """A fence between the loads and the work, if the station would not order them."""
         if self._fill[-1:] == (FENCE,):
             self._fill, self._fence = self._fill[:-1], (FENCE,)
-        self._copy = None if home.copy is None else Register(home.copy.name, home.copy.extent)
+        self._copy = None if alloc.copy is None else Register(alloc.copy.name, alloc.copy.extent)
         path = pipeline.loops if pipeline else []
-        self._outer = [loop for loop in path if _among(loop, loops) and loop.var.extent > 1]
-        self._inner = [loop for loop in path if not _among(loop, loops)]
+        self._outer = [loop for loop in path if loop in loops and loop.var.extent > 1]
+        self._inner = [loop for loop in path if loop not in loops]
 
-    def build(self) -> Block:
+    def lower(self) -> Block:
         overlaps = self._can_overlap()
         start, end = self._pipelined() if overlaps else self._in_place()
-        if self._pipeline and self._stay.rotating and not overlaps:
-            self._pipeline.missed = True
-        body = (*self._rotate(), *start, *_walk(self._work, self._loops, self._pipeline), *end)
-        return body if self._copy is None else substitute(body, {self._home.copy: self._copy})
-
-    def _rotate(self) -> Block:
-        """Take the next copy, at the start of a tile or of the loop through which it is kept."""
+        if self._pipeline and self._residence.rotating and not overlaps:
+            self._pipeline.has_unpipelined_tile = True
+        body = (*start, *_walk(self._work, self._loops, self._pipeline), *end)
         if self._copy is None:
-            return ()
-        kept = (loop.var for loop in self._stay.distinct + self._stay.repeating)
-        return when(_all_zero(list(kept)), (_following(self._copy),))
+            return body
+        # Switch to the next copy at the start of the tile, or of the loop that keeps the tile.
+        kept = self._residence.distinct + self._residence.repeating
+        rotate = when(_all_zero(loop.var for loop in kept), (_next_copy(self._copy),))
+        return substitute((*rotate, *body), {self._alloc.copy: self._copy})
 
     def _in_place(self) -> tuple[Block, Block]:
-        reuses_rows = self._copy is None and self._stay.rotating
+        reuses_rows = self._copy is None and self._residence.rotating
         fill = (*(self._fence if reuses_rows else ()), *self._fill, *self._fence)
-        return when(_all_zero([loop.var for loop in self._stay.repeating]), fill), self._drain
+        return when(_all_zero(loop.var for loop in self._residence.repeating), fill), self._drain
 
     def _can_overlap(self) -> bool:
-        """Whether there is a next tile, and it always lies in other rows than the current one."""
-        stay = self._stay
-        if not any(_among(loop, self._outer) for loop in stay.rotating + stay.distinct):
+        """Whether there is a next tile, and it never shares rows with the current one."""
+        residence = self._residence
+        if not any(loop in self._outer for loop in residence.rotating + residence.distinct):
             return False
-        if not all(_among(loop, self._outer) for loop in stay.distinct + stay.repeating):
+        if not all(loop in self._outer for loop in residence.distinct + residence.repeating):
             return False
-        several = any(x.bounds(loop.extent)[0] > 1 for loop in stay.distinct)
-        rotates = any(_among(loop, self._outer) for loop in stay.rotating)
+        several = any(x.bounds(loop.extent)[0] > 1 for loop in residence.distinct)
+        rotates = any(loop in self._outer for loop in residence.rotating)
         return self._copy is not None or several or not rotates
 
     def _pipelined(self) -> tuple[Block, Block]:
@@ -154,39 +152,35 @@ class _Tile:
         if self._drain:
             start, end = self._store_later(_STORES if self._fill else _STORES_ALONE)
         if self._fill:
-            lasts = self._take_repeats()
+            repeating: tuple[For, ...] = ()
+            if self._copy is not None and not self._residence.distinct:
+                # One kept tile serves these loops, so the next tile's loads spread over them all.
+                repeating = self._residence.repeating
+                self._outer = [loop for loop in self._outer if loop not in repeating]
+                self._inner = [*repeating, *self._inner]
             loads = self._load_earlier(_REFILLS if self._drain else _LOADS)
-            start += when(_all_zero([loop.var for loop in lasts]), loads)
+            start += when(_all_zero(loop.var for loop in repeating), loads)
         return start, end
-
-    def _take_repeats(self) -> tuple[For, ...]:
-        """If one kept tile serves some loops throughout, the next has all of them to load in."""
-        if self._copy is None or self._stay.distinct:
-            return ()
-        repeating = self._stay.repeating
-        self._outer = [loop for loop in self._outer if not _among(loop, repeating)]
-        self._inner = [*repeating, *self._inner]
-        return tuple(repeating)
 
     def _stream(
         self, kind: str, moves: Block, window: tuple[float, float]
     ) -> tuple[Stream, Block, Expr]:
-        """A stream, what sets its pace for the current tile, and when its first step is due."""
-        pipeline, home = self._pipeline, self._home
+        """A stream of `moves`, the code that sets its pace, and the time of its first step."""
+        pipeline, alloc = self._pipeline, self._alloc
         assert pipeline is not None
-        outside = [loop.var for loop in pipeline.loops if _among(loop, self._loops)]
-        outside += [] if home.copy is None else [home.copy]
+        outside = [loop.var for loop in pipeline.loops if loop in self._loops]
+        outside += [] if alloc.copy is None else [alloc.copy]
         ticks = self._ticks()
         room = x.bounds(ticks)[1] * (window[1] - window[0])
-        stream = Stream(f"{home.buffer.name}_{kind}", moves, outside, room)
+        stream = Stream(f"{alloc.buffer.name}_{kind}", moves, outside, room)
         first, last = (int(fraction * TICK) for fraction in window)
         pace = stream.pace(ticks * ((last - first) * TICK // stream.steps) // TICK)
         pipeline.polls += stream.poll(pipeline.clock)
         return stream, pace, pipeline.clock + ticks * first
 
     def _ticks(self) -> Expr:
-        """How often the pipelined loop's body runs for the current tile, at most."""
-        variables: list[Var] = [loop.var for loop in self._inner]
+        """The most iterations of the interleaving loop during the current tile."""
+        variables = [loop.var for loop in self._inner]
         counts = (
             x.Const(x.bounds(loop.extent)[1]) if uses(loop.extent, *variables) else loop.extent
             for loop in self._inner
@@ -198,8 +192,8 @@ class _Tile:
         stream, pace, due = self._stream("store", self._drain, window)
         self._pipeline.before += stream.stop()
         self._pipeline.after += stream.finish()
-        captured = [var for var in stream.registers if not _among_vars(var, self._drain)]
-        capture = (Assign(stream.registers[var], var) for var in captured)
+        own = {loop.var for loop in find(self._drain, For)}
+        capture = (Assign(saved, var) for var, saved in stream.registers.items() if var not in own)
         start = *pace, *stream.if_started(stream.start(due))
         return start, (*stream.finish(), *capture, *stream.prepare, *stream.start())
 
@@ -208,29 +202,19 @@ class _Tile:
         stream, pace, due = self._stream("load", self._fill, window)
         rotate: Block = ()
         if self._copy is not None:
-            ahead = stream.registers[self._home.copy]  # type: ignore[index]
-            rotate = (_following(ahead),)
+            ahead = stream.registers[self._alloc.copy]  # type: ignore[index]
+            rotate = (_next_copy(ahead),)
             self._pipeline.before += Assign(ahead, self._copy), *rotate
         self._pipeline.before += *stream.prepare, *stream.start()
-        needed = _all_zero([stream.registers[loop.var] for loop in self._stay.repeating])
-        begin = when(needed, stream.start(due))
+        needed = _all_zero(stream.registers[loop.var] for loop in self._residence.repeating)
+        begin, rotating = when(needed, stream.start(due)), self._residence.rotating
         # After the last iteration the registers are 0 again, and there is nothing to load.
         advance = stream.advance(
-            self._outer,
-            (),
-            lambda loop: (*(rotate if _among(loop, self._stay.rotating) else ()), *begin),
+            self._outer, (), lambda loop: (*rotate, *begin) if loop in rotating else begin
         )
         prepare = stream.if_started(tuple(stream.prepare))
         return *stream.finish(), *pace, *advance, *prepare, *self._fence
 
 
-def _among(loop: For, loops: tuple[For, ...] | list[For]) -> bool:
-    return any(loop is each for each in loops)
-
-
-def _among_vars(var: Var, block: Block) -> bool:
-    return any(loop.var is var for loop in find(block, For))
-
-
-def _all_zero(variables: list[Var] | list[Register]) -> Expr:
+def _all_zero(variables: Iterable[Var]) -> Expr:
     return x.less(x.affine((var, 1) for var in variables), 1)

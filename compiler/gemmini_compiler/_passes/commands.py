@@ -1,20 +1,14 @@
-"""Encode the moves and the fence as commands, each move after the configuration that it needs."""
+"""Encode moves and fences as commands. Each move follows the CONFIG that it needs."""
 
 from dataclasses import replace
 
 from gemmini_compiler._externs import FENCE
 from gemmini_compiler._ir import expressions as x
+from gemmini_compiler._ir import operands
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import types_of
 from gemmini_compiler._ir.expressions import Const, Expr
-from gemmini_compiler._ir.operands import (
-    dram_address,
-    dram_stride,
-    element_stride,
-    float_bits,
-    local_operand,
-    word,
-)
+from gemmini_compiler._ir.operands import dram_address, dram_stride, element_stride, word
 from gemmini_compiler._ir.statements import Block, Command, Invoke
 from gemmini_compiler._ir.traversal import find, rewrite
 from gemmini_sim import Config
@@ -26,8 +20,8 @@ _Setting = tuple[Expr, Expr]
 
 
 def encode_moves(function: s.Function, config: Config) -> s.Function:
-    body = tuple(step for nest in function.body for step in _Encoder(nest, config).encode())
-    return replace(function, body=body)
+    nests = (rewrite((nest,), _Encoder(nest, config).rule) for nest in function.body)
+    return replace(function, body=tuple(step for nest in nests for step in nest))
 
 
 def flush_tlb(module: s.Module) -> s.Module:
@@ -42,16 +36,16 @@ def flush_tlb(module: s.Module) -> s.Module:
 def _scale(call: Invoke) -> int:
     scale = dict(call.options).get("scale", 1.0)
     assert isinstance(scale, float)
-    return float_bits(scale)
+    return operands.float_bits(scale)
 
 
 class _Encoder:
-    """Encodes one nest. Loads with different settings use different slots while there are any."""
+    """Encodes one nest. Each distinct load setting gets a load slot, until the slots run out."""
 
     def __init__(self, nest: s.Stmt, config: Config) -> None:
-        self._nest, self._config = nest, config
+        self._config = config
         self._narrow = types_of(config)[0]
-        self._homes = {each.buffer: each for each in find(nest, s.Allocate)}
+        self._allocs = {each.buffer: each for each in find(nest, s.Allocate)}
         self._slots: dict[_Setting, int] = {}
         # A zero fill reads nothing, so it can borrow the setting of a plain load to its buffer.
         loads = (call for call in find(nest, Invoke) if call.name == "mvin")
@@ -61,10 +55,7 @@ class _Encoder:
             if call.tiles[0].buffer.dtype == call.tiles[1].buffer.dtype
         }
 
-    def encode(self) -> Block:
-        return rewrite((self._nest,), self._rule)
-
-    def _rule(self, statement: s.Stmt) -> Block | None:
+    def rule(self, statement: s.Stmt) -> Block | None:
         match statement:
             case s.Call(name, site) if name == FENCE:
                 return (Command(Funct.FENCE, site=site),)
@@ -81,24 +72,22 @@ class _Encoder:
 
     def _setting(self, call: Invoke) -> _Setting:
         target, *sources = call.tiles
-        layout = self._homes[target.buffer].layout
+        layout = self._allocs[target.buffer].layout
         assert layout is not None
-        blocks = target.buffer.shape[layout.column_dimension] > layout.block_columns
+        has_blocks = target.buffer.shape[layout.column_dimension] > layout.block_columns
+        block_stride = layout.strides[layout.column_dimension] if has_blocks else self._config.dim
         rs1 = word(
             (isa.SELECTOR, Selector.LOAD),
             (isa.SHRUNK, any(source.buffer.dtype != target.buffer.dtype for source in sources)),
             (isa.PIXEL_REPEATS, target.spans[0].count if len(target.spans) > 2 else 0),
-            (
-                isa.BLOCK_STRIDE,
-                layout.strides[layout.column_dimension] if blocks else self._config.dim,
-            ),
+            (isa.BLOCK_STRIDE, block_stride),
             (isa.LOAD_SCALE, _scale(call)),
         )
         return rs1, Const(dram_stride(sources[0]) if sources else 0)
 
     def _load(self, call: Invoke, setting: _Setting, address: Expr) -> Block:
         slot = self._slots.setdefault(setting, min(len(self._slots), len(_LOADS) - 1))
-        operand = local_operand(call.tiles[0], self._homes[call.tiles[0].buffer])
+        operand = operands.local_operand(call.tiles[0], self._allocs[call.tiles[0].buffer])
         return (
             Command(Funct.CONFIG, setting[0] + word((isa.LOAD_SLOT, slot)), setting[1], call.site),
             Command(_LOADS[slot], address, operand, call.site),
@@ -109,7 +98,7 @@ class _Encoder:
         activation = call.index_option("relu") * isa.Activation.RELU
         rs1 = word((isa.SELECTOR, Selector.STORE), (isa.STORE_ACTIVATION, activation)) + pooling
         rs2 = word((isa.STORE_STRIDE, dram_stride(target)), (isa.STORE_SCALE, _scale(call)))
-        operand = local_operand(source, self._homes[source.buffer]) - unused
+        operand = operands.local_operand(source, self._allocs[source.buffer]) - unused
         operand += word((isa.FULL_WIDTH, target.buffer.dtype != self._narrow))
         return (
             Command(Funct.CONFIG, rs1, rs2, call.site),
@@ -118,7 +107,7 @@ class _Encoder:
 
     def _pool(self, call: Invoke) -> Block:
         target, source = call.tiles
-        layout = self._homes[source.buffer].layout
+        layout = self._allocs[source.buffer].layout
         assert layout is not None
         single = x.bounds(target.spans[0].count)[1] == 1
         width = 0 if single else element_stride(target, 0) // element_stride(target, 1)

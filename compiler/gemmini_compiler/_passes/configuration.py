@@ -1,6 +1,6 @@
-"""Hoist configuration commands out of the loops in which they never change their register.
+"""Hoist loop-invariant CONFIG commands out of their loops, and drop redundant ones.
 
-A function that a pragma calls must leave the registers as it found them, so calls do not matter.
+A function that a pragma calls must preserve the configuration registers, so such calls are ignored.
 """
 
 from collections import defaultdict
@@ -30,25 +30,25 @@ def _hoist(statement: s.Stmt) -> Block | None:
         for register in _written(command):
             writers[register].append(command)
     if isinstance(statement, s.If):
-        # Repeating config_ex can corrupt a short compute. The others cost less where they are.
+        # A repeated config_ex can corrupt a short compute. Other CONFIGs cost less in the branch.
         writers = {key: each for key, each in writers.items() if key[0] == Selector.EXECUTE}
     inner = {loop.var for loop in find(statement, For)}
-    steady = [
+    invariant = [
         commands
         for commands in writers.values()
         if all(_is_same(command, commands[0]) for command in commands)
         and len(_written(commands[0])) == 1
         and not any(v in inner or isinstance(v, Register) for v in variables(commands[0]))
     ]
-    if not steady:
+    if not invariant:
         return None
-    moved = {id(command) for commands in steady for command in commands}
+    moved = {id(command) for commands in invariant for command in commands}
     rest = rewrite((statement,), lambda each: () if id(each) in moved else None)
-    return *(commands[0] for commands in steady), *rest
+    return *(commands[0] for commands in invariant), *rest
 
 
 def _without_repeats(block: Block) -> Block:
-    """Drop the settings that an earlier nest left in place."""
+    """Drop each top-level CONFIG whose register already holds that value."""
     held: dict[_Register, Command] = {}
     kept = []
     for statement in block:
@@ -71,7 +71,7 @@ def _is_same(one: Command, other: Command) -> bool:
 
 
 def _written(command: Command) -> list[_Register]:
-    """The registers that a command may change."""
+    """The configuration registers that a command may change, each as (selector, slot)."""
     store = Selector.STORE, 0
     if command.funct == Funct.LOOP_CONV_WS:
         return [*_LOAD_SLOTS, store]
@@ -85,5 +85,5 @@ def _written(command: Command) -> list[_Register]:
         return [*_LOAD_SLOTS, store, (Selector.EXECUTE, 0), (Selector.NORM, 0)]
     if selector == Selector.LOAD:
         return [(selector, constant % (1 << slot_end) >> isa.LOAD_SLOT.low)]
-    # The two share the activation's code.
+    # config_norm and config_st both write the activation's code.
     return [store, (selector, 0)] if selector == Selector.NORM else [(selector, 0)]

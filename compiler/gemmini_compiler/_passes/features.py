@@ -1,4 +1,4 @@
-"""Refuse the calls for which a configuration has no hardware."""
+"""Refuse the intrinsics that need a feature which the configuration lacks."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from gemmini_sim import Config
 
 
 def _needs(call: Invoke) -> Iterator[tuple[str, str]]:
-    """Each parameter that must be on, and what for."""
+    """Each configuration parameter that the call needs, with the use that needs it."""
     options = dict(call.options)
     if (scale := options.get("scale", 1.0)) != 1:
         move = "load" if call.name == "mvin" else "store"

@@ -1,8 +1,8 @@
 """A module's DRAM accesses and fences in program order, and the gaps where a fence could go.
 
-Calls are followed. A loop that cannot race with itself gives each of its moves once, for all
-iterations. Any other loop is followed one iteration at a time, so that a dependence is seen only
-where two iterations really share a byte.
+Calls are traced through. A loop that cannot race with itself contributes each of its moves once,
+for all iterations. Any other loop is traced one iteration at a time, so that a dependence is seen
+only where two iterations really share a byte.
 """
 
 from contextlib import suppress
@@ -19,23 +19,23 @@ from gemmini_compiler._passes.footprints import Access, Place
 from gemmini_sim._host import Site
 
 MAX_ITERATIONS = 1024
-"""Of the loops that are followed around one statement. Beyond that, any two are taken to meet."""
+"""The most iterations of a nest that are traced singly. Beyond it, any two may overlap."""
 MAX_EVENTS = 1 << 20
 _LOADS, _STORES = ("mvin", "zero"), ("mvout", "pool")
 _RETURN = Site("on return")
 
 Path = tuple[str | int, ...]
-"""A statement: its function's name, and its number in each block. `otherwise` follows `body`."""
+"""A statement's position: its function's name, then its index in each `body + otherwise`."""
 
 
 @dataclass(frozen=True)
 class Gap:
-    """The place after a statement; or, with no path, a fence that is already there."""
+    """A possible fence after the statement at `path`. With no path, an existing fence."""
 
     path: Path | None
     depth: int
     since: int
-    """It is sure to come between later accesses and those from this position on."""
+    """A fence here covers only the accesses from this position on, since it may be skipped."""
 
 
 Event = Access | Gap
@@ -43,7 +43,7 @@ Event = Access | Gap
 
 @dataclass
 class _Local:
-    """One life of a local buffer. Its times are counts of computations."""
+    """One lifetime of a local buffer. `used` and `written` count the computations so far."""
 
     used: int = 0
     written: int = 0
@@ -58,28 +58,28 @@ class _Load:
     target: _Local
     position: int
     computations: int
-    followed: int
+    loops_with_gaps: int
 
 
 @dataclass(frozen=True)
 class _Frame:
-    """Where the walk is."""
+    """The state of the trace at one statement."""
 
     places: dict[Buffer, Place]
     path: Path
-    is_open: dict[int, bool] = field(default_factory=dict)
-    """For each statement, by id, whether a fence inside it could matter."""
+    needs_gaps: dict[int, bool] = field(default_factory=dict)
+    """The results of `_needs_gaps`, by the statement's id."""
     context: Context = ()
     fixed: dict[Var, int] = field(default_factory=dict)
     depth: int = 0
     since: int = 0
-    followed: int = 0
-    """The number of open loops around it."""
+    loops_with_gaps: int = 0
+    """The number of enclosing loops in which a fence could go."""
     iterations: int = 1
 
 
 def trace(module: s.Module) -> list[Event]:
-    """On return the host reads and writes every argument. The next run reuses the workspace."""
+    """The events end with host accesses to each argument, and to workspace for the next run."""
     tracer, entry = _Tracer(module), module.entry
     places = {buffer: Place(buffer, buffer) for buffer in entry.parameters + entry.workspace}
     for buffer, offset in zip(entry.workspace, entry.offsets, strict=False):
@@ -97,14 +97,14 @@ class _Tracer:
         self._unordered: list[_Load] = []
         self._computations = 0
         self._awaited = 0
-        """The computations that the latest store, and so every later one, waits for."""
+        """How many computations the latest store, and so every later store, waits for."""
 
     def block(self, block: s.Block, frame: _Frame, has_gaps: bool, first: int = 0) -> None:
         for number, statement in enumerate(block, first):
             inner = frame
             if has_gaps:
                 inner = replace(frame, path=(*frame.path, number), depth=frame.depth + 1)
-            self._statement(statement, inner, has_gaps and _is_open(statement, frame))
+            self._statement(statement, inner, has_gaps and _needs_gaps(statement, frame))
             if has_gaps:
                 self.events.append(Gap(inner.path, frame.depth, frame.since))
         if len(self.events) > MAX_EVENTS:
@@ -112,24 +112,25 @@ class _Tracer:
                 f"the module makes more than {MAX_EVENTS:,} steps, too many to fence"
             )
 
-    def _statement(self, statement: s.Stmt, frame: _Frame, is_open: bool) -> None:
+    def _statement(self, statement: s.Stmt, frame: _Frame, has_gaps: bool) -> None:
         match statement:
             case s.For(prologue=prologue, epilogue=epilogue):
                 self._calls(prologue, frame)
-                self._loop(statement, frame, is_open)
+                self._loop(statement, frame, has_gaps)
                 self._calls(epilogue, frame)
             case s.If():
-                self._branch(statement, frame, is_open)
+                self._branch(statement, frame, has_gaps)
             case s.While(_, body):
-                inner = replace(frame, since=len(self.events), followed=frame.followed + is_open)
-                for _ in range(1 + is_open):
-                    self.block(body, inner, is_open)
+                loops = frame.loops_with_gaps + has_gaps
+                inner = replace(frame, since=len(self.events), loops_with_gaps=loops)
+                for _ in range(1 + has_gaps):
+                    self.block(body, inner, has_gaps)
             case s.Allocate(buffer, body):
                 self._locals[buffer] = local = _Local()
-                self.block(body, frame, is_open)
+                self.block(body, frame, has_gaps)
                 local.is_live = False
             case s.Transfer(body):
-                self.block(body, frame, is_open)
+                self.block(body, frame, has_gaps)
             case s.Invoke():
                 self._invoke(statement, frame)
             case s.Call(name):
@@ -146,29 +147,29 @@ class _Tracer:
         if any(map(is_fence, names)):
             self.events.append(Gap(None, frame.depth, frame.since))
 
-    def _loop(self, loop: s.For, frame: _Frame, is_open: bool) -> None:
-        steps = _value(loop.extent, frame) if is_open else None
-        frame = replace(frame, followed=frame.followed + 1) if is_open else frame
+    def _loop(self, loop: s.For, frame: _Frame, has_gaps: bool) -> None:
+        steps = _value(loop.extent, frame) if has_gaps else None
+        frame = replace(frame, loops_with_gaps=frame.loops_with_gaps + 1) if has_gaps else frame
         if steps is not None and steps * frame.iterations <= MAX_ITERATIONS:
             frame = replace(frame, iterations=steps * frame.iterations)
             for step in range(steps):
                 self.block(loop.body, replace(frame, fixed={**frame.fixed, loop.var: step}), True)
             return
-        # The second time round stands for every later iteration.
-        for _ in range(1 + is_open):
-            self.block(loop.body, replace(frame, context=(*frame.context, loop)), is_open)
+        # A second copy of the body stands for every later iteration.
+        for _ in range(1 + has_gaps):
+            self.block(loop.body, replace(frame, context=(*frame.context, loop)), has_gaps)
 
-    def _branch(self, branch: s.If, frame: _Frame, is_open: bool) -> None:
+    def _branch(self, branch: s.If, frame: _Frame, has_gaps: bool) -> None:
         test = branch.condition
-        outcome = _value(test, frame) if frame.fixed or is_open else None
+        outcome = _value(test, frame) if frame.fixed or has_gaps else None
         arms = (test, branch.body, 0), (negation(test), branch.otherwise, len(branch.body))
         if outcome is not None:
             _, body, first = arms[outcome == 0]
-            self.block(body, frame, is_open, first)
+            self.block(body, frame, has_gaps, first)
             return
         for condition, body, first in arms:
             inner = replace(frame, context=(*frame.context, condition), since=len(self.events))
-            self.block(body, inner, is_open, first)
+            self.block(body, inner, has_gaps, first)
 
     def _call_kernel(self, call: s.CallKernel, frame: _Frame) -> None:
         callee, effects = self._callees[call.name]
@@ -178,10 +179,9 @@ class _Tracer:
             outputs = tuple(actual for formal, actual in pairs if formal in effects.writes)
             self._host(inputs, outputs, call.site or Site(f"in {call.name}"), frame)
             return
-        places = {
-            formal: frame.places[actual] for formal, actual in pairs if actual in frame.places
-        }
-        inner = replace(frame, places=places, path=(callee.name,), is_open={}, context=(), fixed={})
+        places = {formal: frame.places[each] for formal, each in pairs if each in frame.places}
+        path = (callee.name,)
+        inner = replace(frame, places=places, path=path, needs_gaps={}, context=(), fixed={})
         self.block(callee.body, inner, has_gaps=True)
 
     def _host(
@@ -192,14 +192,14 @@ class _Tracer:
                 self.events.append(Access(place, buffer in outputs, site=site))
 
     def _invoke(self, call: s.Invoke, frame: _Frame) -> None:
-        """An intrinsic loads what it reads from DRAM, computes, and stores what it writes there."""
+        """Trace an intrinsic as loads of its DRAM inputs, a computation, and a store."""
         result, *sources = call.tiles
         target = self._locals.get(result.buffer) or _Local(is_live=False)
         touched = [self._locals.get(tile.buffer, target) for tile in call.tiles]
         for tile in sources:
             if load := self._access(call, tile, frame, writes=False):
-                place = len(self.events), self._computations, frame.followed
-                self._unordered.append(_Load(load, target, *place))
+                state = len(self.events), self._computations, frame.loops_with_gaps
+                self._unordered.append(_Load(load, target, *state))
         if call.name not in _LOADS + _STORES:
             self._computations += 1
             target.written = self._computations
@@ -212,13 +212,13 @@ class _Tracer:
             self._access(call, result, frame, writes=True)
 
     def _orders(self, load: _Load, frame: _Frame) -> bool:
-        """Whether a chain of local rows leads from a load to the store that comes next; note it.
+        """Whether the next store depends on `load` through local rows. If so, record it.
 
-        Computations issue in order, and so do stores. A tile's users are taken to need all of it,
-        except inside a loop that began after the load, which may be only part way through it.
+        Computations issue in order, and so do stores. A tile's users are assumed to need all of it,
+        except inside a loop that began after the load, which may have used only part so far.
         """
         target = load.target
-        if target.is_live and frame.followed > load.followed:
+        if target.is_live and frame.loops_with_gaps > load.loops_with_gaps:
             return False
         if target.stored < load.position and not load.computations < target.used <= self._awaited:
             return False
@@ -240,18 +240,18 @@ def _value(index: Expr, frame: _Frame) -> int | None:
     return None
 
 
-def _is_open(statement: s.Stmt, frame: _Frame) -> bool:
-    """Whether it holds a fence or a call, or both reads and writes some buffer's memory."""
-    if id(statement) not in frame.is_open:
+def _needs_gaps(statement: s.Stmt, frame: _Frame) -> bool:
+    """Whether a statement holds a fence or a call, or reads and writes overlapping DRAM."""
+    if id(statement) not in frame.needs_gaps:
         inner = getattr(statement, "body", ()) + getattr(statement, "otherwise", ())
-        is_open = any(map(_fences_or_calls, find(inner, s.Stmt)))
-        if not is_open:
+        has_gaps = any(map(_fences_or_calls, find(inner, s.Stmt)))
+        if not has_gaps:
             effects, places = effects_of(inner, {}), frame.places
             read = [places[buffer] for buffer in effects.reads if buffer in places]
             written = [places[buffer] for buffer in effects.writes if buffer in places]
-            is_open = any(one.overlaps(other) for one in read for other in written)
-        frame.is_open[id(statement)] = is_open
-    return frame.is_open[id(statement)]
+            has_gaps = any(one.overlaps(other) for one in read for other in written)
+        frame.needs_gaps[id(statement)] = has_gaps
+    return frame.needs_gaps[id(statement)]
 
 
 def _fences_or_calls(statement: s.Stmt) -> bool:

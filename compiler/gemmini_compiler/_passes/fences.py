@@ -1,8 +1,8 @@
-"""The visibility pass: find DRAM accesses that the hardware leaves unordered, and fence them.
+"""Find the DRAM accesses that the hardware leaves unordered, and put fences between them.
 
 The accelerator never compares DRAM addresses, so each move is pending until a fence. A pending
-move races with a later access to the same bytes if either writes, unless both are stores, or a
-chain of local rows makes a store wait for the load.
+move races with a later access to the same bytes if either writes, unless both are stores, or the
+later one is a store that depends on the load through local rows.
 """
 
 from bisect import bisect, insort
@@ -27,10 +27,10 @@ def fence_pragma(tensor: Buffer, loop: Var) -> str:
 
 
 def place_fences(module: Module, mode: str) -> Module:
-    """Add the fewest fences that make a module safe; if "manual", raise instead.
+    """Add the fewest fences that make a module safe. In mode "manual", raise if any is needed.
 
-    Each goes in as few loops and calls as it can, and there as late as it can, where it also covers
-    all else that is pending. One that the later ones make needless is taken out again.
+    Each goes inside as few loops and calls as possible, and then as late as possible, so that it
+    also covers the other pending moves. A fence that later ones make redundant is removed.
     """
     if mode == "none":
         return module
@@ -42,16 +42,14 @@ def place_fences(module: Module, mode: str) -> Module:
         chosen[_best_gap(events, first, second)] = None
     _prune(events, chosen)
     touched = {path[:length] for path in chosen for length in range(1, len(path))}
-    return Module(
-        tuple(
-            replace(each, body=_insert(each.body, (each.name,), chosen, touched))
-            for each in module.functions
-        )
+    functions = (
+        replace(f, body=_insert(f.body, (f.name,), chosen, touched)) for f in module.functions
     )
+    return Module(tuple(functions))
 
 
 def _races(events: list[Event], span: range, chosen: dict[Path, None]) -> Iterator[tuple[int, int]]:
-    """The positions of each racing pair. To go on, the caller must choose a gap between them."""
+    """The positions of each racing pair. Before the next, add a gap between them to `chosen`."""
     pending = _Pending()
     for position in span:
         event = events[position]
@@ -69,7 +67,7 @@ def _races(events: list[Event], span: range, chosen: dict[Path, None]) -> Iterat
 
 
 class _Pending:
-    """The moves since the last fence, with their positions, by block and by whether they write."""
+    """The unfenced moves and their positions, keyed by memory block and by whether they write."""
 
     def __init__(self) -> None:
         self._moves: dict[tuple[object, bool], list[tuple[int, Access]]] = defaultdict(list)
@@ -103,24 +101,24 @@ def _best_gap(events: list[Event], first: int, second: int) -> Path:
 
 
 def _prune(events: list[Event], chosen: dict[Path, None]) -> None:
-    """Take out each fence without which nothing races, looking only as far as the next ones."""
+    """Remove each redundant fence. Only the span between the neighbouring fences is checked."""
     occurrences: dict[Path | None, list[int]] = defaultdict(list)
-    walls = [-1, len(events)]
+    barriers = [-1, len(events)]
     for position, event in enumerate(events):
         if isinstance(event, Gap) and (event.path is None or event.path in chosen):
             occurrences[event.path].append(position)
             if event.since == 0:
-                insort(walls, position)
+                insort(barriers, position)
     for path in list(chosen):
         del chosen[path]
         own = set(occurrences[path])
-        others = [wall for wall in walls if wall not in own]
+        others = [at for at in barriers if at not in own]
         after = {bisect(others, position) for position in own}
         spans = (range(others[n - 1] + 1, others[n]) for n in sorted(after))
         if any(next(_races(events, span, chosen), None) for span in spans):
             chosen[path] = None
         else:
-            walls = others
+            barriers = others
 
 
 def _insert(

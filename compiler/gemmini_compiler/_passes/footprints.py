@@ -17,7 +17,7 @@ from gemmini_compiler._ir.statements import Tile
 from gemmini_sim._host import Site
 
 _Runs = tuple[NDArray[np.int64], NDArray[np.int64]]
-"""The starts of some intervals of bytes, in order, and for each the furthest end so far."""
+"""The sorted starts of some byte intervals, and the running maximum of their ends."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Place:
 
 @dataclass(eq=False)
 class Access:
-    """All that one move touches during the loops in `context`; with no tile, a host's access."""
+    """The bytes that one move touches over the loops in `context`. With no tile, a host access."""
 
     place: Place
     writes: bool
@@ -53,7 +53,7 @@ class Access:
             return False
         if self.place.buffer is other.place.buffer and other.tile is None and not self.fixed:
             return True
-        # The corners of two nests mostly meet if anything does, and they are far fewer.
+        # Two nests that overlap usually do so in a first or last iteration, and those are few.
         is_long = not (self.fixed and other.fixed)
         return (is_long and _meet(self.corners, other.corners)) or _meet(self.runs, other.runs)
 

@@ -11,14 +11,20 @@ from gemmini_compiler._ir.effects import effects_of
 from gemmini_compiler._ir.traversal import find, rewrite, substitute
 from gemmini_sim._host import Site
 
+_SCALAR = s.For, s.If, s.Allocate, s.Transfer, s.Store
+
 
 def hoist_host_work(module: s.Module, host: Collection[str] = ()) -> s.Module:
-    """Give each scalar nest with no local tile a host function, and call that in its place.
+    """Replace each scalar nest that has no local tile by a call of a new host function.
 
-    `host` names functions and computed tensors that go there whatever their schedule.
+    `host` names the functions and computed tensors that move to the host whatever their schedule.
     """
     taken = {function.name for function in module.functions}
-    _check_named(module, host, taken)
+    stores = (store for each in module.functions for store in find(each.body, s.Store))
+    if host and (unknown := set(host) - taken - {store.buffer.name for store in stores}):
+        raise CompileError(
+            f"host names {min(unknown)!r}, which is neither a function nor a computed tensor"
+        )
     functions: list[s.Function] = []
     for function in module.functions:
         if function.target == s.Target.HOST:
@@ -38,25 +44,12 @@ def hoist_host_work(module: s.Module, host: Collection[str] = ()) -> s.Module:
     return s.Module(tuple(functions))
 
 
-def _check_named(module: s.Module, host: Collection[str], functions: set[str]) -> None:
-    if not host:
-        return
-    stores = (store for each in module.functions for store in find(each.body, s.Store))
-    if unknown := sorted(set(host) - functions - {store.buffer.name for store in stores}):
-        raise CompileError(
-            f"host names {unknown[0]!r}, which is neither a function nor a computed tensor"
-        )
-
-
 def _is_for_host(nest: s.Stmt, is_named: bool, host: Collection[str]) -> bool:
     statements = list(find(nest, s.Stmt))
     written = {each.buffer.name for each in statements if isinstance(each, s.Store)}
     if not written or not all(isinstance(each, _SCALAR) for each in statements):
         return False
     return is_named or not written.isdisjoint(host) or not any(map(_needs_gemmini, statements))
-
-
-_SCALAR = s.For, s.If, s.Allocate, s.Transfer, s.Store
 
 
 def _needs_gemmini(statement: s.Stmt) -> bool:
@@ -104,7 +97,7 @@ def _in_dram(nest: s.Stmt) -> s.Block:
 
 
 def _host_function(body: s.Block, caller: s.Function, taken: set[str]) -> s.Function:
-    """It takes what it only reads, and then what it writes. Its name is added to `taken`."""
+    """A function of the buffers that `body` only reads, then those it writes. Updates `taken`."""
     effects = effects_of(body, {})
     inputs = [buffer for buffer in effects.reads if buffer not in effects.writes]
     stem = "_".join([caller.name, *(buffer.name for buffer in effects.writes)])

@@ -17,16 +17,16 @@ def choose_layouts(function: Function, config: Config) -> Function:
     calls = (call for call in find(function.body, Invoke) if call.name != "pool")
     tiles = {tile.buffer: tile for call in calls for tile in call.tiles}
 
-    def rule(home: Stmt) -> Block | None:
-        if not isinstance(home, Allocate) or home.buffer.scope == Scope.DRAM:
+    def rule(alloc: Stmt) -> Block | None:
+        if not isinstance(alloc, Allocate) or alloc.buffer.scope == Scope.DRAM:
             return None
-        tile = tiles.get(home.buffer)
-        if home.layout:
+        tile = tiles.get(alloc.buffer)
+        if alloc.layout:
             if tile:
-                _check_agreement(tile, home.layout, config.dim)
+                _check_agreement(tile, alloc.layout, config.dim)
             return None
-        layout = _for_tile(tile, config.dim) if tile else _plain(home.buffer, config.dim)
-        return (replace(home, layout=layout),)
+        layout = _for_tile(tile, config.dim) if tile else _plain(alloc.buffer, config.dim)
+        return (replace(alloc, layout=layout),)
 
     return replace(function, body=rewrite(function.body, rule))
 
@@ -46,7 +46,7 @@ def is_multiple(index: Expr, size: int) -> bool:
 
 
 def _dimensions(tile: Tile) -> list[tuple[int, int]]:
-    """The dimension and the longest count of the stored rows, and then of the columns."""
+    """The buffer's dimension and the largest count, for the local rows and then the columns."""
     spans = (tile.rows, tile.columns)
     if not all(any(span.step) for span in spans):
         raise CompileError(f"{tile.buffer.name} needs a dimension of rows and one of columns")
@@ -57,7 +57,7 @@ def _for_tile(tile: Tile, dim: int) -> Layout:
     (down, rows), (across, columns) = _dimensions(tile)
     columns = min(columns, dim)
     check_column(tile.buffer, tile.origin[across], columns)
-    # A wide store's blocks are DIM rows apart. All else is best with its rows in one piece.
+    # A multi-block mvout needs its blocks DIM rows apart. All else is best with contiguous rows.
     chunked = (
         tile.buffer.scope == Scope.ACCUMULATOR
         and rows <= dim
@@ -68,7 +68,7 @@ def _for_tile(tile: Tile, dim: int) -> Layout:
 
 
 def _plain(buffer: Buffer, dim: int) -> Layout:
-    """For a tile that is only moved."""
+    """The layout of a buffer that no intrinsic but a move touches."""
     if len(buffer.shape) < 2:
         raise CompileError(f"{buffer.name} needs a dimension of rows and one of columns")
     return _layout(buffer, len(buffer.shape) - 2, len(buffer.shape) - 1, None, dim, dim)

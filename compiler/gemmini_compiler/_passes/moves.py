@@ -15,14 +15,7 @@ from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Block, For, Store, Tile
 from gemmini_compiler._ir.tiles import cut, tile_of
-from gemmini_compiler._ir.traversal import (
-    find,
-    perfect_nest,
-    rewrite_nests,
-    substitute,
-    uses,
-    when,
-)
+from gemmini_compiler._ir.traversal import find, perfect_nest, rewrite_nests, substitute, uses, when
 from gemmini_compiler._passes.layouts import check_column, is_multiple
 from gemmini_sim import Config
 
@@ -31,7 +24,7 @@ _Fills = dict[Expr, Buffer]
 
 
 def select_moves(function: s.Function, config: Config) -> s.Function:
-    homes = {each.buffer: each for each in find(function.body, s.Allocate) if each.layout}
+    allocs = {each.buffer: each for each in find(function.body, s.Allocate) if each.layout}
     fills: _Fills = {}
 
     def rule(loop: For) -> Block | None:
@@ -41,9 +34,9 @@ def select_moves(function: s.Function, config: Config) -> s.Function:
         if any(each.prologue or each.epilogue for each in loops[1:]):
             return None
         for access in (Load(store.buffer, store.indices), *find(store.value, Load)):
-            if access.buffer in homes:
+            if access.buffer in allocs:
                 try:
-                    return _Copy(loops, store, homes[access.buffer], fills, config).moves()
+                    return _Copy(loops, store, allocs[access.buffer], fills, config).moves()
                 except CompileError as reason:
                     where = store.site.where if store.site else f"in loop {loop.var.name}"
                     raise CompileError(f"{where}, {reason}") from None
@@ -54,19 +47,20 @@ def select_moves(function: s.Function, config: Config) -> s.Function:
 
 
 class _Irregular(CompileError):
-    """The elements do not lie in DRAM as one move needs them to."""
+    """The elements' addresses do not fit the pattern of a single move."""
 
 
 class _Copy:
     def __init__(
-        self, loops: list[For], store: Store, home: s.Allocate, fills: _Fills, config: Config
+        self, loops: list[For], store: Store, alloc: s.Allocate, fills: _Fills, config: Config
     ) -> None:
-        assert home.layout is not None
+        assert alloc.layout is not None
         self._loops, self._store, self._config = list(loops), store, config
-        self._buffer, self._fills = home.buffer, fills
-        self._first = loops[0]
-        self._layout, self._most_columns = home.layout, home.move_columns
-        self._inward = store.buffer is home.buffer
+        self._buffer, self._fills = alloc.buffer, fills
+        self._outermost = loops[0]
+        self._layout, self._most_columns = alloc.layout, alloc.move_columns
+        self._is_load = store.buffer is alloc.buffer
+        self._is_chunked = alloc.layout.block_rows < alloc.buffer.shape[alloc.layout.row_dimension]
         self._repeats: tuple[For, ...] = ()
 
     def moves(self) -> Block:
@@ -74,7 +68,8 @@ class _Copy:
         self._take_repeats()
         columns = self._take(layout.column_dimension)
         rows = self._take(layout.row_dimension)
-        column, row = (self._index(n) for n in (layout.column_dimension, layout.row_dimension))
+        indices = self._local(self._store).indices
+        column, row = indices[layout.column_dimension], indices[layout.row_dimension]
         origin = {loop.var: x.ZERO for loop in (rows, columns, *self._repeats)}
         check_column(self._buffer, substitute(column, origin), layout.block_columns)
         height = min(layout.block_rows, self._config.dim)
@@ -86,40 +81,30 @@ class _Copy:
             body = self._pieces(rows, height, columns, layout.block_columns)
         for loop in reversed(self._loops):
             body = (replace(loop, body=body, prologue=(), epilogue=()),)
-        before, after = (
-            map(s.Call, names) for names in (self._first.prologue, self._first.epilogue)
-        )
-        return *before, *body, *after
+        first = self._outermost
+        return *map(s.Call, first.prologue), *body, *map(s.Call, first.epilogue)
+
+    def _local(self, store: Store) -> Load:
+        if self._is_load:
+            return Load(self._buffer, store.indices)
+        return next(load for load in find(store.value, Load) if load.buffer is self._buffer)
 
     @property
-    def _is_chunked(self) -> bool:
-        return self._layout.block_rows < self._buffer.shape[self._layout.row_dimension]
-
-    @property
-    def _local(self) -> Load:
-        if self._inward:
-            return Load(self._buffer, self._store.indices)
-        return next(load for load in find(self._store.value, Load) if load.buffer is self._buffer)
-
-    @property
-    def _remote(self) -> list[Load]:
+    def _in_dram(self) -> list[Load]:
         store = self._store
-        return [*find(store.value, Load)] if self._inward else [Load(store.buffer, store.indices)]
-
-    def _index(self, dimension: int) -> Expr:
-        return self._local.indices[dimension]
+        return [*find(store.value, Load)] if self._is_load else [Load(store.buffer, store.indices)]
 
     def _take_repeats(self) -> None:
-        """Set aside a loop that writes the same element one row up and some columns along."""
-        down = linear(self._index(self._layout.row_dimension))[0]
-        for loop in self._loops if self._inward else ():
+        """Remove the loop of pixel repeats, which copies an element to earlier rows."""
+        down = linear(self._local(self._store).indices[self._layout.row_dimension])[0]
+        for loop in self._loops if self._is_load else ():
             if down.get(loop.var) == -1 and not uses(self._store.value, loop.var):
                 self._repeats = (loop,)
         self._loops = [loop for loop in self._loops if loop not in self._repeats]
 
     def _take(self, dimension: int) -> For:
-        """Remove the loop that steps along a dimension, joined with those that continue it."""
-        steps = linear(self._index(dimension))[0]
+        """Remove the loop along a dimension, fused with the outer loops that continue it."""
+        steps = linear(self._local(self._store).indices[dimension])[0]
         along = [loop for loop in self._loops if steps.get(loop.var, 0) > 0]
         along.sort(key=lambda loop: (steps[loop.var], -loop.var.extent))
         if not along or steps[along[0].var] != 1:
@@ -136,30 +121,26 @@ class _Copy:
         return taken
 
     def _continues(self, outer: For, inner: For) -> bool:
-        """Whether `outer` moves on by just the whole of `inner`, in the tile and in DRAM."""
+        """Whether one step of `outer` spans exactly all of `inner`, in the tile and in DRAM."""
         tests = tuple(each.condition for each in find(self._store.value, x.Select))
         extents = tuple(loop.extent for loop in self._loops)
         if not isinstance(inner.extent, x.Const) or uses((tests, extents), outer.var, inner.var):
             return False
-        for access in (self._local, *self._remote):
-            tile = tile_of(_flat(access), outer, inner)
-            if (
-                tile is None
-                or element_stride(tile, 0) != element_stride(tile, 1) * inner.extent.value
-            ):
-                return False
-        return True
+        accesses = self._local(self._store), *self._in_dram
+        tiles = (tile_of(_flat(access), outer, inner) for access in accesses)
+        count = inner.extent.value
+        return all(t and element_stride(t, 0) == element_stride(t, 1) * count for t in tiles)
 
     def _width(self) -> int:
         config, layout = self._config, self._layout
         narrow, _ = types_of(config)
-        size = max((ELEMENT_BYTES[each.dtype] for each in self._remote), default=4)
-        if not self._remote and self._buffer.dtype == narrow:
+        size = max((ELEMENT_BYTES[each.dtype] for each in self._in_dram), default=4)
+        if not self._in_dram and self._buffer.dtype == narrow:
             size = ELEMENT_BYTES[narrow]
-        # A store's blocks are always DIM rows apart, and one of raw sums is a single block.
+        # An mvout's blocks are always DIM rows apart, and a full-width mvout is a single block.
         apart = layout.strides[layout.column_dimension] == x.Const(config.dim)
         storable = apart and self._store.buffer.dtype == narrow
-        if layout.block_columns < config.dim or not (self._inward or storable):
+        if layout.block_columns < config.dim or not (self._is_load or storable):
             return layout.block_columns
         columns = min(config.dma_max_bytes // size, self._most_columns or config.dma_max_bytes)
         return max(columns // config.dim, 1) * config.dim
@@ -167,34 +148,36 @@ class _Copy:
     def _pieces(self, rows: For, height: int, columns: For, width: int) -> Block:
         if uses(tuple(loop.extent for loop in self._loops), rows.var, columns.var):
             raise self._irregular()
-        # Padding is found once for all the rows, which costs the host far less than in each move.
+        # Finding the padding once for all rows costs the host far less than doing so in each move.
         at_once = isinstance(self._store.value, x.Select) and not self._is_chunked
         down, top, row = cut(rows, rows.var.extent if at_once else height)
         across, left, column = cut(columns, width)
         store = substitute(self._store, {rows.var: top + row.var, columns.var: left + column.var})
-        body = self._load(store, row, column) if self._inward else self._drain(store, row, column)
+        body = self._load(store, row, column) if self._is_load else self._drain(store, row, column)
         return down(across(body))
 
     def _drain(self, store: Store, row: For, column: For) -> Block:
-        local = next(load for load in find(store.value, Load) if load.buffer is self._buffer)
+        local = self._local(store)
         options = store_options(store.value, local, store.buffer, self._config)
-        far = self._far(Load(store.buffer, store.indices), row, column)
-        return (s.Invoke("mvout", (far, self._near(local, row, column)), options, store.site),)
+        target = self._dram_tile(Load(store.buffer, store.indices), row, column)
+        source = self._local_tile(local, row, column)
+        return (s.Invoke("mvout", (target, source), options, store.site),)
 
     def _load(self, store: Store, row: For, column: For) -> Block:
         if isinstance(store.value, x.Select):
-            return self._choose(store, as_padding(store.value), row, column)
+            return self._load_padded(store, as_padding(store.value), row, column)
         if row.var.extent > self._config.dim:
             down, top, piece = cut(row, self._config.dim)
             return down(self._load(substitute(store, {row.var: top + piece.var}), piece, column))
-        near = self._near(Load(store.buffer, store.indices), row, column)
+        target = self._local_tile(self._local(store), row, column)
         if is_zero(store.value):
-            return (s.Invoke("zero", (near,), (), store.site),)
+            return (s.Invoke("zero", (target,), (), store.site),)
         value = store.value
         if isinstance(value, x.Const | x.Real):
             value = Load(self._fill(value), (column.var,))
-        source, options = load_options(value, self._buffer, self._config)
-        return (s.Invoke("mvin", (near, self._far(source, row, column)), options, store.site),)
+        element, options = load_options(value, self._buffer, self._config)
+        source = self._dram_tile(element, row, column)
+        return (s.Invoke("mvin", (target, source), options, store.site),)
 
     def _fill(self, value: x.Const | x.Real) -> Buffer:
         if value not in self._fills:
@@ -203,8 +186,8 @@ class _Copy:
             self._fills[value] = Buffer("padding", data.shape, value.dtype, data=data)
         return self._fills[value]
 
-    def _choose(self, store: Store, choice: x.Select, row: For, column: For) -> Block:
-        """The rows before those in which a condition holds, those rows, and the rows after."""
+    def _load_padded(self, store: Store, choice: x.Select, row: For, column: For) -> Block:
+        """Load the rows where the select's condition holds, and the padding before and after."""
         parts = conjuncts(choice.condition)
         first, end = self._rows_where(parts, row, column)
 
@@ -226,7 +209,7 @@ class _Copy:
         return when(test, inside, self._load(replace(store, value=choice.otherwise), row, column))
 
     def _rows_where(self, parts: list[Expr], row: For, column: For) -> tuple[Expr, Expr]:
-        """The first row in which all the conditions that vary in a move hold, and the end."""
+        """The range of rows that satisfy all the conditions which vary within one move."""
         first: Expr = x.ZERO
         end = row.extent
         for part in (part for part in parts if uses(part, row.var, column.var)):
@@ -249,19 +232,17 @@ class _Copy:
         first = x.minimum(first, row.extent)
         return first, x.maximum(end, first)
 
-    def _near(self, local: Load, row: For, column: For) -> Tile:
+    def _local_tile(self, local: Load, row: For, column: For) -> Tile:
         tile = tile_of(local, *self._repeats, row, column)
         if tile is None:
             raise self._irregular()
-        if (
-            self._repeats
-            and x.bounds(column.extent)[1] * self._repeats[0].var.extent > self._config.dim
-        ):
+        columns = x.bounds(column.extent)[1]
+        if self._repeats and columns * self._repeats[0].var.extent > self._config.dim:
             raise CompileError(f"the repeated pixels of {self._buffer.name} do not fit in one row")
         return tile
 
-    def _far(self, remote: Load, row: For, column: For) -> Tile:
-        tile = tile_of(remote, row, column) or tile_of(_flat(remote), row, column)
+    def _dram_tile(self, element: Load, row: For, column: For) -> Tile:
+        tile = tile_of(element, row, column) or tile_of(_flat(element), row, column)
         if tile is None or element_stride(tile, -2) < 0:
             raise self._irregular()
         if element_stride(tile, -1) != 1 and column.var.extent > 1:

@@ -1,12 +1,12 @@
-"""Put a fence between two loop nests that could disturb each other on the chip.
+"""Put a fence between two loop nests that could race on the chip.
 
-Every nest has the local memories to itself, and counts on the reservation station to keep it behind
-the nest before. These are the cases in which the station does not:
+Every nest allocates from all of the local memories, and relies on the reservation station to order
+it after the previous nest. That fails when:
 
 - a command touches rows that it does not claim;
 - a load's rows are never read, so nothing keeps a later load to them from landing first;
-- a zero fill of the accumulator meets a load to another bank, and goes to the wrong rows;
-- an execute CONFIG follows a short compute, which then goes through with the old weights.
+- a zero fill of the accumulator coincides with a load to another bank, and goes to the wrong rows;
+- a config_ex follows a short compute, which then runs with the old weights.
 """
 
 from dataclasses import replace
@@ -27,10 +27,10 @@ from gemmini_sim import Config
 
 _MOST_SHORT_ROWS = 5
 _ROWS_OF_A_COMPUTE = {"matmul": 0, "loop_ws": 0, "loop_conv_ws": 2}
-"""The span of each weight-stationary intrinsic's result that the array's rows run along."""
+"""For each weight-stationary intrinsic, the span of its result that gives a compute's rows."""
 
 
-class _Does(Flag):
+class _Activity(Flag):
     NOTHING = 0
     MOVES = auto()
     COMPUTES = auto()
@@ -40,42 +40,41 @@ class _Does(Flag):
 
 def _fills_accumulator(call: Invoke) -> bool:
     if call.name == "loop_conv_ws":
-        has_bias = len(call.tiles) > 3
-        return not has_bias
+        return len(call.tiles) <= 3  # It has no bias.
     return call.name == "zero" and call.tiles[0].buffer.scope == Scope.ACCUMULATOR
 
 
 def _may_end_short(call: Invoke) -> bool:
-    """A longer result's last compute keeps the weights, or is long itself."""
+    """With more rows, the last compute either keeps the weights or is not short."""
     span = _ROWS_OF_A_COMPUTE.get(call.name)
     return span is not None and bounds(call.tiles[0].spans[span].count)[0] <= _MOST_SHORT_ROWS
 
 
-def _of_call(call: Invoke, config: Config) -> _Does:
-    does = _Does.MOVES | _Does.COMPUTES if call.name in INTRINSICS else _Does.MOVES
+def _of_call(call: Invoke, config: Config) -> _Activity:
+    does = _Activity.MOVES | _Activity.COMPUTES if call.name in INTRINSICS else _Activity.MOVES
     if _may_end_short(call):
-        does |= _Does.ENDS_SHORT
+        does |= _Activity.ENDS_SHORT
     repeats = call.name == "loop_conv_ws" and pixels_per_row(call, config) > 1
     if repeats or has_unclaimed_rows(call) or leaves_rows_unread(call) or _fills_accumulator(call):
-        does |= _Does.NEEDS_ISOLATION
+        does |= _Activity.NEEDS_ISOLATION
     return does
 
 
-def _clash(earlier: _Does, later: _Does) -> bool:
-    if _Does.ENDS_SHORT in earlier and _Does.COMPUTES in later:
+def _clash(earlier: _Activity, later: _Activity) -> bool:
+    if _Activity.ENDS_SHORT in earlier and _Activity.COMPUTES in later:
         return True
-    return bool(earlier and later) and _Does.NEEDS_ISOLATION in earlier | later
+    return bool(earlier and later) and _Activity.NEEDS_ISOLATION in earlier | later
 
 
 def _settings(call: Invoke) -> object:
-    """Two calls that agree in this need no CONFIG between them."""
+    """A key that two calls share only if they need no CONFIG between them."""
     if call.name == "matmul":
         return tuple((is_transposed(tile), row_step(tile)) for tile in call.tiles)
     return id(call)
 
 
 def _within_nest(nest: s.Stmt) -> Block:
-    """A module's text can put unlike intrinsics in one nest, which no schedule does."""
+    """Fence the races within a nest. Only a module's text, never a schedule, can have these."""
     calls = list(find(nest, Invoke))
     computes = [call for call in calls if call.name in INTRINSICS]
     risky: list[Invoke] = []
@@ -89,20 +88,20 @@ def _within_nest(nest: s.Stmt) -> Block:
 class _Separator:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._callees: dict[str, tuple[_Does, _Does]] = {}
-        """All that each function does, and what it may have done since its last fence."""
+        self._callees: dict[str, tuple[_Activity, _Activity]] = {}
+        """What each function does in all, and what it may have done since its last fence."""
 
     def function(self, function: s.Function) -> s.Function:
-        body, pending = self._block(function.body, _Does.NOTHING)
+        body, pending = self._block(function.body, _Activity.NOTHING)
         self._callees[function.name] = self._all(body), pending
         return replace(function, body=body)
 
-    def _all(self, node: object) -> _Does:
+    def _all(self, node: object) -> _Activity:
         own = (_of_call(call, self._config) for call in find(node, Invoke))
         called = (self._callees[call.name][0] for call in find(node, s.CallKernel))
-        return reduce(or_, (*own, *called), _Does.NOTHING)
+        return reduce(or_, (*own, *called), _Activity.NOTHING)
 
-    def _block(self, block: Block, pending: _Does) -> tuple[Block, _Does]:
+    def _block(self, block: Block, pending: _Activity) -> tuple[Block, _Activity]:
         result: list[s.Stmt] = []
         for statement in block:
             does = self._all(statement)
@@ -113,21 +112,21 @@ class _Separator:
                 continue
             if _clash(pending, does):
                 result.append(FENCE)
-                pending = _Does.NOTHING
+                pending = _Activity.NOTHING
             result += _within_nest(statement)
             if isinstance(statement, s.CallKernel):
-                # A callee that leaves nothing of its own has ended with a fence.
+                # A callee that does something but leaves nothing pending has ended with a fence.
                 left = self._callees[statement.name][1]
                 pending = pending | left if left or not does else left
             elif isinstance(statement, s.Call) and is_fence(statement.name):
-                pending = _Does.NOTHING
+                pending = _Activity.NOTHING
             else:
                 pending |= does
         return tuple(result), pending
 
     def _around_calls(
-        self, statement: s.For | s.While | s.If, pending: _Does
-    ) -> tuple[s.Stmt, _Does]:
+        self, statement: s.For | s.While | s.If, pending: _Activity
+    ) -> tuple[s.Stmt, _Activity]:
         if isinstance(statement, s.If):
             body, one = self._block(statement.body, pending)
             otherwise, other = self._block(statement.otherwise, pending)
@@ -138,5 +137,5 @@ class _Separator:
 
 
 def separate_nests(module: s.Module, config: Config) -> s.Module:
-    """The accelerator is taken to be idle when the module starts."""
+    """The accelerator is assumed to be idle when the module starts."""
     return s.Module(tuple(map(_Separator(config).function, module.functions)))

@@ -1,4 +1,4 @@
-"""Turn the maximum over a window of a local image into pooling stores."""
+"""Turn the maximum over a window of a local image into pooling mvouts."""
 
 import math
 from dataclasses import replace
@@ -7,27 +7,21 @@ from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics.conversions import is_zero, store_options
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
+from gemmini_compiler._ir import traversal
 from gemmini_compiler._ir.conditions import as_padding, conjuncts, facts
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Scope, linear
 from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Block, For, Options, Span, Store, Tile
 from gemmini_compiler._ir.tiles import cut, tile_of
-from gemmini_compiler._ir.traversal import (
-    find,
-    perfect_nest,
-    rewrite,
-    rewrite_nests,
-    substitute,
-    uses,
-)
+from gemmini_compiler._ir.traversal import find, perfect_nest, substitute, uses
 from gemmini_compiler._passes.layouts import check_column
 from gemmini_sim import Config
 
 MOST_POOL_WINDOW = 3
-"""The size, the stride and each pad have two bits."""
+"""config_st has two bits each for the window's size, its stride and each pad."""
 MOST_POOLED_PIXELS = 255
-"""Each count of pixels has eight bits."""
+"""config_st has eight bits for each count of pixels."""
 _ONLY_PIXELS = "it takes the maximum over y and x only, for each channel"
 
 
@@ -49,43 +43,44 @@ def select_pooling(function: s.Function, config: Config) -> s.Function:
             ) from None
         return body
 
-    def lay_out(home: s.Stmt) -> Block | None:
-        if isinstance(home, s.Allocate) and home.buffer in layouts:
-            return (replace(home, layout=layouts[home.buffer]),)
+    def lay_out(alloc: s.Stmt) -> Block | None:
+        if isinstance(alloc, s.Allocate) and alloc.buffer in layouts:
+            return (replace(alloc, layout=layouts[alloc.buffer]),)
         return None
 
-    return replace(function, body=rewrite(rewrite_nests(function.body, pool), lay_out))
+    body = traversal.rewrite_nests(function.body, pool)
+    return replace(function, body=traversal.rewrite(body, lay_out))
 
 
 class _Axis:
-    """The image's height or width: pixel `stride * place + tap + offset` of a tile."""
+    """The image's y or x axis, along which a tile's index is `stride * output + tap + offset`."""
 
     def __init__(self, index: Expr, size: int, loops: list[For], edges: list[Expr]) -> None:
         steps = linear(index)[0]
         taps = [loop for loop in loops if loop.var.reduces and loop.var in steps]
-        places = [loop for loop in loops if not loop.var.reduces and loop.var in steps]
-        if len(taps) != 1 or steps[taps[0].var] != 1 or not places:
+        outputs = [loop for loop in loops if not loop.var.reduces and loop.var in steps]
+        if len(taps) != 1 or steps[taps[0].var] != 1 or not outputs:
             raise CompileError(
                 f"{show(index)} is not a window that slides; the tile must lie outside the loops "
                 "over y, x, the channels and the window, which cannot be fused"
             )
-        self.tap, self.place = taps[0], places[-1]
-        self.stride = steps[self.place.var]
-        self.offset = index - self.tap.var - self.stride * self.place.var
+        self.tap, self.output = taps[0], outputs[-1]
+        self.stride = steps[self.output.var]
+        self.offset = index - self.tap.var - self.stride * self.output.var
         self.pixels: Expr = x.Const(size)
         """How many of the tile's pixels lie in the image."""
-        own = self.tap.var, self.place.var
+        own = self.tap.var, self.output.var
         for edge in [edge for edge in edges if uses(edge, *own)]:
             edges.remove(edge)
             if not uses(edge + index, *own):
                 self.pixels = x.minimum(self.pixels, edge + index + 1)
             elif uses(edge - index, *own) or x.bounds(edge - index)[0] < 0:
                 raise CompileError(f"its padding is not at the edge of {show(index)}")
-        reach = self.offset + self.stride * (self.place.extent - 1) + self.tap.extent
+        reach = self.offset + self.stride * (self.output.extent - 1) + self.tap.extent
         self.is_whole = not uses(reach, *(loop.var for loop in loops if loop.var.extent > 1))
         """Whether one store covers the tile along this axis."""
         # This matches the tile that `box_of` gives a producer.
-        if self.is_whole and not isinstance(self.place.extent, x.Const):
+        if self.is_whole and not isinstance(self.output.extent, x.Const):
             units = {loop.var: x.ZERO for loop in loops}
             self.pixels = x.minimum(self.pixels, substitute(reach, units))
 
@@ -102,7 +97,7 @@ def _pool(loops: list[For], store: Store, cell: Load, config: Config) -> tuple[B
     channels = [loop for loop in loops if linear(channel)[0].get(loop.var) == 1]
     if edges or not channels:
         raise CompileError(_ONLY_PIXELS)
-    rest = _remaining(loops, [down.place, across.place, channels[-1], down.tap, across.tap])
+    rest = _remaining(loops, [down.output, across.output, channels[-1], down.tap, across.tap])
     _check_window(down, across, buffer)
     body = _stores(store, cell, options, down, across, channels[-1], config.dim)
     for loop in reversed(rest):
@@ -111,7 +106,7 @@ def _pool(loops: list[For], store: Store, cell: Load, config: Config) -> tuple[B
 
 
 def _unpadded(value: Expr) -> tuple[Expr, list[Expr]]:
-    """A pixel inside the image, and indices that are at least 0 there."""
+    """A pixel's value without its padding, and indices that are at least 0 inside the image."""
     if not isinstance(value, x.Select):
         return value, []
     padding = as_padding(value)
@@ -122,7 +117,7 @@ def _unpadded(value: Expr) -> tuple[Expr, list[Expr]]:
 
 
 def _remaining(loops: list[For], taken: list[For]) -> list[For]:
-    """The loops that stay around the stores, which replace those in `taken`."""
+    """The loops that remain around the stores once those in `taken` are consumed."""
     rest = [loop for loop in loops if loop not in taken]
     if any(loop.var.reduces for loop in rest):
         raise CompileError(_ONLY_PIXELS)
@@ -145,13 +140,13 @@ def _stores(
     *others, _, _, channel = cell.indices
     by_channels, left, channels = cut(lanes, dim)
     target = substitute(Load(store.buffer, store.indices), {lanes.var: left + channels.var})
-    far = _destination(target, down.place, across.place, channels)
+    dram = _destination(target, down.output, across.output, channels)
     # With the image too wide for the command's field, each pooled row is a store of its own.
-    line, pixel = element_stride(far, 0), element_stride(far, 1)
+    line, pixel = element_stride(dram, 0), element_stride(dram, 1)
     whole = line % pixel == 0 and line // pixel <= MOST_POOLED_PIXELS
-    by_rows, top, rows = cut(down.place, MOST_POOLED_PIXELS if whole else 1)
-    target = substitute(target, {down.place.var: top + rows.var})
-    far = _destination(target, rows, across.place, channels)
+    by_rows, top, rows = cut(down.output, MOST_POOLED_PIXELS if whole else 1)
+    target = substitute(target, {down.output.var: top + rows.var})
+    dram = _destination(target, rows, across.output, channels)
 
     y, column = down.offset + down.stride * top, substitute(channel, {lanes.var: left})
     check_column(cell.buffer, column, dim)
@@ -159,10 +154,10 @@ def _stores(
     bottom = x.minimum(down.pixels, y + down.stride * (rows.extent - 1) + down.tap.extent)
     units = [tuple(int(n == d) for n in range(-len(cell.indices), 0)) for d in (-3, -2, -1)]
     counts = bottom - start[0], across.pixels - start[1], channels.extent
-    near = Tile(cell.buffer, (*others, *start, column), tuple(map(Span, units, counts)))
+    local = Tile(cell.buffer, (*others, *start, column), tuple(map(Span, units, counts)))
     window = ("size", down.tap.extent), ("stride", x.Const(down.stride))
     pads = ("top", start[0] - y), ("left", start[1] - across.offset)
-    pool = s.Invoke("pool", (far, near), options + window + pads, store.site)
+    pool = s.Invoke("pool", (dram, local), options + window + pads, store.site)
     return by_rows(by_channels((pool,)))
 
 
@@ -174,20 +169,16 @@ def _check_window(down: _Axis, across: _Axis, buffer: Buffer) -> None:
         raise CompileError(f"its window and its stride can be at most {MOST_POOL_WINDOW}")
     if max(buffer.shape[-3:-1]) > MOST_POOLED_PIXELS:
         raise CompileError(f"a tile can be at most {MOST_POOLED_PIXELS} pixels high and wide")
-    # The command has one width, both for the pixels that it takes and for the step between lines.
+    # The command has one field for both the tile's width and the stride between its lines.
     if not across.is_whole:
         raise CompileError("one store must cover the tile's width; split x only outside the tile")
 
 
 def _destination(element: Load, rows: For, columns: For, channels: For) -> Tile:
     tile = tile_of(element, rows, columns, channels)
-    if (
-        tile is None
-        or element_stride(tile, 2) != 1
-        or min(element_stride(tile, n) for n in (0, 1)) < 1
-    ):
-        raise CompileError("its channels must be adjacent in DRAM, and its pixels evenly spaced")
-    return tile
+    if tile and element_stride(tile, 2) == 1 and all(element_stride(tile, n) > 0 for n in (0, 1)):
+        return tile
+    raise CompileError("its channels must be adjacent in DRAM, and its pixels evenly spaced")
 
 
 def _layout(buffer: Buffer, width: Expr, dim: int) -> s.Layout:

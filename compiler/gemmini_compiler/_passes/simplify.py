@@ -1,4 +1,4 @@
-"""Unroll the loops that are marked, or that run once, and remove branches that go one way."""
+"""Unroll the loops that are marked or that run once, and remove constant and empty branches."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from gemmini_compiler._ir.traversal import find, rewrite, substitute, when
 from gemmini_sim import Config
 
 _MOST_UNROLLED = 10_000
-"""Statements. Far fewer already overflow the host's instruction cache."""
+"""The most statements from one loop. Far fewer already overflow the host's instruction cache."""
 
 
 def simplify(function: s.Function, config: Config) -> s.Function:

@@ -1,7 +1,7 @@
 """A tile's moves as a state machine, which other loops can advance one step at a time.
 
 A clock ticks once in each iteration of the pipelined loop. A stream's next step is due at some
-tick, and each step puts that off by an interval, so the steps spread evenly among the work.
+time, which each step advances by an interval, so the steps are spread evenly among the computes.
 """
 
 import math
@@ -16,12 +16,12 @@ from gemmini_compiler._ir.traversal import find, perfect_nest, substitute, uses,
 from gemmini_sim._isa import Funct
 
 TICK = 1024
-"""The clock's units in one iteration, so that several steps can be due in each."""
+"""The clock's increment in each iteration. Above 1, so that several steps can be due in one."""
 _IDLE = 1 << 62
-_MOST_IN_A_STEP = 4
-"""Moves. More would fill the station's queue, and hold up the products behind them."""
-_NEAR = 1 << 10
-"""Constants this close together are an addition's immediate apart."""
+_MOST_MOVES_IN_A_STEP = 4
+"""More would fill the reservation station's queue, and hold up the computes behind them."""
+_SMALL_OFFSET = 1 << 10
+"""Offsets are split at multiples of this, so that the remainder fits `addi`."""
 
 
 def timer(name: str) -> Register:
@@ -29,9 +29,9 @@ def timer(name: str) -> Register:
 
 
 class Stream:
-    """Runs `moves`, with a register of its own in place of each variable in `outside`.
+    """Runs `moves` in steps, with a register of its own for each variable in `outside`.
 
-    It has `ticks` to do so. Where several moves would be due in each, one step makes them all.
+    The steps must fit in `ticks` iterations. If several moves fall in each, one step makes them.
     """
 
     def __init__(self, name: str, moves: Block, outside: Sequence[Var], ticks: float) -> None:
@@ -43,7 +43,7 @@ class Stream:
         }
         self._values: dict[Var, Expr] = {var: self.registers.get(var, x.ZERO) for var in counters}
         self.steps = _count(self._loops)
-        """The most that one tile takes."""
+        """The most steps that one tile takes."""
         self._due, self._interval = timer(f"{name}_due"), timer(f"{name}_interval")
         self._pace: Expr = self._interval
 
@@ -52,7 +52,7 @@ class Stream:
         invariants = _Invariants(name, [*changing, *(loop.var for loop in find(step, For))])
         self._step: Block = invariants.replaced(step) if self.steps > 1 else step
         self.prepare = invariants.assignments
-        """What follows each change of the outside registers, if there are moves to make."""
+        """Run this after changing the registers for `outside`, if there are moves to make."""
 
     def pace(self, interval: Expr) -> Block:
         """Set the time from one step to the next. Call it once, before `poll` and `finish`."""
@@ -71,7 +71,7 @@ class Stream:
         return when(x.less(self._due, _IDLE), body)
 
     def poll(self, clock: Expr) -> Block:
-        """Take the steps that are due."""
+        """Run the steps that are due."""
         put_off = Assign(self._due, self._due + self._pace)
         return (While(x.less(self._due, clock), (put_off, *self._step)),)
 
@@ -79,17 +79,17 @@ class Stream:
         return (While(x.less(self._due, _IDLE), self._step),)
 
     def advance(
-        self, loops: Sequence[For], wrapped: Block, carried: Callable[[For], Block] = lambda _: ()
+        self, loops: Sequence[For], on_wrap: Block, on_step: Callable[[For], Block] = lambda _: ()
     ) -> Block:
-        """Move the loops' registers to the next iteration, or after the last to 0 and `wrapped`.
+        """Step the loops' registers to the next iteration. `on_step(loop)` runs when a loop steps.
 
-        `carried` gives what else happens when a loop steps.
+        After the last iteration they all return to 0, and `on_wrap` runs.
         """
-        body = wrapped
+        body = on_wrap
         for loop in loops:
             register = self.registers[loop.var]
             more = x.less(register + 1, substitute(loop.extent, self._values))
-            step = (Assign(register, register + 1), *carried(loop))
+            step = (Assign(register, register + 1), *on_step(loop))
             body = when(more, step, (Assign(register, x.ZERO), *body))
         return body
 
@@ -106,7 +106,7 @@ def _nest(moves: Block, ticks: float) -> tuple[list[For], Block]:
     *outer, inner = loops
     together = inner.var.extent
     is_plain = all(isinstance(each, Command) for each in leaf) and inner.extent == x.Const(together)
-    if is_plain and together <= _MOST_IN_A_STEP and 2 * _count(loops) >= together * ticks:
+    if is_plain and together <= _MOST_MOVES_IN_A_STEP and 2 * _count(loops) >= together * ticks:
         copies = (substitute(leaf, {inner.var: x.Const(n)}) for n in range(together))
         return outer, tuple(command for copy in copies for command in copy)
     return loops, leaf
@@ -125,7 +125,7 @@ class _Invariants:
             case tuple():
                 return tuple(map(self.replaced, node))
             case Command(Funct.CONFIG):
-                # rs1 must still show what it sets, or no other setting can be hoisted.
+                # Leave rs1, so that `hoist_configuration` can tell which register this sets.
                 return replace(node, rs2=self._value(node.rs2))
             case Command():
                 return replace(node, rs1=self._value(node.rs1), rs2=self._value(node.rs2))
@@ -144,18 +144,18 @@ class _Invariants:
             return x.Binary(index.op, self._value(index.left), self._value(index.right))
         if not isinstance(index, x.Affine):
             return index
-        steady = [item for item in index.terms if not uses(item[0], *self._changing)]
-        moving = [(self._value(term), n) for term, n in index.terms if (term, n) not in steady]
-        near = index.offset % _NEAR if index.offset >= 0 else -(-index.offset % _NEAR)
-        start = x.affine(steady, index.offset - near)
-        return x.affine([*moving, (self._hold(start) if steady else start, 1)], near)
+        fixed = [item for item in index.terms if not uses(item[0], *self._changing)]
+        moving = [(self._value(term), n) for term, n in index.terms if (term, n) not in fixed]
+        small = abs(index.offset) % _SMALL_OFFSET * (1 if index.offset >= 0 else -1)
+        start = x.affine(fixed, index.offset - small)
+        return x.affine([*moving, (self._hold(start) if fixed else start, 1)], small)
 
     def _hold(self, value: Expr) -> Expr:
         if isinstance(value, Var):
             return value
         if value not in self._held:
             low, high = x.bounds(value)
-            # A register counts from 0. An address has no useful bounds, and is never compared.
+            # A register is never negative. An address has no useful bounds, and is never compared.
             low = 0 if any(True for _ in find(value, x.Address)) else min(low, 0)
             register = Register(f"{self._name}_part", min(high - low + 1, 1 << 63))
             self.assignments.append(Assign(register, value - low))

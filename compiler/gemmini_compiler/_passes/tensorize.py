@@ -21,7 +21,7 @@ def tensorize(function: Function, config: Config) -> Function:
         return None
 
     body = rewrite(function.body, rule)
-    for loop in _marked(body):
+    for loop in _marked(body):  # No rule matched these, so raise the reason.
         _replace(loop, loop, config)
     for nest in body:
         _check_memories(nest)
@@ -43,11 +43,11 @@ def _replace(loop: For, whole: Stmt, config: Config) -> Invoke:
 
 
 def _check_memories(nest: Stmt) -> None:
-    """No tile may be live while an intrinsic has all the local rows."""
+    """A hardware loop uses the local memories itself, so its nest can allocate no tile."""
     for call in find(nest, Invoke):
         if works_from_dram(call):
-            for home in find(nest, Allocate):
+            for alloc in find(nest, Allocate):
                 raise CompileError(
                     f"{call.name} loads its own operands and takes the local memories for itself, "
-                    f"so its nest cannot keep the tile {home.buffer.name} there"
+                    f"so its nest cannot keep the tile {alloc.buffer.name} there"
                 )

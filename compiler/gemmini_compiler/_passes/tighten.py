@@ -1,10 +1,10 @@
-"""Make a Gemmini function's loops cheap for an in-order core. Its commands stay the same.
+"""Strength-reduce a Gemmini function's loops for an in-order core. Its commands stay the same.
 
-A product may last only a few cycles, and C compilers do badly with 64-bit packed operands: they
+A compute may last only a few cycles, and C compilers do badly with 64-bit packed operands: they
 reassociate the fields and reload the constants inside the innermost loop. So each operand becomes a
-running sum here, whose value is hidden from the compiler. Operands that differ by a small constant
-share one, as there are too few registers for more. A `While` is taken to run seldom, as the moves
-of a pipeline do, so nothing is hoisted out of it to hold a register.
+running sum here, whose value is hidden from the C compiler. Operands that differ by a small
+constant share a sum, because registers are scarce. A `While` is assumed to run seldom, as a
+pipeline's moves do, so no register is spent on hoisting from it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -15,11 +15,11 @@ from gemmini_compiler._ir.iterations import Unknown, points
 from gemmini_compiler._ir.traversal import find, substitute, uses, variables, when
 
 IMMEDIATE = 1 << 11
-"""An addition takes a constant below this."""
+"""`addi` takes an immediate below this."""
 
 
 class Hoisted(x.Register):
-    """A value that is computed ahead of a loop. Its `extent` says nothing."""
+    """A value that is computed ahead of a loop. Its `extent` is not a real bound."""
 
 
 def is_hidden(statement: s.Assign) -> bool:
@@ -35,9 +35,8 @@ def _peel(block: s.Block, loops: tuple[s.For, ...]) -> s.Block:
     result: list[s.Stmt] = []
     for each in block:
         if isinstance(each, s.If):
-            result.append(
-                s.If(each.condition, _peel(each.body, loops), _peel(each.otherwise, loops))
-            )
+            body, otherwise = _peel(each.body, loops), _peel(each.otherwise, loops)
+            result.append(s.If(each.condition, body, otherwise))
         elif not isinstance(each, s.For):
             result.append(each)
         elif all(isinstance(inner, s.Command | s.If) for inner in find(each.body, s.Stmt)):
@@ -56,9 +55,8 @@ def _peeled(loop: s.For, outer: tuple[s.For, ...]) -> s.Block:
     if not whole:
         return (loop,)
     shorter = replace(shorter, body=substitute(loop.body, whole))
-    return *when(x.less(1, loop.extent), (shorter,)), *substitute(
-        loop.body, {loop.var: shorter.extent}
-    )
+    last = substitute(loop.body, {loop.var: shorter.extent})
+    return *when(x.less(1, loop.extent), (shorter,)), *last
 
 
 def _only_value(index: x.Expr, loops: tuple[s.For, ...]) -> x.Const | None:
@@ -76,7 +74,7 @@ class _Loop:
     before: list[s.Stmt] = field(default_factory=list)
     steps: dict[Hoisted, int] = field(default_factory=dict)
     sums: dict[tuple[x.Expr, int], dict[int, Hoisted]] = field(default_factory=dict)
-    """By the variable part of the start and the step, and then by the constant part."""
+    """The running sums, keyed by (variable part of the start, step) and then by constant part."""
 
 
 def _hoist(block: s.Block, loops: list[_Loop]) -> s.Block:
@@ -90,9 +88,8 @@ def _hoist(block: s.Block, loops: list[_Loop]) -> s.Block:
                 steps = (s.Assign(total, total + step) for total, step in loop.steps.items())
                 result += *loop.before, s.For(var, extent, (*body, *steps))
             case s.If(test, body, otherwise):
-                result.append(
-                    s.If(_cheap(test, loops), _hoist(body, loops), _hoist(otherwise, loops))
-                )
+                test = _cheap(test, loops)
+                result.append(s.If(test, _hoist(body, loops), _hoist(otherwise, loops)))
             case s.While(test, body):
                 result.append(s.While(test, _hoist(body, [])))
             case s.Command(funct, rs1, rs2, site):
@@ -103,16 +100,16 @@ def _hoist(block: s.Block, loops: list[_Loop]) -> s.Block:
 
 
 def _cheap(index: x.Expr, loops: list[_Loop]) -> x.Expr:
-    """The same value, with all that can be done ahead of these loops done there."""
+    """The same value, with as much as possible hoisted out of `loops` or made a running sum."""
     if not loops:
         return index
     loop, (terms, offset) = loops[-1], x.linear(index)
     step = terms.pop(loop.var, 0)
-    steady = {term: weight for term, weight in terms.items() if _is_steady(term, loop)}
-    rest = [(_inside(term, loops), weight) for term, weight in terms.items() if term not in steady]
-    if not steady and abs(offset) < IMMEDIATE and step in (0, 1):
+    fixed = {term: weight for term, weight in terms.items() if _is_invariant(term, loop)}
+    rest = [(_inside(term, loops), weight) for term, weight in terms.items() if term not in fixed]
+    if not fixed and abs(offset) < IMMEDIATE and step in (0, 1):
         return x.affine([*rest, (loop.var, step)], offset)
-    return x.affine([*rest, (_running_sum(x.affine(steady.items()), offset, step, loops), 1)])
+    return x.affine([*rest, (_running_sum(x.affine(fixed.items()), offset, step, loops), 1)])
 
 
 def _running_sum(start: x.Expr, offset: int, step: int, loops: list[_Loop]) -> x.Expr:
@@ -121,7 +118,7 @@ def _running_sum(start: x.Expr, offset: int, step: int, loops: list[_Loop]) -> x
     for own, total in sums.items():
         if abs(offset - own) < IMMEDIATE:
             if offset != own:
-                # Even a step of 0 keeps the compiler from giving each addition a register.
+                # Even a step of 0 stops the C compiler from hoisting each addition to a register.
                 loop.steps[total] = step
             return total + (offset - own)
     first = _cheap(start + offset, loops[:-1])
@@ -136,8 +133,8 @@ def _running_sum(start: x.Expr, offset: int, step: int, loops: list[_Loop]) -> x
     return total
 
 
-def _is_steady(term: x.Expr, loop: _Loop) -> bool:
-    """A division by a variable stays where it is, since a branch may guard it."""
+def _is_invariant(term: x.Expr, loop: _Loop) -> bool:
+    """A division by a variable is never hoisted, since a branch may guard it."""
     return loop.changes.isdisjoint(variables(term)) and (
         isinstance(term, x.Var)
         or all(isinstance(b.right, x.Const) for b in find(term, x.Binary) if b.op in ("//", "%"))
@@ -147,7 +144,5 @@ def _is_steady(term: x.Expr, loop: _Loop) -> bool:
 def _inside(term: x.Expr, loops: list[_Loop]) -> x.Expr:
     if not isinstance(term, x.Binary):
         return term
-    left, right = (
-        e if isinstance(e, x.Const) else _cheap(e, loops) for e in (term.left, term.right)
-    )
-    return x.Binary(term.op, left, right)
+    a, b = (e if isinstance(e, x.Const) else _cheap(e, loops) for e in (term.left, term.right))
+    return x.Binary(term.op, a, b)

@@ -1,11 +1,11 @@
-"""Keep order where a command touches local rows that the reservation station does not claim for it.
+"""Fence the commands that touch local rows which the reservation station does not claim for them.
 
 - A load with pixel repeats claims all but the last rows that it writes.
 - A pooling store claims only its first row of the scratchpad, or the rest of one accumulator bank.
 - A transposed right operand claims a row for each of its rows, but reads one for each column.
 
-Placement avoids what it can. Otherwise a fence ends the tile's loads. With two buffers one fence a
-tile is enough, and the next tile's loads still overlap the work.
+`assign_rows` avoids the cases that it can. Otherwise a fence follows the tile's loads. With two
+buffers one fence for each tile is enough, and the next tile's loads still overlap the work.
 """
 
 from contextlib import suppress
@@ -50,67 +50,64 @@ def _calls_on(buffer: x.Buffer, block: Block) -> list[Invoke]:
     return [call for call in find(block, Invoke) if any(t.buffer is buffer for t in call.tiles)]
 
 
-def boundary_of(home: Allocate, config: Config) -> int | None:
-    """If a tile should not lie across the multiples of some row number, that number."""
-    calls = _calls_on(home.buffer, home.body)
-    if home.buffer.scope == Scope.ACCUMULATOR:
+def boundary_of(alloc: Allocate, config: Config) -> int | None:
+    """The row number whose multiples this tile should not straddle, if there is one."""
+    calls = _calls_on(alloc.buffer, alloc.body)
+    if alloc.buffer.scope == Scope.ACCUMULATOR:
         pools = any(call.name == "pool" for call in calls)
         return config.accumulator_bank_rows if pools else None
     return config.scratchpad_rows // 2 if any(map(repeats_pixels, calls)) else None
 
 
 def fence_unclaimed_rows(function: s.Function, config: Config) -> s.Function:
-    def rule(home: s.Stmt) -> Block | None:
-        if not (isinstance(home, Allocate) and home.layout):
+    def rule(alloc: s.Stmt) -> Block | None:
+        if not (isinstance(alloc, Allocate) and alloc.layout):
             return None
-        boundary = boundary_of(home, config)
-        if boundary and _may_cross(home, boundary):
-            if home.buffer.scope == Scope.ACCUMULATOR:
-                return (_fence_stores(home),)
+        boundary = boundary_of(alloc, config)
+        if boundary and _may_cross(alloc, boundary):
+            if alloc.buffer.scope == Scope.ACCUMULATOR:
+                calls = _calls_on(alloc.buffer, alloc.body)
+                pools = [call for call in calls if call.name == "pool"]
+                return (replace(alloc, body=between_fences(pools, alloc.body)),)
             raise CompileError(
-                f"{home.buffer.name} has pixel repeats and lies across row {boundary}, the middle "
+                f"{alloc.buffer.name} has pixel repeats and lies across row {boundary}, the middle "
                 "of the scratchpad, where the hardware drops them; make its tile smaller"
             )
-        return (_fence_loads(home),) if _outruns_claims(home, config.dim) else None
+        return (_fence_loads(alloc),) if _exceeds_claims(alloc, config.dim) else None
 
     return replace(function, body=rewrite(function.body, rule))
 
 
-def _may_cross(home: Allocate, boundary: int) -> bool:
-    assert home.layout is not None
-    assert home.row is not None
-    loops = tuple(s.For(var, x.Const(var.extent), ()) for var in variables(home.row))
+def _may_cross(alloc: Allocate, boundary: int) -> bool:
+    assert alloc.layout is not None
+    assert alloc.row is not None
+    loops = tuple(s.For(var, x.Const(var.extent), ()) for var in variables(alloc.row))
     with suppress(Unknown):
-        starts = points(loops, home.row, {}).of(home.row)
-        return bool((starts % boundary + home.layout.rows > boundary).any())
+        starts = points(loops, alloc.row, {}).of(alloc.row)
+        return bool((starts % boundary + alloc.layout.rows > boundary).any())
     return True
 
 
-def _outruns_claims(home: Allocate, dim: int) -> bool:
-    assert home.layout is not None
-    calls = _calls_on(home.buffer, home.body)
+def _exceeds_claims(alloc: Allocate, dim: int) -> bool:
+    assert alloc.layout is not None
+    calls = _calls_on(alloc.buffer, alloc.body)
     if any(repeats_pixels(call) or _pools_scratchpad(call) for call in calls):
         return True
     read = [call.tiles[2] for call in calls if _reads_past_claim(call)]
-    read = [tile for tile in read if tile.buffer is home.buffer]
+    read = [tile for tile in read if tile.buffer is alloc.buffer]
     loaded = [call.tiles[0] for call in calls if call.name in _LOADS]
-    # If all start on a block's first row, each claim meets the one load that has the other rows.
-    tops = (tile.origin[home.layout.row_dimension] for tile in read + loaded)
+    # If all start on a block's first row, each claim overlaps the load of the unclaimed rows too.
+    tops = (tile.origin[alloc.layout.row_dimension] for tile in read + loaded)
     return bool(read) and not all(is_multiple(top, dim) for top in tops)
 
 
-def _fence_loads(home: Allocate) -> Allocate:
-    """End the fill with a fence. `schedule_buffers` then parts the loads from all work on them."""
-    fill, work, _ = transfers_of(home)
-    if fill and not any(call.name in _LOADS for call in _calls_on(home.buffer, work)):
-        return replace(home, body=(s.Transfer((*fill, FENCE)), *home.body[1:]))
-    readers = [call for call in _calls_on(home.buffer, home.body) if call.name not in _LOADS]
-    return replace(home, body=between_fences(readers, home.body))
-
-
-def _fence_stores(home: Allocate) -> Allocate:
-    pools = [call for call in _calls_on(home.buffer, home.body) if call.name == "pool"]
-    return replace(home, body=between_fences(pools, home.body))
+def _fence_loads(alloc: Allocate) -> Allocate:
+    """End the fill with a fence, which `schedule_buffers` keeps between the loads and the work."""
+    fill, work, _ = transfers_of(alloc)
+    if fill and not any(call.name in _LOADS for call in _calls_on(alloc.buffer, work)):
+        return replace(alloc, body=(s.Transfer((*fill, FENCE)), *alloc.body[1:]))
+    readers = [call for call in _calls_on(alloc.buffer, alloc.body) if call.name not in _LOADS]
+    return replace(alloc, body=between_fences(readers, alloc.body))
 
 
 def between_fences(calls: list[Invoke], block: Block) -> Block:

@@ -1,4 +1,4 @@
-"""Leave the weights in the array while successive products use the same ones."""
+"""Leave the weights in the array while successive matmuls use the same ones."""
 
 from dataclasses import replace
 
@@ -16,25 +16,25 @@ def keep_weights(function: Function, config: Config) -> Function:
     return replace(function, body=rewrite(rewrite(function.body, _mark), _peel))
 
 
-def _keeping(product: Invoke, keeps: Expr) -> Invoke:
-    return replace(product, options=tuple({**dict(product.options), "keeps": keeps}.items()))
+def _keeping(matmul: Invoke, keeps: Expr) -> Invoke:
+    return replace(matmul, options=tuple({**dict(matmul.options), "keeps": keeps}.items()))
 
 
 def _mark(loop: Stmt) -> Block | None:
     if not isinstance(loop, For):
         return None
-    products = [call for call in find(loop, Invoke) if call.name in INTRINSICS]
-    if len(products) != 1 or products[0].name != "matmul":
+    computes = [call for call in find(loop, Invoke) if call.name in INTRINSICS]
+    if len(computes) != 1 or computes[0].name != "matmul":
         return None
-    (product,) = products
-    path = [each for each in find(loop, Stmt) if any(c is product for c in find(each, Invoke))]
+    (matmul,) = computes
+    path = [each for each in find(loop, Stmt) if any(c is matmul for c in find(each, Invoke))]
     around = [each for each in path if isinstance(each, For)]
-    # A branch could skip the product that loads the weights.
+    # A branch could skip the matmul that loads the weights.
     may_skip = any(isinstance(each, s.If | s.While) for each in path)
-    if may_skip or not _is_invariant(product.tiles[2], loop, around):
+    if may_skip or not _is_invariant(matmul.tiles[2], loop, around):
         return None
-    marked = _keeping(product, less(0, affine((each.var, 1) for each in around)))
-    return rewrite((loop,), lambda statement: (marked,) if statement is product else None)
+    marked = _keeping(matmul, less(0, affine((each.var, 1) for each in around)))
+    return rewrite((loop,), lambda statement: (marked,) if statement is matmul else None)
 
 
 def _is_invariant(weights: s.Tile, loop: For, around: list[For]) -> bool:
@@ -50,15 +50,15 @@ def _is_invariant(weights: s.Tile, loop: For, around: list[For]) -> bool:
 
 
 def _peel(loop: Stmt) -> Block | None:
-    """Take the first product out of its innermost loop, so that the others need no test."""
+    """Peel the first matmul off its innermost loop, so that the others need not test `keeps`."""
     if not isinstance(loop, For) or loop.interleaves or loop.var.extent == 1:
         return None
     match loop.body:
-        case (Invoke() as product,) if uses(product.index_option("keeps"), loop.var):
+        case (Invoke() as matmul,) if uses(matmul.index_option("keeps"), loop.var):
             var = Var(loop.var.name, loop.var.extent - 1, loop.var.reduces)
-            later = substitute(_keeping(product, ONE), {loop.var: var + 1})
+            later = substitute(_keeping(matmul, ONE), {loop.var: var + 1})
             rest = replace(loop, var=var, extent=loop.extent - 1, body=(later,))
-            first = substitute(product, {loop.var: ZERO})
+            first = substitute(matmul, {loop.var: ZERO})
             # A last tile of one row has no stride, and would need a config_ex of its own.
             if [*map(row_step, first.tiles)] == [*map(row_step, later.tiles)]:
                 return first, *when(less(1, loop.extent), (rest,))

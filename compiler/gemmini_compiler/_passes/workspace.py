@@ -11,7 +11,7 @@ ALIGNMENT = 64
 
 
 def lift_workspace(module: s.Module) -> s.Module:
-    """Make each callee's workspace its last parameters. Every call passes buffers of its own."""
+    """Turn each callee's workspace into trailing parameters. Each call passes fresh buffers."""
     lifted: dict[str, tuple[Buffer, ...]] = {}
     functions = []
     for original in module.functions:
@@ -41,7 +41,7 @@ def _pass_workspace(function: s.Function, lifted: dict[str, tuple[Buffer, ...]])
 
 
 def share_workspace(module: s.Module) -> s.Module:
-    """Give the entry's workspace offsets in one block, unless it has them, or none can overlap."""
+    """Assign offsets to the entry's workspace, unless it has them or sharing saves nothing."""
     entry = module.entry
     if entry.offsets or len(entry.workspace) < 2:
         return module
@@ -49,29 +49,30 @@ def share_workspace(module: s.Module) -> s.Module:
     live: list[tuple[int, int, int]] = []
     for buffer, (birth, death) in _lifetimes(module).items():
         live = sorted(each for each in live if each[2] > birth)
-        size, start = _padded_size(buffer), 0
+        size, start = padded_size(buffer), 0
         for low, high, _ in live:
             if start + size <= low:
                 break
             start = high
         offsets[buffer] = start
         live.append((start, start + size, death))
-    ends = (start + _padded_size(buffer) for buffer, start in offsets.items())
-    if max(ends, default=0) == sum(map(_padded_size, entry.workspace)):
+    ends = (start + padded_size(buffer) for buffer, start in offsets.items())
+    if max(ends, default=0) == sum(map(padded_size, entry.workspace)):
         return module
     placed = tuple(offsets.get(buffer, 0) for buffer in entry.workspace)
     return s.Module((*module.functions[:-1], replace(entry, offsets=placed)))
 
 
-def _padded_size(buffer: Buffer) -> int:
+def padded_size(buffer: Buffer) -> int:
     return -(-size_of(buffer) // ALIGNMENT) * ALIGNMENT
 
 
 def _lifetimes(module: s.Module) -> dict[Buffer, tuple[int, int]]:
-    """In order of birth, each buffer's first step of the entry, and the first that may reuse it.
+    """Each buffer's first statement in the entry, and the first that may reuse its memory.
 
-    Reuse waits for a step that reads a result of the last user, or of a later step. That step has
-    to wait anyway, so sharing does not keep independent kernels from overlapping.
+    The buffers are in order of first use. Reuse waits for a statement that reads a result of the
+    last user, or of a later statement. That one has to wait anyway, so sharing does not keep
+    independent kernels from overlapping.
     """
     callees, entry = module_effects(module), module.entry
     workspace = set(entry.workspace)
