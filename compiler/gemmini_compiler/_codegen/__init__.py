@@ -1,1 +1,1 @@
-"""From a function of loops and commands to code that runs."""
+"""The back ends: C, LLVM IR and bare-metal ELFs, from a module that is lowered to commands."""

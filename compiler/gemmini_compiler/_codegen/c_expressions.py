@@ -1,4 +1,4 @@
-"""Expressions as C. Sums are unsigned, so that they wrap.
+"""Expressions as C. Integer arithmetic is unsigned, so that it wraps.
 
 Each operation on floats is a RISC-V instruction in an `asm`. Under -ffast-math a compiler would
 reorder, contract or drop C's own operators, and no pragma stops both gcc and clang.
@@ -21,7 +21,7 @@ _EXACT = *_COMPARISONS, "fmin", "fmax", "fabs", "fsgnj"
 """The instructions that take no rounding mode."""
 _LETTERS = {"float": "s", "double": "d", "int32_t": "w", "int64_t": "l"}
 _ALL_WHOLE = {"float": "0x1p23f", "double": "0x1p52"}
-"""From here up every value is whole, so adding this rounds a smaller one."""
+"""Every value this large is an integer, so adding this rounds a smaller value to one."""
 _NARROW = """{
   union { float value; uint32_t bits; } u = {a};
   int is_nan = u.bits << 1 > 0xff000000;
@@ -33,12 +33,12 @@ _HIGH_HALF = "{ return (union { float value; uint32_t bits; }){a}.bits >> 16; }"
 
 
 def element_type(dtype: str) -> str:
-    """How an element lies in memory."""
+    """The C type of an element in memory."""
     return _FLOATS[dtype] if dtype.startswith("float") else f"{storage(dtype)}_t"
 
 
 def _value_type(dtype: str) -> str:
-    """A bfloat16 is a float while it is in a register."""
+    """The C type of a value in a register, where a bfloat16 is a float."""
     return _FLOATS.get(dtype) or element_type(dtype)
 
 
@@ -48,14 +48,14 @@ def _integer(value: int) -> str:
 
 
 class Expressions:
-    """`names` spells variables and buffers. `helpers` collects the functions that the text uses."""
+    """`names` gives variables' and buffers' C names. `helpers` collects the functions needed."""
 
     def __init__(self, names: Mapping[x.Var | x.Buffer, str]) -> None:
         self._names, self._picks = names, 0
         self.helpers: dict[str, str] = {}
 
     def text(self, node: x.Expr) -> str:
-        """It can stand as an operand of any operator."""
+        """A C expression, parenthesised so that it can be an operand of any operator."""
         match node:
             case x.Const(value):
                 return _integer(value) if value >= 0 else f"({_integer(value)})"
@@ -91,7 +91,7 @@ class Expressions:
         return f"{self._names[buffer]}[{self.text(x.flatten(indices, buffer.shape))}]"
 
     def stored(self, node: x.Expr) -> str:
-        """A value as it goes into memory."""
+        """A value in the form in which it is stored: NaN is canonical, and bfloat16 is 16 bits."""
         text, kind = self.text(node), _value_type(node.dtype)
         if elements.may_be_fresh_nan(node):
             body = f"{{ return {self._is_number(kind, 'a')} ? a : {self._real(math.nan, kind)}; }}"
@@ -101,7 +101,7 @@ class Expressions:
         return text
 
     def _pick(self, value: str, size: int) -> str:
-        """It returns from the function in which it stands, if the index is outside."""
+        """A checked table index. The enclosing C function returns if it is out of range."""
         self._picks += 1
         at = f"gs_at{self._picks}"
         test = f"if (GS_SELDOM({at} >= {size})) return {linkage.OUTSIDE_TABLE};"
@@ -130,7 +130,7 @@ class Expressions:
     def _float_binary(self, op: str, kind: str, a: str, b: str) -> str:
         if op in _INSTRUCTIONS:
             return self._float(_INSTRUCTIONS[op], kind, a, b)
-        # The instructions pass over a NaN.
+        # fmin and fmax ignore a NaN operand, but the result must be NaN.
         numbers = " & ".join(self._is_number(kind, each) for each in "ab")
         extreme = self._float(f"f{op}", kind, "a", "b")
         body = f"{{\n  return {numbers} ? {extreme} : {self._real(math.nan, kind)};\n}}"
@@ -159,21 +159,20 @@ class Expressions:
         if is_float(dtype):
             mode = ", rne" if new == "float" else ""
             return self._assembly(f"fcvt.{_LETTERS[new]}.{_LETTERS[old]}", mode, new, old, value)
-        # The instruction saturates, but it takes NaN for the greatest integer.
+        # fcvt saturates, but it converts NaN to the greatest integer rather than to 0.
         wide = "int64_t" if dtype == "int64" else "int32_t"
         whole = self._assembly(f"fcvt.{_LETTERS[wide]}.{_LETTERS[old]}", ", rtz", wide, old, "a")
         limits, result = np.iinfo(dtype), "n"
         if new != wide:
             result = f"n < {limits.min} ? {limits.min} : n > {limits.max} ? {limits.max} : n"
-        body = (
-            f"{{\n  {wide} n = {whole};\n  return !{self._is_number(old, 'a')} ? 0 : {result};\n}}"
-        )
+        result = f"!{self._is_number(old, 'a')} ? 0 : {result}"
+        body = f"{{\n  {wide} n = {whole};\n  return {result};\n}}"
         return self._helper(f"{old}_to_{dtype}", new, old, body, value)
 
     def _real(self, value: float, kind: str) -> str:
         if math.isfinite(value) and value != 0:
             return f"({float(value).hex()}{'f' if kind == 'float' else ''})"
-        # -ffast-math takes there to be no infinity, no NaN and only one zero.
+        # -ffast-math assumes no infinity, NaN or signed zero, so build these from their bits.
         size, letter = (4, "w") if kind == "float" else (8, "d")
         bits = np.array(math.nan if math.isnan(value) else value, f"f{size}").view(f"u{size}")
         return self._assembly(f"fmv.{letter}.x", "", kind, "int64_t", f"{int(bits):#x}")
@@ -182,7 +181,7 @@ class Expressions:
         return self._float("feq", kind, name, name)
 
     def _float(self, name: str, kind: str, *values: str) -> str:
-        """One instruction on floats of one kind."""
+        """One instruction on floats of the C type `kind`."""
         result = "int64_t" if name in _COMPARISONS else kind
         mode = "" if name in _EXACT else ", rne"
         return self._assembly(f"{name}.{_LETTERS[kind]}", mode, result, kind, *values)
@@ -196,8 +195,8 @@ class Expressions:
         return self._helper(mnemonic.replace(".", "_"), result, kind, body, *values)
 
     def _narrow(self, value: str, dtype: str) -> str:
-        is_brain_float = dtype == "bfloat16"
-        return self._helper("narrow", "float", "float", _NARROW, value) if is_brain_float else value
+        is_bfloat16 = dtype == "bfloat16"
+        return self._helper("narrow", "float", "float", _NARROW, value) if is_bfloat16 else value
 
     def _helper(self, name: str, result: str, kind: str, body: str, *values: str) -> str:
         formals = ", ".join(f"{kind} {letter}" for letter in "ab"[: len(values)])

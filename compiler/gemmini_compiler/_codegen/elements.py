@@ -1,4 +1,4 @@
-"""The meaning of the compound operations on elements, in the simple ones that back ends write."""
+"""Compound operations on elements, expanded into the simple ones that back ends emit."""
 
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
@@ -9,15 +9,14 @@ LARGEST_ON_STACK = 1024
 
 
 def stored_value(store: s.Store) -> x.Expr:
-    """What a store leaves in its element."""
-    combined = x.Binary(
-        store.op, x.Load(store.buffer, store.indices), store.value, store.value.dtype
-    )
+    """The value that a store writes, after any reduction with the element's old value."""
+    old = x.Load(store.buffer, store.indices)
+    combined = x.Binary(store.op, old, store.value, store.value.dtype)
     return x.select(store.adds, combined, store.value)
 
 
 def may_be_fresh_nan(value: x.Expr) -> bool:
-    """Processors differ in the NaN that they make, so a store replaces it by the canonical one."""
+    """Whether this can be a computed NaN, whose bits vary by processor. Stores canonicalise it."""
     if isinstance(value, x.Select):
         return may_be_fresh_nan(value.chosen) or may_be_fresh_nan(value.otherwise)
     return is_float(value.dtype) and not isinstance(value, x.Load | x.Real)

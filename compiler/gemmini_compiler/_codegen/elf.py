@@ -23,7 +23,7 @@ _WORD = 8
 
 @dataclass(frozen=True)
 class Example:
-    """Contents by position among the entry's parameters. One that is not given starts as zeros."""
+    """The entry's arguments before and after a run, by position. One not given starts as zeros."""
 
     given: dict[int, NDArray[Any]]
     expected: dict[int, NDArray[Any]]
@@ -44,7 +44,7 @@ def extern_sources(module: Module) -> list[str]:
 def build_elf(
     module: Module, kernel: tuple[str, str], externs: list[str], example: Example, tools: Toolchain
 ) -> bytes:
-    """`kernel` is the name and the text of the module's code, and `externs` that of C files."""
+    """`kernel` is the file name and text of the module's code. `externs` are texts of C files."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         data = "\n".join(_data(module.entry, example, folder)) + "\n"
@@ -69,7 +69,7 @@ def _call(module: Module) -> str:
 
 
 def _data(entry: Function, example: Example, folder: Path) -> Iterator[str]:
-    """Operands are linked in, end to end as a `Machine` allocates them, so no cache holds them."""
+    """The arguments as linked-in data, so that no cache holds them, laid out as in a `Machine`."""
 
     def array(label: str, size: int, data: bytes | None) -> str:
         contents = f".zero {size}"

@@ -1,6 +1,6 @@
 """Host functions as LLVM IR, for any 64-bit little-endian processor.
 
-A bfloat16 is a float while it is in a register. Rounding is spelt out, so it needs no library.
+A bfloat16 is a float while it is in a register. Rounding is written inline, so needs no library.
 """
 
 import struct
@@ -18,7 +18,7 @@ _FLOAT_OPS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _NAN = "0x7FF8000000000000"
 _NAN_BITS = {"float": ("i32", 0x7FC << 20), "double": ("i64", 0x7FF8 << 48)}
 _ALL_WHOLE = {"float": 2.0**23, "double": 2.0**52}
-"""From here up every value is whole, so adding this rounds a smaller one."""
+"""Every value this large is an integer, so adding this rounds a smaller value to one."""
 
 
 def _kind(dtype: str) -> str:
@@ -30,10 +30,10 @@ def _real(value: float) -> str:
 
 
 class Unit:
-    """One LLVM module in the making."""
+    """Collects the text of one LLVM module."""
 
     def __init__(self, module: s.Module, attributes: str = "", float_register: str = "") -> None:
-        """`float_register` is the constraint for one in an `asm`, if users compile the text."""
+        """`float_register` is the `asm` constraint for a float. Give it if users compile the IR."""
         self.float_register = float_register
         self._attributes = f'attributes #0 = {{ nounwind "no-builtins" {attributes} }}\n'
         self.names = linkage.Names(module)
@@ -52,25 +52,24 @@ class Unit:
         return name
 
     def zeros(self, hint: str, size: int) -> str:
-        name = f"@{self.names.fresh(hint)}"
-        self.add(
-            f"{name} = internal global [{size} x i8] zeroinitializer, align {linkage.ALIGNMENT}"
-        )
+        name, array = f"@{self.names.fresh(hint)}", f"[{size} x i8] zeroinitializer"
+        self.add(f"{name} = internal global {array}, align {linkage.ALIGNMENT}")
         return name
 
-    def statics(self, function: s.Function) -> dict[x.Buffer, str]:
-        """Pointers to a function's constants and workspace."""
+    def pointers(self, function: s.Function) -> dict[x.Buffer, str]:
+        """Pointers to a function's parameters, workspace and constants."""
         for each in function.constants:
             if each not in self._constants:
                 data = linkage.constant_bytes(each)
                 self._constants[each] = self.data(each.name, data, linkage.ALIGNMENT)
         starts, size = linkage.workspace_layout(function)
         block = self.zeros("workspace", size) if size else ""
-        places = {b: f"getelementptr (i8, ptr {block}, i64 {at})" for b, at in starts.items()}
+        places = {each: f"%p{n}" for n, each in enumerate(function.parameters)}
+        places |= {b: f"getelementptr (i8, ptr {block}, i64 {at})" for b, at in starts.items()}
         return places | {each: self._constants[each] for each in function.constants}
 
     def add_host_function(self, function: s.Function, optimize: bool = True) -> None:
-        """Define its loops, and its symbol, which takes packed arguments."""
+        """Define the function's loops, and an exported wrapper that takes packed arguments."""
         symbol, count = self.names.functions[function.name], len(function.parameters)
         formals = ", ".join(f"ptr noalias %p{n}" for n in range(count))
         attributes = "#0" if optimize else "noinline optnone #0"
@@ -101,9 +100,7 @@ def host_llvm(module: s.Module) -> str:
 class _HostEmitter(Emitter):
     def __init__(self, function: s.Function, unit: Unit) -> None:
         super().__init__()
-        self._unit = unit
-        self._pointers = {each: f"%p{n}" for n, each in enumerate(function.parameters)}
-        self._pointers |= unit.statics(function)
+        self._unit, self._pointers = unit, unit.pointers(function)
         self.block(function.body)
         self.write("ret i32 0")
 
@@ -131,7 +128,7 @@ class _HostEmitter(Emitter):
         stored = elements.stored_value(store)
         value, kind = self.value(stored), _kind(store.buffer.dtype)
         if is_float(store.buffer.dtype):
-            # LLVM takes any NaN for any other, so this works on the bits.
+            # LLVM may replace any NaN by any other, so canonicalise it as an integer.
             real, (kind, nan) = f"{kind} {value}", _NAN_BITS[kind]
             value = self.let(f"bitcast {real} to {kind}")
             if elements.may_be_fresh_nan(stored):

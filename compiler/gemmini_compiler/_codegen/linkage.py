@@ -1,4 +1,4 @@
-"""What every back end agrees on: symbols, the place of workspace, and how functions are called.
+"""What all back ends share: symbol names, the layout of workspace, and the calling convention.
 
 Host functions and packed external functions share one signature, in C:
 
@@ -16,13 +16,13 @@ from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import FENCE
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import storage
-from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.expressions import Buffer, Load, Pick
 from gemmini_compiler._ir.traversal import find
+from gemmini_compiler._passes.workspace import ALIGNMENT as ALIGNMENT
+from gemmini_compiler._passes.workspace import padded_size
 from gemmini_sim import Config
 
 _CUSTOM_OPCODES = 0x0B, 0x2B, 0x5B, 0x7B
-ALIGNMENT = 64
 WRONG_COUNT = -1
 """The status of a host function that is given the wrong number of arguments."""
 OUTSIDE_TABLE = -2
@@ -53,7 +53,7 @@ def host_functions(module: s.Module) -> list[s.Function]:
 
 
 def tables(function: s.Function) -> dict[Buffer, list[Pick]]:
-    """The buffers that a function reads at indices which are data, with those indices."""
+    """The buffers that a function reads at data-dependent indices, each with those indices."""
     found: dict[Buffer, list[Pick]] = {}
     for load in find(function.body, Load):
         for pick in find(load.indices, Pick):
@@ -63,7 +63,7 @@ def tables(function: s.Function) -> dict[Buffer, list[Pick]]:
 
 def workspace_layout(function: s.Function) -> tuple[dict[Buffer, int], int]:
     """Where each workspace buffer starts in one block, and the block's size in bytes."""
-    sizes = [-(-size_of(each) // ALIGNMENT) * ALIGNMENT for each in function.workspace]
+    sizes = [padded_size(each) for each in function.workspace]
     starts = function.offsets or [0, *accumulate(sizes)][:-1]
     size = max((start + size for start, size in zip(starts, sizes, strict=True)), default=0)
     return dict(zip(function.workspace, starts, strict=True)), size
@@ -98,7 +98,7 @@ class Names:
 
 
 def instruction(config: Config, funct: int | str, rs1: str, rs2: str) -> str:
-    """A command for the assembler, with two sources and no result."""
+    """A command as a RoCC instruction in assembly, with two source registers and no result."""
     return f".insn r {_CUSTOM_OPCODES[config.custom_opcode]:#x}, 3, {funct}, x0, {rs1}, {rs2}"
 
 

@@ -32,7 +32,7 @@ class Emitter(ABC):
         self.bound: dict[x.Var | x.Buffer, str] = {}
         """Loop counters, and buffers' addresses."""
         self._known: dict[int, tuple[x.Expr, str]] = {}
-        """By id, what this statement has computed so far. LLVM finds what else is common."""
+        """The current statement's computed expressions, by id. LLVM finds other common ones."""
 
     @abstractmethod
     def statement(self, statement: s.Stmt) -> None:
@@ -50,7 +50,7 @@ class Emitter(ABC):
         return f"%v{self._names}"
 
     def stack(self, size: int) -> str:
-        """A pointer to so many bytes, which last as long as the function."""
+        """A pointer to `size` bytes of stack, which last as long as the function."""
         name = f"%slot{len(self._slots)}"
         self._slots.append(f"  {name} = alloca [{size} x i8], align 8")
         return name
@@ -126,7 +126,7 @@ class Emitter(ABC):
         self.start(done)
 
     def _arm(self, label: str, fill: Callable[[], str | None], after: str) -> str:
-        """Code that does not always run. Returns its value, as a phi would name it."""
+        """Write a conditional block. Returns its value and last label, as an operand of a phi."""
         outside = dict(self._known)
         self.start(label)
         value = fill()
@@ -135,7 +135,7 @@ class Emitter(ABC):
         return f"[{value}, %{self._label}]"
 
     def choose(self, choice: x.Select, kind: str) -> str:
-        """A selection of which only the chosen side is evaluated."""
+        """A select that evaluates only the chosen side."""
         then, otherwise, done = self.labels("then", "else", "done")
         self.branch(self.test(choice.condition), then, otherwise)
         first = self._arm(then, lambda: self.value(choice.chosen), done)

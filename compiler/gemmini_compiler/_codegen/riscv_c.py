@@ -58,10 +58,6 @@ def emit_c(lowered: s.Module, commands: s.Module, config: Config, optimize: bool
     return f"{_HEADER.replace('INSTRUCTION', instruction)}\n{file.text()}"
 
 
-def _indented(lines: Iterator[str]) -> Iterator[str]:
-    return (f"  {line}" for line in lines)
-
-
 class _File:
     def __init__(self, module: s.Module, effects: Callees, optimize: bool) -> None:
         self._module, self._optimizes = module, optimize
@@ -92,7 +88,7 @@ class _File:
         symbol, formals = self._names.functions[function.name], self._formals(function)
         if function.target == s.Target.GEMMINI:
             function = replace(function, body=tighten(function.body))
-        body = [*_indented(self._locals(function)), *_indented(self._block(function.body))]
+        body = [f"  {line}" for line in (*self._locals(function), *self._block(function.body))]
         if function.target == s.Target.GEMMINI:
             scope = "" if function.name == self._module.entry.name else "static "
             yield f"{scope}__attribute__((noinline)) int {symbol}({formals}) {{"
@@ -108,10 +104,10 @@ class _File:
 
     def _formals(self, function: s.Function) -> str:
         written = self._effects[function.name][1].writes
-        is_apart = function.target == s.Target.HOST
+        is_restrict = function.target == s.Target.HOST
         formals = [
             f"{'' if each in written else 'const '}{element_type(each.dtype)} "
-            f"*{'restrict ' if is_apart else ''}{self._bind(each)}"
+            f"*{'restrict ' if is_restrict else ''}{self._bind(each)}"
             for each in function.parameters
         ]
         return ", ".join(formals) or "void"
@@ -146,7 +142,7 @@ class _File:
 
     def _nested(self, head: str, body: s.Block, tail: str = "}") -> Iterator[str]:
         yield f"{head} {{"
-        yield from _indented(self._block(body))
+        yield from (f"  {line}" for line in self._block(body))
         yield tail
 
     def _statement(self, statement: s.Stmt) -> Iterator[str]:

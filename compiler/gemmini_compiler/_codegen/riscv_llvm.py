@@ -49,11 +49,11 @@ class _GemminiEmitter(Emitter):
         super().__init__()
         self._unit, self._config = unit, config
         self._on_host = {each.name for each in linkage.host_functions(module)}
-        self._pointers = {each: f"%p{n}" for n, each in enumerate(function.parameters)}
-        self._pointers |= unit.statics(function)
+        self._pointers = unit.pointers(function)
         for buffer, pointer in self._pointers.items():
             self.bound[buffer] = self.let(f"ptrtoint ptr {pointer} to i64")
-        most = max((len(each) for each in _packed_arguments(function)), default=0)
+        calls = (call for call in linkage.calls_in(function.body) if not isinstance(call, s.Call))
+        most = max((len(linkage.arguments_of(call)) for call in calls), default=0)
         self._tensors = self.stack(32 * most) if most else "null"
         self.block(tighten(function.body))
         self.write("ret i32 0")
@@ -102,8 +102,3 @@ class _GemminiEmitter(Emitter):
         self.statement(s.Command(Funct.FENCE))
         self.write(f"ret i32 {status}")
         self.start(fine)
-
-
-def _packed_arguments(function: s.Function) -> list[tuple[x.Buffer, ...]]:
-    calls = linkage.calls_in(function.body)
-    return [linkage.arguments_of(call) for call in calls if not isinstance(call, s.Call)]

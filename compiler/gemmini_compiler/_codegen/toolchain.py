@@ -23,14 +23,14 @@ class Toolchain:
     name: str
     command: tuple[str, ...]
     reads_llvm: bool
-    """It compiles `.ll` files too."""
+    """Whether it also compiles `.ll` files."""
 
     def run(self, *arguments: str | PathLike[str]) -> None:
         run_compiler(self.name, [*self.command, *_FREESTANDING, *arguments])
 
 
 def run_compiler(name: str, command: Sequence[str | PathLike[str]]) -> None:
-    """A failure raises an error that quotes the compiler."""
+    """Run a compiler. If it fails, raise an error that quotes its messages."""
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except OSError as error:
@@ -40,10 +40,10 @@ def run_compiler(name: str, command: Sequence[str | PathLike[str]]) -> None:
 
 
 def toolchains() -> Iterator[Toolchain]:
-    """Those on this computer, the preferred one first."""
+    """The toolchains that are installed, the preferred one first."""
     if gcc := shutil.which("riscv64-unknown-elf-gcc"):
         yield Toolchain("gcc", (gcc, *_ARCHITECTURE), reads_llvm=False)
-    # The system's own linker knows no RISC-V, and Apple's clang has neither that nor lld.
+    # clang needs lld, as the system's linker lacks RISC-V. Apple's clang lacks RISC-V and lld.
     if (clang := shutil.which("clang")) and shutil.which("ld.lld"):
         target = ("--target=riscv64-unknown-elf", "-fuse-ld=lld", "-Qunused-arguments")
         yield Toolchain("clang", (clang, *target, *_ARCHITECTURE), reads_llvm=True)

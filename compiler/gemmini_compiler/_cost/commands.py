@@ -1,8 +1,8 @@
-"""The cycles that Rocket spends between commands: a count of the instructions in tightened code.
+"""The cycles that Rocket spends between commands, from counting the instructions after `tighten`.
 
-A value is computed once in a straight run of code. A `While` runs seldom, so entering it is
-mispredicted, and it reads its variables from the stack. Code is cold when it first runs:
-each line of instructions, of wide constants and of the stack then comes from DRAM.
+A value is computed once in straight-line code. A `While` runs seldom, so entering it is
+mispredicted, and it reads its variables from the stack. The caches start cold: each line of
+instructions, of wide constants and of the stack comes from DRAM when it is first used.
 """
 
 from dataclasses import dataclass, replace
@@ -24,27 +24,33 @@ _CONSTANTS_IN_A_LINE = 13
 _WORDS_IN_A_LINE = 8
 _FREE_REGISTERS = _SAVED_REGISTERS = 13
 """Each variable beyond the free registers takes a word of the stack."""
+_OPERATIONS = {
+    "<": latencies.ALU,
+    "*": latencies.SHORTEST_MULTIPLY,
+    "//": latencies.DIVIDE,
+    "%": latencies.DIVIDE,
+}
 
 
 @dataclass(frozen=True)
 class Spend(s.Stmt):
-    """The host works for so many cycles here."""
+    """The host works for `cycles` here."""
 
     cycles: int
 
 
 @dataclass(frozen=True)
 class Miss(s.Stmt):
-    """The host needs a line here, and waits for it unless it has been needed before."""
+    """The host uses a cache line here, and stalls for it if this is the first use."""
 
     line: int
 
 
 def with_host_time(block: s.Block) -> s.Block:
-    """A tightened body, with its scalar work marked.
+    """A tightened body, with `Spend` and `Miss` statements for the host's work.
 
-    A machine's clock starts at its first command, so the cost of the call follows a leading FLUSH.
-    Only the entry has one, and it also pays for the line from which it is called.
+    A machine's clock starts at its first command, so the call's cost goes after a leading FLUSH.
+    Only the entry has one, and the entry also pays for its caller's cache line.
     """
     counters = {loop.var for loop in find(block, s.For) if loop.var.extent > 1}
     variables = counters | {each.register for each in find(block, s.Assign)}
@@ -59,7 +65,7 @@ def with_host_time(block: s.Block) -> s.Block:
 
 
 class _Lines:
-    """Lays out a function's instructions and constants, in the order of its text."""
+    """Assigns a function's instructions and constants to cache lines, in program order."""
 
     def __init__(self) -> None:
         self._count = 0
@@ -89,14 +95,15 @@ class _Lines:
 
 
 def _scaling(factor: int) -> int:
-    """By shifts and additions, or else by a multiplication."""
-    return (
-        0 if abs(factor) == 1 else min(2 * abs(factor).bit_count() - 1, latencies.SHORTEST_MULTIPLY)
-    )
+    """The cycles to multiply by a constant, with shifts and additions if those are quicker."""
+    shifts = 0 if abs(factor) == 1 else 2 * abs(factor).bit_count() - 1
+    return min(shifts, latencies.SHORTEST_MULTIPLY)
 
 
 @dataclass
 class _Run:
+    """Costs straight-line code. The values in `known` are already in registers."""
+
     known: set[x.Expr]
     lines: _Lines
     is_seldom: bool
@@ -145,9 +152,8 @@ class _Run:
             case s.While(test, body):
                 statement = s.While(test, self._inner(body, cycles + latencies.MISPREDICTION, True))
             case s.If(test, body, otherwise):
-                statement = s.If(
-                    test, self._inner(body, 0), otherwise and self._inner(otherwise, 0)
-                )
+                body, otherwise = self._inner(body, 0), otherwise and self._inner(otherwise, 0)
+                statement = s.If(test, body, otherwise)
             case s.Assign():
                 pass
             case _:
@@ -177,19 +183,12 @@ class _Run:
                 parts = sum(self._value(term) + _scaling(weight) for term, weight in terms)
                 return parts + self._constant(offset) + latencies.ALU * (len(terms) - (offset == 0))
             case x.Binary("//" | "%", left, x.Const(divisor)):
-                return self._value(left) + (
-                    latencies.ALU if divisor.bit_count() == 1 else 2 * latencies.SHORTEST_MULTIPLY
-                )
+                division = 2 * latencies.SHORTEST_MULTIPLY
+                return self._value(left) + (latencies.ALU if divisor.bit_count() == 1 else division)
             case x.Binary(op, left, right):
-                costs = {
-                    "<": latencies.ALU,
-                    "*": latencies.SHORTEST_MULTIPLY,
-                    "//": latencies.DIVIDE,
-                    "%": latencies.DIVIDE,
-                }
-                return self._value(left) + self._value(right) + costs.get(op, latencies.MIN_OR_MAX)
+                operation = _OPERATIONS.get(op, latencies.MIN_OR_MAX)
+                return self._value(left) + self._value(right) + operation
             case x.Select(test, chosen, otherwise):
-                return self._branch(test) + max(
-                    self._value(chosen), self._value(otherwise), latencies.ALU
-                )
+                branch = self._branch(test)
+                return branch + max(self._value(chosen), self._value(otherwise), latencies.ALU)
         return self.is_seldom * latencies.ALU

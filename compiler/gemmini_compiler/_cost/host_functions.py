@@ -26,21 +26,20 @@ _DIVIDE = _by_type(*latencies.FLOAT_DIVIDE)
 
 
 def function_cycles(function: s.Function) -> int:
-    """A host function, from its loops. Each choice is taken to go the dearer way."""
+    """The cycles of a host function, assuming that each branch goes the slower way."""
     buffers = function.parameters + function.workspace + function.constants
     return latencies.HOST_FUNCTION_CALL + _misses(buffers) + _block(function.body, None)
 
 
 def extern_cycles(arguments: tuple[x.Buffer, ...]) -> int:
-    """A function whose work is unknown is taken to pass once over its arguments."""
+    """The cycles of an external function, assumed to visit each element of its arguments once."""
     count = sum(math.prod(each.shape) for each in arguments)
     return latencies.HOST_FUNCTION_CALL + _misses(arguments) + latencies.EXTERN_ELEMENT * count
 
 
 def _misses(buffers: Iterable[x.Buffer]) -> int:
-    return latencies.TYPICAL_MISS * sum(
-        -(-size_of(each) // latencies.LINE_BYTES) for each in buffers
-    )
+    lines = sum(-(-size_of(each) // latencies.LINE_BYTES) for each in buffers)
+    return latencies.TYPICAL_MISS * lines
 
 
 def _block(block: s.Block, loop: x.Var | None) -> int:
@@ -52,11 +51,8 @@ def _statement(statement: s.Stmt, loop: x.Var | None) -> int:
         case s.For(var, extent, body):
             return min(x.bounds(extent)[1], var.extent) * (latencies.LOOP + _block(body, var))
         case s.If(condition, body, otherwise):
-            return (
-                _value(condition, loop)
-                + latencies.DATA_BRANCH
-                + max(_block(body, loop), _block(otherwise, loop))
-            )
+            slower = max(_block(body, loop), _block(otherwise, loop))
+            return _value(condition, loop) + latencies.DATA_BRANCH + slower
         case s.Store():
             value = elements.stored_value(statement)
             check = latencies.FLOAT_COMPARE if elements.may_be_fresh_nan(value) else 0
@@ -67,10 +63,8 @@ def _statement(statement: s.Stmt, loop: x.Var | None) -> int:
 
 
 def _value(node: object, loop: x.Var | None) -> int:
-    """Each distinct operation counts once, unless it can leave the innermost loop."""
-    return sum(
-        _operation(each) for each in set(find(node, x.Expr)) if loop is None or uses(each, loop)
-    )
+    """Each distinct operation counts once, unless it is invariant in the innermost loop."""
+    return sum(_operation(e) for e in set(find(node, x.Expr)) if loop is None or uses(e, loop))
 
 
 def _operation(node: x.Expr) -> int:
