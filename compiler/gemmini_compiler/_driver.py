@@ -15,14 +15,7 @@ from gemmini_compiler._codegen.toolchain import find_toolchain
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import Extern, defaults, is_fence
 from gemmini_compiler._ir.parser import stored_text
-from gemmini_compiler._ir.statements import (
-    Block,
-    Call,
-    Command,
-    Module,
-    Stmt,
-    Target,
-)
+from gemmini_compiler._ir.statements import Block, Call, Command, Module, Stmt, Target
 from gemmini_compiler._ir.traversal import rewrite
 from gemmini_compiler._ir.wellformed import check_module
 from gemmini_compiler._ir.wellformed_bounds import check_bounds
@@ -64,16 +57,14 @@ def _on_gemmini(step: FunctionPass) -> Pass:
     """A pass that applies `step` to each Gemmini function."""
 
     def run(module: Module, config: Config) -> Module:
-        functions = module.functions
-        return Module(
-            tuple(step(f, config) if f.target == Target.GEMMINI else f for f in functions)
-        )
+        functions = (step(f, config) if f.target == Target.GEMMINI else f for f in module.functions)
+        return Module(tuple(functions))
 
     return Pass(step.__name__, run)
 
 
 def lowering_passes(fences: str = "auto", host: Collection[str] = ()) -> list[Pass]:
-    """From scalar loops to what `lower` returns. They leave such a module as it is."""
+    """The passes of `lower`. They do not change a module that is already lowered."""
     if fences not in MODES:
         raise CompileError(f"fences is {fences!r}; it must be one of {', '.join(MODES)}")
     return [
@@ -87,7 +78,7 @@ def lowering_passes(fences: str = "auto", host: Collection[str] = ()) -> list[Pa
 
 
 def command_passes() -> list[Pass]:
-    """From what `lower` returns to what a back end takes."""
+    """The passes from a lowered module to the commands that a back end takes."""
     return [
         Pass("separate_nests", separate_nests),
         *map(_on_gemmini, TO_COMMANDS),
@@ -166,7 +157,7 @@ def to_module(
 def _pipeline(
     config: Config | None, host: Collection[Tensor | str] = (), **options: Any
 ) -> Pipeline:
-    """From the arguments of a public function."""
+    """A pipeline from the arguments of a public function, which are checked here."""
     if not isinstance(config, Config | None):
         raise CompileError(f"config is {config!r}; it must be a Config")
     named = [host] if isinstance(host, str | Tensor) else host
@@ -183,7 +174,7 @@ def lower(
     name: str = "kernel",
     host: Collection[Tensor | str] = (),
 ) -> Module:
-    """A schedule or a module as loop IR, to print: its moves, intrinsics, local rows and fences.
+    """Lower a schedule or module to printable loop IR with moves, intrinsics, rows and fences.
 
     With `fences="auto"` the fewest fences that make it safe are added. "manual" adds none and
     refuses an unsafe program. "none" neither adds nor checks. A stage with no local tile runs on
@@ -202,7 +193,7 @@ def build(
     host: Collection[Tensor | str] = (),
     enable_optimization_passes: bool = True,
 ) -> Kernel:
-    """Compile what `lower` takes to native code: `kernel(machine, *buffers)`."""
+    """Compile a schedule or a module to native code, to call as `kernel(machine, *buffers)`."""
     pipeline = _pipeline(config, host, fences=fences, optimize=enable_optimization_passes)
     return Kernel(pipeline.build(to_module(source, arguments, name)))
 
@@ -258,11 +249,10 @@ def emit_module(
     if emit == "bundle":
         return bundle_bytes(module, commands, config, optimize)
     is_llvm = (via if emit == "elf" else emit) == "llvm"
-    code = (
-        emit_llvm(commands, config, optimize)
-        if is_llvm
-        else emit_c(module, commands, config, optimize)
-    )
+    if is_llvm:
+        code = emit_llvm(commands, config, optimize)
+    else:
+        code = emit_c(module, commands, config, optimize)
     if emit != "elf":
         return code.encode()
     toolchain, sources = find_toolchain(reads_llvm=is_llvm), extern_sources(commands)
@@ -274,7 +264,7 @@ def emit_module(
 
 
 def linked(module: Module, sources: tuple[str, ...]) -> AbstractContextManager[None]:
-    """Within the block, these C texts define each external function that nothing else defines."""
+    """Within the block, `sources` are the C for each external function that is not registered."""
     names = linkage.extern_calls(module)
     if sources and not names:
         raise CompileError("--link has no effect: the module calls no external function")
@@ -282,7 +272,7 @@ def linked(module: Module, sources: tuple[str, ...]) -> AbstractContextManager[N
 
 
 def _without_pragmas(commands: Module) -> Module:
-    """Their functions take no data, and their C may be for RISC-V alone. Their fences stay."""
+    """Drop pragma calls, which take no data and may be RISC-V only. Their fences stay."""
 
     def rule(statement: Stmt) -> Block | None:
         if not isinstance(statement, Call):

@@ -17,7 +17,7 @@ def positive(value: Any, what: str) -> int:
 
 
 def identifier(name: Any) -> str:
-    """`name`, if it can stand in the IR's text and in generated code."""
+    """`name`, if it is valid in the IR's text and in generated code."""
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise CompileError(f"{name!r} is not a name: use ASCII letters, digits and underscores")
     return name

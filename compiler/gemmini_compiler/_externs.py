@@ -11,7 +11,7 @@ FENCE = "gemmini_fence"
 
 @dataclass(frozen=True)
 class Extern:
-    """With neither a function nor sources it is only declared, for the user to link."""
+    """An external function. With neither `function` nor `sources`, the user must link it."""
 
     function: Callable[..., object] | None = None
     sources: tuple[str, ...] = ()
@@ -31,7 +31,7 @@ def register_extern(
     fences: bool = False,
     cycles: int | None = None,
 ) -> None:
-    """Give an external function a name: in Python, as the text of a C file, or both.
+    """Register an external function: in Python, as the text of a C file, or both.
 
     From a pragma it takes no arguments. From `call_dps_packed` a Python function takes an array for
     each input and then for each output, which it fills. The simulator prefers `function`, and an
@@ -52,7 +52,7 @@ def register_extern(
 
 @contextmanager
 def defaults(externs: Mapping[str, Extern]) -> Iterator[None]:
-    """For a while, let these stand for the names that are not registered."""
+    """Within the block, use `externs` for the names that are not registered."""
     added = {name: each for name, each in externs.items() if name not in _registered}
     _registered.update(added)
     try:

@@ -1,4 +1,4 @@
-"""Finding plugins, and calling them so that their errors name them."""
+"""Load plugins, and call them so that any error names the plugin."""
 
 import sys
 import traceback
@@ -44,7 +44,7 @@ class Plugin:
         return result
 
     def take_over(self, module: Module, config: Config, emit: str) -> bytes | None:
-        """What its hook writes, or None if it declines."""
+        """The output of the plugin's `back_end`, or None if it has none or declines."""
         if self.hook is None:
             return None
         with TemporaryDirectory() as folder:
@@ -62,7 +62,7 @@ class Plugin:
 
 
 def load_plugins(files: Iterable[str | PathLike[str]]) -> list[Plugin]:
-    """Those in these files, and then the installed ones in order of name."""
+    """The plugins in `files`, and then the installed ones in order of name."""
     from importlib import metadata
 
     plugins = [_describe(str(path), _run_file(Path(path))) for path in files]

@@ -1,4 +1,4 @@
-"""The loop IR, for a plugin's passes. It is fixed for as long as `API_VERSION` is.
+"""The loop IR, for a plugin's passes. It changes only when `API_VERSION` does.
 
 docs/plugins.md says what a plugin defines.
 """

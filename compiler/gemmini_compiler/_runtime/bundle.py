@@ -26,13 +26,13 @@ _LIMITS = {
     "module.txt": MAX_BYTES,
     "host.ll": 256 << 20,
 }
-"""Each member's most bytes, uncompressed."""
+"""The most bytes of each member, uncompressed."""
 _MOST_FILE_BYTES = 1 << 30
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError
 
 
 def bundle_bytes(lowered: Module, commands: Module, config: Config, optimize: bool) -> bytes:
-    """It holds commands, so that loading it needs none of the intrinsics that made them."""
+    """A bundle holds commands, so loading it needs none of the intrinsics that made them."""
     entry, effects = module_effects(lowered)[lowered.entry.name]
     externs = {name: find_extern(name) for name in linkage.extern_calls(commands)}
     manifest = {
@@ -45,17 +45,13 @@ def bundle_bytes(lowered: Module, commands: Module, config: Config, optimize: bo
             for name, each in externs.items()
         },
     }
-    texts = (
-        json.dumps(manifest, indent=1),
-        format_toml(config),
-        stored_text(commands),
-        host_llvm(commands),
-    )
+    members = json.dumps(manifest, indent=1), format_toml(config)
+    texts = *members, stored_text(commands), host_llvm(commands)
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for name, data in zip(_LIMITS, map(str.encode, texts), strict=True):
             _check_size(name, len(data))
-            # With no date in it, one module always gives the same file.
+            # A bare ZipInfo has a fixed date, so a module always gives the same file.
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
     return stream.getvalue()
 
@@ -63,8 +59,8 @@ def bundle_bytes(lowered: Module, commands: Module, config: Config, optimize: bo
 def load_bundle(path: str | PathLike[str]) -> Kernel:
     """The kernel in a bundle. A bundle holds code: trust one as you would a program.
 
-    An external function that is registered here takes the place of the bundle's C. One that was
-    only in Python must be registered again first.
+    A registered external function takes the place of the bundle's C. One that was defined only in
+    Python must be registered before loading.
     """
     return Kernel(read_bundle(path))
 
@@ -84,7 +80,7 @@ def read_bundle(path: str | PathLike[str]) -> Executable:
 
 def _check_size(name: str, size: int) -> None:
     if size > _LIMITS[name]:
-        raise CompileError(f"its {name} has {size:,} bytes; a bundle's limit is {_LIMITS[name]:,}")
+        raise CompileError(f"{name} has {size:,} bytes; a bundle's limit is {_LIMITS[name]:,}")
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> str:
@@ -106,7 +102,7 @@ def _load(archive: zipfile.ZipFile) -> Executable:
         module = parse_module(_member(archive, "module.txt"))
         optimize = bool(manifest["enable_optimization_passes"])
         kernel = Executable(module, module, config, optimize, _member(archive, "host.ll"))
-    # Commands do not say which way their data goes.
+    # The commands alone do not show which buffers are read and which are written.
     flags = (zip(module.entry.parameters, manifest[k], strict=True) for k in ("reads", "writes"))
     kernel.effects = Effects(*({b: None for b, flag in each if flag} for each in flags))
     return kernel

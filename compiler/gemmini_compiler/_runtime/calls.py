@@ -1,15 +1,13 @@
 """Host functions and external calls, as a simulated machine sees them.
 
-Each is a host load of all of every argument that it reads, its time, and then a host store of all
-of every argument that it writes. On a machine with no values it is only that: no code runs.
+A call is modelled as a host load of each whole argument that it reads, its cycles, and then a host
+store of each whole argument that it writes. Without the values model, no code runs.
 """
-
-from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +18,8 @@ from gemmini_compiler._ir.dtypes import storage
 from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.expressions import Buffer
 from gemmini_compiler._runtime import native
-from gemmini_sim import GemminiError
+from gemmini_sim import GemminiError, Machine
 from gemmini_sim._host import Region, Simulator, Site, simulator_of
-
-if TYPE_CHECKING:
-    from gemmini_sim import Machine
 
 Arrays = Sequence[NDArray[Any]]
 
@@ -49,7 +44,9 @@ class HostWork:
             else:
                 simulator.check_access([region], is_store=False, site=site)
         if has_values:
-            self._compute(simulator, regions, data)
+            # An element that the function does not write keeps its value.
+            data |= {r: simulator.data.read(r) for r in regions.values() if r not in data}
+            self.compute([self._view(each, data[regions[each]]) for each in self.arguments])
         simulator.work(self.name, self.cycles)
         for region in map(regions.__getitem__, self.writes):
             if has_values:
@@ -57,18 +54,10 @@ class HostWork:
             else:
                 simulator.check_access([region], is_store=True, site=site)
 
-    def _compute(
-        self,
-        simulator: Simulator,
-        regions: Mapping[Buffer, Region],
-        data: dict[Region, NDArray[Any]],
-    ) -> None:
-        # An element that the function does not write keeps its value.
-        data |= {each: simulator.data.read(each) for each in regions.values() if each not in data}
-        arrays = [data[regions[b]].view(storage(b.dtype)).reshape(b.shape) for b in self.arguments]
-        for buffer, array in zip(self.arguments, arrays, strict=True):
-            array.flags.writeable = buffer in self.writes
-        self.compute(arrays)
+    def _view(self, buffer: Buffer, data: NDArray[np.uint8]) -> NDArray[Any]:
+        array = data.view(storage(buffer.dtype)).reshape(buffer.shape)
+        array.flags.writeable = buffer in self.writes
+        return array
 
 
 def _c_address(name: str, extern: Extern) -> int:
@@ -78,16 +67,16 @@ def _c_address(name: str, extern: Extern) -> int:
 
 
 def call_plain(name: str, extern: Extern, machine: Machine) -> None:
-    """Call what a pragma names."""
+    """Call the function that a pragma names."""
     (extern.function or ctypes.CFUNCTYPE(None)(_c_address(name, extern)))()
     if extern.fences and extern.function is None:
-        # C that runs on this computer cannot reach the machine, to keep its promise.
+        # Native C cannot reach the simulated machine, so issue the fence that it promised.
         machine.fence()
     simulator_of(machine).work(name, extern.cycles or 0)
 
 
 def call_extern(name: str, extern: Extern, dtypes: Sequence[str], arrays: Arrays) -> None:
-    """Call what `call_dps_packed` names."""
+    """Call the function that `call_dps_packed` names."""
     if extern.function is None:
         native.call_packed(name, _c_address(name, extern), arrays, dtypes)
         return

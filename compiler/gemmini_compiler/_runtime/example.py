@@ -1,4 +1,4 @@
-"""Arguments for a compiled module, and what it makes of them."""
+"""Seeded inputs for a compiled module, and the outputs that the simulator computes from them."""
 
 from typing import Any
 
@@ -14,36 +14,31 @@ from gemmini_sim import Machine
 
 _SEED = 0
 _LARGEST = 1000
-"""Of a wide integer, so that it does not drown the sums that it is added to."""
+"""The bound on random wide integers, so that they do not swamp the sums they are added to."""
 
 
 def seeded_inputs(kernel: Executable) -> dict[int, NDArray[Any]]:
     """Random contents for each argument that the kernel reads."""
     random, read = np.random.default_rng(_SEED), kernel.effects.reads
-    parameters = enumerate(kernel.parameters)
     picks = [pick for each in kernel.lowered.functions for pick in find(each.body, Pick)]
-    # Any integer input of a type that indices are made from may be one, so it fits every table.
+    # An input of a type that is used for table indices may be one, so it must fit every table.
     types = {"int32", "int64", *(load.dtype for pick in picks for load in find(pick, Load))}
     entries = dict.fromkeys(types, min(pick.size for pick in picks)) if picks else {}
-    return {
-        n: _random_array(each, random, entries.get(each.dtype))
-        for n, each in parameters
-        if each in read
-    }
+    inputs = ((n, each) for n, each in enumerate(kernel.parameters) if each in read)
+    return {n: _random_array(each, random, entries.get(each.dtype)) for n, each in inputs}
 
 
 def simulated_example(kernel: Executable, may_race: bool) -> Example:
     """Seeded inputs, and the JIT's outputs in program order."""
-    parameters = enumerate(kernel.parameters)
-    given = {n: _unwritten(each.shape, storage(each.dtype)) for n, each in parameters}
-    given |= seeded_inputs(kernel)
+    given = dict(enumerate(map(_unwritten, kernel.parameters))) | seeded_inputs(kernel)
     machine = Machine(kernel.config, hazards="off" if may_race else "raise", timing=False)
     return Example(given, kernel.run_on(machine, given))
 
 
-def _unwritten(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """What an output starts as. From zeros, a result of zeros would pass with nothing stored."""
-    return np.full(shape, np.frombuffer(b"\xa5" * dtype.itemsize, dtype)[0])
+def _unwritten(buffer: Buffer) -> NDArray[Any]:
+    """An output's initial contents. With zeros, a result of zeros would pass without any store."""
+    dtype = storage(buffer.dtype)
+    return np.full(buffer.shape, np.frombuffer(b"\xa5" * dtype.itemsize, dtype)[0])
 
 
 def _random_array(buffer: Buffer, random: np.random.Generator, entries: int | None) -> NDArray[Any]:

@@ -2,8 +2,8 @@
 
 The code is `void kernel(int64 *table, Command *rows, int64 (*serve)(int64), int64 *spent)`.
 `table` holds the buffers' addresses and then the sites' ids, and `spent` the cycles since the last
-command. `serve(n)` takes the first n rows, `serve(~n)` makes the n-th call, and `serve(MISS)` waits
-for a line. The kernel returns as soon as `serve` answers `STOP`.
+command. `serve(n)` submits the first n rows, `serve(~n)` makes the n-th call, and `serve(MISS)`
+stalls for a cache line. The kernel returns as soon as `serve` answers `STOP`.
 """
 
 import ctypes
@@ -38,7 +38,7 @@ class NativeCode:
         self.sites = list(dict.fromkeys(site for site in sites if site))
         self.buffers = function.parameters + function.workspace + function.constants
         self.calls = list(dict.fromkeys(calls_in(function.body)))
-        module = llvm.parse_assembly(_Emitter(function, self).text())
+        module = llvm.parse_assembly(_RUNTIME + _Emitter(function, self).definition(_SIGNATURE))
         # Unoptimised code already writes commands many times faster than the simulator reads them.
         self._engine = llvm.create_mcjit_compiler(module, host.target_machine(0))
         self._engine.finalize_object()
@@ -54,14 +54,14 @@ class NativeCode:
     ) -> None:
         """Run the code. An exception from `submit` or `call` stops it, and is raised here.
 
-        `miss` gives the cycles of a cache miss that starts so long after the last command.
+        `miss(n)` gives the cycles of a cache miss that starts n cycles after the last command.
         """
         words = np.array(table, np.uint64)
         rows = np.empty((BUFFER_ROWS, len(_COLUMNS)), np.int64)
         failures: list[BaseException] = []
 
-        # ctypes discards what a callback raises. A function would take a pending Ctrl-C on entry,
-        # ahead of its `try`; a generator resumes inside it.
+        # ctypes discards a callback's exceptions. A plain function would raise a pending Ctrl-C on
+        # entry, before its `try`; a generator resumes inside the `try`.
         def serve() -> Generator[int, int, None]:
             try:
                 while True:
@@ -85,6 +85,7 @@ class NativeCode:
             raise failures.pop()
 
 
+_SIGNATURE = "void @kernel(ptr %table, ptr %rows, ptr %serve, ptr %spent)"
 _STORE_ROW = "\n".join(
     f"%{name}.at = getelementptr [{len(_COLUMNS)} x i64], ptr %rows, i64 %count, i64 {column}\n"
     f"store i64 %{name}, ptr %{name}.at"
@@ -137,11 +138,6 @@ class _Emitter(Emitter):
         self.write("br label %stop")
         self.start("stop")
         self.write("ret void")
-
-    def text(self) -> str:
-        return _RUNTIME + self.definition(
-            "void @kernel(ptr %table, ptr %rows, ptr %serve, ptr %spent)"
-        )
 
     def statement(self, statement: s.Stmt) -> None:
         match statement:

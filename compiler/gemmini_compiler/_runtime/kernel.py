@@ -1,4 +1,4 @@
-"""A compiled module, bound to a machine's buffers each time that it is called."""
+"""A compiled module, which is bound to a machine's buffers at each call."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from gemmini_compiler._externs import find_extern
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import storage
-from gemmini_compiler._ir.effects import Effects, module_effects, size_of
+from gemmini_compiler._ir.effects import module_effects, size_of
 from gemmini_compiler._runtime import calls, native
 from gemmini_compiler._runtime.jit import NativeCode
 from gemmini_sim import Buffer, Config, GemminiError, Machine
@@ -36,17 +36,17 @@ _COMPILED_IN = (
 )
 """The parameters that commands depend on."""
 _RELIED_ON = "has_load_scale", "has_store_scale", "array_output_bits"
-"""A machine with less of these takes the same commands, and computes other values."""
+"""A machine with lower values of these accepts the same commands, but computes other results."""
 
 _MOST_NAMES = 3
 _OnCall = Callable[[Site | None], object]
 _Addresses = dict[x.Buffer, int]
 _constants: WeakKeyDictionary[Machine, WeakKeyDictionary[x.Buffer, int]] = WeakKeyDictionary()
-"""Kernels that share a constant share its place in a machine."""
+"""The address of each constant in each machine. Kernels that share a constant share one copy."""
 
 
 class Kernel:
-    """Call it with a `Machine` and one of its buffers for each argument. `str` gives its IR."""
+    """A compiled module. Call it as `kernel(machine, *buffers)`. `str` gives its IR."""
 
     def __init__(self, executable: Executable) -> None:
         self._executable = executable
@@ -64,7 +64,7 @@ class Kernel:
 
 
 class Executable:
-    """A compiled module. Users get it wrapped in a `Kernel`, which hides these members."""
+    """What a `Kernel` wraps, with the members that are not part of the public interface."""
 
     def __init__(
         self,
@@ -76,19 +76,14 @@ class Executable:
     ) -> None:
         """`commands` is `lowered` after the last pass. `host_code` is its `host_llvm`, if known."""
         self.lowered, self.config = lowered, config
-        self._entry = lowered.entry
-        self.parameters = lowered.entry.parameters
+        self._name, self.parameters = lowered.entry.name, lowered.entry.parameters
         self._optimizes, self._host_code = optimize, host_code
         self._effects = module_effects(lowered)
-        self.effects: Effects = self._effects[lowered.entry.name][1]
-        """Which parameters it reads and writes."""
+        self.effects = self._effects[self._name][1]
+        """The parameters that the entry reads and writes."""
         self._externs = {name: find_extern(name) for name in linkage.extern_calls(commands)}
-        self._functions = {function.name: function for function in commands.functions}
-        self._code = {
-            function.name: NativeCode(function)
-            for function in commands.functions
-            if function.target == s.Target.GEMMINI
-        }
+        self._on_gemmini = [f for f in commands.functions if f.target == s.Target.GEMMINI]
+        self._code = {function.name: NativeCode(function) for function in self._on_gemmini}
         self._work: dict[s.Stmt, calls.HostWork] = {}
         self._statics: WeakKeyDictionary[Machine, _Addresses] = WeakKeyDictionary()
 
@@ -104,7 +99,7 @@ class Executable:
     def run_on(
         self, machine: Machine, given: Mapping[int, NDArray[Any]]
     ) -> dict[int, NDArray[Any]]:
-        """Run on what `place` makes of `given`, and read each argument that is written."""
+        """Run on the buffers from `place`. Returns each written argument, by position."""
         buffers = self.place(machine, given)
         self.run(machine, buffers)
         written = (n for n, each in enumerate(self.parameters) if each in self.effects.writes)
@@ -116,18 +111,17 @@ class Executable:
         buffers: Sequence[Buffer] | None = None,
         on_call: _OnCall = lambda site: None,
     ) -> None:
-        """Without `buffers` it runs on zeros, which is enough for timing.
+        """Without `buffers` the module runs on zeros, which is enough for timing.
 
-        `on_call` is told the site of each call, once all earlier commands have been submitted.
+        `on_call` gets the site of each call, after all earlier commands have been submitted.
         """
         self._check_machine(machine)
         buffers = self.place(machine, {}) if buffers is None else buffers
         self._check_buffers(machine, buffers)
         if machine not in self._statics:
             self._statics[machine] = self._place_statics(machine)
-        entry = self._entry
-        addresses = {p: b.address for p, b in zip(entry.parameters, buffers, strict=True)}
-        call = s.CallKernel(entry.name, entry.parameters)
+        addresses = {p: b.address for p, b in zip(self.parameters, buffers, strict=True)}
+        call = s.CallKernel(self._name, self.parameters)
         values = simulator_of(machine).values
         wrapped = 0 if values is None else values.wrapped_sums
         self._call(machine, on_call, np.zeros(1, np.int64), addresses, call)
@@ -135,16 +129,16 @@ class Executable:
             config = machine.config
             needed = (config.dim * 128 * 128).bit_length() + 1
             raise GemminiError(
-                f"{entry.name} has a wrong result: a sum of {config.dim} products does not fit the "
+                f"{self._name} has a wrong result: a sum of {config.dim} products does not fit the "
                 f"array's {config.array_output_bits} bits; use smaller operands, or hardware with "
                 f"array_output_bits = {needed}"
             )
 
     def _place_statics(self, machine: Machine) -> _Addresses:
-        """The constants and workspace of Gemmini functions. Host code holds its own."""
+        """Allocate the constants and workspace of Gemmini functions. Host code holds its own."""
         placed = _constants.setdefault(machine, WeakKeyDictionary())
         addresses: _Addresses = {}
-        for function in map(self._functions.__getitem__, self._code):
+        for function in self._on_gemmini:
             for each in function.constants:
                 if each not in placed:
                     data = np.asarray(each.data, storage(each.dtype)).reshape(each.shape)
@@ -169,57 +163,43 @@ class Executable:
             code, statics = self._code[call.name], self._statics[machine]
             table = [places[each] for each in call.arguments]
             table += (statics[each] for each in code.buffers[len(table) :])
-            inner = partial(
-                self._call, machine, on_call, spent, dict(zip(code.buffers, table, strict=True))
-            )
+            inner_places = dict(zip(code.buffers, table, strict=True))
+            inner = partial(self._call, machine, on_call, spent, inner_places)
             table += map(simulator.site_id, code.sites)
             code.run(table, simulator.submit, inner, partial(_code_miss, simulator), spent)
         else:
             if call not in self._work:
-                self._work[call] = (
-                    self._packed(call)
-                    if isinstance(call, s.CallPacked)
-                    else self._host_function(call)
-                )
+                self._work[call] = self._host_work(call)
             self._work[call].run(simulator, places)
 
-    def _packed(self, call: s.CallPacked) -> calls.HostWork:
-        extern, arguments = self._externs[call.name], linkage.arguments_of(call)
-        return calls.HostWork(
-            call.name,
-            arguments,
-            call.inputs,
-            call.outputs,
-            extern.cycles or host_functions.extern_cycles(arguments),
-            call.site or Site(f"in {call.name}"),
-            partial(calls.call_extern, call.name, extern, [each.dtype for each in arguments]),
-        )
-
-    def _host_function(self, call: s.CallKernel) -> calls.HostWork:
-        function, effects = self._effects[call.name]
-        pairs = list(zip(function.parameters, call.arguments, strict=True))
+    def _host_work(self, call: s.CallKernel | s.CallPacked) -> calls.HostWork:
+        name, arguments = call.name, linkage.arguments_of(call)
+        site, dtypes = call.site or Site(f"in {name}"), [each.dtype for each in arguments]
+        if isinstance(call, s.CallPacked):
+            extern = self._externs[name]
+            cycles = extern.cycles or host_functions.extern_cycles(arguments)
+            run = partial(calls.call_extern, name, extern, dtypes)
+            return calls.HostWork(name, arguments, call.inputs, call.outputs, cycles, site, run)
+        function, effects = self._effects[name]
+        pairs = list(zip(function.parameters, arguments, strict=True))
+        reads = [argument for formal, argument in pairs if formal in effects.reads]
+        writes = [argument for formal, argument in pairs if formal in effects.writes]
         tables = " or ".join(
             f"{table.name}, which has {size} entries along that axis"
             for table, picks in linkage.tables(function).items()
             for size in dict.fromkeys(pick.size for pick in picks)
         )
         reasons = {linkage.OUTSIDE_TABLE: f"an index is outside {tables or 'its table'}"}
-        dtypes = [each.dtype for each in call.arguments]
-        return calls.HostWork(
-            call.name,
-            call.arguments,
-            [argument for formal, argument in pairs if formal in effects.reads],
-            [argument for formal, argument in pairs if formal in effects.writes],
-            host_functions.function_cycles(function),
-            call.site or Site(f"in {call.name}"),
-            lambda arrays: native.call_packed(
-                call.name, self._host_address(call.name), arrays, dtypes, reasons
-            ),
-        )
+
+        def compute(arrays: calls.Arrays) -> None:
+            native.call_packed(name, self._host_address(name), arrays, dtypes, reasons)
+
+        cycles = host_functions.function_cycles(function)
+        return calls.HostWork(name, arguments, reads, writes, cycles, site, compute)
 
     @cached_property
     def _host_address(self) -> Callable[[str], int]:
-        """Host code is compiled when it first runs, so timing alone never pays for it."""
+        """Host code is compiled when it first runs, so a timing-only run never compiles it."""
         text = self._host_code or host_llvm(self.lowered)
         address_of = native.load_host_code(text, self._optimizes)
         symbols = linkage.Names(self.lowered).functions
@@ -227,17 +207,17 @@ class Executable:
 
     def _check_machine(self, machine: Machine) -> None:
         if not isinstance(machine, Machine):
-            raise GemminiError(f"the first argument of {self._entry.name} must be a Machine")
+            raise GemminiError(f"the first argument of {self._name} must be a Machine")
         for name in _COMPILED_IN + _RELIED_ON:
             built, actual = getattr(self.config, name), getattr(machine.config, name)
             if actual < built if name in _RELIED_ON else actual != built:
                 raise GemminiError(
-                    f"{self._entry.name} was built for {name} {built}, and the machine has "
+                    f"{self._name} was built for {name} {built}, and the machine has "
                     f"{actual}; pass config=machine.config to build"
                 )
 
     def _check_buffers(self, machine: Machine, buffers: Sequence[Buffer]) -> None:
-        name, parameters = self._entry.name, self._entry.parameters
+        name, parameters = self._name, self.parameters
         if len(buffers) != len(parameters):
             names = ", ".join(parameter.name for parameter in parameters)
             raise GemminiError(f"{name} takes the buffers {names}, but was given {len(buffers)}")
@@ -253,18 +233,13 @@ class Executable:
                     f"{parameter.shape}, not {buffer.dtype} of shape {buffer.shape}"
                 )
             spans[parameter] = buffer.address, buffer.address + size_of(parameter)
-        written = self.effects.writes
-        for one, other in permutations(spans, 2):
-            if (
-                one in written
-                and spans[one][0] < spans[other][1]
-                and spans[other][0] < spans[one][1]
-            ):
+        for (one, (start, end)), (other, (low, high)) in permutations(spans.items(), 2):
+            if one in self.effects.writes and start < high and low < end:
                 raise GemminiError(f"{name} writes {one.name}, so it cannot overlap {other.name}")
 
 
 def _code_miss(simulator: Simulator, after: int) -> int:
-    """The stall for a line of code that is missed so many cycles after the last command."""
+    """The stall for a cache miss that starts `after` cycles after the last command."""
     return 0 if simulator.timing is None else simulator.miss_cycles(after) + latencies.CODE_REFILL
 
 
@@ -277,7 +252,7 @@ def _place_workspace(function: s.Function, machine: Machine) -> _Addresses:
         if len(sharers) == 1:
             machine.buffer(block + start, each.shape, storage(each.dtype), each.name)
         else:
-            # A finding knows only an address, which any of them may hold at the time.
+            # A finding knows only an address, which could belong to any of these buffers.
             name = " or ".join(sharers) if len(sharers) <= _MOST_NAMES else "workspace"
             machine.buffer(block + start, end - start, np.uint8, name)
     return {each: block + start for each, start in starts.items()}

@@ -1,4 +1,4 @@
-"""Host functions and users' C as machine code for this computer."""
+"""Compile host functions and users' C to machine code for this computer, and call it."""
 
 import ctypes
 import importlib.util
@@ -30,7 +30,7 @@ class _Tensor(ctypes.Structure):
     )
 
 
-# It keeps the GIL, because temporaries are static.
+# PYFUNCTYPE holds the GIL during the call, because host functions have static temporaries.
 _Packed = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.POINTER(_Tensor), ctypes.c_int)
 
 
@@ -41,7 +41,7 @@ def call_packed(
     dtypes: Sequence[str],
     reasons: Mapping[int, str] | None = None,
 ) -> None:
-    """Call machine code that has the common signature. `reasons` explains the known statuses."""
+    """Call machine code with the signature in `linkage`. `reasons` explains known statuses."""
     shapes = [(ctypes.c_int64 * each.ndim)(*each.shape) for each in arrays]
     tensors = [
         _Tensor(array.ctypes.data, shape, array.ndim, dtype.encode())
@@ -49,9 +49,8 @@ def call_packed(
     ]
     if status := _Packed(address)((_Tensor * len(tensors))(*tensors), len(tensors)):
         reason = (reasons or {}).get(status)
-        raise GemminiError(
-            f"in {name}, {reason}" if reason else f"{name} failed with status {status}"
-        )
+        message = f"in {name}, {reason}" if reason else f"{name} failed with status {status}"
+        raise GemminiError(message)
 
 
 def _parse(text: str, machine: Any, optimize: bool) -> Any:
@@ -67,7 +66,7 @@ def _parse(text: str, machine: Any, optimize: bool) -> Any:
 
 
 def load_host_code(text: str, optimize: bool) -> Callable[[str], int]:
-    """Compile LLVM IR into this process. The result gives a symbol's address, while it lives."""
+    """Compile LLVM IR in this process. Returns a symbol lookup, which keeps the code alive."""
     machine = host.target_machine(2 if optimize else 0)
     engine = llvm.create_mcjit_compiler(_parse(text, machine, optimize), machine)
     engine.finalize_object()

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from gemmini_compiler._tuning.trials import Choice, Tuned
 from gemmini_sim._files import cache_directory, write_atomically
@@ -19,7 +18,7 @@ _FORMAT = 1
 def cached(
     key: str, packages: Iterable[str], kind: type[Choice], tune: Callable[[], Tuned[Choice]]
 ) -> Tuned[Choice]:
-    """What `tune` gives, from disk if the same sources of `packages` have been asked `key` before.
+    """The result of `tune`, cached on disk under `key` and the source code of `packages`.
 
     An entry that is damaged, or cannot be written, costs only another search.
     """
@@ -31,7 +30,7 @@ def cached(
         if stored["digest"] == _digest(name + json.dumps(stored["tuned"])):
             return Tuned(**stored["tuned"] | {"choice": kind(**stored["tuned"]["choice"])})
     tuned = tune()
-    fields: dict[str, Any] = dataclasses.asdict(tuned)
+    fields = dataclasses.asdict(tuned)
     entry = {"version": _FORMAT, "key": key, "tuned": fields}
     entry["digest"] = _digest(name + json.dumps(fields))
     with suppress(OSError):
@@ -47,7 +46,7 @@ def _digest(text: str) -> str:
 
 @cache
 def source_stamp(package: str) -> str:
-    """Tells apart any two versions of a package, released or not."""
+    """A hash of a package's source, which tells apart any two versions, released or not."""
     digest = hashlib.sha256()
     for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
         digest.update(path.read_bytes())

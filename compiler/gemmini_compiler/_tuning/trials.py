@@ -1,6 +1,6 @@
 """Choose among schedules by running the most promising on the timing model.
 
-Nothing here depends on a clock or on chance, so the same question always gets the same answer.
+Nothing here depends on a clock or on chance, so the same search always has the same result.
 """
 
 import math
@@ -17,31 +17,31 @@ Choice = TypeVar("Choice")
 """A frozen dataclass of numbers, strings and booleans."""
 
 _MOST_COMPUTES = 2_000_000
-"""How much of the array's work all trials together may simulate. A vast layer gets no trial."""
+"""The most computes that all trials together may simulate. A huge layer gets no trial."""
 _MOST_REFUSALS = 200
 _IN_ORDER, _VARIED = 0.4, 0.25
-"""The shares of the budget for the first trials and for the last."""
+"""The shares of the budget for candidates in their given order, and for variations of the best."""
 _NOISE = 0.001
-"""The RTL's own cycles move by more than this with the state of L2."""
+"""Trials within this fraction are tied. The RTL's cycles vary by more with the state of L2."""
 _LIKENESS = 0.25
-"""What a trial says about a candidate counts this much for each field in which the two differ."""
-_DOUBT = 0.01
-"""How much the estimate as it stands counts beside that."""
+"""A trial's weight is multiplied by this for each field in which it differs from a candidate."""
+_PRIOR_WEIGHT = 0.01
+"""The weight of the prior that a candidate's log-error is the lowest of any trial's."""
 
 
 @runtime_checkable
 class Varies(Protocol):
     def variations(self, config: Config) -> Iterable[Any]:
-        """Choices that differ from this one only in what no estimate sees, the likeliest first."""
+        """Choices that differ only in details which no estimate covers, the likeliest first."""
 
 
 @dataclass(frozen=True)
 class Candidate(Generic[Choice]):
     choice: Choice
     estimate: float
-    """In cycles. Trials correct it, so it matters only that like choices have like errors."""
+    """In cycles. Trials correct it, so it only matters that similar choices have similar errors."""
     floor: float = 0
-    """It cannot take fewer cycles, so it is skipped once something else has."""
+    """A lower bound on its cycles. The candidate is skipped once a trial has reached that."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def search(
     budget: int,
     on_trial: Callable[[int], object] = lambda trials: None,
 ) -> Tuned[Choice]:
-    """The fastest of `budget` trials. A choice that does not compile costs none."""
+    """The fastest of at most `budget` trials. A choice that does not compile uses no trial."""
     budget = min(budget, int(_MOST_COMPUTES * config.dim // max(candidates[0].estimate, 1)))
     times: dict[Choice, int] = {}
     refusals: list[CompileError] = []
@@ -92,7 +92,7 @@ def search(
 
 
 def _best(times: dict[Choice, int]) -> Choice:
-    """The first that is as fast as any, as far as the model can tell."""
+    """The earliest trial within `_NOISE` of the fastest."""
     least = min(times.values())
     return next(choice for choice, cycles in times.items() if cycles <= least * (1 + _NOISE))
 
@@ -100,8 +100,8 @@ def _best(times: dict[Choice, int]) -> Choice:
 def _proposals(
     candidates: Sequence[Candidate[Choice]], times: dict[Choice, int], budget: int, config: Config
 ) -> Iterator[Choice]:
-    """What to try next, each choice once. The caller adds to `times` as it goes."""
-    *untried, modest = candidates
+    """The choices to try, each once. The caller adds each trial's cycles to `times`."""
+    *untried, fallback = candidates
     untried = untried[: budget + _MOST_REFUSALS]
     estimates = {each.choice: each.estimate for each in untried}
     proposed: set[Choice] = set()
@@ -120,21 +120,20 @@ def _proposals(
         elif len(times) < max(budget * _IN_ORDER, 1):
             choice = untried[0].choice
         else:
-            errors = {
-                c: math.log(n / max(estimates[c], 1)) for c, n in times.items() if c in estimates
-            }
+            tried = (each for each in times if each in estimates)
+            errors = {each: math.log(times[each] / max(estimates[each], 1)) for each in tried}
             choice = min(untried, key=lambda each: _corrected(each, errors)).choice
         proposed.add(choice)
         yield choice
-    # The last candidate is the most modest, so it is tried however many others were refused.
-    if not times or (modest.choice not in proposed and modest.floor < min(times.values())):
-        yield modest.choice
+    # The last candidate is the likeliest to fit, so it is tried however many others were refused.
+    if not times or (fallback.choice not in proposed and fallback.floor < min(times.values())):
+        yield fallback.choice
 
 
 def _corrected(candidate: Candidate[Choice], errors: dict[Choice, float]) -> float:
-    """Its estimate, wrong by as much as those of the trials most like it, which are logarithms."""
+    """The estimate, corrected by the mean log-error of the trials, weighted by similarity."""
     fields = vars(candidate.choice).items()
     weights = [_LIKENESS ** len(fields - vars(other).items()) for other in errors]
     error = sum(weight * each for weight, each in zip(weights, errors.values(), strict=True))
-    error += _DOUBT * min(errors.values(), default=0)
-    return candidate.estimate * math.exp(error / (sum(weights) + _DOUBT))
+    error += _PRIOR_WEIGHT * min(errors.values(), default=0)
+    return candidate.estimate * math.exp(error / (sum(weights) + _PRIOR_WEIGHT))
