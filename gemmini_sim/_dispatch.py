@@ -1,4 +1,4 @@
-"""The one way into the machine: decode a command, check it, and pass it to each reader."""
+"""Decodes and checks each command once, for the three models: values, timing and visibility."""
 
 from enum import IntEnum
 
@@ -6,22 +6,9 @@ from gemmini_sim._isa.counter_fields import AWAIT_RESULT, MODELLED, event_of
 from gemmini_sim._isa.decode import Kind, Op, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.extent import stored_rows
+from gemmini_sim._isa.loops import state as loop_state
 from gemmini_sim._isa.loops.rules import LoopRule
-from gemmini_sim._isa.loops.state import (
-    PHASES,
-    Cursor,
-    Links,
-    Loop,
-    Registers,
-    begin,
-    has_next,
-    is_conv_command,
-    is_matmul_command,
-    launch,
-    plan_loop,
-    starts_loop,
-    write_registers,
-)
+from gemmini_sim._isa.loops.state import PHASES, Cursor, Links, Loop, Registers
 from gemmini_sim._isa.rules import MAX_GAP, History, Rule, broken_rule, remember
 from gemmini_sim._native import (
     Link,
@@ -45,11 +32,11 @@ _SLICE_ROWS = 1 << 18
 class Outcome(IntEnum):
     ACCEPTED = 0
     HAZARD = 1
-    """It ran, and raised an error finding under `Door.stops_at_hazard`."""
+    """The command ran and raised an error finding, and `Dispatch.stops_at_hazard` is set."""
     REFUSED = 2
-    """It breaks `Door.broken_rule` or `Door.broken_loop_rule`, and had no effect."""
+    """The command had no effect. `Dispatch.broken_rule` or `broken_loop_rule` says why."""
     NEEDS_LOOPS = 3
-    """It is the first loop command: connect `Door.loops`, and offer it again."""
+    """The first loop command has come: connect `Dispatch.loops`, and offer the command again."""
     OUT_OF_MEMORY = 4
     TOO_MANY_LOADS = 5
 
@@ -57,7 +44,7 @@ class Outcome(IntEnum):
 class Dispatch(Record):
     op: Op
     history: History
-    # A reader that is switched off has no function.
+    # The link of a model that is switched off has function 0.
     visibility: Link
     loop_visibility: Link
     values: Link
@@ -65,7 +52,7 @@ class Dispatch(Record):
     stops_at_hazard: bool
 
     taken: int
-    """The commands so far, fences included: the index of the next."""
+    """The commands accepted so far, fences included, and so the index of the next."""
     fences: int
     cycle: int
     """When the latest command was accepted, or the latest fence ended."""
@@ -73,7 +60,7 @@ class Dispatch(Record):
     preload_rs1: int
     preload_rs2: int
     work: int
-    """Rows moved in this slice."""
+    """Rows moved since Python last had control."""
 
     loops: Links
     matmul_registers: Registers
@@ -82,18 +69,18 @@ class Dispatch(Record):
     loop: Loop
     cursor: Cursor
     trial: Op
-    """The latest of a loop's commands to be checked."""
+    """A copy of `op` on which a loop's commands are checked before any of them runs."""
 
     commands: Span[Command]
     position: int
     """The first of `commands` that has not been taken."""
     accepted: Span[int]
-    """Empty, or room for the cycle of each of `commands`."""
+    """Empty, or room for the cycle at which each of `commands` is accepted."""
 
 
 @inlined
-def _read_in_program_order(dispatch: Dispatch) -> int:
-    """Pass the current command to the readers that know no time."""
+def _run_untimed(dispatch: Dispatch) -> int:
+    """Pass the current command to the visibility and values models. Returns an `Outcome`."""
     op, found = dispatch.op, 0
     remember(dispatch.history, op)
     if op.kind == Kind.PRELOAD:
@@ -124,23 +111,23 @@ def _decode_next(op: Op, cursor: Cursor) -> None:
 
 @compiled
 def _loop_is_legal(dispatch: Dispatch) -> bool:
-    """Try a loop out on a copy of the registers, so that one that is refused has no effect."""
+    """Check a loop on a copy of the CONFIG registers, so that a refused loop has no effect."""
     dispatch.broken_loop_rule = call(
-        dispatch.loops.judge, location(dispatch.loop), location(dispatch.op), 0
+        dispatch.loops.check, location(dispatch.loop), location(dispatch.op), 0
     )
     if dispatch.broken_loop_rule != LoopRule.NONE:
         return False
     copy(dispatch.trial, dispatch.op)
     for phase in range(PHASES):
-        begin(dispatch.cursor, phase)
-        while has_next(dispatch.loops, dispatch.loop, dispatch.cursor):
+        loop_state.begin(dispatch.cursor, phase)
+        while loop_state.has_next(dispatch.loops, dispatch.loop, dispatch.cursor):
             _decode_next(dispatch.trial, dispatch.cursor)
             dispatch.broken_rule = broken_rule(dispatch.history, dispatch.trial)
             if dispatch.broken_rule != Rule.NONE:
                 return False
             configure(dispatch.trial)
             if dispatch.trial.kind == Kind.COMPUTE:
-                # The other pairs differ only in their rows, and in being smaller.
+                # Later preload/compute pairs differ only in their rows, and are no larger.
                 break
     return True
 
@@ -148,38 +135,40 @@ def _loop_is_legal(dispatch: Dispatch) -> bool:
 @outlined
 def _run_loop_command(dispatch: Dispatch, command: Command) -> int:
     registers = (
-        dispatch.conv_registers if is_conv_command(command.funct) else dispatch.matmul_registers
+        dispatch.conv_registers
+        if loop_state.is_conv_command(command.funct)
+        else dispatch.matmul_registers
     )
     if dispatch.loops.plan.function == 0:
         return Outcome.NEEDS_LOOPS.value
-    write_registers(registers, command.funct, command.rs1, command.rs2)
+    loop_state.write_registers(registers, command.funct, command.rs1, command.rs2)
     outcome = Outcome.ACCEPTED.value
-    if starts_loop(command.funct):
-        plan_loop(dispatch.loops, registers, dispatch.loop, command.funct)
+    if loop_state.starts_loop(command.funct):
+        loop_state.plan_loop(dispatch.loops, registers, dispatch.loop, command.funct)
         if not _loop_is_legal(dispatch):
             return Outcome.REFUSED.value
-        launch(registers, dispatch.loop)
+        loop_state.launch(registers, dispatch.loop)
         if dispatch.loop_visibility.function != 0:
             found = call(
                 dispatch.loop_visibility, location(dispatch.op), location(dispatch.loop), 0
             )
             outcome = Outcome.HAZARD.value if found and dispatch.stops_at_hazard else outcome
         for phase in range(PHASES):
-            begin(dispatch.cursor, phase)
-            while outcome <= Outcome.HAZARD and has_next(
+            loop_state.begin(dispatch.cursor, phase)
+            while outcome <= Outcome.HAZARD and loop_state.has_next(
                 dispatch.loops, dispatch.loop, dispatch.cursor
             ):
                 _decode_next(dispatch.op, dispatch.cursor)
-                outcome = max(outcome, _read_in_program_order(dispatch))
+                outcome = max(outcome, _run_untimed(dispatch))
     return outcome
 
 
 @compiled
 def _take(dispatch: Dispatch, command: Command) -> int:
-    """Check one command, and run it in all but time. Returns an `Outcome`."""
+    """Check one command, and run it in every model but timing. Returns an `Outcome`."""
     op, funct = dispatch.op, command.funct
     if op.kind == Kind.PRELOAD and dispatch.broken_rule != Rule.NONE:
-        # A refused preload took the place of the last real one, which its compute still reads.
+        # A refused preload overwrote the last accepted one, which its compute still needs.
         decode(op, Funct.PRELOAD, dispatch.preload_rs1, dispatch.preload_rs2)
     decode(op, funct, command.rs1, command.rs2)
     op.index, op.site = dispatch.taken, command.site
@@ -187,7 +176,7 @@ def _take(dispatch: Dispatch, command: Command) -> int:
     outcome = Outcome.ACCEPTED.value
     if dispatch.broken_rule != Rule.NONE:
         outcome = Outcome.REFUSED.value
-    elif is_matmul_command(funct) or is_conv_command(funct):
+    elif loop_state.is_matmul_command(funct) or loop_state.is_conv_command(funct):
         outcome = _run_loop_command(dispatch, command)
     elif funct == Funct.COUNTER:
         if MODELLED >> event_of(command.rs1) & 1 == 0:
@@ -195,7 +184,7 @@ def _take(dispatch: Dispatch, command: Command) -> int:
     else:
         dispatch.broken_rule = broken_rule(dispatch.history, op)
         is_legal = dispatch.broken_rule == Rule.NONE
-        outcome = _read_in_program_order(dispatch) if is_legal else Outcome.REFUSED.value
+        outcome = _run_untimed(dispatch) if is_legal else Outcome.REFUSED.value
     if outcome <= Outcome.HAZARD:
         dispatch.taken += 1
         dispatch.fences += funct == Funct.FENCE
@@ -204,7 +193,7 @@ def _take(dispatch: Dispatch, command: Command) -> int:
 
 @compiled
 def _time(dispatch: Dispatch, command: Command, index: int) -> None:
-    """Offer timing a command that was taken, `command.gap` cycles after the last."""
+    """Offer an accepted command to the timing model, `command.gap` cycles after the last."""
     if index != 0:
         dispatch.cycle += command.gap
     if dispatch.timing.function != 0:
@@ -213,7 +202,7 @@ def _time(dispatch: Dispatch, command: Command, index: int) -> None:
 
 @entry
 def admit(dispatch: Dispatch) -> int:
-    """Offer a slice of `door.commands`, up to the first outcome that is not ACCEPTED."""
+    """Offer a slice of `dispatch.commands`, up to the first outcome that is not ACCEPTED."""
     commands, dispatch.work = items(dispatch.commands), 0
     first, before, outcome = dispatch.position, dispatch.taken, Outcome.ACCEPTED.value
     while (
@@ -223,7 +212,7 @@ def admit(dispatch: Dispatch) -> int:
     ):
         outcome = _take(dispatch, commands[dispatch.position])
         dispatch.position += outcome <= Outcome.HAZARD
-    # The other readers never ask for a cycle. Run apart, each keeps its code in the caches.
+    # The other models need no cycles, so timing runs afterwards, and its code stays in cache.
     for position in range(first, dispatch.position):
         _time(dispatch, commands[position], before + position - first)
         if dispatch.accepted.length != 0:
@@ -233,7 +222,7 @@ def admit(dispatch: Dispatch) -> int:
 
 @entry
 def issue(dispatch: Dispatch, command: Command, wants_result: int) -> int:
-    """Offer one command of a host core, whose clock the door's then is. Returns an `Outcome`.
+    """Offer one command from a host core, whose clock dispatch follows. Returns an `Outcome`.
 
     With `wants_result` the host waits for the value of rd, which takes the place of `command.rs1`.
     """

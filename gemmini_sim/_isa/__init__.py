@@ -1,4 +1,4 @@
-"""The instruction set: encodings, decoding and the rules that a command must keep."""
+"""The instruction set: encodings, decoding and the rules that a command must obey."""
 
 from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import (

@@ -1,4 +1,4 @@
-"""What the rules remember of the array, for sequences of computes that it gets wrong."""
+"""Detects the sequences of computes that the systolic array gets wrong."""
 
 from gemmini_sim._isa.decode import Op, Space
 from gemmini_sim._isa.encoding import Funct
@@ -6,7 +6,7 @@ from gemmini_sim._isa.extent import compute_cycles, result_row
 from gemmini_sim._native import Record, compiled, inlined, outlined
 
 _WRITE_STAGES = 2
-"""An accumulator bank takes no addition to a row that it began to write this many cycles ago."""
+"""For this many cycles after an accumulator bank starts to write a row, it cannot add to it."""
 
 
 class ArrayHistory(Record):
@@ -14,12 +14,12 @@ class ArrayHistory(Record):
     weight_stationary: bool
     """The latest compute's dataflow. Weights and sums share the registers of the PEs."""
     has_result: bool
-    """Whether it had a real C."""
+    """Whether the latest compute had a C other than GARBAGE."""
     cycles: int
-    """The fewest that the latest compute takes."""
+    """The fewest cycles that the latest compute takes."""
     c_row: int
     c_rows: int
-    """What it wrote to the accumulator. There are none once the array has drained."""
+    """The accumulator rows that the latest compute wrote; 0 once the array has drained."""
 
 
 @compiled

@@ -1,7 +1,7 @@
 """The local rows that the reservation station holds for each operand.
 
-The station orders two commands of different queues only if their claims meet. A claim is one
-interval, and can miss rows that the command touches: docs/visibility.md lists those.
+The station orders two commands of different queues only if their claims meet (overlap). A claim is
+one interval, and can miss rows that the command touches: docs/visibility.md lists those.
 """
 
 from typing import NamedTuple
@@ -12,10 +12,10 @@ from gemmini_sim._native import compiled, inlined
 
 
 class Claim(NamedTuple):
-    """An interval of half rows, with the accumulator's after the scratchpad's.
+    """An interval in units of half a row. The accumulator's rows follow the scratchpad's.
 
-    An empty claim on a row meets a claim that holds the row, but not another empty one. As the
-    point in the middle of that row, it needs no case of its own in `meet`.
+    An empty claim on a row meets a claim that holds the row, but not another empty one. It is
+    stored as the point in the middle of that row, so that `meet` needs no special case.
     """
 
     first: int
@@ -36,7 +36,7 @@ def _claim(op: Op, space: int, row: int, rows: int) -> Claim:
         origin, size = size, op.config.accumulator_rows
     end = row + rows
     if end >= size:
-        # The station sees a wrap by one carry bit, and then claims up to the last row only.
+        # The station detects a wrap by one carry bit, and then claims only up to the last row.
         end = size if end & size != 0 else end & (size - 1)
     if end <= row:
         return Claim(2 * (origin + row) + 1, 2 * (origin + row) + 1)
@@ -57,13 +57,13 @@ def claim_of_a(op: Op) -> Claim:
 
 @inlined
 def claim_of_c(op: Op) -> Claim:
-    """The preload holds it until the result is written."""
+    """The preload holds this claim until the result is written."""
     return _claim(op, op.c.space, op.c.row, op.c.rows * op.execute.c_stride)
 
 
 @compiled
 def claim_of_load(op: Op) -> Claim:
-    """Pixel repeats move the whole interval down, its end too."""
+    """Pixel repeats shift the whole interval to lower rows, so it misses the last rows loaded."""
     row, half = op.local.row, op.config.scratchpad_rows >> 1
     if op.local.space == Space.SCRATCHPAD:
         row = max(row - op.loads[op.slot].pixel_repeats + 1, half if row > half else 0)

@@ -14,15 +14,15 @@ EVENT = Field(12, 6)
 EXTERNAL = Field(31, 1)
 
 INCREMENTAL_EVENTS = 44
-"""The vendor's library numbers the external events after these."""
+"""Gemmini's library numbers the external events after these."""
 LAST_EVENT = 51
 
 AWAIT_RESULT = -1
-"""The function code by which the door asks the timing model for a counter's value."""
+"""The function code by which dispatch asks the timing model for a counter's value."""
 
 
 class Event(IntEnum):
-    """The vendor's codes. 1 to 7 are each combination of busy controllers."""
+    """Gemmini's event numbers. Events 1 to 7 are the combinations of busy controllers."""
 
     LOAD_ACTIVE = 9
     STORE_ACTIVE = 12

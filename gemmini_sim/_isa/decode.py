@@ -1,7 +1,7 @@
-"""From the three words of a command to what it asks for.
+"""Decodes a command's funct, rs1 and rs2 into an `Op`.
 
-`decode` changes nothing but the description of the current command, so one that breaks a rule can
-be refused without a trace. `configure` then applies an accepted CONFIG.
+`decode` changes only the description of the current command, so one that breaks a rule can be
+refused with no side effect. `configure` then applies an accepted CONFIG.
 """
 
 from enum import IntEnum
@@ -28,7 +28,7 @@ class Kind(IntEnum):
     CONFIG_NORM = 7
     FENCE = 8
     OTHER = 9
-    """It touches no data and never enters the reservation station."""
+    """A command that touches no data and never enters the reservation station."""
 
 
 class Space(IntEnum):
@@ -44,10 +44,11 @@ class Operand(Record):
     rows: int
     columns: int
     accumulates: bool
-    """Decoded for a move and for C."""
+    """Valid only for a move and for C."""
     full_width: bool
+    """Valid only for a move."""
     norm_command: int
-    """Both are decoded for a move. This is 0 outside the accumulator, or with no normaliser."""
+    """Valid only for a move. It is 0 outside the accumulator, or with no normaliser."""
 
 
 class LoadSlot(Record):
@@ -83,7 +84,7 @@ class StoreRegisters(Record):
 
 class NormRegisters(Record):
     id: int
-    """The statistics in use, below `NORM_IDS`."""
+    """Which set of statistics is in use, below `NORM_IDS`."""
     qb: int
     qc: int
     qln2: int
@@ -99,21 +100,21 @@ class ExecuteRegisters(Record):
     shift: int
     a_stride: int
     c_stride: int
-    is_upright_ws: bool
+    is_untransposed_ws: bool
     """WS with no transposes: a compute then takes fewer cycles if it has fewer rows."""
     is_plain: bool
-    """Configured for WS, with no transposes and strides of 1: the readers have a short cut."""
+    """Configured for WS, with no transposes and strides of 1: the models have a fast path."""
 
 
 class Op(Record):
-    """The current command, decoded, with the configuration that is in force for it."""
+    """The current command, decoded, with the CONFIG registers that are in force for it."""
 
     kind: int
     funct: int
     rs1: int
     rs2: int
     index: int
-    """The host command's place in the stream; all that a hardware loop emits shares one."""
+    """The host command's position in the stream. A loop's expansion shares the loop's index."""
     site: int
 
     # A move.
@@ -124,9 +125,9 @@ class Op(Record):
     element_bytes: int
     """In DRAM."""
     is_wide: bool
-    """Whether DRAM holds the accumulator's type. On an fp32 build the sizes do not tell."""
+    """Whether DRAM holds the accumulator's type. With fp32 elements the sizes are equal."""
     blocks: int
-    """Its width in blocks of DIM columns."""
+    """The move's width in blocks of DIM columns."""
     accessed_rows: int
     """The rows that count as DRAM accesses.
 
@@ -156,7 +157,7 @@ def reset(op: Op, config: Config) -> None:
     op.config = native_config(config)
     op.store.scale = e.ONE
     op.execute.a_stride = op.execute.c_stride = 1
-    op.execute.weight_stationary = op.execute.is_upright_ws = config.dataflow == "ws"
+    op.execute.weight_stationary = op.execute.is_untransposed_ws = config.dataflow == "ws"
     for index in range(LOAD_SLOTS):
         slot = view(LoadSlot, op.loads, index)
         slot.pixel_repeats, slot.block_stride, slot.scale = 1, config.dim, e.ONE
@@ -225,7 +226,7 @@ def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
 
 @compiled
 def selects_weight_stationary(config: NativeConfig, rs1: int) -> bool:
-    """The dataflow after an execute CONFIG. A build with only one ignores the bit."""
+    """The dataflow after an execute CONFIG. Hardware with only one ignores the bit."""
     if config.dataflow == Dataflow.BOTH:
         return get(rs1, e.WEIGHT_STATIONARY) != 0
     return config.dataflow == Dataflow.WS
@@ -244,10 +245,10 @@ def _configure_execute(
         registers.transpose_b = get(rs1, e.TRANSPOSE_B) != 0
         registers.activation = get(rs1, e.EXECUTE_ACTIVATION)
         registers.shift = get(rs2, e.SHIFT) & 31
-    is_upright = not (registers.transpose_a or registers.transpose_b)
+    is_untransposed = not (registers.transpose_a or registers.transpose_b)
     is_dense = registers.a_stride == 1 and registers.c_stride == 1
-    registers.is_upright_ws = registers.weight_stationary and is_upright
-    registers.is_plain = registers.configured and registers.is_upright_ws and is_dense
+    registers.is_untransposed_ws = registers.weight_stationary and is_untransposed
+    registers.is_plain = registers.configured and registers.is_untransposed_ws and is_dense
 
 
 @compiled

@@ -17,7 +17,7 @@ POOL_FIELDS = {
     "upad": e.POOL_TOP,
     "lpad": e.POOL_LEFT,
 }
-"""The pooling fields of a store CONFIG, under the vendor's names."""
+"""The pooling fields of a store CONFIG, under their names in gemmini.h."""
 
 
 def _operand(word: int) -> str:
@@ -32,7 +32,7 @@ def _operand(word: int) -> str:
 
 
 def _setting(name: str, word: int, field: Field, *usual: int) -> str:
-    """A field, unless it has a usual value."""
+    """A field as text, or nothing if it has one of the `usual` values."""
     value = get(word, field)
     if value in usual:
         return ""

@@ -40,13 +40,13 @@ class Funct(IntEnum):
 
 
 class Command(Record):
-    """What enters the machine. An array of them is an int64 array of five columns."""
+    """A command as the host issues it. An array of them is an int64 array of five columns."""
 
     funct: int
     rs1: int
     rs2: int
     gap: int
-    """Cycles from the acceptance of the command before to the offer of this one."""
+    """Cycles from when the previous command was accepted until the host offers this one."""
     site: int
     """Where it came from, for findings: an id from `Simulator.site_id`, or 0."""
 
@@ -101,7 +101,7 @@ def put(field: Field, value: int) -> int:
 
 
 GARBAGE = 0xFFFF_FFFF
-"""The local address of no rows: a zero matrix to read, a discarded one to write."""
+"""The local address of no memory: it reads as a zero matrix, and a write to it is discarded."""
 ONE = 0x3F80_0000
 """The float32 1.0."""
 KEEP_SCALE = 0xFFFF_FFFF
@@ -116,6 +116,9 @@ ACCUMULATE = Field(30, 1)
 IN_ACCUMULATOR = Field(31, 1)
 COLUMNS = Field(32, 16)
 ROWS = Field(48, 16)
+# The local address of accumulator row 0, and the same for a write that adds to the row.
+ACC = put(IN_ACCUMULATOR, 1)
+ACC_ADD = ACC | put(ACCUMULATE, 1)
 
 SELECTOR = Field(0, 2)
 

@@ -1,4 +1,4 @@
-"""The words for a broken rule: what it demands, and the likely cause."""
+"""The message for each broken rule: what the rule demands, and the likely cause."""
 
 from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._isa.decode import Kind, LoadSlot, Op, Space
@@ -13,7 +13,7 @@ _MAX_DIM = 64
 _FIXED = {
     Rule.GAP: (
         f"a command comes 0 to {MAX_GAP:,} cycles after the one before",
-        "is its gap a cycle number, or not a count of cycles at all?",
+        "is its gap an absolute cycle, or not a count of cycles at all?",
     ),
     Rule.LOAD_SLOT: ("the load slots are 0, 1 and 2", "mvin uses slot 0, mvin2 1 and mvin3 2"),
     Rule.TRANSPOSES: (
@@ -54,28 +54,28 @@ _FIXED = {
         "softmax is config_st with activation 0, then CONFIG norm with the activation's top bit",
     ),
     Rule.D_OPERAND: (
-        "D must be GARBAGE, because this build has has_d_operand false and would ignore it",
+        "D must be GARBAGE, because has_d_operand is false and the hardware would ignore it",
         "load the bias into the accumulator, and add the product to it",
     ),
     Rule.SCRATCHPAD_RESULT: (
-        "C cannot be in the scratchpad, because this build has has_scratchpad_results false",
+        "C cannot be in the scratchpad, because has_scratchpad_results is false",
         "is bit 31 of its address missing? Write the result to the accumulator",
     ),
     Rule.FULL_WIDTH_READ: (
-        "an mvout cannot read at full width, because this build has has_full_width_reads false",
-        "clear bit 29 of the address, or use a build that has them",
+        "an mvout cannot read at full width, because has_full_width_reads is false",
+        "clear bit 29 of the address, or use a configuration that has them",
     ),
     Rule.PIXEL_REPEATS: (
-        "an mvin cannot repeat pixels, because this build has has_first_layer_optimizations false",
+        "an mvin cannot repeat pixels, because has_first_layer_optimizations is false",
         "was this built with HAS_FIRST_LAYER_OPTIMIZATIONS?",
     ),
     Rule.POOLING: (
-        "an mvout cannot pool, because this build has has_max_pool false",
-        "pool on the host, or use a build that has it",
+        "an mvout cannot pool, because has_max_pool is false",
+        "pool on the host, or use a configuration that has it",
     ),
     Rule.NONLINEAR_ACTIVATION: (
-        "there is no activation, because this build has has_nonlinear_activations false",
-        "apply it on the host, or use a build that has them",
+        "there is no activation, because has_nonlinear_activations is false",
+        "apply it on the host, or use a configuration that has them",
     ),
     Rule.SPLIT_ELEMENT: (
         "an mvin that adds or scales corrupts an element that lies across two bus requests",
@@ -103,7 +103,7 @@ _FIXED = {
     ),
     Rule.COUNTER_EVENT: (
         "a counter is set to an event that is not modelled, and would read 0",
-        f"those that are: 1 to 7, {', '.join(str(event.value) for event in Event)}",
+        f"the modelled events are 1 to 7, {', '.join(str(event.value) for event in Event)}",
     ),
     Rule.LOAD_BEHIND_PRELOAD: (
         "an mvin to a preload's rows waits for it, and a preload waits for the next execute "
@@ -133,13 +133,13 @@ def _funct(op: Op) -> tuple[str, str]:
 def _normalization(op: Op) -> tuple[str, str]:
     if op.kind == Kind.CONFIG_NORM and op.rs1 == Selector.NORM and op.rs2 == 0:
         return (
-            "a CONFIG of type 3 is CONFIG norm, and this build has has_normalizations false",
+            "a CONFIG of type 3 is CONFIG norm, and has_normalizations is false",
             "an empty one is config_im2col from an old gemmini.h, such as onnxruntime-riscv's: "
             "rebuild with the header of Gemmini v0.7",
         )
     feature = "CONFIG norm" if op.kind == Kind.CONFIG_NORM else Activation(op.store.activation).name
     return (
-        f"{feature} needs the normalisation unit, and this build has has_normalizations false",
+        f"{feature} needs the normalisation unit, and has_normalizations is false",
         "was this built for a Gemmini with layernorm, iGELU and softmax?",
     )
 
@@ -182,8 +182,8 @@ def _pool_shape(op: Op) -> tuple[str, str]:
 def _dataflow(op: Op) -> tuple[str, str]:
     has, lacks = ("WS", "OS") if op.config.dataflow == Dataflow.WS else ("OS", "WS")
     return (
-        f"config_ex chose the {lacks} dataflow, and this build has only {has}",
-        f"the hardware would run it as {has}: use {has}, or a build whose dataflow is 'both'",
+        f"config_ex chose the {lacks} dataflow, and this configuration has only {has}",
+        f"the hardware would run it as {has}: use {has}, or configure dataflow 'both'",
     )
 
 

@@ -1,4 +1,4 @@
-"""The local rows that a command spans, gaps included. `claims` has what the station sees."""
+"""The local rows that a command spans, gaps included. The station may see fewer: see `claims`."""
 
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._native import compiled, inlined
@@ -9,7 +9,7 @@ FEWEST_ROWS = 4
 
 @compiled
 def memory_rows(op: Op) -> int:
-    """The size of the memory that a move names."""
+    """The rows in the local memory that the current move addresses."""
     config = op.config
     return config.scratchpad_rows if op.local.space == Space.SCRATCHPAD else config.accumulator_rows
 
@@ -43,7 +43,7 @@ def stored_rows(op: Op) -> int:
 
 @compiled
 def rows_meet(op: Op, row: int, rows: int, extent: int) -> bool:
-    """Whether `rows` rows from `row` meet the first `extent` of a move's. Both may wrap."""
+    """Whether `rows` rows from `row` overlap the move's first `extent` rows. Both may wrap."""
     mask = memory_rows(op) - 1
     return (row - op.local.row) & mask < extent or (op.local.row - row) & mask < rows
 
@@ -64,8 +64,8 @@ def height_of(operand: Operand) -> int:
 
 @inlined
 def compute_cycles(op: Op) -> int:
-    """The fewest cycles for which a compute feeds the array. Beside a real preload it takes DIM."""
-    if not op.execute.is_upright_ws:
+    """The fewest cycles that a compute feeds the array. Overlapping a preload of data takes DIM."""
+    if not op.execute.is_untransposed_ws:
         return op.config.dim
     return max(height_of(op.a), height_of(op.streamed), FEWEST_ROWS)
 
@@ -80,7 +80,7 @@ def meets_c(op: Op, extent: int) -> bool:
 
 @compiled
 def rows_read(operand: Operand, transposed: bool) -> int:
-    """How many stored rows hold a matrix, whose own shape is the one after transposition."""
+    """How many local rows hold an operand. Its `rows` and `columns` are after transposition."""
     if operand.space == Space.GARBAGE or operand.columns == 0:
         return 0
     return operand.columns if transposed else operand.rows
@@ -88,5 +88,5 @@ def rows_read(operand: Operand, transposed: bool) -> int:
 
 @compiled
 def block_stride_limit(op: Op) -> int:
-    """The hardware keeps a block stride modulo this."""
+    """The hardware keeps a block stride modulo this number."""
     return max(op.config.scratchpad_rows, op.config.accumulator_rows)

@@ -1,6 +1,6 @@
-"""Noticing commands that the hardware finishes, but that a program probably does not mean.
+"""Finds commands that the hardware completes, but that are probably mistakes.
 
-`warnings` has the words for each suspicion.
+`lint_messages` has the warning for each `Suspicion`.
 """
 
 from enum import IntEnum
@@ -8,16 +8,9 @@ from typing import Annotated
 
 from gemmini_sim._ignored import IgnoredSites, is_ignored
 from gemmini_sim._isa import encoding as e
+from gemmini_sim._isa import extent
 from gemmini_sim._isa.decode import NORM_IDS, Kind, Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct, get
-from gemmini_sim._isa.extent import (
-    block_stride_limit,
-    compute_cycles,
-    is_image_store,
-    rows_read,
-    store_extent,
-    stored_rows,
-)
 from gemmini_sim._isa.native_config import Element
 from gemmini_sim._native import (
     Items,
@@ -59,7 +52,7 @@ class Suspicion(IntEnum):
     GARBAGE_WEIGHTS = 21
 
 
-class Sighting(Record):
+class Occurrence(Record):
     """How often a suspicion arose, and the first command that raised it."""
 
     count: int
@@ -70,37 +63,37 @@ class Sighting(Record):
     rs2: int
     first: int
     second: int
-    """Two figures for the message; their meaning depends on the suspicion."""
+    """Two numbers for the message; their meaning depends on the suspicion."""
 
 
 class Lint(Record):
     written: Span[int]
-    """A bit for each scratchpad row, then each accumulator row. Empty if nothing is watched."""
+    """A bit for each scratchpad row, then each accumulator row. Empty if lint is off."""
     sum_written: bool
     """Whether the latest OS compute wrote its sum out."""
     scratchpad_rows: int
     accumulator_rows: int
     ignored: Span[IgnoredSites]
-    sightings: Annotated[Items[Sighting], len(Suspicion)]
+    occurrences: Annotated[Items[Occurrence], len(Suspicion)]
 
 
 @compiled
 def _note(lint: Lint, op: Op, suspicion: int, first: int, second: int) -> None:
     if is_ignored(lint.ignored, suspicion, op.site):
         return
-    sighting = lint.sightings[suspicion]
-    if sighting.count == 0:
-        sighting.index, sighting.site = op.index, op.site
-        sighting.funct, sighting.rs1, sighting.rs2 = op.funct, op.rs1, op.rs2
-        sighting.first, sighting.second = first, second
-    sighting.count += 1
+    occurrence = lint.occurrences[suspicion]
+    if occurrence.count == 0:
+        occurrence.index, occurrence.site = op.index, op.site
+        occurrence.funct, occurrence.rs1, occurrence.rs2 = op.funct, op.rs1, op.rs2
+        occurrence.first, occurrence.second = first, second
+    occurrence.count += 1
 
 
 @compiled
-def _visit(
+def _access_rows(
     lint: Lint, op: Op, space: int, row: int, rows: int, step: int, reads: bool, writes: bool
 ) -> None:
-    """Check and mark `rows` rows that are `step` apart, from a `row` that has not been wrapped."""
+    """Warn of a wrap or a read of unwritten rows, and mark written ones. `row` is not wrapped."""
     written, base, size = items(lint.written), 0, lint.scratchpad_rows
     if space == Space.ACCUMULATOR:
         base, size = size, lint.accumulator_rows
@@ -123,7 +116,7 @@ def _visit(
 
 @inlined
 def _is_written(lint: Lint, space: int, row: int, rows: int, step: int) -> bool:
-    """A quick yes for the usual access: consecutive, written rows whose bits share a word."""
+    """The fast path: whether the rows are consecutive, written and in one word of the bitmap."""
     size, place = lint.scratchpad_rows, row
     if space == Space.ACCUMULATOR:
         size, place = lint.accumulator_rows, row + size
@@ -135,9 +128,9 @@ def _is_written(lint: Lint, space: int, row: int, rows: int, step: int) -> bool:
 
 @compiled
 def _read(lint: Lint, op: Op, operand: Operand, word: int, step: int, transposed: bool) -> None:
-    row, rows = get(word, e.ROW), rows_read(operand, transposed)
+    row, rows = get(word, e.ROW), extent.rows_read(operand, transposed)
     if rows != 0 and not _is_written(lint, operand.space, row, rows, step):
-        _visit(lint, op, operand.space, row, rows, step, True, False)
+        _access_rows(lint, op, operand.space, row, rows, step, True, False)
 
 
 @compiled
@@ -159,7 +152,7 @@ def _lint_preload(lint: Lint, op: Op, follows_preload: bool) -> None:
             row = (row + (op.config.dim - 1) * (1 - step)) & (size - 1)
     if c.space != Space.GARBAGE and not _is_written(lint, c.space, row, c.rows, step):
         adds = c.accumulates and c.space == Space.ACCUMULATOR
-        _visit(lint, op, c.space, row, c.rows, step, adds, True)
+        _access_rows(lint, op, c.space, row, c.rows, step, adds, True)
 
 
 @compiled
@@ -169,8 +162,10 @@ def _lint_compute(lint: Lint, op: Op, follows_preload: bool) -> None:
     continues = not execute.weight_stationary and op.funct == Funct.COMPUTE_ACCUMULATED
     if not follows_preload and not continues:
         _note(lint, op, Suspicion.UNPAIRED_COMPUTE, 0, 0)
-    is_flip = follows_preload and execute.weight_stationary and op.funct == Funct.COMPUTE_PRELOADED
-    if is_flip and op.stationary.space == Space.GARBAGE:
+    swaps_weights = (
+        follows_preload and execute.weight_stationary and op.funct == Funct.COMPUTE_PRELOADED
+    )
+    if swaps_weights and op.stationary.space == Space.GARBAGE:
         _note(lint, op, Suspicion.GARBAGE_WEIGHTS, 0, 0)
     if continues and lint.sum_written:
         _note(lint, op, Suspicion.OS_SUM_CONTINUED, 0, 0)
@@ -178,8 +173,8 @@ def _lint_compute(lint: Lint, op: Op, follows_preload: bool) -> None:
     if a.space == Space.GARBAGE:
         if has_result if execute.weight_stationary else streamed.space != Space.GARBAGE:
             _note(lint, op, Suspicion.GARBAGE_A, 0, 0)
-    elif has_result and compute_cycles(op) < op.c.rows:
-        _note(lint, op, Suspicion.SHORT_A, compute_cycles(op), op.c.rows)
+    elif has_result and extent.compute_cycles(op) < op.c.rows:
+        _note(lint, op, Suspicion.SHORT_A, extent.compute_cycles(op), op.c.rows)
     _read(lint, op, a, op.rs1, execute.a_stride, execute.transpose_a)
     _read(lint, op, streamed, op.rs2, 1, execute.transpose_b and not execute.weight_stationary)
 
@@ -204,7 +199,7 @@ def _lint_store(lint: Lint, op: Op) -> None:
     writes_dram = local.norm_command == 0
     if not op.store.configured:
         _note(lint, op, Suspicion.UNCONFIGURED_STORE, 0, 0)
-    elif writes_dram and op.stride < row_bytes and stored_rows(op) > 1:
+    elif writes_dram and op.stride < row_bytes and extent.stored_rows(op) > 1:
         _note(lint, op, Suspicion.OVERLAPPING_STORE, row_bytes, op.stride)
     if local.space == Space.GARBAGE and local.rows > 1:
         _note(lint, op, Suspicion.GARBAGE_STORE, 0, 0)
@@ -221,15 +216,15 @@ def _lint_move(lint: Lint, op: Op) -> None:
     rows, stride, reads = local.rows, op.config.dim, True
     if is_load:
         _lint_load(lint, op)
-        # A loop's load past the ragged end of B is not the program's doing.
+        # A loop's load past the ragged end of B is not the program's mistake.
         rows, stride = op.accessed_rows, op.loads[op.slot].block_stride
         reads = local.accumulates and local.space == Space.ACCUMULATOR
     else:
         _lint_store(lint, op)
-        rows = store_extent(op) if is_image_store(op) else rows
+        rows = extent.store_extent(op) if extent.is_image_store(op) else rows
     for block in range(op.blocks if local.space != Space.GARBAGE else 0):
         row = get(op.rs2, e.ROW) + block * stride
-        _visit(lint, op, local.space, row, rows, 1, reads, is_load)
+        _access_rows(lint, op, local.space, row, rows, 1, reads, is_load)
 
 
 @compiled
@@ -241,18 +236,13 @@ def _lint_config(lint: Lint, op: Op, follows_preload: bool) -> None:
         if get(op.rs1, e.STRIDES_ONLY) == 0:
             value, limit = get(op.rs2, e.SHIFT), 32
     elif op.kind == Kind.CONFIG_LOAD:
-        value, limit = get(op.rs1, e.BLOCK_STRIDE), block_stride_limit(op)
+        value, limit = get(op.rs1, e.BLOCK_STRIDE), extent.block_stride_limit(op)
         scale = get(op.rs1, e.LOAD_SCALE)
-        if not op.config.has_load_scale and scale != 0 and scale != e.ONE:
+        if not op.config.has_load_scale and scale not in (0, e.ONE):
             _note(lint, op, Suspicion.IGNORED_LOAD_SCALE, get(op.rs1, e.LOAD_SLOT), scale)
     elif op.kind == Kind.CONFIG_STORE:
         scale = get(op.rs2, e.STORE_SCALE)
-        if (
-            not op.config.has_store_scale
-            and scale != 0
-            and scale != e.ONE
-            and scale != e.KEEP_SCALE
-        ):
+        if not op.config.has_store_scale and scale not in (0, e.ONE, e.KEEP_SCALE):
             _note(lint, op, Suspicion.IGNORED_STORE_SCALE, 0, scale)
     elif op.kind == Kind.CONFIG_NORM:
         value, limit = get(op.rs1, e.NORM_ID), NORM_IDS
@@ -267,7 +257,7 @@ def _holds_data(lint: Lint, operand: Operand, word: int) -> bool:
 
 @inlined
 def _is_routine(lint: Lint, op: Op, preload_waits: bool) -> bool:
-    """A quick yes for a preload or compute that has nothing to note and no new row to mark."""
+    """The fast path: whether a preload or compute has no warning and writes no new row."""
     if not op.execute.is_plain or lint.sum_written:
         return False
     if op.kind == Kind.PRELOAD:
@@ -285,7 +275,7 @@ def _is_routine(lint: Lint, op: Op, preload_waits: bool) -> bool:
 
 @inlined
 def lint_command(lint: Lint, op: Op, preload_waits: bool) -> None:
-    """Look at an accepted command. `preload_waits` is whether the last execute command was one."""
+    """Lint an accepted command. `preload_waits` means that the last execute one was a preload."""
     if not _is_routine(lint, op, preload_waits):
         _examine(lint, op, preload_waits)
 

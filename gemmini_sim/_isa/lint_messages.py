@@ -1,4 +1,4 @@
-"""The words for a suspicious command: what the hardware does with it, and the likely fix."""
+"""The warning for each `Suspicion`: what the hardware does, and the likely fix."""
 
 from typing import Protocol
 
@@ -9,7 +9,7 @@ from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import Space
 from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import Selector, get
-from gemmini_sim._isa.lint import Lint, Sighting, Suspicion
+from gemmini_sim._isa.lint import Lint, Occurrence, Suspicion
 from gemmini_sim._isa.rules import History
 from gemmini_sim._native import view
 from gemmini_sim._site import Site
@@ -20,7 +20,7 @@ class Names(Protocol):
         """The site with an id."""
 
 
-_WORDS = {
+_MESSAGES = {
     Suspicion.UNCONFIGURED_LOAD: (
         "load slot {first} is used before it is configured, so its stride and scale are undefined",
         "issue config_ld for slot {first} first; mvin uses slot 0, mvin2 1 and mvin3 2",
@@ -47,14 +47,14 @@ _WORDS = {
     ),
     Suspicion.IGNORED_STORE_SCALE: (
         "the store scale, {scale}, is ignored: has_store_scale is false",
-        "store at full width and scale on the host, or use a build with has_store_scale",
+        "store at full width and scale on the host, or use a configuration with has_store_scale",
     ),
     Suspicion.IGNORED_NORM_COMMAND: (
         "a normalisation command is ignored, and the rows are stored: has_normalizations is false",
-        "clear bits 28:26 of the address, or use a build with has_normalizations",
+        "clear bits 28:26 of the address, or use a configuration with has_normalizations",
     ),
     Suspicion.UNWRITTEN_ROWS: (
-        "{memory} row {second} is read before anything writes it; in hardware it holds leftovers",
+        "{memory} row {second} is read before anything writes it; in hardware it holds stale data",
         "check the address and the rows; the first write to an accumulator row must not add",
     ),
     Suspicion.ROW_WRAP: (
@@ -119,32 +119,33 @@ _NARROW_FIELDS = {
 }
 
 
-def _describe(suspicion: Suspicion, sighting: Sighting, lint: Lint, names: Names) -> Hazard:
-    is_scratchpad = sighting.first == Space.SCRATCHPAD
+def _describe(suspicion: Suspicion, occurrence: Occurrence, lint: Lint, names: Names) -> Hazard:
+    is_scratchpad = occurrence.first == Space.SCRATCHPAD
     figures = {
-        "first": sighting.first,
-        "second": sighting.second,
-        "scale": str(np.uint32(sighting.second % 2**32).view(np.float32)),
+        "first": occurrence.first,
+        "second": occurrence.second,
+        "scale": str(np.uint32(occurrence.second % 2**32).view(np.float32)),
         "memory": "scratchpad" if is_scratchpad else "accumulator",
         "last_row": (lint.scratchpad_rows if is_scratchpad else lint.accumulator_rows) - 1,
-        "field": _NARROW_FIELDS.get(get(sighting.rs1, e.SELECTOR)),
+        "field": _NARROW_FIELDS.get(get(occurrence.rs1, e.SELECTOR)),
     }
-    headline, fix = (text.format_map(figures) for text in _WORDS[suspicion])
-    place = f"command {sighting.index} ({disassemble(sighting.funct, sighting.rs1, sighting.rs2)})"
-    if (site := names.site(sighting.site)) is not None:
+    headline, fix = (text.format_map(figures) for text in _MESSAGES[suspicion])
+    command = disassemble(occurrence.funct, occurrence.rs1, occurrence.rs2)
+    place = f"command {occurrence.index} ({command})"
+    if (site := names.site(occurrence.site)) is not None:
         place += f", {site.where}"
     return Hazard(
         kind=KINDS[suspicion],
         severity="warning",
         message=f"{headline}\n  at     {place}\n  fix    {fix}",
-        count=sighting.count,
-        _command=sighting.index,
+        count=occurrence.count,
+        _command=occurrence.index,
     )
 
 
 def warnings_of(history: History, names: Names) -> list[Hazard]:
     """One warning for each suspicion that has arisen, in the order of their first commands."""
     lint = history.lint
-    sightings = np.asarray(lint.sightings)
-    seen = sorted(np.flatnonzero(sightings["count"]).tolist(), key=sightings["index"].__getitem__)
-    return [_describe(Suspicion(at), view(Sighting, sightings, at), lint, names) for at in seen]
+    table = np.asarray(lint.occurrences)
+    seen = sorted(np.flatnonzero(table["count"]).tolist(), key=table["index"].__getitem__)
+    return [_describe(Suspicion(at), view(Occurrence, table, at), lint, names) for at in seen]

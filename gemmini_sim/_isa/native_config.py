@@ -21,7 +21,7 @@ class Dataflow(IntEnum):
 class NativeConfig(Record):
     dim: int
     dim_bits: int
-    """log2 of dim: a division by a value that is not a constant costs more than a command."""
+    """log2 of dim, for shifts: one division by a variable costs more than simulating a command."""
     scratchpad_rows: int
     accumulator_rows: int
     accumulator_bank_bits: int

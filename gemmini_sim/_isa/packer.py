@@ -95,7 +95,7 @@ class Packer(ABC, Generic[Value, Place]):
 
     @staticmethod
     def acc(row: int, *, add: bool = False, full: bool = False, norm: str | None = None) -> int:
-        """The local address of an accumulator row; a scratchpad row's is its number.
+        """The local address of an accumulator row. That of a scratchpad row is the row number.
 
         A write with `add` adds to the row. An mvout with `full` stores the accumulator's own type.
         One with `norm` stores nothing and gathers statistics: "sum", "mean", "variance",
@@ -103,7 +103,7 @@ class Packer(ABC, Generic[Value, Place]):
         """
         flags = put(e.ACCUMULATE, bool(add)) | put(e.FULL_WIDTH, bool(full))
         flags |= put(e.NORM_COMMAND, _code("norm", norm, _NORM_COMMANDS))
-        return put(e.IN_ACCUMULATOR, 1) | flags | checked_field("row", row, e.ROW)
+        return e.ACC | flags | checked_field("row", row, e.ROW)
 
     def config_ex(
         self,
@@ -181,10 +181,8 @@ class Packer(ABC, Generic[Value, Place]):
             if name not in POOL_FIELDS:
                 raise GemminiError(f"config_st has no {name!r}; try {', '.join(POOL_FIELDS)}")
             rs1 |= checked_field(name, value, POOL_FIELDS[name])
-        rs2 = checked_field("stride", self._stride(stride), e.STORE_STRIDE) | _scale(
-            scale, e.STORE_SCALE
-        )
-        self.command(Funct.CONFIG, rs1, rs2)
+        rs2 = checked_field("stride", self._stride(stride), e.STORE_STRIDE)
+        self.command(Funct.CONFIG, rs1, rs2 | _scale(scale, e.STORE_SCALE))
         self._is_softmax = code == Activation.SOFTMAX
         if self._is_softmax:
             self.config_norm(qb=0)
@@ -291,7 +289,7 @@ class Packer(ABC, Generic[Value, Place]):
         bd_cols: Value | None = None,
         bd_rows: Value | None = None,
     ) -> None:
-        """The same with what the array already holds: its weights (WS) or its sums (OS)."""
+        """Like `compute_preloaded`, but the array keeps its weights (WS) or its sums (OS)."""
         first = self._matrix(a, a_cols, a_rows)
         self.command(Funct.COMPUTE_ACCUMULATED, first, self._matrix(bd, bd_cols, bd_rows))
 

@@ -1,7 +1,7 @@
-"""What a command must keep to.
+"""The rules that a command must obey.
 
-A command that breaks a rule would assert, hang or corrupt data in hardware. No reader sees one, so
-the readers may rely on every limit here. `explain` has the words for each rule.
+A command that breaks a rule would assert, hang or corrupt data in hardware. No model sees one, so
+the models may rely on every limit here. `explain` has the message for each rule.
 """
 
 from enum import IntEnum
@@ -9,34 +9,11 @@ from enum import IntEnum
 import numpy as np
 
 from gemmini_sim._config import Config
+from gemmini_sim._isa import array_rules, claims, extent
 from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.array_rules import (
-    ArrayHistory,
-    adds_too_soon,
-    leaves_a_sum,
-    lost_its_state,
-    remember_compute,
-)
-from gemmini_sim._isa.claims import (
-    Claim,
-    claim_of_a,
-    claim_of_b_or_d,
-    claim_of_c,
-    claim_of_load,
-    claim_of_store,
-    meet,
-)
+from gemmini_sim._isa.claims import Claim, meet
 from gemmini_sim._isa.decode import LOAD_SLOTS, Kind, Op, Operand, Space, selects_weight_stationary
 from gemmini_sim._isa.encoding import Activation, Funct, get
-from gemmini_sim._isa.extent import (
-    block_stride_limit,
-    is_image_store,
-    load_extent,
-    meets_c,
-    memory_rows,
-    store_extent,
-    stored_rows,
-)
 from gemmini_sim._isa.lint import Lint, lint_command
 from gemmini_sim._isa.native_config import Element
 from gemmini_sim._native import Record, Span, attach, compiled, dtype_of, inlined, items, outlined
@@ -91,21 +68,22 @@ class BlockedLoad(Record):
 
 
 class History(Record):
-    """What the rules remember. A preload starts only once another execute command follows it."""
+    """What the rules need to know of earlier commands."""
 
     preload_waits: bool
+    """The last execute command was a preload, which starts only when another follows it."""
     blocked_loads: int
     """The load commands that cannot issue until that preload has run."""
     blocked: Span[BlockedLoad]
     load_station_entries: int
     lacks_dataflow: bool
-    """Whether the latest execute CONFIG asked for a dataflow that the build does not have."""
-    array: ArrayHistory
+    """Whether the latest execute CONFIG asked for a dataflow that the hardware lacks."""
+    array: array_rules.ArrayHistory
     lint: Lint
 
 
 def prepare(history: History, config: Config, *, warns: bool = True) -> None:
-    """Set up a zeroed `History`. Without `warns` it looks for nothing suspicious."""
+    """Set up a zeroed `History`. Without `warns`, lint is off."""
     history.load_station_entries = config.load_station_entries
     attach(history.blocked, np.zeros(config.load_station_entries, dtype_of(BlockedLoad)))
     lint = history.lint
@@ -117,10 +95,10 @@ def prepare(history: History, config: Config, *, warns: bool = True) -> None:
 
 @compiled
 def column_limit(op: Op) -> int:
-    """The widest that the current move may be."""
-    if op.kind == Kind.STORE and (op.is_wide or is_image_store(op)):
+    """The most columns that the current move may have."""
+    if op.kind == Kind.STORE and (op.is_wide or extent.is_image_store(op)):
         return op.config.dim
-    # Half of 1, 2 or 4 is its logarithm.
+    # For an element of 1, 2 or 4 bytes, `bytes >> 1` is log2(bytes).
     return max(op.config.dim, op.config.dma_max_bytes >> (op.element_bytes >> 1))
 
 
@@ -136,7 +114,9 @@ def _waits_for_blocked_load(history: History, op: Op) -> bool:
     for index in range(min(history.blocked_loads, history.blocked.length)):
         load = items(history.blocked)[index]
         claim = Claim(load.first, load.end)
-        if meet(claim, claim_of_a(op)) or meet(claim, claim_of_b_or_d(op, op.streamed)):
+        if meet(claim, claims.claim_of_a(op)) or meet(
+            claim, claims.claim_of_b_or_d(op, op.streamed)
+        ):
             return True
     return False
 
@@ -155,22 +135,22 @@ def _check_execute(history: History, op: Op, first: Operand, second: Operand) ->
     d_space = second.space if is_compute else first.space
     if not config.has_d_operand and names_d and d_space != Space.GARBAGE:
         return Rule.D_OPERAND
-    if leaves_a_sum(history.array, op):
+    if array_rules.leaves_a_sum(history.array, op):
         return Rule.SUM_LEFT
     if not is_compute:
         if second.space != Space.SCRATCHPAD:
-            return Rule.ADDS_TOO_SOON if adds_too_soon(history.array, op) else Rule.NONE
+            return Rule.ADDS_TOO_SOON if array_rules.adds_too_soon(history.array, op) else Rule.NONE
         if op.execute.activation != Activation.NONE and not config.has_nonlinear_activations:
             return Rule.NONLINEAR_ACTIVATION
         return Rule.NONE if config.has_scratchpad_results else Rule.SCRATCHPAD_RESULT
     if history.blocked_loads != 0 and _waits_for_blocked_load(history, op):
         return Rule.COMPUTE_BEHIND_LOAD
-    return Rule.STATE_LOST if lost_its_state(history.array, op) else Rule.NONE
+    return Rule.STATE_LOST if array_rules.lost_its_state(history.array, op) else Rule.NONE
 
 
 @outlined
 def _splits_an_element(op: Op) -> bool:
-    """Whether a row of a load takes two bus requests that part in the middle of an element."""
+    """Whether a row of a load is split between two bus requests in the middle of an element."""
     window = op.config.dma_max_bytes
     for row in range(op.local.rows):
         within = (op.address + row * op.stride) & (window - 1)
@@ -188,7 +168,7 @@ def _check_load(history: History, op: Op) -> int:
         return Rule.LOAD_GARBAGE
     if not 1 <= local.columns <= column_limit(op):
         return Rule.MOVE_COLUMNS
-    if op.blocks > 1 and slot.block_stride & (block_stride_limit(op) - 1) < local.rows:
+    if op.blocks > 1 and slot.block_stride & (extent.block_stride_limit(op) - 1) < local.rows:
         return Rule.BLOCK_STRIDE
     if slot.pixel_repeats > 1 and not op.config.has_first_layer_optimizations:
         return Rule.PIXEL_REPEATS
@@ -204,7 +184,7 @@ def _check_load(history: History, op: Op) -> int:
         scales = slot.scale != e.ONE and op.config.element != Element.INT8
         if (adds or scales) and _splits_an_element(op):
             return Rule.SPLIT_ELEMENT
-    if history.preload_waits and meets_c(op, load_extent(op)):
+    if history.preload_waits and extent.meets_c(op, extent.load_extent(op)):
         return Rule.LOAD_OVER_RESULT
     return Rule.NONE
 
@@ -212,13 +192,13 @@ def _check_load(history: History, op: Op) -> int:
 @outlined
 def _check_store(history: History, op: Op) -> int:
     pooling, is_wide = op.store.pooling, op.is_wide
-    if is_image_store(op):
+    if extent.is_image_store(op):
         if pooling.stride != 0 and not op.config.has_max_pool:
             return Rule.POOLING
         if is_wide and pooling.stride != 0:
             return Rule.POOL_WIDE
-        pixels, limit = store_extent(op), memory_rows(op)
-        if pooling.size == 0 or not (1 <= pixels <= limit and 1 <= stored_rows(op) <= limit):
+        pixels, limit = extent.store_extent(op), extent.memory_rows(op)
+        if pooling.size == 0 or not (1 <= pixels <= limit and 1 <= extent.stored_rows(op) <= limit):
             return Rule.POOL_SHAPE
     elif not 1 <= op.local.rows < 2 * op.config.dim:
         return Rule.STORE_ROWS
@@ -236,7 +216,8 @@ def _check_store(history: History, op: Op) -> int:
             if op.store.activation > Activation.SOFTMAX:
                 return Rule.ACTIVATION
     if history.preload_waits and (
-        meets_c(op, store_extent(op)) or meet(claim_of_store(op), claim_of_c(op))
+        extent.meets_c(op, extent.store_extent(op))
+        or meet(claims.claim_of_store(op), claims.claim_of_c(op))
     ):
         return Rule.STORE_AFTER_PRELOAD
     return Rule.NONE
@@ -254,7 +235,7 @@ def _check_transposes(op: Op) -> int:
 
 @inlined
 def broken_rule(history: History, op: Op) -> int:
-    """The rule that the current command breaks. It changes nothing."""
+    """The rule that the current command breaks, or `Rule.NONE`. It has no side effect."""
     if op.kind == Kind.PRELOAD:
         return _check_execute(history, op, op.stationary, op.c)
     if op.kind == Kind.COMPUTE:
@@ -280,13 +261,13 @@ def broken_rule(history: History, op: Op) -> int:
 
 @compiled
 def _waits_for_preload(op: Op) -> bool:
-    claim = claim_of_load(op)
-    return meet(claim, claim_of_b_or_d(op, op.stationary)) or meet(claim, claim_of_c(op))
+    load, source = claims.claim_of_load(op), claims.claim_of_b_or_d(op, op.stationary)
+    return meet(load, source) or meet(load, claims.claim_of_c(op))
 
 
 @outlined
 def _is_blocked(history: History, op: Op) -> bool:
-    """Load commands issue in order, so one that waits for the preload holds up all the later."""
+    """Load commands issue in order, so one that waits for the preload holds up all later ones."""
     if history.blocked_loads != 0:
         return op.kind == Kind.LOAD or op.kind == Kind.CONFIG_LOAD
     return op.kind == Kind.LOAD and _waits_for_preload(op)
@@ -296,7 +277,7 @@ def _is_blocked(history: History, op: Op) -> bool:
 def _block(history: History, op: Op) -> None:
     if history.blocked_loads < history.blocked.length:
         load = items(history.blocked)[history.blocked_loads]
-        load.first, load.end = claim_of_load(op) if op.kind == Kind.LOAD else Claim(-1, -1)
+        load.first, load.end = claims.claim_of_load(op) if op.kind == Kind.LOAD else Claim(-1, -1)
     history.blocked_loads += 1
 
 
@@ -307,7 +288,7 @@ def remember(history: History, op: Op) -> None:
         lint_command(history.lint, op, history.preload_waits)
     if op.kind == Kind.PRELOAD or op.kind == Kind.COMPUTE or op.kind == Kind.CONFIG_EXECUTE:
         if op.kind == Kind.COMPUTE:
-            remember_compute(history.array, op, history.preload_waits)
+            array_rules.remember_compute(history.array, op, history.preload_waits)
         elif op.kind == Kind.CONFIG_EXECUTE:
             history.array.c_rows = 0
         history.preload_waits = op.kind == Kind.PRELOAD

@@ -1,28 +1,21 @@
 """LOOP_CONV_WS: one tile of a convolution.
 
-Each local tensor is stored in blocks of DIM channels, one local row a pixel. The transposed layouts
+Each local tensor is stored in blocks of DIM channels, one row per pixel. The transposed layouts
 change which axis is blocked: the batch for the input, and the input channels for the weights.
 """
 
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import GARBAGE, Funct, Selector, operand, put
-from gemmini_sim._isa.loops.cursor import (
-    ADDING,
-    IN_ACCUMULATOR,
-    advance,
-    count,
-    dram,
-    emit,
-    widest_move,
-)
-from gemmini_sim._isa.loops.state import Conv, Cursor, Loop, Phase
+from gemmini_sim._isa.loops.cursor import advance, dram, emit, nest, widest_move
+from gemmini_sim._isa.loops.fields import Conv
+from gemmini_sim._isa.loops.state import Cursor, Loop, Phase
 from gemmini_sim._isa.native_config import NativeConfig
 from gemmini_sim._native import compiled
 
 _SKIP_CYCLES = 2
 """The execute generator passes through its preload and compute states even where it skips."""
-_PIXEL_DIGITS = 3
-"""Column, row and batch: one block of weights serves all that these count."""
+_PIXEL_LEVELS = 3
+"""The innermost levels (column, row and batch), over which one block of weights is reused."""
 
 
 @compiled
@@ -37,8 +30,8 @@ def _blocks(config: NativeConfig, count: int) -> int:
 
 
 @compiled
-def _plane(loop: Loop) -> int:
-    """The local rows of one image's one block."""
+def _plane_rows(loop: Loop) -> int:
+    """The scratchpad rows that one block of channels of one input image takes."""
     return (loop.input_rows >> loop.conv.downsample) * (loop.input_columns >> loop.conv.downsample)
 
 
@@ -63,20 +56,20 @@ def size_conv(loop: Loop, config: NativeConfig) -> None:
     cap = 1 << 28
     loop.a_rows = images * min(min(loop.input_rows, cap) * min(loop.input_columns, cap), cap)
     if loop.a_rows < cap:
-        loop.a_rows = images * _plane(loop)
+        loop.a_rows = images * _plane_rows(loop)
     loop.b_rows = filters * min(p.krows * p.kcols, cap)
     loop.c_rows = _blocks(config, p.pochs) * p.batches * min(p.orows * p.ocols, cap)
 
 
 @compiled
 def _input_row(config: NativeConfig, loop: Loop, b: int, y: int, x: int, channel: int) -> int:
-    """`y` and `x` count from the corner of the padding."""
+    """The scratchpad row of an input pixel. `y` and `x` count from the corner of the padding."""
     p = loop.conv
     image = (channel >> config.dim_bits) * p.batches + b
     if p.trans_input_3120:
         image = (b >> config.dim_bits) * p.kchs + channel
     pixel = (y >> p.downsample) * (loop.input_columns >> p.downsample) + (x >> p.downsample)
-    return (loop.a_row + image * _plane(loop) + pixel) & (config.scratchpad_rows - 1)
+    return (loop.a_row + image * _plane_rows(loop) + pixel) & (config.scratchpad_rows - 1)
 
 
 @compiled
@@ -93,15 +86,15 @@ def _weight_row(config: NativeConfig, loop: Loop, y: int, x: int, channel: int, 
 def _output_row(config: NativeConfig, loop: Loop, b: int, y: int, x: int, filter: int) -> int:
     p = loop.conv
     image = (filter >> config.dim_bits) * p.batches + b
-    return IN_ACCUMULATOR | loop.c_row + (image * p.orows + y) * p.ocols + x
+    return e.ACC | loop.c_row + (image * p.orows + y) * p.ocols + x
 
 
 @compiled
 def _configure_load(
-    cursor: Cursor, slot: int, stride: int, blocks_apart: int, repeats: int
+    cursor: Cursor, slot: int, stride: int, block_stride: int, repeats: int
 ) -> None:
     rs1 = put(e.SELECTOR, Selector.LOAD) | put(e.LOAD_SLOT, slot) | put(e.LOAD_SCALE, e.ONE)
-    rs1 |= put(e.BLOCK_STRIDE, blocks_apart) | put(e.PIXEL_REPEATS, repeats)
+    rs1 |= put(e.BLOCK_STRIDE, block_stride) | put(e.PIXEL_REPEATS, repeats)
     emit(cursor, Funct.CONFIG, rs1, stride)
 
 
@@ -119,30 +112,30 @@ def _configure_store(config: NativeConfig, p: Conv, cursor: Cursor, pools: bool)
 
 
 @compiled
-def _count_outputs(cursor: Cursor, p: Conv, filters: int, columns: int, rows: int) -> None:
-    count(cursor, 0, p.pochs, filters)
-    count(cursor, 0, p.ocols, columns)
-    count(cursor, 0, p.orows, rows)
-    count(cursor, 0, p.batches, 1)
+def _nest_outputs(cursor: Cursor, p: Conv, filters: int, columns: int, rows: int) -> None:
+    nest(cursor, 0, p.pochs, filters)
+    nest(cursor, 0, p.ocols, columns)
+    nest(cursor, 0, p.orows, rows)
+    nest(cursor, 0, p.batches, 1)
 
 
 @compiled
 def _start_input(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
     p, widest = loop.conv, widest_move(config, config.element_bytes)
     pixel_bytes = (p.batch_size if p.trans_input_3120 else p.in_stride) * config.element_bytes
-    blocks_apart = (p.kchs if p.trans_input_3120 else p.batches) * _plane(loop)
-    _configure_load(cursor, 0, pixel_bytes << p.downsample, blocks_apart, p.max_pixels_per_row)
-    count(cursor, 0, p.kchs, 1 if p.trans_input_3120 else widest)
-    count(cursor, -_undilated(p, p.lpad), loop.real_columns + _undilated(p, p.rpad), 1)
-    count(cursor, -_undilated(p, p.upad), loop.real_rows + _undilated(p, p.dpad), 1 << p.downsample)
-    count(cursor, 0, p.batches, widest if p.trans_input_3120 else 1)
+    block_stride = (p.kchs if p.trans_input_3120 else p.batches) * _plane_rows(loop)
+    _configure_load(cursor, 0, pixel_bytes << p.downsample, block_stride, p.max_pixels_per_row)
+    nest(cursor, 0, p.kchs, 1 if p.trans_input_3120 else widest)
+    nest(cursor, -_undilated(p, p.lpad), loop.real_columns + _undilated(p, p.rpad), 1)
+    nest(cursor, -_undilated(p, p.upad), loop.real_rows + _undilated(p, p.dpad), 1 << p.downsample)
+    nest(cursor, 0, p.batches, widest if p.trans_input_3120 else 1)
 
 
 @compiled
 def _load_input(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
-    """A run of pixels, which ends at DIM of them or at an edge of the image."""
-    p, columns = loop.conv, cursor.digits[1]
-    channel, x, y, b = cursor.digits[0].at, columns.at, cursor.digits[2].at, cursor.digits[3].at
+    """Load a run of up to DIM pixels. It stops at an edge of the image; padding is zero-filled."""
+    p, columns = loop.conv, cursor.levels[1]
+    channel, x, y, b = cursor.levels[0].at, columns.at, cursor.levels[2].at, cursor.levels[3].at
     if x < 0:
         columns.step = min(-x, config.dim)
     elif x < loop.real_columns:
@@ -150,13 +143,13 @@ def _load_input(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
     else:
         columns.step = min(columns.end - x, config.dim)
     first = ((b * p.in_row_dim + y) * p.in_col_dim + x) * p.in_stride + channel
-    width = min(p.kchs - channel, cursor.digits[0].step)
+    width = min(p.kchs - channel, cursor.levels[0].step)
     if p.trans_input_3120:
         # The hardware multiplies by the tile's batches here, not by the whole tensor's.
         first = ((channel * p.in_row_dim + y) * p.in_col_dim + x) * p.batches + b
-        width = min(p.batches - b, cursor.digits[3].step)
+        width = min(p.batches - b, cursor.levels[3].step)
     is_real = 0 <= y < loop.real_rows and 0 <= x < loop.real_columns
-    local = _input_row(config, loop, b, y - cursor.digits[2].start, x - columns.start, channel)
+    local = _input_row(config, loop, b, y - cursor.levels[2].start, x - columns.start, channel)
     address = dram(p.input, first, config.element_bytes) if is_real else 0
     emit(cursor, Funct.MVIN, address, operand(local, width, columns.step >> p.downsample))
 
@@ -171,18 +164,18 @@ def _start_weights(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         stride = p.kernel_dim * p.kernel_dim * p.out_channels
     elif p.trans_weight_0132:
         stride = p.in_channels
-    blocks_apart = p.krows * p.kcols * (p.pochs if p.trans_weight_0132 else p.kchs)
-    _configure_load(cursor, 1, stride * config.element_bytes, blocks_apart, 1)
-    count(cursor, 0, p.kchs, widest if p.trans_weight_0132 else config.dim)
-    count(cursor, 0, p.kcols, 1)
-    count(cursor, 0, p.krows, 1)
-    count(cursor, 0, p.pochs, config.dim if p.trans_weight_0132 else widest)
+    block_stride = p.krows * p.kcols * (p.pochs if p.trans_weight_0132 else p.kchs)
+    _configure_load(cursor, 1, stride * config.element_bytes, block_stride, 1)
+    nest(cursor, 0, p.kchs, widest if p.trans_weight_0132 else config.dim)
+    nest(cursor, 0, p.kcols, 1)
+    nest(cursor, 0, p.krows, 1)
+    nest(cursor, 0, p.pochs, config.dim if p.trans_weight_0132 else widest)
 
 
 @compiled
 def _load_weights(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
-    p, digits = loop.conv, cursor.digits
-    channel, x, y, filter = digits[0].at, digits[1].at, digits[2].at, digits[3].at
+    p, levels = loop.conv, cursor.levels
+    channel, x, y, filter = levels[0].at, levels[1].at, levels[2].at, levels[3].at
     tap = y * p.kernel_dim + x
     first = (tap * p.in_channels + channel) * p.weight_stride + filter
     if p.dw:
@@ -191,7 +184,7 @@ def _load_weights(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         first = (channel * p.kernel_dim * p.kernel_dim + tap) * p.out_channels + filter
     elif p.trans_weight_0132:
         first = (tap * p.out_channels + filter) * p.in_channels + channel
-    rows, columns = min(p.kchs - channel, digits[0].step), min(p.pochs - filter, digits[3].step)
+    rows, columns = min(p.kchs - channel, levels[0].step), min(p.pochs - filter, levels[3].step)
     if p.trans_weight_0132:
         rows, columns = columns, rows
     shape = operand(_weight_row(config, loop, y, x, channel, filter), columns, rows)
@@ -200,13 +193,11 @@ def _load_weights(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
 
 @compiled
 def _move_outputs(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
-    """The bias in, or results out."""
-    p, digits = loop.conv, cursor.digits
-    filter, x, y, b = digits[0].at, digits[1].at, digits[2].at, digits[3].at
-    local, columns = (
-        _output_row(config, loop, b, y, x, filter),
-        min(p.pochs - filter, digits[0].step),
-    )
+    """Load the bias or store the results, as the phase says."""
+    p, levels = loop.conv, cursor.levels
+    filter, x, y, b = levels[0].at, levels[1].at, levels[2].at, levels[3].at
+    local = _output_row(config, loop, b, y, x, filter)
+    columns = min(p.pochs - filter, levels[0].step)
     shape = operand(local, columns, min(p.ocols - x, config.dim))
     if cursor.phase == Phase.BIAS:
         address = 0 if p.no_bias else dram(p.bias, filter, config.accumulator_bytes)
@@ -228,30 +219,30 @@ def _start_execute(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         rs1 = put(e.STRIDES_ONLY, 1) | put(e.A_STRIDE, loop.input_rows * loop.input_columns)
         emit(cursor, Funct.CONFIG, rs1, put(e.C_STRIDE, p.orows * p.ocols))
     cursor.new_weights = True
-    count(cursor, 0, p.ocols, 1)
-    count(cursor, 0, p.orows, 1)
-    count(cursor, 0, p.batches, config.dim if p.trans_input_3120 else 1)
-    count(cursor, 0, p.kchs, config.dim)
-    count(cursor, 0, p.kcols, p.max_pixels_per_row)
-    count(cursor, 0, p.krows, 1)
-    count(cursor, 0, p.pochs, config.dim)
+    nest(cursor, 0, p.ocols, 1)
+    nest(cursor, 0, p.orows, 1)
+    nest(cursor, 0, p.batches, config.dim if p.trans_input_3120 else 1)
+    nest(cursor, 0, p.kchs, config.dim)
+    nest(cursor, 0, p.kcols, p.max_pixels_per_row)
+    nest(cursor, 0, p.krows, 1)
+    nest(cursor, 0, p.pochs, config.dim)
 
 
 @compiled
 def _multiply(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
-    p, dim, digits = loop.conv, config.dim, cursor.digits
-    x, y, b, channel = digits[0].at, digits[1].at, digits[2].at, digits[3].at
-    tap_x, tap_y, filter = digits[4].at, digits[5].at, digits[6].at
+    p, dim, levels = loop.conv, config.dim, cursor.levels
+    x, y, b, channel = levels[0].at, levels[1].at, levels[2].at, levels[3].at
+    tap_x, tap_y, filter = levels[4].at, levels[5].at, levels[6].at
     down, across = tap_y * p.kernel_dilation, tap_x * p.kernel_dilation
-    digits[0].step = 1
+    levels[0].step = 1
     if p.input_dilated and ((down + y - p.upad) | (across + x - p.lpad)) & 1:
         # This tap falls on one of the zeros between the input's pixels.
         cursor.delay += _SKIP_CYCLES
         return
     rows = min(p.batches - b, dim)
     if not p.trans_input_3120:
-        digits[0].step = dim << p.input_dilated
-        rows = _undilated(p, min(p.ocols - x, digits[0].step))
+        levels[0].step = dim << p.input_dilated
+        rows = _undilated(p, min(p.ocols - x, levels[0].step))
     columns = min(p.pochs - filter, dim)
     inner = min(p.kcols - tap_x, p.max_pixels_per_row) * min(p.kchs - channel, dim)
     weights, funct = GARBAGE, Funct.COMPUTE_ACCUMULATED
@@ -261,7 +252,7 @@ def _multiply(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         weights = _weight_row(config, loop, tap_y, tap_x, channel, filter)
         funct = Funct.COMPUTE_PRELOADED
     cursor.new_weights = False
-    c = ADDING | _output_row(config, loop, b, y, x, filter)
+    c = e.ACC_ADD | _output_row(config, loop, b, y, x, filter)
     emit(cursor, Funct.PRELOAD, operand(weights, columns, inner), operand(c, columns, rows))
     down, across = _undilated(p, y * p.stride + down), _undilated(p, x * p.stride + across)
     a = _input_row(config, loop, b, down, across, channel)
@@ -279,14 +270,14 @@ def start_conv(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         _start_weights(config, loop, cursor)
     elif phase == Phase.BIAS and p.bias != 0:
         _configure_load(cursor, 2, 0, p.batches * p.orows * p.ocols, 1)
-        _count_outputs(cursor, p, widest_move(config, config.accumulator_bytes), config.dim, 1)
+        _nest_outputs(cursor, p, widest_move(config, config.accumulator_bytes), config.dim, 1)
     elif phase != Phase.STORE or p.output == 0:
         cursor.finished = True
     elif p.no_pool:
-        _count_outputs(cursor, p, config.dim, config.dim, 1)
+        _nest_outputs(cursor, p, config.dim, config.dim, 1)
     else:
         _configure_store(config, p, cursor, True)
-        _count_outputs(cursor, p, config.dim, p.ocols, p.orows)
+        _nest_outputs(cursor, p, config.dim, p.ocols, p.orows)
 
 
 @compiled
@@ -299,6 +290,6 @@ def step_conv(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         _load_weights(config, loop, cursor)
     else:
         _move_outputs(config, loop, cursor)
-    cursor.new_weights |= advance(cursor) >= _PIXEL_DIGITS
+    cursor.new_weights |= advance(cursor) >= _PIXEL_LEVELS
     if cursor.finished and cursor.phase == Phase.STORE and not loop.conv.no_pool:
         _configure_store(config, loop.conv, cursor, False)

@@ -1,34 +1,29 @@
-"""The steps that every generator is written with."""
+"""What the matmul and convolution generators share: loop nests, emitting and addressing."""
 
-from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.encoding import put
 from gemmini_sim._isa.loops.state import Cursor, Generated
 from gemmini_sim._isa.native_config import NativeConfig
 from gemmini_sim._native import compiled
 
-IN_ACCUMULATOR = put(e.IN_ACCUMULATOR, 1)
-ADDING = IN_ACCUMULATOR | put(e.ACCUMULATE, 1)
-
 
 @compiled
-def count(cursor: Cursor, start: int, end: int, step: int) -> None:
-    """Put a digit outside those so far."""
-    digit = cursor.digits[cursor.depth]
+def nest(cursor: Cursor, start: int, end: int, step: int) -> None:
+    """Add `for at in range(start, end, step)` around the levels of the loop nest so far."""
+    level = cursor.levels[cursor.depth]
     cursor.depth += 1
-    digit.at = digit.start = start
-    digit.end = end
-    digit.step = step
+    level.at = level.start = start
+    level.end = end
+    level.step = step
 
 
 @compiled
 def advance(cursor: Cursor) -> int:
-    """Go to the next position. Returns how many digits wrapped."""
+    """Go to the next iteration of the loop nest. Returns how many levels wrapped."""
     for place in range(cursor.depth):
-        digit = cursor.digits[place]
-        digit.at += digit.step
-        if digit.at < digit.end:
+        level = cursor.levels[place]
+        level.at += level.step
+        if level.at < level.end:
             return place
-        digit.at = digit.start
+        level.at = level.start
     cursor.finished = True
     return cursor.depth
 
@@ -48,11 +43,11 @@ def emit(cursor: Cursor, funct: int, rs1: int, rs2: int) -> Generated:
 
 @compiled
 def dram(base: int, elements: int, element_bytes: int) -> int:
-    """An address in a tensor. The hardware keeps 32 bits of the offset."""
+    """The DRAM address of an element of a tensor. The hardware keeps 32 bits of the offset."""
     return base + (elements * element_bytes & 0xFFFF_FFFF)
 
 
 @compiled
 def widest_move(config: NativeConfig, element_bytes: int) -> int:
-    """In columns."""
+    """The most columns in one mvin or mvout."""
     return max(config.dma_max_bytes // element_bytes, config.dim)

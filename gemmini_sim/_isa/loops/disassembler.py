@@ -18,7 +18,7 @@ def _counter(rs1: int) -> str:
 
 
 def disassemble_loop(funct: int, rs1: int, rs2: int) -> str:
-    """One line, with the parameters that are not 0."""
+    """One line for a loop or counter command. Parameters that are 0 are left out."""
     if funct == Funct.COUNTER:
         return _counter(rs1)
     is_conv = is_conv_command(funct)

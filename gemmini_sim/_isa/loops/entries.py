@@ -1,4 +1,4 @@
-"""The entry points that the door and the timing model reach through `Links`."""
+"""The entry points that dispatch and the timing model reach through `Links`."""
 
 from typing import Any
 
@@ -16,11 +16,11 @@ from gemmini_sim._isa.loops.state import BATCH, SLOTS, Cursor, Links, Loop, Regi
 from gemmini_sim._isa.native_config import NativeConfig, native_config
 from gemmini_sim._native import Record, Span, attach, dtype_of, entry, items, link, location, new
 
-_MOST_PER_STEP = 2
+_MOST_COMMANDS_PER_STEP = 2
 
 
 class Placed(Record):
-    """A `Parameter`, and its place in `Loop`."""
+    """A `Parameter`, and the offset in words of its decoded value in `Loop`."""
 
     word: int
     low: int
@@ -49,7 +49,7 @@ def plan(generators: Generators, registers: Registers, loop: Loop, funct: int) -
     else:
         size_matmul(loop, config)
         a_id, b_id = loop.matmul.a_spad_id, loop.matmul.b_spad_id
-    # A half id of 0 means the half of the loop's own slot. A starts it, and B ends it.
+    # A spad id of 0 means the scratchpad half of the loop's slot. A is at its start, B at its end.
     half = config.scratchpad_rows // SLOTS
     loop.a_row = (a_id - 1 if a_id else registers.slot) * half
     loop.b_row = (b_id if b_id else registers.slot + 1) * half - loop.b_rows
@@ -59,13 +59,13 @@ def plan(generators: Generators, registers: Registers, loop: Loop, funct: int) -
 
 
 @entry
-def judge(_generators: Generators, loop: Loop, op: Op) -> int:
+def check(_generators: Generators, loop: Loop, op: Op) -> int:
     return broken_loop_rule(loop, op)
 
 
 @entry
 def generate(generators: Generators, loop: Loop, cursor: Cursor) -> None:
-    """Replace a cursor's commands with its next few."""
+    """Replace a cursor's commands with the next batch."""
     config = generators.config
     cursor.taken = cursor.made = 0
     if not cursor.started:
@@ -75,7 +75,7 @@ def generate(generators: Generators, loop: Loop, cursor: Cursor) -> None:
             start_conv(config, loop, cursor)
         else:
             start_matmul(config, loop, cursor)
-    while not cursor.finished and cursor.made + _MOST_PER_STEP <= BATCH:
+    while not cursor.finished and cursor.made + _MOST_COMMANDS_PER_STEP <= BATCH:
         if loop.is_conv:
             step_conv(config, loop, cursor)
         else:
@@ -99,5 +99,5 @@ def connect(links: Links, config: Config) -> None:
     attach(generators.matmul, _placed("matmul", MATMUL))
     attach(generators.conv, _placed("conv", CONV))
     link(links.plan, plan, generators)
-    link(links.judge, judge, generators)
+    link(links.check, check, generators)
     link(links.generate, generate, generators)

@@ -1,4 +1,4 @@
-"""The words for a broken loop rule: what it demands, and the likely cause."""
+"""The message for each broken loop rule: what the rule demands, and the likely cause."""
 
 from gemmini_sim._isa.decode import Op
 from gemmini_sim._isa.loops.rules import MOST_CONV_ROWS, LoopRule
@@ -9,7 +9,10 @@ _FIXED = {
         "every size of a loop is at least 1; the hardware does not finish an empty one",
         "is this an empty edge tile, or is a setup command missing?",
     ),
-    LoopRule.HALF_ID: ("a half id is 1 or 2, or 0 for the loop's own half", "there is no half 3"),
+    LoopRule.HALF_ID: (
+        "a scratchpad half id is 1 or 2, or 0 for the loop's own half",
+        "a_spad_id or b_spad_id is 3",
+    ),
     LoopRule.DATAFLOW: (
         "a loop needs the array in WS; in OS its product is wrong",
         "a loop configures nothing: is config_ex missing, or left over from an OS kernel?",
@@ -36,11 +39,11 @@ _FIXED = {
     ),
     LoopRule.TRAINING: (
         "transposed layouts, rotated weights and a dilated input need has_training_convs",
-        "this build lacks it, and would ignore those flags",
+        "this configuration lacks it, and would ignore those flags",
     ),
     LoopRule.POOLING: (
         "pooling has a window of 1 to 3, a stride and padding up to 3, and sides up to 255",
-        "larger values are cut short by the store configuration's fields",
+        "larger values are cut short by the fields of config_st",
     ),
     LoopRule.WORK: (
         f"one convolution loop multiplies and pools at most {MOST_CONV_ROWS:,} rows",
@@ -66,7 +69,7 @@ def explain_loop(rule: LoopRule, loop: Loop, op: Op) -> tuple[str, str]:
         case LoopRule.PADDING:
             pad = max(loop.matmul.pad_i, loop.matmul.pad_j, loop.matmul.pad_k)
             return (
-                "a pad is what the last tile lacks, so it is less than DIM",
+                "a pad is the unused part of the last tile, so it is less than DIM",
                 f"a pad of {pad} on a DIM {config.dim} machine: was this built for a larger DIM?",
             )
     return _FIXED[rule]

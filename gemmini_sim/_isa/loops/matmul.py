@@ -1,22 +1,15 @@
 """LOOP_WS: C = A * B + D over I x J x K tiles, or the residual add C = A + B over I x J."""
 
 from gemmini_sim._isa import encoding as e
+from gemmini_sim._isa.decode import NORM_IDS
 from gemmini_sim._isa.encoding import GARBAGE, Activation, Funct, Selector, operand, put
-from gemmini_sim._isa.loops.cursor import (
-    ADDING,
-    IN_ACCUMULATOR,
-    advance,
-    count,
-    dram,
-    emit,
-    widest_move,
-)
-from gemmini_sim._isa.loops.state import BATCH, Cursor, Generated, Loop, Matmul, Phase
+from gemmini_sim._isa.loops.cursor import advance, dram, emit, nest, widest_move
+from gemmini_sim._isa.loops.fields import Matmul
+from gemmini_sim._isa.loops.state import BATCH, Cursor, Generated, Loop, Phase
 from gemmini_sim._isa.native_config import NativeConfig
 from gemmini_sim._native import compiled
 
-_STATISTICS_IDS = 2
-# The normalisation commands of a row's three passes: for its earlier pieces, then for its last.
+# Two `NormCommand`s for each of a row's three stages: for its earlier mvouts, and for its last.
 _LAYERNORM = (1, 2, 3, 4, 0, 0)
 _SOFTMAX = (5, 5, 6, 7, 0, 0)
 
@@ -31,7 +24,7 @@ def size_matmul(loop: Loop, config: NativeConfig) -> None:
 
 
 @compiled
-def _at(command: Generated, i: int, j: int, k: int) -> None:
+def _set_tile(command: Generated, i: int, j: int, k: int) -> None:
     command.i = i
     command.j = j
     command.k = k
@@ -60,42 +53,42 @@ def start_matmul(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
     tiles = widest_move(config, _element_bytes(config, p, phase)) >> config.dim_bits
     if phase == Phase.EXECUTE:
         cursor.finished = p.is_resadd != 0
-        count(cursor, 0, p.i, 1)
-        count(cursor, 0, p.j, 1)
-        count(cursor, 0, p.k, 1)
+        nest(cursor, 0, p.i, 1)
+        nest(cursor, 0, p.j, 1)
+        nest(cursor, 0, p.k, 1)
     elif phase == Phase.A:
         cursor.finished = p.a == 0
-        count(cursor, 0, p.i, tiles if p.a_transpose else 1)
-        count(cursor, 0, p.j if p.is_resadd else p.k, 1 if p.a_transpose else tiles)
+        nest(cursor, 0, p.i, tiles if p.a_transpose else 1)
+        nest(cursor, 0, p.j if p.is_resadd else p.k, 1 if p.a_transpose else tiles)
     elif phase == Phase.B:
         cursor.finished = p.b == 0
-        count(cursor, 0, p.j, 1 if p.b_transpose else tiles)
-        count(cursor, 0, p.i if p.is_resadd else p.k, tiles if p.b_transpose else 1)
+        nest(cursor, 0, p.j, 1 if p.b_transpose else tiles)
+        nest(cursor, 0, p.i if p.is_resadd else p.k, tiles if p.b_transpose else 1)
     else:
         cursor.finished = (p.d if phase == Phase.BIAS else p.c) == 0
         if phase == Phase.STORE and p.full_c:
             tiles = 1
         if phase == Phase.STORE and _normalizes(p):
-            count(cursor, 0, p.j, tiles)
-            count(cursor, 0, _STATISTICS_IDS, 1)
-            count(cursor, 0, 3, 1)
-            count(cursor, 0, p.i * config.dim - p.pad_i, _STATISTICS_IDS)
+            nest(cursor, 0, p.j, tiles)
+            nest(cursor, 0, NORM_IDS, 1)
+            nest(cursor, 0, 3, 1)
+            nest(cursor, 0, p.i * config.dim - p.pad_i, NORM_IDS)
         else:
-            count(cursor, 0, p.i, 1)
-            count(cursor, 0, p.j, tiles)
+            nest(cursor, 0, p.i, 1)
+            nest(cursor, 0, p.j, tiles)
 
 
 @compiled
 def _load_operand(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
-    """A or B. The inner digit counts I or J, and the outer one K; DRAM rows run along either."""
+    """Load A or B. The inner level is I or J and the outer one K; either may index DRAM rows."""
     p, dim, is_a = loop.matmul, config.dim, cursor.phase == Phase.A
-    row, column = cursor.digits[0], cursor.digits[1]
+    row, column = cursor.levels[0], cursor.levels[1]
     row_pad = p.pad_i if is_a else p.pad_j
     column_pad = p.pad_k
     local = loop.a_row if is_a else loop.b_row
     if p.is_resadd:
         column_pad = p.pad_j if is_a else p.pad_i
-        local = loop.c_row | (IN_ACCUMULATOR if is_a else ADDING)
+        local = loop.c_row | (e.ACC if is_a else e.ACC_ADD)
     if p.a_transpose != 0 if is_a else p.b_transpose == 0:
         row, column, row_pad, column_pad = column, row, column_pad, row_pad
     first = (row.at * (p.a_stride if is_a else p.b_stride) + column.at) * dim
@@ -112,15 +105,15 @@ def _load_operand(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         ),
     )
     command.spare_rows = 0 if is_a else dim - rows
-    _at(command, cursor.digits[0].at, cursor.digits[0].at, cursor.digits[1].at)
+    _set_tile(command, cursor.levels[0].at, cursor.levels[0].at, cursor.levels[1].at)
 
 
 @compiled
 def _move_result(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
-    """D in, or C out."""
+    """Load D or store C, as the phase says."""
     p, dim, is_store = loop.matmul, config.dim, cursor.phase == Phase.STORE
-    i, j, tiles = cursor.digits[0].at, cursor.digits[1].at, cursor.digits[1].step
-    local = IN_ACCUMULATOR | loop.c_row + (i * p.j + j) * dim
+    i, j, tiles = cursor.levels[0].at, cursor.levels[1].at, cursor.levels[1].step
+    local = e.ACC | loop.c_row + (i * p.j + j) * dim
     first = (i * (p.c_stride if is_store else p.d_stride) + j) * dim
     command = emit(
         cursor,
@@ -132,49 +125,49 @@ def _move_result(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
             _extent(i, 1, p.i, p.pad_i, dim),
         ),
     )
-    _at(command, i, min(j + tiles, p.j) - 1, p.k - 1)
+    _set_tile(command, i, min(j + tiles, p.j) - 1, p.k - 1)
 
 
 @compiled
 def _normalize_row(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
-    """Rows go through the normaliser in pairs, one to each set of statistics, in three passes."""
+    """Rows go through the normaliser in pairs, one to each set of statistics, in three stages."""
     p, dim = loop.matmul, config.dim
-    j, tiles = cursor.digits[0].at, cursor.digits[0].step
-    statistics, stage, pairs = cursor.digits[1].at, cursor.digits[2].at, cursor.digits[3]
+    j, tiles = cursor.levels[0].at, cursor.levels[0].step
+    statistics, stage, pairs = cursor.levels[1].at, cursor.levels[2].at, cursor.levels[3]
     row = pairs.at + statistics
     if row >= pairs.end:
         return
     if j == 0:
         rs1 = put(e.SELECTOR, Selector.NORM) | put(e.NORM_ID_ONLY, 1) | put(e.NORM_ID, statistics)
-        _at(emit(cursor, Funct.CONFIG, rs1, 0), p.i, p.j, p.k)
+        _set_tile(emit(cursor, Funct.CONFIG, rs1, 0), p.i, p.j, p.k)
     choice = 2 * stage + (j + tiles >= p.j)
     norm = _LAYERNORM[choice] if p.activation == Activation.LAYERNORM else _SOFTMAX[choice]
     local = loop.c_row + ((row >> config.dim_bits) * p.j + j) * dim + (row & (dim - 1))
-    flags = IN_ACCUMULATOR | put(e.FULL_WIDTH, p.full_c) | put(e.NORM_COMMAND, norm)
+    flags = e.ACC | put(e.FULL_WIDTH, p.full_c) | put(e.NORM_COMMAND, norm)
     address = dram(p.c, row * p.c_stride + j * dim, config.element_bytes)
     shape = operand(flags | local, _extent(j, tiles, p.j, p.pad_j, dim), 1)
-    _at(emit(cursor, Funct.MVOUT, address, shape), p.i, p.j, p.k)
+    _set_tile(emit(cursor, Funct.MVOUT, address, shape), p.i, p.j, p.k)
 
 
 @compiled
 def _multiply(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
-    """As many of the products that share one block of weights as the cursor has room for."""
+    """Emit the preload/compute pairs of one block of weights, as many as fit in the batch."""
     p, dim = loop.matmul, config.dim
-    first, j, k = cursor.digits[0].at, cursor.digits[1].at, cursor.digits[2].at
+    first, j, k = cursor.levels[0].at, cursor.levels[1].at, cursor.levels[2].at
     columns, inner = _extent(j, 1, p.j, p.pad_j, dim), _extent(k, 1, p.k, p.pad_k, dim)
     a, a_step = (k * p.i, 1) if p.a_transpose else (k, p.k)
     b = loop.b_row + (j * p.k + k if p.b_transpose else k * p.j + j) * dim
-    c = ADDING if k > 0 or p.ex_accumulate else IN_ACCUMULATOR
+    c = e.ACC_ADD if k > 0 or p.ex_accumulate else e.ACC
     end = min(p.i, first + (BATCH - cursor.made) // 2)
     for i in range(first, end):
         rows = _extent(i, 1, p.i, p.pad_i, dim)
         weights = operand(b if i == 0 else GARBAGE, columns, inner)
         results = operand(c | loop.c_row + (i * p.j + j) * dim, columns, rows)
-        _at(emit(cursor, Funct.PRELOAD, weights, results), i, j, k)
+        _set_tile(emit(cursor, Funct.PRELOAD, weights, results), i, j, k)
         funct = Funct.COMPUTE_PRELOADED if i == 0 else Funct.COMPUTE_ACCUMULATED
         inputs = operand(loop.a_row + (a + i * a_step) * dim, inner, rows)
-        _at(emit(cursor, funct, inputs, operand(GARBAGE, dim, dim)), i, j, k)
-    cursor.digits[0].at = end - 1
+        _set_tile(emit(cursor, funct, inputs, operand(GARBAGE, dim, dim)), i, j, k)
+    cursor.levels[0].at = end - 1
 
 
 @compiled

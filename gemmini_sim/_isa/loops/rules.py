@@ -1,4 +1,4 @@
-"""What a loop must keep to, beyond the rules for the commands that it expands to.
+"""The rules for a hardware loop, beyond those for the commands that it expands to.
 
 The hardware checks none of this: it hangs, or computes something else.
 """
@@ -7,11 +7,12 @@ from enum import IntEnum
 
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import LoadSlot, Op
-from gemmini_sim._isa.loops.state import SLOTS, Loop, Matmul
+from gemmini_sim._isa.loops.fields import Matmul
+from gemmini_sim._isa.loops.state import SLOTS, Loop
 from gemmini_sim._native import compiled
 
 MOST_CONV_ROWS = 1 << 26
-"""Ctrl-C is noticed only between commands. The memories alone keep a matmul loop short enough."""
+"""A limit, since Ctrl-C is noticed only between commands. The memories bound a matmul loop."""
 
 
 class LoopRule(IntEnum):
@@ -39,7 +40,7 @@ def _misplaces_blocks(slot: LoadSlot, address: int, tiles: int, op: Op) -> bool:
 
 
 @compiled
-def _matmul_configuration(p: Matmul, op: Op) -> int:
+def _check_matmul_registers(p: Matmul, op: Op) -> int:
     a, b, d = op.loads[0], op.loads[1], op.loads[2]
     a_tiles = p.j if p.is_resadd else p.i if p.a_transpose else p.k
     if (
@@ -59,7 +60,7 @@ def _matmul_configuration(p: Matmul, op: Op) -> int:
 
 
 @compiled
-def _matmul_shape(p: Matmul, dim: int) -> int:
+def _check_matmul_shape(p: Matmul, dim: int) -> int:
     if min(p.i, p.j, p.k + p.is_resadd) == 0:
         return LoopRule.EMPTY
     if max(p.pad_i, p.pad_j, 0 if p.is_resadd else p.pad_k) >= dim:
@@ -68,7 +69,7 @@ def _matmul_shape(p: Matmul, dim: int) -> int:
 
 
 @compiled
-def _conv_shape(loop: Loop, dim: int) -> int:
+def _check_conv_shape(loop: Loop, dim: int) -> int:
     p = loop.conv
     if min(p.batches, p.orows, p.ocols, p.pochs, p.krows, p.kcols, p.kchs, p.stride) == 0:
         return LoopRule.EMPTY
@@ -95,9 +96,11 @@ def _conv_rows(loop: Loop, dim: int) -> int:
 
 @compiled
 def broken_loop_rule(loop: Loop, op: Op) -> int:
-    """The rule that a loop breaks, under the configuration in `op`."""
+    """The rule that a loop breaks, given the CONFIG registers in `op`."""
     m, c, config, execute = loop.matmul, loop.conv, op.config, op.execute
-    rule = _conv_shape(loop, config.dim) if loop.is_conv else _matmul_shape(m, config.dim)
+    rule = (
+        _check_conv_shape(loop, config.dim) if loop.is_conv else _check_matmul_shape(m, config.dim)
+    )
     if rule != LoopRule.NONE:
         return rule
     if loop.is_conv and not config.has_training_convs:
@@ -119,4 +122,4 @@ def broken_loop_rule(loop: Loop, op: Op) -> int:
         b = c.trans_weight_0132 if loop.is_conv else m.b_transpose
         if execute.transpose_a != (a != 0) or execute.transpose_b != (b != 0):
             return LoopRule.TRANSPOSES
-    return LoopRule.NONE if loop.is_conv else _matmul_configuration(m, op)
+    return LoopRule.NONE if loop.is_conv else _check_matmul_registers(m, op)

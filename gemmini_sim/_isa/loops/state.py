@@ -4,17 +4,18 @@ from enum import IntEnum
 from typing import Annotated
 
 from gemmini_sim._isa.encoding import Funct
-from gemmini_sim._isa.loops.fields import WORDS
+from gemmini_sim._isa.loops.fields import WORDS, Conv, Matmul
 from gemmini_sim._native import Items, Link, Record, call, compiled, location
 
 SLOTS = 2
 """Loops that a unit can hold. Each has half of the scratchpad and of the accumulator."""
 BATCH = 32
+"""The most commands that a cursor generates at a time."""
 _DEPTH = 7
 
 
 class Phase(IntEnum):
-    """In program order."""
+    """The parts of a loop, in program order. Each has its own generator in hardware."""
 
     BIAS = 0
     A = 1
@@ -27,98 +28,14 @@ PHASES = len(Phase)
 
 
 class Registers(Record):
-    """One unit's. A setup command that a loop leaves out keeps its value from two loops back."""
+    """A unit's registers, one set per slot.
+
+    So a setup command that a loop leaves out keeps its value from two loops back.
+    """
 
     words: Annotated[Items[int], SLOTS * WORDS]
     slot: int
     accumulator_half: int
-
-
-class Matmul(Record):
-    """The parameters in `fields.MATMUL`."""
-
-    ex_accumulate: int
-    full_c: int
-    low_d: int
-    activation: int
-    b_spad_id: int
-    a_spad_id: int
-    a_transpose: int
-    b_transpose: int
-    is_resadd: int
-    pad_i: int
-    pad_j: int
-    pad_k: int
-    i: int
-    j: int
-    k: int
-    a: int
-    b: int
-    d: int
-    c: int
-    a_stride: int
-    b_stride: int
-    d_stride: int
-    c_stride: int
-
-
-class Conv(Record):
-    """The parameters in `fields.CONV`."""
-
-    no_bias: int
-    wrot180: int
-    trans_output_1203: int
-    trans_weight_1203: int
-    trans_weight_0132: int
-    trans_input_3120: int
-    dw: int
-    max_pixels_per_row: int
-    b_spad_id: int
-    a_spad_id: int
-    no_pool: int
-    downsample: int
-    input_dilated: int
-    activation: int
-    batch_size: int
-    in_row_dim: int
-    in_channels: int
-    out_channels: int
-    out_row_dim: int
-    pool_out_row_dim: int
-    out_col_dim: int
-    stride: int
-    padding: int
-    pool_padding: int
-    pool_stride: int
-    pool_size: int
-    pool_out_col_dim: int
-    kernel_dim: int
-    pochs: int
-    pocols: int
-    porows: int
-    batches: int
-    lpad: int
-    kchs: int
-    kcols: int
-    krows: int
-    in_col_dim: int
-    plpad: int
-    dpad: int
-    upad: int
-    rpad: int
-    kernel_dilation: int
-    pdpad: int
-    pupad: int
-    prpad: int
-    orows: int
-    ocols: int
-    out_stride: int
-    weight_stride: int
-    in_stride: int
-    weights: int
-    output: int
-    bias: int
-    input: int
 
 
 class Loop(Record):
@@ -142,20 +59,22 @@ class Loop(Record):
 
 
 class Generated(Record):
+    """A command that a loop expands to."""
+
     funct: int
     rs1: int
     rs2: int
     spare_rows: int
     """Rows that it reads past the end of B. They take time, but are not accesses."""
     delay: int
-    """Cycles that the hardware's generator spends before it on positions that it skips."""
+    """Cycles that the hardware's generator spends on skipped iterations before this command."""
     i: int
     j: int
     k: int
     """A matmul's tile, by which one phase waits for another."""
 
 
-class Digit(Record):
+class Level(Record):
     at: int
     start: int
     end: int
@@ -163,16 +82,16 @@ class Digit(Record):
 
 
 class Cursor(Record):
-    """A phase under way: an odometer, innermost digit first, and the commands made ahead."""
+    """A phase's loop nest, innermost level first, and a batch of its generated commands."""
 
     phase: int
     started: bool
     finished: bool
-    """The odometer has run out. Commands may remain."""
+    """The loop nest has ended. The batch may still hold commands."""
     new_weights: bool
     delay: int
     depth: int
-    digits: Annotated[Items[Digit], _DEPTH]
+    levels: Annotated[Items[Level], _DEPTH]
     taken: int
     made: int
     commands: Annotated[Items[Generated], BATCH]
@@ -182,7 +101,7 @@ class Links(Record):
     """The entry points of `entries`, which are compiled only once a program has a loop."""
 
     plan: Link
-    judge: Link
+    check: Link
     generate: Link
 
 
@@ -211,7 +130,7 @@ def write_registers(registers: Registers, funct: int, rs1: int, rs2: int) -> Non
 
 @compiled
 def plan_loop(links: Links, registers: Registers, loop: Loop, funct: int) -> None:
-    """Describe the loop that the registers hold."""
+    """Decode the registers into `loop`, and place its operands in the local memories."""
     call(links.plan, location(registers), location(loop), funct)
 
 
