@@ -1,1 +1,1 @@
-"""RISC-V programs: loading them, serving their requests, and naming their addresses."""
+"""RISC-V programs: loading, running, system calls, and mapping addresses to source."""

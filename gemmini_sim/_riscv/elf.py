@@ -1,4 +1,4 @@
-"""Reading an executable. No size that a file claims is trusted."""
+"""Reading an executable. Every size and offset in the file is checked before it is used."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_FILE_BYTES = 1 << 30
 MOST_SEGMENTS = 64
 MOST_MEMORY_BYTES = 1 << 32
-"""Of all segments together. RISC-V's usual code models reach no further."""
+"""For all segments together. RISC-V's usual code models reach no further."""
 ADDRESS_LIMIT = 1 << 37
 """Segments lie below it. A process's stack and mappings lie above."""
 
@@ -35,7 +35,7 @@ class Segment(NamedTuple):
     virtual: int
     physical: int
     size: int
-    """In memory. What `data` does not cover is zeros."""
+    """The size in memory. Bytes beyond `data` are zero."""
     offset: int
     data: memoryview
 
@@ -54,14 +54,17 @@ class Image:
 
 
 def read_image(path: Path) -> Image:
-    """The executable in a file or a pipe, or an error that says what else it is."""
+    """The executable in a file or a pipe, or an error that says why it cannot run."""
     from elftools.elf.elffile import ELFFile
 
-    data = _contents(path)
+    data = read_bytes(path, MOST_FILE_BYTES, _MAGIC)
+    if not data.startswith(_MAGIC):
+        problem = "is not an ELF file; give a linked program" if data else "is empty"
+        raise GemminiError(f"{path} {problem}")
     if len(data) < _HEADER_BYTES and data[4:5] != b"\1":
         raise GemminiError(f"{path} is truncated: it ends inside the ELF header")
     try:
-        # By hand, since the library follows the header's offsets as soon as it has read them.
+        # Check this first: pyelftools follows the header's offsets as soon as it has read them.
         if data[4:6] == b"\2\1":
             sections_at = int.from_bytes(data[40:48], "little")
             sections = int.from_bytes(data[60:62], "little")
@@ -72,16 +75,8 @@ def read_image(path: Path) -> Image:
     except (GemminiError, MemoryError):
         raise
     except Exception as error:
-        # The library raises all kinds of exception on a damaged file.
+        # pyelftools raises all kinds of exception on a damaged file.
         raise GemminiError(f"{path} is a damaged or truncated ELF file: {error}") from error
-
-
-def _contents(path: Path) -> bytes:
-    data = read_bytes(path, MOST_FILE_BYTES, _MAGIC)
-    if not data.startswith(_MAGIC):
-        problem = "is not an ELF file; give a linked program" if data else "is empty"
-        raise GemminiError(f"{path} {problem}")
-    return data
 
 
 def _check_extent(path: Path, data: bytes, what: str, end: int) -> None:
@@ -157,7 +152,7 @@ def _image(path: Path, elf: ELFFile, data: bytes) -> Image:
         symbols = Symbols(contents(table), contents(elf.get_section(table)["sh_link"]))
     tohost, fromhost = symbols.address_of("tohost"), symbols.address_of("fromhost")
     if tohost is None and (section := elf.get_section_by_name(".tohost")) is not None:
-        # Stripped. The usual start-up code gives each of the two words a cache line.
+        # The file is stripped. The usual start-up code gives each of the two words a cache line.
         tohost = section["sh_addr"]
         fromhost = tohost + 64 if section["sh_size"] > 64 else None
     for word in (tohost, fromhost):

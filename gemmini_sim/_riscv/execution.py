@@ -21,10 +21,10 @@ class Execution:
     """As the program gave it. A shell would see its low 8 bits."""
     stdout: bytes
     stderr: bytes
-    """What the program wrote there, and the simulator's warnings about it."""
+    """The program's standard error, and the simulator's warnings about the program."""
     instructions: int
     report: Report
-    """Its cycles are the whole program's."""
+    """The cycle count covers the whole program, host code included."""
 
 
 def run_elf(

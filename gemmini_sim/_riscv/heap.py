@@ -1,11 +1,11 @@
-"""A process's break and anonymous mappings. Methods return what the system call does."""
+"""A process's heap: brk and anonymous mmap. Each method returns its system call's result."""
 
 from gemmini_sim._riscv.core.state import PAGE_BYTES
 from gemmini_sim._riscv.elf import ADDRESS_LIMIT
 from gemmini_sim._riscv.host import Errno, Memory
 
 MOST_BYTES = 1 << 35
-"""Of the break, and again of the mappings."""
+"""The limit on the brk heap, and separately on the mappings."""
 
 _FIXED, _ANONYMOUS, _FIXED_NOREPLACE = 0x10, 0x20, 0x10_0000
 _DONT_NEED = 4

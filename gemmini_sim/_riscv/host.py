@@ -1,4 +1,4 @@
-"""What a bare-metal program and a process both have: memory, a console, and a way to end."""
+"""What the HTIF and Linux environments share: memory access, a console, and exit."""
 
 import struct
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _TERMINAL_MODE, _TERMINAL_DEVICE = 0o020620, 136 << 8
 
 
 class Errno(IntEnum):
-    """Linux's numbers, whatever this computer's are."""
+    """Linux's error numbers, which may differ from those of the computer that runs Python."""
 
     ENOENT = 2
     EBADF = 9
@@ -38,7 +38,7 @@ class Exit(Exception):
 
 
 class BadRequest(Exception):
-    """The program asked its host for what it cannot have. The runner adds where."""
+    """A system call or HTIF request that cannot be served. The runner adds the location."""
 
 
 class BadAddress(BadRequest):
@@ -47,7 +47,7 @@ class BadAddress(BadRequest):
 
 
 class Memory:
-    """A core's address space, as its host sees it: only what is mapped can be reached.
+    """A core's address space, as system calls see it: only mapped pages can be reached.
 
     Every byte that is read or changed goes through the check for races.
     """
@@ -87,7 +87,7 @@ class Memory:
         return self._core.read(address, length) if length else b""
 
     def string(self, address: int) -> bytes:
-        """Up to its zero byte, or of a page's length."""
+        """The C string at an address. The search for its end stops after about a page."""
         text = b""
         while len(text) < PAGE_BYTES and b"\0" not in text:
             start = address + len(text)
@@ -112,7 +112,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Console:
-    """A program's three standard streams. Methods return what the system call does."""
+    """A program's three standard streams. Each method returns its system call's result."""
 
     stdin: BinaryIO
     stdout: BinaryIO
@@ -136,7 +136,7 @@ class Console:
         return len(line)
 
     def stat(self, memory: Memory, descriptor: int, address: int) -> int:
-        """Always a terminal, so that the C library prints each line when it is complete."""
+        """Report a terminal, so that the C library flushes its output at each newline."""
         if descriptor > 2:
             return -Errno.EBADF
         fields = (0, 0, _TERMINAL_MODE, 1, 0, 0, _TERMINAL_DEVICE, 0, 0, 1024, 0, *[0] * 7)

@@ -1,4 +1,4 @@
-"""The host of a bare-metal program, which it reaches through the words tohost and fromhost."""
+"""HTIF, by which a bare-metal program makes requests through the words tohost and fromhost."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from gemmini_sim._riscv.elf import Image
 from gemmini_sim._riscv.host import BadRequest, Console, Errno, Exit, Memory
 
 RAM = range(0x8000_0000, 0x1_0000_0000)
-"""Spike's."""
+"""The same memory map as Spike's."""
 
 _PAYLOAD_BITS = 48
 # A request's top 16 bits: the device, then its command.
@@ -18,7 +18,7 @@ _CHARACTER_IS_VALID = 0x100
 
 
 class Htif:
-    """Loads a program into a core in machine mode, and serves it."""
+    """Loads a program into a core in machine mode, and serves its requests."""
 
     def __init__(
         self, image: Image, core: Core, memory: Memory, console: Console, argv: Sequence[bytes]

@@ -1,4 +1,4 @@
-"""The cycles that things take on Rocket, a five-stage, single-issue core.
+"""Latencies in cycles on Rocket, a five-stage, single-issue core.
 
 The simulated core, the compiler's estimates and the tuner all read them here. A latency runs from
 an instruction's issue to the issue of one that uses its result. A penalty is the bubbles after an
@@ -19,11 +19,11 @@ FLOAT_MOVE = 3
 FLOAT_MULTIPLY_ADD = (4, 5)
 """Single and double precision. Additions and multiplications use the same unit."""
 FLOAT_DIVIDE = (28, 57)
-"""A bit a cycle, one division or square root at a time."""
+"""One bit per cycle, and one division or square root at a time."""
 MULDIV_STAGES = 3
-"""Into the iterative multiplier and divider, and out through the register file."""
+"""The cycles to enter the iterative multiplier and divider, and to write the result back."""
 MULTIPLIER_BITS = 8
-"""The bits of the multiplier that it takes in a cycle."""
+"""The bits of the second operand that the multiplier consumes per cycle."""
 DIVIDER_SETUP = 2
 ATOMIC = 3
 """The penalty for an AMO's read and write."""
@@ -31,7 +31,7 @@ ATOMIC = 3
 MISPREDICTION = 3
 """A branch resolves in the memory stage."""
 LATE_TARGET = 2
-"""The front end works out a direct target that its buffer lacks, once it has the instruction."""
+"""A direct target that misses the branch target buffer is computed after the fetch."""
 FLUSH = 4
 """A trap, a return from one, a CSR write and fence.i fetch again from the write-back stage."""
 REPLAY = FLUSH + 1
@@ -39,7 +39,7 @@ REPLAY = FLUSH + 1
 AFTER_FENCE = 3
 """A fence waits in the decode stage, three before the one that sends commands."""
 CODE_REFILL = 14
-"""An instruction miss, apart from L2's time: to detect it, and to fill the pipeline again."""
+"""Detecting an instruction cache miss and refilling the pipeline, without L2's time."""
 
 # Estimates, for code whose operands and history are not known.
 LOOP = 2 * ALU
@@ -52,7 +52,7 @@ MIN_OR_MAX = 3 * ALU
 """A move, a branch and a move: RV64GC has no instruction for it."""
 SHORTEST_MULTIPLY = MULDIV_STAGES + 1
 MULTIPLY = MULDIV_STAGES + 2
-"""With a multiplier of one byte."""
+"""With a second operand of one byte."""
 DIVIDE = MULDIV_STAGES + DIVIDER_SETUP + 5
 """With a quotient of five bits."""
 DATA_BRANCH = 2
@@ -60,11 +60,11 @@ DATA_BRANCH = 2
 FLOAT_COMPARE = FLOAT_MOVE + ALU
 """A comparison, and a branch on its result."""
 FLOAT_MIN_OR_MAX = FLOAT_COMPARE + FLOAT_MOVE
-"""With the tests for NaN."""
+"""This includes the tests for NaN."""
 FLOAT_ROUND = 18
-"""To a whole number, for which RV64GC has no single instruction."""
+"""Rounding to a whole number, for which RV64GC has no single instruction."""
 BFLOAT16_ROUND = 8
-"""From float32, in integer instructions."""
+"""Rounding from float32, in integer instructions."""
 TYPICAL_MISS = 30
 """A data miss: between the time of a line that is in L2 and that of one in DRAM."""
 HOST_FUNCTION_CALL = 30
@@ -78,6 +78,6 @@ ISSUE_WEIGHTS = 12
 """For each new block of weights."""
 ISSUE_MOVE = 35
 ISSUE_CHUNK = 50
-"""For each chunk of the sum's terms."""
+"""For each chunk of the reduction axis."""
 VARYING_PITCH = 6
 """Added to each compute whose address needs a multiplication."""

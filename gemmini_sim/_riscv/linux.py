@@ -1,4 +1,4 @@
-"""The host of a static Linux or pk program: its first stack, and its system calls."""
+"""The environment of a static Linux or pk program: its initial stack and its system calls."""
 
 import random
 import struct
@@ -14,9 +14,9 @@ from gemmini_sim._riscv.host import BadAddress, BadRequest, Console, Errno, Exit
 from gemmini_sim._riscv.symbols import printable
 
 STACK_BYTES = 1 << 30
-"""Gemmini's programs keep whole matrices there."""
+"""Gemmini's programs keep whole matrices on the stack."""
 STACK_TOP = 1 << 38
-_CYCLES_A_SECOND = 10**9
+_CYCLES_PER_SECOND = 10**9
 _MOST_ARGUMENT_BYTES = 1 << 21
 _MOST_VECTORS = 1024
 _SP, _A0, _A7 = 2, 10, 17
@@ -27,12 +27,12 @@ _ABORT = 6
 _HARMLESS_SIGNALS = 0, 17, 18, 23, 28
 _DEFAULT_ACTION, _IGNORE, _NO_SIGNAL_STACK = (0, 0, 0), 1, 2
 
-_CONSTANT = {
+_FIXED_RESULTS = {
     **dict.fromkeys(("mlock", "munlock", "mlockall", "munlockall", "mprotect"), 0),
     **dict.fromkeys(("set_robust_list", "sched_setaffinity", "sched_yield", "setrlimit"), 0),
     **dict.fromkeys(("getuid", "geteuid", "getgid", "getegid"), 0),
     **dict.fromkeys(("getpid", "gettid", "set_tid_address"), _PID),
-    # The C library tries these, and has another way when they fail.
+    # The C library tries these, and falls back when they fail.
     **dict.fromkeys(("rseq", "riscv_hwprobe", "statx"), -Errno.ENOSYS),
     **dict.fromkeys(("readlinkat", "faccessat"), -Errno.ENOENT),
     "mremap": -Errno.ENOMEM,
@@ -40,11 +40,11 @@ _CONSTANT = {
     "ioctl": -Errno.ENOTTY,
     "lseek": -Errno.ESPIPE,
 }
-"""What the calls return that have nothing to do for one thread with no paging and no files."""
+"""Calls whose result is fixed for a single thread with no paging and no files."""
 
 
 class Process:
-    """Loads a program into a core in user mode, and serves it. Every run is the same."""
+    """Loads a program into a core in user mode, and serves its calls deterministically."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class Process:
             return top
 
         pointers = [push(argument + b"\0") for argument in argv]
-        # The C library finds its thread-local data through these, and no segment need hold them.
+        # The C library finds thread-local data by the program headers, which may be in no segment.
         elf = image.elf
         elf.stream.seek(elf["e_phoff"])
         headers = push(elf.stream.read(elf["e_phnum"] * elf["e_phentsize"]))
@@ -154,11 +154,11 @@ class Process:
             case "getrandom":
                 memory.write(a, data := self._random.randbytes(min(b, PAGE_BYTES)))
                 return len(data)
-        return _CONSTANT[name] if name in _CONSTANT else self._query(name, a, b, c, d)
+        return _FIXED_RESULTS[name] if name in _FIXED_RESULTS else self._query(name, a, b, c, d)
 
     def _query(self, name: str, a: int, b: int, c: int, d: int) -> int | None:
         """The calls that store facts about the time and the system."""
-        seconds, nanoseconds = divmod(self._core.cycle, _CYCLES_A_SECOND)
+        seconds, nanoseconds = divmod(self._core.cycle, _CYCLES_PER_SECOND)
         match name:
             case "clock_gettime":
                 return self._store(b, seconds, nanoseconds)
@@ -169,16 +169,15 @@ class Process:
             case "getrusage":
                 return self._store(b, seconds, nanoseconds // 1000, *[0] * 16)
             case "times":
-                ticks = self._core.cycle * 100 // _CYCLES_A_SECOND
+                ticks = self._core.cycle * 100 // _CYCLES_PER_SECOND
                 return self._store(a, ticks, 0, 0, 0) + ticks
             case "getrlimit" | "prlimit64":
                 resource, address = (a, b) if name == "getrlimit" else (b, d)
                 limit = STACK_BYTES if resource == _STACK_LIMIT else -1
                 return self._store(address, limit, limit)
             case "sysinfo":
-                return self._store(
-                    a, seconds, 0, 0, 0, MOST_BYTES, MOST_BYTES, *[0] * 4, 1, 0, 0, 1
-                )
+                total = free = MOST_BYTES
+                return self._store(a, seconds, 0, 0, 0, total, free, *[0] * 4, 1, 0, 0, 1)
             case "sched_getaffinity":
                 return self._store(c, 1) + 8 if b >= 8 else -Errno.EINVAL
             case "rt_sigprocmask":
@@ -214,7 +213,7 @@ class Process:
         """There are no other processes, so a signal is for this one."""
         handler = self._actions.get(number, _DEFAULT_ACTION)[0]
         if handler > _IGNORE:
-            raise BadRequest(f"signal handlers are not modelled, and signal {number} needs its own")
+            raise BadRequest(f"signal handlers are not modelled, and signal {number} has one")
         if number in _HARMLESS_SIGNALS or handler == _IGNORE:
             return 0
         self._warn(f"the program {'aborted' if number == _ABORT else f'raised signal {number}'}")

@@ -1,4 +1,4 @@
-"""The list of a run's commands with their cycles, written as it goes."""
+"""The command log: each command with its cycles, written while the program runs."""
 
 from typing import BinaryIO
 
@@ -10,7 +10,7 @@ from gemmini_sim._timing import Timing
 
 _BATCH = 8192
 _UNSETTLED = 256
-"""More commands than the queues and the station hold. Later ones may still change their cycles."""
+"""The cycles of the latest commands may still change. This exceeds all that can be in flight."""
 _COLUMNS = "{:>8} {:>10} {:>10} {:>10} {:>10} {:>12}  {}\n"
 
 
@@ -18,14 +18,14 @@ class CommandLog:
     def __init__(self, stream: BinaryIO, timing: Timing) -> None:
         self._stream, self._timing = stream, timing
         self.commands: list[tuple[int, ...]] = []
-        """What the core appends to: index, pc, funct, rs1, rs2, offered, accepted."""
-        self._lives: dict[int, tuple[int, int]] = {}
+        """The core appends a tuple for each: index, pc, funct, rs1, rs2, offered, accepted."""
+        self._spans: dict[int, tuple[int, int]] = {}
         self._traced = 0
         titles = "index", "offered", "accepted", "issued", "completed", "pc", "command"
         stream.write(f"# gemmini-sim log, version 1\n{_COLUMNS.format(*titles)}".encode())
 
     def keep_up(self) -> None:
-        """Write what has settled, before it takes much memory or timing forgets it."""
+        """Write finished commands before they take much memory or the timing model drops them."""
         if (
             len(self.commands) >= _BATCH
             or self._timing.state.logged - self._traced >= LOGGED_COMMANDS // 4
@@ -44,20 +44,18 @@ class CommandLog:
         issued, ended = np.full(len(indices), 2**62), np.zeros(len(indices), np.int64)
         np.minimum.at(issued, groups, trace["issued"])
         np.maximum.at(ended, groups, trace["completed"])
-        for index, first, last in zip(
-            indices.tolist(), issued.tolist(), ended.tolist(), strict=True
-        ):
-            if index <= cut and index in self._lives:
-                first, last = self._lives[index][0], max(last, self._lives[index][1])
-            self._lives[index] = first, last
+        for index, first, last in np.column_stack((indices, issued, ended)).tolist():
+            if index <= cut and index in self._spans:
+                first, last = self._spans[index][0], max(last, self._spans[index][1])
+            self._spans[index] = first, last
 
     def _write(self, count: int) -> None:
         if self.commands:
             self._read_trace()
         for index, pc, funct, rs1, rs2, offered, accepted in self.commands[:count]:
-            life = (cycle or "-" for cycle in self._lives.pop(index, (0, 0)))
+            span = (cycle or "-" for cycle in self._spans.pop(index, (0, 0)))
             text = disassemble(funct, rs1, rs2)
             self._stream.write(
-                _COLUMNS.format(index, offered, accepted, *life, hex(pc), text).encode()
+                _COLUMNS.format(index, offered, accepted, *span, hex(pc), text).encode()
             )
         del self.commands[:count]

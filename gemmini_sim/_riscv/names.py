@@ -1,4 +1,4 @@
-"""A binary's addresses, in its author's terms."""
+"""Maps a binary's addresses to symbols, functions and source lines, for messages."""
 
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._isa.encoding import signed
@@ -40,20 +40,20 @@ class BinaryNames:
         return [(signed(1 - run.stop), signed(-run.start)) for run in code]
 
     def transfer_window(self, index: int, rs1: int, rs2: int) -> tuple[int, int] | None:
-        """Timing forgets old moves, so the first answer is kept."""
+        """The timing model keeps only recent moves, so the first answer is cached."""
         if (move := (index, rs1, rs2)) not in self._windows:
             self._windows[move] = self._timing.transfer_window(*move)
         return self._windows[move]
 
     def symbol(self, pc: int) -> str | None:
-        """As `main+0x1c`."""
+        """A pc as `main+0x1c`, or None if no symbol covers it."""
         if not any(0 <= pc - each.virtual < len(each.data) for each in self._image.segments):
             return None
         symbol = self._image.symbols.code_at(pc)
         return None if symbol is None else symbol.offset(pc)
 
     def where(self, pc: int) -> str:
-        """As `in load (tiles.h:4), inlined in main (matmul.c:23) at pc 0x80000124`."""
+        """A pc as `in load (tiles.h:4), inlined in main (matmul.c:23) at pc 0x80000124`."""
         symbol = self.symbol(pc)
         places = [f"{name or symbol or '?'} ({line})" for name, line in self._frames_at(pc)]
         inside = ", inlined in ".join(places) or symbol

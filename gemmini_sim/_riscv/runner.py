@@ -27,7 +27,10 @@ _MOST_WARNINGS = 20
 
 
 class Runner:
-    """A loaded program. It is a process if `user_mode` says so, or if it is not for bare metal."""
+    """A loaded program. It runs as a Linux process unless it is linked for bare metal.
+
+    `user_mode` makes it a process in any case.
+    """
 
     def __init__(
         self,
@@ -72,7 +75,7 @@ class Runner:
             self._warn(f"{image.path} has no symbol `tohost`, so it can neither print nor exit")
 
     def where(self) -> str:
-        """Where the program has got to."""
+        """The source location of the current pc."""
         return self._names.where(self.core.pc)
 
     def report(self) -> Report:
@@ -104,7 +107,7 @@ class Runner:
             raise GemminiError(
                 f"the program is still running after {limit:,} cycles, {self.where()}"
             )
-        # A slice holds so few commands that timing still remembers the moves of a new finding.
+        # A slice is short enough that the timing model still has the moves of each new finding.
         stop = core.run(limit)
         if visibility is not None:
             visibility.time_new_findings(self._names)
@@ -122,7 +125,7 @@ class Runner:
             raise GemminiError(f"{error} {self._names.where(core.stop_pc)}") from None
 
     def _explain_failure(self) -> None:
-        """A trap handler that only exits hides the cause."""
+        """Report the latest trap, since a handler that only exits would hide the cause."""
         trap = self.core.trap
         if trap is not None and trap[0] not in ENVIRONMENT_CALLS:
             cause = describe_stop(Stop.TRAP, self.core, self._names)

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from elftools.elf.elffile import ELFFile
 
 _FUNCTIONS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
+_REFERENCES = ("DW_AT_abstract_origin", "DW_AT_specification")
 _MOST_REFERENCES = 8
-"""From an inlined call to its function's name. A damaged file can have a cycle."""
+"""The most links followed from an inlined call to its name. A damaged file can have a cycle."""
 _MOST_ZLIB_RATIO = 1032
 
 
@@ -43,26 +44,21 @@ class Source:
         """The function at `pc`, then each that it was inlined in. Empty if the file cannot say."""
         try:
             for unit in self._dwarf.iter_CUs() if self._dwarf else ():
-                # After the linker has shortened its calls, a unit may claim the next one's start.
+                # After linker relaxation, a unit's range may cover the start of the next unit.
                 if self._covers(unit.get_top_DIE(), pc) and (frames := self._frames_in(unit, pc)):
                     return frames
         except Exception:  # noqa: BLE001
-            # The library raises all kinds on damaged DWARF, and the symbol and PC still serve.
+            # pyelftools raises all kinds of exception on damaged DWARF. The symbol and PC remain.
             return []
         return []
 
     def _frames_in(self, unit: Any, pc: int) -> list[Frame]:
         program = self._dwarf.line_program_for_CU(unit)
         rows = [entry.state for entry in program.get_entries() if entry.state is not None]
-        row = next(
-            (
-                row
-                for row, following in itertools.pairwise(rows)
-                if not row.end_sequence and row.address <= pc < following.address
-            ),
-            None,
-        )
-        if row is None:
+        for row, following in itertools.pairwise(rows):
+            if not row.end_sequence and row.address <= pc < following.address:
+                break
+        else:
             return []
 
         def place(file: int, line: int) -> str:
@@ -78,7 +74,7 @@ class Source:
         return frames or [Frame(None, line)]
 
     def _functions(self, scope: Any, pc: int) -> Iterator[Any]:
-        """Those within `scope` that hold `pc`, outermost first."""
+        """The functions within `scope` that hold `pc`, outermost first."""
         for child in scope.iter_children():
             if child.tag in _FUNCTIONS:
                 if self._covers(child, pc):
@@ -117,7 +113,7 @@ class Source:
 
 
 def _most_bytes(section: Any) -> int:
-    """Once unpacked. The library unpacks an old-style `.zdebug` section whatever it claims."""
+    """A bound on the decompressed size. pyelftools ignores the size that `.zdebug` declares."""
     return int(section.data_size) * (_MOST_ZLIB_RATIO if section.name.startswith(".z") else 1)
 
 
@@ -125,9 +121,7 @@ def _name(function: Any) -> str | None:
     for _ in range(_MOST_REFERENCES):
         if "DW_AT_name" in (attributes := function.attributes):
             return printable(attributes["DW_AT_name"].value)
-        links = [
-            key for key in ("DW_AT_abstract_origin", "DW_AT_specification") if key in attributes
-        ]
+        links = [key for key in _REFERENCES if key in attributes]
         if not links:
             break
         function = function.get_DIE_from_attribute(links[0])

@@ -26,7 +26,7 @@ def printable(text: bytes) -> str:
 
 @dataclass(frozen=True)
 class Symbol:
-    """It serves findings as an array with no shape, so they count its bytes."""
+    """A symbol. Findings treat it as an array with no shape, and so give byte offsets."""
 
     name: str
     address: int
@@ -63,7 +63,7 @@ class Symbols:
         return [range(address, address + size) for address, size in places]
 
     def _at_or_below(self, address: int, *kinds: int) -> Iterator[Symbol]:
-        """The nearest first, and of those at one address the largest."""
+        """Symbols of these kinds, the nearest first, and the largest first at one address."""
         entries = self._entries
         is_kind = np.isin(entries["info"] & 15, kinds) & (entries["section"] != _ABSOLUTE)
         entries = entries[is_kind & (entries["address"] <= address)]

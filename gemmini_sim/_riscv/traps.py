@@ -1,4 +1,4 @@
-"""The words for why a core has stopped: a trap, a wild move, or what is not modelled."""
+"""Messages for why a core stopped: a trap, a move to unmapped memory or a missing feature."""
 
 from gemmini_sim._riscv.core import Cause, Core, Extensions, Stop
 from gemmini_sim._riscv.core.formats import CUSTOM_OPCODES, RA, Opcode, expand

@@ -14,32 +14,21 @@ from gemmini_sim._host import Simulator
 from gemmini_sim._isa.encoding import signed
 from gemmini_sim._native import Record, Span, attach, dtype_of, link, new
 from gemmini_sim._region import Region
-from gemmini_sim._riscv.core import floats, interpreter, moves
+from gemmini_sim._riscv.core import floats, interpreter, moves, state
 from gemmini_sim._riscv.core.extensions import Extensions
 from gemmini_sim._riscv.core.formats import CUSTOM_OPCODES
 from gemmini_sim._riscv.core.privileged import FS, MACHINE, MSTATUS, USER, reset_csrs
 from gemmini_sim._riscv.core.spin import SpinDetector
-from gemmini_sim._riscv.core.state import (
-    NOWHERE,
-    PAGE_BITS,
-    SETS,
-    WAYS,
-    Cause,
-    Hart,
-    LogEntry,
-    Mapping,
-    Stop,
-    WildMove,
-)
+from gemmini_sim._riscv.core.state import NOWHERE, PAGE_BITS, Cause, Hart, Stop
 
 __all__ = ["Cause", "Core", "Extensions", "Stop"]
 
 _SLICE_CYCLES = 1 << 19
 _LOG_BATCH = 4096
-_UNSIGNED_ENTRY = np.dtype([(name, np.uint64) for name in LogEntry.__annotations__])
+_UNSIGNED_ENTRY = np.dtype([(name, np.uint64) for name in state.LogEntry.__annotations__])
 
 
-def _point(span: Span[Any], record: Record) -> None:
+def _attach_record(span: Span[Any], record: Record) -> None:
     attach(span, vars(record)["_cell"])
 
 
@@ -69,15 +58,13 @@ class Core:
         self._hart = hart = new(Hart)
         self.mapped: list[tuple[int, int]] = []
         """The runs of pages that the program can use: the first, and the one after the last."""
-        self._batch = np.zeros(_LOG_BATCH, dtype_of(LogEntry))
+        self._batch = np.zeros(_LOG_BATCH, dtype_of(state.LogEntry))
         self.x, self.f = np.asarray(hart.x)[:32], np.asarray(hart.floats.f)
         hart.user_mode, hart.privilege = user_mode, USER if user_mode else MACHINE
         hart.watched = hart.reserved = NOWHERE
-        hart.extensions, hart.custom_opcode = (
-            self.extensions.mask,
-            CUSTOM_OPCODES[self.custom_opcode],
-        )
-        # An operating system emulates what the hardware traps on.
+        hart.extensions = self.extensions.mask
+        hart.custom_opcode = CUSTOM_OPCODES[self.custom_opcode]
+        # An operating system emulates the misaligned accesses that the hardware traps on.
         hart.splits_misaligned = user_mode or self.extensions.splits_misaligned
         hart.stops_at_illegal = bool(self.extensions.unmodelled)
         hart.lfsr, hart.lowest_pc = 1, 2**63 - 1
@@ -91,16 +78,18 @@ class Core:
         hart.values = simulator.dispatch.values
         link(simulator.dispatch.values, moves.guard, hart)
         self._spin = SpinDetector(hart, simulator.data)
-        _point(hart.dispatch, simulator.dispatch)
-        _point(hart.dram, simulator.data.state.dram)
+        _attach_record(hart.dispatch, simulator.dispatch)
+        _attach_record(hart.dram, simulator.data.state.dram)
         if simulator.visibility is not None:
             simulator.visibility.connect_host(hart.check)
-            _point(hart.visibility, simulator.visibility.state)
+            _attach_record(hart.visibility, simulator.visibility.state)
         if simulator.timing is not None:
-            simulator.timing.connect_host(hart.l2, np.asarray(hart.data_lines).reshape(SETS, WAYS))
-        # With no time to run this only loads the code, which must not count as simulation.
+            simulator.timing.connect_host(
+                hart.l2, np.asarray(hart.data_lines).reshape(state.SETS, state.WAYS)
+            )
+        # Run for 0 cycles to load the machine code now, so that loading is not timed as simulation.
         interpreter.run(hart, 0, 0)
-        self._cycle = hart.cycle
+        self.cycle = hart.cycle
 
     @property
     def pc(self) -> int:
@@ -111,12 +100,8 @@ class Core:
         self._hart.pc = signed(address & ~1)
 
     @property
-    def cycle(self) -> int:
-        return self._cycle
-
-    @property
     def instructions(self) -> int:
-        """How many have retired."""
+        """How many instructions have retired."""
         return self._hart.instructions
 
     @property
@@ -127,7 +112,7 @@ class Core:
 
     @property
     def stop_pc(self) -> int:
-        """That of the instruction that stopped the run, whether or not it retired."""
+        """The pc of the instruction that stopped the run, whether or not it retired."""
         return self._hart.stepped_pc % 2**64
 
     @property
@@ -135,8 +120,8 @@ class Core:
         return bool(self._csrs["value"][MSTATUS] & FS)
 
     @property
-    def wild_move(self) -> WildMove:
-        """After `Stop.WILD_MOVE`."""
+    def wild_move(self) -> state.WildMove:
+        """After `Stop.WILD_MOVE`, the move that touched unmapped memory."""
         return self._hart.wild_move
 
     @property
@@ -151,7 +136,7 @@ class Core:
 
     @property
     def outcome(self) -> Outcome:
-        """After `Stop.DISPATCH` or `Stop.HAZARD`, what `Simulator.failure` explains."""
+        """After `Stop.DISPATCH` or `Stop.HAZARD`, the outcome to give `Simulator.failure`."""
         return Outcome(self._hart.outcome)
 
     def map(self, start: int, end: int) -> None:
@@ -178,7 +163,7 @@ class Core:
 
     def _set_mapped(self, ranges: list[tuple[int, int]]) -> None:
         self.mapped = sorted(ranges)
-        attach(self._hart.mappings, np.array(self.mapped, dtype_of(Mapping)))
+        attach(self._hart.mappings, np.array(self.mapped, dtype_of(state.Mapping)))
 
     def is_mapped(self, start: int, end: int) -> bool:
         """Whether the program can use all of these addresses."""
@@ -190,7 +175,7 @@ class Core:
         self._hart.watched = signed(address & ~7)
 
     def check_for_races(self, address: int, length: int, *, is_store: bool) -> None:
-        """Count bytes that the environment touches as an access of the instruction that asked."""
+        """Check a system call's memory access for races, as if its instruction had made it."""
         simulator, visibility = self._simulator, self._simulator.visibility
         if visibility is None or not self._hart.unfenced:
             return
@@ -202,22 +187,22 @@ class Core:
             raise HazardError(visibility.latest_error(simulator.names))
 
     def read(self, address: int, length: int) -> bytes:
-        """The environment's own load, which takes no time and is not checked."""
+        """Read memory from outside the program, with no cycles and no checks."""
         return self._simulator.data.read(Region.run(address, length)).tobytes()
 
     def write(self, address: int, data: bytes) -> None:
-        """The environment's own store. Code that has run changes only after a `fence.i`."""
+        """Write memory from outside the program. Cached code changes only after a `fence.i`."""
         self._simulator.data.write(Region.run(address, len(data)), np.frombuffer(data, np.uint8))
 
     def run(self, until_cycle: int = 2**62) -> Stop:
-        """Run for a few hundredths of a second at most.
+        """Run one slice, which takes a few hundredths of a second at most.
 
         After `WATCH`, `ECALL` and `HAZARD` the instruction has retired; otherwise pc is at it.
         """
         hart = self._hart
-        end = min(until_cycle, self._cycle + _SLICE_CYCLES, self._spin.horizon())
+        end = min(until_cycle, self.cycle + _SLICE_CYCLES, self._spin.next_check())
         stop = interpreter.run(hart, end, 0 if self.log is None else _LOG_BATCH)
-        self._cycle = hart.cycle
+        self.cycle = hart.cycle
         if self.log is not None:
             self.log += self._batch[: hart.logged].astype(_UNSIGNED_ENTRY).tolist()
         if stop == Stop.OUT_OF_MEMORY:
@@ -226,7 +211,7 @@ class Core:
             self._simulator.connect_loops()
             return Stop.SLICE
         if stop != Stop.SLICE:
-            self._spin.forget()
-        elif self._spin.look():
+            self._spin.reset()
+        elif self._spin.check():
             return Stop.SPIN
-        return Stop.LIMIT if stop == Stop.SLICE and self._cycle >= until_cycle else Stop(stop)
+        return Stop.LIMIT if stop == Stop.SLICE and self.cycle >= until_cycle else Stop(stop)

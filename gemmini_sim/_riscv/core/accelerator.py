@@ -16,7 +16,7 @@ _FETCH_QUEUE_BYTES = 20
 
 @compiled
 def _fetch_ahead(hart: Hart) -> int:
-    """When the code after a stalled instruction arrives. The miss overlaps the stall."""
+    """The cycle when the code after a stalled instruction arrives. A miss overlaps the stall."""
     stalled = hart.cycle
     touch_code(hart, add(hart.pc, _FETCH_QUEUE_BYTES))
     arrives, hart.cycle = hart.cycle, stalled

@@ -31,9 +31,9 @@ def _first_way(address: int) -> int:
 
 @compiled
 def is_hit(hart: Hart, address: int, is_store: bool) -> bool:
-    """Whether a load or store leaves the data cache as it is."""
+    """Whether a load or store hits without changing the cache: a store needs a dirty line."""
     first, wanted, ignored = _first_way(address), _tag(address) | _DIRTY, int(not is_store)
-    # A branch for each way would be as unpredictable as the replacement.
+    # Branch-free: with random replacement, a branch on each way would often be mispredicted.
     closest = wanted
     for way in range(WAYS):
         closest = min(closest, (hart.data_lines[first + way] | ignored) ^ wanted)

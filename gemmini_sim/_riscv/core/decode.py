@@ -63,9 +63,8 @@ def _decode_memory(out: Instruction, word: int, opcode: int, funct3: int) -> int
     out.latency = latencies.LOAD if out.size >= 4 else latencies.NARROW_LOAD
     if opcode == Opcode.AMO:
         out.immediate = atomic = field(word, 31, 27)
-        is_reserved = (atomic > Atomic.SC and atomic & 3 != 0) or (
-            atomic == Atomic.LR and out.rs2 != 0
-        )
+        is_unknown = atomic > Atomic.SC and atomic & 3 != 0
+        is_reserved = is_unknown or (atomic == Atomic.LR and out.rs2 != 0)
         return _ILLEGAL if is_reserved else _AMO[funct3]
     if opcode == Opcode.STORE or opcode == Opcode.STORE_FP:
         out.immediate, out.rd = out.immediate & ~31 | field(word, 11, 7), DISCARD
@@ -82,7 +81,7 @@ def _decode_memory(out: Instruction, word: int, opcode: int, funct3: int) -> int
 
 @compiled
 def _decode_float(out: Instruction, word: int, opcode: int) -> int:
-    """Only what the scoreboard needs: the float unit decodes for itself."""
+    """Decode only what the scoreboard needs: the float unit decodes for itself."""
     funct5, is_double = field(word, 31, 27), field(word, 25, 25)
     out.latency = latencies.FLOAT_MULTIPLY_ADD[is_double]
     if opcode != Opcode.OP_FP:
@@ -101,7 +100,7 @@ def _decode_float(out: Instruction, word: int, opcode: int) -> int:
 
 @compiled
 def _decode_relative(out: Instruction, word: int, opcode: int, funct3: int) -> int:
-    """The immediate of an instruction that adds one to its pc is that sum."""
+    """Branches, JAL, LUI and AUIPC. A pc-relative immediate is stored with the pc added."""
     sign = sign_extend(word, 32) >> 31
     if opcode == Opcode.BRANCH:
         offset = sign << 12 | moved(word, 7, 7, 11) | moved(word, 30, 25, 5) | moved(word, 11, 8, 1)

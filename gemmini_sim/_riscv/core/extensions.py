@@ -11,16 +11,16 @@ _LETTERS = "imafdc"
 _MISALIGNED = "zicclsm"
 _NAMES = "zicsr", "zifencei", "zicntr", "zihpm", "zihintpause", "xgemmini", _MISALIGNED
 _PARTS = {"zmmul": "m", "zaamo": "a", "zalrsc": "a", "zca": "c", "zcd": "c"}
-"""Each is modelled only as part of a letter."""
+"""Subsets of single-letter extensions. Each is modelled only if the whole extension is on."""
 
 
 @dataclass(frozen=True)
 class Extensions:
     letters: str = _LETTERS
-    """Those of IMAFDC that the hart has."""
+    """The extensions among IMAFDC that the hart has."""
     splits_misaligned: bool = False
     unmodelled: tuple[str, ...] = ()
-    """Asked for, and absent."""
+    """The extensions that the ISA string names and the core lacks."""
 
     @classmethod
     def parse(cls, isa: str) -> "Extensions":
@@ -41,7 +41,7 @@ class Extensions:
 
     @property
     def mask(self) -> int:
-        """As misa and AT_HWCAP have them."""
+        """A bit for each letter, as in misa and AT_HWCAP."""
         return sum(map(bit_of, self.letters))
 
 

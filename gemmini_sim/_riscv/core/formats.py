@@ -22,7 +22,6 @@ class Opcode(IntEnum):
     LUI = 0x37
     OP_32 = 0x3B
     MADD = 0x43
-    NMADD = 0x4F
     OP_FP = 0x53
     OP_V = 0x57
     CUSTOM_2 = 0x5B
@@ -152,7 +151,7 @@ def _quadrant_2(half: int, funct3: int) -> int:
         if rd != 0:  # C.JALR, C.JR
             return _i_type(Opcode.JALR, 0, RA if top else 0, rd, 0)
         return EBREAK if top else _RESERVED
-    # The bits of an offset that its alignment leaves free hold its highest ones.
+    # The offset is aligned, so the field's low bits are used to hold the offset's highest bits.
     packed = field(half, 12, 7) if funct3 > 4 else top << 5 | rs2
     free = 3 if funct3 & 3 == _WORD else 7
     if rd == 0 and (funct3 in (_WORD, _DOUBLE)):

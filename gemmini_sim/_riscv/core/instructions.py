@@ -6,20 +6,8 @@ An immediate form shares the operation of its register form, and LUI and AUIPC a
 from enum import IntEnum
 
 from gemmini_sim._native import compiled
-from gemmini_sim._riscv.core.words import (
-    add,
-    is_below,
-    multiply,
-    quotient,
-    remainder,
-    shift_right,
-    sign_extend,
-    subtract,
-    unsigned_high_product,
-    unsigned_quotient,
-    unsigned_remainder,
-    zero_extend,
-)
+from gemmini_sim._riscv.core import words
+from gemmini_sim._riscv.core.words import add, is_below, sign_extend, subtract, zero_extend
 
 
 class Op(IntEnum):
@@ -99,7 +87,7 @@ class Atomic(IntEnum):
 
 @compiled
 def compute(op: int, a: int, b: int) -> int:
-    """ADD to SRAW."""
+    """The result of an ALU operation, ADD to SRAW."""
     if op == Op.SUB:
         return subtract(a, b)
     if op == Op.SLL:
@@ -111,7 +99,7 @@ def compute(op: int, a: int, b: int) -> int:
     if op == Op.XOR:
         return a ^ b
     if op == Op.SRL:
-        return shift_right(a, b & 63)
+        return words.shift_right(a, b & 63)
     if op == Op.SRA:
         return a >> (b & 63)
     if op == Op.OR:
@@ -133,7 +121,7 @@ def compute(op: int, a: int, b: int) -> int:
 
 @compiled
 def is_taken(op: int, a: int, b: int) -> bool:
-    """BEQ to BGEU."""
+    """The condition of a branch, BEQ to BGEU."""
     if op <= Op.BNE:
         return (a == b) == (op == Op.BEQ)
     if op <= Op.BGE:
@@ -143,12 +131,12 @@ def is_taken(op: int, a: int, b: int) -> bool:
 
 @compiled
 def product(op: int, a: int, b: int) -> int:
-    """MUL to MULW."""
+    """The result of a multiplication, MUL to MULW."""
     if op == Op.MUL:
-        return multiply(a, b)
+        return words.multiply(a, b)
     if op == Op.MULW:
-        return sign_extend(multiply(a, b), 32)
-    high = unsigned_high_product(a, b)
+        return sign_extend(words.multiply(a, b), 32)
+    high = words.unsigned_high_product(a, b)
     if op != Op.MULHU and a < 0:
         high = subtract(high, b)
     if op == Op.MULH and b < 0:
@@ -161,10 +149,10 @@ def _divide(op: int, a: int, b: int) -> int:
     if b == 0:
         return -1 if op <= Op.DIVU else a
     if op == Op.DIV:
-        return subtract(0, a) if b == -1 else quotient(a, b)
+        return subtract(0, a) if b == -1 else words.quotient(a, b)
     if op == Op.REM:
-        return 0 if b == -1 else remainder(a, b)
-    return unsigned_quotient(a, b) if op == Op.DIVU else unsigned_remainder(a, b)
+        return 0 if b == -1 else words.remainder(a, b)
+    return words.unsigned_quotient(a, b) if op == Op.DIVU else words.unsigned_remainder(a, b)
 
 
 @compiled
@@ -177,7 +165,7 @@ def division_operand(op: int, value: int) -> int:
 
 @compiled
 def division(op: int, a: int, b: int) -> int:
-    """DIV to REMUW, of two `division_operand`s."""
+    """The result of DIV to REMUW, given two `division_operand`s."""
     if op < Op.DIVW:
         return _divide(op, a, b)
     return sign_extend(_divide(op - Op.DIVW + Op.DIV, a, b), 32)

@@ -1,55 +1,24 @@
-"""The instruction loop. `_sprint` runs what is common, from locals; `_step` does the rest."""
+"""The instruction loop. `_run_fast` runs the common instructions, and `_step` the rest."""
 
 from gemmini_sim._native import call, compiled, entry, items
 from gemmini_sim._riscv import latencies
-from gemmini_sim._riscv.core import pipeline
+from gemmini_sim._riscv.core import instructions, memory, pipeline, privileged, state
 from gemmini_sim._riscv.core.accelerator import fence, run_command
 from gemmini_sim._riscv.core.caches import flush_code
 from gemmini_sim._riscv.core.floats import Effect
-from gemmini_sim._riscv.core.instructions import (
-    Atomic,
-    Op,
-    combine,
-    compute,
-    division,
-    division_operand,
-    is_taken,
-    product,
-)
-from gemmini_sim._riscv.core.memory import (
-    begin_access,
-    fetch,
-    load,
-    misaligned,
-    plain_pointer,
-    store,
-)
-from gemmini_sim._riscv.core.privileged import (
-    accelerator_is_on,
-    access_csr,
-    floats_are_dirty,
-    run_privileged,
-    take_trap,
-    use_floats,
-)
-from gemmini_sim._riscv.core.state import (
-    F0,
-    NOWHERE,
-    Hart,
-    Instruction,
-    Stop,
-    decoded_at,
-    illegal,
-    slot_of,
-)
+from gemmini_sim._riscv.core.instructions import Atomic, Op
+from gemmini_sim._riscv.core.state import F0, NOWHERE, Hart, Instruction, illegal, slot_of
 from gemmini_sim._riscv.core.words import add, peek, poke, sign_extend, zero_extend
 
 _NAN_BOX = -1 << 32
 
 
 @compiled
-def _sprint(hart: Hart) -> None:
-    """Run plain instructions that hit in both caches, up to any other or the slice's end."""
+def _run_fast(hart: Hart) -> None:
+    """Run simple instructions that hit in both caches, with the pc and counters in locals.
+
+    It stops at any other instruction, or at the end of the slice.
+    """
     x, ready_at = hart.x, hart.ready_at
     pc, cycle, count = hart.pc, hart.cycle, hart.instructions
     slot = slot_of(pc)
@@ -64,21 +33,21 @@ def _sprint(hart: Hart) -> None:
         if op == Op.ADD:
             x[this.rd] = add(a, b | this.immediate)
         elif op <= Op.SRAW:
-            x[this.rd] = compute(op, a, b | this.immediate)
+            x[this.rd] = instructions.compute(op, a, b | this.immediate)
         elif op <= Op.BGEU:
-            taken = is_taken(op, a, b)
+            taken = instructions.is_taken(op, a, b)
             cycle += pipeline.branch_penalty(hart, pc, taken, this.immediate)
             if taken:
                 next_pc, slot = this.immediate, slot_of(this.immediate)
         elif op <= Op.LOAD_UNSIGNED:
-            pointer = plain_pointer(hart, add(a, this.immediate), this.size, False)
+            pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, False)
             if pointer == 0:
                 break
             value = peek(pointer, this.size)
             x[this.rd] = value if op == Op.LOAD else zero_extend(value, 8 * this.size)
             ready_at[this.rd] = cycle + this.latency
         elif op == Op.STORE:
-            pointer = plain_pointer(hart, add(a, this.immediate), this.size, True)
+            pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, True)
             if pointer == 0:
                 break
             poke(pointer, this.size, b)
@@ -87,22 +56,22 @@ def _sprint(hart: Hart) -> None:
             cycle += pipeline.jump_penalty(hart, this, next_pc)
             slot = slot_of(next_pc)
         elif op <= Op.MULW:
-            x[this.rd] = product(op, a, b)
+            x[this.rd] = instructions.product(op, a, b)
             cycle = max(cycle, hart.divider_free_at)
             ready_at[this.rd] = cycle + pipeline.multiply_latency(op, b)
             hart.divider_free_at = ready_at[this.rd] - 1
-        elif op == Op.LOAD_FP and floats_are_dirty(hart):
-            pointer = plain_pointer(hart, add(a, this.immediate), this.size, False)
+        elif op == Op.LOAD_FP and privileged.floats_are_dirty(hart):
+            pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, False)
             if pointer == 0:
                 break
             _set_float(hart, this, peek(pointer, this.size))
             ready_at[this.rd] = cycle + this.latency
-        elif op == Op.STORE_FP and floats_are_dirty(hart):
-            pointer = plain_pointer(hart, add(a, this.immediate), this.size, True)
+        elif op == Op.STORE_FP and privileged.floats_are_dirty(hart):
+            pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, True)
             if pointer == 0:
                 break
             poke(pointer, this.size, hart.floats.f[this.rs2 - F0])
-        elif op == Op.OP_FP and floats_are_dirty(hart) and _compute_float(hart, this):
+        elif op == Op.OP_FP and privileged.floats_are_dirty(hart) and _compute_float(hart, this):
             cycle = _issue_float(hart, this, cycle)
         else:
             break
@@ -114,8 +83,11 @@ def _sprint(hart: Hart) -> None:
 
 @compiled
 def _divide(hart: Hart, this: Instruction) -> bool:
-    a, b = division_operand(this.op, hart.x[this.rs1]), division_operand(this.op, hart.x[this.rs2])
-    hart.x[this.rd] = division(this.op, a, b)
+    a, b = (
+        instructions.division_operand(this.op, hart.x[this.rs1]),
+        instructions.division_operand(this.op, hart.x[this.rs2]),
+    )
+    hart.x[this.rd] = instructions.division(this.op, a, b)
     hart.cycle = max(hart.cycle, hart.divider_free_at)
     hart.ready_at[this.rd] = hart.cycle + pipeline.divide_latency(this.op, a, b)
     hart.divider_free_at = hart.ready_at[this.rd] - 1
@@ -124,7 +96,7 @@ def _divide(hart: Hart, this: Instruction) -> bool:
 
 @compiled
 def _load(hart: Hart, this: Instruction) -> bool:
-    if not load(hart, add(hart.x[this.rs1], this.immediate), this.size):
+    if not memory.load(hart, add(hart.x[this.rs1], this.immediate), this.size):
         return False
     value = hart.loaded
     if this.op == Op.LOAD_FP:
@@ -137,7 +109,7 @@ def _load(hart: Hart, this: Instruction) -> bool:
 @compiled
 def _store(hart: Hart, this: Instruction) -> bool:
     value = hart.floats.f[this.rs2 - F0] if this.op == Op.STORE_FP else hart.x[this.rs2]
-    return store(hart, add(hart.x[this.rs1], this.immediate), this.size, value)
+    return memory.store(hart, add(hart.x[this.rs1], this.immediate), this.size, value)
 
 
 @compiled
@@ -156,7 +128,7 @@ def _compute_float(hart: Hart, this: Instruction) -> bool:
 
 @compiled
 def _issue_float(hart: Hart, this: Instruction, cycle: int) -> int:
-    """Returns when it issues, given when its first two operands are ready."""
+    """The cycle when a float instruction issues, given when its first two operands are ready."""
     cycle = max(cycle, hart.ready_at[this.rs3])
     if this.latency >= latencies.FLOAT_DIVIDE[0]:
         cycle = max(cycle, hart.float_divider_free_at)
@@ -170,16 +142,20 @@ def _atomic(hart: Hart, this: Instruction) -> bool:
     atomic, address, size = this.immediate, hart.x[this.rs1], this.size
     is_store = atomic != Atomic.LR
     if address & (size - 1) != 0:
-        return misaligned(hart, address, is_store)
+        return memory.misaligned(hart, address, is_store)
     if atomic == Atomic.SC and hart.reserved != address:
         hart.x[this.rd], hart.reserved = 1, NOWHERE
         return True
-    pointer = begin_access(hart, address, size, is_store)
+    pointer = memory.begin_access(hart, address, size, is_store)
     if pointer == 0:
         return False
     result = peek(pointer, size)
     if is_store:
-        poke(pointer, size, combine(atomic, result, sign_extend(hart.x[this.rs2], 8 * size)))
+        poke(
+            pointer,
+            size,
+            instructions.combine(atomic, result, sign_extend(hart.x[this.rs2], 8 * size)),
+        )
         hart.cycle += latencies.ATOMIC
     else:
         hart.reserved = address
@@ -191,7 +167,7 @@ def _atomic(hart: Hart, this: Instruction) -> bool:
 
 @compiled
 def _execute(hart: Hart, this: Instruction) -> bool:
-    """Run an instruction that `_sprint` stopped at. False means that it does not retire."""
+    """Run an instruction that `_run_fast` stopped at. False means that it does not retire."""
     op = this.op
     if Op.DIV <= op <= Op.REMUW:
         return _divide(hart, this)
@@ -201,21 +177,23 @@ def _execute(hart: Hart, this: Instruction) -> bool:
         flush_code(hart)
         hart.cycle += latencies.FLUSH
         return True
-    if op == Op.ILLEGAL or (Op.LOAD_FP <= op <= Op.OP_FP and not use_floats(hart)):
+    if op == Op.ILLEGAL or (Op.LOAD_FP <= op <= Op.OP_FP and not privileged.use_floats(hart)):
         return illegal(hart, this)
     if op == Op.CUSTOM:
-        return run_command(hart, this) if accelerator_is_on(hart) else illegal(hart, this)
+        return (
+            run_command(hart, this) if privileged.accelerator_is_on(hart) else illegal(hart, this)
+        )
     if op == Op.STORE or op == Op.STORE_FP:
         return _store(hart, this)
     if op == Op.PRIVILEGED:
-        return run_privileged(hart, this)
+        return privileged.run_privileged(hart, this)
     if op == Op.OP_FP:
         hart.cycle = _issue_float(hart, this, hart.cycle)
         return _compute_float(hart, this) or illegal(hart, this)
     if op == Op.ATOMIC:
         retires = _atomic(hart, this)
     elif op == Op.CSR:
-        retires = access_csr(hart, this)
+        retires = privileged.access_csr(hart, this)
     else:
         retires = _load(hart, this)
     hart.ready_at[this.rd] = hart.cycle + this.latency
@@ -224,9 +202,9 @@ def _execute(hart: Hart, this: Instruction) -> bool:
 
 @compiled
 def _step(hart: Hart) -> None:
-    this, hart.stepped_pc = decoded_at(hart, hart.pc), hart.pc
+    this, hart.stepped_pc = state.decoded_at(hart, hart.pc), hart.pc
     if this.pc != hart.pc:
-        fetch(hart)
+        memory.fetch(hart)
     else:
         hart.next_pc = hart.pc + this.length
         if _execute(hart, this):
@@ -234,17 +212,17 @@ def _step(hart: Hart) -> None:
             hart.cycle += 1
             hart.instructions += 1
     if hart.raised.cause != 0:
-        take_trap(hart)
+        privileged.take_trap(hart)
 
 
 @entry
 def run(hart: Hart, until_cycle: int, log_length: int) -> int:
-    """Run until a cycle or a reason to stop, logging so many commands at most. Returns a `Stop`."""
+    """Run until `until_cycle` or a `Stop`, which it returns. Log up to `log_length` commands."""
     hart.log.length = log_length
-    hart.pause_at, hart.stop, hart.logged = until_cycle, Stop.SLICE.value, 0
+    hart.pause_at, hart.stop, hart.logged = until_cycle, state.Stop.SLICE.value, 0
     hart.x[0] = items(hart.dispatch)[0].work = 0
     while hart.cycle < hart.pause_at:
-        _sprint(hart)
+        _run_fast(hart)
         if hart.cycle < hart.pause_at:
             _step(hart)
     return hart.stop

@@ -2,18 +2,10 @@
 
 from gemmini_sim._dispatch import Outcome
 from gemmini_sim._native import call, compiled, items, location
+from gemmini_sim._riscv.core import state
 from gemmini_sim._riscv.core.caches import is_hit, touch_code, touch_data
 from gemmini_sim._riscv.core.decode import decode
-from gemmini_sim._riscv.core.state import (
-    PAGE_BITS,
-    PAGE_BYTES,
-    RECENT_PAGES,
-    Cause,
-    Hart,
-    Stop,
-    fault,
-    halt,
-)
+from gemmini_sim._riscv.core.state import PAGE_BITS, PAGE_BYTES, Cause, Hart, Stop, fault, halt
 from gemmini_sim._riscv.core.words import add, peek, poke, shift_right, sign_extend, subtract
 from gemmini_sim._values import dram
 from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, OUT_OF_MEMORY, RACE
@@ -28,10 +20,10 @@ def _may_race(hart: Hart, address: int, size: int, is_store: bool) -> bool:
 
 
 @compiled
-def plain_pointer(hart: Hart, address: int, size: int, is_store: bool) -> int:
-    """A pointer for an access that has nothing to do but move its bytes, or else 0."""
-    page = hart.pages[(address >> PAGE_BITS) & (RECENT_PAGES - 1)]
-    # The low bits spoil the comparison for a misaligned address.
+def fast_pointer(hart: Hart, address: int, size: int, is_store: bool) -> int:
+    """A pointer for an aligned cache hit that needs no check and no stop; otherwise 0."""
+    page = hart.pages[(address >> PAGE_BITS) & (state.RECENT_PAGES - 1)]
+    # The mask keeps the low bits, so that a misaligned address fails the comparison.
     if page.address != address & (-PAGE_BYTES | size - 1) or not is_hit(hart, address, is_store):
         return 0
     if (is_store and address & ~7 == hart.watched) or _may_race(hart, address, size, is_store):
@@ -57,7 +49,7 @@ def mapping_end(hart: Hart, address: int) -> int:
 @compiled
 def _pointer(hart: Hart, address: int, cause: int) -> int:
     """A pointer to a byte. 0 means that `cause` was raised, or that memory ran out."""
-    page = hart.pages[(address >> PAGE_BITS) & (RECENT_PAGES - 1)]
+    page = hart.pages[(address >> PAGE_BITS) & (state.RECENT_PAGES - 1)]
     if page.address != address & -PAGE_BYTES:
         if mapping_end(hart, address) == 0:
             fault(hart, cause, address)
@@ -93,7 +85,7 @@ def misaligned(hart: Hart, address: int, is_store: bool) -> bool:
 
 @compiled
 def begin_access(hart: Hart, address: int, size: int, is_store: bool) -> int:
-    """All of an access but moving its bytes. Returns a pointer to the first, or 0 if it fails."""
+    """Check an access and charge its cache misses. Returns a pointer to it, or 0 if it fails."""
     is_misaligned = address & (size - 1) != 0
     if is_misaligned and not hart.splits_misaligned:
         misaligned(hart, address, is_store)
@@ -114,14 +106,14 @@ def begin_access(hart: Hart, address: int, size: int, is_store: bool) -> int:
 
 @compiled
 def _byte_pointer(hart: Hart, address: int) -> int:
-    """For a byte of an access that has begun."""
-    return add(address, hart.pages[(address >> PAGE_BITS) & (RECENT_PAGES - 1)].offset)
+    """A pointer to one byte of an access that `begin_access` has accepted."""
+    return add(address, hart.pages[(address >> PAGE_BITS) & (state.RECENT_PAGES - 1)].offset)
 
 
 @compiled
 def load(hart: Hart, address: int, size: int) -> bool:
     """Put the signed number at an address in `hart.loaded`."""
-    pointer = plain_pointer(hart, address, size, False) or begin_access(hart, address, size, False)
+    pointer = fast_pointer(hart, address, size, False) or begin_access(hart, address, size, False)
     if pointer == 0:
         return False
     if dram.within_page(address, size):
@@ -136,7 +128,7 @@ def load(hart: Hart, address: int, size: int) -> bool:
 
 @compiled
 def store(hart: Hart, address: int, size: int, value: int) -> bool:
-    pointer = plain_pointer(hart, address, size, True) or begin_access(hart, address, size, True)
+    pointer = fast_pointer(hart, address, size, True) or begin_access(hart, address, size, True)
     if pointer == 0:
         return False
     if dram.within_page(address, size):
@@ -162,9 +154,7 @@ def fetch(hart: Hart) -> bool:
         bits |= (peek(pointer, 2) & 0xFFFF) << 8 * offset
         if bits & 3 != 3:
             break
-    hart.lowest_pc, hart.highest_pc = (
-        min(hart.lowest_pc, hart.pc),
-        max(hart.highest_pc, address + 1),
-    )
+    hart.lowest_pc = min(hart.lowest_pc, hart.pc)
+    hart.highest_pc = max(hart.highest_pc, address + 1)
     decode(hart, bits)
     return True

@@ -1,4 +1,4 @@
-"""Stops an mvin or mvout where no memory is. It stands between the dispatch and the values."""
+"""Stops an mvin or mvout that touches unmapped memory, before the values model runs it."""
 
 from gemmini_sim._isa.decode import Kind, Op
 from gemmini_sim._native import call, compiled, entry, location
@@ -65,7 +65,7 @@ def _check_move(hart: Hart, op: Op) -> bool:
 
 @entry
 def guard(hart: Hart, op: Op) -> int:
-    """Pass a command on to the values, unless it is a move that leaves the mapped memory."""
+    """Pass a command on to the values model, unless it is a move to or from unmapped memory."""
     if (op.kind == Kind.LOAD or op.kind == Kind.STORE) and not _check_move(hart, op):
         halt(hart, Stop.WILD_MOVE)
         return _STOPPED

@@ -8,21 +8,11 @@ from numpy.typing import NDArray
 
 from gemmini_sim._native import compiled, copy, dtype_of, items
 from gemmini_sim._riscv import latencies
+from gemmini_sim._riscv.core import state
 from gemmini_sim._riscv.core.extensions import bit_of
 from gemmini_sim._riscv.core.formats import EBREAK
 from gemmini_sim._riscv.core.memory import mapping_end
-from gemmini_sim._riscv.core.state import (
-    CSRS,
-    NOWHERE,
-    Cause,
-    Csr,
-    Hart,
-    Instruction,
-    Stop,
-    fault,
-    halt,
-    illegal,
-)
+from gemmini_sim._riscv.core.state import Cause, Hart, Instruction, Stop, fault, halt, illegal
 from gemmini_sim._riscv.core.words import add, field, subtract
 
 USER, SUPERVISOR, MACHINE = 0, 1, 3
@@ -61,7 +51,7 @@ class _Update(IntEnum):
 
 def reset_csrs(extensions: int, *, user_mode: bool) -> NDArray[Any]:
     """Every CSR as at reset, or as an operating system leaves them for a process."""
-    csrs = np.zeros(CSRS, dtype_of(Csr))
+    csrs = np.zeros(state.CSRS, dtype_of(state.Csr))
     constant = [
         *(MISA, MIP, SIP, SIE, SATP, MENVCFG, SENVCFG, MCOUNTINHIBIT),
         *range(MVENDORID, MCONFIGPTR + 1),
@@ -96,7 +86,7 @@ def reset_csrs(extensions: int, *, user_mode: bool) -> NDArray[Any]:
 
 @compiled
 def floats_are_dirty(hart: Hart) -> bool:
-    """Whether the float unit is on, and a use of it leaves mstatus as it is."""
+    """Whether the float unit is on, and mstatus.FS is already Dirty."""
     return items(hart.csrs)[MSTATUS].value & FS == FS
 
 
@@ -143,7 +133,7 @@ def _read(hart: Hart, number: int) -> int:
         return floats.frm << 5 | floats.fflags
     if number == TIME:
         return hart.cycle
-    # What is kept for a counter is how far the program has moved it.
+    # A counter's CSR holds the offset that the program's writes have added to the true count.
     if number in (CYCLE, MCYCLE):
         return add(hart.cycle, csrs[MCYCLE].value)
     if number in (INSTRET, MINSTRET):
@@ -171,7 +161,7 @@ def _write(hart: Hart, number: int, value: int) -> None:
     elif number == MINSTRET:
         value = subtract(value, hart.instructions + 1)
     elif number == MSTATUS and (value & _MPP) >> _MPP_SHIFT == 2:
-        # No mode has that number.
+        # Privilege mode 2 is reserved, so MPP keeps its value.
         mask &= ~_MPP
     csr = csrs[MSTATUS if number == SSTATUS else number]
     csr.value = csr.value & ~mask | value & mask
@@ -199,7 +189,7 @@ def access_csr(hart: Hart, instruction: Instruction) -> bool:
     if not _may_access(hart, number, writes):
         return illegal(hart, instruction)
     old = _read(hart, number)
-    hart.knows_hart_id |= number == MHARTID
+    hart.has_read_hart_id |= number == MHARTID
     if writes:
         value = source if field(word, 14, 14) else hart.x[source]
         if update != _Update.CSRRW:
@@ -260,16 +250,16 @@ def take_trap(hart: Hart) -> None:
     """Enter the handler of the exception that was raised, or stop if there is none that works."""
     csrs, trap = items(hart.csrs), hart.trap
     copy(trap, hart.raised)
-    trap.pc, hart.raised.cause, hart.reserved = hart.pc, 0, NOWHERE
+    trap.pc, hart.raised.cause, hart.reserved = hart.pc, 0, state.NOWHERE
     is_delegated = hart.privilege != MACHINE and csrs[MEDELEG].value >> trap.cause & 1 != 0
     mode = SUPERVISOR if is_delegated else MACHINE
     # The supervisor's trap registers are laid out as the machine's are.
     bank = SSTATUS - MSTATUS if is_delegated else 0
     handler = csrs[MTVEC + bank].value & ~3
     would_repeat = handler == hart.pc and mode == hart.privilege
-    is_lost = handler == 0 or would_repeat or mapping_end(hart, handler) == 0
-    is_ours = hart.stops_at_illegal and trap.cause == Cause.ILLEGAL_INSTRUCTION
-    if hart.user_mode or is_lost or is_ours:
+    is_unhandled = handler == 0 or would_repeat or mapping_end(hart, handler) == 0
+    may_be_unmodelled = hart.stops_at_illegal and trap.cause == Cause.ILLEGAL_INSTRUCTION
+    if hart.user_mode or is_unhandled or may_be_unmodelled:
         halt(hart, Stop.TRAP)
         return
     csrs[MEPC + bank].value = trap.pc

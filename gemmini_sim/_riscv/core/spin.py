@@ -1,6 +1,7 @@
-"""Proves that a program waits for ever, as for a second hart, by following a few instructions.
+"""Detects a program that spins for ever, such as one that waits for a second hart.
 
-A loop never ends if nothing that changes from one pass to the next reaches a branch or an address.
+It single-steps an iteration and follows the data flow. The loop never ends if nothing that changes
+from one iteration to the next reaches a branch or an address.
 """
 
 from typing import NamedTuple
@@ -14,28 +15,28 @@ from gemmini_sim._riscv.core.privileged import WFI
 from gemmini_sim._riscv.core.state import DISCARD, F0, Hart, Instruction, slot_of
 from gemmini_sim._values import Values
 
-_FIRST_LOOK = 1 << 16
-"""In cycles. Each later look comes after as many again, and is longer."""
-_FEWEST_STEPS, _MOST_STEPS, _CYCLES_A_STEP = 64, 1 << 16, 1 << 18
+_FIRST_CHECK = 1 << 16
+"""The cycle of the first check. Each later one comes at twice the cycle, and takes more steps."""
+_FEWEST_STEPS, _MOST_STEPS, _CYCLES_PER_STEP = 64, 1 << 16, 1 << 18
 _LOADS = Op.LOAD, Op.LOAD_UNSIGNED, Op.LOAD_FP, Op.ATOMIC
 _STORES = Op.STORE, Op.STORE_FP, Op.ATOMIC
 _CSRS = ~DISCARD
-"""A place is a byte's address, or the complement of a register's number. This one always varies."""
+"""The location of all CSRs, which always varies. A location is an address, or ~register."""
 
 
 class _Step(NamedTuple):
-    steering: set[int]
-    """The places that decide where it goes, or which address it touches."""
+    control: set[int]
+    """The locations that decide the instruction's next pc, or the address that it accesses."""
     sources: set[int]
     targets: set[int]
 
 
 def _repeats(steps: list[_Step], varying: set[int]) -> bool:
-    """Whether every later pass takes the same steps, if only `varying` differs after the first."""
+    """Whether every later iteration takes the same steps, if the first changed only `varying`."""
     while True:
         reached = set(varying)
-        for steering, sources, targets in steps:
-            if not reached.isdisjoint(steering):
+        for control, sources, targets in steps:
+            if not reached.isdisjoint(control):
                 return False
             if reached.isdisjoint(sources):
                 reached -= targets
@@ -47,42 +48,42 @@ def _repeats(steps: list[_Step], varying: set[int]) -> bool:
 
 
 class SpinDetector:
-    """Now and then it has the core run one instruction at a time."""
+    """Makes the core single-step now and then, and checks those steps for an endless loop."""
 
     polled: int | None = None
     """The address that the loop loads last, if it loads any."""
 
     def __init__(self, hart: Hart, memory: Values) -> None:
         self._hart, self._memory = hart, memory
-        self._next_look, self._steps_left = _FIRST_LOOK, 0
+        self._check_at, self._steps_left = _FIRST_CHECK, 0
         self._steps: list[_Step] = []
         self._expected = 0, False
 
-    def horizon(self) -> int:
-        """The cycle at which `look` is next due."""
-        return self._hart.cycle + 1 if self._steps_left else self._next_look
+    def next_check(self) -> int:
+        """The cycle at which `check` is next due."""
+        return self._hart.cycle + 1 if self._steps_left else self._check_at
 
-    def forget(self) -> None:
-        """Something outside the program has acted."""
+    def reset(self) -> None:
+        """Drop the recorded steps, because something that they do not show has happened."""
         self._steps = []
 
-    def look(self) -> bool:
-        """Note the instruction that is about to run. True means that the program waits for ever."""
+    def check(self) -> bool:
+        """Record the instruction that is about to run. True means an endless loop."""
         hart = self._hart
         if self._steps_left == 0:
-            if hart.cycle < self._next_look:
+            if hart.cycle < self._check_at:
                 return False
-            self._next_look, self._steps = 2 * hart.cycle, []
-            self._steps_left = min(_FEWEST_STEPS + hart.cycle // _CYCLES_A_STEP, _MOST_STEPS)
+            self._check_at, self._steps = 2 * hart.cycle, []
+            self._steps_left = min(_FEWEST_STEPS + hart.cycle // _CYCLES_PER_STEP, _MOST_STEPS)
         self._steps_left -= 1
         this = view(Instruction, hart.decoded, slot_of(hart.pc))
         # A fetch, a trap or a fence that had to wait has come between.
         if this.pc != hart.pc or (hart.instructions, hart.unfenced) != self._expected:
-            self.forget()
+            self.reset()
         if self._steps and (hart.pc, hart.reserved) == self._start and self._is_endless():
             return True
         if this.pc == hart.pc:
-            self._note(this)
+            self._record(this)
         return False
 
     def _registers(self) -> list[int]:
@@ -92,12 +93,12 @@ class SpinDetector:
     def _byte(self, address: int) -> int:
         return int(self._memory.read(Region.run(address, 1))[0])
 
-    def _note(self, this: Instruction) -> None:
+    def _record(self, this: Instruction) -> None:
         hart, op = self._hart, this.op
         writes_csr = op == Op.CSR and (this.immediate >> 12 & 3 == 1 or this.immediate >> 15 & 31)
         is_wfi = op == Op.PRIVILEGED and this.immediate == WFI
         if op == Op.CUSTOM or writes_csr or (op == Op.PRIVILEGED and not is_wfi):
-            self.forget()
+            self.reset()
             return
         if not self._steps:
             self._start, self._first_registers = (hart.pc, hart.reserved), self._registers()
@@ -106,26 +107,26 @@ class SpinDetector:
         self._expected = hart.instructions + 1, hart.unfenced
         self._sleeps |= is_wfi
         sources, targets = {~this.rs1, ~this.rs2, ~this.rs3}, {~this.rd} - {_CSRS}
-        steering = set(sources) if Op.BEQ <= op <= Op.BGEU or op == Op.JALR else set()
+        control = set(sources) if Op.BEQ <= op <= Op.BGEU or op == Op.JALR else set()
         if Op.BEQ <= op <= Op.BGEU or op in (Op.FENCE, Op.FENCE_I):
             targets = set()
         elif op == Op.CSR:
             sources = {_CSRS}
         elif op in _LOADS or op in _STORES:
             address = (int(hart.x[this.rs1]) + (0 if op == Op.ATOMIC else this.immediate)) % 2**64
-            touched, steering = set(range(address, address + this.size)), {~this.rs1}
+            touched, control = set(range(address, address + this.size)), {~this.rs1}
             if op in _LOADS:
                 sources, self.polled = sources | touched, address
             if op in _STORES and (op, this.immediate) != (Op.ATOMIC, Atomic.LR):
                 targets |= touched
                 for each in touched - self._first_bytes.keys():
                     self._first_bytes[each] = self._byte(each)
-        self._steps.append(_Step(steering, sources, targets))
+        self._steps.append(_Step(control, sources, targets))
 
     def _is_endless(self) -> bool:
-        # An empty loop waits for nothing, unless it is how a program parks the harts it has no
-        # work for. So a program that ends in one can be stopped by Ctrl-C, as on Spike.
-        if self.polled is None and not (self._sleeps or self._hart.knows_hart_id):
+        # A loop with no load is reported only if it seems to park a spare hart: it has a WFI, or
+        # the program has read mhartid. Any other runs until Ctrl-C, as on Spike.
+        if self.polled is None and not (self._sleeps or self._hart.has_read_hart_id):
             return False
         pairs = enumerate(zip(self._first_registers, self._registers(), strict=True))
         varying = {_CSRS, *(~number for number, (old, new) in pairs if old != new)}

@@ -12,16 +12,16 @@ from gemmini_sim._visibility.findings import Access
 from gemmini_sim._visibility.model import State as VisibilityState
 
 DISCARD = 32
-"""The register that takes the place of x0 as a destination."""
+"""A spare register that takes the writes to x0, so that x0 stays zero."""
 F0 = 64
-"""The number by which the scoreboard knows f0."""
+"""f0's index in the scoreboard."""
 REGISTERS = F0 + 32
 
 PAGE_BITS = 12
 PAGE_BYTES = 1 << PAGE_BITS
 RECENT_PAGES = 1024
 DECODED = 1 << 15
-"""Room for the instructions of 64 KiB of code."""
+"""The slots in the cache of decoded instructions: enough for 64 KiB of code."""
 NOWHERE = -1
 """An address that no instruction, page or doubleword starts at."""
 
@@ -35,19 +35,20 @@ class Stop(IntEnum):
     """Why `Core.run` returned."""
 
     SLICE = 0
-    """Nothing happened: run again."""
+    """The time slice ended: run again."""
     LIMIT = 1
     WATCH = 2
+    """A store hit the watchpoint, which is on tohost."""
     ECALL = 3
     TRAP = 4
     HAZARD = 5
     DISPATCH = 6
     WILD_MOVE = 7
     UNMODELLED = 8
-    """A write to a CSR would turn on what the core lacks."""
+    """A write to a CSR would turn on a feature that the core lacks."""
     SPIN = 9
     OUT_OF_MEMORY = 10
-    """`Core.run` raises in place of returning this."""
+    """`Core.run` raises an error and never returns this."""
 
 
 class Cause(IntEnum):
@@ -66,14 +67,14 @@ class Cause(IntEnum):
 
 
 class Instruction(Record):
-    """One decoded instruction. A source that it lacks is x0."""
+    """One decoded instruction. A source register that it does not use is x0."""
 
     pc: int
     immediate: int
     bits: i32
     """As fetched, so a compressed one is not expanded."""
     next_slot: i32
-    """That of the instruction after it, which the interpreter can then load sooner."""
+    """The slot of the next instruction, computed in advance to speed up the interpreter."""
     op: u8
     rd: u8
     rs1: u8
@@ -89,7 +90,7 @@ class Instruction(Record):
 class RecentPage(Record):
     address: int
     offset: int
-    """From an address in the page to a pointer."""
+    """Added to a simulated address in the page, it gives a pointer."""
 
 
 class Mapping(Record):
@@ -108,13 +109,13 @@ class Predictor(Record):
 class Csr(Record):
     value: int
     writable: int
-    """A mask."""
+    """A mask of the bits that a write can change."""
     exists: bool
 
 
 class Trap(Record):
     cause: int
-    """0 for none: with compressed instructions a fetch is never misaligned."""
+    """0 means no trap. Cause 0, a misaligned fetch, cannot arise with the C extension."""
     pc: int
     value: int
 
@@ -123,7 +124,7 @@ class WildMove(Record):
     index: int
     is_store: bool
     address: int
-    """The first byte that has no memory."""
+    """The move's first unmapped byte."""
 
 
 class LogEntry(Record):
@@ -150,15 +151,15 @@ class Hart(Record):
     stop: int
     outcome: int
     stepped_pc: int
-    """That of the latest instruction that could stop the run."""
+    """The pc of the latest instruction that took the slow path. No other can stop the run."""
 
     extensions: int
     """As in misa."""
     custom_opcode: int
     splits_misaligned: bool
     stops_at_illegal: bool
-    """An illegal instruction may belong to an extension that was asked for: no handler gets it."""
-    knows_hart_id: bool
+    """Bypass the trap handler: the instruction may be of a requested, unmodelled extension."""
+    has_read_hart_id: bool
     unmodelled_csr: int
     unmodelled_value: int
 
@@ -166,7 +167,7 @@ class Hart(Record):
     float_unit: Link
     privilege: int
     user_mode: bool
-    """The environment plays the operating system, so every trap goes to it."""
+    """The simulator acts as the operating system, so every trap stops the run."""
     csrs: Span[Csr]
     raised: Trap
     trap: Trap
@@ -205,7 +206,7 @@ class Hart(Record):
     access: Access
 
     decoded: Annotated[Items[Instruction], DECODED]
-    """By address. It holds only instructions whose line is in `code_lines`."""
+    """Indexed by `slot_of`. It holds only instructions whose line is in `code_lines`."""
 
 
 @compiled
@@ -215,7 +216,7 @@ def slot_of(pc: int) -> int:
 
 @compiled
 def decoded_at(hart: Hart, pc: int) -> Instruction:
-    """The slot for an address, which may hold another's instruction."""
+    """The slot for an address, which may hold the instruction of another address."""
     return hart.decoded[slot_of(pc)]
 
 

@@ -15,12 +15,12 @@ def _declaration(*_arguments: int) -> Any:
     raise NotImplementedError
 
 
-def _binary(build: Callable[[Any, Any, Any], Any]) -> Binary:
+def _binary(body: Callable[[Any, Any, Any], Any]) -> Binary:
     def typer(_typing: Any, _first: Any, _second: Any) -> Any:
         from numba.core import types
 
         def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            return build(builder, *arguments)
+            return body(builder, *arguments)
 
         return types.int64(types.int64, types.int64), emit
 
@@ -57,27 +57,27 @@ def _pointer(builder: Any, address: Any, bits: int) -> Any:
     return builder.inttoptr(address, ir.IntType(bits).as_pointer())
 
 
-def _reader(bits: int) -> Binary:
-    def build(builder: Any, base: Any, offset: Any) -> Any:
+def _load(bits: int) -> Binary:
+    def body(builder: Any, base: Any, offset: Any) -> Any:
         value = builder.load(_pointer(builder, builder.add(base, offset), bits), align=1)
         return builder.sext(value, base.type)
 
-    return _binary(build)
+    return _binary(body)
 
 
-def _writer(bits: int) -> Binary:
-    def build(builder: Any, address: Any, value: Any) -> Any:
+def _store(bits: int) -> Binary:
+    def body(builder: Any, address: Any, value: Any) -> Any:
         from llvmlite import ir
 
         narrow = builder.trunc(value, ir.IntType(bits))
         builder.store(narrow, _pointer(builder, address, bits), align=1)
         return value
 
-    return _binary(build)
+    return _binary(body)
 
 
-_read8, _read16, _read32, _read64 = map(_reader, (8, 16, 32, 64))
-_write8, _write16, _write32, _write64 = map(_writer, (8, 16, 32, 64))
+_read8, _read16, _read32, _read64 = map(_load, (8, 16, 32, 64))
+_write8, _write16, _write32, _write64 = map(_store, (8, 16, 32, 64))
 
 
 @compiled

@@ -1,21 +1,13 @@
 """Correctly rounded arithmetic in integers. Sums and products are cases of the multiply-add."""
 
 from gemmini_sim._native import compiled, leading_zeros
-from gemmini_sim._riscv.core.floats.formats import (
-    DOUBLE,
-    MAGNITUDE,
-    SIGN,
-    UNPACKED_BITS,
-    infinity,
-    is_nan,
-    is_signaling,
-    unpack,
-)
+from gemmini_sim._riscv.core.floats import formats
+from gemmini_sim._riscv.core.floats.formats import DOUBLE, MAGNITUDE, SIGN, is_nan, is_signaling
 from gemmini_sim._riscv.core.floats.rounding import WORKING_BITS, nan_result, pack, shift_sticky
 from gemmini_sim._riscv.core.floats.unit import DIVIDE_BY_ZERO, FloatUnit, Rounding
 
 # A product is two limbs, `high * 2**_LIMB + low`.
-_LIMB = UNPACKED_BITS
+_LIMB = formats.UNPACKED_BITS
 _LIMB_MASK = (1 << _LIMB) - 1
 _HALF = _LIMB // 2
 _HALF_MASK = (1 << _HALF) - 1
@@ -42,9 +34,9 @@ def _wide_shift_sticky(high: int, low: int, shift: int) -> tuple[int, int]:
 
 @compiled
 def _finite_multiply_add(unit: FloatUnit, precision: int, mode: int, a: int, b: int, c: int) -> int:
-    a_significand, a_exponent = unpack(precision, a)
-    b_significand, b_exponent = unpack(precision, b)
-    c_high, c_exponent = unpack(precision, c)
+    a_significand, a_exponent = formats.unpack(precision, a)
+    b_significand, b_exponent = formats.unpack(precision, b)
+    c_high, c_exponent = formats.unpack(precision, c)
     high, low = _wide_product(a_significand, b_significand)
     sign, exponent = (a ^ b) & SIGN, a_exponent + b_exponent
 
@@ -77,7 +69,7 @@ def _cancelled(mode: int) -> int:
 @compiled
 def multiply_add(unit: FloatUnit, precision: int, mode: int, a: int, b: int, c: int) -> int:
     """a * b + c, rounded once."""
-    inf, sign = infinity(precision), (a ^ b) & SIGN
+    inf, sign = formats.infinity(precision), (a ^ b) & SIGN
     smaller, larger = min(a & MAGNITUDE, b & MAGNITUDE), max(a & MAGNITUDE, b & MAGNITUDE)
     zero_times_infinity = smaller == 0 and larger == inf
     if larger > inf or is_nan(precision, c) or zero_times_infinity:
@@ -93,7 +85,7 @@ def multiply_add(unit: FloatUnit, precision: int, mode: int, a: int, b: int, c: 
 
 @compiled
 def divide(unit: FloatUnit, precision: int, mode: int, a: int, b: int) -> int:
-    inf, sign = infinity(precision), (a ^ b) & SIGN
+    inf, sign = formats.infinity(precision), (a ^ b) & SIGN
     dividend, divisor = a & MAGNITUDE, b & MAGNITUDE
     if max(dividend, divisor) > inf:
         return nan_result(unit, precision, is_signaling(precision, a) | is_signaling(precision, b))
@@ -107,10 +99,10 @@ def divide(unit: FloatUnit, precision: int, mode: int, a: int, b: int) -> int:
         unit.fflags |= DIVIDE_BY_ZERO
         return sign | inf
 
-    remainder, a_exponent = unpack(precision, a)
-    divisor, b_exponent = unpack(precision, b)
-    remainder >>= UNPACKED_BITS - DOUBLE
-    divisor >>= UNPACKED_BITS - DOUBLE
+    remainder, a_exponent = formats.unpack(precision, a)
+    divisor, b_exponent = formats.unpack(precision, b)
+    remainder >>= formats.UNPACKED_BITS - DOUBLE
+    divisor >>= formats.UNPACKED_BITS - DOUBLE
     quotient = 0
     for _ in range(_QUOTIENT_DIGITS):
         digit = (remainder << _DIGIT_BITS) // divisor
@@ -124,12 +116,12 @@ def divide(unit: FloatUnit, precision: int, mode: int, a: int, b: int) -> int:
 def square_root(unit: FloatUnit, precision: int, mode: int, a: int) -> int:
     if is_nan(precision, a):
         return nan_result(unit, precision, is_signaling(precision, a))
-    if a & MAGNITUDE == 0 or a == infinity(precision):
+    if a & MAGNITUDE == 0 or a == formats.infinity(precision):
         return a
     if a < 0:
         return nan_result(unit, precision, True)
 
-    radicand, exponent = unpack(precision, a)
+    radicand, exponent = formats.unpack(precision, a)
     radicand >>= exponent & 1
     root = remainder = 0
     for _ in range(_ROOT_BITS):

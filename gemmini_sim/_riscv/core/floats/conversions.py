@@ -1,17 +1,11 @@
 """FCVT: between the two formats, and between either and integers."""
 
 from gemmini_sim._native import compiled
-from gemmini_sim._riscv.core.floats.formats import (
-    MAGNITUDE,
-    SIGN,
-    UNPACKED_BITS,
-    infinity,
-    is_nan,
-    is_signaling,
-    unpack,
-)
+from gemmini_sim._riscv.core.floats import formats
+from gemmini_sim._riscv.core.floats.formats import MAGNITUDE, SIGN, infinity, is_nan, unpack
 from gemmini_sim._riscv.core.floats.rounding import WORKING_BITS, nan_result, pack, round_off
 from gemmini_sim._riscv.core.floats.unit import INEXACT, INVALID, FloatUnit
+from gemmini_sim._riscv.core.words import sign_extend
 
 # An integer type is named by FCVT's rs2 field, which is made of these bits.
 UNSIGNED = 1
@@ -21,15 +15,10 @@ _WORD_MASK = (1 << 32) - 1
 
 
 @compiled
-def sign_extend_word(bits: int) -> int:
-    return bits << 32 >> 32
-
-
-@compiled
 def change_format(unit: FloatUnit, precision: int, mode: int, source: int, value: int) -> int:
     """`value`, whose precision is `source`, in the format of `precision`."""
     if is_nan(source, value):
-        return nan_result(unit, precision, is_signaling(source, value))
+        return nan_result(unit, precision, formats.is_signaling(source, value))
     if value & MAGNITUDE == infinity(source):
         return value & SIGN | infinity(precision)
     significand, exponent = unpack(source, value)
@@ -39,7 +28,7 @@ def change_format(unit: FloatUnit, precision: int, mode: int, source: int, value
 @compiled
 def from_integer(unit: FloatUnit, precision: int, mode: int, kind: int, bits: int) -> int:
     if not kind & LONG:
-        bits = bits & _WORD_MASK if kind & UNSIGNED else sign_extend_word(bits)
+        bits = bits & _WORD_MASK if kind & UNSIGNED else sign_extend(bits, 32)
     sign = 0 if kind & UNSIGNED else bits & SIGN
     # The magnitude may take all 64 bits.
     magnitude, exponent = -bits if sign else bits, 0
@@ -50,7 +39,7 @@ def from_integer(unit: FloatUnit, precision: int, mode: int, kind: int, bits: in
 
 @compiled
 def to_integer(unit: FloatUnit, precision: int, mode: int, kind: int, value: int) -> int:
-    """What goes in rd. Out of range it is the nearest limit, and for a NaN the upper one."""
+    """The value for rd. An input out of range saturates, and a NaN gives the upper limit."""
     negative = value < 0 and not is_nan(precision, value)
     if kind & UNSIGNED:
         limit = 0 if negative else -1 if kind & LONG else _WORD_MASK
@@ -64,10 +53,10 @@ def to_integer(unit: FloatUnit, precision: int, mode: int, kind: int, value: int
     else:
         magnitude, inexact = significand << min(exponent, 63), False
     # Flipping the top bit makes the comparison an unsigned one.
-    if exponent > 64 - UNPACKED_BITS or magnitude ^ SIGN > limit ^ SIGN:
+    if exponent > 64 - formats.UNPACKED_BITS or magnitude ^ SIGN > limit ^ SIGN:
         unit.fflags |= INVALID
         magnitude = limit
     elif inexact:
         unit.fflags |= INEXACT
     bits = -magnitude if negative else magnitude
-    return bits if kind & LONG else sign_extend_word(bits)
+    return bits if kind & LONG else sign_extend(bits, 32)

@@ -1,4 +1,4 @@
-"""binary32 and binary64 under one description.
+"""One representation for both binary32 and binary64.
 
 A format is named by its `precision`, the bits in its significand. A *value* of either is an int64
 with the sign in bit 63 and the exponent and fraction in the low bits, where the format has them.

@@ -3,28 +3,14 @@
 from enum import IntEnum
 
 from gemmini_sim._native import compiled, entry
+from gemmini_sim._riscv.core.floats import conversions, formats
 from gemmini_sim._riscv.core.floats.arithmetic import divide, multiply_add, square_root
 from gemmini_sim._riscv.core.floats.comparisons import Relation, compare, extremum
-from gemmini_sim._riscv.core.floats.conversions import (
-    LONG,
-    UNSIGNED,
-    change_format,
-    from_integer,
-    sign_extend_word,
-    to_integer,
-)
-from gemmini_sim._riscv.core.floats.formats import (
-    DOUBLE,
-    MAGNITUDE,
-    SIGN,
-    SINGLE,
-    classify,
-    from_register,
-    one,
-    to_register,
-)
-from gemmini_sim._riscv.core.floats.shortcuts import host_divide, host_multiply_add
+from gemmini_sim._riscv.core.floats.conversions import LONG, UNSIGNED
+from gemmini_sim._riscv.core.floats.formats import DOUBLE, MAGNITUDE, SIGN, SINGLE, from_register
+from gemmini_sim._riscv.core.floats.shortcuts import native_divide, native_multiply_add
 from gemmini_sim._riscv.core.floats.unit import FloatUnit, Rounding
+from gemmini_sim._riscv.core.words import sign_extend
 
 
 class Effect(IntEnum):
@@ -63,13 +49,13 @@ _NEGATE_PRODUCT = 8
 
 
 @compiled
-def _write(unit: FloatUnit, instruction: int, precision: int, value: int) -> Effect:
-    unit.f[instruction >> 7 & 31] = to_register(precision, value)
+def _write_float(unit: FloatUnit, instruction: int, precision: int, value: int) -> Effect:
+    unit.f[instruction >> 7 & 31] = formats.to_register(precision, value)
     return Effect.FLOAT
 
 
 @compiled
-def _give(unit: FloatUnit, result: int) -> Effect:
+def _write_integer(unit: FloatUnit, result: int) -> Effect:
     unit.result = result
     return Effect.INTEGER
 
@@ -87,7 +73,7 @@ def _terms(
     if operation == _Operation.MULTIPLY:
         # Only the zero of the product's own sign leaves it unchanged in every mode.
         return a, b, (a ^ b) & SIGN
-    return a, one(precision), b ^ SIGN if operation == _Operation.SUBTRACT else b
+    return a, formats.one(precision), b ^ SIGN if operation == _Operation.SUBTRACT else b
 
 
 @compiled
@@ -103,23 +89,23 @@ def _execute_rounded(
 
     if instruction & 0x7F != _OP_FP or operation <= _Operation.MULTIPLY:
         a, b, c = _terms(unit, instruction, precision, a, b)
-        value = host_multiply_add(unit, precision, mode, a, b, c)
+        value = native_multiply_add(unit, precision, mode, a, b, c)
         value = value or multiply_add(unit, precision, mode, a, b, c)
     elif operation == _Operation.DIVIDE:
-        value = host_divide(unit, precision, mode, a, b) or divide(unit, precision, mode, a, b)
+        value = native_divide(unit, precision, mode, a, b) or divide(unit, precision, mode, a, b)
     elif operation == _Operation.SQUARE_ROOT and rs2 == 0:
         value = square_root(unit, precision, mode, a)
     elif operation == _Operation.CHANGE_FORMAT and rs2 == (precision == SINGLE):
         source = DOUBLE if rs2 else SINGLE
         a = from_register(source, unit.f[instruction >> 15 & 31])
-        value = change_format(unit, precision, mode, source, a)
+        value = conversions.change_format(unit, precision, mode, source, a)
     elif operation == _Operation.FROM_INTEGER and rs2 <= LONG | UNSIGNED:
-        value = from_integer(unit, precision, mode, rs2, integer_operand)
+        value = conversions.from_integer(unit, precision, mode, rs2, integer_operand)
     elif operation == _Operation.TO_INTEGER and rs2 <= LONG | UNSIGNED:
-        return _give(unit, to_integer(unit, precision, mode, rs2, a))
+        return _write_integer(unit, conversions.to_integer(unit, precision, mode, rs2, a))
     else:
         return Effect.ILLEGAL
-    return _write(unit, instruction, precision, value)
+    return _write_float(unit, instruction, precision, value)
 
 
 @entry
@@ -138,15 +124,15 @@ def execute(unit: FloatUnit, instruction: int, integer_operand: int) -> Effect:
     if not fused:
         if operation == _Operation.INJECT_SIGN and funct3 <= 2:
             sign = b if funct3 == 0 else ~b if funct3 == 1 else a ^ b
-            return _write(unit, instruction, precision, sign & SIGN | a & MAGNITUDE)
+            return _write_float(unit, instruction, precision, sign & SIGN | a & MAGNITUDE)
         if operation == _Operation.EXTREMUM and funct3 <= 1:
             value = extremum(unit, precision, funct3 == 1, a, b)
-            return _write(unit, instruction, precision, value)
+            return _write_float(unit, instruction, precision, value)
         if operation == _Operation.COMPARE and funct3 <= Relation.EQUAL:
-            return _give(unit, int(compare(unit, precision, funct3, a, b)))
+            return _write_integer(unit, int(compare(unit, precision, funct3, a, b)))
         if operation == _Operation.MOVE_OUT_OR_CLASSIFY and rs2 == 0 and funct3 <= 1:
-            moved = bits if width else sign_extend_word(bits)
-            return _give(unit, classify(precision, a) if funct3 else moved)
+            moved = bits if width else sign_extend(bits, 32)
+            return _write_integer(unit, formats.classify(precision, a) if funct3 else moved)
         if operation == _Operation.MOVE_IN and rs2 == 0 and funct3 == 0:
             unit.f[instruction >> 7 & 31] = integer_operand if width else integer_operand | -1 << 32
             return Effect.FLOAT

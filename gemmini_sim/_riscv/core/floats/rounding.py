@@ -1,4 +1,4 @@
-"""From an exact result to a value and its flags."""
+"""Rounds an exact result to a value, and sets the exception flags."""
 
 from gemmini_sim._native import compiled, leading_zeros
 from gemmini_sim._riscv.core.floats.formats import bias, canonical_nan, infinity
