@@ -1,10 +1,7 @@
-"""Operators for Gemmini, each a schedule in the compiler's language, on numpy arrays."""
+"""Tuned Gemmini operators on numpy arrays, and a runner for whole networks."""
 
 from gemmini_kernels._operators.add import add
-from gemmini_kernels._operators.average_pool import (
-    average_pool2d,
-    global_average_pool2d,
-)
+from gemmini_kernels._operators.average_pool import average_pool2d, global_average_pool2d
 from gemmini_kernels._operators.conv.operator import conv2d
 from gemmini_kernels._operators.matmul.operator import matmul
 from gemmini_kernels._operators.max_pool import max_pool2d

@@ -1,4 +1,4 @@
-"""The operators, and what they share."""
+"""The operators. This module exports what the command line needs of them."""
 
 from gemmini_kernels._operators.arguments import check_int8
 from gemmini_kernels._operators.conv.choices import Conv

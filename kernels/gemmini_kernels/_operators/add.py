@@ -1,7 +1,8 @@
 """The residual add.
 
-Both operands go through the array, times an identity. Loading one over the other in the accumulator
-would be less work, but nothing orders two loads; and DRAM is the bound either way.
+Both operands go through the array, multiplied by an identity matrix. An accumulating mvin of one
+onto the other would be less work, but the hardware does not order two loads, and DRAM bandwidth is
+the limit either way.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def add(
 ) -> tuple[NDArray[Any], Report]:
     """The sum of two int8 arrays of one shape.
 
-    Each is first scaled to an int8 of its own. The sum goes through ReLU if asked, and is scaled.
+    Each operand is first scaled to int8. The sum goes through ReLU if asked, and is then scaled.
     """
     shape, other = shape_of("A", a, "int8"), shape_of("B", b, "int8")
     if shape != other:
@@ -57,9 +58,9 @@ def add(
 
 @dataclass(frozen=True, kw_only=True)
 class AddChoice:
-    passes: int
+    computes: int
     width: int
-    """Of a tile, in blocks of DIM."""
+    """The height and width of a tile, in blocks of DIM."""
     buffers: int = 2
 
 
@@ -73,20 +74,17 @@ class Add(Problem[AddChoice]):
 
     name = "add"
     choice_type = AddChoice
-
-    @property
-    def macs(self) -> int:
-        return 0
+    macs = 0
 
     @property
     def matrix(self) -> tuple[int, int]:
-        """The shape in which the kernel takes each array: rows of a cache line, if they divide."""
+        """Each array's shape in the kernel. A row is one cache line, if that divides the size."""
         count = prod(self.shape)
         width = next(n for n in (t.LINE, t.LINE // 2, *range(16, 0, -1)) if count % n == 0)
         return count // width, width
 
     def _lanes(self, dim: int) -> int:
-        """The columns of one pass of the array."""
+        """The columns of one compute: the largest divisor of the row length up to DIM."""
         return next(n for n in range(dim, 0, -1) if self.matrix[1] % n == 0)
 
     def for_timing(self) -> Add:
@@ -102,12 +100,12 @@ class Add(Problem[AddChoice]):
     def candidates(self, config: Config) -> list[Candidate[AddChoice]]:
         dim, (rows, columns) = config.dim, self.matrix
         blocks = min(config.accumulator_rows // 2, config.scratchpad_rows // 6) // dim
-        width = min(max(config.dma_max_bytes // dim, 1), max(columns // dim, 1), max(blocks, 1))
+        width = min(t.move_blocks(config), max(columns // dim, 1), max(blocks, 1))
         width = width if self._lanes(dim) == dim else 1
         heights = (min(n, ceil_div(rows, dim)) for n in t.halvings(blocks // width, 4))
-        choices = [AddChoice(passes=n, width=width) for n in dict.fromkeys(heights)]
-        modest = AddChoice(passes=1, width=1, buffers=1)
-        return [Candidate(choice, self.bound(config)) for choice in (*choices, modest)]
+        choices = [AddChoice(computes=n, width=width) for n in dict.fromkeys(heights)]
+        fallback = AddChoice(computes=1, width=1, buffers=1)
+        return [Candidate(choice, self.bound(config)) for choice in (*choices, fallback)]
 
     def define(self, choice: AddChoice, config: Config) -> Module:
         lanes, (rows, columns) = self._lanes(config.dim), self.matrix
@@ -137,12 +135,12 @@ class Add(Problem[AddChoice]):
 def _schedule(stage: Stage, terms: Tensor, identity: Tensor, choice: AddChoice, dim: int) -> None:
     y, x, which, k = stage.axes
     (y, yi), (x, xi) = stage.split(y, dim), stage.split(x, k.extent)
-    (yo, ym), (xo, xm) = stage.split(y, choice.passes), stage.split(x, choice.width)
+    (yo, ym), (xo, xm) = stage.split(y, choice.computes), stage.split(x, choice.width)
     stage.reorder(yo, xo, which, xm, ym, yi, xi, k)
     stage.accumulate(xo, buffers=choice.buffers)
     stage.stage(terms, which, buffers=choice.buffers)
     stage.stage(identity, xo, keep=yo if choice.buffers > 1 else None)
     if choice.buffers > 1:
         stage.pipeline(xm)
-    t.unroll_passes(stage, ym)
+    t.unroll_computes(stage, ym)
     stage.tensorize(yi)

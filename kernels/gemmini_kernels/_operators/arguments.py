@@ -25,7 +25,7 @@ def int8_machine(machine: Machine | None, operator: str) -> Machine:
 
 def check_int8(config: Config, operator: str) -> None:
     if config.element != "int8":
-        raise GemminiError(f"{operator} needs a build with int8 elements, not {config.element}")
+        raise GemminiError(f"{operator} needs int8 elements; the configuration is {config.element}")
 
 
 def shape_of(name: str, array: object, *dtypes: str) -> Shape:
@@ -50,7 +50,7 @@ def image_shape(image: NDArray[Any]) -> Shape:
 
 
 def as_scale(value: Any, name: str = "scale") -> float:
-    """A number that float32 holds, as the hardware's scales are."""
+    """Check that `value` is a normal float32, the type of the hardware's scales."""
     limits = np.finfo(np.float32)
     number = isinstance(value, int | float | np.integer | np.floating)
     if not (number and float(limits.tiny) <= abs(value) <= float(limits.max)):
@@ -59,7 +59,7 @@ def as_scale(value: Any, name: str = "scale") -> float:
 
 
 def result_type(dtype: DTypeLike | None, scale: float, relu: bool, config: Config) -> str:
-    """The name of the type that the store gives: the build's element, or else its raw sum."""
+    """Check and name the result's type: the element type, or the accumulator's for raw sums."""
     narrow, wide = types_of(config)
     name = narrow if dtype is None else getattr(dtype, "__name__", str(dtype))
     if name not in (narrow, wide):
@@ -68,5 +68,5 @@ def result_type(dtype: DTypeLike | None, scale: float, relu: bool, config: Confi
     if name != narrow and (relu or scale != 1):
         raise GemminiError(f"{name} gives the raw sum: the hardware applies no scale or ReLU")
     if name != narrow and not config.has_full_width_reads:
-        raise GemminiError(f"{name} results need a build with has_full_width_reads")
+        raise GemminiError(f"{name} results need a configuration with has_full_width_reads")
     return name

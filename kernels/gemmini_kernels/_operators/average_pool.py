@@ -1,11 +1,9 @@
 """Average and global average pooling of NHWC images."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,20 +44,17 @@ def global_average_pool2d(
 
 @dataclass(frozen=True, kw_only=True)
 class AveragePool(Conv):
-    """A depthwise convolution with ones. Its only operand is the image."""
+    """A depthwise convolution whose weights are all 1. Its only operand is the image."""
 
     name = "average_pool2d"
+    macs = 0
 
     @classmethod
-    def of(cls, shape: Shape, window: Window, scale: float = 1.0) -> AveragePool:
+    def of(cls, shape: Shape, window: Window, scale: float = 1.0) -> Self:
         """`scale` multiplies the mean."""
         batch, h, w, c = shape
         scale /= prod(window.size)
         return cls(batch=batch, size=(h, w), cin=c, cout=c, groups=c, window=window, scale=scale)
-
-    @property
-    def macs(self) -> int:
-        return 0
 
     def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
         ones = np.ones((*self.window.size, 1, self.cout), np.int8)
@@ -74,16 +69,13 @@ class GlobalAveragePool(Matmul):
     """A row of ones times the matrix of pixels. Its only operand is the image."""
 
     name = "global_average_pool2d"
+    macs = 0
 
     @classmethod
-    def of(cls, shape: Shape, scale: float = 1.0) -> GlobalAveragePool:
+    def of(cls, shape: Shape, scale: float = 1.0) -> Self:
         """`scale` multiplies the mean."""
         batch, h, w, channels = shape
         return cls(m=1, n=channels, k=h * w, batch=batch, batched="b", scale=scale / (h * w))
-
-    @property
-    def macs(self) -> int:
-        return 0
 
     def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
         return super().arrange([np.ones((1, self.k), np.int8), *operands], config)

@@ -1,4 +1,4 @@
-"""A tuned schedule in words."""
+"""The text of `--explain`, which describes a tuned schedule."""
 
 from typing import Any
 
@@ -11,9 +11,9 @@ from gemmini_sim import Config, Report
 
 _RESIDENCE = {
     "single": "one chunk at a time",
-    "stream": "streamed, loading one chunk while the last is used",
+    "stream": "streamed, loading one chunk while the previous one is used",
     "panel": "each panel loaded once and kept while it is used",
-    "two panels": "each panel loaded once, while the last is used",
+    "two panels": "each panel loaded once, while the previous one is used",
     "all": "loaded once and kept whole in the scratchpad",
 }
 _FORMS = {
@@ -22,7 +22,7 @@ _FORMS = {
     "repeats": "the pixels of one line, with several taps side by side",
     "windows": "the pixels of one line, each loaded with the taps beside it",
 }
-_SPREAD = "blocks of weights", "rows of those blocks", "passes"
+_SPREAD = "blocks of weights", "rows of those blocks", "computes"
 _CHUNKS = "the whole kernel", "a row of the kernel", "one tap"
 
 Rows = list[tuple[str, str]]
@@ -31,11 +31,11 @@ Rows = list[tuple[str, str]]
 def explain_schedule(
     problem: Problem[Any], tuned: Tuned[Any], config: Config, report: Report
 ) -> str:
-    """What was chosen, how far `report` is from the bound, and why. The wording may change."""
+    """Describe the schedule, the run's distance from the lower bound, and what limits it."""
     describe = _matmul if isinstance(tuned.choice, MatmulChoice) else _conv
     rows = describe(tuned.choice, config.dim)
     if isinstance(problem, ConvThenPool):
-        rows.append(("pool", "after the convolution, because its store cannot do this one"))
+        rows.append(("pool", "after the convolution, because its mvout cannot apply this pool"))
     rows.append(
         ("search", f"the fastest of {tuned.trials} simulated, of {tuned.candidates} candidates")
         if tuned.trials
@@ -52,7 +52,7 @@ def explain_schedule(
 
 def _matmul(choice: MatmulChoice, dim: int) -> Rows:
     tile = (
-        f"up to {choice.passes * choice.pass_rows} rows by {choice.width * dim} columns, "
+        f"up to {choice.computes * choice.compute_rows} rows by {choice.width * dim} columns, "
         f"summed {choice.depth * dim} deep at a time"
     )
     if choice.hardware_loop:
@@ -92,6 +92,6 @@ def _commands(choice: MatmulChoice | ConvChoice) -> Rows:
         "banks": choice.left_banks and f"{choice.left_banks} for the array's rows",
     }
     return [
-        ("schedule", f"passes of up to {choice.pass_rows} rows, with the moves {moves}"),
+        ("schedule", f"computes of up to {choice.compute_rows} rows, with the moves {moves}"),
         *((label, text) for label, text in details.items() if text),
     ]

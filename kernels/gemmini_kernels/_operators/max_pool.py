@@ -1,7 +1,5 @@
 """Max pooling of NHWC images."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -24,13 +22,13 @@ from gemmini_sim import Config, Machine, Report
 
 
 def fits_the_store(window: Window) -> bool:
-    """Whether a pooling store takes this window."""
+    """Whether a pooling mvout supports this window."""
     square = len(set(window.size)) == len(set(window.stride)) == 1 and window.dilation == (1, 1)
     return square and max(*window.size, *window.stride) <= MOST_POOL_WINDOW
 
 
 def _cascade(window: Window) -> list[Window]:
-    """Windows that the store takes and that in turn make up this one; none if there are no such."""
+    """Split `window` into successive pools that an mvout supports. Empty if that is impossible."""
     if fits_the_store(window):
         return [window]
     (size, _), (stride, _) = window.size, window.stride
@@ -39,7 +37,7 @@ def _cascade(window: Window) -> list[Window]:
     steps: list[Window] = []
     while max(size, stride) > MOST_POOL_WINDOW:
         for step, side in product(range(MOST_POOL_WINDOW, 0, -1), repeat=2):
-            # A step wider than its window leaves gaps, which only a last window of 1 does not see.
+            # A stride wider than its window skips pixels, which is safe only if 1x1 pools follow.
             gapless = step <= side or side == size
             divides = stride % step == (size - side) % step == 0
             if side <= size and step * side > 1 and gapless and divides:
@@ -55,9 +53,9 @@ def _cascade(window: Window) -> list[Window]:
 @dataclass(frozen=True, kw_only=True)
 class PoolChoice:
     pixels: int = 0
-    """The most in one tile of the image. With 0 the host pools."""
+    """The most pixels in one tile of the image. With 0 the host does the pooling."""
     depth: int = 1
-    """Of a tile, in blocks of DIM."""
+    """The channels of a tile, in blocks of DIM."""
 
     def tile(self, window: Window, result: Pair) -> Pair:
         """The height and width of a tile of the result."""
@@ -72,9 +70,9 @@ class PoolChoice:
 
 @dataclass(frozen=True)
 class MaxPool(Problem[PoolChoice]):
-    """By pooling stores from the scratchpad, in several rounds if the window is too large for one.
+    """Pools with mvouts from the scratchpad, in several rounds if the window is too large for one.
 
-    The host takes the windows that no rounds make up.
+    The host computes any window that cannot be split into such rounds.
     """
 
     shape: Shape
@@ -82,10 +80,7 @@ class MaxPool(Problem[PoolChoice]):
 
     name = "max_pool2d"
     choice_type = PoolChoice
-
-    @property
-    def macs(self) -> int:
-        return 0
+    macs = 0
 
     @property
     def result_shape(self) -> Shape:
@@ -100,7 +95,7 @@ class MaxPool(Problem[PoolChoice]):
     def candidates(self, config: Config) -> list[Candidate[PoolChoice]]:
         found = t.ranked(self._tiles(config) if config.has_max_pool else (), lambda c: c.depth)
         reads = prod(self.result_shape) * prod(self.window.size)
-        # Every trial is under this floor, so the host pools only if nothing else compiles.
+        # With an infinite floor, the host's schedule is tried only if no other compiles.
         return [*found, Candidate(PoolChoice(), reads, float("inf"))]
 
     def _tiles(self, config: Config) -> Iterator[Candidate[PoolChoice]]:

@@ -1,4 +1,4 @@
-"""iGELU, layernorm and softmax, on a build that has the normaliser."""
+"""iGELU, layernorm and softmax, on a configuration that has the normaliser."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from gemmini_sim import Config, GemminiError, Machine, Report
 
 _INPUT_SCALES = {"igelu": (2**-10, 1.0), "softmax": (2**-10, 0.5)}
 _MOST_STEPS = 2
-"""How far a result may be from the real function's."""
+"""The largest error allowed against the real function, in quantisation steps."""
 _KNEE, _CURVE = 1.769 * math.sqrt(2), 0.2888
 """I-BERT's erf(x / sqrt(2)) is 1 - CURVE / 2 * (KNEE - x)**2 from 0 to KNEE."""
 
@@ -37,10 +37,10 @@ def igelu(
 
     The scales are the real values of one step. `output_scale` is `input_scale` unless given.
     """
-    shape, dtype = _kind(x)
-    step = _step("igelu", input_scale)
+    shape, dtype = _shape_and_type(x)
+    step = _input_step("igelu", input_scale)
     unit = step if output_scale is None else as_scale(output_scale, "output_scale")
-    # Beyond this the result is 0 or saturates, and up to it the products fit 32 bits.
+    # Beyond `limit` the result is 0 or saturates. Up to it, products fit 32 bits at step `finest`.
     limit = min(max(128 * abs(unit), _KNEE) + 0.1, _largest(x) * step + 0.1)
     finest = (1.1 * limit * 4 / _CURVE / 2**31) ** (1 / 3)
     rescaled = replace(
@@ -63,7 +63,7 @@ def layernorm(
 
     `output_scale` is the real value of one step of the result.
     """
-    direct = Normalize.layernorm(*_kind(x), output_scale)
+    direct = Normalize.layernorm(*_shape_and_type(x), output_scale)
     centred = x - x.mean(-1, keepdims=True)
     variance = np.square(centred).mean(-1, keepdims=True)
     # The mean and the deviation are whole numbers, so the largest sums that fit are the most exact.
@@ -84,8 +84,8 @@ def softmax(
 
     `input_scale` is the real value of one step of `x`.
     """
-    shape, dtype = _kind(x)
-    step = _step("softmax", input_scale)
+    shape, dtype = _shape_and_type(x)
+    step = _input_step("softmax", input_scale)
     # An exponential is at most 2.8 / step**2, and a row's sum of them must fit 32 bits.
     finest = max(2**-8, math.sqrt(3 * shape[-1] / 2**31))
     rescaled = replace(Normalize.softmax(shape, dtype, finest), rescaling=(step / finest, 2**21))
@@ -94,7 +94,7 @@ def softmax(
     return _solve((Normalize.softmax(shape, dtype, step), rescaled), x, real, machine, budget)
 
 
-def _kind(x: NDArray[Any]) -> tuple[Shape, str]:
+def _shape_and_type(x: NDArray[Any]) -> tuple[Shape, str]:
     return shape_of("x", x, "int8", "int32"), x.dtype.name
 
 
@@ -126,7 +126,7 @@ def _solve(
     )
 
 
-def _step(kind: str, input_scale: float) -> float:
+def _input_step(kind: str, input_scale: float) -> float:
     least, most = _INPUT_SCALES[kind]
     if not least <= as_scale(input_scale, "input_scale") <= most:
         raise GemminiError(f"input_scale is {input_scale}; {kind} takes from {least} to {most}")
@@ -135,12 +135,12 @@ def _step(kind: str, input_scale: float) -> float:
 
 @dataclass(frozen=True)
 class OnlyChoice:
-    """The intrinsic sizes its own tiles."""
+    """There is nothing to tune, because the intrinsic sizes its own tiles."""
 
 
 @dataclass(frozen=True)
 class Normalize(Problem[OnlyChoice]):
-    """Each row along the last axis goes through the accumulator, and out by the normaliser."""
+    """Loads each row of the last axis into the accumulator, and stores it via the normaliser."""
 
     kind: str
     shape: Shape
@@ -152,6 +152,7 @@ class Normalize(Problem[OnlyChoice]):
 
     name = "normalize"
     choice_type = OnlyChoice
+    macs = 0
 
     @classmethod
     def igelu(cls, shape: Shape, dtype: str, input_scale: float, output_scale: float) -> Normalize:
@@ -171,10 +172,6 @@ class Normalize(Problem[OnlyChoice]):
         constants = ("qb", qb), ("qc", qc), ("qln2", qln2), ("qln2_inv", 65536 // qln2)
         return cls("softmax", shape, dtype, 1.0, constants)
 
-    @property
-    def macs(self) -> int:
-        return 0
-
     def bound(self, config: Config) -> int:
         return math.prod(self.shape) * ELEMENT_BYTES[self.dtype] // config.dram_bus_bytes
 
@@ -186,7 +183,7 @@ class Normalize(Problem[OnlyChoice]):
         return math.prod(self.shape[:-1]), self.shape[-1]
 
     def evaluate(self, x: NDArray[Any]) -> NDArray[np.int8]:
-        """What the kernel will give."""
+        """The kernel's exact result, computed without simulating it."""
         if self.rescaling:
             factor, limit = map(np.float32, self.rescaling)
             x = np.rint(np.clip(x.astype(np.float32) * factor, -limit, limit)).astype(np.int32)
@@ -213,13 +210,11 @@ class Normalize(Problem[OnlyChoice]):
         constants = dict(self.constants)
         if self.kind != "igelu":
             return normalization(self.kind, source, self.scale, None, **constants)
-        out = gc.compute(
-            self._matrix,
-            lambda i, j: gc.requantize(
-                igelu_of(source[i, j].astype("int32"), **constants), self.scale
-            ),
-            "out",
-        )
+
+        def element(i: Var, j: Var) -> Expr:
+            return gc.requantize(igelu_of(source[i, j].astype("int32"), **constants), self.scale)
+
+        out = gc.compute(self._matrix, element, "out")
         s = gc.create_schedule(out)
         s[out].tensorize(s[out].axes[0], "igelu")
         return to_module(s, [source, out], "igelu_rows").entry

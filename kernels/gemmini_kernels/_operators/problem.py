@@ -1,26 +1,17 @@
-"""What every operator has in common: a problem, its choices, and how one is tuned and run."""
-
-from __future__ import annotations
+"""The interface that every operator implements, and how an operator is tuned, compiled and run."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, Self
 
 from numpy.typing import NDArray
 
+from gemmini_compiler import _tuning
 from gemmini_compiler._driver import Executable, Pipeline, to_module
 from gemmini_compiler._ir import CallKernel, Function, Module
-from gemmini_compiler._tuning import (
-    Candidate,
-    Choice,
-    Tuned,
-    cached,
-    progress_bar,
-    search,
-    source_stamp,
-)
+from gemmini_compiler._tuning import Candidate, Choice, Tuned, search
 from gemmini_sim import Config, GemminiError, Machine, Report
 from gemmini_sim._host import Site
 
@@ -29,7 +20,10 @@ _SOURCES = "gemmini_sim", "gemmini_compiler", "gemmini_kernels"
 
 
 class Problem(ABC, Generic[Choice]):
-    """An operator on given shapes. Each is a frozen dataclass, so its `repr` says all about it."""
+    """An operator with fixed shapes and options. A `Choice` selects one of its schedules.
+
+    Subclasses are frozen dataclasses, because the tuner's cache is keyed by their `repr`.
+    """
 
     name: ClassVar[str]
     choice_type: ClassVar[type]
@@ -37,35 +31,35 @@ class Problem(ABC, Generic[Choice]):
     @property
     @abstractmethod
     def macs(self) -> int:
-        """Those that the operator needs, whatever the array does."""
+        """The MACs that the operator needs, without the array's work on padding or identities."""
 
     @abstractmethod
     def bound(self, config: Config) -> int:
-        """The cycles that the array, or else the memory port, needs at the least."""
+        """A lower bound on the cycles, set by the array or by the memory port."""
 
     @abstractmethod
     def candidates(self, config: Config) -> list[Candidate[Choice]]:
-        """The most promising first. The last must compile on any build that can run it at all."""
+        """The most promising first. The last is a fallback, which must compile if any can."""
 
     @abstractmethod
     def define(self, choice: Choice, config: Config) -> Module:
-        """Its entry takes the operands as `arrange` gives them, and then the result."""
+        """The module for one schedule. Its entry takes the arranged operands, then the result."""
 
     def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
-        """The operands as the kernel takes them. Only constant ones are more than reshaped."""
+        """The kernel's input arrays. Constants may be repacked or added; the rest are unchanged."""
         return list(operands)
 
     def position(self, operand: int) -> int:
-        """Where `arrange` puts an operand among the kernel's."""
+        """The index of an operand in the list that `arrange` returns."""
         return operand
 
-    def for_timing(self) -> Problem[Choice]:
-        """The same problem without what has no effect on cycles, so that more share one search."""
+    def for_timing(self) -> Self:
+        """A copy with the options that do not affect cycles reset, so problems share a search."""
         return self
 
 
 def chained(first: Function, second: Function) -> Module:
-    """Two functions, of which the second takes only the first's result."""
+    """A module that calls `first`, and then `second` with that result as its only input."""
     *operands, between = first.parameters
     result = second.parameters[-1]
     calls = (
@@ -90,14 +84,14 @@ def tune(
         candidates = problem.candidates(config)
         if quiet:
             return search(candidates, define, config, budget)
-        with progress_bar(stage := f"tuning {problem.name}") as progress:
+        with _tuning.progress_bar(stage := f"tuning {problem.name}") as progress:
             return search(candidates, define, config, budget, lambda n: progress(stage, n / budget))
 
     return _cached(problem, config, budget, find)
 
 
 def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
-    """Whether `tune` would answer from disk."""
+    """Whether `tune` would find its result in the cache."""
 
     def miss() -> Tuned[Any]:
         raise LookupError
@@ -112,12 +106,12 @@ def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
 def _cached(
     problem: Problem[Choice], config: Config, budget: int, find: Callable[[], Tuned[Choice]]
 ) -> Tuned[Choice]:
-    return cached(f"{problem!r} {config!r} {budget}", _SOURCES, problem.choice_type, find)
+    return _tuning.cached(f"{problem!r} {config!r} {budget}", _SOURCES, problem.choice_type, find)
 
 
 def sources_stamp() -> str:
-    """Differs between any two versions of the simulator, the compiler and the operators."""
-    return "".join(map(source_stamp, _SOURCES))
+    """A hash of the sources of the simulator, the compiler and the operators."""
+    return "".join(map(_tuning.source_stamp, _SOURCES))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""What each operator must give, computed exactly by numpy. Nothing here uses the compiler."""
+"""Each operator's exact result, computed by numpy. Nothing here uses the compiler."""
 
 from collections.abc import Iterator
+from itertools import product
 from math import isqrt, prod, sqrt
 from typing import Any
 
@@ -12,7 +13,7 @@ from gemmini_kernels._operators.windows import Window
 Array = NDArray[Any]
 
 _PANEL = 1024
-"""The side of the pieces widened at one time. float32 holds any sum of so many int8 products."""
+"""The side of the blocks converted to float32, in which this many int8 products sum exactly."""
 
 
 def requantize(sums: Array, scale: Any, relu: bool = False) -> NDArray[np.int8]:
@@ -31,19 +32,18 @@ def matmul(
     relu: bool = False,
     dtype: str = "int8",
 ) -> Array:
-    """Of two int8 matrices. BLAS on panels is exact, and faster than numpy's integer product."""
+    """The int8 product. BLAS on float32 panels is exact, and faster than numpy's integer `@`."""
     result = np.empty((len(a), b.shape[1]), dtype)
     panels = [[slice(n, n + _PANEL) for n in range(0, size, _PANEL)] for size in result.shape]
-    for rows in panels[0]:
-        for columns in panels[1]:
-            # These wrap at 32 bits, as the accumulator does.
-            sums = np.zeros(result[rows, columns].shape, np.int32)
-            for k in range(0, len(b), _PANEL):
-                left, right = a[rows, k : k + _PANEL], b[k : k + _PANEL, columns]
-                sums += (left.astype(np.float32) @ right.astype(np.float32)).astype(np.int32)
-            if bias is not None:
-                sums += np.broadcast_to(bias, result.shape)[rows, columns]
-            result[rows, columns] = sums if dtype == "int32" else requantize(sums, scale, relu)
+    for rows, columns in product(*panels):
+        # The sums wrap at 32 bits, as the accumulator does.
+        sums = np.zeros(result[rows, columns].shape, np.int32)
+        for k in range(0, len(b), _PANEL):
+            left, right = a[rows, k : k + _PANEL], b[k : k + _PANEL, columns]
+            sums += (left.astype(np.float32) @ right.astype(np.float32)).astype(np.int32)
+        if bias is not None:
+            sums += np.broadcast_to(bias, result.shape)[rows, columns]
+        result[rows, columns] = sums if dtype == "int32" else requantize(sums, scale, relu)
     return result
 
 
@@ -58,7 +58,7 @@ def float_matmul(
     dtype: str = "float32",
     output_stationary: bool = False,
 ) -> Array:
-    """Of two finite matrices of float32 or of bfloat16's bits, in the array's order of addition."""
+    """Multiply finite float32 or bfloat16 (as uint16) matrices, added in the array's order."""
     bits = 8 if a.dtype == np.uint16 else 24
     left, right = (
         (each.astype(np.uint32) << 16).view(np.float32) if bits == 8 else each for each in (a, b)
@@ -77,7 +77,7 @@ def float_matmul(
 
 
 def _sum_to_odd(a: Array, b: Array) -> Array:
-    """`a + b`, made odd where it is inexact, so that rounding it again is like rounding once."""
+    """`a + b` rounded to odd, so that a second rounding equals rounding the exact sum once."""
     total = a + b
     error = (a - (total - (total - a))) + (b - (total - a))
     even = (error != 0) & (total.view(np.int64) & 1 == 0)
@@ -85,13 +85,13 @@ def _sum_to_odd(a: Array, b: Array) -> Array:
 
 
 def _rounded(values: Array, bits: int) -> Array:
-    """To that many significant bits, with float32's least exponent."""
+    """Round to `bits` significant bits, with float32's minimum exponent."""
     unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - bits)
     return np.asarray(np.rint(values / unit) * unit)
 
 
 def _taps(image: Array, window: Window, outside: int) -> Iterator[tuple[int, int, Array]]:
-    """For each place in the window, the pixel that it holds for each pixel of the result."""
+    """Each tap's row and column, and the input pixel that it reads for each pixel of the result."""
     top, left, bottom, right = window.padding
     padded = np.pad(image, [(0, 0), (top, bottom), (left, right), (0, 0)], constant_values=outside)
     span = [(size - 1) * step + 1 for size, step in zip(window.size, window.dilation, strict=True)]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 _INT8_DEVIATION = 74
 """The standard deviation of a uniformly random int8."""
 _RESULT_DEVIATION = 40
-"""What random sums are scaled to: most of the int8 range is used, and a few saturate."""
+"""The standard deviation of scaled sums: most of the int8 range is used, and a few saturate."""
 
 
 def filling_scale(depth: int) -> float:
@@ -25,7 +25,7 @@ def _deviation(depth: int) -> float:
 def random_operands(
     shapes: Sequence[tuple[int, ...]], element: str, depth: int, bias: int | None, seed: int = 0
 ) -> list[NDArray[Any]]:
-    """Factors of these shapes, and then any bias of that length, to go with sums of `depth`."""
+    """An array of each shape, then a bias of length `bias` if any, sized for `depth` products."""
     random = np.random.default_rng(seed)
     if element == "int8":
         limit = int(_deviation(depth))

@@ -1,7 +1,9 @@
-"""What matmul and convolution share: tile sizes, what stays resident, and an estimate to rank by.
+"""Tile sizes, scratchpad residency and the cycle estimate, shared by matmul and convolution.
 
-Both are a grid of accumulator tiles. Each tile sums over chunks of a left operand, which gives the
-array its rows, and of a right one, the weights. The estimate only picks what to simulate.
+Both compute a grid of tiles in the accumulator. A tile is a sum over chunks: the parts that are
+loaded at one time of the left operand, whose rows stream through the array, and of the right one,
+the weights. A panel is all of an operand's chunks for one tile. The estimate only decides which
+schedules the tuner simulates.
 """
 
 import math
@@ -17,13 +19,11 @@ from gemmini_compiler._language import Stage
 from gemmini_compiler._tuning import Candidate, Choice
 from gemmini_sim import Config
 from gemmini_sim._riscv import latencies
-from gemmini_sim._riscv.latencies import LINE_BYTES
 
 Options = tuple[dict[str, Any], dict[str, Any]]
 
-LINE = LINE_BYTES
-_MOVE = 10
-"""The cycles of the smallest move."""
+LINE = latencies.LINE_BYTES
+_LEAST_MOVE_CYCLES = 10
 _MOST_UNROLLED = 48
 
 
@@ -32,7 +32,7 @@ def ceil_div(total: int, size: int) -> int:
 
 
 def even_share(total: int, most: int) -> int:
-    """The size of the fewest equal parts of at most `most`, so that the last is no sliver."""
+    """The part size that splits `total` most evenly into the fewest parts of at most `most`."""
     return ceil_div(total, ceil_div(total, most))
 
 
@@ -40,8 +40,13 @@ def halvings(most: int, count: int) -> list[int]:
     return [most >> n for n in range(count) if most >> n]
 
 
+def move_blocks(config: Config) -> int:
+    """The width of the widest int8 move, in blocks of DIM."""
+    return max(config.dma_max_bytes // config.dim, 1)
+
+
 def parts(total: int, size: int) -> Counter[int]:
-    """How many parts there are of each size."""
+    """Split `total` into parts of `size` and a remainder, and count the parts of each size."""
     return +Counter({size: total // size}) + Counter([total % size] if total % size else [])
 
 
@@ -52,15 +57,15 @@ def lines_of(row_bytes: int, pitch: int) -> float:
 
 
 def sum_moves(width: int, columns: int, dtype: str, biased: bool, config: Config) -> float:
-    """The moves for the biases and results of one pass's rows, in tiles of `columns`."""
+    """The bias and result moves for one compute's rows, across `width` in tiles of `columns`."""
     blocks = ceil_div(width, config.dim)
     stores = blocks if dtype == "int32" else ceil_div(width, min(columns, config.dma_max_bytes))
-    # Biases go several to a step, which is cheaper.
+    # Bias moves are issued several at a time, so each counts as half.
     return stores + biased * blocks / 2
 
 
-def unroll_passes(stage: Stage, *loops: Var) -> None:
-    """Unroll the innermost of the loops over passes, so that their operands become constants."""
+def unroll_computes(stage: Stage, *loops: Var) -> None:
+    """Unroll the innermost of the loops over computes, so that their operands become constants."""
     copies = 1
     for loop in reversed(loops):
         copies *= loop.extent
@@ -69,7 +74,7 @@ def unroll_passes(stage: Stage, *loops: Var) -> None:
 
 
 def store_path(total: Expr, dtype: str, scale: float, relu: bool) -> Expr:
-    """What the accumulator's store does to a sum to make it a `dtype`."""
+    """The expression for what an mvout from the accumulator does: ReLU, scale and convert."""
     total = gc.maximum(total, 0) if relu else total
     if dtype == "int8":
         return gc.requantize(total, scale)
@@ -77,57 +82,44 @@ def store_path(total: Expr, dtype: str, scale: float, relu: bool) -> Expr:
 
 
 class Operand(NamedTuple):
+    """How one operand of a tiling is loaded."""
+
     chunk_rows: int
     """The scratchpad rows of one chunk."""
     chunks: int
-    """For one accumulator tile."""
+    """The chunks in one panel."""
     tiles: int
-    """How many different sets of chunks there are."""
+    """The number of different panels."""
     chunk_moves: float
     chunk_requests: float
     lines: float
-    """Of the whole operand in DRAM."""
+    """The cache lines of the whole operand."""
 
 
 class Residency(NamedTuple):
     rows_outer: bool
     left: str
     right: str
-    """Each is "stream", "panel", "two panels" or "all"; or "single" to save all the room."""
-
-
-def keep(mode: str, outer: Var, inner: Var) -> dict[str, Any]:
-    """The options of `stage` for a mode, given the outermost of each kind of loop over tiles."""
-    options: dict[str, dict[str, Any]] = {
-        "single": {},
-        "stream": {"buffers": 2},
-        "panel": {"keep": inner},
-        "two panels": {"keep": inner, "buffers": 2},
-        "all": {"keep": outer},
-    }
-    return options[mode]
+    """Each is "stream", "panel", "two panels" or "all"; or "single", which needs least room."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Details:
-    """What the estimate cannot tell apart. The tuner varies these on the best tiling."""
+    """The choices that the estimate ignores. The tuner varies them on the best tiling."""
 
     sum_buffers: int = 2
     load_columns: int | None = None
-    """The most in one move of the left operand."""
+    """The most columns in one mvin of the left operand."""
     store_columns: int | None = None
     left_banks: int = 0
-    """How many banks the left operand has; the right one has the rest. With 0 they go by need."""
+    """The left operand's scratchpad banks; the right has the rest. With 0 the compiler decides."""
     pipeline_at: int = 0
-    """Moves go between blocks of weights (0), rows of those blocks (1) or passes (2)."""
+    """Moves go between blocks of weights (0), rows of those blocks (1) or computes (2)."""
 
     def variations(self, config: Config) -> Iterator[Self]:
         if self.sum_buffers == 1:
             return
-        half, banks = (
-            max(config.dma_max_bytes // config.dim // 2, 1) * config.dim,
-            config.scratchpad_banks,
-        )
+        half, banks = max(move_blocks(config) // 2, 1) * config.dim, config.scratchpad_banks
         changes: list[dict[str, Any]] = [
             {"left_banks": banks - 1},
             {"pipeline_at": 2},
@@ -141,8 +133,18 @@ class Details:
             yield replace(self, **change)
 
     def staging(self, modes: tuple[str, str], outer: Var, inner: Var, config: Config) -> Options:
-        """The options of `stage` for the left operand and for the right."""
-        left, right = (keep(mode, outer, inner) for mode in modes)
+        """The options of `Stage.stage` for the left operand and for the right.
+
+        `outer` and `inner` are the outermost loop over tiles in each of the grid's two directions.
+        """
+        options: dict[str, dict[str, Any]] = {
+            "single": {},
+            "stream": {"buffers": 2},
+            "panel": {"keep": inner},
+            "two panels": {"keep": inner, "buffers": 2},
+            "all": {"keep": outer},
+        }
+        left, right = (dict(options[mode]) for mode in modes)
         if self.left_banks:
             banks = tuple(range(config.scratchpad_banks))
             left["banks"], right["banks"] = banks[: self.left_banks], banks[self.left_banks :]
@@ -159,17 +161,17 @@ class Grid:
     groups: int
     """How many times the array takes new weights."""
     sum_moves: float
-    """Of biases and results, in all."""
+    """The total moves of biases and results."""
     stored_lines: float
     whole_lines: bool
-    """Whether its stores overwrite lines, which then need not be fetched."""
+    """Whether stores overwrite whole cache lines, which then need not be fetched."""
     repeats: int = 1
-    """Independent problems of this shape."""
+    """The number of independent problems of this shape."""
     pitch_varies: bool = False
-    """Whether tiles differ in the step between their lines, so that each pass needs a product."""
+    """Whether tiles differ in their line pitch, so that the host multiplies for each compute."""
 
     def residencies(self, config: Config) -> Iterator[tuple[Residency, float]]:
-        """Each arrangement that fits, with its estimate."""
+        """Each residency that fits in the scratchpad, with its estimated cycles."""
         for rows_outer in (True, False)[: 1 + (self.left.tiles > 1 and self.right.tiles > 1)]:
             outer, inner = (self.left, self.right)[:: 1 if rows_outer else -1]
             firsts = [("stream", 2)]
@@ -187,9 +189,8 @@ class Grid:
 
     def _estimate(self, residency: Residency, banks: list[int], config: Config) -> float:
         left, right = self.left, self.right
-        miss = (
-            max(LINE / config.dram_bus_bytes, (config.dram_latency + 14) / config.l2_mshrs) * 1.12
-        )
+        latency = (config.dram_latency + 14) / config.l2_mshrs
+        miss = max(LINE / config.dram_bus_bytes, latency) * 1.12
         hit = LINE / config.dma_bus_bytes
         tiles = left.tiles * right.tiles
         memory = self.stored_lines * (2 if self.whole_lines else miss)
@@ -207,16 +208,15 @@ class Grid:
             fetched = own.lines * (1 + (sweeps - 1) * missed)
             requests = max(chunks * own.chunk_requests, fetched)
             streaming = fetched * miss + (requests - fetched) * hit
-            memory += max(streaming, chunks * own.chunk_moves * _MOVE, chunks * own.chunk_rows)
+            moving = chunks * own.chunk_moves * _LEAST_MOVE_CYCLES
+            memory += max(streaming, moving, chunks * own.chunk_rows)
             host += chunks * (own.chunk_moves * latencies.ISSUE_MOVE + latencies.ISSUE_CHUNK)
             loaded_rows.append(chunks * own.chunk_rows)
 
         # The queues hide most of the host's time for moves, but not each burst.
         array = self.array_cycles + 0.1 * host
-        host += (
-            latencies.ISSUE_WEIGHTS * self.groups
-            + latencies.ISSUE_COMPUTE * self.array_cycles / config.dim
-        )
+        issuing_computes = latencies.ISSUE_COMPUTE * self.array_cycles / config.dim
+        host += latencies.ISSUE_WEIGHTS * self.groups + issuing_computes
         if sum(banks) > config.scratchpad_banks:
             array += 0.2 * self.array_cycles
         elif max(banks[0], config.scratchpad_banks - banks[1]) == 1:
@@ -230,7 +230,7 @@ class Grid:
 def with_hardware_loops(
     found: list[Candidate[Choice]], loops: Iterable[Choice], bound: int
 ) -> list[Candidate[Choice]]:
-    """Nothing estimates the hardware loops, so they count as good as the best until tried."""
+    """Insert the hardware loops near the front. They have no estimate, so they get the best one."""
     estimate = found[0].estimate if found else bound
     rivals = [Candidate(choice, estimate, bound) for choice in dict.fromkeys(loops)]
     return [*found[:2], *rivals[:1], *found[2:4], *rivals[1:], *found[4:]]
@@ -239,7 +239,7 @@ def with_hardware_loops(
 def ranked(
     candidates: Iterable[Candidate[Choice]], family: Callable[[Choice], Hashable]
 ) -> list[Candidate[Choice]]:
-    """By estimate, but with each further member of a family set back, so that trials differ."""
+    """Sort by estimate, with a growing penalty within each family so that the trials differ."""
     seen: Counter[Hashable] = Counter()
     order: list[tuple[float, int, Candidate[Choice]]] = []
     for candidate in sorted(dict.fromkeys(candidates), key=lambda each: each.estimate):

@@ -1,10 +1,8 @@
 """A window that slides over the height and width of an NHWC image."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +12,11 @@ from gemmini_compiler._language import Tensor
 from gemmini_sim import GemminiError
 
 Pair = tuple[int, int]
+Sizes = int | Sequence[int]
 
 
 def integers(value: Any, name: str, least: int, counts: tuple[int, ...] = (2,)) -> tuple[int, ...]:
-    """One number or several, repeated to the greatest of `counts`."""
+    """Check that `value` is one integer or one of `counts` many, and repeat it to `max(counts)`."""
     values = tuple(value) if isinstance(value, Sequence) or np.ndim(value) else (value,)
     whole = all(
         isinstance(each, int | np.integer) and not isinstance(each, bool) for each in values
@@ -28,9 +27,6 @@ def integers(value: Any, name: str, least: int, counts: tuple[int, ...] = (2,)) 
             f"{name} is {value!r}; it must be an integer of at least {least}, or {several} of them"
         )
     return tuple(map(int, values)) * (max(counts) // len(values))
-
-
-Sizes = int | Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -44,8 +40,8 @@ class Window:
     dilation: Pair = 1, 1
 
     @classmethod
-    def of(cls, size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Window:
-        """From users' arguments."""
+    def of(cls, size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Self:
+        """Check a user's arguments, each one integer or several."""
         h, w = integers(size, "the window's size", 1)
         down, across = integers(stride, "stride", 1)
         top, left, bottom, right = integers(padding, "padding", 0, (2, 4))
@@ -53,7 +49,7 @@ class Window:
         return cls((h, w), (down, across), (top, left, bottom, right), (rows, columns))
 
     def reach(self, axis: int, places: int) -> int:
-        """The pixels from the first to the last that some successive places read."""
+        """The pixels that `places` successive positions of the window span along `axis`."""
         return (places - 1) * self.stride[axis] + (self.size[axis] - 1) * self.dilation[axis] + 1
 
     def places(self, image: Pair) -> Pair:
@@ -74,7 +70,7 @@ class Window:
         return row, column, _inside(row, column, image)
 
     def padded(self, image: Tensor, outside: Callable[[Var], Expr]) -> Tensor:
-        """The image with its padding, whose value `outside` gives for a channel."""
+        """The image with its padding. `outside` gives the padding's value for a channel."""
         batch, h, w, channels = image.shape
         top, left, bottom, right = self.padding
 
@@ -85,7 +81,7 @@ class Window:
         return gc.compute((batch, top + h + bottom, left + w + right, channels), element, "padded")
 
     def maximum(self, image: Tensor, name: str, outside: int = 0) -> Tensor:
-        """Max pooling. `outside` is the padding's value, which is 0 in the hardware's own."""
+        """Max pooling. `outside` is the padding's value, which is 0 in a pooling mvout."""
         batch, h, w, channels = image.shape
         r, q = map(gc.reduce_axis, self.size, ("wy", "wx"))
 
@@ -101,7 +97,7 @@ def _inside(row: Expr, column: Expr, image: Pair) -> Expr:
 
 
 def pooling_window(size: Sizes, stride: Sizes | None, padding: Sizes) -> Window:
-    """From users' arguments."""
+    """Check a user's pooling arguments. `stride` is `size` unless given."""
     window = Window.of(size, size if stride is None else stride, padding)
     if any(pad >= side for pad, side in zip(window.padding, window.size * 2, strict=True)):
         raise GemminiError(

@@ -1,12 +1,10 @@
-"""The convolution as a problem for the tuner."""
-
-from __future__ import annotations
+"""The convolution's candidate schedules, and the figures that their estimates need."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from math import inf, prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +33,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
         pixels = self.batch * prod(self.convolved)
         return pixels * prod(self.window.size) * self.cin // self.groups * self.cout
 
-    def for_timing(self) -> Conv:
+    def for_timing(self) -> Self:
         return replace(self, scale=1.0, relu=False, pad_value=int(self.pad_value != 0))
 
     def bound(self, config: Config) -> int:
@@ -62,11 +60,11 @@ class Conv(ConvShape, Problem[ConvChoice]):
             (each for tile in self._tiles(config) for each in self._chunkings(tile, config)),
             lambda c: (c.form, c.height, c.width, c.filters),
         )
-        modest = ConvChoice(
+        fallback = ConvChoice(
             form="lines",
             height=1,
             width=1 if self.pool else dim,
-            pass_rows=dim,
+            compute_rows=dim,
             filters=1,
             depth=1,
             image="single",
@@ -77,7 +75,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
         )
         bound = self.bound(config)
         found = t.with_hardware_loops(found, self._hardware_loops(config), bound)
-        return [*found, Candidate(modest, 8 * bound, inf)]
+        return [*found, Candidate(fallback, 8 * bound, inf)]
 
     def _tiles(self, config: Config) -> Iterator[ConvChoice]:
         """Every form and size of tile that makes good use of half the accumulator."""
@@ -85,14 +83,13 @@ class Conv(ConvShape, Problem[ConvChoice]):
         channels, filters = self.block(dim)
         _, h, w, _ = self.result_shape
         room, blocks = config.accumulator_rows // 2, ceil_div(filters, dim)
-        wide = max(config.dma_max_bytes // dim, 1)
+        wide = t.move_blocks(config)
         forms = ["lines"]
         forms += ["flat"] if not self.pool and w % dim and h > 1 else []
         if 2 * channels <= dim and self.window.dilation[1] == 1 < self.window.size[1]:
             forms += ["repeats"] if config.has_first_layer_optimizations else []
-            forms += (
-                ["windows"] if channels == self.cin and not any(self.window.padding[1::2]) else []
-            )
+            if channels == self.cin and not any(self.window.padding[1::2]):
+                forms.append("windows")
         counts = {min(blocks, n) for n in (1, wide // 2 or 1, wide, 2 * wide, 4 * wide)}
         for form, count in product(forms, sorted(counts)):
             most = room // count
@@ -110,16 +107,15 @@ class Conv(ConvShape, Problem[ConvChoice]):
                         form=form,
                         height=height,
                         width=width,
-                        pass_rows=best_height(rows, dim, 1 if form == "flat" else height),
+                        compute_rows=best_height(rows, dim, 1 if form == "flat" else height),
                         filters=count,
                         depth=1,
                     )
 
     def _chunkings(self, tile: ConvChoice, config: Config) -> Iterator[Candidate[ConvChoice]]:
         blocks = ceil_div(self.block(config.dim)[0], config.dim)
-        wide = max(config.dma_max_bytes // config.dim, 1)
-        for depth in sorted({1, min(blocks, wide)}):
-            # Each finer chunk loads pixels more often, so it is tried only while none has fitted.
+        for depth in sorted({1, min(blocks, t.move_blocks(config))}):
+            # A finer chunk reloads pixels more often, so try it only if coarser ones are too big.
             for image_at, weights_at in ((0, 1), (1, 1), (2, 2)):
                 choice = replace(tile, depth=depth, image_at=image_at, weights_at=weights_at)
                 grid = self._grid(choice, config)
@@ -138,10 +134,10 @@ class Conv(ConvShape, Problem[ConvChoice]):
             [(min(pool.reach(n, size), self.convolved[n]), count) for size, count in cuts.items()]
             for n, cuts in enumerate((t.parts(h, choice.height), t.parts(w, choice.width)))
         )
-        passes = sum(
-            down * across * group_cycles(rows * columns, choice.pass_rows, dim)
+        block_cycles = sum(
+            down * across * group_cycles(rows * columns, choice.compute_rows, dim)
             if choice.form == "flat"
-            else down * across * group_cycles(columns, choice.pass_rows, dim, rows)
+            else down * across * group_cycles(columns, choice.compute_rows, dim, rows)
             for (rows, down), (columns, across) in product(heights, widths)
         )
         kernel_rows, taps = self.window.size
@@ -151,15 +147,13 @@ class Conv(ConvShape, Problem[ConvChoice]):
         columns, out = min(choice.filters * dim, filters), ELEMENT_BYTES[self.dtype]
         across = ceil_div(filters, columns)
         stores = ceil_div(columns, dim) if self.pool else t.lines_of(columns * out, self.cout * out)
+        moves = t.sum_moves(filters, columns, self.dtype, self.bias, config)
         return t.Grid(
             self._image(choice, heights[0][0], widths[0][0], tiles, together, config),
             self._weights(choice, columns, across, config),
-            array_cycles=self.batch * passes * depth * ceil_div(filters, dim),
+            array_cycles=self.batch * block_cycles * depth * ceil_div(filters, dim),
             groups=tiles * depth * ceil_div(filters, dim),
-            sum_moves=self.batch
-            * passes
-            / choice.pass_rows
-            * t.sum_moves(filters, columns, self.dtype, self.bias, config),
+            sum_moves=self.batch * block_cycles / choice.compute_rows * moves,
             stored_lines=self.batch * h * w * across * stores,
             whole_lines=not (self.pool or columns * out % t.LINE or self.cout * out % t.LINE),
             repeats=ceil_div(self.cout, filters),
@@ -167,7 +161,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
         )
 
     def _taps(self, level: int) -> tuple[tuple[int, int], int]:
-        """The part of the kernel in a chunk, and the number of such parts."""
+        """The rows and columns of the kernel that one chunk covers, and the number of chunks."""
         rows, taps = self.window.size
         part = (rows if level < 1 else 1, taps if level < 2 else 1)
         return part, rows * taps // prod(part)
@@ -219,10 +213,10 @@ class Conv(ConvShape, Problem[ConvChoice]):
         if self.pool or self.groups > 1 or self.pad_value or self.dtype != "int8":
             return
         dim, (h, w) = config.dim, self.convolved
-        wide, blocks = max(config.dma_max_bytes // dim, 1), ceil_div(self.cout, dim)
-        # Its passes are DIM pixels of one line, so a width in whole passes wastes the least.
-        for passes, count in product((4, 2, 1), (wide // 2 or 1, wide, 1)):
-            width, filters = min(w, passes * dim), min(blocks, count)
+        wide, blocks = t.move_blocks(config), ceil_div(self.cout, dim)
+        # LOOP_CONV_WS computes DIM pixels of a line at a time, so a multiple of DIM wastes least.
+        for computes, count in product((4, 2, 1), (wide // 2 or 1, wide, 1)):
+            width, filters = min(w, computes * dim), min(blocks, count)
             if tallest := config.accumulator_rows // 2 // filters // width:
                 height = t.even_share(h, tallest)
                 image = self.window.reach(0, height + 1) * self.window.reach(1, width + 1)
@@ -232,7 +226,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
                         form="hardware",
                         height=height,
                         width=width,
-                        pass_rows=dim,
+                        compute_rows=dim,
                         filters=filters,
                         depth=depth,
                     )

@@ -1,11 +1,9 @@
 """The convolution operator."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -18,10 +16,8 @@ from gemmini_kernels._operators.conv.schedule import ConvChoice
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.max_pool import MaxPool, fits_the_store
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem, chained, solve, tune
-from gemmini_kernels._operators.windows import Window, integers, pooling_window
+from gemmini_kernels._operators.windows import Sizes, Window, integers, pooling_window
 from gemmini_sim import Config, GemminiError, Machine, Report
-
-Sizes = int | Sequence[int]
 
 
 def conv2d(
@@ -84,7 +80,7 @@ def describe_conv(
     pool: Sequence[Sizes] | None = None,
     dtype: DTypeLike = "int8",
 ) -> Conv:
-    """The convolution of operands of these shapes, if they have one. `as_problem` runs it."""
+    """Check the shapes and options, and describe the convolution for `as_problem`."""
     (batch, h, w, cin), (*_, channels, cout) = image, weights
     (groups,) = integers(groups, "groups", 1, (1,))
     if cin % groups or cout % groups:
@@ -120,7 +116,7 @@ def describe_conv(
 
 
 def as_problem(conv: Conv, config: Config) -> Problem[Any]:
-    """What computes `conv` best, with a pool that is a true maximum at padded edges too."""
+    """`conv` itself, a matmul if it is 1x1, or two steps if the mvout cannot pool it exactly."""
     if conv.pool:
         if _store_can_pool(conv, conv.pool, config):
             return conv
@@ -140,21 +136,21 @@ def as_problem(conv: Conv, config: Config) -> Problem[Any]:
 
 
 def _store_can_pool(conv: Conv, pool: Window, config: Config) -> bool:
-    # The store pads with 0, which is neutral only if no pixel is negative.
+    # A pooling mvout pads with 0, which changes the maximum if pixels can be negative.
     neutral = not any(pool.padding) or (conv.relu and conv.scale > 0)
     filters = conv.block(config.dim)[1]
     ragged_groups = conv.groups > 1 and filters > config.dim and filters % config.dim
     room = config.accumulator_rows >= prod(pool.size) + config.dim
-    # A tile of the sums must read some of the image.
+    # The sums that are pooled must read some of the image, and not only its padding.
     places = [pool.reach(n, conv.result_shape[n + 1]) - pool.padding[n] for n in (0, 1)]
     reads = all(conv.window.reach(n, places[n]) > conv.window.padding[n] for n in (0, 1))
-    is_taken = config.has_max_pool and fits_the_store(pool)
-    return is_taken and neutral and room and reads and not ragged_groups
+    supported = config.has_max_pool and fits_the_store(pool)
+    return supported and neutral and room and reads and not ragged_groups
 
 
 @dataclass(frozen=True)
 class ConvThenPool(Problem[ConvChoice]):
-    """Two functions and a fence. The choices are the convolution's; the pool takes its first."""
+    """A convolution, a fence and a max pool. The pool's schedule is chosen by estimate alone."""
 
     conv: Conv
     pool: MaxPool
@@ -166,7 +162,7 @@ class ConvThenPool(Problem[ConvChoice]):
     def macs(self) -> int:
         return self.conv.macs
 
-    def for_timing(self) -> ConvThenPool:
+    def for_timing(self) -> Self:
         return replace(self, conv=self.conv.for_timing())
 
     def bound(self, config: Config) -> int:

@@ -1,7 +1,5 @@
 """The convolution as a tensor expression, and its schedules."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -16,33 +14,33 @@ from gemmini_kernels._operators.conv.shape import ConvShape
 from gemmini_sim import Config
 
 SIDE_BY_SIDE = "repeats", "windows"
-"""The forms with several taps in a row."""
+"""The forms that put several taps in one row of the array."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConvChoice(t.Details):
     form: str
-    """What the array's rows are.
+    """What the rows of the left operand hold.
 
     "lines": the pixels of one line of the image, so that every tap reads the same staged pixels.
-    "flat": those of several lines, end to end, which needs a staged copy for each tap across.
+    "flat": the pixels of several lines, end to end. Each kernel column needs its own staged copy.
     "repeats": as "lines", with several taps side by side in a row, for few channels.
-    "windows": as "repeats", but each row is read whole from DRAM, so no padding may be in it.
-    "hardware": whatever LOOP_CONV_WS makes them.
+    "windows": as "repeats", but each row is read whole from DRAM, so it cannot include padding.
+    "hardware": LOOP_CONV_WS decides.
     """
     height: int
     width: int
-    """Of a tile, in pixels of the result, after any pooling."""
-    pass_rows: int
+    """The height and width of a tile, in pixels of the result after any pooling."""
+    compute_rows: int
     filters: int
     depth: int
-    """Of a tile and of a chunk, in blocks of DIM."""
+    """The filters of a tile and the channels of a chunk, in blocks of DIM."""
     rows_outer: bool = True
     image: str = "stream"
     weights: str = "stream"
     image_at: int = 0
     weights_at: int = 1
-    """A chunk has all of the kernel (0), a row of it (1) or one tap (2)."""
+    """Whether that operand's chunk covers the whole kernel (0), a row of it (1) or one tap (2)."""
 
     def variations(self, config: Config) -> Iterator[Self]:
         if self.form != "hardware":
@@ -87,7 +85,7 @@ def define_conv(shape: ConvShape, choice: ConvChoice, config: Config) -> Module:
     if choice.form == "hardware":
         _with_hardware_loop(s[out], choice, dim)
     else:
-        _with_passes(s, [padded, weights, out, result], choice, filters, config)
+        _with_computes(s, [padded, weights, out, result], choice, filters, config)
     return ragged_first(to_module(s, [image, weights, *bias, *padding, result], "conv2d"))
 
 
@@ -102,7 +100,7 @@ def _with_hardware_loop(stage: Stage, choice: ConvChoice, dim: int) -> None:
 
 
 def _tile(stage: Stage, choice: ConvChoice, group: int, dim: int) -> tuple[list[Var], list[Var]]:
-    """Cut the result into tiles. Gives the loops over them, and those over y, x and f in one."""
+    """Tile the result. Returns the loops over tiles, and the y, x and f loops within a tile."""
     n, y, x, f = stage.axes[:4]
     yo, xo, y, x = stage.tile(y, x, choice.height, choice.width)
     groups, f = stage.split(f, group)
@@ -112,7 +110,7 @@ def _tile(stage: Stage, choice: ConvChoice, group: int, dim: int) -> tuple[list[
     return tiles, [y, x, f]
 
 
-def _with_passes(
+def _with_computes(
     s: Schedule, tensors: list[Tensor], choice: ConvChoice, group: int, config: Config
 ) -> None:
     dim = config.dim
@@ -134,8 +132,8 @@ def _with_passes(
         co, cm = stage.split(c, choice.depth)
         stage.reorder(co, r, q, cm, fm, y, x, fi, ci)
     lines = [] if choice.form == "flat" else [y]
-    passes, rows = stage.split(x if lines else stage.fuse(y, x), choice.pass_rows)
-    t.unroll_passes(stage, *lines, passes)
+    computes, rows = stage.split(x if lines else stage.fuse(y, x), choice.compute_rows)
+    t.unroll_computes(stage, *lines, computes)
 
     outer, inner = tiles[1], tiles[4 if choice.rows_outer else 2]
     stage.accumulate(tiles[-1], buffers=choice.sum_buffers, move_columns=choice.store_columns)
@@ -145,5 +143,5 @@ def _with_passes(
     stage.stage(image, chunks[choice.image_at], pixel_repeats=repeats, **left)
     stage.stage(weights, chunks[choice.weights_at], **right)
     if choice.sum_buffers > 1:
-        stage.pipeline((fm, q if side_by_side else cm, (*lines, passes)[0])[choice.pipeline_at])
+        stage.pipeline((fm, q if side_by_side else cm, (*lines, computes)[0])[choice.pipeline_at])
     stage.tensorize(rows)

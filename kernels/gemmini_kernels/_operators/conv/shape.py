@@ -22,7 +22,7 @@ class ConvShape:
     groups: int = 1
     bias: bool = False
     pad_value: int = 0
-    """What the image is padded with: its zero point."""
+    """The value of the padding, which is the image's zero point."""
     scale: float = 1.0
     relu: bool = False
     dtype: str = "int8"
@@ -39,16 +39,16 @@ class ConvShape:
         return self.batch, *size, self.cout
 
     def block(self, dim: int) -> Pair:
-        """The channels and filters that are multiplied together.
+        """The numbers of channels and of filters that are multiplied as one dense group.
 
-        Small groups share the array, as one dense group whose weights are block-diagonal.
+        Small groups are merged to fill the array, with block-diagonal weights.
         """
         channels, filters = self.cin // self.groups, self.cout // self.groups
         together = max(min(dim // max(channels, filters), self.groups), 1)
         return together * channels, together * filters
 
     def packed_shape(self, dim: int) -> tuple[int, int, int, int]:
-        """Rows are lengthened so that no move's row straddles a cache line."""
+        """The shape that `pack` returns. Rows are padded so no mvin row straddles a cache line."""
         unit = min(LINE, 1 << (self.cout - 1).bit_length())
         return *self.window.size, self.block(dim)[0], ceil_div(self.cout, unit) * unit
 
@@ -56,7 +56,7 @@ class ConvShape:
         channels, filters = self.block(dim)
         own = self.cin // self.groups
         f = np.arange(self.cout)
-        # A last block with fewer groups starts early, so that it has all its channels too.
+        # A last block with fewer groups starts at an earlier channel, so all are equally deep.
         first = f // (self.cout // self.groups) * own
         first -= np.minimum(f // filters * channels, self.cin - channels)
         packed = np.zeros(self.packed_shape(dim), np.int8)

@@ -6,13 +6,8 @@ from typing import Any
 from numpy.typing import DTypeLike, NDArray
 
 from gemmini_compiler._ir import types_of
-from gemmini_kernels._operators.arguments import (
-    Shape,
-    as_scale,
-    machine_or_new,
-    result_type,
-    shape_of,
-)
+from gemmini_kernels._operators import arguments as check
+from gemmini_kernels._operators.arguments import Shape
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, solve
 from gemmini_sim import Config, GemminiError, Machine, Report
@@ -34,20 +29,20 @@ def matmul(
 ) -> tuple[NDArray[Any], Report]:
     """Compile `a @ b + bias`, and run it on `machine` or on a new default one.
 
-    The operands hold the build's elements. As in numpy, either may be a vector or a stack of
-    matrices. `transpose_a` and `transpose_b` say that one is given with its last two dimensions
-    swapped. `bias` is a row or one whole matrix, of the accumulator's type.
+    The operands have the configuration's element type. As in numpy, either may be a vector or a
+    stack of matrices. `transpose_a` and `transpose_b` say that an operand is given with its last
+    two dimensions swapped. `bias` is a row or one whole matrix, of the accumulator's type.
 
     With the accumulator's type as `dtype`, the sums are the result. Otherwise they go through ReLU
-    if asked, are scaled, and are rounded to the build's element. `dataflow` is "ws" or "os".
+    if asked, are scaled, and are rounded to the element type. `dataflow` is "ws" or "os".
     """
-    machine = machine_or_new(machine)
+    machine = check.machine_or_new(machine)
     narrow, wide = types_of(machine.config)
     problem, shape = describe_matmul(
-        shape_of("A", a, narrow),
-        shape_of("B", b, narrow),
+        check.shape_of("A", a, narrow),
+        check.shape_of("B", b, narrow),
         machine.config,
-        bias=None if bias is None else shape_of("the bias", bias, wide),
+        bias=None if bias is None else check.shape_of("the bias", bias, wide),
         scale=scale,
         relu=relu,
         dtype=dtype,
@@ -70,7 +65,7 @@ def describe_matmul(
     transposed: str = "",
     dataflow: str | None = None,
 ) -> tuple[Matmul, Shape]:
-    """The problem that operands of these shapes pose, and the shape that numpy gives its result."""
+    """Check the shapes and options. Returns the problem, and the result's shape as in numpy."""
     transposed = "".join(
         name for name, shape in (("a", a), ("b", b)) if name in transposed and len(shape) > 1
     )
@@ -88,7 +83,7 @@ def describe_matmul(
     if batched == "a" and "a" not in transposed and bias != (m, n):
         # Matrices that share their weights are one tall matrix.
         batch, m = 1, batch * m
-    scale = as_scale(scale)
+    scale = check.as_scale(scale)
     problem = Matmul(
         m=m,
         n=n,
@@ -99,8 +94,8 @@ def describe_matmul(
         bias_shape=bias,
         scale=scale,
         relu=bool(relu),
-        dtype=result_type(dtype, scale, relu, config),
-        dataflow=_checked(dataflow, config),
+        dtype=check.result_type(dtype, scale, relu, config),
+        dataflow=_check_dataflow(dataflow, config),
     )
     return problem, (*stack, *own)
 
@@ -117,9 +112,11 @@ def _stack(a: Shape, b: Shape) -> tuple[Shape, str]:
     return (a if "a" in batched else b), batched
 
 
-def _checked(dataflow: str | None, config: Config) -> str | None:
+def _check_dataflow(dataflow: str | None, config: Config) -> str | None:
     if dataflow not in (None, "ws", "os"):
         raise GemminiError(f"dataflow is {dataflow!r}; it must be 'ws' or 'os'")
     if dataflow and config.dataflow not in ("both", dataflow):
-        raise GemminiError(f"dataflow is {dataflow!r}, and this build has only {config.dataflow!r}")
+        raise GemminiError(
+            f"dataflow is {dataflow!r}, and this configuration has only {config.dataflow!r}"
+        )
     return dataflow

@@ -1,7 +1,5 @@
 """The matmul as a tensor expression, its schedules, and the choices among them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -23,13 +21,13 @@ from gemmini_sim import Config
 @dataclass(frozen=True, kw_only=True)
 class MatmulChoice(t.Details):
     hardware_loop: bool = False
-    pass_rows: int
-    """The rows of one pass of the array."""
-    passes: int
-    """Over one block of weights. A tile is `passes * pass_rows` high."""
+    compute_rows: int
+    """The rows of A in one compute."""
+    computes: int
+    """The computes that share one block of weights. A tile is `computes * compute_rows` high."""
     width: int
     depth: int
-    """Of a tile and of a chunk, in blocks of DIM."""
+    """The width of a tile and the depth of a chunk, in blocks of DIM."""
     rows_outer: bool = True
     a: str = "stream"
     b: str = "stream"
@@ -40,18 +38,18 @@ class MatmulChoice(t.Details):
             return
         yield replace(self, rows_outer=not self.rows_outer)
         yield replace(self, depth=ceil_div(self.depth, 2))
-        yield replace(self, passes=ceil_div(self.passes, 2))
+        yield replace(self, computes=ceil_div(self.computes, 2))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Matmul(Problem[MatmulChoice]):
-    """C[m, n] = A[m, k] B[k, n] + bias, with what the store path does to it."""
+    """C[m, n] = A[m, k] B[k, n] + bias, followed by the mvout's ReLU and scaling."""
 
     m: int
     n: int
     k: int
     batch: int = 1
-    """If above 1, C has this further first dimension, and so has each operand that is `batched`."""
+    """If above 1, the leading dimension of C and of each operand that `batched` names."""
     batched: str = "ab"
     transposed: str = ""
     """Which of "a" and "b" lie in DRAM with their two dimensions swapped."""
@@ -69,7 +67,7 @@ class Matmul(Problem[MatmulChoice]):
     def macs(self) -> int:
         return self.batch * self.m * self.n * self.k
 
-    def for_timing(self) -> Matmul:
+    def for_timing(self) -> Self:
         return replace(self, scale=1.0, relu=False)
 
     def bound(self, config: Config) -> int:
@@ -79,15 +77,14 @@ class Matmul(Problem[MatmulChoice]):
         return max(array, elements * ELEMENT_BYTES[types_of(config)[0]] // config.dram_bus_bytes)
 
     def candidates(self, config: Config) -> list[Candidate[MatmulChoice]]:
-        found = t.ranked(self._fine_grained(config), lambda c: (c.pass_rows, c.passes, c.width))
+        found = t.ranked(self._tilings(config), lambda c: (c.compute_rows, c.computes, c.width))
         loops = [] if self._intrinsic(config) != "matmul" else self._hardware_loops(config)
-        modest = MatmulChoice(
-            pass_rows=config.dim, passes=1, width=1, depth=1, a="single", b="single", sum_buffers=1
-        )
+        smallest = MatmulChoice(compute_rows=config.dim, computes=1, width=1, depth=1)
+        fallback = replace(smallest, a="single", b="single", sum_buffers=1)
         bound = self.bound(config)
-        return [*t.with_hardware_loops(found, loops, bound), Candidate(modest, 4 * bound, inf)]
+        return [*t.with_hardware_loops(found, loops, bound), Candidate(fallback, 4 * bound, inf)]
 
-    def _fine_grained(self, config: Config) -> Iterator[Candidate[MatmulChoice]]:
+    def _tilings(self, config: Config) -> Iterator[Candidate[MatmulChoice]]:
         dim = config.dim
         size = ELEMENT_BYTES[types_of(config)[0]]
         wide = max(config.dma_max_bytes // (dim * size), 1)
@@ -97,35 +94,29 @@ class Matmul(Problem[MatmulChoice]):
         widths |= {n} if n <= area else set()
         depths = {min(k, depth) for depth in (1, wide, 2 * wide)} | {t.even_share(k, 4 * wide)}
         for width, depth in product(sorted(widths), sorted(depths)):
-            for pass_rows, passes in sorted(self._heights(area // width, dim)):
-                grid = self._grid(pass_rows, passes, width, depth, config)
+            for rows, computes in sorted(self._heights(area // width, dim)):
+                tile = MatmulChoice(compute_rows=rows, computes=computes, width=width, depth=depth)
+                grid = self._grid(tile, config)
                 for (rows_outer, a, b), estimate in grid.residencies(config):
-                    choice = MatmulChoice(
-                        pass_rows=pass_rows,
-                        passes=passes,
-                        width=width,
-                        depth=depth,
-                        rows_outer=rows_outer,
-                        a=a,
-                        b=b,
-                    )
+                    choice = replace(tile, rows_outer=rows_outer, a=a, b=b)
                     yield Candidate(choice, estimate, grid.array_cycles * self.batch)
 
     def _heights(self, most: int, dim: int) -> set[tuple[int, int]]:
+        """Pairs of `compute_rows` and `computes` for tiles of at most `most` blocks."""
         heights = set()
-        for passes in {*t.halvings(most, 4), *range(max(most - 2, 1), most)}:
-            even = t.even_share(self.m, passes * dim)
-            passes = ceil_div(even, dim)
-            heights.add((min(dim, self.m), passes))
-            # A transposed A has its rows along the scratchpad's, which only whole blocks fill.
+        for computes in {*t.halvings(most, 4), *range(max(most - 2, 1), most)}:
+            even = t.even_share(self.m, computes * dim)
+            computes = ceil_div(even, dim)
+            heights.add((min(dim, self.m), computes))
+            # A transposed A's rows are scratchpad columns, so it is best split into whole blocks.
             if "a" not in self.transposed:
-                heights.add((best_height(even, dim), passes))
+                heights.add((best_height(even, dim), computes))
         return heights
 
-    def _grid(self, pass_rows: int, passes: int, width: int, depth: int, config: Config) -> t.Grid:
+    def _grid(self, tile: MatmulChoice, config: Config) -> t.Grid:
         dim, size = config.dim, ELEMENT_BYTES[types_of(config)[0]]
-        rows, columns = min(pass_rows * passes, self.m), min(width * dim, self.n)
-        deep = min(depth * dim, self.k)
+        rows = min(tile.compute_rows * tile.computes, self.m)
+        columns, deep = min(tile.width * dim, self.n), min(tile.depth * dim, self.k)
 
         def operand(
             name: str, chunk: tuple[int, int], whole: tuple[int, int], tiles: int
@@ -143,15 +134,15 @@ class Matmul(Problem[MatmulChoice]):
             )
 
         heights = t.parts(self.m, rows).items()
-        groups = sum(count * group_cycles(each, pass_rows, dim) for each, count in heights)
+        block_cycles = sum(n * group_cycles(each, tile.compute_rows, dim) for each, n in heights)
         out = ELEMENT_BYTES[self.dtype]
         across = ceil_div(self.n, columns)
         return t.Grid(
             operand("a", (rows, deep), (self.m, self.k), ceil_div(self.m, rows)),
             operand("b", (deep, columns), (self.k, self.n), across),
-            array_cycles=groups * ceil_div(self.n, dim) * ceil_div(self.k, dim),
+            array_cycles=block_cycles * ceil_div(self.n, dim) * ceil_div(self.k, dim),
             groups=ceil_div(self.m, rows) * ceil_div(self.n, dim) * ceil_div(self.k, dim),
-            sum_moves=ceil_div(self.m, pass_rows)
+            sum_moves=ceil_div(self.m, tile.compute_rows)
             * t.sum_moves(self.n, columns, self.dtype, self.bias_shape is not None, config),
             stored_lines=self.m * across * t.lines_of(columns * out, self.n * out),
             whole_lines=not (columns * out % t.LINE or self.n * out % t.LINE),
@@ -159,17 +150,21 @@ class Matmul(Problem[MatmulChoice]):
         )
 
     def _hardware_loops(self, config: Config) -> Iterator[MatmulChoice]:
-        """Tiles a whole move wide or nearly square, with chunks that fill half the scratchpad."""
+        """Tiles one or two moves wide, or nearly square, whose chunks fill half the scratchpad."""
         dim = config.dim
         area, room = config.accumulator_rows // dim // 2, config.scratchpad_rows // dim // 2
         m, n, k = (ceil_div(size, dim) for size in (self.m, self.n, self.k))
-        wide, square = max(config.dma_max_bytes // dim, 1), area // min(m, max(isqrt(area), 1))
+        wide, square = t.move_blocks(config), area // min(m, max(isqrt(area), 1))
         for width, share in ((wide, t.even_share), (square, min), (2 * wide, t.even_share)):
             width = min(n, area, width)
-            if width and room >= (passes := share(m, area // width)) + width:
-                depth = share(k, room // (passes + width))
+            if width and room >= (computes := share(m, area // width)) + width:
+                depth = share(k, room // (computes + width))
                 yield MatmulChoice(
-                    hardware_loop=True, pass_rows=dim, passes=passes, width=width, depth=depth
+                    hardware_loop=True,
+                    compute_rows=dim,
+                    computes=computes,
+                    width=width,
+                    depth=depth,
                 )
 
     def _intrinsic(self, config: Config) -> str:
@@ -188,7 +183,7 @@ class Matmul(Problem[MatmulChoice]):
         a, given = declare("a", (self.m, self.k)), declare("b", (self.k, self.n))
         b, transposed = given, self.transposed
         if "b" in transposed and ("a" in transposed) == (self._intrinsic(config) == "matmul"):
-            # The one transposer is taken, so the host turns B round.
+            # The only transposer is in use for A, so the host transposes B.
             shape = (*given.shape[:-2], self.k, self.n)
             b = gc.compute(shape, lambda *i: given[(*i[:-2], i[-1], i[-2])], "B_upright")
             transposed = transposed.replace("b", "")
@@ -211,14 +206,14 @@ class Matmul(Problem[MatmulChoice]):
         if choice.hardware_loop:
             _with_hardware_loop(s[c], choice, config.dim)
         else:
-            _with_passes(s[c], a, b, choice, config, self._intrinsic(config))
+            _with_computes(s[c], a, b, choice, config, self._intrinsic(config))
         module = to_module(s, [a, given, *bias, c], self.name)
-        # Every pass of a transposed A takes DIM cycles.
+        # Every compute on a transposed A takes DIM cycles, so their order does not matter.
         return module if "a" in transposed else ragged_first(module)
 
 
 def _with_hardware_loop(stage: Stage, choice: MatmulChoice, dim: int) -> None:
-    sizes = choice.passes * dim, choice.width * dim, choice.depth * dim
+    sizes = choice.computes * dim, choice.width * dim, choice.depth * dim
     (yo, yi), (xo, xi), (ko, ki) = map(stage.split, stage.axes[-3:], sizes)
     outer, inner = (yo, xo) if choice.rows_outer else (xo, yo)
     stage.reorder(outer, inner, ko, yi, xi, ki)
@@ -226,12 +221,12 @@ def _with_hardware_loop(stage: Stage, choice: MatmulChoice, dim: int) -> None:
     stage.tensorize(yi, "loop_ws")
 
 
-def _with_passes(
+def _with_computes(
     stage: Stage, a: Tensor, b: Tensor, choice: MatmulChoice, config: Config, intrinsic: str
 ) -> None:
     dim = config.dim
-    (y, yi), (x, xi), (k, ki) = map(stage.split, stage.axes[-3:], (choice.pass_rows, dim, dim))
-    counts = choice.passes, choice.width, choice.depth
+    (y, yi), (x, xi), (k, ki) = map(stage.split, stage.axes[-3:], (choice.compute_rows, dim, dim))
+    counts = choice.computes, choice.width, choice.depth
     (yo, ym), (xo, xm), (ko, km) = map(stage.split, (y, x, k), counts)
     outer, inner = (yo, xo) if choice.rows_outer else (xo, yo)
     # With the rows innermost, the array keeps each block of weights for a whole column of A.
@@ -242,5 +237,5 @@ def _with_passes(
     stage.stage(b, ko, **right)
     if choice.sum_buffers > 1:
         stage.pipeline((xm, km, ym)[choice.pipeline_at])
-    t.unroll_passes(stage, ym)
+    t.unroll_computes(stage, ym)
     stage.tensorize(yi, intrinsic)
