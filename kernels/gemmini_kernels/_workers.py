@@ -1,4 +1,4 @@
-"""Independent jobs on several cores, with one measure of progress."""
+"""Run independent jobs on several cores, and report their combined progress."""
 
 import multiprocessing
 import os
@@ -15,23 +15,21 @@ from gemmini_sim import GemminiError
 
 Result = TypeVar("Result")
 Advance = Callable[[float], object]
-"""It is told the fraction that is done."""
+"""A progress callback, which takes the fraction that is done."""
+Job = Callable[[Advance], Result]
 
 WORKER_ENDED = "a worker process was ended, perhaps for lack of memory"
 _POLL_SECONDS = 0.2
 _CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 """A fork starts with the simulator and the compiler loaded, which saves most of a second."""
 _shared: list[MutableSequence[float]] = []
-"""In a worker, the one array that says how far each job is."""
+"""In a worker, holds the shared array of every job's progress."""
 
 
 def run_jobs(
-    jobs: Sequence[Callable[[Advance], Result]],
-    weights: Sequence[float],
-    workers: int,
-    advance: Advance,
+    jobs: Sequence[Job[Result]], weights: Sequence[float], workers: int, advance: Advance
 ) -> list[Result]:
-    """Each job's result, in order. With several workers, jobs and results must pickle."""
+    """Return each job's result, in order. With several workers, jobs and results must pickle."""
     total = sum(weights) or 1
     advance(0)
     if min(workers, len(jobs)) > 1:
@@ -49,7 +47,7 @@ def run_jobs(
 
 
 def _in_processes(
-    jobs: Sequence[Callable[[Advance], Result]], shares: list[float], workers: int, advance: Advance
+    jobs: Sequence[Job[Result]], shares: list[float], workers: int, advance: Advance
 ) -> list[Result]:
     fractions: Any = _CONTEXT.RawArray("d", len(jobs))
     with process_pool(min(workers, len(jobs)), fractions) as pool:
@@ -66,7 +64,7 @@ def _in_processes(
 
 @contextmanager
 def process_pool(workers: int, *shared: MutableSequence[float]) -> Iterator[Executor]:
-    """Processes that end at once if the block fails, or if this process is killed."""
+    """A pool whose workers end at once if the `with` block raises or this process is killed."""
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(workers, _CONTEXT, _start_worker, shared) as pool:
         try:
@@ -92,7 +90,7 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _run_job(job: Callable[[Advance], Result], number: int) -> Result:
+def _run_job(job: Job[Result], number: int) -> Result:
     advance = partial(_shared[0].__setitem__, number)
     result = job(advance)
     advance(1.0)

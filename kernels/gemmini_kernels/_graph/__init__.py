@@ -1,1 +1,1 @@
-"""Whole networks: how importers describe one, and how it is compiled and run."""
+"""The graph that front ends produce, and its assembly into one module."""

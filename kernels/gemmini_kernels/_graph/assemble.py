@@ -1,4 +1,4 @@
-"""A connected network as one module.
+"""Assemble a whole network into one module.
 
 Every buffer of the entry is flat, so each function sees it in its own shape and a reshape is free.
 """
@@ -12,20 +12,9 @@ from typing import Any
 import numpy as np
 
 import gemmini_compiler as gc
+from gemmini_compiler import _ir as ir
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir import (
-    Block,
-    Buffer,
-    CallKernel,
-    Expr,
-    Function,
-    Module,
-    Stmt,
-    Var,
-    is_float,
-    rewrite,
-    storage,
-)
+from gemmini_compiler._ir import Buffer, CallKernel, Function, Module, is_float, storage
 from gemmini_compiler._language import Tensor
 from gemmini_compiler._tuning import Progress, Tuned
 from gemmini_kernels._graph.network import Array, Memory, Network, Step, Value, new_value
@@ -44,13 +33,13 @@ _Choices = dict[Problem[Any], Any]
 class Assembled:
     module: Module
     arguments: list[Memory]
-    """What the entry takes: the inputs, and then the outputs that a step computes."""
+    """The entry's arguments: the inputs, and then the outputs that are not constants."""
     layer_at: dict[Site | None, int]
     """The layer of each of the entry's calls."""
 
 
 def assemble(network: Network, options: Options, progress: Progress) -> Assembled:
-    """Tune each distinct problem, and call one function for each step. Fences come later."""
+    """Tune each distinct problem, and emit one call for each step. The compiler adds the fences."""
     builder = _Builder(network, options, _tune_all(network, options, progress))
     for number, layer in enumerate(network.layers):
         with in_layer(layer.name):
@@ -75,7 +64,7 @@ def _tune(problem: Problem[Any], name: str, options: Options, _: Advance) -> Tun
 
 
 def contents(memory: Memory, seed: int) -> Array:
-    """A constant's own elements, or else seeded ones."""
+    """The data of a constant that has some, and otherwise seeded random data."""
     dtype, random = storage(memory.dtype), np.random.default_rng(seed)
     if memory.load:
         return np.asarray(memory.load(), dtype)
@@ -92,7 +81,7 @@ class _Builder:
         self._defined: dict[object, Function] = {}
         self._buffers: dict[Memory, Buffer] = {}
         self._constants: list[Buffer] = []
-        self._calls: list[Stmt] = []
+        self._calls: list[ir.Stmt] = []
         self._layer_at: dict[Site | None, int] = {}
 
     def add(self, step: Step, layer: int) -> None:
@@ -127,27 +116,27 @@ class _Builder:
 
     def _host(self, tensors: tuple[Tensor, ...]) -> Function:
         module = to_module(gc.create_schedule(tensors[-1]), tensors, "host")
-        # Equal text is an equal computation, unless it leaves out the data of constants.
+        # Equal text means an equal function, unless it has constants, whose data is not printed.
         key = tensors if module.entry.constants else str(module.entry)
         if key not in self._defined:
             self._defined[key] = self._adopt(module)
         return self._defined[key]
 
     def _adopt(self, module: Module) -> Function:
-        """Take in a module's functions under new names, and give its entry."""
+        """Add a module's functions under unique names, and return its entry."""
         numbered = enumerate(module.functions, len(self._functions) + 1)
         names = {each.name: f"{each.name}_{n}" for n, each in numbered}
 
-        def rename(call: Stmt) -> Block | None:
+        def rename(call: ir.Stmt) -> ir.Block | None:
             return (replace(call, name=names[call.name]),) if isinstance(call, CallKernel) else None
 
         for each in module.functions:
-            body = rewrite(each.body, rename) if len(names) > 1 else each.body
+            body = ir.rewrite(each.body, rename) if len(names) > 1 else each.body
             self._functions.append(replace(each, name=names[each.name], body=body))
         return self._functions[-1]
 
     def _packed(self, problem: Problem[Any], step: Step, layer: int) -> tuple[Value, ...]:
-        """The operands, after a host step that packs any weights which are not constant."""
+        """The step's operands. Adds a host step to pack a convolution's variable weights."""
         conv = problem.conv if isinstance(problem, ConvThenPool) else problem
         if type(conv) is not Conv or step.operands[1].memory.is_constant:
             return step.operands
@@ -164,7 +153,7 @@ class _Builder:
     def _arranged(
         self, problem: Problem[Any], operands: tuple[Value, ...], function: Function
     ) -> list[Buffer]:
-        """A buffer for each of the kernel's operands. All but those that vary are new constants."""
+        """A buffer for each of the kernel's inputs. Constants get new ones, with arranged data."""
         parameters, arrays = function.parameters[:-1], None
         varying = {
             problem.position(n): self._buffer(each.memory)
@@ -181,7 +170,7 @@ class _Builder:
     def _data(self, value: Value) -> Array:
         if value.memory.is_constant:
             return contents(value.memory, len(self._calls)).reshape(value.shape)
-        # `arrange` only has to accept it.
+        # A placeholder: what `arrange` returns for a variable operand is not used.
         return np.zeros((), storage(value.dtype))
 
     def _buffer(self, memory: Memory) -> Buffer:
@@ -196,7 +185,7 @@ class _Builder:
         return self._buffers[memory]
 
     def _constant(self, like: Buffer, data: Array | None) -> Buffer:
-        """Without `data` it takes no memory."""
+        """Add a constant buffer. Without `data` it is all zeros, and takes no memory."""
         dtype = storage(like.dtype)
         if data is None:
             data = np.broadcast_to(np.zeros((), dtype), like.shape)
@@ -207,10 +196,10 @@ class _Builder:
 
 
 def _pack(conv: Conv, weights: Tensor, dim: int) -> Tensor:
-    """What `Conv.pack` gives."""
+    """`Conv.pack` as a tensor expression, for the host to run."""
     (channels, filters), own = conv.block(dim), conv.cin // conv.groups
 
-    def element(r: Var, q: Var, c: Var, f: Var) -> Expr:
+    def element(r: ir.Var, q: ir.Var, c: ir.Var, f: ir.Var) -> ir.Expr:
         start = gc.minimum(f // filters * channels, conv.cin - channels)
         row = c + start - f // (conv.cout // conv.groups) * own
         return gc.select((f < conv.cout) & (row >= 0) & (row < own), weights[r, q, row, f], 0)
@@ -219,6 +208,6 @@ def _pack(conv: Conv, weights: Tensor, dim: int) -> Tensor:
 
 
 def _identifier(name: str) -> str:
-    """Users' names reach generated code only in this form."""
+    """Reduce a user's name to a safe identifier. Generated code sees names only in this form."""
     word = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[-48:]
     return word if word.isidentifier() else f"v{word}"

@@ -1,4 +1,4 @@
-"""A network as importers describe it: values and layers, for no build in particular."""
+"""A network as front ends describe it: values and layers, independent of any configuration."""
 
 from __future__ import annotations
 
@@ -18,6 +18,9 @@ from gemmini_kernels._operators.problem import Problem
 from gemmini_sim import GemminiError
 
 Array = NDArray[Any]
+Work = Problem[Any] | tuple[Tensor, ...]
+"""An operator, or the placeholders and then the result of a computation on the host."""
+Loader = Callable[[], Array]
 MOST_LAYERS = 100_000
 
 
@@ -29,8 +32,8 @@ class Memory:
     shape: Shape
     dtype: str
     is_constant: bool = False
-    load: Callable[[], Array] | None = None
-    """Gives a constant's elements. Without it they are seeded random numbers."""
+    load: Loader | None = None
+    """Returns a constant's elements. If None, they are seeded random numbers."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,14 @@ class Value:
     def reshape(self, shape: Sequence[int]) -> Value:
         """The same elements, at no cost."""
         if prod(shape) != prod(self.shape):
-            raise GemminiError(f"{self.memory.name} has shape {self.shape}, so not {tuple(shape)}")
+            name = self.memory.name
+            raise GemminiError(f"cannot reshape {name} from {self.shape} to {tuple(shape)}")
         return Value(self.memory, tuple(map(int, shape)))
 
 
 @dataclass(frozen=True)
 class Step:
-    work: Problem[Any] | tuple[Tensor, ...]
-    """An operator, or the placeholders and then the result of a computation on the host."""
+    work: Work
     operands: tuple[Value, ...]
     result: Value
 
@@ -68,7 +71,7 @@ class Layer:
 
 
 class Network:
-    """Declare values, start a `layer`, add its steps, and go on with the next, in running order.
+    """Layers in running order. A front end starts each with `layer`, and then adds its steps.
 
     With `is_list`, the layers are independent: each has one step, on inputs and constants of its
     own, and is timed from cold caches.
@@ -81,15 +84,15 @@ class Network:
         self.layers: list[Layer] = []
         self.notes: list[str] = []
         self.warnings: list[str] = []
-        """About how its file was read. Unlike notes, they are no part of a result."""
+        """Warnings from reading the file. Unlike notes, they do not appear in a result."""
         self.files: list[Path] = []
-        """Those beside its own that hold its weights."""
+        """The external files that hold the network's weights."""
         self.input_types: dict[str, str] = {}
-        """numpy's name for an input's type in the file, where a wider type holds it."""
+        """For each input that is stored in a wider type, numpy's name for its type in the file."""
         self.table_sizes: dict[str, int] = {}
-        """For an input that indexes tables, the fewest entries. Seeded data stays below that."""
+        """For each input that indexes tables, the least table size. Seeded data is below it."""
         self.why_no_values: str | None = None
-        """Set if it is only timed, with made-up weights."""
+        """If the network can only be timed, with made-up weights, the reason."""
 
     def check_compilable(self) -> None:
         if reason := self.why_no_values:
@@ -100,32 +103,28 @@ class Network:
         return sum(layer.macs for layer in self.layers)
 
     def input(self, name: str, shape: Sequence[int], dtype: str = "int8") -> Value:
-        """An array that the user gives, or else seeded random numbers."""
+        """Declare an input. If the user gives no data for it, it gets seeded random numbers."""
         if name in self.inputs:
             raise GemminiError(f"the network has two inputs called {name!r}")
         self.inputs[name] = new_value(name, shape, dtype)
         return self.inputs[name]
 
     def constant(
-        self,
-        name: str,
-        shape: Sequence[int],
-        dtype: str = "int8",
-        load: Callable[[], Array] | None = None,
+        self, name: str, shape: Sequence[int], dtype: str = "int8", load: Loader | None = None
     ) -> Value:
         """`load` is called only by a run with values. Without it, the data is seeded and random."""
         shape = tuple(map(int, shape))
         return Value(Memory(name, shape, dtype, True, load), shape)
 
     def array(self, name: str, array: Array) -> Value:
-        """A constant whose data is at hand."""
+        """A constant with the contents of `array`."""
         return self.constant(name, np.shape(array), array.dtype.name, lambda: array)
 
     def output(self, name: str, value: Value) -> None:
         self.outputs[name] = value
 
     def note(self, text: str) -> None:
-        """Something that a reader of the figures must know. Repeats are dropped."""
+        """Add a caveat to print with the results. Duplicates are dropped."""
         if text not in self.notes:
             self.notes.append(text)
 
@@ -154,9 +153,9 @@ class Network:
     def host(
         self, function: Callable[..., Tensor], operands: Sequence[Value], macs: int = 0
     ) -> Value:
-        """Run on the host the `compute` that `function` makes of a placeholder for each operand.
+        """Add a host step. `function` takes a placeholder for each operand, and returns a tensor.
 
-        It may have several stages. The placeholder of a value of shape `()` has shape `(1,)`.
+        That may have several stages. The placeholder of a value of shape `()` has shape `(1,)`.
         """
         placeholders = [
             gc.placeholder(each.shape or (1,), each.dtype, f"operand{n}")
@@ -166,12 +165,7 @@ class Network:
         return self._add((*placeholders, result), operands, result.shape, result.dtype, macs)
 
     def _add(
-        self,
-        work: Problem[Any] | tuple[Tensor, ...],
-        operands: Sequence[Value],
-        shape: Sequence[int],
-        dtype: str,
-        macs: int,
+        self, work: Work, operands: Sequence[Value], shape: Sequence[int], dtype: str, macs: int
     ) -> Value:
         layer = self.layers[-1]
         layer.steps.append(Step(work, tuple(operands), new_value(layer.name, shape, dtype)))

@@ -1,4 +1,4 @@
-"""How a network is to be run."""
+"""The options for running a network, and the operators that its steps become."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from gemmini_kernels._operators.arguments import check_int8
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.conv.operator import as_problem
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem
-from gemmini_sim import Config, GemminiError, HazardError
+from gemmini_sim import Config, GemminiError, HazardError, Machine
 from gemmini_sim._host import HazardMode
 
 
@@ -23,9 +23,12 @@ class Options:
     workers: int = 1
     trace: bool = False
 
+    def machine(self, **more: Any) -> Machine:
+        return Machine(self.config, hazards=self.hazards, values=self.values, **more)
+
 
 def for_config(problem: Problem[Any], config: Config) -> Problem[Any]:
-    """What a step's problem is compiled as."""
+    """The problem that is compiled for a step on this configuration."""
     check_int8(config, "a network")
     return as_problem(problem, config) if type(problem) is Conv else problem
 
@@ -38,7 +41,7 @@ def problems_of(network: Network, config: Config) -> list[tuple[Layer, Problem[A
 
 @contextmanager
 def in_layer(name: str) -> Iterator[None]:
-    """Let an error name its layer."""
+    """Prefix the layer's name to any error but a hazard."""
     try:
         yield
     except HazardError:

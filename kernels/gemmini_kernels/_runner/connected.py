@@ -1,4 +1,4 @@
-"""Run a network as one program, and share its cost among the layers."""
+"""Run a network as one program, and attribute its cost to the layers."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -28,15 +28,9 @@ def run_connected(
     progress: Progress,
     record: Path | None = None,
 ) -> results.NetworkResult:
-    """A layer costs what it adds to the time at which all commands so far would have ended."""
+    """A layer's cycles are how much it delays the completion of all commands issued so far."""
     config, layers = options.config, network.layers
-    machine = Machine(
-        config,
-        hazards=options.hazards,
-        values=options.values,
-        record=record is not None,
-        trace=options.trace,
-    )
+    machine = options.machine(record=record is not None, trace=options.trace)
     assembled = assemble(network, options, progress)
     check_module(assembled.module)
     pipeline = Pipeline(config, checks=False, on_pass=partial(progress, "compiling"))
@@ -72,9 +66,8 @@ def check_inputs(network: Network, inputs: Mapping[str, Array]) -> None:
     if network.is_list and inputs:
         raise GemminiError(f"{network.name} is a list of separate layers, so it takes no input")
     if network.why_no_values and inputs:
-        raise GemminiError(
-            f"{network.name} is only timed, so takes no input: {network.why_no_values}"
-        )
+        reason = network.why_no_values
+        raise GemminiError(f"{network.name} is only timed, so takes no input: {reason}")
     for name, array in inputs.items():
         if name not in network.inputs:
             known = ", ".join(map(repr, network.inputs)) or "none"
@@ -112,7 +105,7 @@ def _place(
 
 
 def _seeded(network: Network, name: str, seed: int) -> Array:
-    """Random data that the input may hold."""
+    """Seeded random data within the input's valid range."""
     data = contents(network.inputs[name].memory, seed)
     size = 2 if network.input_types.get(name) == "bool" else network.table_sizes.get(name)
     return data if size is None else (data.astype(np.int64) % size).astype(data.dtype)

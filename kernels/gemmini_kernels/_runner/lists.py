@@ -20,12 +20,12 @@ from gemmini_kernels._operators.seeded import random_operands
 from gemmini_kernels._runner import result as results
 from gemmini_kernels._runner.memory import memory_needed
 from gemmini_kernels._workers import Advance, run_jobs
-from gemmini_sim import Machine, Report
+from gemmini_sim import Report
 from gemmini_sim._host import combine_reports, memory_limit, simulator_of
 from gemmini_sim._trace import Trace, chain
 
 _TUNING_CYCLES = 20_000_000
-"""About as many as could be simulated in the time of one search. It only weighs progress."""
+"""Roughly the cycles that could be simulated in the time of one search. Only weights progress."""
 
 
 def _expected(problem: Listed, a: Array, b: Array, bias: Array | None = None) -> Array:
@@ -39,13 +39,13 @@ def _expected(problem: Listed, a: Array, b: Array, bias: Array | None = None) ->
 class _Outcome:
     report: Report
     wrong: int = 0
-    """The elements that differ from numpy's."""
+    """The number of elements that differ from numpy's."""
     trace: Trace | None = None
 
 
 def run_list(network: Network, options: Options, progress: Progress) -> results.NetworkResult:
     """Each layer runs on a new machine. Layers of one shape share a kernel."""
-    config, layers, workers = options.config, network.layers, options.workers
+    layers, workers = network.layers, options.workers
     if options.values:
         largest = max(memory_needed([layer]) for layer in layers)
         workers = min(workers, memory_limit() // largest)
@@ -57,8 +57,8 @@ def run_list(network: Network, options: Options, progress: Progress) -> results.
         for problem, numbers in groups.items()
     ]
     weights = [_weight(problem, len(numbers), options) for problem, numbers in groups.items()]
-    # Workers then inherit the simulator's code, and do not each compile it.
-    Machine(config, hazards=options.hazards, values=options.values)
+    # Load the simulator's machine code before forking, so that workers do not each compile it.
+    options.machine()
     found = run_jobs(jobs, weights, workers, partial(progress, "running"))
     outcomes = {
         number: outcome
@@ -82,9 +82,9 @@ def _run_group(
     share: float,
     advance: Advance,
 ) -> list[_Outcome]:
-    """Run layers of one shape. Timing knows no data, so without values one run stands for all.
+    """Run layers of one shape. Cycles do not depend on data, so timing alone needs one run.
 
-    `share` is each layer's part of the room in a trace.
+    `share` is the fraction of a trace's capacity that each layer may use.
     """
     config, problem = options.config, for_config(listed, options.config)
     runs = numbers if options.values else numbers[:1]
@@ -94,15 +94,15 @@ def _run_group(
         kernel = Pipeline(config, checks=False).build(problem.define(tuned.choice, config))
         cycles = tuned.cycles or problem.bound(config) + 1
         for number in runs:
-            machine = Machine(
-                config, hazards=options.hazards, values=options.values, trace=options.trace
-            )
+            machine = options.machine(trace=options.trace)
             simulator_of(machine).on_progress = lambda now: advance(
                 (len(outcomes) + min(now / cycles, 1)) / len(runs)
             )
             wrong = 0
             if options.values:
-                operands = _operands(listed, number)
+                shapes, depth, (*_, columns) = shapes_of(listed)
+                bias = columns * has_bias(listed)
+                operands = random_operands(shapes, "int8", depth, bias, seed=number)
                 result = run(problem, kernel, machine, operands)
                 expected = _expected(listed, *operands)
                 wrong = int(np.count_nonzero(result.reshape(expected.shape) != expected))
@@ -113,11 +113,6 @@ def _run_group(
             outcomes.append(_Outcome(report, wrong, trace))
     repeat = replace(outcomes[0], report=replace(outcomes[0].report, sim_seconds=0.0))
     return outcomes + [repeat] * (len(numbers) - len(runs))
-
-
-def _operands(problem: Listed, seed: int) -> list[Array]:
-    factors, depth, result = shapes_of(problem)
-    return random_operands(factors, "int8", depth, result[-1] * has_bias(problem), seed)
 
 
 def _result(network: Network, outcomes: list[_Outcome], options: Options) -> results.NetworkResult:

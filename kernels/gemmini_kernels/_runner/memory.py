@@ -10,18 +10,18 @@ from gemmini_sim import GemminiError
 from gemmini_sim._host import memory_limit
 
 _COPIES = 4
-"""Of each array: the host's, the simulated DRAM's, and two in passing or for checking."""
+"""Copies of each array: the host's, the simulated DRAM's, and two temporary or for checking."""
 
 
 def memory_needed(layers: Sequence[Layer]) -> int:
-    """In bytes, for a run with values."""
+    """The bytes of memory that these layers need in a run with values."""
     steps = (step for layer in layers for step in layer.steps)
     arrays = {each.memory for step in steps for each in (*step.operands, step.result)}
     return _COPIES * sum(prod(each.shape) * ELEMENT_BYTES[each.dtype] for each in arrays)
 
 
 def check_memory(network: Network, options: Options, as_one_program: bool) -> None:
-    """Separate layers need room only one at a time."""
+    """A list runs one layer at a time, so unless `as_one_program` only the largest must fit."""
     is_list = network.is_list and not as_one_program
     parts = [[each] for each in network.layers] if is_list else [network.layers]
     largest = max(parts, key=memory_needed)

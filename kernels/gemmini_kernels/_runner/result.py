@@ -1,7 +1,5 @@
 """What a network cost, by layer and in all."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate, pairwise
@@ -31,7 +29,7 @@ class LayerResult:
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkResult:
-    """The layers' cycles and bytes add up to the report's. docs/networks.md defines each figure."""
+    """The outcome of `run_network`. The layers' cycles and bytes add up to the report's."""
 
     name: str
     layers: Sequence[LayerResult]
@@ -40,7 +38,7 @@ class NetworkResult:
     notes: Sequence[str]
     outputs: Mapping[str, Array] = field(default_factory=dict, repr=False)
     verified: bool | None = None
-    """Whether a list's values agree with numpy's. None if nothing was compared."""
+    """Whether a layer list's results equal numpy's. None if nothing was compared."""
     _spans: Sequence[Span] = field(default=(), repr=False)
     _timeline: Timeline | None = field(default=None, repr=False)
 
@@ -96,10 +94,10 @@ def _layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
 
 
 def shares_between(config: Config, marks: Sequence[Report]) -> list[Report]:
-    """What a machine did from each of its reports to the next.
+    """The difference between each pair of successive reports from one machine.
 
-    A report counts until all commands so far would end. Later traffic can make them end a little
-    sooner, so each mark is brought forward to the earliest of those after it.
+    A report's cycles run until all commands so far would end. Later traffic can make them end a
+    little sooner, so each report's cycles are capped at those of every later one.
     """
     ends = accumulate((each.cycles or 0 for each in reversed(marks)), min)
     marks = [replace(each, cycles=end) for each, end in zip(marks, [*ends][::-1], strict=True)]
@@ -149,5 +147,5 @@ def _span(layer: LayerResult, share: Report, start: int) -> Span:
 
 
 def timeline_of(result: NetworkResult) -> Timeline | None:
-    """What a trace file shows, if the network ran with `Options.trace`."""
+    """The timeline for trace files, if the network ran with `Options.trace`."""
     return result._timeline  # noqa: SLF001

@@ -1,4 +1,4 @@
-"""The two public functions."""
+"""Load a network from a file, and run it."""
 
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -35,7 +35,7 @@ def load_network(
     built_in = BUILT_IN.get(source.lower()) if isinstance(source, str) else None
     kind = "built-in" if built_in else _SUFFIXES.get(path.suffix.lower()) or _kind_by_content(path)
     if kind in ("onnx", "mlir"):
-        # Each needs an extra, so it is imported only for its own files.
+        # These front ends have optional dependencies, so each is imported only when needed.
         network: Network = import_module(f"gemmini_kernels._frontends.{kind}").read(path, given)
         return network
     if given:
@@ -46,7 +46,7 @@ def load_network(
 def _kind_by_content(path: Path) -> str:
     try:
         if path.is_fifo():
-            # A look would use up its start.
+            # Reading a pipe here would consume the start of its data.
             return "csv"
         with path.open("rb") as stream:
             head = stream.read(_SNIFFED_BYTES)
@@ -70,7 +70,7 @@ def run_network(
     progress: Progress | None = None,
     workers: int = 1,
 ) -> NetworkResult:
-    """Tune, compile and simulate what `load_network` gave.
+    """Tune, compile and simulate a network from `load_network`.
 
     `inputs` holds arrays by name; one that is missing is seeded and random. With `values=False` no
     data is allocated. `progress` is called with a stage's name and the fraction of it that is done.
@@ -93,7 +93,7 @@ def run_with(
     progress: Progress,
     record: Path | None = None,
 ) -> NetworkResult:
-    """A recording is of one machine, so with `record` a list too runs as one program."""
+    """A recording covers one machine, so with `record` even a layer list runs as one program."""
     check_inputs(network, inputs)
     if inputs and not options.values:
         raise GemminiError("a run without values reads no input")

@@ -1,11 +1,10 @@
-"""Run the points that a sweep's file lacks, and draw the plot."""
+"""Run the points that are missing from a sweep's CSV, and draw the plot."""
 
-from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from pathlib import Path
 
 from gemmini_compiler._tuning import progress_bar
-from gemmini_kernels._sweep import executors
+from gemmini_kernels._sweep.executors import Note, cluster, local
 from gemmini_kernels._sweep.plot import pareto_plot
 from gemmini_kernels._sweep.table import Row, Table
 from gemmini_kernels._sweep.workload import Outcome, Workload, measure
@@ -22,12 +21,9 @@ def sweep(
     restart: bool,
     workers: int | None,
     scheduler: str | None,
-    note: Callable[[str], object],
+    note: Note,
 ) -> list[Row]:
-    """Complete `table`, on local processes or on the Dask cluster at `scheduler`.
-
-    `note` is given each message for the user.
-    """
+    """Complete `table`, on local processes or on the Dask cluster at `scheduler`."""
     points = table.points
     if not restart and (changed := table.resume()):
         note(f"{table.path}: {changed:,} of its rows were changed or cut, and will be run again")
@@ -36,11 +32,8 @@ def sweep(
     table.outcomes |= {n: Outcome(reason=p.reason) for n, p in enumerate(points) if not p.config}
     missing = {n: p.config for n, p in enumerate(points) if p.config and n not in table.outcomes}
     if missing:
-        with (
-            executors.local(workers, len(missing))
-            if scheduler is None
-            else executors.cluster(scheduler, note)
-        ) as executor:
+        pool = local(workers, len(missing)) if scheduler is None else cluster(scheduler, note)
+        with pool as executor:
             table.save()
             _run_points(executor, workload, missing, table, note)
     table.save()
@@ -54,13 +47,9 @@ def sweep(
 
 
 def _run_points(
-    executor: Executor,
-    workload: Workload,
-    configs: dict[int, Config],
-    table: Table,
-    note: Callable[[str], object],
+    executor: Executor, workload: Workload, configs: dict[int, Config], table: Table, note: Note
 ) -> None:
-    """A point that fails for any reason but its own gets no row, so that it is tried again."""
+    """A point whose worker fails gets no row, so that resuming the sweep runs it again."""
     failures: dict[int, str] = {}
     again = "the same command goes on from there"
     try:
@@ -69,8 +58,10 @@ def _run_points(
             for done, future in enumerate(as_completed(futures), 1):
                 if future.cancelled():
                     failures[futures[future]] = "the cluster cancelled it, or was lost"
-                elif error := future.exception():
-                    failures[futures[future]] = _cause(error)
+                elif isinstance(error := future.exception(), BrokenExecutor):
+                    failures[futures[future]] = WORKER_ENDED
+                elif error:
+                    failures[futures[future]] = f"{type(error).__name__}: {error}"
                 else:
                     table.add(futures[future], future.result())
                 progress("sweeping", done / len(futures))
@@ -84,9 +75,3 @@ def _run_points(
             f"{table.points[first].label}: {failures[first]}. "
             f"{table.path} has the rest, and {again}"
         )
-
-
-def _cause(error: BaseException) -> str:
-    if isinstance(error, BrokenExecutor):
-        return WORKER_ENDED
-    return f"{type(error).__name__}: {error}"

@@ -10,20 +10,22 @@ from gemmini_kernels._workers import process_pool
 from gemmini_sim import GemminiError, Machine
 from gemmini_sim._host import local_cores
 
+Note = Callable[[str], object]
+"""Prints a message for the user."""
 _CONNECTING_SECONDS = 10
 
 
 @contextmanager
 def local(workers: int | None, points: int) -> Iterator[Executor]:
-    # Workers then inherit the simulator's code, and do not each compile it.
+    # Load the simulator's machine code before forking, so that workers do not each compile it.
     Machine(hazards="off", values=False)
     with process_pool(min(workers or local_cores(), points)) as pool:
         yield pool
 
 
 @contextmanager
-def cluster(address: str, note: Callable[[str], object]) -> Iterator[Executor]:
-    """The scheduler gives the points of a worker that is lost to the others."""
+def cluster(address: str, note: Note) -> Iterator[Executor]:
+    """Connect to a Dask scheduler, which reassigns a lost worker's points to the others."""
     try:
         dask = import_module("distributed")
     except ImportError:

@@ -17,7 +17,7 @@ class Point:
     settings: Settings
     config: Config | None
     reason: str = ""
-    """Why there is no such build."""
+    """If `config` is None, why the settings are illegal."""
 
     @property
     def label(self) -> str:
@@ -29,7 +29,7 @@ def spelled(value: object) -> str:
 
 
 def sram_bytes(config: Config) -> int:
-    """Of the scratchpad and the accumulator."""
+    """The total size of the scratchpad and the accumulator."""
     scratchpad = config.scratchpad_rows * ELEMENT_BYTES[config.element]
     return config.dim * (scratchpad + config.accumulator_rows * ACCUMULATOR_BYTES)
 

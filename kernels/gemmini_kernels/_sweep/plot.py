@@ -7,8 +7,8 @@ from html import escape
 from typing import Any
 
 MARK = 'class="gemmini-sweep"'
-"""Tells a plot that may be replaced from any other file."""
-EXTRAPOLATED = "Extrapolated: the cycles of that build were never measured on its RTL."
+"""Identifies a file as a sweep's plot, which a later sweep may replace."""
+EXTRAPOLATED = "Extrapolated: the cycles of that configuration were never measured on its RTL."
 _PANEL, _LEFT, _RIGHT, _TOP, _BOTTOM = 480, 96, 456, 70, 370
 _LEGEND, _LINE = 450, 18
 _MOST_KEYS, _MOST_TICKS = 30, 8
@@ -18,7 +18,7 @@ _Scale = Callable[[float], float]
 
 
 def _scale(values: Sequence[float], first: int, last: int) -> _Scale:
-    """Logarithmic, and tight: the points of a sweep may lie within a few percent."""
+    """A logarithmic scale that fits `values` closely, since they may lie within a few percent."""
     low, high = math.log(min(values)), math.log(max(values))
     margin = (high - low) / 10 or 0.1
     span = high - low + 2 * margin
@@ -26,7 +26,7 @@ def _scale(values: Sequence[float], first: int, last: int) -> _Scale:
 
 
 def _round_numbers(low: int, high: int) -> list[int]:
-    """About evenly spaced on a logarithmic axis."""
+    """Round tick values, about evenly spaced on a logarithmic axis."""
     digits = max(2, 2 - math.floor(math.log10(high / low - 1))) if high > low else len(str(low))
     spaced = (low * (high / low) ** (n / 4) for n in range(5))
     return sorted({int(float(f"{value:.{digits}g}")) for value in spaced})
@@ -80,7 +80,7 @@ def _panel(rows: list[_Row], labels: list[str], costs: list[float], name: str) -
 
 
 def pareto_plot(title: str, rows: list[_Row], labels: list[str]) -> str:
-    """Of the legal rows of a finished sweep, each with its settings in words."""
+    """The SVG text for the legal rows of a finished sweep. `labels` has each row's settings."""
     panels = {
         "PEs (dim squared)": [row["pes"] for row in rows],
         "KiB of SRAM (scratchpad and accumulator)": [row["sram_bytes"] / 1024 for row in rows],

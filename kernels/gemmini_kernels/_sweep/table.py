@@ -1,6 +1,4 @@
-"""The CSV, which is also what a sweep resumes from. docs/formats.md describes it."""
-
-from __future__ import annotations
+"""A sweep's CSV file, from which an interrupted sweep also resumes."""
 
 import csv
 import hashlib
@@ -26,32 +24,32 @@ Row = dict[str, Any]
 
 
 def _digest(text: str) -> str:
-    """It begins with a letter, so that no spreadsheet takes it for a number."""
+    """A short hash. It begins with a letter, so that no spreadsheet takes it for a number."""
     return "h" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:10]
 
 
 def _as_text(text: str) -> str:
-    """One line, which a spreadsheet does not run as a formula."""
+    """Reduce `text` to one line that a spreadsheet will not run as a formula."""
     line = " ".join(text.split())[:_MOST_REASON].rstrip()
     return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
 
 
 def _integer(cell: str) -> int | None:
-    """As a spreadsheet may write it. A wrong reading fails the row's check."""
+    """Parse an integer as a spreadsheet may write it. The row's checksum catches a misreading."""
     digits = re.sub(r"[\s,.']", "", re.sub(r"[.,]0{1,2}$", "", cell))
     return int(digits) if digits.isdecimal() and len(digits) < 30 else None
 
 
 class Table:
     def __init__(self, path: Path, points: list[Point], workload: str) -> None:
-        """`workload` is a text that tells it from any other."""
+        """`workload` is text that identifies the workload, such as `Workload.identity`."""
         self.path, self.points = path, points
         self.outcomes: dict[int, Outcome] = {}
         self._name = _digest(f"{workload} {[(each.settings, each.config) for each in points]}")
         self._columns = list(self._row(0, Outcome()))
 
     def resume(self) -> int:
-        """Take the rows of an earlier run, and count the damaged ones. Refuse any other file."""
+        """Load an earlier run's rows and return how many are damaged. Refuse any other file."""
         if not (self.path.is_file() and self.path.stat().st_size):
             return 0
         text = read_text(self.path, _MOST_BYTES)
@@ -74,10 +72,9 @@ class Table:
 
     def _split(self, text: str) -> list[list[str]]:
         text = re.sub(r"(?i)\Asep=.\n", "", text.lstrip())
+        header = text.partition("\n")[0][:_MOST_HEADER]
         try:
-            delimiter = (
-                csv.Sniffer().sniff(text.partition("\n")[0][:_MOST_HEADER], ",;\t").delimiter
-            )
+            delimiter = csv.Sniffer().sniff(header, ",;\t").delimiter
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             rows = [[cell.strip() for cell in row] for row in reader]
         except csv.Error as error:
@@ -96,7 +93,7 @@ class Table:
         number = (_integer(row["point"]) or 0) - 1
         cycles, macs, dram_bytes = (_integer(row[key]) for key in _MEASURED)
         outcome = Outcome(cycles, macs, dram_bytes, row["reason"])
-        is_intact = str(row["check"]).lower() == self._check(number, outcome)
+        is_intact = str(row["check"]).lower() == self._checksum(number, outcome)
         if is_intact:
             self.outcomes[number] = outcome
         return is_intact
@@ -104,7 +101,7 @@ class Table:
     def _refusal(self, fault: str) -> GemminiError:
         return GemminiError(f"{self.path} {fault}; give another -o, or --restart to replace it")
 
-    def _check(self, number: int, outcome: Outcome) -> str:
+    def _checksum(self, number: int, outcome: Outcome) -> str:
         return _digest(f"{self._name} {number} {astuple(outcome)[:-1]} {_as_text(outcome.reason)}")
 
     def _row(self, number: int, outcome: Outcome) -> Row:
@@ -124,12 +121,12 @@ class Table:
             "reason": _as_text(reason),
             "version": VERSION,
             "sweep": self._name,
-            "check": self._check(number, outcome),
+            "check": self._checksum(number, outcome),
             "extrapolated": not was_measured(point.config) if cycles and point.config else None,
         }
 
     def rows(self) -> list[Row]:
-        """In the grid's order. Which are Pareto-optimal is known only once all are there."""
+        """The rows in the grid's order. `pareto` is filled in only once every point has a row."""
         rows = [self._row(*each) for each in sorted(self.outcomes.items())]
         if len(rows) == len(self.points):
             _mark_pareto([row for row in rows if row["status"] == "ok"])

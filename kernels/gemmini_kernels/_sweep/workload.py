@@ -1,4 +1,4 @@
-"""What is swept, in a form that a process with none of the user's files can time."""
+"""A sweep's workload, in a form that a worker can time without any of the user's files."""
 
 import io
 import pickle
@@ -10,16 +10,12 @@ from typing import Any
 import gemmini_compiler as gc
 from gemmini_compiler._driver import Pipeline, to_module
 from gemmini_kernels._graph.network import Memory, Network
-from gemmini_kernels._operators.problem import (
-    Problem,
-    sources_stamp,
-    tune,
-)
+from gemmini_kernels._operators.problem import Problem, sources_stamp, tune
 from gemmini_kernels._runner.run import run_network
 from gemmini_sim import Config, GemminiError, Machine, Report
 
 _ONE_AT_A_TIME = threading.Lock()
-"""A Dask worker may have several threads, and the JIT is made for one."""
+"""A Dask worker may have several threads, and the JIT is not thread-safe."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +32,9 @@ class Outcome:
 class Workload:
     title: str
     source: bytes | Callable[[Config], Problem[Any]]
-    """A pickled network without its constants' data, or what gives an operator's problem."""
+    """A pickled network without its constants' data, or a function that returns a problem."""
     structure: str
-    """A text that differs between any two workloads whose cycles could."""
+    """Text that differs between any two workloads whose cycles could differ."""
     budget: int
     version: str = field(default_factory=sources_stamp)
 
@@ -50,7 +46,7 @@ class Workload:
 def operator_workload(
     title: str, example: Problem[Any], problem_for: Callable[[Config], Problem[Any]], budget: int
 ) -> Workload:
-    """`problem_for` must pickle. `example` is what it gives for some configuration."""
+    """`problem_for` must pickle. `example` is its result for any one configuration."""
     return Workload(title, problem_for, repr(example.for_timing()), budget)
 
 
@@ -68,7 +64,7 @@ class _WithoutData(pickle.Pickler):
 
 
 def _structure(network: Network) -> str:
-    """The steps and how they are connected, however the file was saved or named."""
+    """The steps and their connections as text, independent of the file's name and encoding."""
     numbers: dict[Memory, int] = {}
     lines = [f"{network.is_list}"]
     for step in (step for layer in network.layers for step in layer.steps):
@@ -82,7 +78,7 @@ def _structure(network: Network) -> str:
 
 
 def measure(workload: Workload, config: Config) -> Outcome:
-    """Tune the workload for a build, and time it without values. This runs on a worker."""
+    """Tune the workload for `config`, and time it without values. This runs on a worker."""
     if workload.version != sources_stamp():
         raise RuntimeError("a worker has another version of gemmini-sim")
     try:
