@@ -1,4 +1,4 @@
-"""Users' .npy files."""
+"""Read and write users' .npy files, and check output paths before a run."""
 
 import io
 import math
@@ -48,7 +48,7 @@ def read_array(path: Path, dtype: str) -> NDArray[Any]:
     return array.reshape(shape, order="F" if is_fortran else "C")
 
 
-def check_writable(path: Path) -> None:
+def _check_writable(path: Path) -> None:
     """Refuse an output that is bound to fail, before any time is spent on the run."""
     try:
         target = path if path.exists() else path.resolve().parent
@@ -66,7 +66,7 @@ def check_writable(path: Path) -> None:
 
 
 def _identity(path: Path) -> object:
-    """The same for two names of one file, whether or not it exists yet."""
+    """A key that is equal for two names of one file, whether or not the file exists yet."""
     try:
         status = path.stat()
     except OSError:
@@ -75,16 +75,16 @@ def _identity(path: Path) -> object:
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path] = ()) -> None:
-    """Refuse options' files that cannot be written, or would replace each other or an input.
+    """Refuse outputs that cannot be written, or that would replace each other or an input.
 
-    `inputs` are those beyond what the command's options name directly.
+    `outputs` is keyed by option. `inputs` adds to the input files that `input_files` finds.
     """
     files = filter(os.path.exists, (*input_files(), *inputs))
     taken = dict.fromkeys(map(_identity, files), "the input")
     for option, path in outputs.items():
         if path is None:
             continue
-        check_writable(path)
+        _check_writable(path)
         owner = taken.setdefault(_identity(path), option)
         if owner != option and (path.is_file() or not path.exists()):
             raise GemminiError(f"{option} and {owner} are the same file, {path}")

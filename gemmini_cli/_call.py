@@ -23,16 +23,15 @@ if TYPE_CHECKING:
 
 @click.command(cls=SimulatorCommand)
 @click.argument("bundle", type=options.INPUT)
-@click.option(
+@options.repeated(
     "-i",
     "--input",
     "inputs",
-    multiple=True,
     metavar="NAME=FILE.npy",
-    help="An argument's contents. With none at all, inputs are seeded random numbers.",
+    help="The contents of the argument NAME. With no --input, inputs are seeded random numbers.",
 )
-@click.option(
-    "-o", "--output", "outputs", multiple=True, metavar="NAME=FILE.npy", help="Save a result."
+@options.repeated(
+    "-o", "--output", "outputs", metavar="NAME=FILE.npy", help="Save the output argument NAME."
 )
 @options.hazards(default="raise")
 @options.findings
@@ -49,7 +48,11 @@ def call(
     html: Path | None,
     as_json: bool,
 ) -> Status:
-    """Simulate a bundle from `compile`. A bundle holds code: trust it as you would a program."""
+    """Simulate a bundle that `compile` wrote.
+
+    It runs on the configuration that it was compiled for. A bundle holds code, so run only one that
+    you trust.
+    """
     from gemmini_cli._arrays import check_outputs, write_array
     from gemmini_compiler._driver import read_bundle
     from gemmini_sim import HazardError, Machine
@@ -81,7 +84,7 @@ def call(
 def _files(
     texts: tuple[str, ...], kernel: Executable, allowed: Mapping[Buffer, None], what: str
 ) -> dict[int, Path]:
-    """By the position of the argument. Arguments that share a name take its files in order."""
+    """Each NAME=FILE's path, by argument position. Arguments with one name are filled in order."""
     choices = {n: b.name for n, b in enumerate(kernel.parameters) if b in allowed}
     files: dict[int, Path] = {}
     for text in texts:

@@ -1,4 +1,4 @@
-"""What every command has around it."""
+"""The click classes that the commands share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from gemmini_cli._status import Status, complain, note, settle_stdout
 
 
 class SimulatorCommand(click.Command):
-    """Runs with the simulator imported: says when it compiles, and reports its errors."""
+    """A command that announces the simulator's compilation, and turns errors into status 2."""
 
     def invoke(self, ctx: click.Context) -> Any:
         from gemmini_sim import GemminiError
@@ -38,7 +38,7 @@ class SimulatorCommand(click.Command):
 
 
 class OperatorOrFile(click.Group):
-    """Options may come before a command. With none, `fallback` names one from the arguments."""
+    """A group whose subcommand may follow options, or be left out for `fallback` to choose."""
 
     def __init__(self, *args: Any, fallback: Callable[[list[str]], str], **settings: Any) -> None:
         super().__init__(*args, **settings)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gemmini_cli import _options as options
+from gemmini_cli import _workloads as workloads
 from gemmini_cli._command import OperatorOrFile, SimulatorCommand
 from gemmini_cli._conv import conv_job, conv_options
 from gemmini_cli._matmul import matmul_job, matmul_options
@@ -24,53 +25,40 @@ _SUFFIXES = {"ir": ".ir", "llvm": ".ll", "c": ".c", "elf": ".elf", "so": ".so", 
 _TEXT = "ir", "llvm", "c"
 _MOST_C_BYTES = 16 << 20
 
-_shared = options.together(
+_shared_options = options.together(
     click.option(
         "--emit",
         type=click.Choice(list(_SUFFIXES)),
-        help="What to write.  [default: by the output's suffix; with none, ir]",
+        help="Loop IR, LLVM IR, C, a RISC-V executable, the host functions as a library for this "
+        "computer, or a bundle for `call`.  [default: by the suffix of -o (.ll is llvm), or ir]",
     ),
-    click.option("-o", "--output", type=options.OUTPUT, help="Where.  [default for text: stdout]"),
+    click.option("-o", "--output", type=options.OUTPUT, help="Write to PATH instead of stdout."),
     click.option(
-        "--via",
-        type=click.Choice(["c", "llvm"]),
-        help="What an ELF is built from.  [default: c]",
+        "--via", type=click.Choice(["c", "llvm"]), help="Build the ELF from this.  [default: c]"
     ),
-    click.option(
+    options.repeated(
         "--link",
         type=options.INPUT,
-        multiple=True,
         metavar="FILE.c",
-        help="C that defines external functions, for an ELF or a bundle. May be repeated.",
+        help="C source that defines the module's external functions, for an ELF or a bundle.",
     ),
-    click.option(
+    options.repeated(
         "--load-pass-plugin",
         "plugins",
         type=options.INPUT,
-        multiple=True,
         metavar="FILE.py",
-        help="Load a plugin. May be repeated.",
+        help="Load a Python plugin that adds compiler passes.",
     ),
     click.option(
         "--enable-optimization-passes/--disable-optimization-passes",
         "optimize",
         default=True,
-        help="Whether host functions are optimised.  [default: they are]",
+        help="Whether to optimise the functions that run on the host.  [default: enable]",
     ),
-    click.option("--no-fence", is_flag=True, help="Add no fences, to show what happens."),
+    workloads.no_fence,
     options.configuration,
 )
-_SHARED_NAMES = (
-    "emit",
-    "output",
-    "via",
-    "link",
-    "plugins",
-    "optimize",
-    "no_fence",
-    "preset",
-    "settings",
-)
+_SHARED = "emit", "output", "via", "link", "plugins", "optimize", "no_fence", "preset", "settings"
 
 
 def _file_command(args: list[str]) -> str:
@@ -81,21 +69,22 @@ def _file_command(args: list[str]) -> str:
     "compile", cls=OperatorOrFile, fallback=_file_command, subcommand_metavar="OPERATOR ...|FILE"
 )
 def compile_group() -> None:
-    """Compile an operator or a module's file, for real hardware or for another process.
+    """Compile to IR, C, LLVM, an ELF or a bundle.
 
     \b
     gemmini-sim compile matmul 512 512 512 --emit elf -o matmul.elf
+    gemmini-sim compile model.onnx -o model.bundle
     gemmini-sim compile network.ir --emit c -o network.c
 
-    For the options, see `gemmini-sim compile module --help`.
+    For the options, see a subcommand's help, such as `gemmini-sim compile module --help`.
     """
 
 
 @compile_group.command("module", cls=SimulatorCommand)
 @click.argument("file", type=options.INPUT)
-@_shared
+@_shared_options
 def _module(file: Path, **shared: Any) -> Status:
-    """Compile a module's text. The word `module` may be left out."""
+    """Compile a module from its IR text. The word `module` may be left out."""
     from gemmini_compiler import load_module
 
     pipeline = _pipeline(shared)
@@ -104,9 +93,13 @@ def _module(file: Path, **shared: Any) -> Status:
 
 @compile_group.command("net", cls=SimulatorCommand)
 @network_options
-@_shared
+@_shared_options
 def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any) -> Status:
-    """Compile a network that `gemmini-sim net` runs. It takes its inputs and outputs flat."""
+    """Compile a network that `gemmini-sim net` runs.
+
+    The entry function takes the inputs and then the outputs, each as a flat array. The word `net`
+    may be left out before a .onnx or .mlir file.
+    """
     from gemmini_cli._arrays import check_outputs
     from gemmini_kernels._operators import DEFAULT_BUDGET
     from gemmini_kernels._runner import Options, assemble, check_memory
@@ -122,20 +115,20 @@ def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any
     return _write(module, pipeline, shared)
 
 
-def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..., Job]) -> None:
+def _add_operator(name: str, own_options: options.Decorator, job: Callable[..., Job]) -> None:
     def command(**given: Any) -> Status:
         import numpy as np
 
         from gemmini_compiler._driver import Example
 
-        shared = {key: given.pop(key) for key in _SHARED_NAMES}
+        shared = {key: given.pop(key) for key in _SHARED}
         pipeline = _pipeline(shared)
         work = job(pipeline.config, **given)
         compiled = work.compile(pipeline.fences).kernel
         example = None
         if _form(shared) == "elf":
             *operands, result = work.arguments(compiled)
-            # An output that starts as the result's complement shows each byte that is not stored.
+            # Start the output as the result's complement, so a byte that is never stored is wrong.
             arrays = [*operands, ~np.ascontiguousarray(result).view(np.uint8)]
             example = Example(dict(enumerate(arrays)), {len(operands): result})
         return _write(compiled.lowered, pipeline, shared, example)
@@ -145,7 +138,7 @@ def _add_operator(name: str, own_options: Callable[[Any], Any], job: Callable[..
         cls=SimulatorCommand,
         help=f"Compile the kernel that `gemmini-sim {name}` runs.",
         context_settings={"ignore_unknown_options": True},
-    )(own_options(_shared(command)))
+    )(own_options(_shared_options(command)))
 
 
 def _pipeline(shared: dict[str, Any]) -> Pipeline:
@@ -174,7 +167,7 @@ def _pipeline(shared: dict[str, Any]) -> Pipeline:
 
 
 def _form(shared: dict[str, Any]) -> str:
-    """What --emit says, or else what the output's suffix does."""
+    """The output format: from --emit, or else from the output's suffix."""
     if shared["emit"]:
         return str(shared["emit"])
     output = shared["output"]
@@ -193,10 +186,9 @@ def _write(
     from gemmini_compiler._driver import emit_module, linked
     from gemmini_sim._files import open_output, read_text
 
+    form, via = _form(shared), shared["via"] or "c"
     with linked(module, tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"])):
-        data = emit_module(
-            module, pipeline, _form(shared), via=shared["via"] or "c", example=example
-        )
+        data = emit_module(module, pipeline, form, via=via, example=example)
     if shared["output"]:
         with open_output(shared["output"]) as stream:
             stream.write(data)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _POSITIVE = click.IntRange(min=1)
 _CHECKING_BYTES = 8
-"""The reference sums in float64."""
+"""Bytes for each element of the reference, which sums in float64."""
 
 Numbers = tuple[int, ...]
 
@@ -45,34 +45,30 @@ def _numbers(name: str, form: str, least: int, text: str, **settings: Any) -> An
 conv_options = options.together(
     _numbers("--size", "H[xW]", 1, "The image's height and width.", required=True),
     click.option("--cin", type=_POSITIVE, required=True, metavar="C", help="Input channels."),
-    click.option(
-        "--cout",
-        type=_POSITIVE,
-        metavar="K",
-        help="Output channels; C if --depthwise.",
-    ),
+    click.option("--cout", type=_POSITIVE, metavar="K", help="Output channels; C if --depthwise."),
     _numbers("--kernel", "R[xS]", 1, "The filter's height and width.", required=True),
     _numbers("--stride", "H[xW]", 1, "The step between windows.", default="1", show_default=True),
-    _numbers("--pad", "H[xW]", 0, "Zeros on each side.", default="0", show_default=True),
+    _numbers("--pad", "H[xW]", 0, "Zero padding on each side.", default="0", show_default=True),
     _numbers("--dilation", "H[xW]", 1, "The step between taps.", default="1", show_default=True),
     click.option("--batch", type=_POSITIVE, default=1, metavar="N", help="The number of images."),
-    click.option("--groups", type=_POSITIVE, metavar="G", help="Divide the channels into groups."),
-    click.option("--depthwise", is_flag=True, help="Make each input channel a group."),
-    _numbers("--pool", "SIZE,STRIDE,PAD", 0, "Max-pool the result."),
+    click.option("--groups", type=_POSITIVE, metavar="G", help="Convolve in G channel groups."),
+    click.option("--depthwise", is_flag=True, help="Use one group for each input channel."),
+    _numbers("--pool", "SIZE,STRIDE,PAD", 0, "Max-pool the result, with this square window."),
     click.option("--bias", is_flag=True, help="Add a random int32 to each output channel."),
     workloads.relu,
     workloads.full,
     workloads.budget,
 )
-"""What `conv_job` takes."""
 
 
 @click.command(cls=SimulatorCommand)
 @conv_options
 @workloads.run_options
 def conv(**given: Any) -> Status:
-    """Compile an NHWC convolution, simulate it on seeded random int8s, and compare with numpy."""
-    return workloads.run(conv_job, given)
+    """Simulate a random int8 NHWC convolution, and check it with numpy."""
+    from gemmini_cli._operator import run_job
+
+    return run_job(conv_job, **given)
 
 
 def conv_job(
@@ -95,17 +91,9 @@ def conv_job(
     budget: int | None = None,
 ) -> Job:
     from gemmini_cli._operator import Job
-    from gemmini_kernels._operators import (
-        Window,
-        as_problem,
-        check_int8,
-        describe_conv,
-        filling_scale,
-        random_operands,
-        reference_conv2d,
-    )
+    from gemmini_kernels import _operators as operators
 
-    check_int8(config, "conv")
+    operators.check_int8(config, "conv")
     if depthwise and groups not in (None, cin):
         raise click.UsageError(f"--depthwise means {cin} groups, and --groups says {groups}")
     if not (cout or depthwise):
@@ -113,10 +101,10 @@ def conv_job(
     groups = cin if depthwise else groups or 1
     image, weights = (batch, *size, cin), (*kernel, max(cin // groups, 1), cout or cin)
     workloads.check_memory("this convolution", prod(image) + prod(weights))
-    depth, window = prod(weights[:3]), Window.of(kernel, stride, pad, dilation)
+    depth, window = prod(weights[:3]), operators.Window.of(kernel, stride, pad, dilation)
     store: dict[str, Any] = {"relu": relu}
-    store |= {"dtype": "int32"} if full else {"scale": filling_scale(depth)}
-    shape = describe_conv(
+    store |= {"dtype": "int32"} if full else {"scale": operators.filling_scale(depth)}
+    shape = operators.describe_conv(
         image, weights, window, config, groups=groups, bias=bias, pool=pool, **store
     )
     padded = batch * cin * prod(side + 2 * more for side, more in zip(size, pad, strict=True))
@@ -124,15 +112,15 @@ def conv_job(
     sums = batch * prod(side + border for side in shape.convolved) * shape.cout
     workloads.check_memory("this convolution", (padded + sums) * _CHECKING_BYTES)
 
-    operands = random_operands([image, weights], "int8", depth, bias * shape.cout)
+    operands = operators.random_operands([image, weights], "int8", depth, bias * shape.cout)
     store |= {"bias": operands[2] if bias else None, "pool": shape.pool}
     return Job(
         title=_title(shape),
-        problem=as_problem(shape, config),
+        problem=operators.as_problem(shape, config),
         config=config,
         budget=budget,
         operands=operands,
-        reference=lambda: reference_conv2d(operands[0], operands[1], window, **store),
+        reference=lambda: operators.reference_conv2d(operands[0], operands[1], window, **store),
     )
 
 

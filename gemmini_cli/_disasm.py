@@ -20,9 +20,13 @@ if TYPE_CHECKING:
 
 @click.command(cls=SimulatorCommand)
 @click.argument("file", type=options.INPUT, metavar="FILE.npz")
-@click.option("--cycles", is_flag=True, help="Add the cycle at which each command was accepted.")
+@click.option("--cycles", is_flag=True, help="Show when each command was accepted, as @CYCLE.")
 def disasm(file: Path, cycles: bool) -> Status:
-    """Print a recording as readable commands, with the host's accesses in place."""
+    """Disassemble a recording, one command a line.
+
+    Each line starts with the index by which findings name the command. Shapes are rows x columns.
+    Lines that start with # are the host's reads and writes, and the bytes expected after a fence.
+    """
     from gemmini_sim import GemminiError
     from gemmini_sim._host import read_recording
 
@@ -33,13 +37,13 @@ def disasm(file: Path, cycles: bool) -> Status:
         sys.stdout.writelines(f"{line}\n" for line in _listing(recording, cycles))
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has seen enough.
+        # A pager or `head` has closed the pipe, which is not an error.
         settle_stdout()
     return Status.FINE
 
 
 def _host_lines(recording: Recording) -> dict[int, list[str]]:
-    """What comes before each command, in the order in which a replay does it."""
+    """The lines to print before each command, by its index, in the order of a replay."""
     lines = defaultdict(list)
     for verb, runs, offset in (
         ("expect", recording.expected, 1),

@@ -26,7 +26,7 @@ from gemmini_cli._sweep import sweep
 def _cli() -> None:
     """Compile kernels for the Gemmini accelerator, and simulate their values, cycles and races.
 
-    Exit status: 0 fine, 1 wrong result, 2 bad input, 3 hazard error.
+    Exit status: 0 success, 1 wrong result, 2 bad input, 3 stopped by a race, 130 interrupted.
     """
 
 

@@ -21,31 +21,33 @@ if TYPE_CHECKING:
 
 matmul_options = options.together(
     click.argument("sizes", nargs=-1, metavar="[M N K]"),
-    click.option("--a", type=options.INPUT, metavar="A.npy", help="Your own matrix, M x K."),
-    click.option("--b", type=options.INPUT, metavar="B.npy", help="Your own matrix, K x N."),
-    click.option("--bias", is_flag=True, help="Add a random row to random operands' product."),
+    click.option("--a", type=options.INPUT, metavar="A.npy", help="Read the M x K matrix A."),
+    click.option("--b", type=options.INPUT, metavar="B.npy", help="Read the K x N matrix B."),
+    click.option("--bias", is_flag=True, help="Add a random bias row. Not with --a and --b."),
     workloads.relu,
     click.option(
         "--scale",
         type=float,
-        help="Multiply sums by this before rounding them.  "
-        "[default: for random int8 matrices what fills the range, and otherwise 1]",
+        help="Multiply the sums by this before rounding them.  "
+        "[default: 1, but for random int8 operands the scale that fills the int8 range]",
     ),
     workloads.full,
     workloads.budget,
 )
-"""What `matmul_job` takes."""
 
 
 @click.command(cls=SimulatorCommand, context_settings={"ignore_unknown_options": True})
 @matmul_options
 @workloads.run_options
 def matmul(**given: Any) -> Status:
-    """Compile C[M,N] = A[M,K] B[K,N], simulate it, and compare with numpy.
+    """Simulate C[M,N] = A[M,K] B[K,N], and check it against numpy.
 
-    Give M N K for seeded random operands, or --a and --b for your own.
+    Give M N K for seeded random operands, or --a and --b for your own. Those must hold the
+    configuration's element type: int8, float32, or bfloat16 as uint16 bits.
     """
-    return workloads.run(matmul_job, given)
+    from gemmini_cli._operator import run_job
+
+    return run_job(matmul_job, **given)
 
 
 def matmul_job(
@@ -126,7 +128,7 @@ def _read_matrix(path: Path, element: str) -> NDArray[Any]:
 
 
 def _size(text: str) -> int:
-    """Unknown options come here too, so that -5 is a bad size and not a bad option."""
+    """Parse a size. click passes unknown options here, so that -5 is reported as a bad size."""
     try:
         size = int(text)
     except ValueError:

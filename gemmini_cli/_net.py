@@ -1,7 +1,5 @@
 """`gemmini-sim net`: its options."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 
@@ -23,16 +21,15 @@ class _NetCommand(SimulatorCommand):
 @click.command(cls=_NetCommand)
 @network_options
 @click.option("--list", "only_list", is_flag=True, help="Only list the layers and their MACs.")
-@click.option("--timing-only", is_flag=True, help="Compute no values, and allocate no data.")
-@click.option(
+@click.option("--timing-only", is_flag=True, help="Only count cycles, and allocate no data.")
+@options.repeated(
     "--input",
     "inputs",
-    multiple=True,
     metavar="[NAME=]X.npy",
-    help="An input's data; without a name, the next one's.  [default: seeded and random]",
+    help="An input's data. Files with no NAME go in order; other inputs are seeded and random.",
 )
-@click.option(
-    "-o", "--output", "outputs", multiple=True, metavar="[NAME=]Y.npy", help="Save an output."
+@options.repeated(
+    "-o", "--output", "outputs", metavar="[NAME=]Y.npy", help="Save output NAME, or the next one."
 )
 @click.option(
     "--csv",
@@ -40,14 +37,9 @@ class _NetCommand(SimulatorCommand):
     flag_value="-",
     type=options.OUTPUT,
     metavar="[FILE]",
-    help="Save the table as CSV; with no file, print that in its place.",
+    help="Save the table of layers as CSV. With no FILE, print the CSV instead of the table.",
 )
-@click.option(
-    "--workers",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="The most processes to use.  [default: one a core]",
-)
+@options.workers
 @options.configuration
 @options.hazards(default="raise")
 @options.record
@@ -56,8 +48,8 @@ class _NetCommand(SimulatorCommand):
 def net(**given: Any) -> Status:
     """Compile and simulate a network, and show what each layer costs.
 
-    FILE is an ONNX model, MLIR linalg or a SCALE-Sim topology, or one of the built-in lists:
-    resnet50, mobilenetv2 and bert-base.
+    FILE is an ONNX model, MLIR linalg or a SCALE-Sim topology, or a built-in list of layers:
+    resnet50, mobilenetv2 or bert-base.
     """
     from gemmini_cli._net_run import run_net
 

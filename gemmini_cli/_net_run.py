@@ -44,7 +44,7 @@ def run_net(given: dict[str, Any]) -> Status:
     files |= trace_files.by_option | {f"output {name!r}": path for name, path in targets.items()}
     check_outputs(files, [*network.files, *sources.values()])
     if given["only_list"]:
-        _show(_listing(network), table.layers_text, given)
+        _show(_listing(network), given)
         return Status.FINE
 
     inputs = {
@@ -62,7 +62,7 @@ def run_net(given: dict[str, Any]) -> Status:
         return Status.HAZARD
     for name, path in targets.items():
         write_array(path, result.outputs[name])
-    _show(result.to_dict(), lambda fields: table.result_text(fields, result.report), given)
+    _show(result.to_dict(), given, f"\n{result.report}")
     if timeline := timeline_of(result):
         trace_files.write(timeline)
     if result.verified is False:
@@ -86,7 +86,7 @@ def _check_combination(given: Mapping[str, Any]) -> None:
 
 
 def _by_name(what: str, words: Sequence[str], names: Sequence[str]) -> dict[str, Path]:
-    """A file with no name goes to the first that has none."""
+    """Parse each [NAME=]FILE. Unnamed files go, in order, to the names that have no file."""
     known = ", ".join(map(repr, names)) or "none"
     found: dict[str, Path] = {}
     unnamed = []
@@ -114,7 +114,7 @@ def _listing(network: Network) -> dict[str, Any]:
     return {"name": network.name, "macs": network.macs, "notes": network.notes, "layers": layers}
 
 
-def _show(fields: dict[str, Any], as_text: Any, given: Mapping[str, Any]) -> None:
+def _show(fields: dict[str, Any], given: Mapping[str, Any], footer: str = "") -> None:
     if given["csv"] == _STDOUT:
         click.echo(table.csv_bytes(fields["layers"]), nl=False)
         for each in fields["notes"]:
@@ -123,4 +123,4 @@ def _show(fields: dict[str, Any], as_text: Any, given: Mapping[str, Any]) -> Non
     if given["csv"]:
         with open_output(given["csv"]) as stream:
             stream.write(table.csv_bytes(fields["layers"]))
-    click.echo(json.dumps(fields) if given["as_json"] else as_text(fields))
+    click.echo(json.dumps(fields) if given["as_json"] else table.layers_text(fields) + footer)

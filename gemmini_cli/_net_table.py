@@ -1,4 +1,4 @@
-"""A network's layers as a table, for people and as CSV. Both start from what `--json` prints."""
+"""Format a network's layers as a text table or as CSV, from the fields that `--json` prints."""
 
 import csv
 import io
@@ -7,7 +7,6 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from gemmini_sim import Report
 from gemmini_sim._trace import size_text
 
 Fields = Mapping[str, Any]
@@ -23,10 +22,10 @@ _COLUMNS: dict[str, tuple[str, Any]] = {
     "bound": ("bound by", None),
     "runs_on": ("runs on", None),
 }
-"""The heading, and how a number is written."""
+"""Each column's heading, and its formatter if it holds numbers."""
 _FORMULA_STARTS = "=", "+", "-", "@"
 _WIDEST_NAME = 60
-"""A longer one pushes only its own row out of line."""
+"""The widest that a column grows. A longer name misaligns only its own row."""
 
 
 def csv_bytes(layers: Sequence[Fields]) -> bytes:
@@ -44,21 +43,14 @@ def csv_bytes(layers: Sequence[Fields]) -> bytes:
 
 
 def layers_text(fields: Fields) -> str:
-    total = f"{len(fields['layers']):,} layers, {fields['macs']:,} MACs"
-    return _page(fields, [_labelled("network", f"{fields['name']}: {total}")])
-
-
-def result_text(fields: Fields, report: Report) -> str:
-    macs, checks = fields["macs"], {True: "verified against numpy", False: "WRONG"}
-    share = f", {fields['accelerator_macs'] / macs:.1%} of them on the accelerator" if macs else ""
-    total = f"{len(fields['layers']):,} layers, {macs:,} MACs{share}"
+    """The table and its summary. A listing lacks the fields that only a run gives."""
+    macs = fields["macs"]
+    total = f"{len(fields['layers']):,} layers, {macs:,} MACs"
+    if macs and "accelerator_macs" in fields:
+        total += f", {fields['accelerator_macs'] / macs:.1%} of them on the accelerator"
     lines = [_labelled("network", f"{fields['name']}: {total}")]
-    if fields["verified"] is not None:
-        lines.append(_labelled("result", checks[fields["verified"]]))
-    return f"{_page(fields, lines)}\n{report}"
-
-
-def _page(fields: Fields, lines: list[str]) -> str:
+    if (verified := fields.get("verified")) is not None:
+        lines.append(_labelled("result", "verified against numpy" if verified else "WRONG"))
     notes = (_labelled("note", each) for each in fields["notes"])
     return "\n".join([*_table(fields["layers"]), "", *lines, *notes])
 
@@ -68,7 +60,7 @@ def _labelled(label: str, text: str) -> str:
 
 
 def _printable(text: str) -> str:
-    """A name cannot break a line, or drive the terminal."""
+    """Escape control characters, so that a name cannot break a line or control the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

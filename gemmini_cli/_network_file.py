@@ -16,20 +16,18 @@ if TYPE_CHECKING:
 
 network_options = options.together(
     click.argument("source", metavar="FILE"),
-    click.option(
+    options.repeated(
         "--shape",
         "shapes",
-        multiple=True,
         metavar="[NAME=]AxBx...",
-        help="The shape of an input that has a dynamic dimension. May be repeated.",
+        help="The shape of an input that has a dynamic dimension, such as input=1x3x224x224.",
     ),
     workloads.budget,
 )
-"""`source` and `shapes` are what `read_network` takes."""
 
 
 def read_network(source: str, shapes: tuple[str, ...]) -> Network:
-    """The reader's warnings go to stderr."""
+    """Load the network that `network_options` name, and print its warnings on stderr."""
     from gemmini_kernels import load_network
 
     network = load_network(source, dict(map(_shape, shapes)))
@@ -39,7 +37,7 @@ def read_network(source: str, shapes: tuple[str, ...]) -> Network:
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
-    """With no name, the name is empty."""
+    """Parse [NAME=]AxBx... The name is empty if it is left out."""
     name, _, sizes = text.rpartition("=")
     parts = re.split(r"\s*[xX,\xd7]\s*", sizes.strip("[](), "))
     if not all(re.fullmatch("0*[1-9][0-9]{0,11}", each) for each in parts):

@@ -11,18 +11,12 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmini_cli import _options as options
 from gemmini_cli._arrays import check_outputs, write_array
 from gemmini_cli._status import Status, complain, note
 from gemmini_cli._trace_files import TraceFiles
 from gemmini_compiler._driver import Executable
-from gemmini_kernels._operators import (
-    DEFAULT_BUDGET,
-    Compiled,
-    Problem,
-    compile_problem,
-    explain_schedule,
-    run,
-)
+from gemmini_kernels import _operators as operators
 from gemmini_sim import Config, HazardError, Machine
 from gemmini_sim._host import HazardMode, simulator_of
 
@@ -32,15 +26,15 @@ _LONG_RUN_MACS = 10**11
 @dataclass(frozen=True, kw_only=True)
 class Job:
     title: str
-    problem: Problem[Any]
+    problem: operators.Problem[Any]
     config: Config
     budget: int | None
     operands: Sequence[NDArray[Any]]
     reference: Callable[[], NDArray[Any]]
 
-    def compile(self, fences: str = "auto") -> Compiled[Any]:
-        budget = DEFAULT_BUDGET if self.budget is None else self.budget
-        return compile_problem(self.problem, self.config, budget, fences)
+    def compile(self, fences: str = "auto") -> operators.Compiled[Any]:
+        budget = operators.DEFAULT_BUDGET if self.budget is None else self.budget
+        return operators.compile_problem(self.problem, self.config, budget, fences)
 
     def arguments(self, kernel: Executable) -> list[NDArray[Any]]:
         """The operands and then numpy's result, as the kernel's parameters hold them."""
@@ -50,16 +44,22 @@ class Job:
 
 
 def run_job(
-    job: Job,
+    make_job: Callable[..., Job],
     *,
+    preset: str,
+    settings: tuple[str, ...],
     hazards: HazardMode,
     no_fence: bool,
     as_json: bool,
     record: Path | None,
     output: Path | None,
     explain: bool,
-    trace_files: TraceFiles,
+    trace: Path | None,
+    html: Path | None,
+    **job_options: Any,
 ) -> Status:
+    job = make_job(options.load_config(preset, settings), **job_options)
+    trace_files = TraceFiles(trace, html)
     check_outputs({"--output": output, "--record": record} | trace_files.by_option)
     started = time.perf_counter()
     compiled = job.compile("none" if no_fence else "auto")
@@ -71,7 +71,7 @@ def run_job(
     if job.problem.macs >= _LONG_RUN_MACS:
         note(f"simulating {job.problem.macs:,} MACs, which will take a while")
     try:
-        result = run(job.problem, compiled.kernel, machine, job.operands)
+        result = operators.run(job.problem, compiled.kernel, machine, job.operands)
     except HazardError:
         status, outcome = Status.HAZARD, "none: a race stopped the run"
     else:
@@ -97,7 +97,7 @@ def run_job(
         click.echo(f"{job.title}\n{'result':<14}{outcome}")
         click.echo(f"{'compiled in':<14}{compile_seconds:.3f} s\n{report}")
     if explain:
-        words = explain_schedule(job.problem, compiled.tuned, job.config, report)
+        words = operators.explain_schedule(job.problem, compiled.tuned, job.config, report)
         click.echo(words if as_json else f"\n{words}", err=as_json)
     if trace_files:
         trace_files.write(simulator_of(machine).timeline(job.title))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,52 +15,72 @@ from gemmini_cli._status import note
 if TYPE_CHECKING:
     from gemmini_sim import Config
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
 INPUT = click.Path(path_type=Path, readable=False)
-"""Whoever opens it says what is wrong with it. No output of the command may replace it."""
+"""An input file, which no output may replace. The code that opens it reports any error."""
 OUTPUT = click.Path(path_type=Path, readable=False)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 record = click.option(
-    "--record", type=OUTPUT, metavar="FILE.npz", help="Save the run, for `gemmini-sim replay`."
+    "--record", type=OUTPUT, metavar="FILE.npz", help="Record the run for `replay` and `disasm`."
+)
+workers = click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The most local processes to use. It changes no result.  [default: one for each core]",
+)
+preset = partial(
+    click.option, "--config", "preset", default="default", show_default=True, metavar="PRESET|FILE"
 )
 
 
-def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def together(*decorators: Decorator) -> Decorator:
     """Several options as one decorator. The help lists them in this order."""
     return lambda command: reduce(lambda inner, each: each(inner), reversed(decorators), command)
 
 
-trace_files = together(
-    click.option("--trace", type=OUTPUT, metavar="FILE.json", help="Save a trace for Perfetto."),
-    click.option("--html", type=OUTPUT, metavar="FILE", help="Save a page of where the time goes."),
-)
-"""What `PictureFiles` takes."""
+def repeated(*names: str, help: str, **settings: Any) -> Decorator:
+    """An option that may be given several times, and whose help says so."""
+    return click.option(*names, multiple=True, help=f"{help} May be repeated.", **settings)
 
 
-def hazards(default: str) -> Callable[[Function], Function]:
+def hazards(default: str) -> Decorator:
     return click.option(
         "--hazards",
         type=click.Choice(["raise", "warn", "stale", "off"]),
         default=default,
         show_default=True,
-        help="On a race: stop, report it, report it and return the old bytes, or do not check.",
+        help="What a race does. raise: stop with status 3. warn: report it and go on. stale: as "
+        "warn, but a read that lacks a fence gets the old bytes. off: do not check.",
     )
 
 
+trace_files = together(
+    click.option("--trace", type=OUTPUT, metavar="FILE.json", help="Save a trace for Perfetto."),
+    click.option("--html", type=OUTPUT, metavar="FILE", help="Save a profile as an HTML page."),
+)
 findings = together(
-    click.option(
+    repeated(
         "--ignore",
-        multiple=True,
         metavar="KIND[:FUNCTION]",
-        help="Drop findings of a kind, or only those from a binary's function. May be repeated.",
+        help="Drop findings of this kind, or only those in this function of a binary.",
     ),
     click.option("--verbose", is_flag=True, help="Print warnings within a hardware loop in full."),
+)
+configuration = together(
+    preset(help="The hardware: default, lean, fp32, bf16, a TOML file or a gemmini_params.h."),
+    repeated(
+        "--set",
+        "settings",
+        metavar="KEY=VALUE",
+        help="Change one parameter of the configuration, such as dram_latency=100 or dataflow=ws.",
+    ),
 )
 
 
 def input_files() -> list[Path]:
-    """Those that the running command's options and arguments name."""
+    """The input files that the running command's options and arguments name."""
     context = click.get_current_context()
     files: list[Path] = []
     for parameter in context.command.params:
@@ -70,27 +90,8 @@ def input_files() -> list[Path]:
     return files
 
 
-def configuration(command: Function) -> Function:
-    """Add `--config` and `--set`, whose values `load_config` takes."""
-    command = click.option(
-        "--set",
-        "settings",
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="Change one parameter, such as dram_latency=100 or dataflow=ws. May be repeated.",
-    )(command)
-    return click.option(
-        "--config",
-        "preset",
-        default="default",
-        show_default=True,
-        metavar="PRESET|FILE",
-        help="The build: default, lean, fp32, bf16, a TOML file or a gemmini_params.h.",
-    )(command)
-
-
 def load_config(preset: str, settings: tuple[str, ...]) -> Config:
-    """The build that `--config` and `--set` describe. A file's warnings go to stderr."""
+    """The configuration that `--config` and `--set` describe. A file's warnings go to stderr."""
     with warnings.catch_warnings(record=True, action="always") as remarks:
         config = _preset_or_file(preset).replace(**dict(map(parse_setting, settings)))
     for remark in remarks or ():

@@ -43,7 +43,8 @@ def replay(
 ) -> Status:
     """Run recordings, and compare DRAM with the bytes that they expect.
 
-    With --json, each file gives one object on a line of its own.
+    A recording does not hold its configuration, so repeat any --config and --set. A file that fails
+    does not stop the others. With --json, each file gives one object on a line of its own.
     """
     from gemmini_cli._arrays import check_outputs
     from gemmini_sim import Machine
@@ -68,20 +69,14 @@ def replay(
 def _replay(
     path: Path, machine: Machine, record: Path | None, trace_files: TraceFiles, verbose: bool
 ) -> tuple[Status, dict[str, Any], str]:
-    from gemmini_sim import GemminiError, HazardError
-    from gemmini_sim._host import (
-        read_recording,
-        replay_on,
-        simulator_of,
-        with_expected,
-        write_recording,
-    )
+    from gemmini_sim import GemminiError, HazardError, _host
 
+    simulator = _host.simulator_of(machine)
     try:
-        result = replay_on(simulator_of(machine), read_recording(path), path.stem)
+        result = _host.replay_on(simulator, _host.read_recording(path), path.stem)
         if record:
-            again = replace(read_recording(path), accepted=result.accepted)
-            write_recording(record, with_expected(again, machine.config))
+            again = replace(_host.read_recording(path), accepted=result.accepted)
+            _host.write_recording(record, _host.with_expected(again, machine.config))
     except HazardError as error:
         complain(f"{path}: {error}")
         stopped = {"name": path.stem, "error": str(error), "hazards": [error.hazard.to_dict()]}
@@ -91,7 +86,7 @@ def _replay(
         return Status.BAD_INPUT, {"name": path.stem, "error": str(error)}, ""
     finally:
         if trace_files and machine.report().commands:
-            trace_files.write(simulator_of(machine).timeline(path.name))
+            trace_files.write(simulator.timeline(path.name))
     fields = {"name": result.name, "mismatched_bytes": result.mismatched_bytes}
     text = f"{result.name}\n{'mismatched':<14}{result.mismatched_bytes:,} bytes\n"
     text += f"{result.report.text(verbose=verbose)}\n"

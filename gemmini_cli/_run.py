@@ -45,15 +45,20 @@ class _RunCommand(SimulatorCommand):
 @options.configuration
 @options.hazards(default="warn")
 @options.findings
-@click.option("--max-cycles", type=click.IntRange(1), metavar="N", help="Stop after N cycles.")
+@click.option("--max-cycles", type=click.IntRange(1), metavar="N", help="Fail after N cycles.")
 @click.option("--report", type=options.OUTPUT, metavar="FILE", help="Save the report as JSON.")
-@click.option("--log", type=options.OUTPUT, metavar="FILE", help="List commands with their cycles.")
+@click.option("--log", type=options.OUTPUT, metavar="FILE", help="Log each command and its cycles.")
 @options.trace_files
 @options.as_json
 @click.option(
-    "--extension", type=click.Choice(["gemmini"]), expose_value=False, help="As Spike takes it."
+    "--extension",
+    type=click.Choice(["gemmini"]),
+    expose_value=False,
+    help="Accepted so that Spike's command lines work. Gemmini is always present.",
 )
-@click.option("--isa", default="rv64gc", metavar="ISA", help="As Spike takes it. Default: rv64gc.")
+@click.option(
+    "--isa", default="rv64gc", show_default=True, metavar="ISA", help="The host's ISA, as in Spike."
+)
 def run(
     words: tuple[str, ...],
     preset: str,
@@ -71,8 +76,9 @@ def run(
 ) -> int:
     """Run a RISC-V binary, as `spike --extension=gemmini` does.
 
-    Its output and exit status are kept; the report and findings go to stderr. Arguments that look
-    like these options reach the program after `--`.
+    Stdout and the exit status are the program's, unless the simulator stops it (status 2, 3 or
+    130). The report and findings go to stderr. With `pk`, the program runs in user mode, with
+    emulated system calls. Put `--` before program arguments that look like these options.
     """
     is_interrupted = click.get_current_context().with_resource(_remembering_ctrl_c())
     from gemmini_cli._arrays import check_outputs
@@ -125,7 +131,7 @@ def run(
 
 @contextmanager
 def _remembering_ctrl_c() -> Iterator[Callable[[], bool]]:
-    """Gives a test for whether it was pressed: Python drops an exception raised in a finaliser."""
+    """Yield a test for Ctrl-C, since Python drops a KeyboardInterrupt raised in a finaliser."""
     was_pressed = False
 
     def interrupt(*_: object) -> None:
@@ -141,7 +147,7 @@ def _remembering_ctrl_c() -> Iterator[Callable[[], bool]]:
 
 
 def _after_harts(words: tuple[str, ...]) -> tuple[str, ...]:
-    """Spike's `-pN`. It is no click option, since the program may have a `-p` of its own."""
+    """Check and drop Spike's `-pN`. click cannot parse it: the program may have a `-p` too."""
     if not words or not re.fullmatch(r"-p\d*", words[0]):
         return words
     count, *rest = words[1:] or ("",) if words[0] == "-p" else (words[0][2:], *words[1:])
@@ -167,7 +173,7 @@ def _output(path: Path | None) -> AbstractContextManager[BinaryIO | None]:
 def _finish(
     runner: Runner, max_cycles: int | None, is_interrupted: Callable[[], bool]
 ) -> tuple[int, dict[str, Any]]:
-    """Run the program. Gives this command's status, and the JSON keys for how it ended."""
+    """Run the program. Returns this command's status, and the JSON keys for how it ended."""
     from gemmini_sim import GemminiError, HazardError
 
     status: int

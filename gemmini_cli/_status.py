@@ -1,4 +1,4 @@
-"""How a command ends, and what it says on stderr."""
+"""Exit statuses, and messages on stderr."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ def note(text: str) -> None:
 
 
 def settle_stdout() -> None:
-    """Drop what stdout cannot take, or Python fails again as it flushes it on exit."""
+    """Flush stdout, or discard its buffer if that fails, so Python's flush at exit cannot fail."""
     try:
         sys.stdout.flush()
     except OSError:

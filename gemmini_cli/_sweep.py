@@ -1,8 +1,5 @@
 """`gemmini-sim sweep`: the options."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -15,20 +12,12 @@ from gemmini_cli._network_file import network_options
 from gemmini_cli._status import Status
 
 _shared = options.together(
-    click.option(
-        "--config",
-        "preset",
-        default="default",
-        show_default=True,
-        metavar="PRESET|FILE",
-        help="The build that the points vary.",
-    ),
-    click.option(
+    options.preset(help="The base configuration: a preset, a TOML file or a gemmini_params.h."),
+    options.repeated(
         "--set",
         "settings",
-        multiple=True,
         metavar="KEY=VALUE,...",
-        help="The values of one parameter. Every combination is a point.",
+        help="The values to try for one parameter. The sweep runs every combination.",
     ),
     click.option(
         "-o",
@@ -38,22 +27,17 @@ _shared = options.together(
         default="sweep.csv",
         show_default=True,
         metavar="FILE.csv",
-        help="The rows. If it holds part of this sweep, the rest is added.",
+        help="Save a row for each point. If the file holds part of this sweep, run only the rest.",
     ),
     click.option(
         "--plot",
         type=options.OUTPUT,
         metavar="FILE.svg",
-        help="The Pareto plot.  [default: beside the rows]",
+        help="Save the Pareto plot of cycles against PEs and SRAM.  [default: beside the CSV]",
     ),
-    click.option("--restart", is_flag=True, help="Replace the files, whatever they hold."),
-    click.option(
-        "--workers",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="The most local processes.  [default: one for each core]",
-    ),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
+    click.option("--restart", is_flag=True, help="Overwrite the CSV and plot; do not resume."),
+    options.workers,
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at ADDRESS."),
     options.as_json,
 )
 
@@ -62,7 +46,9 @@ _shared = options.together(
     "sweep", cls=OperatorOrFile, fallback=lambda _: "net", subcommand_metavar="WORKLOAD ..."
 )
 def sweep() -> None:
-    """Time a workload on a grid of builds, tuned for each, into a CSV and a Pareto plot.
+    """Tune and time a workload on a grid of configurations.
+
+    It writes a CSV of the points, and a Pareto plot.
 
     \b
     gemmini-sim sweep matmul 512 512 512 --set dim=8,16,32 --set dram_latency=32,100
@@ -72,20 +58,17 @@ def sweep() -> None:
     """
 
 
-def _add(kind: str, own_options: Callable[[Any], Any]) -> None:
+def _add(kind: str, own_options: options.Decorator) -> None:
     def command(**given: Any) -> Status:
-        from dataclasses import fields
+        from gemmini_cli._sweep_run import run
 
-        from gemmini_cli._sweep_run import Request, run
-
-        request = Request(**{f.name: given.pop(f.name) for f in fields(Request)})
-        return run(kind, given, request)
+        return run(kind, given)
 
     optional = " The word `net` may be left out." * (kind == "net")
     sweep.command(
         kind,
         cls=SimulatorCommand,
-        help=f"Sweep what `gemmini-sim {kind}` takes.{optional}",
+        help=f"Sweep the workload that `gemmini-sim {kind}` runs.{optional}",
         context_settings={"ignore_unknown_options": kind == "matmul"},
     )(own_options(_shared(command)))
 

@@ -15,19 +15,9 @@ from gemmini_cli._matmul import matmul_job
 from gemmini_cli._network_file import read_network
 from gemmini_cli._options import load_config, parse_setting
 from gemmini_cli._status import Status, note
+from gemmini_kernels import _sweep as sweeps
 from gemmini_kernels._operators import DEFAULT_BUDGET, Problem
-from gemmini_kernels._sweep import (
-    EXTRAPOLATED,
-    MARK,
-    Row,
-    Table,
-    Workload,
-    network_workload,
-    operator_workload,
-    points,
-    spelled,
-    sweep,
-)
+from gemmini_kernels._sweep import Row, Table, Workload, spelled
 from gemmini_sim import Config, GemminiError
 
 _JOBS: dict[str, Any] = {"matmul": matmul_job, "conv": conv_job}
@@ -47,16 +37,17 @@ class Request:
     as_json: bool
 
 
-def run(kind: str, given: dict[str, Any], request: Request) -> Status:
+def run(kind: str, given: dict[str, Any]) -> Status:
+    request = Request(**{each.name: given.pop(each.name) for each in fields(Request)})
     if request.workers and request.scheduler is not None:
         raise GemminiError("--workers counts local processes, so it does not go with --scheduler")
     plot = _check_files(request)
     base = load_config(request.preset, ())
-    grid = points(base, _axes(base, request.settings))
+    grid = sweeps.points(base, _axes(base, request.settings))
     workload, files = _workload(kind, given, base)
     check_outputs({"-o": request.output, "--plot": plot}, files)
     table = Table(request.output, grid, workload.identity)
-    rows = sweep(
+    rows = sweeps.sweep(
         workload,
         table,
         plot,
@@ -78,7 +69,7 @@ def _axes(base: Config, settings: tuple[str, ...]) -> dict[str, list[int | str]]
     for text in settings:
         key, _ = parse_setting(text)
         if key not in (each.name for each in fields(base)):
-            base.replace(**{key: None})  # It refuses, and names the nearest parameter.
+            base.replace(**{key: None})  # Raises, naming the nearest parameter.
         if key in axes:
             raise GemminiError(f"--set {key} is given twice; list its values with commas")
         words = text.partition("=")[2].split(",")
@@ -95,14 +86,15 @@ def _workload(kind: str, given: dict[str, Any], base: Config) -> tuple[Workload,
     budget = DEFAULT_BUDGET if budget is None else budget
     if kind == "net":
         network = read_network(given["source"], given["shapes"])
-        return network_workload(network, budget), network.files
-    # The default configuration runs every operator, so what it refuses is no fault of a point.
+        return sweeps.network_workload(network, budget), network.files
+    # The default configuration runs every operator, so an error here is in the user's arguments.
     job = _JOBS[kind](base if given.get("a") else Config(), **given)
     if given.get("a"):
         # Workers may not have the user's files, and only the sizes affect cycles.
         sizes = tuple(map(str, (job.problem.m, job.problem.n, job.problem.k)))
         given = given | {"a": None, "b": None, "sizes": sizes}
-    return operator_workload(job.title, job.problem, partial(_problem, kind, given), budget), []
+    problem_for = partial(_problem, kind, given)
+    return sweeps.operator_workload(job.title, job.problem, problem_for, budget), []
 
 
 def _problem(kind: str, given: dict[str, Any], config: Config) -> Problem[Any]:
@@ -111,7 +103,7 @@ def _problem(kind: str, given: dict[str, Any], config: Config) -> Problem[Any]:
 
 
 def _check_files(request: Request) -> Path:
-    """Gives the plot's path. One that the user did not name may replace only another plot."""
+    """Check the outputs, and return the plot's path. A default path may replace only a plot."""
     output = request.output
     check_outputs({"-o": output})
     if output.exists() and not output.is_file():
@@ -122,13 +114,13 @@ def _check_files(request: Request) -> Path:
     check_outputs({"-o": output, "--plot": plot})
     if not (request.plot or request.restart):
         with suppress(OSError), plot.open("rb") as stream:
-            if (head := stream.read(200)) and MARK.encode() not in head:
+            if (head := stream.read(200)) and sweeps.MARK.encode() not in head:
                 raise GemminiError(f"{plot} is not the plot of a sweep; name another with --plot")
     return plot
 
 
 def _summary(workload: Workload, table: Table, rows: list[Row]) -> str:
-    """Every point, or of a long sweep the optimal ones."""
+    """A table of every point, or for a long sweep of only the Pareto-optimal ones."""
     shown = rows if len(rows) <= _MOST_PRINTED else [row for row in rows if row["pareto"]]
     keys = list(table.points[0].settings)
     lines, tails = [[*keys, "cycles", "utilisation", "PEs", "SRAM KiB"]], [""]
@@ -145,5 +137,5 @@ def _summary(workload: Workload, table: Table, rows: list[Row]) -> str:
         "  ".join([*map(str.rjust, line, widths), tail]).rstrip()
         for line, tail in zip(lines, tails, strict=True)
     ]
-    caveat = [EXTRAPOLATED] if any(row["extrapolated"] for row in shown) else []
+    caveat = [sweeps.EXTRAPOLATED] if any(row["extrapolated"] for row in shown) else []
     return "\n".join([workload.title, *text, *caveat])

@@ -1,4 +1,4 @@
-"""What `--trace` and `--html` write."""
+"""The files that `--trace` and `--html` write."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TraceFiles:
-    """The values of `options.pictures`. It is true if either was given."""
+    """The paths from `options.trace_files`. An instance is true if either was given."""
 
     trace: Path | None
     html: Path | None
@@ -22,7 +22,7 @@ class TraceFiles:
 
     @property
     def by_option(self) -> dict[str, Path | None]:
-        """For `check_outputs`."""
+        """The paths in the form that `check_outputs` takes."""
         return {"--trace": self.trace, "--html": self.html}
 
     def write(self, timeline: Timeline) -> None:
