@@ -210,7 +210,7 @@ def test_bad_declarations(name, operands, cause):
 
 
 def test_the_code_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs" / "intrinsics.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "compiler.md").read_text("utf-8")
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     random, machine = np.random.default_rng(0), Machine()

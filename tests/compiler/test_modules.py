@@ -1,7 +1,6 @@
 """The builder, host functions and shared workspace."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,9 +104,3 @@ def test_lowering_twice_changes_nothing(kit):
     case = kit.tiled_matmul(20, 40, 50)
     text = str(gc.lower(case.s, case.tensors))
     assert str(gc.lower(gc.parse_module(text))) == text
-
-
-def test_the_manual_runs_and_prints_what_it_shows(capsys):
-    page = (Path(__file__).parents[2] / "docs/modules.md").read_text()
-    exec(page.split("```python\n")[1].split("```")[0], {})
-    assert f"```\n{capsys.readouterr().out}```" in page

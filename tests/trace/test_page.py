@@ -127,7 +127,7 @@ def test_a_browser_draws_the_timeline(page, parse, tmp_path):
 
 
 def test_the_manual_s_example_writes_both_files(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "pictures.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
     assert sorted(path.name for path in tmp_path.iterdir()) == ["matmul.html", "matmul.json"]
