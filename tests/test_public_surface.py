@@ -1,4 +1,4 @@
-"""What docs/stability.md promises, against the snapshots in tests/data/surface.
+"""What docs/formats.md promises, against the snapshots in tests/data/surface.
 
 A line may be added to a snapshot, but never changed or removed. `--update-golden` rewrites them.
 """

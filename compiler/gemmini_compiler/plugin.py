@@ -1,6 +1,6 @@
 """The loop IR, for a plugin's passes. It changes only when `API_VERSION` does.
 
-docs/plugins.md says what a plugin defines.
+docs/backends.md says what a plugin defines.
 """
 
 from gemmini_compiler._ir.statements import (

@@ -106,7 +106,7 @@ def test_windows_read_whole_from_dram_equal_numpy(size, stride, channels):
 
 def test_a_ragged_compute_costs_only_its_rows():
     def cycles(rows):
-        choice = MatmulChoice(pass_rows=16, passes=6, width=4, depth=4, a="panel")
+        choice = MatmulChoice(compute_rows=16, computes=6, width=4, depth=4, a="panel")
         module = Matmul(m=rows, n=128, k=1024).define(choice, CONFIG)
         return _tuner.cycles_of(Pipeline(CONFIG).build(module))
 
@@ -122,7 +122,7 @@ def commands_of(problem, choice):
 
 
 def test_the_next_panel_loads_during_every_tile_of_this_one():
-    choice = MatmulChoice(pass_rows=16, passes=8, width=4, depth=4, a="two panels", b="all")
+    choice = MatmulChoice(compute_rows=16, computes=8, width=4, depth=4, a="two panels", b="all")
     commands = commands_of(Matmul(m=256, n=256, k=64), choice)
     is_load = np.isin(commands[:, 0], (Funct.MVIN, Funct.MVIN2, Funct.MVIN3))
     passes_before = np.cumsum(commands[:, 0] == Funct.PRELOAD)
@@ -135,7 +135,7 @@ def test_the_next_panel_loads_during_every_tile_of_this_one():
 
 def test_pooled_tiles_of_two_widths_configure_the_array_once():
     problem = Conv(size=(16, 56), cin=16, cout=32, window=Window.of(3, 1, 1), pool=Window.of(2, 2))
-    choice = ConvChoice(form="lines", height=4, width=15, pass_rows=16, filters=2, depth=1)
+    choice = ConvChoice(form="lines", height=4, width=15, compute_rows=16, filters=2, depth=1)
     commands = commands_of(problem, choice)
     settings = commands[commands[:, 0] == Funct.CONFIG, 1]
     assert np.count_nonzero(settings % 4 == Selector.EXECUTE) == 1

@@ -54,7 +54,7 @@ def test_another_shape_config_budget_or_version_is_another_question(searches, mo
     tune(replace(PROBLEM, k=51), CONFIG, 0)
     tune(PROBLEM, CONFIG.replace(dram_latency=100), 0)
     tune(PROBLEM, CONFIG, 2)
-    monkeypatch.setattr(_tuner, "_source_stamp", lambda package: "another")
+    monkeypatch.setattr(cache, "source_stamp", lambda package: "another")
     tune(PROBLEM, CONFIG, 0)
     assert len(searches) == 5
 
@@ -67,7 +67,7 @@ def test_another_shape_config_budget_or_version_is_another_question(searches, mo
         lambda data: b"\xff\xfe\x00",
         lambda data: b"[]",
         lambda data: b"[" * 100_000,
-        lambda data: data.replace(b'"passes": ', b'"passes": 9'),
+        lambda data: data.replace(b'"computes": ', b'"computes": 9'),
     ],
 )
 def test_a_damaged_entry_is_replaced(folder, damage):

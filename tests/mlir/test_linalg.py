@@ -1,5 +1,6 @@
 """Operations against numpy."""
 
+import operator
 from pathlib import Path
 
 import numpy as np
@@ -160,6 +161,17 @@ def test_a_generic_with_a_broadcast_a_permutation_and_an_index(run):
     product = arrays[0].T * arrays[1][:, ::-1]
     below = product.astype(np.uint32) < arrays[2].view(np.uint32)
     assert_array_equal(result, np.where(below, np.arange(3)[:, None], product))
+
+
+@pytest.mark.parametrize("predicate", ["slt", "sle", "sgt", "sge", "ult", "uge", "eq", "ne"])
+def test_a_true_i1_is_minus_one_when_signed(run, predicate):
+    text = f"""func.func @f(%x: tensor<4xi1>, %y: tensor<4xi1>) -> tensor<4xi1> {{
+      %r = arith.cmpi {predicate}, %x, %y : tensor<4xi1>
+      return %r : tensor<4xi1> }}"""
+    x, y = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], np.uint8)
+    true = -1 if predicate[0] == "s" else 1
+    expected = getattr(operator, predicate[-2:])(true * x.astype(int), true * y.astype(int))
+    assert_array_equal(run(text, x, y)[0], expected)
 
 
 def test_reductions_and_pools(run):

@@ -48,6 +48,17 @@ def test_dynamic_dimensions(tmp_path):
     assert gk.load_network(path, {"x0": (3, 4)}).macs == 3 * 4 * 5
 
 
+def test_a_dimension_with_two_sizes_is_not_guessed(tmp_path):
+    g = Graph()
+    model = g.model([g.Relu(g.input(1, 4)) for _ in range(3)])
+    for each in model.graph.input:
+        each.type.tensor_type.shape.dim[0].dim_param = "length"
+    path, shapes = saved(model, tmp_path), {"x0": (2, 4), "x1": (3, 4)}
+    assert "'x2' is [length, 4]" in refusal(path, shapes)
+    network = gk.load_network(path, shapes | {"x2": (5, 4)})
+    assert [each.shape[0] for each in network.outputs.values()] == [2, 3, 5]
+
+
 def _claims_a_huge_constant(g):
     y = g.Add(g.input(1), g.normal(1))
     g.constants[0].dims[:] = [1 << 29]

@@ -1,9 +1,11 @@
 """Cycles against the recordings of the RTL. Each limit is just above the measured error."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from benchmarks.accuracy import by_family, regrets, simulate_all
+from benchmarks.accuracy import by_family, print_tables, regrets, simulate_all
 
 
 @pytest.fixture(scope="module")
@@ -29,3 +31,9 @@ def test_errors_do_not_cancel_between_phases(runs):
 
 def test_the_model_picks_the_best_schedule(runs):
     assert max(regrets(runs).values()) <= 0.001
+
+
+def test_the_manual_has_the_current_table(runs, capsys):
+    print_tables(runs)
+    table = capsys.readouterr().out.partition("\n\n")[0]
+    assert table in (Path(__file__).parents[2] / "docs/accuracy.md").read_text(encoding="utf-8")

@@ -319,14 +319,14 @@ def test_running_out_of_memory_is_an_error():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it looks for x86 instructions")
-def test_the_tile_kernel_multiplies_pairs():
+def test_the_tile_product_multiplies_pairs():
     assembly = host.target_machine().emit_assembly(loader.optimized_module(execute.function))
     assert "pmaddwd" in assembly or "vpdpwssd" in assembly
     assert "pmulld" not in assembly
 
 
 def test_a_processor_with_no_extensions_computes_the_same():
-    tests = "not no_extensions and not tile_kernel"
+    tests = "not no_extensions and not tile_product"
     command = [sys.executable, "-m", "pytest", "-qx", "-pno:cacheprovider", __file__, "-k", tests]
     environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)

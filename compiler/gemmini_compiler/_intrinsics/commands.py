@@ -151,11 +151,11 @@ class Expansion(Commands):
         self,
         config: Config,
         site: Site | None,
-        homes: Mapping[Buffer, Allocate],
+        allocs: Mapping[Buffer, Allocate],
         repetitions: list[Var] | None,
     ) -> None:
         super().__init__(config, site)
-        self._homes = homes
+        self._allocs = allocs
         self.repetitions = repetitions
         """The loops around the call, if nothing else uses the local memories while they run."""
 
@@ -170,7 +170,7 @@ class Expansion(Commands):
             size = ELEMENT_BYTES[tile.buffer.dtype]
             strides = tuple(element_stride(tile, n) * size for n in range(len(shape)))
             return Operand(dram_address(tile), shape, strides)
-        home = self._homes[tile.buffer]
-        assert home.layout is not None
-        strides = tuple(span.step[home.layout.row_dimension] for span in tile.spans)
-        return Operand(local_address(tile, home), shape, strides)
+        alloc = self._allocs[tile.buffer]
+        assert alloc.layout is not None
+        strides = tuple(span.step[alloc.layout.row_dimension] for span in tile.spans)
+        return Operand(local_address(tile, alloc), shape, strides)

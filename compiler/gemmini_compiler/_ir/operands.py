@@ -39,11 +39,11 @@ def dram_stride(tile: Tile) -> int:
     return element_stride(tile, -2) * ELEMENT_BYTES[tile.buffer.dtype]
 
 
-def local_address(tile: Tile, home: Allocate) -> Expr:
-    """The local address of a tile's first element. `home` allocates the tile's buffer."""
-    layout = home.layout
+def local_address(tile: Tile, alloc: Allocate) -> Expr:
+    """The local address of a tile's first element. `alloc` allocates the tile's buffer."""
+    layout = alloc.layout
     assert layout is not None
-    assert home.row is not None
+    assert alloc.row is not None
     blocks, top = list(tile.origin), tile.origin[layout.row_dimension]
     blocks[layout.column_dimension] //= layout.block_columns
     down, within = top // layout.block_rows, top % layout.block_rows
@@ -52,12 +52,12 @@ def local_address(tile: Tile, home: Allocate) -> Expr:
     blocks[layout.row_dimension] = down
     start = x.affine((n * step, 1) for n, step in zip(blocks, layout.strides, strict=True))
     return word(
-        (isa.ROW, home.row + start + within),
+        (isa.ROW, alloc.row + start + within),
         (isa.IN_ACCUMULATOR, int(tile.buffer.scope == Scope.ACCUMULATOR)),
     )
 
 
-def local_operand(tile: Tile, home: Allocate) -> Expr:
+def local_operand(tile: Tile, alloc: Allocate) -> Expr:
     """A tile's local address, with its columns and rows."""
     size = word((isa.COLUMNS, tile.columns.count), (isa.ROWS, tile.rows.count))
-    return local_address(tile, home) + size
+    return local_address(tile, alloc) + size

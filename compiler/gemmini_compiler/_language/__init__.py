@@ -2,7 +2,7 @@
 
 from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._intrinsics.finish import check_normalizer
-from gemmini_compiler._intrinsics.finish import igelu as igelu_of
+from gemmini_compiler._intrinsics.finish import igelu as igelu_expression
 from gemmini_compiler._intrinsics.normalizer import normalization
 from gemmini_compiler._language.schedule import Schedule, Stage
 from gemmini_compiler._language.tensors import Tensor
@@ -15,7 +15,7 @@ __all__ = [
     "Stage",
     "Tensor",
     "check_normalizer",
-    "igelu_of",
+    "igelu_expression",
     "meaning",
     "normalization",
 ]

@@ -128,11 +128,13 @@ class Add(Problem[AddChoice]):
         c = gc.compute((rows, columns), element, "C")
         s = gc.create_schedule(c)
         s[terms].inline()
-        _schedule(s[c], terms, identity, choice, config.dim)
+        schedule_sum(s[c], terms, identity, choice, config.dim)
         return to_module(s, [a, b, identity, c], self.name)
 
 
-def _schedule(stage: Stage, terms: Tensor, identity: Tensor, choice: AddChoice, dim: int) -> None:
+def schedule_sum(
+    stage: Stage, terms: Tensor, identity: Tensor, choice: AddChoice, dim: int
+) -> None:
     y, x, which, k = stage.axes
     (y, yi), (x, xi) = stage.split(y, dim), stage.split(x, k.extent)
     (yo, ym), (xo, xm) = stage.split(y, choice.computes), stage.split(x, choice.width)

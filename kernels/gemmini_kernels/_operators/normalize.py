@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
 from gemmini_compiler._ir import ELEMENT_BYTES, Expr, Function, Module, Var
-from gemmini_compiler._language import Tensor, check_normalizer, igelu_of, meaning, normalization
+from gemmini_compiler._language import (
+    Tensor,
+    check_normalizer,
+    igelu_expression,
+    meaning,
+    normalization,
+)
 from gemmini_compiler._tuning import Candidate
 from gemmini_kernels._operators.arguments import Shape, as_scale, machine_or_new, shape_of
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem, chained, solve
@@ -212,7 +218,9 @@ class Normalize(Problem[OnlyChoice]):
             return normalization(self.kind, source, self.scale, None, **constants)
 
         def element(i: Var, j: Var) -> Expr:
-            return gc.requantize(igelu_of(source[i, j].astype("int32"), **constants), self.scale)
+            return gc.requantize(
+                igelu_expression(source[i, j].astype("int32"), **constants), self.scale
+            )
 
         out = gc.compute(self._matrix, element, "out")
         s = gc.create_schedule(out)

@@ -136,6 +136,9 @@ def _compare(op: Op, a: Expr, b: Expr) -> Expr:
         # Flipping the sign bits turns the unsigned order into the signed one.
         flip = int(np.iinfo(a.dtype).min) if a.dtype != INDEX else 0
         a, b = a + flip, b + flip
+    elif a.dtype == INDEX:
+        # As a signed number, a true i1 is -1.
+        a, b = b, a
     return _ORDERED[name[-2:]](a, b)
 
 

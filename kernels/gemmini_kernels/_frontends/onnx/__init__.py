@@ -1,4 +1,4 @@
-"""The ONNX importer: see docs/onnx.md.
+"""The ONNX importer: see docs/importers.md.
 
 `file` reads and checks a model, and `importer` walks its nodes. Each operator is a function from a
 `Node` to `Lazy` arrays, which become steps of the network only when something needs them in memory.

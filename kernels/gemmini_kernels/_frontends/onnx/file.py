@@ -1,5 +1,6 @@
 """An ONNX file: its nodes in running order, its inputs and its constants, all within limits."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
@@ -102,7 +103,7 @@ class Model:
         declared = {each.name: _dimensions(each) for each in self.inputs}
         if "" in given and len(declared) == 1:
             given = dict.fromkeys(declared, given[""])
-        sizes: dict[int | str, int] = {}
+        stated: set[tuple[int | str, int]] = set()
         for name, shape in given.items():
             if name not in declared:
                 names = ", ".join(map(repr, declared))
@@ -114,7 +115,10 @@ class Model:
                     raise GemminiError(
                         f"--shape gives {name!r} {_shown(shape)}, and it is {_shown(dimensions)}"
                     )
-                sizes |= {own: size for own, size in pairs if own != "?"}
+                stated |= {(own, size) for own, size in pairs if own != "?"}
+        # A name that was given two sizes says nothing about the other inputs.
+        counts = Counter(own for own, _ in stated)
+        sizes = {own: size for own, size in stated if counts[own] == 1}
         known = {
             name: given.get(name, None if own is None else [sizes.get(n, n) for n in own])
             for name, own in declared.items()

@@ -21,7 +21,7 @@ from gemmini_kernels._frontends.onnx import quantization
 from gemmini_kernels._frontends.onnx.lazy import Lazy
 from gemmini_kernels._frontends.onnx.quantization import StorePath, Target, as_int8, quantize
 from gemmini_kernels._operators import tiling as t
-from gemmini_kernels._operators.add import Add, AddChoice, _schedule
+from gemmini_kernels._operators.add import Add, AddChoice, schedule_sum
 from gemmini_sim import Config
 
 
@@ -63,7 +63,7 @@ class WeightedSum(Add):
         c = gc.compute((rows, columns), element, "C")
         s = gc.create_schedule(c)
         s[terms].inline()
-        _schedule(s[c], terms, weights, choice, config.dim)
+        schedule_sum(s[c], terms, weights, choice, config.dim)
         return to_module(s, [*arrays, weights, offset, c], self.name)
 
 
