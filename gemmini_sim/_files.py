@@ -48,7 +48,7 @@ def read_bytes(path: Path, most_bytes: int, magic: bytes = b"") -> bytes:
 
 def _is_source_text(text: str) -> bool:
     """Every text format here has ASCII syntax, and none has a NUL."""
-    return "\0" not in text and re.search(r"[\t-~]|\A\Z", text) is not None
+    return "\0" not in text and re.search(r"[\t-~]{2}|\A.?\Z", text) is not None
 
 
 def read_text(path: Path, most_bytes: int) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from gemmini_cli import main
+from gemmini_kernels._operators import DEFAULT_BUDGET
 from gemmini_sim._native import functions
 
 RANDOM = np.random.default_rng(3)
@@ -323,3 +324,8 @@ def test_without_numbas_compiler_the_error_names_the_variable(tmp_path):
     command = sys.executable, "-m", "gemmini_cli", "matmul", "4", "4", "4"
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert (result.returncode, "NUMBA_DISABLE_JIT" in result.stderr) == (2, True)
+
+
+def test_the_help_gives_the_tuners_default_budget(cli):
+    """The command line spells the number out, so that --help imports no numpy."""
+    assert f"[default: {DEFAULT_BUDGET}]" in " ".join(cli("matmul --help")[1].split())

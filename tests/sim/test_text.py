@@ -18,7 +18,9 @@ def test_short_files(encoding, tmp_path):
         assert read_text(tmp_path / "file", 100) == text
 
 
-@pytest.mark.parametrize("data", [bytes(range(256)), b"dim=8\0\0", "dim=8".encode("utf-16")[:-1]])
+@pytest.mark.parametrize(
+    "data", [bytes(range(256)), b"dim=8\0\0", b"a\0b,1,2,34", "dim=8".encode("utf-16")[:-1]]
+)
 def test_other_bytes_are_refused(data, tmp_path):
     (tmp_path / "file").write_bytes(data)
     with pytest.raises(GemminiError, match="not a text file in UTF-8"):
