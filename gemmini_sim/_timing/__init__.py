@@ -5,6 +5,7 @@ Between events a unit works out as much of its future as is already decided, so 
 pass and per memory request, not per cycle. docs/timing.md describes the mechanisms.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from gemmini_sim._timing.latencies import (
     TRANSPOSE_UNROLLER_DEPTH,
 )
 from gemmini_sim._timing.resources import NEVER, Pool, fill
+from gemmini_sim._timing.shortcuts import Shortcut
 from gemmini_sim._timing.state import Logged, Sizes, State
 from gemmini_sim._timing.state.controllers import FIRST_PUT
 from gemmini_sim._timing.state.front import CONV_UNIT, MATMUL_UNIT, NO_UNIT, Unroller
@@ -98,13 +100,23 @@ def _reset(state: State, config: Config) -> None:
     state.cache.host_arrives = NEVER
 
 
+def _switch_off(state: State, shortcuts: Collection[Shortcut]) -> None:
+    state.shortcuts_off = sum({1 << shortcut for shortcut in shortcuts})
+    state.front.has_loops = Shortcut.MERGED_QUEUES in shortcuts
+    ports: Any = state.ports
+    ports["marks_at_once"] = Shortcut.PORT_RUN in shortcuts
+
+
 class Timing:
     """A timing model at reset, with cold caches.
 
     `trace` is how many of the latest commands to keep the cycles of; otherwise only moves are kept.
+    `without` lists short cuts to switch off, for tests.
     """
 
-    def __init__(self, config: Config, trace: int = 0) -> None:
+    def __init__(
+        self, config: Config, trace: int = 0, *, without: Collection[Shortcut] = ()
+    ) -> None:
         self.state = new(State)
         self._arrays: tuple[NDArray[Any], ...] = (
             np.zeros(config.l2_sets * config.l2_ways + TAG_LANES, np.int64),
@@ -114,6 +126,7 @@ class Timing:
         self._attach(self.state, self._arrays)
         _reset(self.state, config)
         self.state.logs_all = trace > 0
+        _switch_off(self.state, without)
 
     @staticmethod
     def _attach(state: State, arrays: tuple[NDArray[Any], ...]) -> None:

@@ -20,6 +20,7 @@ from gemmini_sim._timing.l2 import (
 from gemmini_sim._timing.latencies import COUNTER_RESPONSE, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
 from gemmini_sim._timing.resources import NEVER
+from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.front import Front
 from gemmini_sim._timing.state.station import Unit
@@ -102,7 +103,7 @@ def _serve_host(state: State, address: int, kind: int, cycle: int) -> int:
         look_up(state, line_of(address), True)
         return cycle
     is_alone = _earliest_alarm(state) >= NEVER << 3 and not state.counters.enabled
-    if not (is_alone and serve_lone_hit(state, address, cycle)):
+    if not (is_alone and is_on(state, Shortcut.LONE_HIT) and serve_lone_hit(state, address, cycle)):
         request_for_host(state, address, cycle)
         _run(state, _Goal.HOST_ANSWERED)
     return state.cache.host_answered

@@ -15,6 +15,7 @@ from gemmini_sim._timing.latencies import (
     SHORTEST_PASS,
 )
 from gemmini_sim._timing.resources import NEVER, SHORT_RING, occupy, taken
+from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import (
     ACCUMULATOR_READ_PORTS,
@@ -62,7 +63,7 @@ def _write_results(state: State, owner: Entry, first: int, last: int, rows: int)
 
     They come out as evenly as they went in. OS delivers the last row first.
     """
-    if last - first >= rows:
+    if last - first >= rows or not is_on(state, Shortcut.RESULT_RUN):
         _write_spread(state, owner, first, last, rows)
         return
     written = min(owner.second.rows, rows)
@@ -216,7 +217,8 @@ def _stream_between_writes(state: State) -> bool:
         done = array.steps_done
         lost = (a | b | d) & ((1 << span) - 1)
         wants_a, wants_b = a == 0 or done + span <= a_steps, b == 0 or done + span <= b_steps
-        if lost == 0 or (wants_a and wants_b and (d == 0 or done >= d_from)):
+        can_count = lost == 0 or (wants_a and wants_b and (d == 0 or done >= d_from))
+        if can_count and is_on(state, Shortcut.COUNTED_CONFLICTS):
             done += span - count_ones(lost)
         else:
             for bit in range(span):
@@ -236,7 +238,8 @@ def _stream(state: State) -> bool:
     steps = array.rows * array.steps_per_row
     ends = array.cursor + steps - array.steps_done
     a, b, d = ports[array.a.port], ports[array.b.port], ports[array.d.port]
-    if ends > state.now or max(a.quiet_from, b.quiet_from, d.quiet_from) > array.cursor:
+    is_quiet = max(a.quiet_from, b.quiet_from, d.quiet_from) <= array.cursor
+    if ends > state.now or not (is_quiet and is_on(state, Shortcut.QUIET_READS)):
         return _stream_between_writes(state)
     array.cursor = ends
     return True
@@ -392,5 +395,5 @@ def step_execute(state: State) -> None:
     free_at = state.queues[Unit.EXECUTE].free_at
     if state.now < free_at:
         wake(state, Unit.EXECUTE, free_at)
-    elif not _begin_usual_pass(state):
+    elif not (is_on(state, Shortcut.PLAIN_COMPUTE) and _begin_usual_pass(state)):
         _decide(state)

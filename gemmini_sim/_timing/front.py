@@ -9,6 +9,7 @@ from gemmini_sim._timing.entries import describe, describe_execute, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import FRONT_QUEUES, HOST_QUEUES
 from gemmini_sim._timing.resources import NEVER, take
+from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.front import NO_UNIT, Front, Queued
 from gemmini_sim._timing.state.station import Cause, Unit
@@ -140,7 +141,8 @@ def _step_with_loops(state: State) -> None:
         moved = step_unrollers(state)
         _dispatch(state)
         moved |= unrolled.popped > popped
-    start_cruising(state.front)
+    if is_on(state, Shortcut.EXECUTE_BURST):
+        start_cruising(state.front)
 
 
 @compiled

@@ -33,6 +33,7 @@ from gemmini_sim._timing.latencies import (
 )
 from gemmini_sim._timing.load import receive, response_room
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take, take_all, withdraw
+from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import FIRST_PUT, HOST_REQUEST, Channel, Request
 from gemmini_sim._timing.state.memory import Cache, Mshr
@@ -217,7 +218,8 @@ def _read_beats(state: State, request: Request, refill: int, cycle: int) -> tupl
     bits = state.sizes.refill_beat_bits
     beat = request.address % LINE_BYTES >> state.sizes.beat_bits
     end = beat + request.beats
-    if refill + (end << bits) <= cycle and cycle + request.beats <= next_refill(state.memory):
+    is_quiet = refill + (end << bits) <= cycle <= next_refill(state.memory) - request.beats
+    if is_quiet and is_on(state, Shortcut.QUIET_BEATS):
         return cycle, cycle + request.beats
     first = cycle = data_bank_free_at(state, max(cycle, refill + ((beat + 1) << bits)), beat)
     while beat + 1 < end:

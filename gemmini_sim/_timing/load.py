@@ -11,6 +11,7 @@ from gemmini_sim._timing.latencies import (
 )
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
 from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, occupy, taken
+from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import (
     ACCUMULATOR_READ_PORTS,
@@ -199,7 +200,8 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
             loader.scaler_round_open = False
         loader.narrow_rows += rows
     first_write, port = last_write - writes + 1, state.ports[entry.first.port]
-    if entry.first.port < ACCUMULATOR_WRITE_PORTS and first_write >= port.quiet_from:
+    is_quiet = entry.first.port < ACCUMULATOR_WRITE_PORTS and first_write >= port.quiet_from
+    if is_quiet and is_on(state, Shortcut.QUIET_WRITES):
         occupy(port, first_write, writes)
         loader.data.cycle = last_write + 1
         _finish_get(state, number, last_beat, merged)

@@ -104,6 +104,8 @@ class Port(Record):
     run_from: int
     run_until: int
     """The latest unbroken run, which gets its bits only when it breaks or somebody looks."""
+    marks_at_once: bool
+    """Whether `Shortcut.PORT_RUN` is off."""
     words: Annotated[Items[_Word], _PORT_WORDS]
 
 
@@ -146,6 +148,8 @@ def occupy(port: Port, cycle: int, count: int) -> None:
         port.run_from = cycle
     port.run_until = cycle + count
     port.quiet_from = max(port.quiet_from, cycle + count)
+    if port.marks_at_once:
+        _mark_run(port)
 
 
 @compiled

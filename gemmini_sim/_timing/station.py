@@ -8,6 +8,7 @@ from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
 from gemmini_sim._timing.intervals import hold, meeting
 from gemmini_sim._timing.resources import NEVER, give, size
+from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.station import ORDER_RING, Entry, Queue, Rows, Ticket, Unit
 
@@ -34,8 +35,9 @@ def _holders(queue: Queue, rows: Rows) -> int:
 
 
 @compiled
-def _is_done_by(queue: Queue, cycle: int) -> bool:
-    return size(queue.vacancies) == queue.size and queue.last_completion <= cycle
+def _is_done_by(state: State, queue: Queue, cycle: int) -> bool:
+    is_done = size(queue.vacancies) == queue.size and queue.last_completion <= cycle
+    return is_done and is_on(state, Shortcut.EMPTY_QUEUE)
 
 
 @inlined
@@ -43,13 +45,13 @@ def _find_dependences(state: State, entry: Entry, kind: int, unit: int, slot: in
     """Loads conflict with everything else; a store and an execute command only over a C."""
     loads, stores = state.queues[Unit.LOAD], state.queues[Unit.STORE]
     executes = state.queues[Unit.EXECUTE]
-    if unit != Unit.LOAD and not _is_done_by(loads, entry.ready):
+    if unit != Unit.LOAD and not _is_done_by(state, loads, entry.ready):
         slots = _holders(loads, entry.primary)
         if entry.secondary.end > 0:
             slots |= _holders(loads, entry.secondary)
         if slots != 0:
             _wait_for(state, Unit.LOAD, slots, unit, slot)
-    if unit != Unit.STORE and kind != Kind.COMPUTE and not _is_done_by(stores, entry.ready):
+    if unit != Unit.STORE and kind != Kind.COMPUTE and not _is_done_by(state, stores, entry.ready):
         slots = _holders(stores, entry.primary)
         if slots != 0:
             _wait_for(state, Unit.STORE, slots, unit, slot)

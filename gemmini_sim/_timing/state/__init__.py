@@ -66,6 +66,8 @@ class State(Record):
     host_cycle: int
     host_queue_stall: int
     host_fence_stall: int
+    shortcuts_off: int
+    """A bit for each `Shortcut` that is switched off."""
     logs_all: bool
     logged: int
     log: Span[Logged]
