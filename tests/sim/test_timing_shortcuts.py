@@ -169,6 +169,19 @@ def hardware_loops(config, rng):
     return [with_gaps(program, config, rng)]
 
 
+def dependent_moves(config, rng):
+    """A store of a slow load's rows, offered at each cycle around the load's completion."""
+    load, store = Program(config), Program(config)
+    load.config_ld(64, scale=0.5)
+    load.mvin(DRAM, 0)
+    store.config_st(64)
+    store.mvout(DRAM + 4096, 0)
+    store.fence()
+    load, store = with_gaps(load, config, rng), with_gaps(store, config, rng)
+    # The miss makes the model run on, so that it knows the completion when the store arrives.
+    return [step for gap in range(100) for step in (load, Miss(DRAM, Access.LOAD, gap), store)]
+
+
 def host_misses(config, rng):
     """A host's L1 misses, with a few moves among them."""
     program = Program(config)
@@ -183,6 +196,12 @@ def host_misses(config, rng):
             steps.append(with_gaps(program, config, rng))
         steps.append(Miss(address, rng.choice(list(Access)), rng.choice([0, 2, 200])))
     return steps
+
+
+GENERATORS = {
+    each.__name__: each for each in (random_stream, hardware_loops, dependent_moves, host_misses)
+}
+SWITCHED_OFF = {each.name.lower(): [each] for each in Shortcut} | {"all": list(Shortcut)}
 
 
 def cycles_of(steps, config, without):
@@ -225,10 +244,6 @@ def runs_of(workload):
 @cache
 def default_cycles(workload, name):
     return cycles_of(*runs_of(workload)[name], without=())
-
-
-GENERATORS = {each.__name__: each for each in (random_stream, hardware_loops, host_misses)}
-SWITCHED_OFF = {each.name.lower(): [each] for each in Shortcut} | {"all": list(Shortcut)}
 
 
 @pytest.mark.parametrize("workload", ["recordings", *GENERATORS])
