@@ -42,10 +42,8 @@ def table_rows(report: Figures) -> list[tuple[str, str]]:
     """Each line of a report's table: a label and its text."""
     rows = []
     if (cycles := report.cycles) is not None:
-        caveat = " (extrapolated: this configuration was never measured)" * bool(
-            report.extrapolated
-        )
-        rows.append(("cycles", f"{cycles:,}{caveat}"))
+        caveat = " (extrapolated: this configuration was never measured)"
+        rows.append(("cycles", f"{cycles:,}{caveat if report.extrapolated else ''}"))
         if cycles and (on_host := report.host_function_cycles):
             rows.append(("host work", f"{on_host:,} cycles ({on_host / cycles:.1%}), by estimate"))
         rows += [

@@ -1,4 +1,4 @@
-"""The parts of a page that a notebook shows too.
+"""The HTML panels that the page and a notebook share.
 
 Their styles are inline and their text takes the colour of its surroundings, so they neither change
 a notebook's page nor clash with its theme. Whatever text they are given is escaped.
@@ -27,7 +27,7 @@ COLOURS = {
     "error": "#e5484d",
     "warning": "#d99a00",
 }
-"""Each is legible on white and on black."""
+"""Each colour is legible on white and on black."""
 _CELL = "padding:.2em 1.2em .2em 0;background:none;vertical-align:top"
 _TABLE = "border-collapse:collapse;font:inherit;color:inherit;margin:0;table-layout:auto"
 _RULE = "border-bottom:1px solid #8884"
@@ -51,7 +51,7 @@ class Layer:
 
 
 def _labelled(rows: Iterable[tuple[str, str]], width: str = "auto") -> str:
-    """A table of labels, and of markup beside them."""
+    """A table with a label and its HTML on each row."""
     body = "".join(
         f'<tr style="background:none"><th style="{_CELL};text-align:left;font-weight:400;'
         f'opacity:.7;white-space:nowrap;width:6.5em">{escape(label)}</th>'
@@ -87,7 +87,7 @@ def _unit(spent: Mapping[str, int], cycles: int) -> str:
 
 
 def stalls(report: Figures) -> str:
-    """For each unit, a bar of what its cycles went on."""
+    """For each unit, a bar that divides its cycles by activity."""
     if not (cycles := report.cycles):
         return ""
     return _labelled(((unit, _unit(spent, cycles)) for unit, spent in report.units.items()), "100%")
@@ -127,7 +127,7 @@ def _layer_row(tag: str, cells: Sequence[str], attributes: str) -> str:
 
 
 def layer_table(layers: Sequence[Layer]) -> str:
-    """Behind each row is a bar for its cycles."""
+    """A table of layers, with a bar behind each row in proportion to the layer's cycles."""
     if not layers:
         return ""
     titles = "layer", "kind", "bound by", "cycles", "share", "MACs", "utilisation", "in", "out"
@@ -154,7 +154,7 @@ def bullets(notes: Sequence[str]) -> str:
 
 
 def notebook_card(report: Figures, layers: Sequence[Layer] = (), notes: Sequence[str] = ()) -> str:
-    """What a `_repr_html_` gives."""
+    """The HTML for a `_repr_html_` method."""
     parts = summary(report), bullets(notes), stalls(report), findings(report), layer_table(layers)
     body = "".join(f'<div style="margin:.6em 0">{part}</div>' for part in parts if part)
     return f'<div style="max-width:60em;line-height:1.4">{body}</div>'

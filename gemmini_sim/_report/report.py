@@ -43,7 +43,7 @@ class Report(Figures):
         return notebook_card(self)
 
     def text(self, *, verbose: bool = False) -> str:
-        """What `str` gives. A warning within one hardware loop takes a line, unless `verbose`."""
+        """The report as text. Unless `verbose`, a warning within a hardware loop is one line."""
         table = "\n".join(f"{label:<14}{text}" for label, text in table_rows(self))
         return "\n\n".join([table, *paragraphs(self.hazards, verbose=verbose)])
 
@@ -63,7 +63,7 @@ def _verdict(config: Config, summary: Summary, utilization: float) -> str:
     if port >= _SATURATED:
         return f"DRAM-bound: the memory port reads in {port:.0%} of cycles"
     if array["busy"] > 0:
-        # After its last pass the array drains, and then has only the last stores to wait for.
+        # After its last compute the array drains, and then has only the last stores to wait for.
         stalls = {cause: array[cause] for cause in _BOUNDS}
         stalls["store" if summary.units["store"]["busy"] else "pipeline"] += array["done"]
         cause = max(stalls, key=stalls.__getitem__)
@@ -96,7 +96,7 @@ def make_report(
     sim_seconds: float,
     host_function_cycles: int = 0,
 ) -> Report:
-    """Put together what the readers have to say. `summary` is None with timing off."""
+    """Combine the models' results. `summary` is None with timing off."""
     timed: dict[str, Any] = dict.fromkeys(("cycles", "extrapolated", "macs", "utilization"))
     timed["verdict"] = "unknown, since timing is off"
     if summary is not None:
@@ -113,7 +113,7 @@ def make_report(
 
 
 def combine_reports(config: Config, terms: Sequence[tuple[int, Report]]) -> Report:
-    """The sum of reports, each times 1 or -1, without their findings."""
+    """The sum of reports, each multiplied by its sign (1 or -1). Findings are left out."""
 
     def total(figure: str) -> Any:
         return sum(sign * getattr(each, figure) for sign, each in terms)

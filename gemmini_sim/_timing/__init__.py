@@ -1,8 +1,8 @@
-"""The timing reader: when each command is accepted, issued and completed.
+"""The timing model: when each command is accepted, issued and completed.
 
-It sees addresses and shapes, never data. Each `Unit` keeps the cycle of its next event.
-Between events a unit works out as much of its future as is already decided, so the cost is per
-pass and per memory request, not per cycle. docs/timing.md describes the mechanisms.
+It sees addresses and shapes, never data. Each `Unit` keeps the cycle of its next event, and at an
+event works as far ahead as is already decided. So the cost is per compute and per memory request,
+not per cycle. docs/timing.md describes the mechanisms.
 """
 
 from collections.abc import Collection
@@ -21,14 +21,10 @@ from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
 from gemmini_sim._timing.directory import TAG_LANES
 from gemmini_sim._timing.engine import offer, touch
 from gemmini_sim._timing.host import HOST_ACCESS, Access, HostPort, miss
-from gemmini_sim._timing.latencies import (
-    ISSUE_TO_EXECUTE,
-    LINE_BYTES,
-    TRANSPOSE_UNROLLER_DEPTH,
-)
+from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
 from gemmini_sim._timing.resources import NEVER, Pool, fill
 from gemmini_sim._timing.shortcuts import Shortcut
-from gemmini_sim._timing.state import Logged, Sizes, State
+from gemmini_sim._timing.state import LANDING_LAG, Logged, Sizes, State
 from gemmini_sim._timing.state.controllers import FIRST_PUT
 from gemmini_sim._timing.state.front import CONV_UNIT, MATMUL_UNIT, NO_UNIT, Unroller
 from gemmini_sim._timing.state.station import Cause, Queue, Unit
@@ -38,8 +34,6 @@ __all__ = ["Summary", "Timing"]
 
 _RECENT_MOVES = 1024
 _UNUSED_LINE = -1 << 62
-_OUTLASTS_A_MOVE = 4096
-"""By the time this many later commands have entered the station, a move has landed."""
 
 
 def _log2(value: int) -> int:
@@ -64,7 +58,7 @@ def _reset(state: State, config: Config) -> None:
     reset(state.front.op, config)
     state.front.held_by = Cause.HOST
     for unit in Unit:
-        state.alarms[unit] = NEVER << 3
+        state.next_events[unit] = NEVER << 3
     for unit in (Unit.LOAD, Unit.EXECUTE, Unit.STORE):
         queue, name = view(Queue, state.queues, unit), unit.name.lower()
         queue.size = getattr(config, f"{name}_station_entries")
@@ -82,22 +76,27 @@ def _reset(state: State, config: Config) -> None:
             fill(view(Pool, credits, unit), 0, queue.size)
     fill(state.gets.sources, 0, config.dma_requests_in_flight)
     fill(state.puts.sources, FIRST_PUT, config.dma_requests_in_flight)
-    fill(state.cache.retiring, 0, config.l2_mshrs)
     cache, memory = state.cache, state.memory
+    fill(cache.retiring, 0, config.l2_mshrs)
     for pool in (cache.hit, cache.missed):
         fill(pool, 0, 0)
     for pool in (memory.evictions, memory.acquires, memory.releases, memory.permissions):
         fill(pool, 0, 0)
     memory.refills[0] = NEVER
-    state.gets.arrives = state.puts.arrives = NEVER
+    state.gets.arrives = state.puts.arrives = cache.host_arrives = NEVER
     for fifo in (state.front.host, state.front.between, state.front.unrolled):
         commands: Any = fifo.commands
         commands["left"] = -NEVER
-    state.front.cruising = NO_UNIT
-    mshrs: Any = state.cache.mshrs
+    state.front.burst_unit = NO_UNIT
+    mshrs: Any = cache.mshrs
     mshrs["set"] = mshrs["current"] = mshrs["first_waiting"] = -1
-    state.cache.lfsr = 1
-    state.cache.host_arrives = NEVER
+    cache.lfsr = 1
+
+
+def _attach(state: State, lines: NDArray[Any], owners: NDArray[Any], log: NDArray[Any]) -> None:
+    attach(state.cache.lines, lines)
+    attach(state.cache.owners, owners)
+    attach(state.log, log)
 
 
 def _switch_off(state: State, shortcuts: Collection[Shortcut]) -> None:
@@ -123,17 +122,17 @@ class Timing:
             np.zeros(config.l2_sets, np.uint8),
             np.zeros(2 << _log2(max(trace, _RECENT_MOVES) - 1), dtype_of(Logged)),
         )
-        self._attach(self.state, self._arrays)
+        _attach(self.state, *self._arrays)
         _reset(self.state, config)
         self.state.logs_all = trace > 0
         _switch_off(self.state, without)
 
-    @staticmethod
-    def _attach(state: State, arrays: tuple[NDArray[Any], ...]) -> None:
-        lines, owners, log = arrays
-        attach(state.cache.lines, lines)
-        attach(state.cache.owners, owners)
-        attach(state.log, log)
+    def _copy(self, log: NDArray[Any]) -> State:
+        """A copy of the model that writes to `log`, and leaves the host's L1 alone."""
+        state, (lines, owners, _) = clone(self.state), self._arrays
+        _attach(state, lines.copy(), owners.copy(), log)
+        state.cache.host_lines.length = 0
+        return state
 
     def connect(self, target: Link) -> None:
         """Let compiled code offer commands: `call(target, command, cycle, index)`."""
@@ -143,7 +142,7 @@ class Timing:
         """Let a host core reach L2: `call(target, address, Access, cycle)`.
 
         `lines` is its L1 data cache's tags, by set and way: 0, or (line number + 1) * 2 + dirty.
-        The model cleans or clears those that the DMA or an eviction takes.
+        The model cleans or invalidates a line there when the DMA accesses it or L2 evicts it.
         """
         port = new(HostPort)
         self.connect(port.timing)
@@ -152,11 +151,11 @@ class Timing:
 
     @property
     def loop_links(self) -> Links:
-        """They must be connected before a loop is offered."""
+        """The links to the loop generators, which must be connected before a loop is offered."""
         return self.state.front.links
 
     def host_access(self, address: int, length: int, is_store: bool, cycle: int) -> None:
-        """A host load or store leaves its lines in L2."""
+        """Bring the lines of a host load or store into L2."""
         touch(self.state, address, length, is_store)
 
     def counter_result(self, cycle: int) -> tuple[int, int]:
@@ -168,30 +167,23 @@ class Timing:
 
     def finished(self) -> tuple[State, NDArray[Any]]:
         """A copy of the model, and its log, run until all accepted commands have ended."""
-        state, arrays = clone(self.state), tuple(array.copy() for array in self._arrays)
-        self._attach(state, arrays)
-        state.cache.host_lines.length = 0
-        fence = new(Command)
+        log = self._arrays[-1].copy()
+        state, fence = self._copy(log), new(Command)
         fence.funct = Funct.FENCE
         host_cycle, fence_stall = state.host_cycle, state.host_fence_stall
         offer(state, fence, host_cycle, 0)
         state.host_cycle, state.host_fence_stall = host_cycle, fence_stall
-        log = arrays[-1]
-        return state, np.roll(log, -state.logged) if state.logged > len(log) else log[
-            : state.logged
-        ]
+        has_wrapped = state.logged > len(log)
+        return state, np.roll(log, -state.logged) if has_wrapped else log[: state.logged]
 
     def miss_cycles(self, cycle: int) -> int:
-        """How long L2 would take to answer a miss at `cycle`. The model does not move."""
-        state, (lines, owners, log) = clone(self.state), self._arrays
-        self._attach(state, (lines.copy(), owners.copy(), np.empty_like(log)))
-        state.cache.host_lines.length = 0
-        fetch = new(Command)
+        """How long L2 would take to answer a miss at `cycle`. The model does not advance."""
+        state, fetch = self._copy(np.empty_like(self._arrays[-1])), new(Command)
         fetch.funct, fetch.rs1, fetch.rs2 = HOST_ACCESS, _UNUSED_LINE, Access.FETCH
         return offer(state, fetch, cycle, 0) - cycle
 
     def summary(self) -> Summary:
-        """The totals once all accepted commands have ended. The model itself does not move."""
+        """The totals once all accepted commands have ended. The model does not advance."""
         return summarize(self.finished()[0])
 
     def log(self) -> NDArray[Any]:
@@ -199,16 +191,16 @@ class Timing:
         return self.finished()[1]
 
     def transfer_window(self, index: int, rs1: int, rs2: int) -> tuple[int, int] | None:
-        """When a move of host command `index` started and landed.
+        """When a move of host command `index` started, and when its last request was answered.
 
-        For one that is long past, the start is LONG_AGO and the end is an upper bound.
+        If the log no longer holds it, the start is LONG_AGO and the end is an upper bound.
         """
         state, log = self.finished()
         moves = log[(log["index"] == index) & (log["rs1"] == rs1) & (log["rs2"] == rs2)]
         if len(moves):
-            # A zero fill uses no bus, so nothing lands.
+            # A zero fill makes no requests, so it ends when it completes.
             end = moves["landed"].max() or moves["completed"].max()
             return int(moves["started"].min()), int(end)
         if state.logged > len(log) and log["index"][0] >= index:
-            return LONG_AGO, int(log["entered"][min(_OUTLASTS_A_MOVE, len(log) - 1)])
+            return LONG_AGO, int(log["entered"][min(LANDING_LAG, len(log) - 1)])
         return None

@@ -28,7 +28,7 @@ def _busy_until(state: State, unit: int) -> int:
 
 @compiled
 def _cycles_with(state: State, event: int, start: int, end: int) -> int:
-    """How many cycles of an interval with no event in it a signal is high in."""
+    """For how many cycles of [start, end) a signal is high. No unit has an event in between."""
     until = 0
     if event < len(_BUSY_UNITS):
         until = NEVER if event != 0 else 0
@@ -63,14 +63,14 @@ def _cycles_with(state: State, event: int, start: int, end: int) -> int:
 
 @outlined
 def count_until(state: State, cycle: int) -> None:
-    """Time is about to move on from `state.now`."""
+    """Count the cycles from `state.now` to `cycle`, before time advances."""
     for counter in state.counters.each:
         counter.count += _cycles_with(state, counter.event, state.now, cycle)
 
 
 @outlined
 def _total(state: State, event: int) -> int:
-    """What the model counts anyway."""
+    """The running total of an event that the model keeps even without counters, or else 0."""
     if event == Event.TLB_HITS or event == Event.TLB_REQUESTS:
         return state.gets.admitted + state.puts.admitted
     if event == Event.A_WAIT:

@@ -12,7 +12,7 @@ from gemmini_sim._native import (
     outlined,
     trailing_zeros,
 )
-from gemmini_sim._timing.intervals import spread
+from gemmini_sim._timing.intervals import splat
 from gemmini_sim._timing.latencies import HOST_PROBE, HOST_WAYS, LINE_BITS
 from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.memory import Cache
@@ -21,7 +21,7 @@ DIRTY = 1
 HIT = -1
 ABSENT = -1
 TAG_LANES = 8
-"""Tags that are compared at once. The array of them has this many to spare at its end."""
+"""How many tags are compared at once. The tag array has this many spare at its end."""
 _LFSR_TAPS = 1 << 15 | 1 << 13 | 1 << 12 | 1 << 10
 
 
@@ -37,7 +37,7 @@ def _emit_matches(_typing: Any, span: Any, _first: Any, _tag: Any) -> Any:
         start = builder.gep(builder.inttoptr(lines, word.as_pointer()), [first])
         tags = builder.load(builder.bitcast(start, vector.as_pointer()), align=8)
         tags = builder.and_(tags, vector([~DIRTY] * TAG_LANES))
-        equal = builder.icmp_signed("==", tags, spread(builder, tag, TAG_LANES))
+        equal = builder.icmp_signed("==", tags, splat(builder, tag, TAG_LANES))
         return builder.zext(builder.bitcast(equal, ir.IntType(TAG_LANES)), word)
 
     return types.int64(span, types.int64, types.int64), emit
@@ -45,7 +45,7 @@ def _emit_matches(_typing: Any, span: Any, _first: Any, _tag: Any) -> Any:
 
 @intrinsic(_emit_matches)
 def _matches(lines: Span[int], first: int, tag: int) -> int:
-    """A bit for each way from `first` that has the tag. One of another set never does."""
+    """A bit for each way from `first` that has the tag. Another set's way never has it."""
     raise NotImplementedError
 
 
@@ -70,7 +70,7 @@ def find(state: State, line: int) -> int:
 
 @compiled
 def step_lfsr(cache: Cache) -> None:
-    """Every look-up does."""
+    """Advance the LFSR that picks victims, as every look-up does."""
     cache.lfsr = (cache.lfsr << 1 | count_ones(cache.lfsr & _LFSR_TAPS) & 1) & 0xFFFF
 
 
@@ -94,13 +94,13 @@ def look_up(state: State, line: int, writes: bool) -> int:
 
 
 @outlined
-def probe_host(cache: Cache, line: int, takes_it: bool, cycle: int) -> int:
-    """Have the host's L1 give up a line, or just its changes to it. Returns when it has."""
+def probe_host(cache: Cache, line: int, invalidates: bool, cycle: int) -> int:
+    """Have the host's L1 invalidate a line, or only write it back. Returns when it is done."""
     lines = items(cache.host_lines)
     first = line * HOST_WAYS & (cache.host_lines.length - 1)
     for way in range(first, first + HOST_WAYS):
-        if lines[way] >> 1 == line + 1 and (takes_it or lines[way] & DIRTY):
-            lines[way] = 0 if takes_it else lines[way] & ~DIRTY
+        if lines[way] >> 1 == line + 1 and (invalidates or lines[way] & DIRTY):
+            lines[way] = 0 if invalidates else lines[way] & ~DIRTY
             cache.probe_free_at = max(cycle, cache.probe_free_at) + HOST_PROBE
             return cache.probe_free_at
     return cycle

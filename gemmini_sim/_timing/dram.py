@@ -6,25 +6,18 @@ on the way back, so under a stream of misses they wait for a gap, and hold their
 """
 
 from gemmini_sim._native import compiled, inlined
-from gemmini_sim._timing.latencies import (
-    DIRECTORY_WRITE,
-    DRAM_TO_L2,
-    LINE_BYTES,
-    LOCAL_ROUND_TRIP,
-    MSHR_TO_DRAM,
-    PERMISSION_QUEUE_DEPTH,
-    RELEASE_QUEUE_DEPTH,
-    VICTIM_READ,
-)
+from gemmini_sim._timing import latencies
 from gemmini_sim._timing.resources import NEVER, Pool, give, peek, size, take
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.memory import REFILL_RING, Memory
 from gemmini_sim._timing.state.station import Unit
 
+_TO_DRAM_AND_BACK = latencies.MSHR_TO_DRAM + latencies.DRAM_TO_L2
+
 
 @inlined
 def make_ready(state: State, pool: Pool, index: int, cycle: int) -> None:
-    """An MSHR can answer its request from `cycle` on."""
+    """Let an MSHR answer its request from `cycle` on."""
     give(pool, cycle, index)
     wake(state, Unit.RESPOND, max(cycle, state.cache.respond_free_at))
 
@@ -33,7 +26,7 @@ def make_ready(state: State, pool: Pool, index: int, cycle: int) -> None:
 def _read_line(state: State, index: int, cycle: int) -> None:
     memory, sizes, mshr = state.memory, state.sizes, state.cache.mshrs[index]
     memory.lines_read += 1
-    arrives = cycle + MSHR_TO_DRAM + sizes.dram_latency + DRAM_TO_L2
+    arrives = cycle + _TO_DRAM_AND_BACK + sizes.dram_latency
     if arrives > memory.return_free_at + 1:
         memory.refilling_from = arrives
     mshr.refill = max(arrives, memory.return_free_at)
@@ -45,7 +38,7 @@ def _read_line(state: State, index: int, cycle: int) -> None:
     last = memory.return_free_at - 1
     mshr.retires = max(mshr.retires, last)
     # Only a request for the start of the line is answered while the rest still arrives.
-    from_start = state.requests[mshr.current].address % LINE_BYTES == 0
+    from_start = state.requests[mshr.current].address % latencies.LINE_BYTES == 0
     make_ready(state, state.cache.missed, index, mshr.refill if from_start else last)
 
 
@@ -53,23 +46,23 @@ def _read_line(state: State, index: int, cycle: int) -> None:
 def _send_acquires(state: State) -> None:
     """Send the waiting misses in order, in the gaps between write-backs.
 
-    A permission that finds its queue full blocks the rest.
+    A request for permission that finds its queue full blocks the rest.
     """
     memory = state.memory
     while memory.acquires.earliest < NEVER:
         cycle = max(memory.acquires.earliest, memory.request_free_at)
         if memory.writing_from <= cycle < memory.writing_until:
             cycle = memory.writing_until
-        if cycle > state.now + VICTIM_READ:
+        if cycle > state.now + latencies.VICTIM_READ:
             # A write-back that is not known yet would go first.
-            wake(state, Unit.MEMORY, cycle - VICTIM_READ)
+            wake(state, Unit.MEMORY, cycle - latencies.VICTIM_READ)
             return
         index = peek(memory.acquires)
         if state.cache.mshrs[index].overwrites:
-            if size(memory.permissions) == PERMISSION_QUEUE_DEPTH:
+            if size(memory.permissions) == latencies.PERMISSION_QUEUE_DEPTH:
                 return
-            give(memory.permissions, cycle + LOCAL_ROUND_TRIP, index)
-            wake(state, Unit.MEMORY, cycle + LOCAL_ROUND_TRIP)
+            give(memory.permissions, cycle + latencies.LOCAL_ROUND_TRIP, index)
+            wake(state, Unit.MEMORY, cycle + latencies.LOCAL_ROUND_TRIP)
         else:
             _read_line(state, index, cycle)
         take(memory.acquires)
@@ -78,29 +71,29 @@ def _send_acquires(state: State) -> None:
 
 @compiled
 def _send_releases(state: State) -> None:
-    """Give up the victims of the waiting misses, which go ahead only then."""
+    """Release or write back the victims of the waiting misses, which can only then be sent."""
     memory, sizes = state.memory, state.sizes
     while memory.evictions.earliest < NEVER:
-        if size(memory.releases) == RELEASE_QUEUE_DEPTH:
+        if size(memory.releases) == latencies.RELEASE_QUEUE_DEPTH:
             return
         cycle = max(memory.evictions.earliest, memory.release_free_at)
         index = take(memory.evictions)
         mshr = state.cache.mshrs[index]
-        memory.release_free_at = cycle + DIRECTORY_WRITE
+        memory.release_free_at = cycle + latencies.DIRECTORY_WRITE
         if mshr.writes_back:
             memory.lines_written += 1
             memory.release_free_at = cycle + sizes.refill_cycles
-            if cycle + VICTIM_READ > memory.writing_until:
-                memory.writing_from = cycle + VICTIM_READ
-            memory.writing_until = memory.release_free_at + VICTIM_READ
-            mshr.retires = memory.writing_until + MSHR_TO_DRAM + sizes.dram_latency + DRAM_TO_L2
+            if cycle + latencies.VICTIM_READ > memory.writing_until:
+                memory.writing_from = cycle + latencies.VICTIM_READ
+            memory.writing_until = memory.release_free_at + latencies.VICTIM_READ
+            mshr.retires = memory.writing_until + _TO_DRAM_AND_BACK + sizes.dram_latency
             # The acknowledgement comes back among the refills.
             memory.return_free_at += 1
         else:
             mshr.releasing = True
-            give(memory.releases, cycle + LOCAL_ROUND_TRIP, index)
+            give(memory.releases, cycle + latencies.LOCAL_ROUND_TRIP, index)
             if size(memory.releases) == 1:
-                wake(state, Unit.MEMORY, cycle + LOCAL_ROUND_TRIP)
+                wake(state, Unit.MEMORY, cycle + latencies.LOCAL_ROUND_TRIP)
         give(memory.acquires, cycle + 1, index)
 
 
@@ -115,9 +108,10 @@ def send_misses(state: State) -> None:
 
 @compiled
 def return_gap(state: State, cycle: int) -> int:
-    """The first cycle from `cycle`, which is not past, in which no known refill arrives."""
+    """The first cycle from `cycle` on with no known refill. `cycle` must not be in the past."""
     memory, length = state.memory, state.sizes.refill_cycles
     if cycle + 1 >= memory.refilling_from:
+        # Unlike the search below, this counts the cycles of write-backs' acknowledgements.
         return max(cycle, memory.return_free_at)
     number = max(memory.refills_ended, memory.refills_made + 1 - REFILL_RING)
     while memory.refills[number % REFILL_RING] + length <= state.now:
@@ -131,13 +125,13 @@ def return_gap(state: State, cycle: int) -> int:
 
 @compiled
 def next_refill(memory: Memory) -> int:
-    """When the first refill that may still be in the way of the data array starts, or NEVER."""
+    """The start of the first refill that may still block the data array, or NEVER."""
     return memory.refills[memory.refills_past % REFILL_RING]
 
 
 @compiled
 def data_bank_free_at(state: State, cycle: int, beat: int) -> int:
-    """L2's data is in two banks, of odd and of even beats, and a refill has priority at both."""
+    """When `beat` can use the data array. Refills go first at its two banks, odd and even."""
     memory, sizes = state.memory, state.sizes
     while cycle >= next_refill(memory):
         since = cycle - next_refill(memory)

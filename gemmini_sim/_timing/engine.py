@@ -1,22 +1,16 @@
-"""The event loop, and the host's side of it."""
+"""The event loop, and the entry points through which the host drives it."""
 
 from enum import IntEnum
 
 from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._native import compiled, entry, inlined, outlined
+from gemmini_sim._timing import l2
 from gemmini_sim._timing.counters import count_until
 from gemmini_sim._timing.directory import line_of, look_up
 from gemmini_sim._timing.execute import step_execute
 from gemmini_sim._timing.front import host_room_at, step_front, take_from_host
 from gemmini_sim._timing.host import HOST_ACCESS, Access
-from gemmini_sim._timing.l2 import (
-    request_for_host,
-    serve_lone_hit,
-    step_admit,
-    step_memory,
-    step_respond,
-)
 from gemmini_sim._timing.latencies import COUNTER_RESPONSE, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
 from gemmini_sim._timing.resources import NEVER
@@ -28,19 +22,19 @@ from gemmini_sim._timing.store import step_store
 
 
 @inlined
-def _earliest_alarm(state: State) -> int:
-    alarms = state.alarms
-    controllers = min(min(alarms[0], alarms[1]), min(alarms[2], alarms[3]))
-    return min(controllers, min(alarms[4], alarms[5]), alarms[6])
+def _next_event(state: State) -> int:
+    events = state.next_events
+    controllers = min(min(events[0], events[1]), min(events[2], events[3]))
+    return min(controllers, min(events[4], events[5]), events[6])
 
 
 @inlined
-def _rings(state: State, alarm: int, unit: int) -> bool:
-    """Whether an alarm is that of `unit`. If so, it is cleared."""
-    if alarm & 7 != unit:
+def _take_event(state: State, event: int, unit: int) -> bool:
+    """Whether `event` belongs to `unit`. If so, it is cleared."""
+    if event & 7 != unit:
         return False
-    # With a constant index, the processor need not guess which later loads this store is for.
-    state.alarms[unit] = NEVER << 3
+    # `unit` is a constant here, which spares the processor a guess at which loads alias this store.
+    state.next_events[unit] = NEVER << 3
     return True
 
 
@@ -61,39 +55,39 @@ def _is_dispatched(front: Front) -> bool:
 
 @outlined
 def _run(state: State, goal: int) -> None:
-    """Run events until a goal that has not been reached is."""
+    """Run events until `goal` is reached. Except for IDLE, it must not hold already."""
     while True:
-        alarm = _earliest_alarm(state)
-        if alarm >= NEVER << 3:
+        event = _next_event(state)
+        if event >= NEVER << 3:
             # One preload that waits for its compute counts as idle.
             if goal == _Goal.IDLE and state.unfinished <= state.lone_preload:
                 return
-            # All waits for a preload whose compute cannot reach it: the hardware would hang.
-            state.array.impatient = True
+            # The hardware would hang: everything waits for a preload whose compute cannot issue.
+            state.array.deadlocked = True
             wake(state, Unit.EXECUTE, state.now)
             continue
         if state.counters.enabled:
-            count_until(state, alarm >> 3)
-        state.now = max(state.now, alarm >> 3)
-        if _rings(state, alarm, Unit.FRONT):
+            count_until(state, event >> 3)
+        state.now = max(state.now, event >> 3)
+        if _take_event(state, event, Unit.FRONT):
             step_front(state)
             if goal == _Goal.ROOM and host_room_at(state.front) < NEVER:
                 return
             if goal == _Goal.DISPATCHED and _is_dispatched(state.front):
                 return
-        elif _rings(state, alarm, Unit.EXECUTE):
+        elif _take_event(state, event, Unit.EXECUTE):
             step_execute(state)
-        elif _rings(state, alarm, Unit.RESPOND):
-            step_respond(state)
+        elif _take_event(state, event, Unit.RESPOND):
+            l2.step_respond(state)
             if goal == _Goal.HOST_ANSWERED and state.cache.host_answered < NEVER:
                 return
-        elif _rings(state, alarm, Unit.ADMIT):
-            step_admit(state)
-        elif _rings(state, alarm, Unit.MEMORY):
-            step_memory(state)
-        elif _rings(state, alarm, Unit.LOAD):
+        elif _take_event(state, event, Unit.ADMIT):
+            l2.step_admit(state)
+        elif _take_event(state, event, Unit.MEMORY):
+            l2.step_memory(state)
+        elif _take_event(state, event, Unit.LOAD):
             step_load(state)
-        elif _rings(state, alarm, Unit.STORE):
+        elif _take_event(state, event, Unit.STORE):
             step_store(state)
 
 
@@ -102,9 +96,10 @@ def _serve_host(state: State, address: int, kind: int, cycle: int) -> int:
     if kind == Access.WRITE_BACK:
         look_up(state, line_of(address), True)
         return cycle
-    is_alone = _earliest_alarm(state) >= NEVER << 3 and not state.counters.enabled
-    if not (is_alone and is_on(state, Shortcut.LONE_HIT) and serve_lone_hit(state, address, cycle)):
-        request_for_host(state, address, cycle)
+    is_alone = _next_event(state) >= NEVER << 3 and not state.counters.enabled
+    may_skip_loop = is_alone and is_on(state, Shortcut.LONE_HIT)
+    if not (may_skip_loop and l2.serve_lone_hit(state, address, cycle)):
+        l2.request_for_host(state, address, cycle)
         _run(state, _Goal.HOST_ANSWERED)
     return state.cache.host_answered
 
@@ -156,6 +151,6 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
 
 @entry
 def touch(state: State, address: int, length: int, writes: int) -> None:
-    """Bring the lines of a host access into L2. The time that it takes is in the next gap."""
+    """Bring the lines of a host access into L2. Its time is part of the next command's gap."""
     for line in range((address % LINE_BYTES + length + LINE_BYTES - 1) >> LINE_BITS):
         look_up(state, line_of(address + (line << LINE_BITS)), writes != 0)

@@ -1,23 +1,10 @@
 """What the station and the controllers need to know of a decoded command."""
 
-from gemmini_sim._isa.claims import (
-    Claim,
-    claim_of_a,
-    claim_of_b_or_d,
-    claim_of_c,
-    claim_of_load,
-    claim_of_store,
-)
+from gemmini_sim._isa import claims
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space
 from gemmini_sim._isa.encoding import ONE, Funct
 from gemmini_sim._native import compiled, inlined, trailing_zeros
-from gemmini_sim._timing.latencies import (
-    LOAD_SCALE_LATENCY,
-    LOAD_SCALE_MULTIPLIERS,
-    NARROW_LOAD_DEPTH,
-    NARROW_LOAD_STAGES,
-    WIDE_LOAD_STAGES,
-)
+from gemmini_sim._timing import latencies
 from gemmini_sim._timing.state import Sizes, State
 from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PORT
 from gemmini_sim._timing.state.station import Entry, Rows, Stream, Unit
@@ -31,13 +18,10 @@ def unit_of(kind: int) -> int:
     return Unit.LOAD if kind == Kind.LOAD or kind == Kind.CONFIG_LOAD else Unit.STORE
 
 
-@compiled
-def _no_rows(rows: Rows) -> None:
-    rows.first = rows.end = -1
-
-
 @inlined
-def _locate(rows: Rows, stream: Stream, operand: Operand, claim: Claim, sizes: Sizes) -> None:
+def _locate(
+    rows: Rows, stream: Stream, operand: Operand, claim: claims.Claim, sizes: Sizes
+) -> None:
     rows.first, rows.end = claim
     stream.rows = operand.rows
     if operand.space == Space.GARBAGE:
@@ -57,15 +41,16 @@ def describe_execute(state: State, entry: Entry, op: Op) -> None:
     entry.transposes_a = registers.transpose_a == registers.weight_stationary
     entry.transposes_b = registers.transpose_b
     if op.kind == Kind.PRELOAD:
-        _locate(entry.primary, entry.second, op.c, claim_of_c(op), sizes)
-        claim = claim_of_b_or_d(op, op.stationary)
+        _locate(entry.primary, entry.second, op.c, claims.claim_of_c(op), sizes)
+        claim = claims.claim_of_b_or_d(op, op.stationary)
         _locate(entry.secondary, entry.first, op.stationary, claim, sizes)
         entry.accumulates = op.c.accumulates
         if registers.transpose_b and registers.weight_stationary:
             entry.first.rows = op.stationary.columns
         return
-    _locate(entry.primary, entry.first, op.a, claim_of_a(op), sizes)
-    _locate(entry.secondary, entry.second, op.streamed, claim_of_b_or_d(op, op.streamed), sizes)
+    _locate(entry.primary, entry.first, op.a, claims.claim_of_a(op), sizes)
+    claim = claims.claim_of_b_or_d(op, op.streamed)
+    _locate(entry.secondary, entry.second, op.streamed, claim, sizes)
     entry.first.rows = op.a.columns if registers.transpose_a else op.a.rows
     entry.new_weights = op.funct == Funct.COMPUTE_PRELOADED
     if registers.transpose_b and not registers.weight_stationary:
@@ -77,13 +62,13 @@ def describe_execute(state: State, entry: Entry, op: Op) -> None:
 
 @compiled
 def _describe_pipeline(entry: Entry, sizes: Sizes) -> None:
-    """What lies between the beat merger and the SRAM for a load."""
-    stages, depth, pace = NARROW_LOAD_STAGES, NARROW_LOAD_DEPTH, 1
+    """Fill in the timing of a load's pipeline from the beat merger to the SRAM."""
+    stages, depth, pace = latencies.NARROW_LOAD_STAGES, latencies.NARROW_LOAD_DEPTH, 1
     if entry.wide:
-        stages = depth = WIDE_LOAD_STAGES
+        stages = depth = latencies.WIDE_LOAD_STAGES
     elif entry.scaled:
-        pace = max(sizes.dim // LOAD_SCALE_MULTIPLIERS, 1)
-        stages += LOAD_SCALE_LATENCY + pace
+        pace = max(sizes.dim // latencies.LOAD_SCALE_MULTIPLIERS, 1)
+        stages += latencies.LOAD_SCALE_LATENCY + pace
     entry.pace = pace
     entry.write_delay = stages + (entry.copies - 1) * pace
     entry.pipeline_cycles = (depth + entry.copies - 1) * pace
@@ -92,7 +77,7 @@ def _describe_pipeline(entry: Entry, sizes: Sizes) -> None:
 @compiled
 def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     slot = op.loads[op.slot]
-    _locate(entry.primary, entry.first, op.local, claim_of_load(op), sizes)
+    _locate(entry.primary, entry.first, op.local, claims.claim_of_load(op), sizes)
     entry.accumulates = op.local.accumulates
     entry.wide = op.is_wide
     entry.scaled = slot.scale != ONE and not entry.wide
@@ -121,15 +106,14 @@ def _describe_store(entry: Entry, op: Op, sizes: Sizes) -> None:
     entry.line_stride = pooling.image_columns * op.stride
     entry.rows = max(entry.rows, 1)
     entry.line_rows = max(entry.line_rows, 1)
-    _locate(entry.primary, entry.first, op.local, claim_of_store(op), sizes)
+    _locate(entry.primary, entry.first, op.local, claims.claim_of_store(op), sizes)
 
 
 @compiled
 def describe(state: State, entry: Entry, op: Op) -> None:
     """Fill in a vacant entry for a move or a CONFIG."""
     entry.kind = op.kind
-    _no_rows(entry.primary)
-    _no_rows(entry.secondary)
+    entry.primary.first = entry.primary.end = entry.secondary.first = entry.secondary.end = -1
     if op.kind > Kind.STORE:
         return
     entry.address = op.address

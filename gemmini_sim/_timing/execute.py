@@ -1,52 +1,29 @@
 """The execute controller and the array.
 
-Work is done in passes. A pass streams up to three operands out of the scratchpad: a compute's two,
-and the next preload's one. The results of a preload's C come out while the pass after it goes in
-(two passes after, in OS), so with nothing to follow the controller pushes empty passes through.
+A "compute" here is one run of the controller's compute state, which streams up to three operands
+out of the scratchpad: a compute command's two, and the next preload's one. Either command may be
+absent. The results for a preload's C come out while the next compute goes in (the next but one, in
+OS), so when nothing follows, the controller flushes the array with empty computes.
 """
 
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, count_ones, inlined, outlined
-from gemmini_sim._timing.latencies import (
-    ARRAY_INPUT,
-    ARRAY_TAGS,
-    CONTROL_QUEUE_DEPTH,
-    SCRATCHPAD_READ,
-    SHORTEST_PASS,
-)
-from gemmini_sim._timing.resources import NEVER, SHORT_RING, occupy, taken
+from gemmini_sim._timing import latencies
+from gemmini_sim._timing.resources import NEVER, SHORT_RING, taken
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
-from gemmini_sim._timing.state import State, wake
-from gemmini_sim._timing.state.controllers import (
-    ACCUMULATOR_READ_PORTS,
-    ACCUMULATOR_WRITE_PORTS,
-    NO_PORT,
-    Array,
-)
+from gemmini_sim._timing.state import State, occupy_for_write, wake
+from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PORT, Array
 from gemmini_sim._timing.state.station import Cause, Entry, Queue, Stream, Unit
-from gemmini_sim._timing.station import arrival, await_command, complete, note_start, pop, ticket
+from gemmini_sim._timing.station import arrival, await_command, complete, note_start, pop, queued
 
 _NONE = -1
 
 
 @compiled
-def _slot(queue: Queue, place: int) -> int:
-    return ticket(queue, queue.popped + place).slot
-
-
-@compiled
 def _tag_room(array: Array) -> int:
-    """When the array can take another pass."""
-    oldest = array.tags[(array.tags_made - ARRAY_TAGS) % SHORT_RING]
+    """When the array has a tag free for another compute."""
+    oldest = array.tags[(array.tags_made - latencies.ARRAY_TAGS) % SHORT_RING]
     return max(array.last_feed, oldest.cleared) + 1
-
-
-@inlined
-def _take_bank(state: State, owner: Entry, cycle: int, count: int) -> None:
-    port = owner.second.port
-    occupy(state.ports[port], cycle, count)
-    if owner.accumulates and port >= ACCUMULATOR_WRITE_PORTS:
-        occupy(state.ports[port - ACCUMULATOR_WRITE_PORTS + ACCUMULATOR_READ_PORTS], cycle, count)
 
 
 @outlined
@@ -54,32 +31,34 @@ def _write_spread(state: State, owner: Entry, first: int, last: int, rows: int) 
     written = min(owner.second.rows, rows)
     start = 0 if owner.weight_stationary else rows - written
     for row in range(start, start + written):
-        _take_bank(state, owner, first + row * (last - first) // (rows - 1), 1)
+        cycle = first + row * (last - first) // (rows - 1)
+        occupy_for_write(state, owner.second.port, owner.accumulates, cycle, 1)
 
 
 @inlined
 def _write_results(state: State, owner: Entry, first: int, last: int, rows: int) -> None:
-    """Take C's bank for the `rows` results that come out between two cycles.
+    """Take C's bank for the `rows` results that come out from cycle `first` to `last`.
 
-    They come out as evenly as they went in. OS delivers the last row first.
+    They are evenly spaced, as the rows went in. OS delivers the last row first.
     """
     if last - first >= rows or not is_on(state, Shortcut.RESULT_RUN):
         _write_spread(state, owner, first, last, rows)
         return
     written = min(owner.second.rows, rows)
-    _take_bank(state, owner, first if owner.weight_stationary else first + rows - written, written)
+    cycle = first if owner.weight_stationary else first + rows - written
+    occupy_for_write(state, owner.second.port, owner.accumulates, cycle, written)
 
 
 @inlined
 def _feed(state: State, first: int, last: int, rows: int) -> None:
-    """A pass enters the array between two cycles, and pushes out the results that are due."""
+    """A compute enters the array from cycle `first` to `last`, and pushes out the results due."""
     array = state.array
-    array.passes += 1
+    array.computes += 1
     array.last_feed = last
-    crossing = ARRAY_INPUT + 2 * state.sizes.dim
+    crossing = latencies.ARRAY_INPUT + 2 * state.sizes.dim
     while array.tags_cleared < array.tags_made:
         tag = array.tags[array.tags_cleared % SHORT_RING]
-        if tag.due > array.passes:
+        if tag.due > array.computes:
             return
         array.tags_cleared += 1
         tag.cleared = last + crossing
@@ -96,7 +75,7 @@ def _flush(state: State) -> None:
     queue, dim = state.queues[Unit.EXECUTE], state.sizes.dim
     first = max(state.now + 1, _tag_room(state.array))
     _feed(state, first, first + dim - 1, dim)
-    queue.free_at = state.array.flushing_until = first + dim + ARRAY_INPUT
+    queue.free_at = state.array.flushing_until = first + dim + latencies.ARRAY_INPUT
     queue.stalls[Cause.PIPELINE] += queue.free_at - queue.busy_until
     queue.busy_until = queue.free_at
     wake(state, Unit.EXECUTE, queue.free_at)
@@ -104,17 +83,17 @@ def _flush(state: State) -> None:
 
 @compiled
 def _writes_scratchpad(array: Array) -> bool:
-    """Whether any pass that the array remembers has its C there."""
-    return array.scratchpad_results_until + ARRAY_TAGS > array.tags_made
+    """Whether any compute that still has a tag writes its C to the scratchpad."""
+    return array.scratchpad_results_until + latencies.ARRAY_TAGS > array.tags_made
 
 
 @compiled
 def _operands_written_at(state: State, preload: Entry, compute: Entry) -> int:
-    """When the array has written the results that a pair reads. Only first rows are compared."""
+    """When the results that a preload and its compute read are written, going by first rows."""
     array = state.array
     written = 0
     if _writes_scratchpad(array):
-        for number in range(array.tags_made - ARRAY_TAGS, array.tags_made):
+        for number in range(array.tags_made - latencies.ARRAY_TAGS, array.tags_made):
             tag = array.tags[number % SHORT_RING]
             if tag.slot != _NONE and (
                 tag.row == preload.secondary.first >> 1
@@ -147,29 +126,29 @@ def _start_streams(state: State, is_plain: bool) -> None:
     array = state.array
     array.rows = state.sizes.dim
     if is_plain and array.d.port == NO_PORT:
-        array.rows = max(array.a.rows, array.b.rows, SHORTEST_PASS)
+        array.rows = max(array.a.rows, array.b.rows, latencies.MIN_COMPUTE_ROWS)
     clashes = _shares_bank(array.a, array.d)
     if array.b.port != NO_PORT:
         clashes += _shares_bank(array.b, array.a) + _shares_bank(array.b, array.d)
     array.steps_per_row = 1 + min(clashes, 2)
     steps = array.rows * array.steps_per_row
     # Reads run ahead of the array only as far as the control queue reaches.
-    admitted = _tag_room(array) if steps > CONTROL_QUEUE_DEPTH else array.last_feed + 1
-    array.started = array.cursor = max(state.now, admitted - CONTROL_QUEUE_DEPTH)
+    admitted = _tag_room(array) if steps > latencies.CONTROL_QUEUE_DEPTH else array.last_feed + 1
+    array.started = array.cursor = max(state.now, admitted - latencies.CONTROL_QUEUE_DEPTH)
     array.steps_done = 0
     array.streaming = True
-    array.impatient = False
+    array.deadlocked = False
     wake(state, Unit.EXECUTE, array.cursor + steps)
 
 
 @compiled
-def _begin_pass(state: State, compute: int, preload: int, following: int) -> None:
-    """Start on a compute, a preload, or both. `following` is the command after the preload."""
+def _begin_compute(state: State, compute: int, preload: int, following: int) -> None:
+    """Start a compute command, a preload, or both. `following` is the slot after the preload."""
     array, queue = state.array, state.queues[Unit.EXECUTE]
     array.compute = compute
     array.preload = preload
     mode = queue.entries[preload if compute == _NONE else compute]
-    # What goes through the transposer is read a pass early, along with its own preload.
+    # What goes through the transposer is read one compute early, along with its own preload.
     for_a = following if mode.transposes_a else compute
     for_b = following if mode.transposes_b and not mode.weight_stationary else compute
     _choose(array.a, queue.entries[max(for_a, 0)].first, for_a != _NONE)
@@ -183,10 +162,10 @@ def _begin_pass(state: State, compute: int, preload: int, following: int) -> Non
 
 
 @inlined
-def _begin_usual_pass(state: State) -> bool:
-    """A short cut through `_decide`, for a plain compute and a preload that can both start."""
+def _begin_plain_compute(state: State) -> bool:
+    """`Shortcut.PLAIN_COMPUTE`. False if `_decide` is needed."""
     array, queue = state.array, state.queues[Unit.EXECUTE]
-    first, second = ticket(queue, queue.popped), ticket(queue, queue.popped + 1)
+    first, second = queued(queue, 0), queued(queue, 1)
     if arrival(queue, 2) > state.now or first.kind != Kind.COMPUTE or second.kind != Kind.PRELOAD:
         return False
     compute = queue.entries[first.slot]
@@ -204,7 +183,7 @@ def _begin_usual_pass(state: State) -> bool:
 
 @outlined
 def _stream_between_writes(state: State) -> bool:
-    """A write to a bank delays the read that wanted that cycle."""
+    """`_stream` in general: a write to a bank delays the read that wanted the same cycle."""
     array = state.array
     steps = array.rows * array.steps_per_row
     a_steps, b_steps = array.a.rows * array.steps_per_row, array.b.rows * array.steps_per_row
@@ -233,7 +212,7 @@ def _stream_between_writes(state: State) -> bool:
 
 @compiled
 def _stream(state: State) -> bool:
-    """Catch up with the present; true if the pass has read all its rows."""
+    """Advance the reads to the current cycle. True if the compute has read all its rows."""
     array, ports = state.array, state.ports
     steps = array.rows * array.steps_per_row
     ends = array.cursor + steps - array.steps_done
@@ -247,7 +226,7 @@ def _stream(state: State) -> bool:
 
 @compiled
 def bank_free_at(array: Array, port: int, cycle: int) -> int:
-    """The first cycle from `cycle` on in which the pass under way may leave a bank unread."""
+    """The first cycle from `cycle` on in which the compute under way may leave a bank unread."""
     if not array.streaming or cycle < array.started:
         return cycle
     origin = array.cursor - array.steps_done
@@ -265,18 +244,18 @@ def results_known_until(state: State) -> int:
     """The first cycle in which the array may make a write that its ports do not show yet."""
     array = state.array
     start = array.started if array.streaming else state.now
-    return max(start, array.last_feed) + 1 + ARRAY_INPUT + 2 * state.sizes.dim
+    return max(start, array.last_feed) + 1 + latencies.ARRAY_INPUT + 2 * state.sizes.dim
 
 
 @compiled
 def results_known_at(state: State, cycle: int) -> int:
-    """When to look again at a cycle for which the array's writes are not known yet."""
-    pass_ends = state.alarms[Unit.EXECUTE] >> 3 if state.array.streaming else state.now
-    return max(cycle - 2 * state.sizes.dim, pass_ends + 1)
+    """When to check again whether the array's writes at `cycle` are known."""
+    compute_ends = state.next_events[Unit.EXECUTE] >> 3 if state.array.streaming else state.now
+    return max(cycle - 2 * state.sizes.dim, compute_ends + 1)
 
 
 @compiled
-def _account(queue: Queue, array: Array) -> None:
+def _count_cycles(queue: Queue, array: Array) -> None:
     working = 0
     if array.compute != _NONE and not array.unrolling:
         working = min(max(queue.entries[array.compute].first.rows, 1), array.rows)
@@ -289,13 +268,13 @@ def _account(queue: Queue, array: Array) -> None:
 
 
 @compiled
-def _end_pass(state: State) -> None:
+def _end_compute(state: State) -> None:
     array, queue = state.array, state.queues[Unit.EXECUTE]
     array.streaming = False
-    _account(queue, array)
+    _count_cycles(queue, array)
     end = array.cursor - 1
     reads = array.a.rows + array.b.rows + array.d.rows > 0
-    latency = SCRATCHPAD_READ if reads else 1
+    latency = latencies.SCRATCHPAD_READ if reads else 1
     first = max(array.started + latency, _tag_room(array))
     last = max(first + array.rows * array.steps_per_row - 1, end + latency)
     _feed(state, first, last, array.rows)
@@ -304,7 +283,7 @@ def _end_pass(state: State) -> None:
     array.tags_made += 1
     mode = queue.entries[array.preload if array.compute == _NONE else array.compute]
     tag.slot = _NONE
-    tag.due = array.passes + (1 if mode.weight_stationary else 2)
+    tag.due = array.computes + (1 if mode.weight_stationary else 2)
     tag.cleared = NEVER
     queue.free_at = array.completions_until = end + 1
     if array.compute != _NONE and not array.unrolling:
@@ -314,9 +293,9 @@ def _end_pass(state: State) -> None:
     if array.preload == _NONE:
         return
     preload = queue.entries[array.preload]
-    # Transposed weights take two passes: one into the transposer, and one out of it.
+    # Transposed weights take two computes: one into the transposer, and one out of it.
     if preload.transposes_b and preload.weight_stationary and not array.unrolling:
-        following = queue.entries[_slot(queue, 1)]
+        following = queue.entries[queued(queue, 1).slot]
         if arrival(queue, 1) < NEVER and following.kind == Kind.COMPUTE and following.new_weights:
             array.unrolling = True
             return
@@ -340,7 +319,7 @@ def _configure(state: State) -> None:
     if state.now < array.completions_until:
         wake(state, Unit.EXECUTE, array.completions_until)
         return
-    slot = _slot(queue, 0)
+    slot = queued(queue, 0).slot
     note_start(state, queue, queue.entries[slot], state.now)
     complete(state, Unit.EXECUTE, slot, state.now)
     pop(state, Unit.EXECUTE, state.now)
@@ -352,31 +331,26 @@ def _decide(state: State) -> None:
     """Start whatever the commands at the head of the queue allow."""
     array, queue, now = state.array, state.queues[Unit.EXECUTE], state.now
     has_head = arrival(queue, 0) <= now
-    kind = ticket(queue, queue.popped).kind if has_head else Kind.OTHER.value
-    compute = _slot(queue, 0) if kind == Kind.COMPUTE else _NONE
+    kind = queued(queue, 0).kind if has_head else Kind.OTHER.value
+    compute = queued(queue, 0).slot if kind == Kind.COMPUTE else _NONE
     place = int(kind == Kind.COMPUTE)
     preload = following = _NONE
     operands_at = NEVER
     if array.unrolling:
-        preload = _slot(queue, 0)
-        compute = following = _slot(queue, 1)
-    elif (
-        arrival(queue, place + 1) <= now
-        and ticket(queue, queue.popped + place).kind == Kind.PRELOAD
-    ):
-        operands_at = _operands_written_at(
-            state, queue.entries[_slot(queue, place)], queue.entries[_slot(queue, place + 1)]
-        )
+        preload = queued(queue, 0).slot
+        compute = following = queued(queue, 1).slot
+    elif arrival(queue, place + 1) <= now and queued(queue, place).kind == Kind.PRELOAD:
+        first, second = queued(queue, place).slot, queued(queue, place + 1).slot
+        operands_at = _operands_written_at(state, queue.entries[first], queue.entries[second])
         if operands_at <= now:
-            preload, following = _slot(queue, place), _slot(queue, place + 1)
+            preload, following = first, second
     in_progress = array.open_results > 0 or now < array.results_until
-    if array.impatient and kind == Kind.PRELOAD and not in_progress:
-        preload = _slot(queue, 0)
+    if array.deadlocked and kind == Kind.PRELOAD and not in_progress:
+        preload = queued(queue, 0).slot
+    needs_flush = array.output_stationary or array.deadlocked or kind == Kind.CONFIG_EXECUTE
     if compute != _NONE or preload != _NONE:
-        _begin_pass(state, compute, preload, following)
-    elif in_progress and (
-        array.output_stationary or array.impatient or kind == Kind.CONFIG_EXECUTE
-    ):
+        _begin_compute(state, compute, preload, following)
+    elif in_progress and needs_flush:
         _flush(state)
     elif kind == Kind.CONFIG_EXECUTE:
         _configure(state)
@@ -391,9 +365,9 @@ def step_execute(state: State) -> None:
     if state.array.streaming:
         if not _stream(state):
             return
-        _end_pass(state)
+        _end_compute(state)
     free_at = state.queues[Unit.EXECUTE].free_at
     if state.now < free_at:
         wake(state, Unit.EXECUTE, free_at)
-    elif not (is_on(state, Shortcut.PLAIN_COMPUTE) and _begin_usual_pass(state)):
+    elif not (is_on(state, Shortcut.PLAIN_COMPUTE) and _begin_plain_compute(state)):
         _decide(state)

@@ -1,4 +1,4 @@
-"""Chains of two-entry queues, which is what commands wait in ahead of the station."""
+"""Chains of two-entry queues, in which commands wait ahead of the reservation station."""
 
 from gemmini_sim._native import compiled
 from gemmini_sim._timing.latencies import FRONT_QUEUE_DEPTH
@@ -35,7 +35,7 @@ def head(fifo: Fifo) -> Queued:
 
 @compiled
 def head_at(fifo: Fifo) -> int:
-    """When the first command can leave. There has to be one."""
+    """When the first command can leave. The chain must not be empty."""
     return max(head(fifo).arrives, fifo.last_pop + 1)
 
 

@@ -14,7 +14,7 @@ from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.front import NO_UNIT, Front, Queued
 from gemmini_sim._timing.state.station import Cause, Unit
 from gemmini_sim._timing.station import enter
-from gemmini_sim._timing.unrollers import emit_product, plan_product, start_cruising, step_unrollers
+from gemmini_sim._timing.unrollers import emit_in_burst, plan_burst, start_burst, step_unrollers
 
 
 @outlined
@@ -33,15 +33,15 @@ def _log(state: State, command: Queued, cycle: int) -> int:
 
 @inlined
 def _vacancy_at(state: State, unit: int, cycle: int) -> int:
-    """When a command that could leave the front end at `cycle` does, or NEVER if not known yet."""
+    """When a command that is ready at `cycle` can enter the station, or NEVER if not known yet."""
     front, vacant = state.front, state.queues[unit].vacancies.earliest
     if vacant <= cycle:
         if cycle > front.unrolled.last_pop + 1:
             front.held_by = Cause.HOST
         return cycle
-    # No execute command can complete before the pass under way ends.
-    in_pass = unit == Unit.EXECUTE and state.array.streaming
-    if vacant > (state.alarms[Unit.EXECUTE] >> 3 if in_pass else state.now):
+    # No execute command can complete before the compute under way ends.
+    is_computing = unit == Unit.EXECUTE and state.array.streaming
+    if vacant > (state.next_events[Unit.EXECUTE] >> 3 if is_computing else state.now):
         # A completion that is not known yet may still come first.
         front.waits_for |= 1 << unit
         wake(state, Unit.FRONT, vacant)
@@ -52,7 +52,7 @@ def _vacancy_at(state: State, unit: int, cycle: int) -> int:
 
 @inlined
 def _enter_execute(state: State, funct: int, command: Queued, cycle: int) -> None:
-    """A preload or a compute. With `funct` constant, only what timing reads of it is decoded."""
+    """Enter a preload or a compute. A constant `funct` lets LLVM drop the unused decoding."""
     queue, op = state.queues[Unit.EXECUTE], local_copy(state.front.op)
     decode(op, funct, command.rs1, command.rs2)
     op.funct = command.funct
@@ -94,7 +94,7 @@ def _dispatch_other(state: State, command: Queued, cycle: int) -> int:
 
 @outlined
 def _dispatch(state: State) -> None:
-    """Move commands into the station. A full queue there holds up the commands of all three."""
+    """Move commands into the station, in order, so one full queue there blocks all three."""
     unrolled = state.front.unrolled
     while unrolled.popped < unrolled.pushed:
         command, cycle = head(unrolled), head_at(unrolled)
@@ -115,21 +115,21 @@ def _dispatch(state: State) -> None:
 
 
 @compiled
-def _cruise(state: State) -> bool:
-    """Emit products while nothing else in the front end can move; false once something may."""
+def _burst(state: State) -> bool:
+    """Emit execute commands while nothing else in the front end can move. False once it may."""
     front = state.front
-    credits = front.unrollers[front.cruising].credits[Unit.EXECUTE]
-    while front.rivals_at > state.now:
-        cycle = max(front.product_at, credits.earliest)
+    credits = front.unrollers[front.burst_unit].credits[Unit.EXECUTE]
+    while front.others_at > state.now:
+        cycle = max(front.execute_at, credits.earliest)
         if cycle > state.now:
-            front.waits_for = front.rivals_wait_for | 1 << Unit.EXECUTE
-            wake(state, Unit.FRONT, min(cycle, front.rivals_at))
+            front.waits_for = front.others_wait_for | 1 << Unit.EXECUTE
+            wake(state, Unit.FRONT, min(cycle, front.others_at))
             return True
-        has_more = emit_product(state, cycle)
+        has_more = emit_in_burst(state, cycle)
         _dispatch(state)
         if not has_more or front.unrolled.popped < front.unrolled.pushed:
             return False
-        plan_product(front)
+        plan_burst(front)
     return False
 
 
@@ -142,7 +142,7 @@ def _step_with_loops(state: State) -> None:
         _dispatch(state)
         moved |= unrolled.popped > popped
     if is_on(state, Shortcut.EXECUTE_BURST):
-        start_cruising(state.front)
+        start_burst(state.front)
 
 
 @compiled
@@ -151,7 +151,7 @@ def step_front(state: State) -> None:
     front.waits_for = 0
     if not front.has_loops:
         _dispatch(state)
-    elif front.cruising == NO_UNIT or not _cruise(state):
+    elif front.burst_unit == NO_UNIT or not _burst(state):
         _step_with_loops(state)
 
 
@@ -170,7 +170,7 @@ def take_from_host(state: State, command: Command, index: int, cycle: int) -> No
         front.has_loops = True
     fifo = front.host if front.has_loops else front.unrolled
     if fifo.pushed == fifo.popped:
-        front.cruising = NO_UNIT
+        front.burst_unit = NO_UNIT
         wake(state, Unit.FRONT, cycle)
     arrives = cycle + (HOST_QUEUES if front.has_loops else FRONT_QUEUES)
     push(fifo, funct, command.rs1, command.rs2, index, arrives)

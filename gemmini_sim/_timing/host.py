@@ -1,4 +1,4 @@
-"""The way into L2 for a host core's L1 caches."""
+"""The port through which a host core's L1 caches reach L2."""
 
 from enum import IntEnum
 

@@ -9,13 +9,13 @@ _LANES = 8
 
 
 class Intervals(Record):
-    """By slot. One that ends at 0 or before meets nothing."""
+    """Indexed by slot. An interval that ends at 0 or before overlaps nothing."""
 
     firsts: Annotated[Items[i32], POOL_SIZE]
     ends: Annotated[Items[i32], POOL_SIZE]
 
 
-def spread(builder: Any, value: Any, lanes: int) -> Any:
+def splat(builder: Any, value: Any, lanes: int) -> Any:
     """The IR for a vector with `value` in every lane."""
     from llvmlite import ir
 
@@ -38,7 +38,7 @@ def _emit_meeting(_typing: Any, intervals: Any, _slot: Any, _first: Any, _end: A
             start = builder.gep(builder.bitcast(record, item.as_pointer()), [index])
             return builder.load(builder.bitcast(start, vector.as_pointer()), align=4)
 
-        first, end = (spread(builder, builder.trunc(row, item), _LANES) for row in (first, end))
+        first, end = (splat(builder, builder.trunc(row, item), _LANES) for row in (first, end))
         starts_before = builder.icmp_signed("<", load(0), end)
         ends_after = builder.icmp_signed(">", load(POOL_SIZE), first)
         meets = builder.bitcast(builder.and_(starts_before, ends_after), ir.IntType(_LANES))

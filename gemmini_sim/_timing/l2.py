@@ -5,32 +5,8 @@ ready take turns, round robin, at the one pipeline that answers requests.
 """
 
 from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
-from gemmini_sim._timing.directory import (
-    ABSENT,
-    DIRTY,
-    HIT,
-    find,
-    line_of,
-    look_up,
-    probe_host,
-    step_lfsr,
-)
-from gemmini_sim._timing.dram import (
-    data_bank_free_at,
-    make_ready,
-    next_refill,
-    return_gap,
-    send_misses,
-)
-from gemmini_sim._timing.latencies import (
-    BUS_TO_DMA,
-    BUS_TO_L2,
-    DIRECTORY_READ,
-    L2_TO_BUS,
-    LINE_BYTES,
-    LOCAL_ROUND_TRIP,
-    SECONDARY_REQUESTS,
-)
+from gemmini_sim._timing import directory, dram, latencies
+from gemmini_sim._timing.latencies import LINE_BYTES
 from gemmini_sim._timing.load import receive, response_room
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take, take_all, withdraw
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
@@ -54,16 +30,13 @@ def _miss(state: State, index: int, replaced: int, ready: int) -> None:
     request = state.requests[mshr.current]
     if cache.host_lines.length != 0 and replaced != 0:
         # L2 is inclusive, so a victim leaves the L1 too.
-        ready = probe_host(cache, (replaced >> 1) - 1, True, ready)
+        ready = directory.probe_host(cache, (replaced >> 1) - 1, True, ready)
     cache.misses += 1
-    mshr.overwrites = (
-        _is_put(mshr.current)
-        and request.whole
-        and request.beats << state.sizes.beat_bits == LINE_BYTES
-    )
-    mshr.writes_back = replaced & DIRTY != 0
+    is_whole_line = request.whole and request.beats << state.sizes.beat_bits == LINE_BYTES
+    mshr.overwrites = _is_put(mshr.current) and is_whole_line
+    mshr.writes_back = replaced & directory.DIRTY != 0
     give(state.memory.acquires if replaced == 0 else state.memory.evictions, ready, index)
-    send_misses(state)
+    dram.send_misses(state)
 
 
 @compiled
@@ -76,31 +49,31 @@ def _assign(mshr: Mshr, number: int, line: int) -> None:
 
 @inlined
 def _start(state: State, index: int, number: int, cycle: int, repeats: bool) -> None:
-    """An MSHR takes up a request; one for the line that it holds needs no look-up."""
+    """Start a request on an MSHR. With `repeats`, one for its current line needs no look-up."""
     cache, mshr = state.cache, state.cache.mshrs[index]
-    line, is_put = line_of(state.requests[number].address), _is_put(number)
+    line, is_put = directory.line_of(state.requests[number].address), _is_put(number)
     repeats = repeats and line == mshr.line
     _assign(mshr, number, line)
-    ready = cycle + (1 if repeats else DIRECTORY_READ)
-    replaced = look_up(state, line, is_put) if is_put or not repeats else HIT
-    if replaced != HIT:
+    ready = cycle + (1 if repeats else latencies.DIRECTORY_READ)
+    replaced = directory.look_up(state, line, is_put) if is_put or not repeats else directory.HIT
+    if replaced != directory.HIT:
         _miss(state, index, replaced, ready)
         return
     if cache.host_lines.length != 0 and number != HOST_REQUEST:
-        ready = probe_host(cache, line, is_put, ready)
+        ready = directory.probe_host(cache, line, is_put, ready)
     cache.hits += 1
-    make_ready(state, cache.hit, index, ready)
+    dram.make_ready(state, cache.hit, index, ready)
 
 
 @outlined
 def _restart(state: State, index: int, number: int) -> None:
-    """An MSHR goes straight on to another request for its set."""
+    """Move an MSHR straight on to another request for its set."""
     _start(state, index, number, state.cache.mshrs[index].retires, True)
 
 
 @inlined
 def _retire(state: State, index: int) -> None:
-    """An MSHR has nothing left to wait for: it takes the next request for its set, or idles."""
+    """Give a finished MSHR the next request for its set, or make it idle."""
     cache = state.cache
     mshr = cache.mshrs[index]
     if cache.refused:
@@ -116,8 +89,8 @@ def _retire(state: State, index: int) -> None:
 
 
 @compiled
-def _move_up(state: State, channel: Channel) -> None:
-    """A channel's first request has been admitted."""
+def _pop_admitted(state: State, channel: Channel) -> None:
+    """Take a channel's oldest request off it, once L2 has admitted it."""
     channel.admitted += 1
     following = state.requests[channel.requests[channel.admitted % POOL_SIZE]]
     channel.arrives = NEVER if channel.admitted == channel.sent else following.arrives
@@ -136,12 +109,12 @@ def _claim(cache: Cache, chosen_set: int) -> int:
 def _admit(state: State, number: int, cycle: int) -> int:
     """Give a request to an MSHR. Returns `cycle`, or a later one at which to try again."""
     cache, request = state.cache, state.requests[number]
-    chosen_set = line_of(request.address) & state.sizes.set_mask
+    chosen_set = directory.line_of(request.address) & state.sizes.set_mask
     index = items(cache.owners)[chosen_set]
     mshr = cache.mshrs[index]
     owned = mshr.set == chosen_set
     if owned and mshr.current != _NONE:
-        if cache.secondary == SECONDARY_REQUESTS:
+        if cache.secondary == latencies.SECONDARY_REQUESTS:
             return NEVER
         cache.secondary += 1
         request.behind = _NONE
@@ -173,7 +146,7 @@ def _describe_for_host(state: State, address: int) -> None:
 @compiled
 def request_for_host(state: State, address: int, cycle: int) -> None:
     _describe_for_host(state, address)
-    state.cache.host_arrives = cycle + BUS_TO_L2
+    state.cache.host_arrives = cycle + latencies.BUS_TO_L2
     state.cache.host_answered = NEVER
     wake(state, Unit.ADMIT, state.cache.host_arrives)
 
@@ -186,7 +159,7 @@ def _next_admission(state: State) -> int:
 
 @compiled
 def step_admit(state: State) -> None:
-    """The two DMA engines share the bus into L2 by turns, and a refused request blocks both."""
+    """Admit a request. The two DMA engines take turns, and a refused request blocks both."""
     cache, cycle = state.cache, _next_admission(state)
     if cycle > state.now:
         wake(state, Unit.ADMIT, cycle)
@@ -208,7 +181,7 @@ def step_admit(state: State) -> None:
     if number == HOST_REQUEST:
         cache.host_arrives = NEVER
     else:
-        _move_up(state, channel)
+        _pop_admitted(state, channel)
     wake(state, Unit.ADMIT, _next_admission(state))
 
 
@@ -218,34 +191,35 @@ def _read_beats(state: State, request: Request, refill: int, cycle: int) -> tupl
     bits = state.sizes.refill_beat_bits
     beat = request.address % LINE_BYTES >> state.sizes.beat_bits
     end = beat + request.beats
-    is_quiet = refill + (end << bits) <= cycle <= next_refill(state.memory) - request.beats
+    is_quiet = refill + (end << bits) <= cycle <= dram.next_refill(state.memory) - request.beats
     if is_quiet and is_on(state, Shortcut.QUIET_BEATS):
         return cycle, cycle + request.beats
-    first = cycle = data_bank_free_at(state, max(cycle, refill + ((beat + 1) << bits)), beat)
+    first = cycle = dram.data_bank_free_at(state, max(cycle, refill + ((beat + 1) << bits)), beat)
     while beat + 1 < end:
         beat += 1
-        cycle = data_bank_free_at(state, max(cycle + 1, refill + ((beat + 1) << bits)), beat)
+        cycle = dram.data_bank_free_at(state, max(cycle + 1, refill + ((beat + 1) << bits)), beat)
     return first, cycle + 1
 
 
 @outlined
 def _write_beats(state: State, request: Request, cycle: int) -> int:
-    """Returns when the pipeline is free again."""
+    """Write a Put's beats to the data array. Returns when the pipeline is free again."""
     cache, first_beat = state.cache, request.address % LINE_BYTES >> state.sizes.beat_bits
     for beat in range(first_beat, first_beat + request.beats):
-        written = data_bank_free_at(state, max(cycle + L2_TO_BUS, cache.write_free_at), beat)
+        earliest = max(cycle + latencies.L2_TO_BUS, cache.write_free_at)
+        written = dram.data_bank_free_at(state, earliest, beat)
         cache.write_free_at = written + 1
-        cycle = max(cycle + 1, written - L2_TO_BUS)
+        cycle = max(cycle + 1, written - latencies.L2_TO_BUS)
     return cycle
 
 
 @inlined
 def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     cache, request = state.cache, state.requests[number]
-    to_dma = L2_TO_BUS + BUS_TO_DMA
+    to_dma = latencies.L2_TO_BUS + latencies.BUS_TO_DMA
     cycle = max(cycle, response_room(state.loader, 1))
     if _is_put(number) and request.whole:
-        # It reads nothing, and is acknowledged before its beats are written.
+        # Such a Put reads nothing, and is acknowledged before its beats are written.
         first, end = cycle, _write_beats(state, request, cycle)
     else:
         first, end = _read_beats(state, request, refill, cycle)
@@ -254,7 +228,7 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
         receive(state, number, first + to_dma, end - 1 + to_dma)
     elif number == HOST_REQUEST:
         cache.respond_free_at = end
-        cache.host_answered = end - 1 + L2_TO_BUS
+        cache.host_answered = end - 1 + latencies.L2_TO_BUS
     else:
         cache.respond_free_at = end
         acknowledge(state, number, first + to_dma)
@@ -267,8 +241,8 @@ def _next_response(cache: Cache) -> int:
 
 
 @compiled
-def _pass_turn(cache: Cache, cycle: int) -> None:
-    """Finishing a refill takes a turn too."""
+def _note_refill_turn(cache: Cache, cycle: int) -> None:
+    """An MSHR that finishes a refill also uses up a round-robin turn."""
     if cache.refill_ends <= cycle:
         cache.last_turn = cache.refilling
         cache.refill_ends = NEVER
@@ -276,7 +250,7 @@ def _pass_turn(cache: Cache, cycle: int) -> None:
 
 @inlined
 def _take_turn(state: State, index: int, number: int) -> None:
-    """An MSHR answers its request."""
+    """Let an MSHR answer its request."""
     cache, mshr, cycle = state.cache, state.cache.mshrs[index], state.now
     cache.last_turn = index
     mshr.answered = True
@@ -297,7 +271,7 @@ def step_respond(state: State) -> None:
         return
     if _next_response(cache) <= cycle:
         cache.ready |= take_all(cache.hit, cycle) | take_all(cache.missed, cycle)
-        _pass_turn(cache, cycle)
+        _note_refill_turn(cache, cycle)
         later = cache.ready & (-2 << cache.last_turn)
         index = trailing_zeros(later if later != 0 else cache.ready)
         cache.ready &= ~(1 << index)
@@ -307,22 +281,22 @@ def step_respond(state: State) -> None:
 
 @compiled
 def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
-    """With no event to come, answer a host's request at once. False unless it simply hits."""
-    cache, line, arrives = state.cache, line_of(address), cycle + BUS_TO_L2
+    """`Shortcut.LONE_HIT`. False unless the request hits, and L2 is idle when it arrives."""
+    cache, line, arrives = state.cache, directory.line_of(address), cycle + latencies.BUS_TO_L2
     if max(state.now, cache.admit_free_at, cache.respond_free_at) > arrives:
         return False
     cache.idle |= take_all(cache.retiring, arrives)
-    if size(cache.retiring) > 0 or find(state, line) == ABSENT:
+    if size(cache.retiring) > 0 or directory.find(state, line) == directory.ABSENT:
         return False
     _describe_for_host(state, address)
     index = _claim(cache, line & state.sizes.set_mask)
     _assign(cache.mshrs[index], HOST_REQUEST, line)
-    step_lfsr(cache)
+    directory.step_lfsr(cache)
     cache.hits += 1
     cache.refused = cache.put_was_last = False
     cache.admit_free_at = arrives + 1
-    state.now = arrives + DIRECTORY_READ
-    _pass_turn(cache, state.now)
+    state.now = arrives + latencies.DIRECTORY_READ
+    _note_refill_turn(cache, state.now)
     _take_turn(state, index, HOST_REQUEST)
     return True
 
@@ -334,7 +308,7 @@ def _deliver_answer(state: State) -> None:
     cycle = min(memory.releases.earliest, memory.permissions.earliest)
     if cycle == NEVER:
         return
-    cycle = return_gap(state, max(cycle, memory.answer_free_at, state.now))
+    cycle = dram.return_gap(state, max(cycle, memory.answer_free_at, state.now))
     if cycle > state.now:
         wake(state, Unit.MEMORY, cycle)
         return
@@ -349,11 +323,11 @@ def _deliver_answer(state: State) -> None:
         if mshr.answered:
             _retire(state, index)
     else:
-        make_ready(state, state.cache.hit, take(memory.permissions), cycle + 1)
-        memory.request_free_at = max(memory.request_free_at, cycle - LOCAL_ROUND_TRIP + 2)
+        dram.make_ready(state, state.cache.hit, take(memory.permissions), cycle + 1)
+        memory.request_free_at = max(memory.request_free_at, cycle - latencies.LOCAL_ROUND_TRIP + 2)
 
 
 @compiled
 def step_memory(state: State) -> None:
     _deliver_answer(state)
-    send_misses(state)
+    dram.send_misses(state)

@@ -1,10 +1,11 @@
-"""The depths of the hardware's fixed pipelines and buffers. Sizes that builds vary are in `Config`.
+"""The depths of the hardware's fixed pipelines and buffers. Configurable sizes are in `Config`.
 
 Each is a count of registers or of queue entries in the RTL: a latency is in cycles, and a depth is
 in whatever the queue holds. "The bus" is the port at which Gemmini meets the system bus.
 """
 
-# Front end: router, raw and convolution-unit queues; then the matmul unit's; then the unrolled one.
+# Front end. The first three queues are the router's, the raw command queue and the convolution
+# unit's. The other two are the matmul unit's and the queue of unrolled commands.
 FRONT_QUEUE_DEPTH = 2
 HOST_QUEUES = 3
 FRONT_QUEUES = 5
@@ -23,11 +24,11 @@ SCRATCHPAD_READ = 5
 CONTROL_QUEUE_DEPTH = 5
 """Rows that have been requested from the scratchpad and have not entered the array."""
 ARRAY_TAGS = 6
-"""Passes whose results the array can be waiting for."""
+"""Computes whose results the array can be waiting for."""
 ARRAY_INPUT = 1
 """The input buffer; a row then takes 2 * DIM cycles to cross the array and be realigned."""
-SHORTEST_PASS = 4
-"""Rows; two additions to one accumulator row must be this far apart."""
+MIN_COMPUTE_ROWS = 4
+"""Two additions to one accumulator row must be this many rows apart."""
 
 # Both DMA engines.
 DMA_TO_BUS = 4
@@ -68,17 +69,17 @@ BUS_TO_L2 = 1
 DIRECTORY_READ = 2
 DIRECTORY_WRITE = 2
 L2_TO_BUS = 3
-"""From the read of the data array."""
+"""Counted from the read of the data array."""
 SECONDARY_REQUESTS = 28
 """Requests that can queue behind another to the same set."""
 HOST_WAYS = 4
 HOST_PROBE = 10
-"""From L2 to the host's L1 and back. The L1 answers one at a time."""
+"""From L2 to the host's L1 and back. The L1 answers one probe at a time."""
 VICTIM_READ = 3
 MSHR_TO_DRAM = 2
 DRAM_TO_L2 = 1
 LOCAL_ROUND_TRIP = 3
-"""Of a message that is answered just outside L2."""
+"""The round trip of a message that is answered just outside L2."""
 PERMISSION_QUEUE_DEPTH = 2
 RELEASE_QUEUE_DEPTH = 4
 """Two in L2's sender, and two in the unit that answers."""

@@ -1,20 +1,13 @@
 """The load controller and the read DMA: rows become Gets, and beats become SRAM writes."""
 
 from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
+from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import results_known_at, results_known_until
-from gemmini_sim._timing.latencies import (
-    LOAD_SCALE_LATENCY,
-    LOAD_SCALE_SLOTS,
-    RESPONSE_BUFFER_BEATS,
-    ROW_QUEUE_DEPTH,
-    ZERO_FILL_STAGES,
-)
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
 from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, occupy, taken
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
-from gemmini_sim._timing.state import State, wake
+from gemmini_sim._timing.state import State, occupy_for_write, wake
 from gemmini_sim._timing.state.controllers import (
-    ACCUMULATOR_READ_PORTS,
     ACCUMULATOR_WRITE_PORTS,
     NO_PORT,
     Loader,
@@ -22,15 +15,15 @@ from gemmini_sim._timing.state.controllers import (
     Writes,
 )
 from gemmini_sim._timing.state.station import Entry, Unit
-from gemmini_sim._timing.station import pop, ticket
+from gemmini_sim._timing.station import pop, queued
 
 
 @outlined
 def _write_rows(state: State, writes: Writes) -> bool:
     """Write rows in the first cycles that the array leaves free; false if some have to wait.
 
-    The array can keep an accumulator bank for thousands of cycles, and its writes are known only a
-    little ahead, so a load goes no further than that.
+    The array can hold an accumulator bank for thousands of cycles, but its writes are known only a
+    little ahead, so a load's writes are placed no further ahead than that.
     """
     entry = state.queues[Unit.LOAD].entries[writes.slot]
     number, cycle, horizon = entry.first.port, writes.cycle, NEVER
@@ -51,11 +44,7 @@ def _write_rows(state: State, writes: Writes) -> bool:
             wake(state, Unit.LOAD, results_known_at(state, cycle))
             return False
         run = min(run, horizon - cycle)
-        occupy(port, cycle, run)
-        if entry.accumulates and number >= ACCUMULATOR_WRITE_PORTS:
-            occupy(
-                state.ports[number - ACCUMULATOR_WRITE_PORTS + ACCUMULATOR_READ_PORTS], cycle, run
-            )
+        occupy_for_write(state, number, entry.accumulates, cycle, run)
         cycle += run
         writes.count -= run
     writes.cycle = cycle
@@ -99,7 +88,7 @@ def _request_rows(state: State) -> None:
     entry = state.queues[Unit.LOAD].entries[loader.slot]
     while gets.sources.earliest < NEVER:
         if loader.offset == 0:
-            room = loader.takes[(loader.rows_taken - ROW_QUEUE_DEPTH) % SHORT_RING]
+            room = loader.takes[(loader.rows_taken - latencies.ROW_QUEUE_DEPTH) % SHORT_RING]
             loader.handed = max(loader.handed + 1, room)
             gets.free_at = max(gets.free_at, loader.handed + 2)
             loader.takes[loader.rows_taken % SHORT_RING] = gets.free_at - 1
@@ -124,39 +113,39 @@ def _request_rows(state: State) -> None:
 
 @compiled
 def response_room(loader: Loader, beats: int) -> int:
-    """When the DMA has drawn enough out of the buffers for `beats` more to fit in them."""
-    displaced = loader.beats_taken + min(beats, RESPONSE_BUFFER_BEATS) - 1 - RESPONSE_BUFFER_BEATS
+    """When the response buffers have drained enough to take `beats` more."""
+    displaced = loader.beats_taken - 1 - max(latencies.RESPONSE_BUFFER_BEATS - beats, 0)
     return loader.beat_takes[displaced % SHORT_RING]
 
 
 @outlined
-def _scale_out_of_step(loader: Loader, rows: int, first: int, pace: int) -> int:
+def _scale_in_rounds(loader: Loader, rows: int, first: int, pace: int) -> int:
     """When the last of `rows` leaves the scaler, given when the first would if it were alone.
 
-    The scaler's round-robin arbiter leaves reset one element into the first of its slots. It
-    finishes that slot last, so the scaler drains after every round. It falls into step, for good,
-    the first time that it comes to a later slot before the row does.
+    After reset, the scaler's round-robin arbiter starts one element into the first slot. So it
+    finishes that slot last, and the scaler drains after every round of its slots. The first time
+    that the arbiter reaches a later slot before a row does, it falls into step for good.
     """
     done = loader.data.cycle - 1
     for row in range(rows):
-        slot = (loader.narrow_rows + row) % LOAD_SCALE_SLOTS
+        slot = (loader.narrow_rows + row) % latencies.LOAD_SCALE_SLOTS
         if slot != 0 and (first + row >= done + pace or not loader.scaler_round_open):
             loader.scaler_in_step = True
-        loader.scaler_round_open = slot != LOAD_SCALE_SLOTS - 1
+        loader.scaler_round_open = slot != latencies.LOAD_SCALE_SLOTS - 1
         done = max(first + row, done + pace)
         if not loader.scaler_round_open and not loader.scaler_in_step:
-            done += LOAD_SCALE_LATENCY + 2
+            done += latencies.LOAD_SCALE_LATENCY + 2
     return done
 
 
 @inlined
 def _finish_get(state: State, number: int, last_beat: int, merged: int) -> None:
-    """A Get's rows have all been written."""
+    """Retire a Get whose rows have all been written."""
     loader, request = state.loader, state.requests[number]
     entry, last_write = state.queues[Unit.LOAD].entries[request.slot], loader.data.cycle - 1
-    # A full pipeline holds back the merger, the merger the bus, and the bus L2.
+    # Back-pressure: a full pipeline stalls the merger, which stalls the bus and so L2.
     merged = max(merged, last_write - entry.pipeline_cycles)
-    # The merger loses a cycle when its last row leaves just as a last, wasted, beat comes in.
+    # The merger loses a cycle if its last row leaves just as a final, unused beat comes in.
     loader.merger_free_at = last_beat + 2 if merged == last_beat else max(merged, last_beat + 1)
     first, end = loader.beats_taken, loader.beats_taken + request.beats
     loader.beats_taken = end
@@ -195,7 +184,7 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
         if entry.scaled:
             stages = entry.write_delay - (entry.copies - 1) * entry.pace
             first = merged - request.segments + 1 + stages
-            last_write = max(last_write, _scale_out_of_step(loader, rows, first, entry.pace))
+            last_write = max(last_write, _scale_in_rounds(loader, rows, first, entry.pace))
         else:
             loader.scaler_round_open = False
         loader.narrow_rows += rows
@@ -226,11 +215,12 @@ def step_load(state: State) -> None:
         if loader.started == NEVER:
             return
         loader.active = True
-        loader.slot = ticket(queue, queue.popped).slot
+        loader.slot = queued(queue, 0).slot
         entry = queue.entries[loader.slot]
         if entry.address == 0:
             loader.zeros.slot = loader.slot
-            loader.zeros.cycle = max(loader.started + ZERO_FILL_STAGES, loader.zeros.cycle)
+            first_write = loader.started + latencies.ZERO_FILL_STAGES
+            loader.zeros.cycle = max(first_write, loader.zeros.cycle)
             loader.zeros.count = entry.rows * entry.blocks * entry.copies
         else:
             loader.row = 0

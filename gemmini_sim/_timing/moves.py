@@ -2,52 +2,44 @@
 
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, inlined, leading_zeros, outlined
+from gemmini_sim._timing import station
 from gemmini_sim._timing.latencies import BUS_TO_L2, DMA_TO_BUS
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import Channel, Request
 from gemmini_sim._timing.state.station import Unit
-from gemmini_sim._timing.station import (
-    arrival,
-    await_command,
-    complete,
-    note_busy,
-    note_start,
-    pop,
-    ticket,
-)
 
 
 @outlined
 def start_move(state: State, unit: int) -> int:
-    """Pass over CONFIGs and start the next move; returns its cycle, or NEVER if it must wait."""
+    """Pop CONFIGs and start the next move. Returns its cycle, or NEVER if it must wait."""
     queue = state.queues[unit]
     while True:
-        cycle = max(arrival(queue, 0), queue.free_at)
+        cycle = max(station.arrival(queue, 0), queue.free_at)
         if cycle >= NEVER:
-            await_command(state, unit, 0)
+            station.await_command(state, unit, 0)
             return NEVER
-        if ticket(queue, queue.popped).kind <= Kind.STORE:
+        if station.queued(queue, 0).kind <= Kind.STORE:
             break
-        pop(state, unit, cycle)
+        station.pop(state, unit, cycle)
     cycle = max(cycle, queue.trackers.earliest)
     if cycle > state.now:
         wake(state, unit, cycle)
         return NEVER
     if size(queue.trackers) < queue.moves:
-        note_busy(queue, cycle)
+        station.note_busy(queue, cycle)
     take(queue.trackers)
-    note_start(state, queue, queue.entries[ticket(queue, queue.popped).slot], cycle)
+    station.note_start(state, queue, queue.entries[station.queued(queue, 0).slot], cycle)
     return cycle
 
 
 @outlined
 def finish_move(state: State, unit: int, slot: int, cycle: int) -> None:
-    """A move's last SRAM access is at `cycle`."""
+    """Complete a move whose last SRAM access is at `cycle`."""
     queue = state.queues[unit]
-    note_busy(queue, cycle + 1)
+    station.note_busy(queue, cycle + 1)
     give(queue.trackers, cycle + 2, 0)
-    complete(state, unit, slot, cycle + 1)
+    station.complete(state, unit, slot, cycle + 1)
     wake(state, unit, cycle + 2)
 
 
@@ -60,7 +52,7 @@ def next_piece(state: State, address: int, length: int) -> int:
 
 @inlined
 def send(state: State, channel: Channel, address: int, length: int, cycle: int) -> Request:
-    """Request a piece, in the smallest aligned window that holds it."""
+    """Send a request for the smallest aligned window that holds `length` bytes at `address`."""
     number = take(channel.sources)
     request = state.requests[number]
     window = 1 << max(64 - leading_zeros(address ^ (address + length - 1)), state.sizes.beat_bits)

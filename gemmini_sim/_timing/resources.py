@@ -1,4 +1,4 @@
-"""The two shapes of shared resource: a pool of like things, and a port that serves one a cycle."""
+"""Shared resources: a pool of interchangeable items, and a port with one access a cycle."""
 
 from typing import Annotated, Any
 
@@ -9,13 +9,13 @@ NEVER = 1 << 56
 
 POOL_SIZE = 64
 SHORT_RING = 16
-"""The length of a ring that holds the last few of something."""
+"""The length of the ring buffers that hold recent history."""
 _ITEM_BITS = 7
 _PORT_WORDS = 32
 
 
 class Pool(Record):
-    """Numbered things whose cycle of release is known, earliest first."""
+    """Numbered items, ordered by the cycle from which each is available."""
 
     earliest: int
     """When the next item is available, or NEVER."""
@@ -50,7 +50,6 @@ def _note_earliest(pool: Pool) -> None:
 
 @compiled
 def peek(pool: Pool) -> int:
-    """The next item."""
     return pool.keys[pool.head % POOL_SIZE] & ((1 << _ITEM_BITS) - 1)
 
 
@@ -85,7 +84,7 @@ def withdraw(pool: Pool, item: int) -> None:
 
 
 def fill(pool: Pool, first: int, count: int) -> None:
-    """Make `count` items available from the start. Even an empty pool has to be filled."""
+    """Initialise a pool with `count` items, available at once. An empty pool needs this too."""
     keys: Any = pool.keys
     keys[:count] = range(first, first + count)
     pool.tail = count
@@ -103,7 +102,7 @@ class Port(Record):
     quiet_from: int
     run_from: int
     run_until: int
-    """The latest unbroken run, which gets its bits only when it breaks or somebody looks."""
+    """The latest consecutive cycles. Their bits are set only at a gap or a look-up."""
     marks_at_once: bool
     """Whether `Shortcut.PORT_RUN` is off."""
     words: Annotated[Items[_Word], _PORT_WORDS]
@@ -142,7 +141,7 @@ def taken(port: Port, cycle: int) -> int:
 
 @compiled
 def occupy(port: Port, cycle: int, count: int) -> None:
-    """Take `count` cycles in a row, whoever else has them."""
+    """Take `count` consecutive cycles, even those that are already taken."""
     if cycle != port.run_until:
         _mark_run(port)
         port.run_from = cycle
@@ -154,7 +153,7 @@ def occupy(port: Port, cycle: int, count: int) -> None:
 
 @compiled
 def next_free(port: Port, cycle: int) -> int:
-    """The first cycle from `cycle` on that nobody has taken."""
+    """The first cycle from `cycle` on that is not taken."""
     while True:
         wait = trailing_zeros(~taken(port, cycle))
         cycle += wait

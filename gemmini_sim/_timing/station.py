@@ -1,7 +1,7 @@
 """The reservation station: dependences on local rows, in-order issue, and completion.
 
-Issue and completion are not events. Each cycle is worked out as soon as all that it depends on is
-known, which is usually before it comes, and the controller concerned is woken for it.
+Issue and completion are not events. The cycle of each is worked out as soon as all that it depends
+on is known, usually ahead of time, and the controller concerned is woken for that cycle.
 """
 
 from gemmini_sim._isa.decode import Kind
@@ -15,7 +15,7 @@ from gemmini_sim._timing.state.station import ORDER_RING, Entry, Queue, Rows, Ti
 
 @outlined
 def _wait_for(state: State, older_unit: int, slots: int, unit: int, slot: int) -> None:
-    """Make an entry wait for some of another queue's. A vacant one's completion is long past."""
+    """Make an entry wait for `slots` of another queue. A vacant slot completed long ago."""
     entry = state.queues[unit].entries[slot]
     while slots != 0:
         older = state.queues[older_unit].entries[trailing_zeros(slots)]
@@ -29,35 +29,35 @@ def _wait_for(state: State, older_unit: int, slots: int, unit: int, slot: int) -
 
 
 @inlined
-def _holders(queue: Queue, rows: Rows) -> int:
+def _overlapping(queue: Queue, rows: Rows) -> int:
     """A bit for each entry whose primary interval shares a row with `rows`."""
     return meeting(queue.primaries, queue.size, rows.first, rows.end)
 
 
 @compiled
-def _is_done_by(state: State, queue: Queue, cycle: int) -> bool:
+def _is_empty_by(state: State, queue: Queue, cycle: int) -> bool:
     is_done = size(queue.vacancies) == queue.size and queue.last_completion <= cycle
     return is_done and is_on(state, Shortcut.EMPTY_QUEUE)
 
 
 @inlined
 def _find_dependences(state: State, entry: Entry, kind: int, unit: int, slot: int) -> None:
-    """Loads conflict with everything else; a store and an execute command only over a C."""
+    """Loads conflict with all else; stores and execute commands only over a preload's C."""
     loads, stores = state.queues[Unit.LOAD], state.queues[Unit.STORE]
     executes = state.queues[Unit.EXECUTE]
-    if unit != Unit.LOAD and not _is_done_by(state, loads, entry.ready):
-        slots = _holders(loads, entry.primary)
+    if unit != Unit.LOAD and not _is_empty_by(state, loads, entry.ready):
+        slots = _overlapping(loads, entry.primary)
         if entry.secondary.end > 0:
-            slots |= _holders(loads, entry.secondary)
+            slots |= _overlapping(loads, entry.secondary)
         if slots != 0:
             _wait_for(state, Unit.LOAD, slots, unit, slot)
-    if unit != Unit.STORE and kind != Kind.COMPUTE and not _is_done_by(state, stores, entry.ready):
-        slots = _holders(stores, entry.primary)
+    if unit != Unit.STORE and kind != Kind.COMPUTE and not _is_empty_by(state, stores, entry.ready):
+        slots = _overlapping(stores, entry.primary)
         if slots != 0:
             _wait_for(state, Unit.STORE, slots, unit, slot)
     if unit != Unit.EXECUTE:
         rows = entry.primary
-        slots = _holders(executes, rows)
+        slots = _overlapping(executes, rows)
         if unit == Unit.LOAD:
             slots |= meeting(executes.secondaries, executes.size, rows.first, rows.end)
         else:
@@ -81,12 +81,18 @@ def _vacate(state: State, unit: int, slot: int, cycle: int) -> None:
     if state.front.waits_for >> unit & 1:
         wake(state, Unit.FRONT, cycle + 1)
         if unit != Unit.EXECUTE:
-            state.front.rivals_at = min(state.front.rivals_at, cycle + 1)
+            state.front.others_at = min(state.front.others_at, cycle + 1)
 
 
 @compiled
-def ticket(queue: Queue, number: int) -> Ticket:
+def _ticket(queue: Queue, number: int) -> Ticket:
     return queue.tickets[number % ORDER_RING]
+
+
+@compiled
+def queued(queue: Queue, place: int) -> Ticket:
+    """The command `place` behind the head of the controller's queue."""
+    return _ticket(queue, queue.popped + place)
 
 
 @inlined
@@ -96,11 +102,11 @@ def _issue(state: State, unit: int) -> bool:
     number = queue.issued
     if number >= queue.popped + queue.depth or number == queue.entered:
         return False
-    issuing = ticket(queue, number)
+    issuing = _ticket(queue, number)
     entry = queue.entries[issuing.slot]
     if entry.unknown > 0:
         return False
-    room = ticket(queue, number - queue.depth).popped + queue.latency
+    room = _ticket(queue, number - queue.depth).popped + queue.latency
     cycle = max(entry.ready, queue.last_issue + 1, room)
     queue.last_issue = issuing.issued = cycle
     queue.issued = number + 1
@@ -131,7 +137,7 @@ def enter(state: State, unit: int, kind: int, slot: int, cycle: int) -> None:
         state.lone_preload = kind == Kind.PRELOAD
     if kind <= Kind.STORE:
         _find_dependences(state, entry, kind, unit, slot)
-    entering = ticket(queue, queue.entered)
+    entering = _ticket(queue, queue.entered)
     entering.slot = slot
     entering.kind = kind
     queue.entered += 1
@@ -141,7 +147,7 @@ def enter(state: State, unit: int, kind: int, slot: int, cycle: int) -> None:
 
 @inlined
 def complete(state: State, unit: int, slot: int, cycle: int) -> None:
-    """Record that a command will complete at `cycle`, and tell those that wait for it."""
+    """Record that a command will complete at `cycle`, and tell the entries that wait for it."""
     entry = state.queues[unit].entries[slot]
     _vacate(state, unit, slot, cycle)
     if entry.waiters[0] | entry.waiters[1] | entry.waiters[2] != 0:
@@ -171,12 +177,12 @@ def arrival(queue: Queue, place: int) -> int:
     """When the controller first sees the command `place` behind the head of its queue."""
     if queue.popped + place >= queue.issued:
         return NEVER
-    return ticket(queue, queue.popped + place).issued + queue.latency
+    return queued(queue, place).issued + queue.latency
 
 
 @compiled
 def await_command(state: State, unit: int, place: int) -> None:
-    """Wake a controller when it can see that command."""
+    """Wake a controller when it can see the command `place` behind the head of its queue."""
     queue = state.queues[unit]
     queue.starved = arrival(queue, place) == NEVER
     wake(state, unit, max(arrival(queue, place), queue.free_at))
@@ -186,7 +192,7 @@ def await_command(state: State, unit: int, place: int) -> None:
 def pop(state: State, unit: int, cycle: int) -> None:
     """Take the head off a controller's queue."""
     queue = state.queues[unit]
-    ticket(queue, queue.popped).popped = cycle
+    queued(queue, 0).popped = cycle
     queue.popped += 1
     queue.free_at = cycle + 1
     _issue(state, unit)
@@ -194,7 +200,7 @@ def pop(state: State, unit: int, cycle: int) -> None:
 
 @compiled
 def note_start(state: State, queue: Queue, entry: Entry, cycle: int) -> None:
-    """Charge the time that a unit stood idle before a command to what held that command up."""
+    """Charge a unit's idle time before a command starts to whatever delayed that command."""
     if cycle > queue.busy_until:
         absent = min(max(entry.entered, queue.busy_until), cycle)
         queue.stalls[entry.held_by] += absent - queue.busy_until

@@ -1,31 +1,23 @@
 """The store controller and the write DMA: SRAM reads become rows, and rows become Puts.
 
-A store completes with its last SRAM read, well before its bytes land.
+A store completes with its last SRAM read, well before L2 acknowledges its last Put.
 """
 
 from gemmini_sim._native import compiled, items, outlined
+from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import bank_free_at, results_known_until
-from gemmini_sim._timing.latencies import (
-    ACCUMULATOR_READ,
-    ACCUMULATOR_READ_DEPTH,
-    ACCUMULATOR_SCALE,
-    PUT_BUFFER_BEATS,
-    SCRATCHPAD_READ,
-    STORE_DISPATCH_DEPTH,
-    STORE_ISSUE_DEPTH,
-)
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
 from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import (
-    ACCUMULATOR_READ_PORTS,
     ACCUMULATOR_WRITE_PORTS,
     NO_PORT,
+    WRITE_TO_READ_PORT,
     Block,
     Storer,
 )
 from gemmini_sim._timing.state.station import Entry, Unit
-from gemmini_sim._timing.station import note_busy, pop, ticket
+from gemmini_sim._timing.station import note_busy, pop, queued
 
 
 @compiled
@@ -38,17 +30,17 @@ def _buffer_room(state: State) -> int:
     """When the buffers on the way to L2 can take another Put."""
     puts = state.puts
     number, beats = puts.sent, 0
-    while beats < PUT_BUFFER_BEATS and number > 0:
+    while beats < latencies.PUT_BUFFER_BEATS and number > 0:
         number -= 1
         beats += state.storer.sent_beats[number % SHORT_RING]
-    if beats < PUT_BUFFER_BEATS:
+    if beats < latencies.PUT_BUFFER_BEATS:
         return 0
     return NEVER if number >= puts.admitted else state.storer.admissions[number % SHORT_RING]
 
 
 @compiled
 def _send_row(state: State, block: Block) -> bool:
-    """Put the bytes that the writer holds; false if it has to wait for L2."""
+    """Send Puts for the block that the write DMA holds; false if it has to wait for L2."""
     storer, puts = state.storer, state.puts
     while block.length > 0:
         cycle = max(puts.free_at, puts.sources.earliest, _buffer_room(state))
@@ -67,15 +59,15 @@ def _send_row(state: State, block: Block) -> bool:
 
 @compiled
 def _write_blocks(state: State) -> None:
-    """Hand the writer every block that has been read, for as long as it can go on."""
+    """Hand the write DMA each block that has been read, until it has to wait."""
     storer = state.storer
     while _send_row(state, _block(storer, storer.blocks_accepted - 1)):
         if storer.blocks_accepted == storer.blocks_read:
             return
         block = _block(storer, storer.blocks_accepted)
-        ready = block.read + SCRATCHPAD_READ
+        ready = block.read + latencies.SCRATCHPAD_READ
         if block.from_accumulator:
-            ready = _scaled_at(storer, storer.blocks_accepted) + ACCUMULATOR_SCALE
+            ready = _scaled_at(storer, storer.blocks_accepted) + latencies.ACCUMULATOR_SCALE
         block.accepted = max(ready, storer.writer_free_at)
         storer.blocks_accepted += 1
         storer.writer_free_at = block.accepted + 1
@@ -85,19 +77,19 @@ def _write_blocks(state: State) -> None:
 @compiled
 def _scaled_at(storer: Storer, number: int) -> int:
     """When a block enters the accumulator's scaler, which takes a place in the issue queue."""
-    room = _block(storer, number - STORE_ISSUE_DEPTH).accepted
-    return max(_block(storer, number).read + ACCUMULATOR_READ, room)
+    room = _block(storer, number - latencies.STORE_ISSUE_DEPTH).accepted
+    return max(_block(storer, number).read + latencies.ACCUMULATOR_READ, room)
 
 
 @compiled
 def _read_room(storer: Storer, from_accumulator: bool) -> int:
     """When the pipeline behind the SRAM can take another block."""
     number = storer.blocks_read
-    depth = STORE_ISSUE_DEPTH + (ACCUMULATOR_READ_DEPTH if from_accumulator else 0)
+    depth = latencies.STORE_ISSUE_DEPTH + latencies.ACCUMULATOR_READ_DEPTH * from_accumulator
     if number - depth >= storer.blocks_accepted:
         return NEVER
     if from_accumulator:
-        return _scaled_at(storer, number - ACCUMULATOR_READ_DEPTH) + 1
+        return _scaled_at(storer, number - latencies.ACCUMULATOR_READ_DEPTH) + 1
     return _block(storer, number - depth).accepted
 
 
@@ -110,11 +102,11 @@ def _read_block(state: State, entry: Entry) -> bool:
     cycle = max(cycle, _read_room(storer, from_accumulator), storer.blocked_until)
     if cycle >= NEVER:
         return False
-    # The array's writes are known a crossing of the array ahead; its reads only as they come.
+    # The array's writes are known while rows are still crossing it; its reads only as they come.
     horizon = state.now
     if from_accumulator:
         horizon = max(horizon, results_known_until(state) - state.sizes.dim)
-        port += ACCUMULATOR_READ_PORTS - ACCUMULATOR_WRITE_PORTS
+        port += WRITE_TO_READ_PORT
     elif port != NO_PORT:
         cycle = bank_free_at(state.array, port, cycle)
     cycle = next_free(state.ports[port], cycle)
@@ -148,16 +140,17 @@ def step_store(state: State) -> None:
             if storer.started == NEVER:
                 return
             storer.active = True
-            storer.slot = ticket(queue, queue.popped).slot
+            storer.slot = queued(queue, 0).slot
             storer.row = 0
         entry = queue.entries[storer.slot]
         if not _read_block(state, entry):
             return
         if storer.row == entry.rows:
             storer.active = False
-            handed = _block(storer, storer.blocks_read - 1 - STORE_DISPATCH_DEPTH).read + 1
+            last = storer.blocks_read - 1
+            handed = _block(storer, last - latencies.STORE_DISPATCH_DEPTH).read + 1
             pop(state, Unit.STORE, max(storer.started + 1, handed))
-            finish_move(state, Unit.STORE, storer.slot, _block(storer, storer.blocks_read - 1).read)
+            finish_move(state, Unit.STORE, storer.slot, _block(storer, last).read)
 
 
 @compiled
@@ -169,14 +162,14 @@ def _resume(state: State) -> None:
 
 @compiled
 def note_admission(state: State, cycle: int) -> None:
-    """L2 takes the oldest Put."""
+    """Record that L2 has admitted the oldest Put."""
     state.storer.admissions[state.puts.admitted % SHORT_RING] = cycle
     _resume(state)
 
 
 @outlined
 def acknowledge(state: State, number: int, cycle: int) -> None:
-    """A Put's acknowledgement reaches the DMA."""
+    """Record that a Put's acknowledgement reaches the DMA at `cycle`."""
     items(state.log)[state.requests[number].log].landed = cycle
     state.puts.latency += cycle - state.requests[number].sent
     state.idle_at = max(state.idle_at, cycle + 1)

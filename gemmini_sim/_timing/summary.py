@@ -1,4 +1,4 @@
-"""What the timing model tells a report."""
+"""The timing model's totals, for a report."""
 
 from dataclasses import dataclass
 
@@ -7,23 +7,13 @@ from gemmini_sim._timing.latencies import LINE_BYTES
 from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.station import Cause, Queue, Unit
 
-_STALL_NAMES = {
-    Cause.LOAD: "load",
-    Cause.EXECUTE: "execute",
-    Cause.STORE: "store",
-    Cause.HOST: "host",
-    Cause.BANK_CONFLICT: "bank_conflict",
-    Cause.WEIGHTS: "weights",
-    Cause.PIPELINE: "pipeline",
-}
-
 
 @dataclass(frozen=True)
 class Summary:
     cycles: int
     macs: int
     units: dict[str, dict[str, int]]
-    """By unit, cycles by what they went on. Each unit's add up to `cycles`."""
+    """For each unit, its cycles by activity. They add up to `cycles`."""
     traffic: dict[str, int]
 
 
@@ -31,12 +21,12 @@ def _unit_cycles(state: State, unit: Unit, cycles: int) -> dict[str, int]:
     queue = view(Queue, state.queues, unit)
     causes = list(Cause) if unit == Unit.EXECUTE else list(Cause)[: Cause.HOST + 1]
     stalls = {cause: int(queue.stalls[cause]) for cause in causes}
-    # A unit that has run dry cannot have been held up by its own full queue, only by the host.
+    # A unit with no commands cannot have been delayed by its own full queue, only by the host.
     stalls[Cause.HOST] += stalls.pop(Cause(unit))
     if unit == Unit.EXECUTE:
         # The array may still be flushing when the last result is written.
         stalls[Cause.PIPELINE] -= max(queue.busy_until - cycles, 0)
-    spent = {"busy": queue.busy} | {_STALL_NAMES[cause]: count for cause, count in stalls.items()}
+    spent = {"busy": queue.busy} | {cause.name.lower(): count for cause, count in stalls.items()}
     return spent | {"done": cycles - sum(spent.values())}
 
 

@@ -2,23 +2,11 @@
 
 A unit holds two loops. Each phase has one generator, which goes on to the second loop as soon as it
 has finished the first. A unit never has more commands outstanding than the station has room for, so
-unlike a stream from the host, no queue blocks another. Any other command waits until it is empty.
+no queue blocks another, as it can for the host. Any other command waits until the unit is empty.
 """
 
-from gemmini_sim._isa.loops.state import (
-    PHASES,
-    SLOTS,
-    Generated,
-    Phase,
-    begin,
-    has_next,
-    is_conv_command,
-    is_matmul_command,
-    launch,
-    plan_loop,
-    starts_loop,
-    write_registers,
-)
+from gemmini_sim._isa.loops import state as loops
+from gemmini_sim._isa.loops.state import PHASES, SLOTS, Generated, Phase
 from gemmini_sim._native import compiled, inlined, outlined
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import CONV_GENERATOR_STAGES, LOOP_RETIREMENT
@@ -58,8 +46,8 @@ def _start_generators(state: State, unroller: Unroller) -> None:
                 break
             generator.loops_started += 1
             held.started[phase] = cycle
-            begin(generator.cursor, phase)
-            generator.active = has_next(state.front.links, held.loop, generator.cursor)
+            loops.begin(generator.cursor, phase)
+            generator.active = loops.has_next(state.front.links, held.loop, generator.cursor)
             generator.free_at = cycle + 1 + unroller.latency
             if not generator.active:
                 held.finished[phase] = generator.free_at = cycle + 2
@@ -99,7 +87,7 @@ def _conv_gate(unroller: Unroller, phase: int, number: int) -> int:
 
 @compiled
 def _execute_gate(unroller: Unroller, held: Held) -> int:
-    """A pair waits until the loads of its tiles, and all of D's, have been emitted."""
+    """A preload and compute wait until the loads of their tiles, and all of D, are emitted."""
     if _loads_finished(held) < NEVER:
         return _loads_finished(held)
     tile, a, b = _next(unroller, Phase.EXECUTE), _next(unroller, Phase.A), _next(unroller, Phase.B)
@@ -131,7 +119,7 @@ def _store_gate(unroller: Unroller, held: Held) -> int:
 
 @compiled
 def _operand_turn(unroller: Unroller) -> int:
-    """A and B share a port: the older loop goes first, and within a loop they keep level in K."""
+    """Whether A or B loads next: the older loop first, and within a loop they keep level in K."""
     a, b = unroller.generators[Phase.A], unroller.generators[Phase.B]
     if not (a.active and b.active):
         return Phase.A if a.active else Phase.B
@@ -145,7 +133,7 @@ def _operand_turn(unroller: Unroller) -> int:
 
 @inlined
 def _gate(unroller: Unroller, phase: int) -> int:
-    """When what a phase's next command waits for in the other phases is done."""
+    """When the other phases allow a phase's next command to be emitted, or NEVER if not known."""
     number = unroller.generators[phase].loops_started - 1
     held = _held(unroller, number)
     if held.loop.is_conv:
@@ -172,7 +160,7 @@ def _send(state: State, number: int, phase: int, target: Fifo, cycle: int) -> bo
     push(target, command.funct, command.rs1, command.rs2, held.index, cycle + 1).unit = number
     unroller.free_at = generator.free_at = cycle + 1
     generator.cursor.taken += 1
-    if has_next(state.front.links, held.loop, generator.cursor):
+    if loops.has_next(state.front.links, held.loop, generator.cursor):
         generator.free_at += _next(unroller, phase).delay
         return True
     generator.active = False
@@ -187,7 +175,7 @@ def _emit(state: State, number: int, target: Fifo) -> bool:
     soonest = max(unroller.free_at, room_at(target, 1))
     if soonest >= NEVER:
         return False
-    chosen, cycle, rivals_at, starved = 0, NEVER, NEVER, 0
+    chosen, cycle, others_at, starved = 0, NEVER, NEVER, 0
     for phase in _PRIORITY:
         generator = unroller.generators[phase]
         if not generator.active:
@@ -197,14 +185,14 @@ def _emit(state: State, number: int, target: Fifo) -> bool:
         if credit > ready:
             starved |= 1 << _queue_of(phase)
             ready = credit
-        if ready < rivals_at:
+        if ready < others_at:
             ready = max(ready, _gate(unroller, phase))
             if ready < cycle:
                 chosen, cycle = phase, ready
             if phase != Phase.EXECUTE:
-                rivals_at = min(rivals_at, ready)
+                others_at = min(others_at, ready)
     if cycle > state.now:
-        front.rivals_at, front.rivals_wait_for = rivals_at, starved
+        front.others_at, front.others_wait_for = others_at, starved
         front.waits_for |= starved
         wake(state, Unit.FRONT, cycle)
         return False
@@ -230,10 +218,10 @@ def _take_setup(state: State, unroller: Unroller, source: Fifo) -> bool:
         return False
     command, held = head(source), _held(unroller, unroller.launched)
     cycle = max(head_at(source), held.retired)
-    write_registers(unroller.registers, command.funct, command.rs1, command.rs2)
-    if starts_loop(command.funct):
-        plan_loop(state.front.links, unroller.registers, held.loop, command.funct)
-        launch(unroller.registers, held.loop)
+    loops.write_registers(unroller.registers, command.funct, command.rs1, command.rs2)
+    if loops.starts_loop(command.funct):
+        loops.plan_loop(state.front.links, unroller.registers, held.loop, command.funct)
+        loops.launch(unroller.registers, held.loop)
         held.index = command.index
         held.launched = cycle + 1
         for phase in range(PHASES):
@@ -252,12 +240,8 @@ def _step(state: State, number: int, source: Fifo, target: Fifo) -> bool:
     unroller = state.front.unrollers[number]
     is_empty = unroller.retired == unroller.launched
     if source.popped < source.pushed:
-        command = head(source)
-        if (
-            is_conv_command(command.funct)
-            if number == CONV_UNIT
-            else is_matmul_command(command.funct)
-        ):
+        funct = head(source).funct
+        if loops.is_conv_command(funct) if number == CONV_UNIT else loops.is_matmul_command(funct):
             if _take_setup(state, unroller, source):
                 return True
         elif is_empty:
@@ -279,39 +263,39 @@ def _target(front: Front, number: int) -> Fifo:
 
 
 @inlined
-def plan_product(front: Front) -> None:
-    """Work out what the cruising unit's next execute command, and a store behind it, wait for."""
-    unroller = front.unrollers[front.cruising]
-    soonest = max(unroller.free_at, room_at(_target(front, front.cruising), 1))
+def plan_burst(front: Front) -> None:
+    """Work out when the burst's next execute command, and a store that follows it, can go."""
+    unroller = front.unrollers[front.burst_unit]
+    soonest = max(unroller.free_at, room_at(_target(front, front.burst_unit), 1))
     free_at = unroller.generators[Phase.EXECUTE].free_at
-    front.product_at = max(soonest, free_at, _gate(unroller, Phase.EXECUTE))
-    # Only a matmul's stores follow the products' progress, and only in the last step of K.
+    front.execute_at = max(soonest, free_at, _gate(unroller, Phase.EXECUTE))
+    # Only a matmul's stores follow the computes' progress, and only in the last step of K.
     stores = unroller.generators[Phase.STORE]
     if stores.active and _next(unroller, Phase.STORE).k == _next(unroller, Phase.EXECUTE).k:
         credit = unroller.credits[Unit.STORE].earliest
-        front.rivals_at = min(front.rivals_at, max(credit, _gate(unroller, Phase.STORE)))
-        front.rivals_wait_for |= 1 << Unit.STORE
+        front.others_at = min(front.others_at, max(credit, _gate(unroller, Phase.STORE)))
+        front.others_wait_for |= 1 << Unit.STORE
 
 
 @compiled
-def start_cruising(front: Front) -> None:
-    """Nothing can move just now. Note whether one unit's products are what is likely to next."""
+def start_burst(front: Front) -> None:
+    """Start a burst if a unit has execute commands to emit and nothing is queued ahead of them."""
     conv, matmul = front.unrollers[CONV_UNIT], front.unrollers[MATMUL_UNIT]
     number = CONV_UNIT if conv.retired < conv.launched else MATMUL_UNIT
     is_clear = front.unrolled.popped == front.unrolled.pushed
     if number == CONV_UNIT:
         is_clear &= matmul.retired == matmul.launched
-    front.cruising = NO_UNIT
+    front.burst_unit = NO_UNIT
     if is_clear and front.unrollers[number].generators[Phase.EXECUTE].active:
-        front.cruising = number
-        plan_product(front)
+        front.burst_unit = number
+        plan_burst(front)
 
 
 @inlined
-def emit_product(state: State, cycle: int) -> bool:
-    """Take the cruising unit's next execute command to the station; false after a loop's last."""
-    front = state.front
-    has_more = _send(state, front.cruising, Phase.EXECUTE, _target(front, front.cruising), cycle)
-    if front.cruising == CONV_UNIT:
+def emit_in_burst(state: State, cycle: int) -> bool:
+    """Send the burst's next execute command towards the station; false after a loop's last."""
+    front, number = state.front, state.front.burst_unit
+    has_more = _send(state, number, Phase.EXECUTE, _target(front, number), cycle)
+    if number == CONV_UNIT:
         _pass_through(front.unrollers[MATMUL_UNIT], front.between, front.unrolled)
     return has_more

@@ -23,20 +23,14 @@ def _slice(bar: Bar, thread: int) -> Event:
         args["command"] = bar.command
     if bar.busy >= 0:
         args["busy"] = bar.busy
-    return {
-        "ph": "X",
-        "tid": thread,
-        "ts": bar.start,
-        "dur": bar.cycles,
-        "name": bar.name,
-        "args": args,
-    }
+    event = {"ph": "X", "tid": thread, "ts": bar.start, "dur": bar.cycles}
+    return event | {"name": bar.name, "args": args}
 
 
 def _events(timeline: Timeline) -> Iterator[Event]:
     process = f"{timeline.title} (1 us is 1 cycle)"
     yield {"ph": "M", "tid": 0, "name": "process_name", "args": {"name": process}}
-    # Perfetto takes a thread whose id is its process's for the main one, so these start at 2.
+    # Perfetto treats a thread with its process's id (1) as the main thread, so these start at 2.
     thread = 2
     if timeline.marks or timeline.notes:
         yield from _thread(thread, "findings and notes")

@@ -1,4 +1,4 @@
-"""One self-contained HTML page."""
+"""A run as one self-contained HTML page."""
 
 import base64
 import hashlib
@@ -48,12 +48,7 @@ def _timeline_data(timeline: Timeline) -> str:
         {"cycle": cycle, "colour": panels.COLOURS[hazard.severity], "text": str(hazard)}
         for cycle, hazard in timeline.marks
     ]
-    data = {
-        "cycles": timeline.report.cycles,
-        "tracks": tracks,
-        "marks": marks,
-        "texts": list(texts),
-    }
+    data = {"cycles": timeline.report.cycles, "tracks": tracks, "marks": marks, "texts": [*texts]}
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
@@ -63,12 +58,12 @@ def _section(title: str, body: str) -> str:
 
 def _body(timeline: Timeline) -> str:
     report, config = timeline.report, timeline.config
-    build = f"{config.dim} &times; {config.dim} array of {config.element}"
+    array = f"{config.dim} &times; {config.dim} array of {config.element}"
     notes = panels.bullets(timeline.notes)
     layers = panels.layer_table(timeline.layers)
     return "".join(
         [
-            f'<h1>{escape(timeline.title)}</h1><p class="hint">{build}</p>',
+            f'<h1>{escape(timeline.title)}</h1><p class="hint">{array}</p>',
             _section("Summary", panels.summary(report)),
             _section("Findings", panels.findings(report)),
             _section("Timeline", f'{_TIMELINE}<div class="hint">{notes}</div>'),

@@ -1,4 +1,4 @@
-"""Stands between the door and timing, and files each command's cycles on a track.
+"""Records each command's cycles for a trace, on the link from the dispatch to the timing model.
 
 A track has a fixed size. When it fills, neighbouring slices merge, so a run of any length fits.
 """
@@ -20,10 +20,7 @@ from gemmini_sim._native import (
     items,
     location,
 )
-from gemmini_sim._timing.state import Logged, State
-
-_SETTLED = 4096
-"""Once this many later commands have entered the station, one that completed has also landed."""
+from gemmini_sim._timing.state import LANDING_LAG, Logged, State
 
 
 class Row(IntEnum):
@@ -64,11 +61,11 @@ class Recorder(Record):
     model: Span[State]
     tracks: Annotated[Items[Track], len(Row)]
     next: Slice
-    """The slice to be filed."""
+    """The slice being recorded."""
     drained: int
-    """How many of the model's logged commands have been filed."""
+    """How many of the model's logged commands have been recorded."""
     lost: int
-    """Those that the model's ring dropped first."""
+    """How many were overwritten in the model's log before they could be recorded."""
 
 
 @compiled
@@ -95,7 +92,7 @@ def _coarsen(track: Track, most: int) -> None:
 
 
 @compiled
-def _file(recorder: Recorder, row: int, start: int, end: int) -> None:
+def _record(recorder: Recorder, row: int, start: int, end: int) -> None:
     track, new = recorder.tracks[row], recorder.next
     new.start, new.end, new.count = start, end, 1
     new.busy = max(end - max(start, track.covered), 0)
@@ -106,7 +103,7 @@ def _file(recorder: Recorder, row: int, start: int, end: int) -> None:
 
 
 @compiled
-def _file_logged(recorder: Recorder, logged: Logged, dim: int) -> None:
+def _record_logged(recorder: Recorder, logged: Logged, dim: int) -> None:
     new, funct = recorder.next, logged.funct
     new.index, new.funct, new.rs1, new.rs2 = logged.index, funct, logged.rs1, logged.rs2
     row, end = Row.EXECUTE.value, max(logged.completed, logged.landed, logged.started + 1)
@@ -115,9 +112,9 @@ def _file_logged(recorder: Recorder, logged: Logged, dim: int) -> None:
     elif funct == Funct.MVOUT:
         row = Row.STORE.value
     elif funct == Funct.PRELOAD:
-        # It completes with its compute's result, but holds the array for one pass.
+        # A preload completes with its compute's result, but holds the array for only DIM cycles.
         end = min(end, logged.started + dim)
-    _file(recorder, row, logged.started, end)
+    _record(recorder, row, logged.started, end)
 
 
 @compiled
@@ -131,40 +128,40 @@ def _drain(recorder: Recorder, lag: int) -> None:
         logged = items(model.log)[recorder.drained & (size - 1)]
         if lag > 0 and logged.completed == 0 and model.logged - recorder.drained < size // 2:
             return
-        # A move's CONFIG, and a preload that shares a compute's pass, never start.
+        # A move's CONFIG, and a preload that is streamed beside a compute, have no start.
         if logged.started != 0:
-            _file_logged(recorder, logged, model.sizes.dim)
+            _record_logged(recorder, logged, model.sizes.dim)
         recorder.drained += 1
 
 
 @entry
 def observe(recorder: Recorder, command: Command, cycle: int, index: int) -> int:
-    """Timing's `offer`, with a note of what came of it."""
+    """Call the timing model's `offer`, and record the result."""
     accepted = call(recorder.timing, location(command), cycle, index)
     new, funct = recorder.next, command.funct
     new.index, new.funct, new.rs1, new.rs2 = index, funct, command.rs1, command.rs2
     if funct == Funct.FENCE:
-        _file(recorder, Row.FENCES.value, cycle, accepted)
+        _record(recorder, Row.FENCES.value, cycle, accepted)
     elif funct != AWAIT_RESULT:
-        _file(recorder, Row.HOST.value, cycle, accepted + 1)
-    _drain(recorder, _SETTLED)
+        _record(recorder, Row.HOST.value, cycle, accepted + 1)
+    _drain(recorder, LANDING_LAG)
     return accepted
 
 
 @entry
-def file_function(recorder: Recorder, name: int, start: int, end: int) -> None:
-    """Note a host function. `name` goes in `rs1`."""
+def record_function(recorder: Recorder, name: int, start: int, end: int) -> None:
+    """Record a host function. `name` is its index in `Trace.functions`, and is kept in `rs1`."""
     recorder.next.rs1 = name
-    _file(recorder, Row.FUNCTIONS.value, start, end)
+    _record(recorder, Row.FUNCTIONS.value, start, end)
 
 
 @entry
 def coarsen(track: Track, most: int) -> None:
-    """Merge until at most that many slices are left, which must be at least one."""
+    """Merge slices until at most `most` are left. `most` must be at least 1."""
     _coarsen(track, most)
 
 
 @entry
 def drain_all(recorder: Recorder) -> None:
-    """File the rest, from a model that has nothing left to do."""
+    """Record the rest of the log of a model that has finished."""
     _drain(recorder, 0)

@@ -1,4 +1,4 @@
-"""The roofline, as SVG: MACs in a cycle against MACs for each byte, on logarithmic axes."""
+"""The roofline, as SVG: MACs per cycle against MACs per byte, on logarithmic axes."""
 
 import math
 from collections.abc import Iterator
@@ -14,19 +14,19 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 54, 444, 12, 266
 
 
 class _Path(NamedTuple):
-    """A way for bytes to reach the array."""
+    """A path by which bytes reach the array. Each has its own roof."""
 
     traffic_key: str
     words: str
     bytes_per_cycle: int
     colour: str
     radius: float
-    """Of its dots. The two differ, so that both show where they coincide."""
+    """The radius of its dots. The paths' radii differ, so that both show where they coincide."""
 
 
 @dataclass(frozen=True)
 class _Axis:
-    """From one value to another, between two pixels."""
+    """Maps the values from `low` to `high` logarithmically onto the pixels `first` to `last`."""
 
     low: float
     high: float

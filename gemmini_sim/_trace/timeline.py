@@ -1,4 +1,4 @@
-"""A run as both kinds of file show it: named bars on lanes, and marks."""
+"""A run as the Perfetto file and the HTML page show it: named bars on lanes, and findings."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _TRACKS = {
     Row.FUNCTIONS: ("host functions", "calls"),
     Row.FENCES: ("fences", "fences"),
     Row.LOAD: ("load", "mvins"),
-    Row.EXECUTE: ("execute", "passes"),
+    Row.EXECUTE: ("execute", "computes"),
     Row.STORE: ("store", "mvouts"),
 }
 """Each track's name, and what several of its slices are called."""
@@ -35,14 +35,9 @@ class Bar(NamedTuple):
     name: str
     detail: str = ""
     command: int = -1
-    """The index of the host's command that it came from, or of the first of them."""
+    """The index of the host command that it came from; for merged commands, the first one's."""
     busy: int = -1
     """For merged commands, the cycles in which one of them was under way."""
-
-
-class Mark(NamedTuple):
-    cycle: int
-    hazard: Hazard
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +48,8 @@ class Timeline:
     layers: Sequence[Layer]
     tracks: Mapping[str, Sequence[Bar]]
     """The bars of a track are in order, and those of one lane do not overlap."""
-    marks: Sequence[Mark]
+    marks: Sequence[tuple[int, Hazard]]
+    """The cycle of each finding, and the finding."""
     notes: Sequence[str]
 
 
@@ -107,7 +103,7 @@ def make_timeline(
     layers: Sequence[Layer] = (),
     notes: Sequence[str] = (),
 ) -> Timeline:
-    """`report` has the findings that `trace` has the cycles of, in the same order."""
+    """Lay out a trace. `trace.findings` must match `report.hazards`, in order."""
     in_order = sorted(layers, key=lambda layer: layer.start)
     tracks = {"layers": _on_lanes(Bar(e.start, e.cycles, 0, e.name, e.kind) for e in in_order)}
     for row, (name, _) in _TRACKS.items():
@@ -118,6 +114,6 @@ def make_timeline(
         report=report,
         layers=layers,
         tracks={name: bars for name, bars in tracks.items() if bars or name in report.units},
-        marks=[Mark(*pair) for pair in zip(trace.findings, report.hazards, strict=True)],
+        marks=list(zip(trace.findings, report.hazards, strict=True)),
         notes=[*notes, *_notes(trace.slices, trace.lost)],
     )

@@ -1,4 +1,4 @@
-"""What a machine with `trace=True` keeps."""
+"""The `Trace` of a run, and the `Tracer` that collects it for a machine with `trace=True`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,16 +12,8 @@ from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
 from gemmini_sim._report import Report
 from gemmini_sim._timing import Timing
 from gemmini_sim._timing.state import State
-from gemmini_sim._trace.recorder import (
-    Recorder,
-    Row,
-    Slice,
-    Track,
-    coarsen,
-    drain_all,
-    file_function,
-    observe,
-)
+from gemmini_sim._trace import recorder as recording
+from gemmini_sim._trace.recorder import Recorder, Row, Slice, Track
 
 TRACK_SLICES = 1 << 15
 """The most slices on a track: few enough that any viewer opens the file at once."""
@@ -34,24 +26,24 @@ class Trace:
     cycles: int
     slices: Mapping[Row, NDArray[Any]]
     functions: Sequence[str]
-    """The names that the slices of host functions give by number."""
+    """The names of host functions. A slice gives its function by index."""
     findings: Sequence[int]
-    """The cycle of each of the report's."""
+    """The cycle of each of the report's findings."""
     lost: int
-    """How many commands timing's ring dropped before they could be filed."""
+    """How many commands were overwritten in the timing model's log before they were recorded."""
 
 
 def _merged(slices: NDArray[Any], most: int) -> NDArray[Any]:
-    """At most `most` slices, in an array of their own. `slices` is used up."""
+    """A new array of at most `most` slices. `slices` is overwritten."""
     track = new(Track)
     attach(track.slices, slices)
     track.used = len(slices)
-    coarsen(track, most)
+    recording.coarsen(track, most)
     return slices[: track.used].copy()
 
 
 def _cycle_of(hazard: Hazard, commands: NDArray[Any]) -> int:
-    """That of the host's access, or else that at which the host offered the command."""
+    """The cycle of a finding's host access, or else the one at which its command was offered."""
     command, cycle = position_of(hazard)
     if cycle >= 0 or len(commands) == 0:
         return max(cycle, 0)
@@ -60,7 +52,7 @@ def _cycle_of(hazard: Hazard, commands: NDArray[Any]) -> int:
 
 
 def chain(traces: Iterable[Trace]) -> Trace:
-    """Runs of separate machines, end to end. Each keeps its own numbers for commands."""
+    """Join the traces of separate machines end to end. Each keeps its own command numbers."""
     parts = {row: [np.zeros(0, dtype_of(Slice))] for row in Row}
     functions: list[str] = []
     findings: list[int] = []
@@ -86,7 +78,7 @@ def _wire(recorder: Recorder, model: State, slices: NDArray[Any]) -> None:
 
 
 class Tracer:
-    """Takes the place of `timing`, which must log every command, at the end of a link."""
+    """Records what goes from the link `target` to `timing`, which must log every command."""
 
     def __init__(self, timing: Timing, target: Link) -> None:
         self._timing, self._recorder = timing, new(Recorder)
@@ -94,24 +86,22 @@ class Tracer:
         self._functions: dict[str, int] = {}
         _wire(self._recorder, timing.state, self._slices)
         timing.connect(self._recorder.timing)
-        link(target, observe, self._recorder)
+        link(target, recording.observe, self._recorder)
 
     def add_function(self, name: str, start: int, end: int) -> None:
         number = self._functions.setdefault(name, len(self._functions))
-        file_function(self._recorder, number, start, end)
+        recording.record_function(self._recorder, number, start, end)
 
     def finished(self, report: Report, share: float = 1) -> Trace:
-        """The trace once all accepted commands have ended. The machine itself does not move.
+        """The trace once all accepted commands have ended. The machine does not advance.
 
         A run that is to be chained with others needs only its `share` of a track's slices.
         """
-        recorder, slices, model = (
-            clone(self._recorder),
-            self._slices.copy(),
-            self._timing.finished()[0],
-        )
+        recorder, slices = clone(self._recorder), self._slices.copy()
+        # `model` owns the log that the recorder points into, so it must outlive `drain_all`.
+        model = self._timing.finished()[0]
         _wire(recorder, model, slices)
-        drain_all(recorder)
+        recording.drain_all(recorder)
         used = {row: slices[row, : view(Track, recorder.tracks, row).used] for row in Row}
         findings = [_cycle_of(hazard, used[Row.HOST]) for hazard in report.hazards]
         tracks = {row: _merged(used[row], max(int(share * TRACK_SLICES), 1)) for row in Row}

@@ -1,27 +1,16 @@
-"""Everything that the timing model remembers. Its size does not depend on the stream's length."""
+"""The timing model's state. Its size does not depend on the stream's length."""
 
 from typing import Annotated
 
-from gemmini_sim._native import Items, Record, Span, compiled
-from gemmini_sim._timing.resources import Port
-from gemmini_sim._timing.state.controllers import (
-    HOST_REQUEST,
-    NO_PORT,
-    Array,
-    Channel,
-    Loader,
-    Request,
-    Storer,
-)
-from gemmini_sim._timing.state.front import (
-    Counters,
-    Front,
-)
+from gemmini_sim._native import Items, Record, Span, compiled, inlined
+from gemmini_sim._timing.resources import Port, occupy
+from gemmini_sim._timing.state import controllers
+from gemmini_sim._timing.state.front import Counters, Front
 from gemmini_sim._timing.state.memory import Cache, Memory
-from gemmini_sim._timing.state.station import (
-    Queue,
-    Unit,
-)
+from gemmini_sim._timing.state.station import Queue, Unit
+
+LANDING_LAG = 4096
+"""A move has landed by the time that this many later commands have entered the station."""
 
 
 class Sizes(Record):
@@ -34,13 +23,13 @@ class Sizes(Record):
     way_bits: int
     dram_latency: int
     refill_cycles: int
-    """What one line takes on the memory port."""
+    """The cycles that one line takes on the memory port."""
     refill_beat_bits: int
     """log2 of the cycles in which the memory port delivers one bus beat."""
 
 
 class Logged(Record):
-    """The life of one command."""
+    """One command, and the cycles at which it reached each stage."""
 
     index: int
     funct: int
@@ -51,15 +40,15 @@ class Logged(Record):
     started: int
     completed: int
     landed: int
-    """When a move's last request was answered."""
+    """When a move landed: when its last request was answered."""
 
 
 class State(Record):
     now: int
-    alarms: Annotated[Items[int], len(Unit)]
+    next_events: Annotated[Items[int], len(Unit)]
     """By unit: the cycle of its next event, times 8, plus the unit."""
     idle_at: int
-    """When `busy` falls, going by the completions known so far."""
+    """When the accelerator's busy signal falls, going by the completions known so far."""
     unfinished: int
     lone_preload: bool
     macs: int
@@ -75,19 +64,27 @@ class State(Record):
     sizes: Sizes
     counters: Counters
     front: Front
-    array: Array
-    loader: Loader
-    storer: Storer
-    gets: Channel
-    puts: Channel
+    array: controllers.Array
+    loader: controllers.Loader
+    storer: controllers.Storer
+    gets: controllers.Channel
+    puts: controllers.Channel
     cache: Cache
     memory: Memory
     queues: Annotated[Items[Queue], 3]
-    requests: Annotated[Items[Request], HOST_REQUEST + 1]
-    ports: Annotated[Items[Port], NO_PORT + 1]
+    requests: Annotated[Items[controllers.Request], controllers.HOST_REQUEST + 1]
+    ports: Annotated[Items[Port], controllers.NO_PORT + 1]
 
 
 @compiled
 def wake(state: State, unit: int, cycle: int) -> None:
     """Give `unit` an event at `cycle`, unless it has an earlier one."""
-    state.alarms[unit] = min(state.alarms[unit], cycle << 3 | unit)
+    state.next_events[unit] = min(state.next_events[unit], cycle << 3 | unit)
+
+
+@inlined
+def occupy_for_write(state: State, port: int, accumulates: bool, cycle: int, count: int) -> None:
+    """Take a bank's write port, and its read port too for an addition to the accumulator."""
+    occupy(state.ports[port], cycle, count)
+    if accumulates and port >= controllers.ACCUMULATOR_WRITE_PORTS:
+        occupy(state.ports[port + controllers.WRITE_TO_READ_PORT], cycle, count)

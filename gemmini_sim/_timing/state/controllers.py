@@ -8,9 +8,10 @@ from gemmini_sim._timing.state.station import Stream
 
 MOST_BANKS = 16
 ACCUMULATOR_WRITE_PORTS = MOST_BANKS
-ACCUMULATOR_READ_PORTS = 2 * MOST_BANKS
+WRITE_TO_READ_PORT = MOST_BANKS
+"""What to add to an accumulator bank's write port to get its read port."""
 NO_PORT = 3 * MOST_BANKS
-"""Ports are numbered scratchpad banks first. Nobody takes this last one, which is GARBAGE's."""
+"""Scratchpad banks have the first port numbers. This last port, GARBAGE's, is never taken."""
 
 FIRST_PUT = POOL_SIZE
 HOST_REQUEST = 2 * POOL_SIZE
@@ -18,23 +19,23 @@ HOST_REQUEST = 2 * POOL_SIZE
 
 
 class Tag(Record):
-    """What the array remembers of a pass until its results come out."""
+    """What the array remembers of a compute until its results come out."""
 
     slot: int
     """The preload that owns C, or -1."""
     row: int
     due: int
-    """The pass during which the results come out."""
+    """The number of the compute during which the results come out."""
     cleared: int
 
 
 class Array(Record):
     streaming: bool
     unrolling: bool
-    """The preload at the head has loaded its transposed weights and has a second pass to come."""
-    impatient: bool
-    """The hardware would hang here, so go on without what it waits for."""
-    # The pass under way. A step is a cycle in which operands are read.
+    """The preload at the head has fed its weights to the transposer, and needs a second compute."""
+    deadlocked: bool
+    """The hardware would hang here, so the preload at the head starts without its compute."""
+    # The compute under way: its commands' slots, its operands, and its steps (cycles of reading).
     compute: int
     preload: int
     a: Stream
@@ -45,8 +46,8 @@ class Array(Record):
     steps_done: int
     started: int
     cursor: int
-    # The passes before it.
-    passes: int
+    # The computes before it.
+    computes: int
     last_feed: int
     tags_made: int
     tags_cleared: int
@@ -72,11 +73,11 @@ class Request(Record):
     slot: int
     log: int
     behind: int
-    """The next request that waits for the same set."""
-    # How a Get becomes SRAM writes.
+    """The next request that waits for the same L2 set."""
+    # How a Get becomes SRAM writes. A segment is the part of it that goes to one local row.
     segments: int
     merge_delay: int
-    """From its last beat to its last segment's leaving the merger."""
+    """The cycles from its last beat until its last segment leaves the beat merger."""
 
 
 class Channel(Record):
@@ -86,12 +87,12 @@ class Channel(Record):
     sent: int
     admitted: int
     arrives: int
-    """When the next to be admitted reaches L2, or NEVER."""
+    """When the oldest request that is not yet admitted reaches L2, or NEVER."""
     requests: Annotated[Items[int], POOL_SIZE]
     free_at: int
     payload_bytes: int
     latency: int
-    """The sum over its requests."""
+    """The sum of the latencies of its requests."""
 
 
 class Writes(Record):
@@ -100,7 +101,7 @@ class Writes(Record):
     slot: int
     count: int
     cycle: int
-    """The earliest for the next."""
+    """The earliest cycle for the next write."""
 
 
 class Loader(Record):
@@ -110,7 +111,7 @@ class Loader(Record):
     offset: int
     started: int
     handed: int
-    """When the controller handed over its latest row."""
+    """When the controller handed its latest row to the DMA."""
     rows_taken: int
     takes: Annotated[Items[int], SHORT_RING]
     zeros: Writes
@@ -135,7 +136,7 @@ class Block(Record):
     from_accumulator: bool
     address: int
     length: int
-    """The bytes that it sends off; 0 if it is only part of a row."""
+    """The bytes to write to DRAM; 0 unless it is the last block of a row."""
     log: int
 
 

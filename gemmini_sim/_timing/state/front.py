@@ -75,7 +75,7 @@ class Counters(Record):
     result: int
     each: Annotated[Items[Counter], COUNTERS]
     cleared: Annotated[Items[int], 4]
-    """The totals of bytes and of latency at the latest reset."""
+    """The byte and latency totals at the latest reset."""
 
 
 class Front(Record):
@@ -86,17 +86,17 @@ class Front(Record):
     """From the convolution unit to the matmul unit."""
     unrolled: Fifo
     held_by: int
-    """The `Cause` that commands now entering the station were last delayed by."""
+    """The `Cause` that last delayed the commands now entering the station."""
     waits_for: int
-    """A bit for each queue whose next vacancy the front end needs to hear of."""
-    cruising: int
-    """The loop unit whose execute generator is all that can move for now, or NO_UNIT."""
-    rivals_at: int
+    """A bit for each station queue whose next vacancy must wake the front end."""
+    burst_unit: int
+    """The loop unit in which only the execute generator can emit for now, or NO_UNIT."""
+    others_at: int
     """None of that unit's other generators can emit before this."""
-    rivals_wait_for: int
-    """A bit for each queue whose next vacancy could bring that forward."""
-    product_at: int
-    """When the execute generator can emit, given a credit."""
+    others_wait_for: int
+    """A bit for each queue whose next vacancy could bring `others_at` forward."""
+    execute_at: int
+    """When the execute generator can emit, if it has a credit."""
     op: Op
     links: Links
     unrollers: Annotated[Items[Unroller], 2]

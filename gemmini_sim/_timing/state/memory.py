@@ -22,7 +22,7 @@ class Mshr(Record):
     refill: int
     """When its line starts to arrive, or 0."""
     retires: int
-    """The earliest that it can take another request."""
+    """The earliest cycle at which it can take another request."""
 
 
 class Cache(Record):
@@ -44,7 +44,7 @@ class Cache(Record):
     write_free_at: int
     idle: int
     ready: int
-    """A bit for each MSHR that is idle, or ready to answer, by now; the pools hold the future."""
+    """A bit for each MSHR that is idle, or ready to answer, now. The pools hold those to come."""
     last_turn: int
     refilling: int
     refill_ends: int
@@ -68,15 +68,15 @@ class Memory(Record):
     answer_free_at: int
     evictions: Pool
     acquires: Pool
-    """MSHRs that wait to send; the next two wait for an answer."""
+    """These two pools hold MSHRs that wait to send; the next two, those that await an answer."""
     releases: Pool
     permissions: Pool
     refills_made: int
     refills_past: int
-    """Those that the data array's accesses have left behind."""
+    """How many refills ended before the data array's latest access."""
     refills_ended: int
-    """Some of those that have ended by now."""
+    """A lower bound on how many refills have ended by now."""
     refills: Annotated[Items[int], REFILL_RING]
-    """When each starts to arrive. NEVER follows the last."""
+    """When each refill starts to arrive. NEVER follows the last."""
     lines_read: int
     lines_written: int

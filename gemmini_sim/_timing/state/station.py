@@ -26,7 +26,7 @@ class Unit(IntEnum):
 
 
 class Cause(IntEnum):
-    """Why a unit is not working. The first three are a command of that queue."""
+    """Why a unit is not working. The first three mean that it waits for a command of that queue."""
 
     LOAD = 0
     EXECUTE = 1
@@ -37,11 +37,8 @@ class Cause(IntEnum):
     PIPELINE = 6
 
 
-CAUSES = len(Cause)
-
-
 class Rows(Record):
-    """A `Claim`."""
+    """The local rows that a command claims in the station: a `Claim`, stored."""
 
     first: int
     end: int
@@ -83,7 +80,7 @@ class Entry(Record):
     """For a preload, C."""
     weight_stationary: bool
     transposes_a: bool
-    """A goes through the transposer, which makes it enter one pass early."""
+    """A goes through the transposer, so it is read one compute early."""
     transposes_b: bool
     new_weights: bool
     accumulates: bool
@@ -100,20 +97,20 @@ class Entry(Record):
     copies: int
     """A load's writes for each block that it fetches: pixel repeats, and rows at a stride of 0."""
     scaler_copies: int
-    """Those of them that go through the scaler."""
+    """How many of the copies go through the scaler."""
     row_bits: int
     """log2 of the bytes in DRAM that make one local row of a load."""
     pace: int
     """The cycles between a load's writes."""
     write_delay: int
-    """From a block's leaving the merger to its last write, if nothing hinders it."""
+    """The cycles from a block's leaving the beat merger to its last write, if nothing stalls."""
     pipeline_cycles: int
-    """How far the merger can run ahead of the writes."""
+    """How many cycles the beat merger can run ahead of the writes."""
     line_rows: int
     """A pooling store writes runs of this many rows, `line_stride` bytes apart."""
     line_stride: int
     requests: int
-    """Those not yet answered, and one more until the last has been made."""
+    """The Gets not yet answered, plus one until the last has been sent."""
 
 
 class Ticket(Record):
@@ -126,12 +123,12 @@ class Ticket(Record):
 
 
 class Queue(Record):
-    """One third of the reservation station, and the controller's queue behind it."""
+    """The station's load, execute or store queue, and the controller's queue behind it."""
 
     size: int
     depth: int
     latency: int
-    """From issue to the controller."""
+    """The cycles from issue until the controller sees a command."""
     entered: int
     issued: int
     popped: int
@@ -143,14 +140,14 @@ class Queue(Record):
     """When the controller can start another command."""
     busy: int
     busy_until: int
-    stalls: Annotated[Items[int], CAUSES]
+    stalls: Annotated[Items[int], len(Cause)]
     vacancies: Pool
     moves: int
     trackers: Pool
-    """A move holds one from its start to its completion."""
+    """The controller's command trackers. A move holds one from its start to its completion."""
     primaries: Intervals
     secondaries: Intervals
     preloads: int
-    """A bit for each slot that holds one."""
+    """A bit for each slot that holds a preload."""
     entries: Annotated[Items[Entry], POOL_SIZE]
     tickets: Annotated[Items[Ticket], ORDER_RING]
