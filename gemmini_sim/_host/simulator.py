@@ -228,7 +228,7 @@ class Simulator:
         if self.timing is not None:
             for region in regions:
                 for address in region.row_addresses:
-                    self.timing.host_access(address, region.row_bytes, is_store, cycle)
+                    self.timing.host_access(address, region.row_bytes, is_store)
 
     def work(self, name: str, cycles: int) -> None:
         """Let the host spend time in a function, while the accelerator carries on."""

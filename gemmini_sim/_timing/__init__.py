@@ -154,7 +154,7 @@ class Timing:
         """The links to the loop generators, which must be connected before a loop is offered."""
         return self.state.front.links
 
-    def host_access(self, address: int, length: int, is_store: bool, cycle: int) -> None:
+    def host_access(self, address: int, length: int, is_store: bool) -> None:
         """Bring the lines of a host load or store into L2."""
         touch(self.state, address, length, is_store)
 

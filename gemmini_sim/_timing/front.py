@@ -7,8 +7,8 @@ from gemmini_sim._native import compiled, inlined, items, local_copy, outlined
 from gemmini_sim._timing.counters import access
 from gemmini_sim._timing.entries import describe, describe_execute, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
-from gemmini_sim._timing.latencies import FRONT_QUEUES, HOST_QUEUES
-from gemmini_sim._timing.resources import NEVER, take
+from gemmini_sim._timing.latencies import FRONT_QUEUE_DEPTH, FRONT_QUEUES, HOST_QUEUES
+from gemmini_sim._timing.resources import NEVER, SHORT_RING, take
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.front import NO_UNIT, Front, Queued
@@ -163,11 +163,29 @@ def host_room_at(front: Front) -> int:
     return room_at(front.unrolled, FRONT_QUEUES)
 
 
+@outlined
+def _separate_queues(state: State) -> None:
+    """Send the merged queue's latest commands through the separate queues, to the same cycles.
+
+    Each command waits for the one two ahead of it, so the ring's oldest two serve only as history.
+    """
+    front, merged = state.front, state.front.unrolled
+    first = max(merged.pushed - SHORT_RING + FRONT_QUEUE_DEPTH, 0)
+    front.host.pushed = front.host.popped = front.between.pushed = front.between.popped = first
+    for number in range(first, merged.pushed):
+        command = merged.commands[number % SHORT_RING]
+        arrives = command.arrives - FRONT_QUEUES + HOST_QUEUES
+        push(front.host, command.funct, command.rs1, command.rs2, command.index, arrives)
+    merged.pushed, front.has_loops = first, True
+    while step_unrollers(state):
+        pass
+
+
 @compiled
 def take_from_host(state: State, command: Command, index: int, cycle: int) -> None:
     front, funct = state.front, command.funct
-    if is_matmul_command(funct) or is_conv_command(funct):
-        front.has_loops = True
+    if not front.has_loops and (is_matmul_command(funct) or is_conv_command(funct)):
+        _separate_queues(state)
     fifo = front.host if front.has_loops else front.unrolled
     if fifo.pushed == fifo.popped:
         front.burst_unit = NO_UNIT

@@ -157,11 +157,8 @@ def random_stream(config, rng):
 def hardware_loops(config, rng):
     """Loops of both kinds, with the host's own commands before and between them."""
     program = Program(config)
-    for turn in range(3):
-        add_random_commands(program, config, rng, rng.choice([0, 8]))
-        if turn == 0:
-            # Without it the cycles differ: see test_the_first_loop_waits_behind_queued_commands.
-            program.fence()
+    for _ in range(3):
+        add_random_commands(program, config, rng, rng.choice([0, 8, 24]))
         if rng.random() < 0.6:
             add_matmul_loops(program, config, rng)
         else:
@@ -253,20 +250,17 @@ def test_switching_short_cuts_off_changes_no_cycle(without, workload):
         assert cycles_of(steps, config, without) == default_cycles(workload, name), name
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="MERGED_QUEUES lets the first loop's commands overtake those in the front end's queues",
-)
 def test_the_first_loop_waits_behind_queued_commands():
-    config, program = Config(), Program()
-    program.config_ex("ws")
-    program.config_ld(64)
-    for index in range(18):
-        program.mvin(DRAM + 1024 * index, 0, 64)
-    program.loop_ws(i=1, j=1, k=1, a=DRAM, a_stride=64)
-    steps = [commands_for(program, untimed_simulator(config))]
-    assert cycles_of(steps, config, ()) == cycles_of(steps, config, [Shortcut.MERGED_QUEUES])
+    config, rng = Config(), random.Random(0)
+    for count in range(40):
+        program = Program()
+        program.config_ex("ws")
+        program.config_ld(64)
+        for index in range(count):
+            program.mvin(DRAM + 1024 * index, 0, rng.choice([16, 64]))
+        program.loop_ws(i=1, j=1, k=1, a=DRAM, a_stride=64)
+        steps = [with_gaps(program, config, rng)]
+        assert cycles_of(steps, config, ()) == cycles_of(steps, config, [Shortcut.MERGED_QUEUES])
 
 
 @pytest.mark.parametrize("ways", [2, 8, 32])
