@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from gemmini_cli import _options as options
 from gemmini_cli import _workloads as workloads
@@ -34,7 +35,11 @@ _shared_options = options.together(
     ),
     click.option("-o", "--output", type=options.OUTPUT, help="Write to PATH instead of stdout."),
     click.option(
-        "--via", type=click.Choice(["c", "llvm"]), help="Build the ELF from this.  [default: c]"
+        "--via",
+        type=click.Choice(["c", "llvm"]),
+        default="c",
+        show_default=True,
+        help="Build the ELF from this.",
     ),
     options.repeated(
         "--link",
@@ -146,8 +151,9 @@ def _pipeline(shared: dict[str, Any]) -> Pipeline:
     from gemmini_compiler._driver import Pipeline, load_plugins
 
     output, emit = shared["output"], _form(shared)
+    via_source = click.get_current_context().get_parameter_source("via")
     for option, is_given, forms in (
-        ("--via", shared["via"], ["elf"]),
+        ("--via", via_source != ParameterSource.DEFAULT, ["elf"]),
         ("--link", shared["link"], ["elf", "bundle"]),
         ("--disable-optimization-passes", not shared["optimize"], [*_SUFFIXES][1:]),
     ):
@@ -186,9 +192,8 @@ def _write(
     from gemmini_compiler._driver import emit_module, linked
     from gemmini_sim._files import open_output, read_text
 
-    form, via = _form(shared), shared["via"] or "c"
     with linked(module, tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"])):
-        data = emit_module(module, pipeline, form, via=via, example=example)
+        data = emit_module(module, pipeline, _form(shared), via=shared["via"], example=example)
     if shared["output"]:
         with open_output(shared["output"]) as stream:
             stream.write(data)

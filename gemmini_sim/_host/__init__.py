@@ -3,7 +3,7 @@
 from gemmini_sim._host.replay import replay_on, with_expected
 from gemmini_sim._host.second_core import local_cores, shared_compilation
 from gemmini_sim._host.simulator import HazardMode, Simulator, simulator_of
-from gemmini_sim._native import dtype_of, on_compile
+from gemmini_sim._native import on_compile
 from gemmini_sim._recording import Recording, read_recording, write_recording
 from gemmini_sim._region import Region
 from gemmini_sim._report import combine_reports
@@ -17,7 +17,6 @@ __all__ = [
     "Simulator",
     "Site",
     "combine_reports",
-    "dtype_of",
     "local_cores",
     "memory_limit",
     "on_compile",
