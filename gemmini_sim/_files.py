@@ -47,8 +47,8 @@ def read_bytes(path: Path, most_bytes: int, magic: bytes = b"") -> bytes:
 
 
 def _is_source_text(text: str) -> bool:
-    """Every text format here has ASCII syntax, and none has a NUL."""
-    return "\0" not in text and re.search(r"[\t-~]{2}|\A.?\Z", text) is not None
+    """Every text format here has ASCII syntax and no NUL. A blank file is text too."""
+    return "\0" not in text and re.search(r"[\t-~]{2}|\A\s*[!-~]?\Z", text) is not None
 
 
 def read_text(path: Path, most_bytes: int) -> str:

@@ -54,10 +54,10 @@ def run_stream(stream):
         done = at
         with suppress(GemminiError):
             if event == "load":
-                machine._host_load([region], site=1)
+                simulator_of(machine).load([region], site=1)
             elif event == "store":
                 data = np.random.default_rng(at).integers(0, 256, region.nbytes, np.uint8)
-                machine._host_store([region], data, site=1)
+                simulator_of(machine).store([region], data, site=1)
             elif event == "counter":
                 machine.counter_read(at % 8)
             else:

@@ -132,7 +132,7 @@ def test_mlir(survives, tmp_path, name):
 
 
 def test_a_sweep(survives, tmp_path):
-    grid = points(Config(), ("dim=8,12,16",))
+    grid = points(Config(), {"dim": [8, 12, 16]})
     table = Table(tmp_path / "sweep.csv", grid, "work")
     table.outcomes = {0: Outcome(90, 8, 7), 1: Outcome(reason="no"), 2: Outcome(50, 8, 7)}
     table.save()
