@@ -4,14 +4,19 @@ The timing model takes about as long to compile as all else that a stream needs.
 compiles the half that it meets first.
 """
 
+from __future__ import annotations
+
 import os
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from gemmini_sim._files import cache_directory
 from gemmini_sim._native import on_compile
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 HALVES = (
     {"offer": "gemmini_sim._timing.engine"},
@@ -37,7 +42,10 @@ def _can_share() -> bool:
     return local_cores() > 1 and os.access(folder, os.W_OK)
 
 
-def _start(half: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def _start(half: Mapping[str, str]) -> Popen[bytes]:
+    # Imported here, since only a first run needs it.
+    import subprocess
+
     names = [f"{module}:{name}" for name, module in half.items()]
     return subprocess.Popen(
         [sys.executable, "-P", "-c", _COMPILE, *names],
@@ -51,7 +59,7 @@ def _start(half: Mapping[str, str]) -> subprocess.Popen[bytes]:
 @contextmanager
 def shared_compilation(halves: Sequence[Mapping[str, str]] = HALVES) -> Iterator[None]:
     """On a cache miss, start compiling the other half elsewhere. If that fails, it is done here."""
-    process: subprocess.Popen[bytes] | None = None
+    process: Popen[bytes] | None = None
     theirs: Mapping[str, str] = {}
 
     def on_miss(entry: str) -> None:

@@ -239,9 +239,11 @@ class Simulator:
         if self._tape is not None:
             self._tape.host_cycles += cycles
 
-    def miss_cycles(self, after: int) -> int:
-        """L2's time for a miss that starts `after` cycles past the host's last command."""
-        return 0 if self.timing is None else self.timing.miss_cycles(self.dispatch.cycle + after)
+    def miss_cycles(self, after: int, refill: int) -> int:
+        """The stall for a miss `after` cycles past the last command: L2's time, and `refill`."""
+        if self.timing is None:
+            return 0
+        return self.timing.miss_cycles(self.dispatch.cycle + after) + refill
 
     def load(self, regions: list[Region], site: int = 0) -> NDArray[np.uint8]:
         """A host load of the regions' bytes, end to end."""

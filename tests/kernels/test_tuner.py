@@ -54,7 +54,7 @@ def test_another_shape_config_budget_or_version_is_another_question(searches, mo
     tune(replace(PROBLEM, k=51), CONFIG, 0)
     tune(PROBLEM, CONFIG.replace(dram_latency=100), 0)
     tune(PROBLEM, CONFIG, 2)
-    monkeypatch.setattr(cache, "source_stamp", lambda package: "another")
+    monkeypatch.setattr(problem._tuning, "source_stamp", lambda package: "another")
     tune(PROBLEM, CONFIG, 0)
     assert len(searches) == 5
 

@@ -22,7 +22,7 @@ from gemmini_compiler._ir.effects import module_effects, size_of
 from gemmini_compiler._runtime import calls, native
 from gemmini_compiler._runtime.jit import NativeCode
 from gemmini_sim import Buffer, Config, GemminiError, Machine
-from gemmini_sim._host import Simulator, Site, simulator_of
+from gemmini_sim._host import Site, simulator_of
 from gemmini_sim._riscv import latencies
 
 _COMPILED_IN = (
@@ -166,7 +166,13 @@ class Executable:
             inner_places = dict(zip(code.buffers, table, strict=True))
             inner = partial(self._call, machine, on_call, spent, inner_places)
             table += map(simulator.site_id, code.sites)
-            code.run(table, simulator.submit, inner, partial(_code_miss, simulator), spent)
+            code.run(
+                table,
+                simulator.submit,
+                inner,
+                partial(simulator.miss_cycles, refill=latencies.CODE_REFILL),
+                spent,
+            )
         else:
             if call not in self._work:
                 self._work[call] = self._host_work(call)
@@ -236,11 +242,6 @@ class Executable:
         for (one, (start, end)), (other, (low, high)) in permutations(spans.items(), 2):
             if one in self.effects.writes and start < high and low < end:
                 raise GemminiError(f"{name} writes {one.name}, so it cannot overlap {other.name}")
-
-
-def _code_miss(simulator: Simulator, after: int) -> int:
-    """The stall for a cache miss that starts `after` cycles after the last command."""
-    return 0 if simulator.timing is None else simulator.miss_cycles(after) + latencies.CODE_REFILL
 
 
 def _place_workspace(function: s.Function, machine: Machine) -> _Addresses:

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,13 +16,12 @@ _FORMAT = 1
 
 
 def cached(
-    key: str, packages: Iterable[str], kind: type[Choice], tune: Callable[[], Tuned[Choice]]
+    key: str, stamp: str, kind: type[Choice], tune: Callable[[], Tuned[Choice]]
 ) -> Tuned[Choice]:
-    """The result of `tune`, cached on disk under `key` and the source code of `packages`.
+    """The result of `tune`, cached on disk under `key` and a `stamp` of the source code.
 
     An entry that is damaged, or cannot be written, costs only another search.
     """
-    stamp = "".join(map(source_stamp, packages))
     name = _digest(f"{_FORMAT} {stamp} {key}")
     path = cache_directory() / "tuning" / f"{name[:32]}.json"
     with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):

@@ -106,7 +106,8 @@ def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
 def _cached(
     problem: Problem[Choice], config: Config, budget: int, find: Callable[[], Tuned[Choice]]
 ) -> Tuned[Choice]:
-    return _tuning.cached(f"{problem!r} {config!r} {budget}", _SOURCES, problem.choice_type, find)
+    key = f"{problem!r} {config!r} {budget}"
+    return _tuning.cached(key, sources_stamp(), problem.choice_type, find)
 
 
 def sources_stamp() -> str:
