@@ -1,12 +1,9 @@
 """The findings that a user has asked to drop. Compiled code tests each before it counts it."""
 
-import difflib
 from collections.abc import Sequence
 
-import numpy as np
-
 from gemmini_sim._errors import GemminiError
-from gemmini_sim._native import Record, Span, attach, compiled, dtype_of, items
+from gemmini_sim._native import Record, Span, attach_rows, compiled, items
 
 _EVERYWHERE = -(2**63), 2**63 - 1
 
@@ -31,6 +28,8 @@ def is_ignored(ignored: Span[IgnoredSites], kind: int, site: int) -> bool:
 def _parse(rule: str, known: list[str]) -> tuple[str, str]:
     kind, colon, function = (part.strip() for part in str(rule).partition(":"))
     if kind not in known:
+        import difflib
+
         close = difflib.get_close_matches(kind, known, n=1)
         hint = f"did you mean {close[0]}?" if close else f"they are {', '.join(sorted(known))}"
         raise GemminiError(f"no kind of finding is called {kind!r}; {hint}")
@@ -66,4 +65,4 @@ class Ignored:
         self._runs += added
         for span, kinds in self._tables:
             rows = [(kinds.index(kind), *run) for kind, *run in self._runs if kind in kinds]
-            attach(span, np.array(rows, dtype_of(IgnoredSites)))
+            attach_rows(span, rows)

@@ -1,9 +1,12 @@
 """The DRAM bytes that a host access covers."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class Region(NamedTuple):
@@ -15,7 +18,7 @@ class Region(NamedTuple):
     stride: int
 
     @classmethod
-    def run(cls, address: int, length: int) -> "Region":
+    def run(cls, address: int, length: int) -> Region:
         """Consecutive bytes."""
         return cls(address, 1, length, length)
 
@@ -30,6 +33,8 @@ class Region(NamedTuple):
 
 def runs_of(address: int, elements: NDArray[np.intp], size: int) -> list[Region]:
     """The fewest runs that cover ascending elements of `size` bytes, counted from `address`."""
+    import numpy as np
+
     starts = np.flatnonzero(np.diff(elements, prepend=-2) != 1)
     lengths = np.diff(starts, append=len(elements))
     return [

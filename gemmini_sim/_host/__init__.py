@@ -1,14 +1,27 @@
 """The interface for whatever drives the simulator: a script, a kernel, a recording or the core."""
 
-from gemmini_sim._host.replay import replay_on, with_expected
+from typing import TYPE_CHECKING
+
 from gemmini_sim._host.second_core import local_cores, shared_compilation
 from gemmini_sim._host.simulator import HazardMode, Simulator, simulator_of
+from gemmini_sim._lazy import lazy_names
 from gemmini_sim._native import on_compile
-from gemmini_sim._recording import Recording, read_recording, write_recording
 from gemmini_sim._region import Region
 from gemmini_sim._report import combine_reports
 from gemmini_sim._site import Site
 from gemmini_sim._values import memory_limit
+
+if TYPE_CHECKING:
+    from gemmini_sim._host.replay import replay_on, with_expected
+    from gemmini_sim._recording import Recording, read_recording, write_recording
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "gemmini_sim._host.replay": "replay_on with_expected",
+            "gemmini_sim._recording": "Recording read_recording write_recording",
+        },
+    )
 
 __all__ = [
     "HazardMode",

@@ -1,16 +1,19 @@
 """The names that findings give to the addresses and commands of a Python script."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import DTypeLike
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import DTypeLike
 
 _MAX_BUFFER_BYTES = 1 << 48
 _MAX_AXES = 32
@@ -37,6 +40,8 @@ def layout_of(
     address: int, shape: int | Sequence[int], dtype: DTypeLike, name: str | None
 ) -> Layout:
     """A layout from a user's arguments, which it checks."""
+    import numpy as np
+
     try:
         sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
         address, element = operator.index(address), np.dtype(dtype)

@@ -5,11 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, get_args
-
-import numpy as np
-from numpy.typing import NDArray
 
 from gemmini_sim._config import Config
 from gemmini_sim._dispatch import Dispatch, Outcome, admit
@@ -26,9 +22,8 @@ from gemmini_sim._isa.lint_messages import warnings_of
 from gemmini_sim._isa.loops.explain import explain_loop
 from gemmini_sim._isa.loops.rules import LoopRule
 from gemmini_sim._isa.loops.state import starts_loop
-from gemmini_sim._isa.rules import MAX_GAP, Rule, prepare
+from gemmini_sim._isa.rules import Rule, prepare
 from gemmini_sim._native import attach, dtype_of, new
-from gemmini_sim._recording import Recording, Run, runs_in
 from gemmini_sim._region import Region
 from gemmini_sim._report import Report, make_report, until_host_ends
 from gemmini_sim._site import Site, caller_site
@@ -39,32 +34,17 @@ from gemmini_sim._visibility.loads import LOADS_PER_TILE
 from gemmini_sim._visibility.messages import KINDS as RACE_KINDS
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from gemmini_sim._host.tape import Tape
+    from gemmini_sim._recording import Recording
     from gemmini_sim._trace import Timeline, Trace, Tracer
 
 HazardMode = Literal["raise", "warn", "stale", "off"]
 
 LOGGED_COMMANDS = 1 << 17
 """How many commands, a loop's own included, the timing model logs for a trace or a binary."""
-_NO_CYCLES = np.zeros(0, np.int64)
-
-
-@dataclass
-class _Tape:
-    """The commands and host accesses so far, for a recording."""
-
-    commands: list[NDArray[np.int64]] = field(default_factory=list)
-    accepted: list[NDArray[np.int64]] = field(default_factory=list)
-    stores: list[Run] = field(default_factory=list)
-    loads: list[Run] = field(default_factory=list)
-    host_cycles: int = 0
-    """Cycles in host functions since the last command. They are added to the next one's gap."""
-
-    def add(self, commands: NDArray[np.int64], accepted: NDArray[np.int64]) -> None:
-        self.commands.append(commands.copy())
-        self.accepted.append(accepted.copy())
-        if self.host_cycles and len(commands):
-            first = self.commands[-1].reshape(-1).view(dtype_of(Command))[0]
-            first["gap"], self.host_cycles = min(first["gap"] + self.host_cycles, MAX_GAP), 0
 
 
 class Simulator:
@@ -105,7 +85,11 @@ class Simulator:
         self.on_progress: Callable[[int], object] | None = None
         """Called with the host's cycle after each batch of commands."""
         self._tracer: Tracer | None = None
-        self._tape = _Tape() if record else None
+        self._tape: Tape | None = None
+        if record:
+            from gemmini_sim._host.tape import Tape
+
+            self._tape = Tape()
         self._seconds = 0.0
         self._host_cycles = 0
 
@@ -144,13 +128,17 @@ class Simulator:
     def site_id(self, site: Site) -> int:
         return self.script.site_id(site)
 
-    def submit(self, commands: NDArray[np.int64], accepted: NDArray[np.int64] = _NO_CYCLES) -> None:
+    def submit(
+        self, commands: NDArray[np.int64], accepted: NDArray[np.int64] | None = None
+    ) -> None:
         """Run rows of `Command`. `accepted`, if given, receives the cycle that accepted each."""
+        import numpy as np
+
         count = len(commands)
         if commands.dtype != np.int64 or commands.shape != (count, 5):
             raise TypeError(f"commands are int64 [N, 5], not {commands.dtype} {commands.shape}")
-        if self._tape is not None and len(accepted) == 0:
-            accepted = np.zeros(count, np.int64)
+        if accepted is None or len(accepted) == 0:
+            accepted = np.zeros(0 if self._tape is None else count, np.int64)
         if len(accepted) not in (0, count):
             raise TypeError(f"{count} commands need as many cycles, not {len(accepted)}")
         dispatch, outcome = self.dispatch, int(Outcome.ACCEPTED)
@@ -213,7 +201,7 @@ class Simulator:
         """Put bytes in DRAM as if they had always been there: no cache holds them."""
         self.data.write(region, data)
         if self._tape is not None:
-            self._tape.stores.append(Run(0, region, data.copy()))
+            self._tape.place(region, data)
 
     def check_access(self, regions: list[Region], *, is_store: bool, site: int) -> None:
         """Check a host access for races, which may raise, and bring its lines into L2."""
@@ -247,12 +235,14 @@ class Simulator:
 
     def load(self, regions: list[Region], site: int = 0) -> NDArray[np.uint8]:
         """A host load of the regions' bytes, end to end."""
+        import numpy as np
+
         values = self.data
         check_fits(sum(region.nbytes for region in regions))
         if self._tape is not None:
             # Recorded before the check, so that a replay shows the same finding.
             for region in regions:
-                self._tape.loads += runs_in(self.dispatch.taken, region)
+                self._tape.load(self.dispatch.taken, region)
         self.check_access(regions, is_store=False, site=site or self.site_id(caller_site()))
         parts: list[NDArray[np.uint8]] = [values.read(region) for region in regions]
         return parts[0] if len(parts) == 1 else np.concatenate([np.zeros(0, np.uint8), *parts])
@@ -265,7 +255,7 @@ class Simulator:
             if self.values is not None:
                 self.values.write(region, part)
             if self._tape is not None:
-                self._tape.stores += runs_in(self.dispatch.taken, region, part)
+                self._tape.store(self.dispatch.taken, region, part)
 
     def report(self) -> Report:
         return self.report_at(self.dispatch.cycle if self._host_cycles else None, self._seconds)
@@ -296,9 +286,7 @@ class Simulator:
         """All that has run, without the bytes that a replay should expect."""
         if (tape := self._tape) is None:
             raise GemminiError("this machine keeps no recording; make it with record=True")
-        commands = np.concatenate([np.zeros((0, 5), np.int64), *tape.commands])
-        accepted = None if self.timing is None else np.concatenate([_NO_CYCLES, *tape.accepted])
-        return Recording(commands, tape.stores, tape.loads, [], accepted)
+        return tape.recording(is_timed=self.timing is not None)
 
     def trace(self, report: Report, share: float = 1) -> Trace:
         """See `Tracer.finished`."""

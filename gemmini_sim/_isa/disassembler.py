@@ -1,7 +1,5 @@
 """Commands as text, in the terms of `Program`."""
 
-import numpy as np
-
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Activation, Field, Funct, Selector, get
 from gemmini_sim._isa.loops.disassembler import disassemble_loop
@@ -39,8 +37,15 @@ def _setting(name: str, word: int, field: Field, *usual: int) -> str:
     return f" {name}" if field.width == 1 else f" {name}={value}"
 
 
+def float_text(bits: int) -> str:
+    """The shortest decimal for the float32 with these bits."""
+    import numpy as np
+
+    return str(np.uint32(bits).view(np.float32))
+
+
 def _scale(bits: int) -> str:
-    return "" if bits == e.ONE else f" scale={np.uint32(bits).view(np.float32)!s}"
+    return "" if bits == e.ONE else f" scale={float_text(bits)}"
 
 
 def _activation(code: int) -> str:

@@ -2,16 +2,13 @@
 
 from typing import Protocol
 
-import numpy as np
-
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import Space
-from gemmini_sim._isa.disassembler import disassemble
+from gemmini_sim._isa.disassembler import disassemble, float_text
 from gemmini_sim._isa.encoding import Selector, get
 from gemmini_sim._isa.lint import Lint, Occurrence, Suspicion
 from gemmini_sim._isa.rules import History
-from gemmini_sim._native import view
 from gemmini_sim._site import Site
 
 
@@ -124,11 +121,12 @@ def _describe(suspicion: Suspicion, occurrence: Occurrence, lint: Lint, names: N
     figures = {
         "first": occurrence.first,
         "second": occurrence.second,
-        "scale": str(np.uint32(occurrence.second % 2**32).view(np.float32)),
         "memory": "scratchpad" if is_scratchpad else "accumulator",
         "last_row": (lint.scratchpad_rows if is_scratchpad else lint.accumulator_rows) - 1,
         "field": _NARROW_FIELDS.get(get(occurrence.rs1, e.SELECTOR)),
     }
+    if "{scale}" in _MESSAGES[suspicion][0]:
+        figures["scale"] = float_text(occurrence.second % 2**32)
     headline, fix = (text.format_map(figures) for text in _MESSAGES[suspicion])
     command = disassemble(occurrence.funct, occurrence.rs1, occurrence.rs2)
     place = f"command {occurrence.index} ({command})"
@@ -146,6 +144,6 @@ def _describe(suspicion: Suspicion, occurrence: Occurrence, lint: Lint, names: N
 def warnings_of(history: History, names: Names) -> list[Hazard]:
     """One warning for each suspicion that has arisen, in the order of their first commands."""
     lint = history.lint
-    table = np.asarray(lint.occurrences)
-    seen = sorted(np.flatnonzero(table["count"]).tolist(), key=table["index"].__getitem__)
-    return [_describe(Suspicion(at), view(Occurrence, table, at), lint, names) for at in seen]
+    table = lint.occurrences
+    seen = sorted((each.index, at) for at, each in enumerate(table) if each.count)
+    return [_describe(Suspicion(at), table[at], lint, names) for _, at in seen]

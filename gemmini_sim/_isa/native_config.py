@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from gemmini_sim._config import ACCUMULATOR_BYTES, ELEMENT_BYTES, Config
-from gemmini_sim._native import Record, dtype_of, new
+from gemmini_sim._native import Record, fields_of, new
 
 
 class Element(IntEnum):
@@ -59,7 +59,7 @@ def native_config(config: Config) -> NativeConfig:
     native.accumulator_bytes = ACCUMULATOR_BYTES
     native.dma_max_bytes = config.dma_max_bytes
     native.dataflow = Dataflow[config.dataflow.upper()]
-    for name in dtype_of(NativeConfig).names or ():
+    for name in fields_of(NativeConfig):
         if name.startswith("has_"):
             setattr(native, name, getattr(config, name))
     return native

@@ -6,8 +6,6 @@ the models may rely on every limit here. `explain` has the message for each rule
 
 from enum import IntEnum
 
-import numpy as np
-
 from gemmini_sim._config import Config
 from gemmini_sim._isa import array_rules, claims, extent
 from gemmini_sim._isa import encoding as e
@@ -16,7 +14,7 @@ from gemmini_sim._isa.decode import LOAD_SLOTS, Kind, Op, Operand, Space, select
 from gemmini_sim._isa.encoding import Activation, Funct, get
 from gemmini_sim._isa.lint import Lint, lint_command
 from gemmini_sim._isa.native_config import Element
-from gemmini_sim._native import Record, Span, attach, compiled, dtype_of, inlined, items, outlined
+from gemmini_sim._native import Record, Span, attach_zeros, compiled, inlined, items, outlined
 
 MAX_GAP = 2**32
 """The longest pause of the host, in cycles. It keeps every clock far from overflow."""
@@ -85,12 +83,12 @@ class History(Record):
 def prepare(history: History, config: Config, *, warns: bool = True) -> None:
     """Set up a zeroed `History`. Without `warns`, lint is off."""
     history.load_station_entries = config.load_station_entries
-    attach(history.blocked, np.zeros(config.load_station_entries, dtype_of(BlockedLoad)))
+    attach_zeros(history.blocked, config.load_station_entries)
     lint = history.lint
     lint.scratchpad_rows, lint.accumulator_rows = config.scratchpad_rows, config.accumulator_rows
     if warns:
         rows = config.scratchpad_rows + config.accumulator_rows
-        attach(lint.written, np.zeros(-(-rows // 64), np.int64))
+        attach_zeros(lint.written, -(-rows // 64))
 
 
 @compiled

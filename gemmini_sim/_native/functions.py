@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cached_property, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from gemmini_sim._native.records import CRASHED, address_of
+from gemmini_sim._native.records import CRASHED
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -105,10 +105,10 @@ class Entry(Generic[P, T]):
         return ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(self.address)
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> T:
-        words = (
-            address_of(cast(Any, value)) if hasattr(value, "_cell") else int(cast(int, value))
-            for value in arguments
-        )
+        words = [
+            ctypes.addressof(each) if isinstance(each, ctypes.Structure) else int(cast(int, each))
+            for each in arguments
+        ]
         result = self._native(*words, **keywords)
         if result == CRASHED:
             raise IndexError(f"an access out of bounds in {self.function.__qualname__}")

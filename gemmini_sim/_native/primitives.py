@@ -7,13 +7,15 @@ import numba themselves, so that a warm start does not.
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from gemmini_sim._native.functions import F, intrinsic
 from gemmini_sim._native.records import CRASHED, Items, Link, Record, Span
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+Double = Annotated[float, 64]
+"""A float of 64 bits, in the declaration of an intrinsic."""
 
 
 @cache
@@ -22,6 +24,8 @@ def _numba_type(annotation: Any) -> Any:
     from numba.core import types
     from numba.extending import models, register_model
 
+    if annotation is Double:
+        return types.float64
     if (llvm_type := getattr(annotation, "llvm_type", None)) is None:
         scalars = {int: types.int64, float: types.float32, bool: types.boolean, None: types.none}
         return scalars[annotation]
@@ -213,6 +217,34 @@ def _emit_float_from_bits(builder: Any, bits: Any) -> Any:
 @emitted_by(_emit_float_from_bits)
 def float_from_bits(bits: int) -> float:
     """The float32 whose pattern is the low 32 bits."""
+    raise NotImplementedError
+
+
+def _double() -> Any:
+    from llvmlite import ir
+
+    return ir.DoubleType()
+
+
+def _emit_bits_of_double(builder: Any, number: Any) -> Any:
+    from llvmlite import ir
+
+    return builder.bitcast(number, ir.IntType(64))
+
+
+@emitted_by(lambda b, bits: b.bitcast(bits, _double()))
+def double_from_bits(bits: int) -> Double:
+    raise NotImplementedError
+
+
+@emitted_by(_emit_bits_of_double)
+def bits_of_double(number: Double) -> int:
+    raise NotImplementedError
+
+
+@emitted_by(lambda b, number: b.fpext(number, _double()))
+def to_double(number: float) -> Double:
+    """A float32, widened."""
     raise NotImplementedError
 
 

@@ -1,24 +1,32 @@
-"""Numpy structured records, declared as classes so that mypy checks their fields."""
+"""C structures, declared as classes so that mypy checks their fields.
+
+Python reads and writes them through ctypes, so that running a binary need not import numpy.
+`gemmini_sim._native.arrays` gives numpy's view of the same bytes.
+"""
 
 from __future__ import annotations
 
-import typing
-from collections.abc import Iterator
+import ctypes
+import mmap
+import struct
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Annotated, Any, Generic, Protocol, TypeVar, cast, get_args, get_origin
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Annotated, Any, Generic, Protocol, TypeVar, cast, get_type_hints
 
 CRASHED = -(2**63) + 0xBAD
 """What an entry point returns if its code raised, which only a bounds check can make it do."""
 
+_CACHE_LINE = 64
+_LAZY_BYTES = 1 << 19
+"""Memory of this size comes straight from the system, so that untouched pages cost nothing."""
+_NUMBERS = {int: ctypes.c_int64, bool: ctypes.c_bool, float: ctypes.c_double}
+
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
 
-u8 = Annotated[int, np.uint8]
-i8 = Annotated[int, np.int8]
-i32 = Annotated[int, np.int32]
+u8 = Annotated[int, ctypes.c_uint8]
+i8 = Annotated[int, ctypes.c_int8]
+i32 = Annotated[int, ctypes.c_int32]
 
 
 class Record:
@@ -26,7 +34,7 @@ class Record:
 
 
 class Items(Protocol[T]):
-    """An array as compiled code sees it."""
+    """An array. An item that is a record is read and written in place."""
 
     def __getitem__(self, index: int, /) -> T: ...
     def __setitem__(self, index: int, value: T, /) -> None: ...
@@ -51,91 +59,181 @@ class Link(Record):
     state: int
 
 
-def dtype_of(layout: Any) -> np.dtype[Any]:
-    """The numpy type of a record class or of a field's annotation."""
-    return cast(np.dtype[Any], _dtype_of(layout))
+def fields_of(layout: type[Record]) -> dict[str, Any]:
+    """A record's annotations, in order."""
+    fields = layout.__annotations__
+    if layout.__bases__ == (Record,) and str not in map(type, fields.values()):
+        return fields
+    return get_type_hints(layout, include_extras=True)
+
+
+def c_type(layout: Any) -> Any:
+    """The ctypes type of a record class or of a field's annotation."""
+    return _c_type(layout)
 
 
 @cache
-def _dtype_of(layout: Any) -> Any:
-    origin, arguments = get_origin(layout), get_args(layout)
-    if origin is Annotated and get_origin(arguments[0]) is Items:
-        return np.dtype((dtype_of(get_args(arguments[0])[0]), (arguments[1],)))
-    if origin is Annotated:
-        return np.dtype(arguments[1])
-    if origin is Span:
-        # The empty array takes no room: it carries the item type to `items`.
-        item = dtype_of(arguments[0])
-        return np.dtype([("address", "i8"), ("length", "i8"), ("item", item, (0,))], align=True)
-    if issubclass(layout, Record):
-        fields = typing.get_type_hints(layout, include_extras=True)
-        return np.dtype([(name, dtype_of(kind)) for name, kind in fields.items()], align=True)
-    return np.dtype({int: np.int64, bool: np.bool_, float: np.float64}[layout])
+def _c_type(layout: Any) -> Any:
+    if isinstance(layout, type):
+        if layout in _NUMBERS:
+            return _NUMBERS[layout]
+        fields = [(name, c_type(kind)) for name, kind in fields_of(layout).items()]
+        return type(layout.__name__, (ctypes.Structure,), {"_fields_": fields, "_of": layout})
+    if layout.__origin__ is Span:
+        fields = [("address", ctypes.c_int64), ("length", ctypes.c_int64)]
+        members = {"_fields_": fields, "_of": layout, "_item": layout.__args__[0]}
+        return type("Span", (ctypes.Structure,), members)
+    (detail,) = layout.__metadata__
+    return detail if layout.__origin__ is int else c_type(layout.__origin__.__args__[0]) * detail
 
 
-class _Handle:
-    """Python's view of a record: fields are attributes, and arrays are numpy arrays."""
+def size_of(layout: Any) -> int:
+    return ctypes.sizeof(c_type(layout))
 
-    _cell: NDArray[Any]
-    _owned: dict[int, object]
 
-    def __init__(self, cell: NDArray[Any], owned: dict[int, object]) -> None:
-        self.__dict__.update(_cell=cell, _owned=owned)
+def offset_of(layout: type[Record], *path: str) -> int:
+    """Where a field is in a record, in bytes. A longer path leads into nested records."""
+    offset = 0
+    for name in path:
+        offset += getattr(c_type(layout), name).offset
+        layout = fields_of(layout)[name]
+    return offset
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in (self._cell.dtype.names or ()):
-            raise AttributeError(name)
-        field = self._cell[name]
-        if field.ndim > 1:
-            return field[0]
-        if field.dtype.names is None:
-            return field.item()
-        nested = self.__dict__[name] = _Handle(field, self._owned)
-        return nested
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._cell[name] = value._cell if isinstance(value, _Handle) else value
+def _zeroed(kind: Any) -> Any:
+    """A ctypes object that starts on a cache line."""
+    size = ctypes.sizeof(kind)
+    memory: bytearray | mmap.mmap
+    try:
+        if size >= _LAZY_BYTES:
+            memory = mmap.mmap(-1, size + _CACHE_LINE, access=mmap.ACCESS_COPY)
+        else:
+            memory = bytearray(size + _CACHE_LINE)
+    except OSError:
+        raise MemoryError from None
+    return _placed(kind, memory)
+
+
+def _placed(kind: Any, memory: bytearray | mmap.mmap) -> Any:
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    placed = kind.from_buffer(memory, -start % _CACHE_LINE)
+    placed._memory = memory
+    return placed
 
 
 def new(layout: type[R]) -> R:
     """A record of zeros."""
-    return cast(R, _Handle(np.zeros(1, dtype_of(layout)), {}))
+    return cast(R, _zeroed(c_type(layout)))
 
 
-def clone(record: R) -> R:
-    """A copy of a record. Its spans still point at the same arrays."""
-    handle = cast(_Handle, record)
-    cell = handle._cell.view(np.uint8).copy().view(handle._cell.dtype)
-    return cast(R, _Handle(cell, dict(handle._owned)))
+def zeros(item: Any, length: int) -> Items[Any]:
+    """An array of zeroed items, which starts on a cache line."""
+    return cast(Items[Any], _zeroed(c_type(item) * length))
+
+
+def _owned(part: Any) -> dict[int, object]:
+    """What the outermost record keeps alive, by the offset of the span or link that needs it."""
+    whole = _whole(part)
+    return cast(dict[int, object], vars(whole).setdefault("_owned", {}))
+
+
+def _whole(part: Any) -> Any:
+    while part._b_base_ is not None:
+        part = part._b_base_
+    return part
+
+
+def _keep(part: Any, needed: object) -> None:
+    _owned(part)[ctypes.addressof(part) - ctypes.addressof(_whole(part))] = needed
+
+
+def clone(original: T) -> T:
+    """A copy of a record or an array. Its spans still point at the same arrays."""
+    source: Any = original
+    duplicate = _zeroed(type(source))
+    ctypes.memmove(ctypes.addressof(duplicate), ctypes.addressof(source), ctypes.sizeof(source))
+    shift = ctypes.addressof(source) - ctypes.addressof(_whole(source))
+    _owned(duplicate).update({offset - shift: each for offset, each in _owned(source).items()})
+    return cast(T, duplicate)
+
+
+def alias(record: R) -> R:
+    """The same bytes as a record from `new`, which a finaliser of that record may hold."""
+    return cast(R, _placed(type(record), vars(record)["_memory"]))
 
 
 def view(layout: type[R], array: Any, index: int) -> R:
-    """One record of an array of them, for Python to read and write in place."""
-    if array.dtype != dtype_of(layout):
-        raise TypeError(f"not an array of {layout.__name__}")
-    return cast(R, _Handle(array[index : index + 1], {}))
+    """One record of an array of them, which may be numpy's, to read and write in place."""
+    _check_items(array, layout)
+    if isinstance(array, ctypes.Array):
+        return cast(R, array[index])
+    return cast(R, c_type(layout).from_buffer(array[index : index + 1].view("u1")))
 
 
-def address_of(record: Record | Span[Any]) -> int:
-    """Where a record is in this process."""
-    fields = vars(record)
-    if "_address" not in fields:
-        fields["_address"] = fields["_cell"].ctypes.data
-    return int(fields["_address"])
+def address_of(data: Record | Span[Any] | Items[Any]) -> int:
+    """Where a record or an array is in this process."""
+    return ctypes.addressof(cast(Any, data))
 
 
-def attach(span: Span[Any], array: NDArray[Any]) -> None:
-    """Point a span at an array. The outermost record keeps the array alive."""
-    handle = cast(_Handle, span)
-    if array.dtype != handle._cell.dtype["item"].base or not array.flags.c_contiguous:
-        raise TypeError(f"the span needs a contiguous array of {handle._cell.dtype['item'].base}")
-    handle._owned[address_of(span)] = array
-    span.address, span.length = array.ctypes.data, array.size
+def column(array: Items[Any], name: str) -> memoryview:
+    """One field of every record in an array, in place."""
+    source: Any = array
+    code = dict(source._type_._fields_)[name]._type_
+    size, start = struct.calcsize(code), getattr(source._type_, name).offset
+    words: memoryview = memoryview(source).cast("B").cast(code)
+    return words[start // size :: ctypes.sizeof(source._type_) // size]
 
 
-def attach_zeros(span: Span[Any], length: int) -> None:
-    """`attach` a new array of `length` zeroed items."""
-    attach(span, np.zeros(length, cast(_Handle, span)._cell.dtype["item"].base))
+def fill_column(array: Items[Any], name: str, value: int) -> None:
+    """Set one field of every record in an array."""
+    target: Any = column(array, name)
+    target[:] = memoryview(struct.pack(target.format, value) * len(target)).cast(target.format)
+
+
+def _check_items(array: Any, item: Any) -> None:
+    if isinstance(array, ctypes.Array):
+        is_right = array._type_ is c_type(item)
+    else:
+        from gemmini_sim._native.arrays import dtype_of
+
+        is_right = array.dtype == dtype_of(item) and array.flags.c_contiguous
+    if not is_right:
+        raise TypeError(f"not a contiguous array of {c_type(item).__name__}")
+
+
+def attach(span: Span[Any], array: Any) -> None:
+    """Point a span at an array, which may be numpy's, or at one record.
+
+    The outermost record keeps the array alive.
+    """
+    item = cast(Any, span)._item
+    if type(array) is c_type(item):
+        span.address, span.length = address_of(array), 1
+    else:
+        _check_items(array, item)
+        is_own = isinstance(array, ctypes.Array)
+        span.address = address_of(array) if is_own else array.ctypes.data
+        span.length = len(array) if is_own else array.size
+    _keep(span, array)
+
+
+def attach_zeros(span: Span[T], length: int) -> Items[T]:
+    """`attach` a new array of `length` zeroed items, and return it."""
+    attach(span, array := zeros(cast(Any, span)._item, length))
+    return array
+
+
+def attach_rows(span: Span[Any], rows: Sequence[tuple[int, ...]]) -> None:
+    """`attach` a new array of records, each given as the values of its fields."""
+    array = attach_zeros(span, len(rows))
+    for index, row in enumerate(rows):
+        array[index] = row
+
+
+def items_of(span: Span[T]) -> Items[T]:
+    """`items`, for Python. The array is valid until the span changes."""
+    kind = c_type(cast(Any, span)._item) * span.length
+    return cast(Items[T], kind.from_address(span.address) if span.length else kind())
 
 
 class _EntryPoint(Protocol):
@@ -145,5 +243,5 @@ class _EntryPoint(Protocol):
 
 def link(target: Link, function: _EntryPoint, state: Record) -> None:
     """Point a link at an entry point and the state that is its first argument."""
-    cast(_Handle, target)._owned[address_of(target)] = state
+    _keep(target, state)
     target.function, target.state = function.address, address_of(state)

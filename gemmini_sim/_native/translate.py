@@ -20,7 +20,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.np import arrayobj
 
-from gemmini_sim._native.records import CRASHED, Record, dtype_of
+from gemmini_sim._native.arrays import dtype_of
+from gemmini_sim._native.records import CRASHED, Record
 
 WORD = ir.IntType(64)
 

@@ -5,11 +5,10 @@ event works as far ahead as is already decided. So the cost is per compute and p
 not per cycle. docs/timing.md describes the mechanisms.
 """
 
-from collections.abc import Collection
-from typing import Any
+from __future__ import annotations
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 from gemmini_sim._config import Config
 from gemmini_sim._hazards import LONG_AGO
@@ -17,7 +16,20 @@ from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.loops.state import Links
-from gemmini_sim._native import Link, attach, clone, dtype_of, link, new, view
+from gemmini_sim._native import (
+    Items,
+    Link,
+    as_numpy,
+    attach,
+    attach_zeros,
+    clone,
+    fill_column,
+    items_of,
+    link,
+    new,
+    view,
+    zeros,
+)
 from gemmini_sim._timing.directory import TAG_LANES
 from gemmini_sim._timing.engine import offer, touch
 from gemmini_sim._timing.host import HOST_ACCESS, Access, HostPort, miss
@@ -29,6 +41,9 @@ from gemmini_sim._timing.state.controllers import FIRST_PUT
 from gemmini_sim._timing.state.front import CONV_UNIT, MATMUL_UNIT, NO_UNIT, Unroller
 from gemmini_sim._timing.state.station import Cause, Queue, Unit
 from gemmini_sim._timing.summary import Summary, summarize
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 __all__ = ["Summary", "Timing"]
 
@@ -85,25 +100,17 @@ def _reset(state: State, config: Config) -> None:
     memory.refills[0] = NEVER
     state.gets.arrives = state.puts.arrives = cache.host_arrives = NEVER
     for fifo in (state.front.host, state.front.between, state.front.unrolled):
-        commands: Any = fifo.commands
-        commands["left"] = -NEVER
+        fill_column(fifo.commands, "left", -NEVER)
     state.front.burst_unit = NO_UNIT
-    mshrs: Any = cache.mshrs
-    mshrs["set"] = mshrs["current"] = mshrs["first_waiting"] = -1
+    for name in ("set", "current", "first_waiting"):
+        fill_column(cache.mshrs, name, -1)
     cache.lfsr = 1
-
-
-def _attach(state: State, lines: NDArray[Any], owners: NDArray[Any], log: NDArray[Any]) -> None:
-    attach(state.cache.lines, lines)
-    attach(state.cache.owners, owners)
-    attach(state.log, log)
 
 
 def _switch_off(state: State, shortcuts: Collection[Shortcut]) -> None:
     state.shortcuts_off = sum({1 << shortcut for shortcut in shortcuts})
     state.front.has_loops = Shortcut.MERGED_QUEUES in shortcuts
-    ports: Any = state.ports
-    ports["marks_at_once"] = Shortcut.PORT_RUN in shortcuts
+    fill_column(state.ports, "marks_at_once", Shortcut.PORT_RUN in shortcuts)
 
 
 class Timing:
@@ -117,20 +124,19 @@ class Timing:
         self, config: Config, trace: int = 0, *, without: Collection[Shortcut] = ()
     ) -> None:
         self.state = new(State)
-        self._arrays: tuple[NDArray[Any], ...] = (
-            np.zeros(config.l2_sets * config.l2_ways + TAG_LANES, np.int64),
-            np.zeros(config.l2_sets, np.uint8),
-            np.zeros(2 << _log2(max(trace, _RECENT_MOVES) - 1), dtype_of(Logged)),
-        )
-        _attach(self.state, *self._arrays)
+        attach_zeros(self.state.cache.lines, config.l2_sets * config.l2_ways + TAG_LANES)
+        attach_zeros(self.state.cache.owners, config.l2_sets)
+        self._log = attach_zeros(self.state.log, 2 << _log2(max(trace, _RECENT_MOVES) - 1))
         _reset(self.state, config)
         self.state.logs_all = trace > 0
         _switch_off(self.state, without)
 
-    def _copy(self, log: NDArray[Any]) -> State:
+    def _copy(self, log: Items[Logged]) -> State:
         """A copy of the model that writes to `log`, and leaves the host's L1 alone."""
-        state, (lines, owners, _) = clone(self.state), self._arrays
-        _attach(state, lines.copy(), owners.copy(), log)
+        state = clone(self.state)
+        attach(state.cache.lines, clone(items_of(state.cache.lines)))
+        attach(state.cache.owners, clone(items_of(state.cache.owners)))
+        attach(state.log, log)
         state.cache.host_lines.length = 0
         return state
 
@@ -138,7 +144,7 @@ class Timing:
         """Let compiled code offer commands: `call(target, command, cycle, index)`."""
         link(target, offer, self.state)
 
-    def connect_host(self, target: Link, lines: NDArray[np.int64]) -> None:
+    def connect_host(self, target: Link, lines: Items[int]) -> None:
         """Let a host core reach L2: `call(target, address, Access, cycle)`.
 
         `lines` is its L1 data cache's tags, by set and way: 0, or (line number + 1) * 2 + dirty.
@@ -165,26 +171,35 @@ class Timing:
         arrives = offer(self.state, request, cycle, 0)
         return request.rs1, arrives
 
-    def finished(self) -> tuple[State, NDArray[Any]]:
-        """A copy of the model, and its log, run until all accepted commands have ended."""
-        log = self._arrays[-1].copy()
+    def _drained(self, log: Items[Logged]) -> State:
+        """`_copy`, run until all accepted commands have ended."""
         state, fence = self._copy(log), new(Command)
         fence.funct = Funct.FENCE
         host_cycle, fence_stall = state.host_cycle, state.host_fence_stall
         offer(state, fence, host_cycle, 0)
         state.host_cycle, state.host_fence_stall = host_cycle, fence_stall
+        return state
+
+    def finished(self) -> tuple[State, NDArray[Any]]:
+        """A copy of the model, and its log, run until all accepted commands have ended."""
+        import numpy as np
+
+        log = as_numpy(records := zeros(Logged, len(self._log)))
+        used = self.state.logged * log.itemsize
+        log.view(np.uint8)[:used] = as_numpy(self._log).view(np.uint8)[:used]
+        state = self._drained(records)
         has_wrapped = state.logged > len(log)
         return state, np.roll(log, -state.logged) if has_wrapped else log[: state.logged]
 
     def miss_cycles(self, cycle: int) -> int:
         """How long L2 would take to answer a miss at `cycle`. The model does not advance."""
-        state, fetch = self._copy(np.empty_like(self._arrays[-1])), new(Command)
+        state, fetch = self._copy(zeros(Logged, len(self._log))), new(Command)
         fetch.funct, fetch.rs1, fetch.rs2 = HOST_ACCESS, _UNUSED_LINE, Access.FETCH
         return offer(state, fetch, cycle, 0) - cycle
 
     def summary(self) -> Summary:
         """The totals once all accepted commands have ended. The model does not advance."""
-        return summarize(self.finished()[0])
+        return summarize(self._drained(zeros(Logged, len(self._log))))
 
     def log(self) -> NDArray[Any]:
         """The latest commands (`Logged`), in the order in which they entered the station."""

@@ -72,7 +72,7 @@ def chain(traces: Iterable[Trace]) -> Trace:
 
 
 def _wire(recorder: Recorder, model: State, slices: NDArray[Any]) -> None:
-    attach(recorder.model, vars(model)["_cell"])
+    attach(recorder.model, model)
     for row in Row:
         attach(view(Track, recorder.tracks, row).slices, slices[row])
 

@@ -1,19 +1,29 @@
 """The values model: what a program computes, in program order and bit for bit."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
-
-from gemmini_sim._config import Config
+from gemmini_sim._config import ACCUMULATOR_BYTES, ELEMENT_BYTES, Config
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa.encoding import Funct, signed
-from gemmini_sim._native import Link, dtype_of, link, new, view
+from gemmini_sim._native import (
+    Items,
+    Link,
+    address_of,
+    as_numpy,
+    items_of,
+    link,
+    new,
+    u8,
+    view,
+    zeros,
+)
 from gemmini_sim._region import Region, runs_of
 from gemmini_sim._values import dram, tile
 from gemmini_sim._values.dram import Access
@@ -23,6 +33,9 @@ from gemmini_sim._values.model import execute, execute_floats, execute_normalizi
 from gemmini_sim._values.state import LINE_PITCH, Memory, State, Wraps
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from gemmini_sim._visibility.messages import Names
 
 WRAPS = {
@@ -37,12 +50,7 @@ WRAPS = {
 }
 """The warning for each entry of `State.wraps`: its kind, its dataflow and its fix."""
 _LARGEST_PRODUCT = 128 * 128
-_CACHE_LINE = 64
-_DTYPES: dict[str, tuple[DTypeLike, DTypeLike]] = {
-    "int8": (np.int8, np.int32),
-    "fp32": (np.float32, np.float32),
-    "bf16": (np.uint16, np.float32),
-}
+_DTYPES = {"int8": ("int8", "int32"), "fp32": ("float32", "float32"), "bf16": ("uint16", "float32")}
 """The element types of the scratchpad and the accumulator, by `Config.element`."""
 
 
@@ -58,68 +66,75 @@ def _free(state: State) -> None:
         dram.discard(memory)
 
 
-def _bytes_at(pointer: int, length: int) -> NDArray[np.uint8]:
-    return np.frombuffer(memoryview((ctypes.c_char * length).from_address(pointer)), np.uint8)
-
-
 class Values:
     """The data of one machine. With `delays_stores`, a store reaches DRAM at the next fence."""
 
     def __init__(self, config: Config, *, delays_stores: bool = False) -> None:
-        self._arrays: list[NDArray[np.uint8]] = []
+        self._arrays: dict[int, Items[int]] = {}
         self._request = new(dram.Transfer)
         self.state = state = new(State)
         state.delays_stores = state.marks_stores = delays_stores
         for memory in (state.dram, state.delayed, state.marks):
             memory.page_limit = memory_limit() // dram.PAGE_BYTES
         dim, array = config.dim, state.array
-        element, wide = _DTYPES[config.element]
+        self._config, element = config, ELEMENT_BYTES[config.element]
         is_float = config.element != "int8"
         array.output_bits = config.array_output_bits
         array.can_wrap = dim * _LARGEST_PRODUCT + 127 >= 1 << config.array_output_bits - 1
         self._entry = execute_floats if is_float else execute
         if config.has_normalizations:
             self._add_normalizer()
-        self.scratchpad = self._memory(state.scratchpad, config.scratchpad_rows, dim, element)
-        self.accumulator = self._memory(state.accumulator, config.accumulator_rows, dim, wide)
+        self._memory(state.scratchpad, config.scratchpad_rows, dim, element)
+        self._memory(state.accumulator, config.accumulator_rows, dim, ACCUMULATOR_BYTES)
         self._memory(array.transposed, dim, dim, element)
-        state.lines = self._allocate(2 * dim * LINE_PITCH).ctypes.data
+        state.lines = self._allocate(2 * dim * LINE_PITCH)
         input_pitch = tile.SUM_PITCH if is_float else tile.INPUT_PITCH
-        array.inputs = self._allocate(dim * input_pitch).ctypes.data
+        array.inputs = self._allocate(dim * input_pitch)
         array.products, array.sums, array.next_sums = (
-            self._allocate(dim * tile.SUM_PITCH).ctypes.data for _ in range(3)
+            self._allocate(dim * tile.SUM_PITCH) for _ in range(3)
         )
         packed = dim * tile.SUM_PITCH if is_float else -(-dim // LANES) * tile.PANEL_BYTES
         for weights in (array.weights, array.next_weights, array.streamed):
-            weights.pointer = self._allocate(packed).ctypes.data
+            weights.pointer = self._allocate(packed)
         # Load the finaliser's machine code now: the garbage collector must not start a compilation.
         _free(state)
         weakref.finalize(self, _free, state).atexit = False
 
     def _add_normalizer(self) -> None:
         normalizer = self.state.normalizer
-        normalizer.activated = self._allocate(4 * LANES).ctypes.data
-        statistics = np.asarray(normalizer.statistics)
-        statistics["max"] = statistics["running_max"] = INT32_MIN
+        normalizer.activated = self._allocate(4 * LANES)
+        for statistics in normalizer.statistics:
+            statistics.max = statistics.running_max = INT32_MIN
         link(normalizer.plain, execute, self.state)
         self._entry = execute_normalizing
 
-    def _allocate(self, length: int) -> NDArray[np.uint8]:
-        """Zeroed bytes that start on a cache line and live as long as this object."""
+    def _allocate(self, length: int) -> int:
+        """The address of zeroed bytes that start on a cache line, and last while this does."""
         try:
-            raw = np.zeros(length + _CACHE_LINE, np.uint8)
+            raw = zeros(u8, length)
         except MemoryError:
             raise GemminiError(f"out of memory for {length:,} bytes of local memory") from None
-        self._arrays.append(raw)
-        return raw[-raw.ctypes.data % _CACHE_LINE :][:length]
+        self._arrays[address_of(raw)] = raw
+        return address_of(raw)
 
-    def _memory(self, memory: Memory, rows: int, dim: int, dtype: DTypeLike) -> NDArray[Any]:
-        """Allocate `memory`, and return a read-only view of its elements."""
-        memory.pitch, memory.mask = max(dim, LANES) * np.dtype(dtype).itemsize, rows - 1
-        raw = self._allocate(rows * memory.pitch)
-        memory.pointer = raw.ctypes.data
+    def _memory(self, memory: Memory, rows: int, dim: int, element_bytes: int) -> None:
+        memory.pitch, memory.mask = max(dim, LANES) * element_bytes, rows - 1
+        memory.pointer = self._allocate(rows * memory.pitch)
+
+    def _elements(self, memory: Memory, dtype: str) -> NDArray[Any]:
+        raw = as_numpy(self._arrays[memory.pointer])
         raw.flags.writeable = False
-        return raw.view(dtype).reshape(rows, -1)[:, :dim]
+        return raw.view(dtype).reshape(memory.mask + 1, -1)[:, : self._config.dim]
+
+    @property
+    def scratchpad(self) -> NDArray[Any]:
+        """A read-only view of its elements."""
+        return self._elements(self.state.scratchpad, _DTYPES[self._config.element][0])
+
+    @property
+    def accumulator(self) -> NDArray[Any]:
+        """A read-only view of its elements."""
+        return self._elements(self.state.accumulator, _DTYPES[self._config.element][1])
 
     def connect(self, target: Link) -> None:
         link(target, self._entry, self.state)
@@ -127,9 +142,9 @@ class Values:
     @property
     def wrapped_sums(self) -> int:
         """How many computes have had a sum too large for the array."""
-        return int(np.asarray(self.state.wraps)["count"].sum())
+        return sum(wraps.count for wraps in self.state.wraps)
 
-    def warnings(self, names: "Names") -> list[Hazard]:
+    def warnings(self, names: Names) -> list[Hazard]:
         """A warning for each dataflow in which a sum has wrapped."""
         bits, found = self.state.array.output_bits, []
         for number, (kind, (dataflow, fix)) in enumerate(WRAPS.items()):
@@ -156,24 +171,39 @@ class Values:
 
     def read(self, region: Region) -> NDArray[np.uint8]:
         """A region's rows, concatenated."""
+        import numpy as np
+
         data = np.empty(region.nbytes, np.uint8)
         self._transfer(Access.READ, region, data.ctypes.data)
         return data
 
     def write(self, region: Region, data: NDArray[np.uint8]) -> None:
+        import numpy as np
+
         data = np.ascontiguousarray(data).reshape(region.nbytes)
         self._transfer(Access.WRITE, region, data.ctypes.data)
+
+    def read_bytes(self, address: int, length: int) -> bytes:
+        """`read` for consecutive bytes, without numpy."""
+        data = bytearray(length)
+        if length:
+            pointer = ctypes.addressof(ctypes.c_char.from_buffer(data))
+            self._transfer(Access.READ, Region.run(address, length), pointer)
+        return bytes(data)
+
+    def write_bytes(self, address: int, data: bytes | memoryview) -> None:
+        """`write` for consecutive bytes, without numpy."""
+        data = bytes(data)
+        pointer = ctypes.c_size_t.from_buffer(ctypes.c_char_p(data)).value
+        self._transfer(Access.WRITE, Region.run(address, len(data)), pointer)
 
     def clear(self, region: Region) -> None:
         self._transfer(Access.CLEAR, region, 0)
 
     def take_stored(self) -> Iterator[Region]:
         """The byte ranges that mvouts have written since the last call. Needs `marks_stores`."""
-        slots, layout = self.state.marks.slots, dtype_of(dram.Page)
-        if slots.length:
-            pages = _bytes_at(slots.address, slots.length * layout.itemsize).view(layout)
-            for page in np.sort(pages[pages["data"]["address"] != 0], order="number"):
-                marks = _bytes_at(int(page["data"]["address"]), dram.PAGE_BYTES)
-                start = (int(page["number"]) << dram.PAGE_BITS) % 2**64
-                yield from runs_of(start, np.flatnonzero(marks), 1)
-            dram.discard(self.state.marks)
+        pages = [page for page in items_of(self.state.marks.slots) if page.data.address]
+        for page in sorted(pages, key=lambda page: page.number):
+            marks = as_numpy(items_of(page.data))[: dram.PAGE_BYTES]
+            yield from runs_of((page.number << dram.PAGE_BITS) % 2**64, marks.nonzero()[0], 1)
+        dram.discard(self.state.marks)

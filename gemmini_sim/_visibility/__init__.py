@@ -10,13 +10,11 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa.encoding import signed
-from gemmini_sim._native import Link, Span, attach_zeros, dtype_of, link, new, view
+from gemmini_sim._native import Link, Span, alias, attach_zeros, column, link, new, zeros
 from gemmini_sim._visibility import findings
 from gemmini_sim._visibility.dram import reset_pending
 from gemmini_sim._visibility.findings import Access, Finding, Race, is_within_loop
@@ -52,8 +50,8 @@ class Visibility:
         self.state = state = new(State)
         self._has_clock = False
         self._reported = self._timed = 0
-        self._access = np.zeros(1, dtype_of(Access))
-        self._access_record = view(Access, self._access, 0)
+        self._access = zeros(Access, 1)
+        self._access_record = self._access[0]
         reset_rows(state.loads.local, config)
         reset_station(state.loads.station, config)
         for span in _growing_spans(state):
@@ -63,7 +61,7 @@ class Visibility:
         # Load its code now: the garbage collector must not start a compilation.
         discard_array(0, 0)
         # A link keeps the state alive, and may outlive this object.
-        weakref.finalize(state, _free, _growing_spans(state)).atexit = False
+        weakref.finalize(state, _free, _growing_spans(alias(state))).atexit = False
 
     def connect(self, target: Link) -> None:
         """Link `on_command`, which takes each accepted command and fence.
@@ -114,9 +112,8 @@ class Visibility:
         return list(folded.values())
 
     def _found(self) -> list[Finding]:
-        kept = self.state.findings.kept
-        slots = [view(Finding, kept, index) for index in range(len(kept))]
-        return sorted((one for one in slots if one.count), key=lambda one: one.order)
+        found = (one for one in self.state.findings.kept if one.count)
+        return sorted(found, key=lambda one: one.order)
 
     def time_new_findings(self, names: Names) -> None:
         """Look up the cycles of new findings' moves while they are known; `names` must cache them.
@@ -127,7 +124,7 @@ class Visibility:
         if table.reported == self._reported:
             return
         self._reported = table.reported
-        if np.count_nonzero(np.asarray(table.kept)["count"]) > self._timed:
+        if sum(map(bool, column(table.kept, "count"))) > self._timed:
             for finding in self._found()[self._timed :]:
                 if finding.race <= Race.LOAD_AFTER_LOAD:
                     window_of(finding.first, names)

@@ -1,11 +1,11 @@
 """The messages of findings."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Protocol
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Protocol
 
 from gemmini_sim._hazards import LONG_AGO, Hazard
 from gemmini_sim._isa.disassembler import disassemble
@@ -13,6 +13,9 @@ from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._site import Site
 from gemmini_sim._visibility import findings
 from gemmini_sim._visibility.findings import Access, Finding, Issued, Race, is_within_loop
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _WORD = 1 << 64
 _Text = tuple[str, list[tuple[str, str]]]
@@ -109,9 +112,13 @@ def _name(array: Array) -> str:
 
 def _slices(array: Array, access: Access) -> str | None:
     """The index expression for the bytes of an access, if they are a box within the array."""
+    if not array.shape:
+        return None
+    import numpy as np
+
     rows = access.rows if access.stride else 1
     offset, size = access.address % _WORD - array.address, np.dtype(array.dtype).itemsize
-    if not array.shape or max(abs(offset), abs(access.stride), rows) > array.nbytes:
+    if max(abs(offset), abs(access.stride), rows) > array.nbytes:
         return None
     planes = np.arange(access.planes)[:, None] * access.plane_stride
     starts = np.unique(offset + planes + np.arange(rows) * access.stride)

@@ -167,13 +167,17 @@ def on_core(code, data, x, f):
     for address, content in (CODE, code), (DATA, data):
         core.map(address, address + BYTES)
         core.write(address, content)
-    core.x.view(np.uint64)[:], core.f.view(np.uint64)[:] = x, f
+    np.frombuffer(core.x, np.uint64)[:], np.frombuffer(core.f, np.uint64)[:] = x, f
     for _ in range(ROUNDS):
         core.pc = CODE
         while (stop := core.run()) == Stop.SLICE:
             pass
         assert stop == Stop.ECALL, core.trap
-    return core.x.view(np.uint64).tolist(), core.f.view(np.uint64).tolist(), core.read(DATA, BYTES)
+    return (
+        np.frombuffer(core.x, np.uint64).tolist(),
+        np.frombuffer(core.f, np.uint64).tolist(),
+        core.read(DATA, BYTES),
+    )
 
 
 def on_qemu(code, data, x, f):

@@ -11,7 +11,7 @@ from gemmini_sim import Config, Machine, Program
 from gemmini_sim._host import simulator_of
 from gemmini_sim._host.simulator import Simulator
 from gemmini_sim._isa.encoding import Command
-from gemmini_sim._native import new
+from gemmini_sim._native import as_numpy, items_of, new
 from gemmini_sim._program import commands_for
 from gemmini_sim._recording import read_recording
 from gemmini_sim._timing import Timing
@@ -267,7 +267,8 @@ def test_the_first_loop_waits_behind_queued_commands():
 def test_a_line_is_found_in_any_way(ways):
     machine = Machine(Config(l2_sets=2, l2_ways=ways), hazards="off", values=False)
     lines = DRAM // 64 + 1 + 2 * np.arange(ways)
-    simulator_of(machine).timing._arrays[0][ways : 2 * ways] = (lines + 1) * 2
+    tags = as_numpy(items_of(simulator_of(machine).timing.state.cache.lines))
+    tags[ways : 2 * ways] = (lines + 1) * 2
     program = Program()
     program.config_ld(64)
     for line in [*lines.tolist(), DRAM // 64]:

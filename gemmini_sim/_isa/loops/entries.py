@@ -1,10 +1,5 @@
 """The entry points that dispatch and the timing model reach through `Links`."""
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
 from gemmini_sim._config import Config
 from gemmini_sim._isa.decode import Op
 from gemmini_sim._isa.encoding import Funct, signed
@@ -14,7 +9,18 @@ from gemmini_sim._isa.loops.matmul import size_matmul, start_matmul, step_matmul
 from gemmini_sim._isa.loops.rules import broken_loop_rule
 from gemmini_sim._isa.loops.state import BATCH, SLOTS, Cursor, Links, Loop, Registers
 from gemmini_sim._isa.native_config import NativeConfig, native_config
-from gemmini_sim._native import Record, Span, attach, dtype_of, entry, items, link, location, new
+from gemmini_sim._native import (
+    Record,
+    Span,
+    attach_rows,
+    entry,
+    items,
+    link,
+    location,
+    new,
+    offset_of,
+    size_of,
+)
 
 _MOST_COMMANDS_PER_STEP = 2
 
@@ -82,22 +88,19 @@ def generate(generators: Generators, loop: Loop, cursor: Cursor) -> None:
             step_matmul(config, loop, cursor)
 
 
-def _placed(part: str, parameters: dict[str, Parameter]) -> NDArray[Any]:
-    layout: Any = dtype_of(Loop)
-    inner, base = layout.fields[part]
-    rows = [
-        (word, low, signed((1 << width) - 1), (base + inner.fields[name][1]) // 8)
+def _placed(part: str, parameters: dict[str, Parameter]) -> list[tuple[int, ...]]:
+    return [
+        (word, low, signed((1 << width) - 1), offset_of(Loop, part, name) // 8)
         for name, (word, low, width) in parameters.items()
     ]
-    return np.array(rows, dtype_of(Placed))
 
 
 def connect(links: Links, config: Config) -> None:
     generators = new(Generators)
     generators.config = native_config(config)
-    generators.loop_words.length = dtype_of(Loop).itemsize // 8
-    attach(generators.matmul, _placed("matmul", MATMUL))
-    attach(generators.conv, _placed("conv", CONV))
+    generators.loop_words.length = size_of(Loop) // 8
+    attach_rows(generators.matmul, _placed("matmul", MATMUL))
+    attach_rows(generators.conv, _placed("conv", CONV))
     link(links.plan, plan, generators)
     link(links.check, check, generators)
     link(links.generate, generate, generators)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+import struct
+from typing import Any, cast
 
 from gemmini_sim._dispatch import Outcome, issue
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._hazards import HazardError
 from gemmini_sim._host import Simulator
 from gemmini_sim._isa.encoding import signed
-from gemmini_sim._native import Record, Span, attach, dtype_of, link, new
-from gemmini_sim._region import Region
+from gemmini_sim._native import (
+    Items,
+    as_numpy,
+    attach,
+    attach_rows,
+    attach_zeros,
+    fields_of,
+    fill_column,
+    link,
+    new,
+)
 from gemmini_sim._riscv.core import floats, interpreter, moves, state
 from gemmini_sim._riscv.core.extensions import Extensions
 from gemmini_sim._riscv.core.formats import CUSTOM_OPCODES
@@ -25,11 +32,11 @@ __all__ = ["Cause", "Core", "Extensions", "Stop"]
 
 _SLICE_CYCLES = 1 << 19
 _LOG_BATCH = 4096
-_UNSIGNED_ENTRY = np.dtype([(name, np.uint64) for name in state.LogEntry.__annotations__])
+_UNSIGNED_ENTRY = struct.Struct(f"{len(fields_of(state.LogEntry))}Q")
 
 
-def _attach_record(span: Span[Any], record: Record) -> None:
-    attach(span, vars(record)["_cell"])
+def _bytes(array: Items[Any]) -> memoryview:
+    return memoryview(cast(Any, array)).cast("B")
 
 
 def _pages(start: int, end: int) -> tuple[int, int]:
@@ -43,9 +50,9 @@ class Core:
     In `user_mode` it starts as a process does, and every trap and system call stops it.
     """
 
-    x: NDArray[np.int64]
+    x: memoryview
     """The integer registers, in place."""
-    f: NDArray[np.int64]
+    f: memoryview
     """The bits of the float registers, in place."""
     log: list[tuple[int, ...]] | None = None
     """If set, it gets (index, pc, funct, rs1, rs2, offered, accepted) for each command."""
@@ -58,8 +65,8 @@ class Core:
         self._hart = hart = new(Hart)
         self.mapped: list[tuple[int, int]] = []
         """The runs of pages that the program can use: the first, and the one after the last."""
-        self._batch = np.zeros(_LOG_BATCH, dtype_of(state.LogEntry))
-        self.x, self.f = np.asarray(hart.x)[:32], np.asarray(hart.floats.f)
+        self._batch = attach_zeros(hart.log, _LOG_BATCH)
+        self.x, self.f = _bytes(hart.x).cast("q")[:32], _bytes(hart.floats.f).cast("q")
         hart.user_mode, hart.privilege = user_mode, USER if user_mode else MACHINE
         hart.watched = hart.reserved = NOWHERE
         hart.extensions = self.extensions.mask
@@ -69,24 +76,22 @@ class Core:
         hart.stops_at_illegal = bool(self.extensions.unmodelled)
         hart.lfsr, hart.lowest_pc = 1, 2**63 - 1
         hart.cycle, hart.unfenced = simulator.dispatch.cycle, simulator.dispatch.taken != 0
-        np.asarray(hart.pages)["address"] = np.asarray(hart.decoded)["pc"] = NOWHERE
+        fill_column(hart.pages, "address", NOWHERE)
+        fill_column(hart.decoded, "pc", NOWHERE)
         self._csrs = reset_csrs(hart.extensions, user_mode=user_mode)
         attach(hart.csrs, self._csrs)
-        attach(hart.log, self._batch)
         link(hart.float_unit, floats.execute, hart.floats)
         link(hart.issue, issue, simulator.dispatch)
         hart.values = simulator.dispatch.values
         link(simulator.dispatch.values, moves.guard, hart)
         self._spin = SpinDetector(hart, simulator.data)
-        _attach_record(hart.dispatch, simulator.dispatch)
-        _attach_record(hart.dram, simulator.data.state.dram)
+        attach(hart.dispatch, simulator.dispatch)
+        attach(hart.dram, simulator.data.state.dram)
         if simulator.visibility is not None:
             simulator.visibility.connect_host(hart.check)
-            _attach_record(hart.visibility, simulator.visibility.state)
+            attach(hart.visibility, simulator.visibility.state)
         if simulator.timing is not None:
-            simulator.timing.connect_host(
-                hart.l2, np.asarray(hart.data_lines).reshape(state.SETS, state.WAYS)
-            )
+            simulator.timing.connect_host(hart.l2, hart.data_lines)
         # Run for 0 cycles to load the machine code now, so that loading is not timed as simulation.
         interpreter.run(hart, 0, 0)
         self.cycle = hart.cycle
@@ -117,7 +122,7 @@ class Core:
 
     @property
     def floats_are_on(self) -> bool:
-        return bool(self._csrs["value"][MSTATUS] & FS)
+        return bool(self._csrs[MSTATUS].value & FS)
 
     @property
     def wild_move(self) -> state.WildMove:
@@ -156,14 +161,16 @@ class Core:
         below = [(low, min(high, first)) for low, high in self.mapped if low < first]
         above = [(max(low, last), high) for low, high in self.mapped if high > last]
         self._set_mapped(below + above)
-        np.asarray(self._hart.pages)["address"] = NOWHERE
-        decoded = np.asarray(self._hart.decoded)["pc"]
-        pages = decoded.view(np.uint64) >> PAGE_BITS
-        decoded[(first <= pages) & (pages < last)] = NOWHERE
+        hart = self._hart
+        fill_column(hart.pages, "address", NOWHERE)
+        if first <= hart.highest_pc >> PAGE_BITS and hart.lowest_pc >> PAGE_BITS < last:
+            decoded = as_numpy(hart.decoded)["pc"]
+            pages = decoded.view("u8") >> PAGE_BITS
+            decoded[(first <= pages) & (pages < last)] = NOWHERE
 
     def _set_mapped(self, ranges: list[tuple[int, int]]) -> None:
         self.mapped = sorted(ranges)
-        attach(self._hart.mappings, np.array(self.mapped, dtype_of(state.Mapping)))
+        attach_rows(self._hart.mappings, self.mapped)
 
     def is_mapped(self, start: int, end: int) -> bool:
         """Whether the program can use all of these addresses."""
@@ -188,11 +195,11 @@ class Core:
 
     def read(self, address: int, length: int) -> bytes:
         """Read memory from outside the program, with no cycles and no checks."""
-        return self._simulator.data.read(Region.run(address, length)).tobytes()
+        return self._simulator.data.read_bytes(address, length)
 
     def write(self, address: int, data: bytes) -> None:
         """Write memory from outside the program. Cached code changes only after a `fence.i`."""
-        self._simulator.data.write(Region.run(address, len(data)), np.frombuffer(data, np.uint8))
+        self._simulator.data.write_bytes(address, data)
 
     def run(self, until_cycle: int = 2**62) -> Stop:
         """Run one slice, which takes a few hundredths of a second at most.
@@ -204,7 +211,8 @@ class Core:
         stop = interpreter.run(hart, end, 0 if self.log is None else _LOG_BATCH)
         self.cycle = hart.cycle
         if self.log is not None:
-            self.log += self._batch[: hart.logged].astype(_UNSIGNED_ENTRY).tolist()
+            entries = _bytes(self._batch)[: hart.logged * _UNSIGNED_ENTRY.size]
+            self.log += _UNSIGNED_ENTRY.iter_unpack(entries)
         if stop == Stop.OUT_OF_MEMORY:
             raise GemminiError(f"out of memory for the simulated DRAM, at pc {self.pc:#x}")
         if stop == Stop.DISPATCH and self.outcome == Outcome.NEEDS_LOOPS:

@@ -1,12 +1,8 @@
 """Control and status registers, privilege and traps. There is no paging and no interrupt."""
 
 from enum import IntEnum
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gemmini_sim._native import compiled, copy, dtype_of, items
+from gemmini_sim._native import Items, compiled, copy, items, zeros
 from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core import state
 from gemmini_sim._riscv.core.extensions import bit_of
@@ -49,9 +45,9 @@ class _Update(IntEnum):
     CSRRC = 3
 
 
-def reset_csrs(extensions: int, *, user_mode: bool) -> NDArray[Any]:
+def reset_csrs(extensions: int, *, user_mode: bool) -> Items[state.Csr]:
     """Every CSR as at reset, or as an operating system leaves them for a process."""
-    csrs = np.zeros(state.CSRS, dtype_of(state.Csr))
+    csrs: Items[state.Csr] = zeros(state.Csr, state.CSRS)
     constant = [
         *(MISA, MIP, SIP, SIE, SATP, MENVCFG, SENVCFG, MCOUNTINHIBIT),
         *range(MVENDORID, MCONFIGPTR + 1),
@@ -74,13 +70,13 @@ def reset_csrs(extensions: int, *, user_mode: bool) -> NDArray[Any]:
         (_SUPERVISOR_INTERRUPTS, [MIDELEG]),
         (0xAAA, [MIE]),
     ):
-        csrs["exists"][numbers], csrs["writable"][numbers] = True, mask
-    values = csrs["value"]
-    values[MISA] = _SD | extensions | sum(map(bit_of, "sux"))
-    values[MSTATUS] = _UXL_64 | _SXL_64
+        for number in numbers:
+            csrs[number].exists, csrs[number].writable = True, mask
+    csrs[MISA].value = _SD | extensions | sum(map(bit_of, "sux"))
+    csrs[MSTATUS].value = _UXL_64 | _SXL_64
     if user_mode:
-        values[MSTATUS] |= FS | _XS
-        values[[MCOUNTEREN, SCOUNTEREN]] = 2**_COUNTERS - 1
+        csrs[MSTATUS].value |= FS | _XS
+        csrs[MCOUNTEREN].value = csrs[SCOUNTEREN].value = 2**_COUNTERS - 1
     return csrs
 
 

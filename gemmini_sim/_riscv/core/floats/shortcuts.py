@@ -5,9 +5,13 @@ inexact flag is already set, and the result is a normal number above the smalles
 can then be due. Each function gives 0 when the fast path does not apply.
 """
 
-import numpy as np
-
-from gemmini_sim._native import compiled, float_from_bits
+from gemmini_sim._native import (
+    bits_of_double,
+    compiled,
+    double_from_bits,
+    float_from_bits,
+    to_double,
+)
 from gemmini_sim._riscv.core.floats import formats
 from gemmini_sim._riscv.core.floats.formats import DOUBLE, MAGNITUDE, SIGN, SINGLE
 from gemmini_sim._riscv.core.floats.unit import INEXACT, FloatUnit, Rounding
@@ -22,15 +26,15 @@ def _applies(unit: FloatUnit, mode: int) -> bool:
 
 
 @compiled
-def _to_native(precision: int, value: int) -> np.float64:
+def _to_native(precision: int, value: int) -> float:
     if precision == SINGLE:
-        return np.float64(float_from_bits(formats.to_register(precision, value)))
-    return np.int64(value).view(np.float64)
+        return to_double(float_from_bits(formats.to_register(precision, value)))
+    return double_from_bits(value)
 
 
 @compiled
-def _from_native(precision: int, number: np.float64) -> int:
-    bits = int(np.float64(number).view(np.int64))
+def _from_native(precision: int, number: float) -> int:
+    bits = bits_of_double(number)
     magnitude = bits & MAGNITUDE
     if precision == SINGLE:
         # Rounding twice can go wrong only when the first lands halfway between two singles.
