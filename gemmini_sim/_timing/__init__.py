@@ -32,7 +32,8 @@ from gemmini_sim._native import (
 )
 from gemmini_sim._timing.directory import TAG_LANES
 from gemmini_sim._timing.engine import offer, touch
-from gemmini_sim._timing.host import HOST_ACCESS, Access, HostPort, miss
+from gemmini_sim._timing.host import HOST_ACCESS, Access
+from gemmini_sim._timing.host_port import HostPort, miss
 from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
 from gemmini_sim._timing.resources import NEVER, Pool, fill
 from gemmini_sim._timing.shortcuts import Shortcut
@@ -144,15 +145,18 @@ class Timing:
         """Let compiled code offer commands: `call(target, command, cycle, index)`."""
         link(target, offer, self.state)
 
-    def connect_host(self, target: Link, lines: Items[int]) -> None:
+    def connect_host(self, target: Link, lines: Items[int], probed: Items[int]) -> None:
         """Let a host core reach L2: `call(target, address, Access, cycle)`.
 
         `lines` is its L1 data cache's tags, by set and way: 0, or (line number + 1) * 2 + dirty.
-        The model cleans or invalidates a line there when the DMA accesses it or L2 evicts it.
+        The model cleans or invalidates a line there when the DMA accesses it or L2 evicts it, and
+        then sets the word `probed`.
         """
         port = new(HostPort)
         self.connect(port.timing)
+        attach(port.state, self.state)
         attach(self.state.cache.host_lines, lines)
+        attach(self.state.cache.host_probed, probed)
         link(target, miss, port)
 
     @property

@@ -101,6 +101,7 @@ def probe_host(cache: Cache, line: int, invalidates: bool, cycle: int) -> int:
     for way in range(first, first + HOST_WAYS):
         if lines[way] >> 1 == line + 1 and (invalidates or lines[way] & DIRTY):
             lines[way] = 0 if invalidates else lines[way] & ~DIRTY
+            items(cache.host_probed)[0] = 1
             cache.probe_free_at = max(cycle, cache.probe_free_at) + HOST_PROBE
             return cache.probe_free_at
     return cycle

@@ -134,6 +134,8 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
     `HOST_ACCESS` waits for a line.
     """
     funct = command.funct
+    if state.cache.lone_hit_cycles != 0:
+        l2.settle(state)
     if funct == HOST_ACCESS:
         return _serve_host(state, command.rs1, command.rs2, cycle)
     if funct == AWAIT_RESULT:

@@ -279,6 +279,20 @@ def step_respond(state: State) -> None:
     wake(state, Unit.RESPOND, _next_response(cache))
 
 
+@outlined
+def _take_lone_hit(state: State, address: int, cycle: int) -> None:
+    cache, line, arrives = state.cache, directory.line_of(address), cycle + latencies.BUS_TO_L2
+    cache.idle |= take_all(cache.retiring, arrives)
+    _describe_for_host(state, address)
+    index = _claim(cache, line & state.sizes.set_mask)
+    _assign(cache.mshrs[index], HOST_REQUEST, line)
+    cache.refused = cache.put_was_last = False
+    cache.admit_free_at = arrives + 1
+    state.now = arrives + latencies.DIRECTORY_READ
+    _note_refill_turn(cache, state.now)
+    _take_turn(state, index, HOST_REQUEST)
+
+
 @compiled
 def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
     """`Shortcut.LONE_HIT`. False unless the request hits, and L2 is idle when it arrives."""
@@ -288,17 +302,23 @@ def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
     cache.idle |= take_all(cache.retiring, arrives)
     if size(cache.retiring) > 0 or directory.find(state, line) == directory.ABSENT:
         return False
-    _describe_for_host(state, address)
-    index = _claim(cache, line & state.sizes.set_mask)
-    _assign(cache.mshrs[index], HOST_REQUEST, line)
     directory.step_lfsr(cache)
     cache.hits += 1
-    cache.refused = cache.put_was_last = False
-    cache.admit_free_at = arrives + 1
-    state.now = arrives + latencies.DIRECTORY_READ
-    _note_refill_turn(cache, state.now)
-    _take_turn(state, index, HOST_REQUEST)
+    _take_lone_hit(state, address, cycle)
+    is_prompt = cache.respond_free_at == state.now + state.requests[HOST_REQUEST].beats
+    is_quiet = dram.next_refill(state.memory) == NEVER and cache.refill_ends == NEVER
+    if is_prompt and is_quiet and is_on(state, Shortcut.REPEATED_HIT):
+        cache.lone_hit_cycles = cache.host_answered - cycle
     return True
+
+
+@outlined
+def settle(state: State) -> None:
+    """End a run of `Shortcut.REPEATED_HIT`s. Only the last can affect what follows."""
+    cache = state.cache
+    if cache.repeated_at != 0:
+        _take_lone_hit(state, cache.repeated_address, cache.repeated_at)
+    cache.lone_hit_cycles = cache.repeated_at = 0
 
 
 @compiled

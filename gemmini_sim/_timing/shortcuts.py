@@ -31,6 +31,8 @@ class Shortcut(IntEnum):
     """L2 reads all of a request's beats in one step if no refill arrives meanwhile."""
     LONE_HIT = 10
     """A host's request that hits in L2 skips the event loop if no event is pending."""
+    REPEATED_HIT = 11
+    """After such a hit, the host's next ones take just as long, and only look up their lines."""
 
 
 @inlined

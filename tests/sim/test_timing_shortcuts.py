@@ -10,13 +10,12 @@ import pytest
 from gemmini_sim import Config, Machine, Program
 from gemmini_sim._host import simulator_of
 from gemmini_sim._host.simulator import Simulator
-from gemmini_sim._isa.encoding import Command
-from gemmini_sim._native import as_numpy, items_of, new
+from gemmini_sim._native import as_numpy, attach, items_of, new
 from gemmini_sim._program import commands_for
 from gemmini_sim._recording import read_recording
 from gemmini_sim._timing import Timing
-from gemmini_sim._timing.engine import offer
-from gemmini_sim._timing.host import HOST_ACCESS, Access
+from gemmini_sim._timing.host import Access
+from gemmini_sim._timing.host_port import HostPort, miss
 from gemmini_sim._timing.shortcuts import Shortcut
 from tests.conftest import BUNDLED_RECORDINGS
 
@@ -206,14 +205,15 @@ def cycles_of(steps, config, without):
 
     Returns when each was accepted or answered, the station's log of every command, and the summary.
     """
-    simulator, accepted, request = untimed_simulator(config), [], new(Command)
+    simulator, accepted, port = untimed_simulator(config), [], new(HostPort)
     dispatch = simulator.dispatch
     timing = simulator.timing = Timing(config, LOGGED, without=without)
     timing.connect(dispatch.timing)
+    timing.connect(port.timing)
+    attach(port.state, timing.state)
     for step in steps:
         if isinstance(step, Miss):
-            request.funct, request.rs1, request.rs2 = HOST_ACCESS, step.address, step.kind
-            dispatch.cycle = offer(timing.state, request, dispatch.cycle + step.gap, 0)
+            dispatch.cycle = miss(port, step.address, step.kind, dispatch.cycle + step.gap)
             accepted.append(dispatch.cycle)
         else:
             cycles = np.zeros(len(step), np.int64)

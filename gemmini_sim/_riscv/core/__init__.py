@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from gemmini_sim._dispatch import Outcome, issue
 from gemmini_sim._errors import GemminiError
@@ -28,9 +28,16 @@ from gemmini_sim._riscv.core.privileged import FS, MACHINE, MSTATUS, USER, reset
 from gemmini_sim._riscv.core.spin import SpinDetector
 from gemmini_sim._riscv.core.state import NOWHERE, PAGE_BITS, Cause, Hart, Stop
 
+if TYPE_CHECKING:
+    from gemmini_sim._riscv.core.translator import Translator
+
 __all__ = ["Cause", "Core", "Extensions", "Stop"]
 
 _SLICE_CYCLES = 1 << 19
+_HOT_RUNS = 1 << 13
+"""Translating a block takes about as long as interpreting it this many times."""
+_FIRST_TRANSLATION = 6_000_000
+"""Loading LLVM takes about as long as interpreting this many instructions."""
 _LOG_BATCH = 4096
 _UNSIGNED_ENTRY = struct.Struct(f"{len(fields_of(state.LogEntry))}Q")
 
@@ -76,8 +83,11 @@ class Core:
         hart.stops_at_illegal = bool(self.extensions.unmodelled)
         hart.lfsr, hart.lowest_pc = 1, 2**63 - 1
         hart.cycle, hart.unfenced = simulator.dispatch.cycle, simulator.dispatch.taken != 0
-        fill_column(hart.pages, "address", NOWHERE)
-        fill_column(hart.decoded, "pc", NOWHERE)
+        # An entry of zeros stands for address 0, which can only be looked for in the first.
+        hart.pages[0].address = hart.decoded[0].pc = NOWHERE
+        hart.translations.threshold = _HOT_RUNS
+        self._hot: list[int] = []
+        self._translator: Translator | None = None
         self._csrs = reset_csrs(hart.extensions, user_mode=user_mode)
         attach(hart.csrs, self._csrs)
         link(hart.float_unit, floats.execute, hart.floats)
@@ -91,7 +101,7 @@ class Core:
             simulator.visibility.connect_host(hart.check)
             attach(hart.visibility, simulator.visibility.state)
         if simulator.timing is not None:
-            simulator.timing.connect_host(hart.l2, hart.data_lines)
+            simulator.timing.connect_host(hart.l2, hart.data_lines, hart.was_probed)
         # Run for 0 cycles to load the machine code now, so that loading is not timed as simulation.
         interpreter.run(hart, 0, 0)
         self.cycle = hart.cycle
@@ -167,6 +177,8 @@ class Core:
             decoded = as_numpy(hart.decoded)["pc"]
             pages = decoded.view("u8") >> PAGE_BITS
             decoded[(first <= pages) & (pages < last)] = NOWHERE
+            if self._translator is not None:
+                self._translator.disable_all()
 
     def _set_mapped(self, ranges: list[tuple[int, int]]) -> None:
         self.mapped = sorted(ranges)
@@ -213,6 +225,8 @@ class Core:
         if self.log is not None:
             entries = _bytes(self._batch)[: hart.logged * _UNSIGNED_ENTRY.size]
             self.log += _UNSIGNED_ENTRY.iter_unpack(entries)
+        if hart.translations.hot_count:
+            self._translate()
         if stop == Stop.OUT_OF_MEMORY:
             raise GemminiError(f"out of memory for the simulated DRAM, at pc {self.pc:#x}")
         if stop == Stop.DISPATCH and self.outcome == Outcome.NEEDS_LOOPS:
@@ -223,3 +237,15 @@ class Core:
         elif self._spin.check():
             return Stop.SPIN
         return Stop.LIMIT if stop == Stop.SLICE and self.cycle >= until_cycle else Stop(stop)
+
+    def _translate(self) -> None:
+        translations = self._hart.translations
+        self._hot += (translations.hot[index] for index in range(translations.hot_count))
+        if self._translator is None:
+            if self.instructions < _FIRST_TRANSLATION:
+                return
+            from gemmini_sim._riscv.core.translator import Translator
+
+            self._translator = Translator(self._hart)
+        self._translator.translate(self._hot)
+        self._hot.clear()

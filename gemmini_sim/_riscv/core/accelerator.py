@@ -5,6 +5,7 @@ from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._native import call, compiled, items, location
 from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.caches import touch_code
+from gemmini_sim._riscv.core.open_lines import close_all
 from gemmini_sim._riscv.core.state import Hart, Instruction, Stop, halt
 from gemmini_sim._riscv.core.words import add, field
 
@@ -29,6 +30,8 @@ def _send(hart: Hart, funct: int, rs1: int, rs2: int, wants_result: int) -> bool
     command.funct, command.rs1, command.rs2 = funct, rs1, rs2
     command.gap, command.site = max(hart.cycle - dispatch.cycle, 0), -hart.pc
     hart.outcome = call(hart.issue, location(command), wants_result, 0)
+    # The command may have made an access a race, or had L2 take a line away.
+    close_all(hart)
     if hart.outcome > Outcome.HAZARD:
         halt(hart, Stop.DISPATCH)
         return False

@@ -1,6 +1,7 @@
 """The blocking L1 caches: 16 KiB and four ways each, with random replacement. They hold no data."""
 
-from gemmini_sim._native import Items, call, compiled
+from gemmini_sim._native import Items, call, compiled, inlined
+from gemmini_sim._riscv.core import blocks, open_lines
 from gemmini_sim._riscv.core.state import LINE_BITS, NOWHERE, SETS, WAYS, Hart, decoded_at
 from gemmini_sim._riscv.core.words import shift_right
 from gemmini_sim._riscv.latencies import CODE_REFILL
@@ -57,10 +58,12 @@ def _victim(hart: Hart, address: int) -> int:
     return _first_way(address) + (hart.lfsr & (WAYS - 1))
 
 
-@compiled
+@inlined
 def _ask_l2(hart: Hart, address: int, kind: int) -> None:
     if hart.l2.function != 0:
         hart.cycle = max(hart.cycle, call(hart.l2, address, kind, hart.cycle))
+        if hart.was_probed[0] != 0:
+            open_lines.close_all(hart)
 
 
 @compiled
@@ -70,6 +73,7 @@ def touch_data(hart: Hart, address: int, is_store: bool) -> None:
     if way == NOWHERE:
         way = _victim(hart, address)
         evicted, hart.data_lines[way] = hart.data_lines[way], 0
+        open_lines.close_line(hart, _line_address(evicted))
         if evicted & _DIRTY:
             _ask_l2(hart, _line_address(evicted), Access.WRITE_BACK)
             hart.cycle += _WRITE_BACK
@@ -85,6 +89,7 @@ def _evict_code(hart: Hart, way: int) -> None:
         start = _line_address(hart.code_lines[way])
         for offset in range(0, 1 << LINE_BITS, 2):
             decoded_at(hart, start + offset).pc = NOWHERE
+        blocks.disable(hart, start, 1 << LINE_BITS)
         hart.code_lines[way] = 0
 
 

@@ -2,7 +2,15 @@
 
 from gemmini_sim._native import call, compiled, entry, items
 from gemmini_sim._riscv import latencies
-from gemmini_sim._riscv.core import instructions, memory, pipeline, privileged, state
+from gemmini_sim._riscv.core import (
+    blocks,
+    instructions,
+    memory,
+    open_lines,
+    pipeline,
+    privileged,
+    state,
+)
 from gemmini_sim._riscv.core.accelerator import fence, run_command
 from gemmini_sim._riscv.core.caches import flush_code
 from gemmini_sim._riscv.core.floats import Effect
@@ -14,14 +22,14 @@ _NAN_BOX = -1 << 32
 
 
 @compiled
-def _run_fast(hart: Hart) -> None:
+def _run_fast(hart: Hart) -> bool:
     """Run simple instructions that hit in both caches, with the pc and counters in locals.
 
-    It stops at any other instruction, or at the end of the slice.
+    It stops at any other instruction, at the end of the slice, or with True at a hot block.
     """
     x, ready_at = hart.x, hart.ready_at
     pc, cycle, count = hart.pc, hart.cycle, hart.instructions
-    slot = slot_of(pc)
+    slot, is_hot = slot_of(pc), False
     while cycle < hart.pause_at:
         this = hart.decoded[slot]
         if this.pc != pc:
@@ -39,6 +47,7 @@ def _run_fast(hart: Hart) -> None:
             cycle += pipeline.branch_penalty(hart, pc, taken, this.immediate)
             if taken:
                 next_pc, slot = this.immediate, slot_of(this.immediate)
+            is_hot = blocks.is_hot(hart, slot)
         elif op <= Op.LOAD_UNSIGNED:
             pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, False)
             if pointer == 0:
@@ -55,6 +64,7 @@ def _run_fast(hart: Hart) -> None:
             x[this.rd], next_pc = next_pc, add(a, this.immediate) & ~1
             cycle += pipeline.jump_penalty(hart, this, next_pc)
             slot = slot_of(next_pc)
+            is_hot = blocks.is_hot(hart, slot)
         elif op <= Op.MULW:
             x[this.rd] = instructions.product(op, a, b)
             cycle = max(cycle, hart.divider_free_at)
@@ -78,7 +88,10 @@ def _run_fast(hart: Hart) -> None:
         pc = next_pc
         cycle += 1
         count += 1
+        if is_hot:
+            break
     hart.pc, hart.cycle, hart.instructions = pc, cycle, count
+    return is_hot
 
 
 @compiled
@@ -201,8 +214,10 @@ def _execute(hart: Hart, this: Instruction) -> bool:
 
 
 @compiled
-def _step(hart: Hart) -> None:
+def _step(hart: Hart) -> bool:
+    """Fetch or run one instruction. True if it is of a kind that ends a block."""
     this, hart.stepped_pc = state.decoded_at(hart, hart.pc), hart.pc
+    ends_block = this.pc == hart.pc and this.op >= Op.ATOMIC
     if this.pc != hart.pc:
         memory.fetch(hart)
     else:
@@ -213,6 +228,7 @@ def _step(hart: Hart) -> None:
             hart.instructions += 1
     if hart.raised.cause != 0:
         privileged.take_trap(hart)
+    return ends_block
 
 
 @entry
@@ -221,8 +237,14 @@ def run(hart: Hart, until_cycle: int, log_length: int) -> int:
     hart.log.length = log_length
     hart.pause_at, hart.stop, hart.logged = until_cycle, state.Stop.SLICE.value, 0
     hart.x[0] = items(hart.dispatch)[0].work = 0
+    hart.translations.hot_count = 0
+    # Python may have changed the address map or the watchpoint.
+    open_lines.close_all(hart)
+    is_hot = False
     while hart.cycle < hart.pause_at:
-        _run_fast(hart)
-        if hart.cycle < hart.pause_at:
-            _step(hart)
+        if is_hot or _run_fast(hart):
+            takes_step = blocks.run_translated(hart)
+        else:
+            takes_step = hart.cycle < hart.pause_at
+        is_hot = takes_step and _step(hart) and blocks.is_hot(hart, slot_of(hart.pc))
     return hart.stop

@@ -1,15 +1,19 @@
 """Fetches, loads and stores: through the address map, the race check and the L1 caches to DRAM."""
 
 from gemmini_sim._dispatch import Outcome
-from gemmini_sim._native import call, compiled, items, location
-from gemmini_sim._riscv.core import state
+from gemmini_sim._native import call, compiled, entry, inlined, items, location, outlined
+from gemmini_sim._riscv.core import blocks, state
 from gemmini_sim._riscv.core.caches import is_hit, touch_code, touch_data
 from gemmini_sim._riscv.core.decode import decode
+from gemmini_sim._riscv.core.open_lines import open_line
 from gemmini_sim._riscv.core.state import PAGE_BITS, PAGE_BYTES, Cause, Hart, Stop, fault, halt
 from gemmini_sim._riscv.core.words import add, peek, poke, shift_right, sign_extend, subtract
 from gemmini_sim._values import dram
 from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, OUT_OF_MEMORY, RACE
 from gemmini_sim._visibility.model import is_near
+
+_LINE_BYTES = 1 << state.LINE_BITS
+_LONGEST_BLOCK = state.BLOCK_INSTRUCTIONS * state.LONGEST_INSTRUCTION
 
 
 @compiled
@@ -19,16 +23,21 @@ def _may_race(hart: Hart, address: int, size: int, is_store: bool) -> bool:
     return is_near(items(hart.visibility)[0], address, size, is_store)
 
 
+@inlined
+def _needs_slow_path(hart: Hart, address: int, size: int, is_store: bool) -> bool:
+    """Whether an aligned access, or a whole line, may hit the watchpoint or race."""
+    is_watched = is_store and (address ^ hart.watched) & -max(size, 8) == 0
+    return is_watched or _may_race(hart, address, size, is_store)
+
+
 @compiled
 def fast_pointer(hart: Hart, address: int, size: int, is_store: bool) -> int:
     """A pointer for an aligned cache hit that needs no check and no stop; otherwise 0."""
-    page = hart.pages[(address >> PAGE_BITS) & (state.RECENT_PAGES - 1)]
+    page = hart.pages[state.page_index(address)]
     # The mask keeps the low bits, so that a misaligned address fails the comparison.
     if page.address != address & (-PAGE_BYTES | size - 1) or not is_hit(hart, address, is_store):
         return 0
-    if (is_store and address & ~7 == hart.watched) or _may_race(hart, address, size, is_store):
-        return 0
-    return add(address, page.offset)
+    return 0 if _needs_slow_path(hart, address, size, is_store) else add(address, page.offset)
 
 
 @compiled
@@ -46,21 +55,28 @@ def mapping_end(hart: Hart, address: int) -> int:
     return mappings[low].end_page if is_inside else 0
 
 
+@outlined
+def _find_page(hart: Hart, address: int) -> bool:
+    """Put an address's page in `Hart.pages`. False if it is unmapped, or memory has run out."""
+    start = dram.touch_page(items(hart.dram)[0], address) if mapping_end(hart, address) else 0
+    if start != 0:
+        page = hart.pages[state.page_index(address)]
+        page.address, page.loadable, page.storable = address & -PAGE_BYTES, 0, 0
+        page.offset = subtract(start, address & -dram.PAGE_BYTES)
+    return start != 0
+
+
 @compiled
 def _pointer(hart: Hart, address: int, cause: int) -> int:
     """A pointer to a byte. 0 means that `cause` was raised, or that memory ran out."""
-    page = hart.pages[(address >> PAGE_BITS) & (state.RECENT_PAGES - 1)]
-    if page.address != address & -PAGE_BYTES:
-        if mapping_end(hart, address) == 0:
-            fault(hart, cause, address)
-            return 0
-        start = dram.touch_page(items(hart.dram)[0], address)
-        if start == 0:
-            halt(hart, Stop.OUT_OF_MEMORY)
-            return 0
-        page.address = address & -PAGE_BYTES
-        page.offset = subtract(start, address & -dram.PAGE_BYTES)
-    return add(address, page.offset)
+    page = hart.pages[state.page_index(address)]
+    if page.address == address & -PAGE_BYTES or _find_page(hart, address):
+        return add(address, page.offset)
+    if mapping_end(hart, address) == 0:
+        fault(hart, cause, address)
+    else:
+        halt(hart, Stop.OUT_OF_MEMORY)
+    return 0
 
 
 @compiled
@@ -107,7 +123,7 @@ def begin_access(hart: Hart, address: int, size: int, is_store: bool) -> int:
 @compiled
 def _byte_pointer(hart: Hart, address: int) -> int:
     """A pointer to one byte of an access that `begin_access` has accepted."""
-    return add(address, hart.pages[(address >> PAGE_BITS) & (state.RECENT_PAGES - 1)].offset)
+    return add(address, hart.pages[state.page_index(address)].offset)
 
 
 @compiled
@@ -156,5 +172,29 @@ def fetch(hart: Hart) -> bool:
             break
     hart.lowest_pc = min(hart.lowest_pc, hart.pc)
     hart.highest_pc = max(hart.highest_pc, address + 1)
+    displaced = state.decoded_at(hart, hart.pc)
+    if displaced.length != 0 and displaced.pc != state.NOWHERE:
+        blocks.disable(hart, hart.pc, 2)
     decode(hart, bits)
     return True
+
+
+@entry
+def reach(hart: Hart, address: int, size: int, is_store: int) -> int:
+    """Translated code's access to a line that is not open: charge a miss, and give a pointer.
+
+    0 leaves the instruction to the slow path, either untouched or with its miss already charged.
+    """
+    page, writes = hart.pages[state.page_index(address)], is_store != 0
+    if page.address != address & (-PAGE_BYTES | size - 1) and (
+        address & (size - 1) != 0 or not _find_page(hart, address)
+    ):
+        return 0
+    may_open = not _needs_slow_path(hart, address & -_LINE_BYTES, _LINE_BYTES, writes)
+    if not may_open and _needs_slow_path(hart, address, size, writes):
+        return 0
+    touch_data(hart, address, writes)
+    if may_open:
+        open_line(hart, address, writes)
+    # The block's own test of the time did not allow for this stall.
+    return add(address, page.offset) if hart.cycle + _LONGEST_BLOCK < hart.pause_at else 0

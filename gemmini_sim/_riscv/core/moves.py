@@ -2,6 +2,7 @@
 
 from gemmini_sim._isa.decode import Kind, Op
 from gemmini_sim._native import call, compiled, entry, location
+from gemmini_sim._riscv.core import blocks
 from gemmini_sim._riscv.core.memory import mapping_end
 from gemmini_sim._riscv.core.state import NOWHERE, PAGE_BITS, Hart, Stop, decoded_at, halt
 from gemmini_sim._riscv.core.words import add, multiply, shift_right
@@ -29,6 +30,7 @@ def _check_row(hart: Hart, op: Op, address: int, size: int) -> bool:
         for pc in range((address & ~1) - 2, address + size, 2):
             if decoded_at(hart, pc).pc == pc:
                 decoded_at(hart, pc).pc = NOWHERE
+                blocks.disable(hart, pc, 2)
     return True
 
 

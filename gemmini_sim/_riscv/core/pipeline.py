@@ -8,9 +8,9 @@ from gemmini_sim._riscv.core.instructions import Op
 from gemmini_sim._riscv.core.state import Hart, Instruction, Predictor
 from gemmini_sim._riscv.core.words import subtract, zero_extend
 
-_T0 = 5
+T0 = 5
 """The alternate link register."""
-_HISTORY_HASH = 221
+HISTORY_HASH = 221
 
 
 @compiled
@@ -52,7 +52,7 @@ def _split_fetch(hart: Hart, target: int) -> int:
 def branch_penalty(hart: Hart, pc: int, taken: bool, target: int) -> int:
     """The stall for a branch, predicted to do what it last did after a similar history."""
     predictor = hart.predictor
-    index = ((pc >> 2) ^ ((predictor.history * _HISTORY_HASH) & 0xE0) << 1) & (
+    index = ((pc >> 2) ^ ((predictor.history * HISTORY_HASH) & 0xE0) << 1) & (
         state.BRANCH_HISTORIES - 1
     )
     penalty = 0 if predictor.was_taken[index] == taken else latencies.MISPREDICTION
@@ -69,8 +69,8 @@ def branch_penalty(hart: Hart, pc: int, taken: bool, target: int) -> int:
 def jump_penalty(hart: Hart, jump: Instruction, target: int) -> int:
     """The stall for a jump, predicted by the return-address stack or by its last target."""
     predictor = hart.predictor
-    is_call = jump.rd == RA or jump.rd == _T0
-    if not is_call and (jump.rs1 == RA or jump.rs1 == _T0):
+    is_call = jump.rd == RA or jump.rd == T0
+    if not is_call and (jump.rs1 == RA or jump.rs1 == T0):
         known = predictor.returns[predictor.top] == target
         predictor.top = (predictor.top or state.RETURN_ADDRESSES) - 1
     else:

@@ -6,10 +6,6 @@ from one iteration to the next reaches a branch or an address.
 
 from typing import NamedTuple
 
-import numpy as np
-
-from gemmini_sim._native import view
-from gemmini_sim._region import Region
 from gemmini_sim._riscv.core.instructions import Atomic, Op
 from gemmini_sim._riscv.core.privileged import WFI
 from gemmini_sim._riscv.core.state import DISCARD, F0, Hart, Instruction, slot_of
@@ -17,7 +13,7 @@ from gemmini_sim._values import Values
 
 _FIRST_CHECK = 1 << 16
 """The cycle of the first check. Each later one comes at twice the cycle, and takes more steps."""
-_FEWEST_STEPS, _MOST_STEPS, _CYCLES_PER_STEP = 64, 1 << 16, 1 << 18
+_FEWEST_STEPS, _MOST_STEPS, _CYCLES_PER_STEP = 64, 1 << 16, 1 << 22
 _LOADS = Op.LOAD, Op.LOAD_UNSIGNED, Op.LOAD_FP, Op.ATOMIC
 _STORES = Op.STORE, Op.STORE_FP, Op.ATOMIC
 _CSRS = ~DISCARD
@@ -76,7 +72,7 @@ class SpinDetector:
             self._check_at, self._steps = 2 * hart.cycle, []
             self._steps_left = min(_FEWEST_STEPS + hart.cycle // _CYCLES_PER_STEP, _MOST_STEPS)
         self._steps_left -= 1
-        this = view(Instruction, hart.decoded, slot_of(hart.pc))
+        this = hart.decoded[slot_of(hart.pc)]
         # A fetch, a trap or a fence that had to wait has come between.
         if this.pc != hart.pc or (hart.instructions, hart.unfenced) != self._expected:
             self.reset()
@@ -88,10 +84,10 @@ class SpinDetector:
 
     def _registers(self) -> list[int]:
         hart = self._hart
-        return [*np.asarray(hart.x)[:F0].tolist(), *np.asarray(hart.floats.f).tolist()]
+        return [*list(hart.x)[:F0], *hart.floats.f]
 
     def _byte(self, address: int) -> int:
-        return int(self._memory.read(Region.run(address, 1))[0])
+        return self._memory.read_bytes(address, 1)[0]
 
     def _record(self, this: Instruction) -> None:
         hart, op = self._hart, this.op

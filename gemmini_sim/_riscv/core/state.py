@@ -19,11 +19,17 @@ REGISTERS = F0 + 32
 
 PAGE_BITS = 12
 PAGE_BYTES = 1 << PAGE_BITS
-RECENT_PAGES = 1024
+RECENT_PAGES = 8192
 DECODED = 1 << 15
 """The slots in the cache of decoded instructions: enough for 64 KiB of code."""
 NOWHERE = -1
 """An address that no instruction, page or doubleword starts at."""
+BLOCK_INSTRUCTIONS = 48
+"""The most that are translated as one block."""
+LONGEST_INSTRUCTION = 80
+"""More cycles than an instruction that hits in L1 can wait and stall for."""
+HOT_BLOCKS = 256
+"""The most that one slice reports."""
 
 LINE_BITS = 6
 SETS, WAYS = 64, 4
@@ -91,6 +97,38 @@ class RecentPage(Record):
     address: int
     offset: int
     """Added to a simulated address in the page, it gives a pointer."""
+    loadable: int
+    storable: int
+    """A bit for each open line: translated code may access it with no stall and no check."""
+
+
+class Block(Record):
+    """The translation of a run of instructions that only the last can branch out of."""
+
+    pc: int
+    code: int
+    words: Span[i32]
+    """The `Instruction.bits` that it was made from. Empty if there is no block."""
+
+
+class Translations(Record):
+    threshold: int
+    hot_count: int
+    blocks: Span[Block]
+    entries: Span[int]
+    """By slot, and both empty until the first translation. An entry is the code that a jump goes
+    to: a block's own only while `decoded` holds all of its instructions, and otherwise `leave`."""
+    leave: int
+    enter: Link
+    open_count: int
+
+    hot: Annotated[Items[int], HOT_BLOCKS]
+    """The pc of each block that reached the threshold in this slice, and has no translation."""
+    heat: Annotated[Items[i32], DECODED]
+    """By slot: how often the interpreter has begun a block there, up to `threshold`."""
+    open_pages: Annotated[Items[i32], RECENT_PAGES]
+    is_open: Annotated[Items[u8], RECENT_PAGES]
+    """The `Hart.pages` that may have open lines, as a list and as a set."""
 
 
 class Mapping(Record):
@@ -191,6 +229,8 @@ class Hart(Record):
     code_lines: Annotated[Items[int], SETS * WAYS]
     lfsr: int
     l2: Link
+    was_probed: Annotated[Items[int], 1]
+    """L2 sets this when it cleans or invalidates one of `data_lines`."""
 
     dispatch: Span[Dispatch]
     issue: Link
@@ -205,6 +245,7 @@ class Hart(Record):
     check: Link
     access: Access
 
+    translations: Translations
     decoded: Annotated[Items[Instruction], DECODED]
     """Indexed by `slot_of`. It holds only instructions whose line is in `code_lines`."""
 
@@ -218,6 +259,12 @@ def slot_of(pc: int) -> int:
 def decoded_at(hart: Hart, pc: int) -> Instruction:
     """The slot for an address, which may hold the instruction of another address."""
     return hart.decoded[slot_of(pc)]
+
+
+@compiled
+def page_index(address: int) -> int:
+    """Where in `Hart.pages` an address's page goes."""
+    return (address >> PAGE_BITS) & (RECENT_PAGES - 1)
 
 
 @compiled

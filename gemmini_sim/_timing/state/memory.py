@@ -32,8 +32,15 @@ class Cache(Record):
     """By set: the MSHR that served it last."""
     host_lines: Span[int]
     """The tags of a host's L1 data cache, in the same form; empty if there is no such host."""
+    host_probed: Span[int]
+    """One word, which is set when one of those tags is changed."""
     host_arrives: int
     host_answered: int
+    lone_hit_cycles: int
+    """While only the host uses L2, and only hits: how long each hit takes. Otherwise 0."""
+    repeated_address: int
+    repeated_at: int
+    """The latest such hit that has yet to take its MSHR, or 0."""
     probe_free_at: int
     lfsr: int
     admit_free_at: int

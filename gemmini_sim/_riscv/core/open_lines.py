@@ -1,0 +1,45 @@
+"""The lines that translated code may load or store at once, as bits in the table of pages.
+
+A line is open only while an access to it would hit in L1, race with nothing and stop nothing.
+Whatever may end one of these closes it. The interpreter never reads the bits.
+"""
+
+from gemmini_sim._native import compiled, outlined
+from gemmini_sim._riscv.core.state import LINE_BITS, PAGE_BITS, Hart, page_index
+
+_LINES_PER_PAGE = 1 << (PAGE_BITS - LINE_BITS)
+
+
+@compiled
+def _bit(address: int) -> int:
+    return 1 << (address >> LINE_BITS & (_LINES_PER_PAGE - 1))
+
+
+@compiled
+def open_line(hart: Hart, address: int, is_store: bool) -> None:
+    """The line's page must be in `Hart.pages`."""
+    index, listed = page_index(address), hart.translations
+    hart.pages[index].loadable |= _bit(address)
+    if is_store:
+        hart.pages[index].storable |= _bit(address)
+    if not listed.is_open[index]:
+        listed.is_open[index], listed.open_pages[listed.open_count] = True, index
+        listed.open_count += 1
+
+
+@compiled
+def close_line(hart: Hart, address: int) -> None:
+    """If another page has taken the entry, this closes one of its lines, which is harmless."""
+    page = hart.pages[page_index(address)]
+    page.loadable &= ~_bit(address)
+    page.storable &= ~_bit(address)
+
+
+@outlined
+def close_all(hart: Hart) -> None:
+    listed = hart.translations
+    for number in range(listed.open_count):
+        index = listed.open_pages[number]
+        hart.pages[index].loadable = hart.pages[index].storable = 0
+        listed.is_open[index] = False
+    listed.open_count = hart.was_probed[0] = 0

@@ -1,0 +1,101 @@
+"""The translation of branches and jumps, with the predictor of `pipeline.py`."""
+
+from gemmini_sim._native import offset_of, size_of
+from gemmini_sim._riscv import latencies
+from gemmini_sim._riscv.core import pipeline, state
+from gemmini_sim._riscv.core.formats import RA
+from gemmini_sim._riscv.core.instructions import Op
+from gemmini_sim._riscv.core.state import Hart, Instruction, slot_of
+from gemmini_sim._riscv.core.translator.writer import Value, Writer
+
+RELATIONS: dict[int, str] = {
+    Op.BEQ: "eq",
+    Op.BNE: "ne",
+    Op.BLT: "slt",
+    Op.BGE: "sge",
+    Op.BLTU: "ult",
+    Op.BGEU: "uge",
+}
+_LINKS = RA, pipeline.T0
+
+
+def _predictor(field: str) -> int:
+    return offset_of(Hart, "predictor", field)
+
+
+def _slot(w: Writer, pc: Value) -> Value:
+    return slot_of(pc) if isinstance(pc, int) else w.op("and", w.op("lshr", pc, 1), slot_of(-1))
+
+
+def go_on(w: Writer, pc: Value, penalty: Value = 0, history: Value = "%history") -> None:
+    """End the block with a jump to whatever the table of entries has for an address."""
+    if pc == w.first_pc:
+        # Nothing that the block does can disable it.
+        code = f"@{w.symbol}"
+    else:
+        code = w.load(w.op("shl", _slot(w, pc), 3), "@entries", "ptr")
+    w.go(code, pc, w.op("add", w.cycle(), penalty), history)
+
+
+def _knows_target(w: Writer, pc: int, target: Value) -> str:
+    place = _predictor("targets") + 8 * (pc >> 1 & state.BRANCH_TARGETS - 1)
+    is_known = w.op("icmp eq", w.load(place), target)
+    w.store(target, place)
+    return is_known
+
+
+def _with_split_fetch(w: Writer, penalty: Value, target: Value) -> Value:
+    if isinstance(target, int) and not target & 2:
+        return penalty
+    instruction = w.at(w.op("mul", _slot(w, target), size_of(Instruction)))
+    length = w.load(
+        offset_of(Hart, "decoded") + offset_of(Instruction, "length"), instruction, "i8"
+    )
+    # A length is 0, 2 or 4.
+    is_long = w.op("lshr", w.let(f"zext i8 {length} to i64"), 2)
+    return w.op("add", penalty, w.op("and", is_long, w.op("lshr", target, 1)))
+
+
+def branch(w: Writer, this: Instruction) -> None:
+    is_taken = w.op(f"icmp {RELATIONS[this.op]}", w.read(this.rs1), w.read(this.rs2))
+    mixed = w.op("and", w.op("mul", "%history", 2 * pipeline.HISTORY_HASH), 0xE0 << 1)
+    entry = w.at(w.op("xor", mixed, this.pc >> 2 & state.BRANCH_HISTORIES - 1))
+    was_taken = w.let(f"zext i8 {w.load(_predictor('was_taken'), entry, 'i8')} to i64")
+    history, taken, not_taken = w.op("lshr", "%history", 1), w.name(), w.name()
+    w.retire()
+    w.do(f"br i1 {is_taken}, label %{taken}, label %{not_taken}")
+
+    w.begin(taken)
+    w.store(1, _predictor("was_taken"), entry, "i8")
+    penalty = w.select(_knows_target(w, this.pc, this.immediate), 0, latencies.LATE_TARGET)
+    wrong = max(latencies.MISPREDICTION, latencies.LATE_TARGET)
+    penalty = w.select(w.op("icmp eq", was_taken, 0), wrong, penalty)
+    go_on(
+        w, this.immediate, _with_split_fetch(w, penalty, this.immediate), w.op("or", history, 128)
+    )
+
+    w.begin(not_taken)
+    w.store(0, _predictor("was_taken"), entry, "i8")
+    go_on(w, this.pc + this.length, w.op("mul", was_taken, latencies.MISPREDICTION), history)
+
+
+def jump(w: Writer, this: Instruction) -> None:
+    target: Value = this.immediate & ~1
+    if this.op == Op.JALR:
+        target = w.op("and", w.op("add", w.read(this.rs1), this.immediate), ~1)
+    w.write(this.rd, this.pc + this.length)
+    last, returns = state.RETURN_ADDRESSES - 1, _predictor("returns")
+    if this.rd not in _LINKS and this.rs1 in _LINKS:
+        top = w.load(_predictor("top"))
+        is_known = w.op("icmp eq", w.load(returns, w.at(w.op("shl", top, 3))), target)
+        w.store(w.select(w.op("icmp eq", top, 0), last, w.op("sub", top, 1)), _predictor("top"))
+    else:
+        is_known = _knows_target(w, this.pc, target)
+    if this.rd in _LINKS:
+        top = w.load(_predictor("top"))
+        top = w.select(w.op("icmp slt", top, last), w.op("add", top, 1), 0)
+        w.store(top, _predictor("top"))
+        w.store(this.pc + this.length, returns, w.at(w.op("shl", top, 3)))
+    late = latencies.LATE_TARGET if this.op == Op.JAL else latencies.MISPREDICTION
+    w.retire()
+    go_on(w, target, _with_split_fetch(w, w.select(is_known, 0, late), target))

@@ -1,0 +1,246 @@
+"""The translation of float instructions to the native ones of the computer that simulates.
+
+Those round to nearest even and report no flags, so each translation comes with a test that its
+result is right and that no new flag is due. When the test fails, and for an instruction with no
+translation, the float unit does the work.
+"""
+
+from typing import NamedTuple
+
+from gemmini_sim._native import offset_of
+from gemmini_sim._riscv import latencies
+from gemmini_sim._riscv.core.floats import Effect
+from gemmini_sim._riscv.core.floats.conversions import LONG, UNSIGNED
+from gemmini_sim._riscv.core.floats.instructions import _NEGATE_ADDEND, _NEGATE_PRODUCT
+from gemmini_sim._riscv.core.floats.instructions import _Operation as Operation
+from gemmini_sim._riscv.core.floats.unit import INEXACT, Rounding
+from gemmini_sim._riscv.core.formats import Opcode
+from gemmini_sim._riscv.core.state import F0, Hart, Instruction
+from gemmini_sim._riscv.core.translator.writer import FLOAT_DIVIDER, Value, Writer, place_of
+
+
+class _Format(NamedTuple):
+    type: str
+    bits: int
+    precision: int
+
+
+_FORMATS = _SINGLE, _DOUBLE = _Format("float", 32, 24), _Format("double", 64, 53)
+_ARITHMETIC = "fadd", "fsub", "fmul", "fdiv"
+_RELATIONS = "ole", "olt", "oeq"
+_TO_WHOLE = "rint", "trunc", "floor", "ceil", "round"
+"""By rounding mode."""
+
+
+def _unit(field: str) -> int:
+    return offset_of(Hart, "floats", field)
+
+
+class Floats:
+    """Translates the float instructions of one block.
+
+    `is_exact_so_far` says that the program's inexact flag is clear. A result is then tested for
+    being exact, which would otherwise be wasted work.
+    """
+
+    def __init__(self, w: Writer, is_exact_so_far: bool) -> None:
+        self._w, self._is_exact_so_far = w, is_exact_so_far
+        self._tests: list[Value] = []
+
+    def compute(self, this: Instruction) -> None:
+        w, self._tests = self._w, []
+        result, usual = self._result(this), w.label
+        passes: Value = "false" if result is None else "true"
+        for test in self._tests:
+            passes = w.op("and", passes, test, "i1")
+        with w.unless(passes) as rest:
+            unit, operand = w.at(offset_of(Hart, "floats")), w.read(this.rs1 * (this.rs1 < F0))
+            word = this.bits & 0xFFFF_FFFF
+            effect = w.let(f"call i64 @float_unit(ptr {unit}, i64 {word}, i64 {operand})")
+            with w.unless(w.op("icmp ne", effect, Effect.ILLEGAL.value)):
+                w.go("@step", this.pc, w.cycle())
+            computed, rare = (
+                w.load(place_of(this.rd) if this.rd >= F0 else _unit("result")),
+                w.label,
+            )
+            w.do(f"br label %{rest}")
+        w.write(this.rd, w.let(f"phi i64 [{result or 0}, %{usual}], [{computed}, %{rare}]"))
+        w.wait(this.rs3)
+        if this.latency >= latencies.FLOAT_DIVIDE[0]:
+            w.wait(FLOAT_DIVIDER)
+            w.occupy(FLOAT_DIVIDER, this.latency - 1)
+        w.occupy(this.rd, this.latency)
+
+    def _result(self, this: Instruction) -> Value | None:
+        """The bits for rd, which are right if all of `_tests` hold."""
+        w, word = self._w, this.bits & 0xFFFF_FFFF
+        width, operation, rs2, funct3 = word >> 25 & 3, word >> 27, word >> 20 & 31, word >> 12 & 7
+        if width >= len(_FORMATS):
+            return None
+        self._format = form = _FORMATS[width]
+        if word & 0x7F != Opcode.OP_FP:
+            return self._multiply_add(this) if self._rounds_to_nearest(funct3) else None
+        match operation:
+            case Operation.INJECT_SIGN if funct3 <= 2:
+                return self._inject_sign(this, funct3)
+            case Operation.EXTREMUM if funct3 <= 1:
+                a, b = self._number(this.rs1), self._number(this.rs2)
+                self._tests.append(self._op("fcmp one", a, b))
+                is_first = self._op("fcmp ogt" if funct3 else "fcmp olt", a, b)
+                return w.select(is_first, w.read(this.rs1), w.read(this.rs2))
+            case Operation.COMPARE if funct3 <= 2:
+                a, b = self._number(this.rs1), self._number(this.rs2)
+                self._tests.append(self._op("fcmp ord", a, b))
+                return w.let(f"zext i1 {self._op(f'fcmp {_RELATIONS[funct3]}', a, b)} to i64")
+            case Operation.MOVE_OUT_OR_CLASSIFY if rs2 == funct3 == 0:
+                return w.extend(w.read(this.rs1), form.bits)
+            case Operation.MOVE_IN if rs2 == funct3 == 0:
+                return w.op("or", w.read(this.rs1), self._box)
+            case Operation.TO_INTEGER if rs2 <= LONG | UNSIGNED and self._rounds_to_nearest(
+                Rounding.NEAREST_EVEN if funct3 < len(_TO_WHOLE) else funct3
+            ):
+                return self._to_integer(this, rs2, funct3 % Rounding.DYNAMIC)
+            case Operation.FROM_INTEGER if rs2 <= LONG | UNSIGNED:
+                return self._from_integer(this, rs2) if self._rounds_to_nearest(funct3) else None
+            case Operation.CHANGE_FORMAT if rs2 == 1 - width:
+                return self._change_format(this) if self._rounds_to_nearest(funct3) else None
+            case Operation.SQUARE_ROOT if rs2 == 0 and self._rounds_to_nearest(funct3):
+                root = w.intrinsic("sqrt", a := self._number(this.rs1), kind=form.type)
+                return self._rounded(root, self._is_zero(a), None)
+            case _ if operation <= Operation.DIVIDE and self._rounds_to_nearest(funct3):
+                return self._arithmetic(this, operation)
+        return None
+
+    @property
+    def _box(self) -> int:
+        return -1 << 32 if self._format is _SINGLE else 0
+
+    def _op(self, name: str, first: Value, second: Value) -> str:
+        return self._w.op(name, first, second, self._format.type)
+
+    def _both(self, first: Value, second: Value) -> str:
+        return self._w.op("and", first, second, "i1")
+
+    def _either(self, first: Value, second: Value) -> str:
+        return self._w.op("or", first, second, "i1")
+
+    def _is_zero(self, number: str) -> str:
+        return self._op("fcmp oeq", number, "0.0")
+
+    def _number(self, register: int, form: _Format | None = None) -> str:
+        w, form, bits = self._w, form or self._format, self._w.read(register)
+        if form is _SINGLE:
+            self._tests.append(w.op("icmp uge", bits, -1 << 32))
+            bits = w.let(f"trunc i64 {bits} to i32")
+        return w.let(f"bitcast i{form.bits} {bits} to {form.type}")
+
+    def _bits(self, number: str) -> str:
+        form = self._format
+        return self._w.let(f"bitcast {form.type} {number} to i{form.bits}")
+
+    def _register(self, number: str) -> str:
+        w, bits = self._w, self._bits(number)
+        return w.op("or", w.let(f"zext i32 {bits} to i64"), self._box) if self._box else bits
+
+    def _rounds_to_nearest(self, mode: int) -> bool:
+        if mode == Rounding.DYNAMIC:
+            self._tests.append(self._w.op("icmp eq", self._w.load(_unit("frm")), 0))
+        return mode in (Rounding.NEAREST_EVEN, Rounding.DYNAMIC)
+
+    def _is_finite_from(self, number: str, lowest: int) -> str:
+        """Whether a number is finite, with a biased exponent of `lowest` or more."""
+        w, (_, bits, precision) = self._w, self._format
+        kind, highest = f"i{bits}", (1 << bits - precision) - 1
+        above = w.op("sub", w.op("shl", self._bits(number), 1, kind), lowest << precision, kind)
+        return w.op("icmp ult", above, highest - lowest << precision, kind)
+
+    def _may_be_inexact(self, is_exact: Value | None) -> None:
+        w = self._w
+        is_flagged = w.op("icmp ne", w.op("and", w.load(_unit("fflags")), INEXACT), 0)
+        if self._is_exact_so_far and is_exact is not None:
+            is_flagged = self._either(is_flagged, is_exact)
+        self._tests.append(is_flagged)
+
+    def _rounded(self, number: str, cannot_underflow: Value, is_exact: Value | None) -> str:
+        """The register for a result that may have raised any flag."""
+        is_plain = self._both(cannot_underflow, self._is_finite_from(number, 0))
+        self._tests.append(self._either(self._is_finite_from(number, 2), is_plain))
+        self._may_be_inexact(is_exact)
+        return self._register(number)
+
+    def _is_exact_sum(self, a: str, b: str, total: str) -> str:
+        """Taking the larger term from the sum is always exact, and so shows any error."""
+        gives_a, gives_b = self._op("fsub", total, b), self._op("fsub", total, a)
+        return self._both(self._op("fcmp oeq", gives_a, a), self._op("fcmp oeq", gives_b, b))
+
+    def _is_exact_product(self, a: str, b: str, product: str, has_zero: str) -> str:
+        """A multiply-add gives a product's error, unless the error is too small to hold."""
+        negated = self._negated(product)
+        error = self._w.intrinsic("fma", a, b, negated, kind=self._format.type)
+        is_large = self._is_finite_from(product, 2 * self._format.precision)
+        return self._either(has_zero, self._both(is_large, self._is_zero(error)))
+
+    def _negated(self, number: str) -> str:
+        return self._w.let(f"fneg {self._format.type} {number}")
+
+    def _arithmetic(self, this: Instruction, operation: int) -> str:
+        a, b = self._number(this.rs1), self._number(this.rs2)
+        result = self._op(_ARITHMETIC[operation], a, b)
+        if operation == Operation.DIVIDE:
+            return self._rounded(result, self._is_zero(a), None)
+        if operation == Operation.MULTIPLY:
+            has_zero = self._either(self._is_zero(a), self._is_zero(b))
+            return self._rounded(result, has_zero, self._is_exact_product(a, b, result, has_zero))
+        # A sum that is too small to be normal is exact.
+        self._tests.append(self._is_finite_from(result, 0))
+        addend = self._negated(b) if operation == Operation.SUBTRACT else b
+        self._may_be_inexact(self._is_exact_sum(a, addend, result))
+        return self._register(result)
+
+    def _multiply_add(self, this: Instruction) -> str:
+        a, b, c = map(self._number, (this.rs1, this.rs2, this.rs3))
+        a = self._negated(a) if this.bits & _NEGATE_PRODUCT else a
+        c = self._negated(c) if this.bits & _NEGATE_ADDEND else c
+        result = self._w.intrinsic("fma", a, b, c, kind=self._format.type)
+        has_zero, product = self._either(self._is_zero(a), self._is_zero(b)), self._op("fmul", a, b)
+        is_exact = self._both(
+            self._is_exact_product(a, b, product, has_zero), self._is_exact_sum(product, c, result)
+        )
+        return self._rounded(result, has_zero, is_exact)
+
+    def _inject_sign(self, this: Instruction, funct3: int) -> str:
+        w, (a, b) = self._w, map(self._w.read, (this.rs1, this.rs2))
+        for register in (this.rs1, this.rs2):
+            self._number(register)
+        change = b if funct3 == 2 else w.op("xor", w.op("xor", a, b), -funct3)
+        sign = 1 << 31 if self._format is _SINGLE else -1 << 63
+        return w.op("xor", a, w.op("and", change, sign))
+
+    def _change_format(self, this: Instruction) -> str:
+        w = self._w
+        if self._format is _DOUBLE:
+            wide = w.let(f"fpext float {self._number(this.rs1, _SINGLE)} to double")
+            self._tests.append(self._op("fcmp ord", wide, wide))
+            return self._register(wide)
+        narrow = w.let(f"fptrunc double {(wide := self._number(this.rs1, _DOUBLE))} to float")
+        is_exact = w.op("fcmp oeq", w.let(f"fpext float {narrow} to double"), wide, "double")
+        return self._rounded(narrow, w.op("fcmp oeq", wide, "0.0", "double"), is_exact)
+
+    def _from_integer(self, this: Instruction, kind: int) -> str:
+        w, form, bits = self._w, self._format, 64 if kind & LONG else 32
+        whole = w.extend(w.read(this.rs1), bits, "zext" if kind & UNSIGNED else "sext")
+        if kind == LONG | UNSIGNED:
+            self._tests.append(w.op("icmp sge", whole, 0))
+        if bits > form.precision:
+            limit = 1 << form.precision
+            self._may_be_inexact(w.op("icmp ule", w.op("add", whole, limit), 2 * limit))
+        return self._register(w.let(f"sitofp i64 {whole} to {form.type}"))
+
+    def _to_integer(self, this: Instruction, kind: int, mode: int) -> Value:
+        w, form, bits = self._w, self._format, 64 if kind & LONG else 32
+        whole = w.intrinsic(_TO_WHOLE[mode], number := self._number(this.rs1), kind=form.type)
+        end = min(1 << bits - (not kind & UNSIGNED), 1 << 63)
+        self._tests.append(self._op("fcmp oge", whole, f"{0 if kind & UNSIGNED else -end}.0"))
+        self._tests.append(self._op("fcmp olt", whole, f"{end}.0"))
+        self._may_be_inexact(self._op("fcmp oeq", whole, number))
+        return w.extend(w.let(f"fptosi {form.type} {whole} to i64"), bits)

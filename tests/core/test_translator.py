@@ -1,0 +1,253 @@
+"""Translated code against the interpreter: the same results, cycles and findings."""
+
+import random
+import struct
+
+import numpy as np
+import pytest
+
+from gemmini_sim import Config, GemminiError, Machine, run_elf
+from gemmini_sim._host import simulator_of
+from gemmini_sim._riscv import core as core_module
+from gemmini_sim._riscv.core import Core, Stop
+from gemmini_sim._riscv.core.instructions import Op
+from gemmini_sim._riscv.core.translator import Translator, module
+from tests.core import test_random_programs as programs
+from tests.core.test_random_programs import BYTES, CODE, DATA, ECALL, FREE, S0, SP, SUM, word
+
+NEVER = 2**62
+ROUNDS = 40
+NUMBERS = [0, -0.0, 1, -1, 2, 3, 0.5, -2.5, 0.1, 1e-3, 2**24 + 1, 2**31, -(2**31), 2**32, 2**63]
+NUMBERS += [1e19, 3e38, 1.2e-38, 1e-40, 1e-20, float("inf"), float("nan")]
+DOUBLES = [*NUMBERS, 1.7e308, 2.3e-308, 1e-310, 1e-160, 2**53 + 2, 2**31 - 0.5, -0.75]
+
+
+@pytest.fixture
+def both(monkeypatch):
+    """Call an action with no translation, and then with it from a block's third run."""
+    translated, add = [], Translator._add
+    monkeypatch.setattr(core_module, "_HOT_RUNS", 3)
+    monkeypatch.setattr(core_module, "_SLICE_CYCLES", 20_000)
+    monkeypatch.setattr(Translator, "_add", lambda *new: (translated.append(new), add(*new)))
+
+    def call(action):
+        monkeypatch.setattr(core_module, "_FIRST_TRANSLATION", NEVER)
+        interpreted = action()
+        assert not translated
+        monkeypatch.setattr(core_module, "_FIRST_TRANSLATION", 0)
+        assert action() == interpreted
+        assert translated
+        return interpreted
+
+    return call
+
+
+def plain_float_operation(rng):
+    """Of either width on any register, mostly in the usual rounding mode."""
+    code = programs.float_operation(rng)
+    if len(code) == 4 and code[0] & 0x7F != 0x73 and code[0] & 0x40 and rng.random() < 0.7:
+        bits = int.from_bytes(code, "little")
+        is_rounded = bits & 0x7F != 0x53 or bits >> 27 in (0, 1, 2, 3, 8, 11, 26)
+        bits |= is_rounded * 7 << 12
+        return (bits ^ (rng.random() < 0.05) << 15 + 3).to_bytes(4, "little")
+    return code if code[0] != 0x73 else word(0x73, 0, 5, 0, programs.FCSR) * (rng.random() < 0.3)
+
+
+def any_operation(rng):
+    """Any encoding of the integer opcodes that has a meaning in some extension, or none."""
+    opcode = rng.choice([0x13, 0x1B, 0x33, 0x3B])
+    funct7 = rng.choice([0, 1, 4, 5, 0x10, 0x14, 0x20, 0x24, 0x30, 0x34, 0x35])
+    top = funct7 << 5 | rng.choice([0, 1, 2, 4, 5, 7, 24, rng.randrange(32)])
+    # A block begins after the jump, even if the instruction before it was illegal.
+    operation = word(opcode, rng.choice(FREE), rng.randrange(8), rng.randrange(32), top)
+    return word(0x6F, top=4) + operation
+
+
+def scattered_access(rng):
+    """To one of many lines in a few sets, so that it often misses."""
+    rd, offset = rng.choice(FREE[1:]), 8 * rng.randrange(24)
+    address = (DATA + 4096 * rng.randrange(16) | rd << 7 | 0x37).to_bytes(4, "little")
+    load = word(0x03, rng.choice(FREE), rng.randrange(7), rd, offset)
+    store = word(0x23, offset & 31, rng.randrange(4), rd, offset & ~31 | rng.randrange(32))
+    return address + rng.choice([load, store])
+
+
+def registers(rng):
+    x = [programs.value(rng) if rng.random() < 0.7 else rng.randrange(-9, 9) for _ in range(32)]
+    x[0], x[SUM], x[SP], x[S0] = 0, DATA, DATA + 4096, DATA + 4096
+    numbers = NUMBERS[: rng.choice([6, 10, None])]
+    singles = [struct.pack("<fi", rng.choice(numbers), -1) for _ in range(8)]
+    doubles = [
+        struct.pack("<d", rng.choice(numbers + DOUBLES[len(numbers) :] * (len(numbers) > 10)))
+        for _ in range(24)
+    ]
+    return np.array([each % 2**64 for each in x], "u8"), np.frombuffer(
+        b"".join(singles + doubles), "u8"
+    )
+
+
+def states_of(code, seed):
+    """The hart after each slice of many runs of a program. Slices end at random cycles."""
+    rng, machine = random.Random(seed), Machine(Config(l2_sets=16, l2_ways=4))
+    core, states = Core(simulator_of(machine), user_mode=True), []
+    for address, content in (CODE, code), (DATA, rng.randbytes(BYTES)):
+        core.map(address, address + BYTES)
+        core.write(address, content)
+    hart = core._hart
+    for _ in range(ROUNDS):
+        core.pc, stop, hart.floats.fflags = CODE, None, rng.choice([0, 0, 1])
+        np.asarray(core.x).view("u8")[:], np.asarray(core.f).view("u8")[:] = registers(rng)
+        while stop != Stop.ECALL:
+            stop = core.run(core.cycle + rng.choice([rng.randrange(1, 6000), 10**6, 10**6]))
+            states.append((stop, core.pc, core.cycle, core.instructions, core.trap))
+            states.append((list(core.x), list(core.f), hart.floats.fflags))
+            if stop == Stop.TRAP:
+                core.pc += 4
+    return states, core.read(DATA, BYTES), bytes(hart.predictor), bytes(hart.data_lines)
+
+
+KINDS = {
+    "integers": [*programs.INTEGER, scattered_access, programs.register_operation],
+    "extensions": [any_operation, any_operation, any_operation, programs.compressed],
+    "floats": [scattered_access, programs.jump, *12 * [plain_float_operation]],
+    "float modes": [programs.register_operation, *3 * [programs.float_operation]],
+}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("makers", KINDS.values(), ids=KINDS)
+def test_random_programs(both, makers, seed):
+    rng = random.Random(seed)
+    code = b"".join(rng.choice(makers)(rng) for _ in range(200)) + word(ECALL)
+    both(lambda: states_of(code, seed))
+
+
+def test_every_common_operation_has_a_translation():
+    assert [op for op in Op if module.is_translatable(op) != (op < Op.ATOMIC)] == []
+
+
+def outcome(path, **options):
+    done = run_elf(path, **options)
+    report = done.report.to_dict() | {"sim_seconds": 0}
+    return done.exit_status, done.stdout, done.stderr, done.instructions, report
+
+
+def c_program(declarations, body):
+    return f'#include "support.h"\n{declarations}\nint main(void) {{\n{body}\nreturn 0; }}\n'
+
+
+def test_code_that_changes_itself(both, build_elf):
+    """With and without fence.i, by a store and by an mvout."""
+    declarations = "uint32_t code[64] __attribute__((aligned(64))), source[64]; long sum;"
+    body = """
+    long (*add)(long) = (void *)code;
+    config_ld(DIM);
+    config_st(DIM);
+    for (int round = 1; round <= 12; round++) {
+      volatile uint32_t *target = round % 4 ? code : source;
+      target[0] = target[17] = round << 20 | 0x50513; /* addi a0, a0, round */
+      for (int i = 1; i < 17; i++) target[i] = 0x13;
+      target[18] = 0x8067;
+      if (round % 4 == 0) { mvin(source, 0); fence(); mvout(code, 0); }
+      else if (round % 4 != 3) __asm__ volatile(".insn i 0x0f, 1, x0, x0, 0" : : : "memory");
+      for (int i = 0; i < 2000; i++) sum = add(sum);
+      print_number(sum);
+      fence();
+    }"""
+    path = build_elf(c_program(declarations, body))
+    _, printed, *_, report = both(lambda: outcome(path))
+    # The third round has no fence.i, and so runs the second's code.
+    assert printed.split()[:4] == [b"4000", b"12000", b"20000", b"36000"]
+    assert {each["kind"] for each in report["hazards"]} == {"host-read"}
+
+
+def test_traps_within_hot_loops(both, build_elf):
+    declarations = """
+    long traps, causes; char bytes[64] __attribute__((aligned(8)));
+    __attribute__((interrupt, aligned(4))) void handler(void) {
+      long pc, cause;
+      __asm__ volatile("csrr %0, mepc; csrr %1, mcause" : "=r"(pc), "=r"(cause));
+      __asm__ volatile("csrw mepc, %0" : : "r"(pc + 4));
+      traps++, causes += cause;
+    }"""
+    body = r"""
+    __asm__ volatile("csrw mtvec, %0" : : "r"(handler));
+    long sum = 0;
+    for (long i = 0; i < 30000; i++) {
+      char *address = i % 1000 == 999 ? (char *)0x40 : bytes + (i % 500 == 7);
+      if (i % 3000 == 2000) __asm__ volatile("csrc mstatus, %0" : : "r"(3 << 13));
+      __asm__ volatile(".option push; .option norvc; ld t0, 0(%1); sd %2, 0(%1); divu t0, %2, %3;"
+                       "add %0, %0, t0; fcvt.d.l ft0, %2; .option pop"
+                       : "+r"(sum) : "r"(address), "r"(i), "r"(i % 7) : "t0", "ft0", "memory");
+      if (i % 3000 == 2000) __asm__ volatile("csrs mstatus, %0" : : "r"(1 << 13));
+    }
+    print_number(traps), print_number(causes), print_number(sum);"""
+    path = build_elf(c_program(declarations, body))
+    assert both(lambda: outcome(path))[1].split()[0] == b"%d" % (2 * 30 + 2 * 60 + 10)
+
+
+RACES = c_program(
+    "volatile int8_t a[64][DIM][DIM], c[64][DIM][DIM]; long sum;",
+    """
+    config_ld(DIM);
+    config_st(DIM);
+    for (int tile = 0; tile < 64; tile++) {
+      mvin(a[tile], 0);
+      fence();
+      mvout(c[tile], 0);
+      mvin(a[tile], DIM);
+      for (int other = 0; other < 64; other++)
+        for (int row = 0; row < DIM && (other != tile || tile > 40); row++)
+          sum += c[other][row][row], a[other][row][tile % DIM] = sum + row;
+      fence();
+    }
+    print_number(sum);""",
+)
+
+
+@pytest.mark.parametrize("hazards", ["warn", "stale", "off"])
+def test_races_and_probes_within_hot_loops(both, build_elf, hazards):
+    path = build_elf(RACES)
+    report = both(lambda: outcome(path, hazards=hazards))[-1]
+    kinds = {each["kind"] for each in report["hazards"]}
+    assert kinds == (set() if hazards == "off" else {"host-read", "host-write"})
+
+
+@pytest.mark.parametrize("options", [{"hazards": "raise"}, {"max_cycles": 300_007}], ids=str)
+def test_stops_at_the_same_instruction(both, build_elf, options):
+    path = build_elf(RACES)
+
+    def message():
+        with pytest.raises(GemminiError) as error:
+            run_elf(path, **options)
+        return str(error.value)
+
+    both(message)
+
+
+def test_code_larger_than_the_instruction_cache(both, build_elf):
+    """The functions evict one another, and two of them share their slots of decoded code."""
+    functions = "".join(
+        f"__attribute__((noinline, aligned(4096))) long f{n}(long x) {{ "
+        f"for (int i = 0; i < {n % 5 + 3}; i++) x = x * {2 * n + 3} ^ x >> 7; return x; }}\n"
+        for n in range(18)
+    )
+    calls = "".join(f"x = f{n}(x); " for n in range(18))
+    body = f"long x = 1; for (int i = 0; i < 300; i++) {{ {calls} }} print_number(x);"
+    path = build_elf(c_program(functions, body))
+    both(lambda: outcome(path))
+
+
+def test_translated_code_faults_once_it_is_unmapped(both):
+    def run():
+        core = Core(simulator_of(Machine()), user_mode=True)
+        core.map(CODE, CODE + 8192)
+        core.write(CODE, word(0x13, 5, 0, 5, 1) + word(0x6F, 0, 1, 0, 0))
+        core.write(CODE + 4100, word(0x67, 0, 0, 6))
+        core.pc, core.x[6] = CODE, CODE
+        for _ in range(3):
+            core.run()
+        core.unmap(CODE + 4096, CODE + 8192)
+        return core.run(), core.trap, core.cycle, core.x[5]
+
+    assert both(run)[0] == Stop.TRAP
