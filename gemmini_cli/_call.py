@@ -53,7 +53,8 @@ def call(
     It runs on the configuration that it was compiled for. A bundle holds code, so run only one that
     you trust.
     """
-    from gemmini_cli._arrays import check_outputs, write_array
+    from gemmini_cli._arrays import write_array
+    from gemmini_cli._outputs import check_outputs
     from gemmini_compiler._driver import read_bundle
     from gemmini_sim import HazardError, Machine
     from gemmini_sim._host import simulator_of

@@ -105,7 +105,7 @@ def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any
     The entry function takes the inputs and then the outputs, each as a flat array. The word `net`
     may be left out before a .onnx or .mlir file.
     """
-    from gemmini_cli._arrays import check_outputs
+    from gemmini_cli._outputs import check_outputs
     from gemmini_kernels._operators import DEFAULT_BUDGET
     from gemmini_kernels._runner import Options, assemble, check_memory
     from gemmini_sim._host import local_cores
@@ -147,7 +147,7 @@ def _add_operator(name: str, own_options: options.Decorator, job: Callable[..., 
 
 
 def _pipeline(shared: dict[str, Any]) -> Pipeline:
-    from gemmini_cli._arrays import check_outputs
+    from gemmini_cli._outputs import check_outputs
     from gemmini_compiler._driver import Pipeline, load_plugins
 
     output, emit = shared["output"], _form(shared)

@@ -2,26 +2,31 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 import click
 
-from gemmini_cli._call import call
-from gemmini_cli._compile import compile_group
-from gemmini_cli._conv import conv
-from gemmini_cli._disasm import disasm
-from gemmini_cli._matmul import matmul
-from gemmini_cli._net import net
-from gemmini_cli._replay import replay
-from gemmini_cli._run import run
 from gemmini_cli._status import Status, complain, note
-from gemmini_cli._sweep import sweep
+
+_COMMANDS = "call", "compile", "conv", "disasm", "matmul", "net", "replay", "run", "sweep"
 
 
-@click.group(
-    commands=[call, compile_group, conv, disasm, matmul, net, replay, run, sweep],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+class _Commands(click.Group):
+    """Imports a command's module only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For a name that is unknown, click suggests one of those that have been added.
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
+            module = import_module(f"gemmini_cli._{name}")
+            self.add_command(getattr(module, "compile_group" if name == "compile" else name))
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="gemmini-sim")
 def _cli() -> None:
     """Compile kernels for the Gemmini accelerator, and simulate their values, cycles and races.

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmini_cli import _options as options
-from gemmini_cli._arrays import check_outputs, write_array
+from gemmini_cli._arrays import write_array
+from gemmini_cli._outputs import check_outputs
 from gemmini_cli._status import Status, complain, note
 from gemmini_cli._trace_files import TraceFiles
 from gemmini_compiler._driver import Executable

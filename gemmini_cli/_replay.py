@@ -46,7 +46,7 @@ def replay(
     A recording does not hold its configuration, so repeat any --config and --set. A file that fails
     does not stop the others. With --json, each file gives one object on a line of its own.
     """
-    from gemmini_cli._arrays import check_outputs
+    from gemmini_cli._outputs import check_outputs
     from gemmini_sim import Machine
 
     trace_files = TraceFiles(trace, html)

@@ -81,7 +81,7 @@ def run(
     emulated system calls. Put `--` before program arguments that look like these options.
     """
     is_interrupted = click.get_current_context().with_resource(_remembering_ctrl_c())
-    from gemmini_cli._arrays import check_outputs
+    from gemmini_cli._outputs import check_outputs
     from gemmini_sim._riscv.runner import Console, Extensions, Runner, read_image
 
     extensions, words = Extensions.parse(isa), _after_harts(words)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from gemmini_sim._trace import Timeline
 
 
-@dataclass(frozen=True)
-class TraceFiles:
+class TraceFiles(NamedTuple):
     """The paths from `options.trace_files`. An instance is true if either was given."""
 
     trace: Path | None

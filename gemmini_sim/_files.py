@@ -4,8 +4,10 @@ import math
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,12 +15,20 @@ from gemmini_sim._errors import GemminiError
 
 _CHUNK_BYTES = 16 << 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_path = cache(Path)
 
 
 def cache_directory() -> Path:
     """`$GEMMINI_SIM_CACHE`, or the user's cache folder. It may not exist yet."""
     if chosen := os.environ.get("GEMMINI_SIM_CACHE"):
-        return Path(chosen)
+        return _path(chosen)
+    if sys.platform == "linux":
+        # As platformdirs has it, which takes 5 ms to import.
+        folder = os.environ.get("XDG_CACHE_HOME", "").strip()
+        if not folder.startswith("/"):
+            folder = os.path.expanduser("~/.cache")  # noqa: PTH111
+        if folder.startswith("/"):
+            return _path(f"{folder}/gemmini-sim")
     import platformdirs
 
     try:

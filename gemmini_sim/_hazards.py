@@ -1,17 +1,16 @@
 """Findings, as users see them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._frozen import Frozen, field, replace
 
 LONG_AGO = -1
 """The first cycle of a forgotten move, whose last is then only an upper bound."""
 
 
-@dataclass(frozen=True)
-class Hazard:
+class Hazard(Frozen):
     """A finding: a race, or a legal command that is probably a mistake."""
 
     kind: str
@@ -21,10 +20,10 @@ class Hazard:
     """A headline, then an indented line for each access and for the fix."""
     count: int = 1
     """How often it happened. The message describes the first time."""
-    _command: int = field(default=-1, compare=False, repr=False)
+    _command: int = field(default=-1, is_hidden=True)
     """A timeline marks the finding at this command, or at `_cycle` if that is known."""
-    _cycle: int = field(default=-1, compare=False, repr=False)
-    _brief: bool = field(default=False, compare=False, repr=False)
+    _cycle: int = field(default=-1, is_hidden=True)
+    _brief: bool = field(default=False, is_hidden=True)
     """Whether it prints as one line: its headline and its kind."""
 
     def to_dict(self) -> dict[str, str | int]:

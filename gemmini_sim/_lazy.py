@@ -19,3 +19,13 @@ def lazy_names(
         return known[name]
 
     return load, lambda: sorted({*known, *homes})
+
+
+class LazyModule:
+    """Stands for a module, which is imported when one of its names is first used."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(import_module(self._module), name)

@@ -1,15 +1,15 @@
 """Where a command or a host access came from."""
 
 import sys
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+
+from gemmini_sim._frozen import Frozen
 
 _LIBRARIES = ("gemmini_sim", "numpy")
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Frozen):
     """What a finding says about the origin of one of its accesses."""
 
     where: str

@@ -196,8 +196,8 @@ def describe_option(option):
 
 def describe_command(name, command):
     if isinstance(command, click.Group):
-        for each in sorted(command.commands):
-            yield from describe_command(f"{name} {each}", command.commands[each])
+        for each in command.list_commands(None):
+            yield from describe_command(f"{name} {each}", command.get_command(None, each))
         return
     arguments = [each for each in command.params if isinstance(each, click.Argument)]
     yield ""

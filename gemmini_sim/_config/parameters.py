@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import re
 import warnings
-from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from gemmini_sim._config import toml
 from gemmini_sim._config.presets import PRESETS
 from gemmini_sim._errors import ConfigWarning, GemminiError
 from gemmini_sim._files import open_output, read_text
+from gemmini_sim._frozen import Frozen, field, fields_of, replace
 
 ELEMENT_BYTES = {"int8": 1, "fp32": 4, "bf16": 2}
 ACCUMULATOR_BYTES = 4
@@ -25,15 +23,14 @@ _DEFINE = r"(?m)^[ \t]*#[ \t]*define[ \t]+[A-Z]"
 
 
 def _quantity(default: int, least: int, most: int, *, power_of_two: bool = False) -> Any:
-    return field(default=default, metadata={"range": (least, most), "power_of_two": power_of_two})
+    return field(default=default, range=(least, most), power_of_two=power_of_two)
 
 
 def _choice(default: Any, *others: Any) -> Any:
-    return field(default=default, metadata={"choices": (default, *others)})
+    return field(default=default, choices=(default, *others))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Config:
+class Config(Frozen, kw_only=True):
     """The hardware's parameters. The defaults are the stock 16x16 int8 `GemminiRocketConfig`.
 
     docs/configuration.md says what each one means.
@@ -79,11 +76,11 @@ class Config:
     dram_bus_bytes: int = _quantity(8, 4, 64, power_of_two=True)
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
+        for name, setting in fields_of(Config).items():
             if "range" in setting.metadata:
-                self._check_quantity(setting.name, **setting.metadata)
+                self._check_quantity(name, **setting.metadata)
             else:
-                self._check_choice(setting.name, **setting.metadata)
+                self._check_choice(name, **setting.metadata)
         self._check_memories()
         if self.has_normalizations and self.element != "int8":
             raise GemminiError(f"has_normalizations needs int8 elements, not {self.element}")
@@ -171,8 +168,10 @@ class Config:
 
     def replace(self, /, **settings: Any) -> Config:
         """A copy with some parameters changed."""
-        known = [setting.name for setting in fields(self)]
+        known = list(vars(self))
         for name in settings.keys() - known:
+            import difflib
+
             close = difflib.get_close_matches(name, known, n=1)
             hint = f"did you mean {close[0]}?" if close else f"they are {', '.join(known)}"
             raise GemminiError(f"no parameter is called {name!r}; {hint}")
@@ -188,12 +187,16 @@ class Config:
 
 
 def parse_toml(text: str) -> Config:
+    from gemmini_sim._config import toml
+
     settings = toml.parse_settings(text)
     return Config.preset(settings.pop("preset", "default")).replace(**settings)
 
 
 def format_toml(config: Config) -> str:
-    return toml.format_settings(asdict(config))
+    from gemmini_sim._config import toml
+
+    return toml.format_settings(vars(config))
 
 
 def was_measured(config: Config) -> bool:

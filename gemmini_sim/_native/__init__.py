@@ -2,15 +2,36 @@
 
 State is a `Record`. Code is small `@compiled` functions over records, reached through a few
 `@entry` points. numba translates an entry point and everything that it calls into one object file,
-which is cached, so a warm start does not import numba at all.
+which is cached, so a warm start imports neither numba nor, on x86-64 Linux, llvmlite. The IR must
+not depend on the processor, since a wheel's build translates it once for several.
 
 In compiled code every integer is a signed 64-bit one. `rs1`, `rs2` and DRAM addresses are bit
 patterns in that type, because numba turns a mix of signed and unsigned into a float.
 An index must not be negative.
 """
 
-from gemmini_sim._native.arrays import as_numpy, dtype_of
-from gemmini_sim._native.functions import compiled, entry, inlined, intrinsic, on_compile, outlined
+from gemmini_sim._native.functions import (
+    compiled,
+    entries_in,
+    entry,
+    inlined,
+    intrinsic,
+    on_compile,
+    outlined,
+)
+from gemmini_sim._native.layouts import (
+    Items,
+    Link,
+    Record,
+    Span,
+    dtype_of,
+    fields_of,
+    i8,
+    i32,
+    offset_of,
+    size_of,
+    u8,
+)
 from gemmini_sim._native.primitives import (
     Double,
     allocate,
@@ -30,27 +51,18 @@ from gemmini_sim._native.primitives import (
     trailing_zeros,
 )
 from gemmini_sim._native.records import (
-    Items,
-    Link,
-    Record,
-    Span,
     address_of,
     alias,
+    as_numpy,
     attach,
     attach_rows,
     attach_zeros,
     clone,
     column,
-    fields_of,
     fill_column,
-    i8,
-    i32,
     items_of,
     link,
     new,
-    offset_of,
-    size_of,
-    u8,
     view,
     zeros,
 )
@@ -78,6 +90,7 @@ __all__ = [
     "double_from_bits",
     "dtype_of",
     "emitted_by",
+    "entries_in",
     "entry",
     "fields_of",
     "fill_column",

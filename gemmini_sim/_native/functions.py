@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import ctypes
-import threading
+from _thread import RLock
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, update_wrapper
+from functools import cached_property
+from importlib import import_module
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from gemmini_sim._native.records import CRASHED
+from gemmini_sim._native.layouts import CRASHED
+from gemmini_sim._native.loader import load
+from gemmini_sim._native.sources import file_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_loading = threading.RLock()
+_PADDING = (0,) * 6
+"""An entry point takes up to this many words, and ignores those beyond its own."""
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(_PADDING))
+_loading = RLock()
 _listeners: list[Callable[[str], None]] = []
 
 
@@ -34,87 +40,108 @@ def _announce(name: str) -> None:
         listener(name)
 
 
-class _Deferred:
+class _Compiled:
     """A function that gets its numba type the first time that numba meets it."""
 
-    def __init__(self, function: Callable[..., Any], is_intrinsic: bool, *attributes: str) -> None:
-        update_wrapper(self, function)
-        self.function = function
-        self.is_intrinsic = is_intrinsic
+    def __init__(self, function: Callable[..., Any], *attributes: str) -> None:
+        self.function = self.__wrapped__ = function
         self.attributes = attributes
 
     def __call__(self, *arguments: Any) -> Any:
-        if self.is_intrinsic:
-            raise TypeError(f"only compiled code can call {self.function.__name__}")
         return self.function(*arguments)
 
     @cached_property
     def _numba_type_(self) -> Any:
-        from gemmini_sim._native import translate
+        from gemmini_sim._native.translate import compiled_type
 
-        if self.is_intrinsic:
-            return translate.intrinsic_type(self.function)
-        return translate.compiled_type(self.function, self.attributes)
+        return compiled_type(self.function, self.attributes)
+
+
+class _Intrinsic:
+    def __init__(self, declaration: Callable[..., Any], make_typer: Callable[[], Any]) -> None:
+        self.__wrapped__, self._make_typer = declaration, make_typer
+
+    def __call__(self, *_arguments: Any) -> Any:
+        raise TypeError(f"only compiled code can call {self.__wrapped__.__name__}")
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        from gemmini_sim._native.translate import intrinsic_type
+
+        return intrinsic_type(self._make_typer())
 
 
 def compiled(function: F) -> F:
     """Let compiled code call `function`. Called from Python, it runs as plain Python."""
-    return cast(F, _Deferred(function, is_intrinsic=False))
+    return cast(F, _Compiled(function))
 
 
 def inlined(function: F) -> F:
     """Like `compiled`, but copied into each caller, and so specialised to constant arguments."""
-    return cast(F, _Deferred(function, False, "alwaysinline"))
+    return cast(F, _Compiled(function, "alwaysinline"))
 
 
 def outlined(function: F) -> F:
     """Like `compiled`, but never inlined, so that it takes no registers from a busier caller."""
-    return cast(F, _Deferred(function, False, "noinline"))
+    return cast(F, _Compiled(function, "noinline"))
+
+
+def deferred_intrinsic(declaration: F, make_typer: Callable[[], Callable[..., Any]]) -> F:
+    """`intrinsic`, with a typer that is made only if something is compiled."""
+    return cast(F, _Intrinsic(declaration, make_typer))
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[[F], F]:
     """Give a declaration its body in LLVM IR. `typer` is what `numba.extending.intrinsic` takes."""
-
-    def define(_declaration: F) -> F:
-        return cast(F, _Deferred(typer, is_intrinsic=True))
-
-    return define
+    return lambda declaration: deferred_intrinsic(declaration, lambda: typer)
 
 
 class Entry(Generic[P, T]):
     """A function that Python calls, or that compiled code calls through a `Link`.
 
-    It takes records and integers, and returns an integer, a bool or nothing.
+    It takes up to six records and integers, and returns an integer, a bool or nothing.
     """
 
-    def __init__(self, function: Callable[P, T]) -> None:
-        self.function = function
-        self.__doc__ = function.__doc__
+    def __init__(self, file: str, name: str, find: Callable[[], Callable[P, T]]) -> None:
+        self.file, self.name, self._find = file, name, find
+
+    @property
+    def function(self) -> Callable[P, T]:
+        return self._find()
 
     @cached_property
     def address(self) -> int:
-        """The address of its machine code, which the first use loads from the cache or compiles."""
-        from gemmini_sim._native.loader import load
-
+        """The address of its machine code, which the first use loads or compiles."""
         with _loading:
-            return load(self.function, _announce)
+            return load(self.file, self.name, self._find, _announce)
 
     @cached_property
     def _native(self) -> Callable[..., int]:
-        arguments = [ctypes.c_int64] * self.function.__code__.co_argcount
-        return ctypes.CFUNCTYPE(ctypes.c_int64, *arguments)(self.address)
+        return _SIGNATURE(self.address)
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> T:
         words = [
             ctypes.addressof(each) if isinstance(each, ctypes.Structure) else int(cast(int, each))
             for each in arguments
         ]
-        result = self._native(*words, **keywords)
+        result = self._native(*words, *_PADDING[len(words) :], **keywords)
         if result == CRASHED:
-            raise IndexError(f"an access out of bounds in {self.function.__qualname__}")
+            raise IndexError(f"an access out of bounds in {self.name}")
         return cast(T, result)
 
 
 def entry(function: Callable[P, T]) -> Entry[P, T]:
     """Make `function` an entry point. Each one is compiled and cached with all that it calls."""
-    return Entry(function)
+    return Entry(function.__code__.co_filename, function.__name__, lambda: function)
+
+
+def entries_in(module: str, *names: str) -> list[Entry[..., Any]]:
+    """A module's entry points, which import it only if they have to be compiled.
+
+    The caller also imports them under `TYPE_CHECKING`, for mypy.
+    """
+
+    def named(name: str) -> Entry[..., Any]:
+        return Entry(file_of(module), name, lambda: getattr(import_module(module), name).function)
+
+    return [named(name) for name in names]

@@ -27,6 +27,15 @@ def target_machine(level: int = 3) -> Any:
     )
 
 
+def image_machine(name: str, features: str) -> Any:
+    """A code generator for a processor of this architecture, whose code may lie anywhere."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=name, features=features, opt=3, reloc="pic", codemodel="small"
+    )
+
+
 def optimize(module: Any, machine: Any, level: int = 3) -> None:
     """Run LLVM's standard pipeline over `module`, in place."""
     options = llvm.create_pipeline_tuning_options(speed_level=level)

@@ -4,13 +4,12 @@ Each is a declaration, which mypy reads, and a function that emits its LLVM IR. 
 import numba themselves, so that a warm start does not.
 """
 
-import inspect
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from gemmini_sim._native.functions import F, intrinsic
-from gemmini_sim._native.records import CRASHED, Items, Link, Record, Span
+from gemmini_sim._native.functions import F, deferred_intrinsic, intrinsic
+from gemmini_sim._native.layouts import CRASHED, Items, Link, Record, Span
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -20,7 +19,7 @@ Double = Annotated[float, 64]
 
 @cache
 def _numba_type(annotation: Any) -> Any:
-    """A class with an `llvm_type` attribute stands for values of that type. A float is 32 bits."""
+    """A class with an `llvm_type` method stands for values of that type. A float is 32 bits."""
     from numba.core import types
     from numba.extending import models, register_model
 
@@ -30,30 +29,32 @@ def _numba_type(annotation: Any) -> Any:
         scalars = {int: types.int64, float: types.float32, bool: types.boolean, None: types.none}
         return scalars[annotation]
     kind = type(f"{annotation.__name__}Type", (types.Type,), {})
-    register_model(kind)(lambda manager, each: models.PrimitiveModel(manager, each, llvm_type))
+    register_model(kind)(lambda manager, each: models.PrimitiveModel(manager, each, llvm_type()))
     return kind(annotation.__name__)
+
+
+def _typer(declaration: Callable[..., Any], emit: Callable[..., Any]) -> Callable[..., Any]:
+    import inspect
+
+    declared = inspect.signature(declaration)
+
+    def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        result = emit(builder, *arguments)
+        return context.get_dummy_value() if declared.return_annotation is None else result
+
+    def typer(_typing: Any, *_arguments: Any) -> Any:
+        parameters = (_numba_type(each.annotation) for each in declared.parameters.values())
+        return _numba_type(declared.return_annotation)(*parameters), lower
+
+    first = inspect.Parameter("_typing", inspect.Parameter.POSITIONAL_ONLY)
+    vars(typer)["__signature__"] = inspect.Signature([first, *declared.parameters.values()])
+    typer.__name__ = typer.__qualname__ = declaration.__name__
+    return typer
 
 
 def emitted_by(emit: Callable[..., Any]) -> Callable[[F], F]:
     """An `@intrinsic` typed by its annotations. `emit` takes an IR builder and the arguments."""
-
-    def define(declaration: F) -> F:
-        declared = inspect.signature(declaration)
-
-        def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            result = emit(builder, *arguments)
-            return context.get_dummy_value() if declared.return_annotation is None else result
-
-        def typer(_typing: Any, *_arguments: Any) -> Any:
-            parameters = (_numba_type(each.annotation) for each in declared.parameters.values())
-            return _numba_type(declared.return_annotation)(*parameters), lower
-
-        first = inspect.Parameter("_typing", inspect.Parameter.POSITIONAL_ONLY)
-        vars(typer)["__signature__"] = inspect.Signature([first, *declared.parameters.values()])
-        typer.__name__ = typer.__qualname__ = declaration.__name__
-        return intrinsic(typer)(declaration)
-
-    return define
+    return lambda declaration: deferred_intrinsic(declaration, lambda: _typer(declaration, emit))
 
 
 def _word_pointer(builder: Any, record: Any, index: int) -> Any:

@@ -1,103 +1,24 @@
-"""C structures, declared as classes so that mypy checks their fields.
-
-Python reads and writes them through ctypes, so that running a binary need not import numpy.
-`gemmini_sim._native.arrays` gives numpy's view of the same bytes.
-"""
+"""Records and arrays as Python sees them: ctypes objects, so that it need not import numpy."""
 
 from __future__ import annotations
 
 import ctypes
 import mmap
 import struct
-from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import Annotated, Any, Generic, Protocol, TypeVar, cast, get_type_hints
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
-CRASHED = -(2**63) + 0xBAD
-"""What an entry point returns if its code raised, which only a bounds check can make it do."""
+from gemmini_sim._native.layouts import Items, Link, Record, Span, c_type, dtype_of, numpy_type
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _CACHE_LINE = 64
 _LAZY_BYTES = 1 << 19
 """Memory of this size comes straight from the system, so that untouched pages cost nothing."""
-_NUMBERS = {int: ctypes.c_int64, bool: ctypes.c_bool, float: ctypes.c_double}
 
 T = TypeVar("T")
-R = TypeVar("R", bound="Record")
-
-u8 = Annotated[int, ctypes.c_uint8]
-i8 = Annotated[int, ctypes.c_int8]
-i32 = Annotated[int, ctypes.c_int32]
-
-
-class Record:
-    """A layout. A field is a number, a record, a `Span[T]` or `Annotated[Items[T], length]`."""
-
-
-class Items(Protocol[T]):
-    """An array. An item that is a record is read and written in place."""
-
-    def __getitem__(self, index: int, /) -> T: ...
-    def __setitem__(self, index: int, value: T, /) -> None: ...
-    def __len__(self) -> int: ...
-    def __iter__(self) -> Iterator[T]: ...
-
-
-class Span(Generic[T]):
-    """An array outside the record, so that one compilation serves every size.
-
-    Python fills it with `attach`, or compiled code with `allocate`; `items` reads it.
-    """
-
-    address: int
-    length: int
-
-
-class Link(Record):
-    """An entry point and its state, which compiled code reaches with `call`."""
-
-    function: int
-    state: int
-
-
-def fields_of(layout: type[Record]) -> dict[str, Any]:
-    """A record's annotations, in order."""
-    fields = layout.__annotations__
-    if layout.__bases__ == (Record,) and str not in map(type, fields.values()):
-        return fields
-    return get_type_hints(layout, include_extras=True)
-
-
-def c_type(layout: Any) -> Any:
-    """The ctypes type of a record class or of a field's annotation."""
-    return _c_type(layout)
-
-
-@cache
-def _c_type(layout: Any) -> Any:
-    if isinstance(layout, type):
-        if layout in _NUMBERS:
-            return _NUMBERS[layout]
-        fields = [(name, c_type(kind)) for name, kind in fields_of(layout).items()]
-        return type(layout.__name__, (ctypes.Structure,), {"_fields_": fields, "_of": layout})
-    if layout.__origin__ is Span:
-        fields = [("address", ctypes.c_int64), ("length", ctypes.c_int64)]
-        members = {"_fields_": fields, "_of": layout, "_item": layout.__args__[0]}
-        return type("Span", (ctypes.Structure,), members)
-    (detail,) = layout.__metadata__
-    return detail if layout.__origin__ is int else c_type(layout.__origin__.__args__[0]) * detail
-
-
-def size_of(layout: Any) -> int:
-    return ctypes.sizeof(c_type(layout))
-
-
-def offset_of(layout: type[Record], *path: str) -> int:
-    """Where a field is in a record, in bytes. A longer path leads into nested records."""
-    offset = 0
-    for name in path:
-        offset += getattr(c_type(layout), name).offset
-        layout = fields_of(layout)[name]
-    return offset
+R = TypeVar("R", bound=Record)
 
 
 def _zeroed(kind: Any) -> Any:
@@ -170,6 +91,15 @@ def view(layout: type[R], array: Any, index: int) -> R:
     return cast(R, c_type(layout).from_buffer(array[index : index + 1].view("u1")))
 
 
+def as_numpy(data: Items[Any] | Record) -> NDArray[Any]:
+    """An array in place, or a record as an array of one. It imports numpy."""
+    import numpy as np
+
+    source: Any = data
+    item: Any = source._type_ if isinstance(source, ctypes.Array) else type(source)
+    return np.frombuffer(source, numpy_type(item))
+
+
 def address_of(data: Record | Span[Any] | Items[Any]) -> int:
     """Where a record or an array is in this process."""
     return ctypes.addressof(cast(Any, data))
@@ -194,8 +124,6 @@ def _check_items(array: Any, item: Any) -> None:
     if isinstance(array, ctypes.Array):
         is_right = array._type_ is c_type(item)
     else:
-        from gemmini_sim._native.arrays import dtype_of
-
         is_right = array.dtype == dtype_of(item) and array.flags.c_contiguous
     if not is_right:
         raise TypeError(f"not a contiguous array of {c_type(item).__name__}")

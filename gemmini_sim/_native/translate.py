@@ -20,8 +20,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.np import arrayobj
 
-from gemmini_sim._native.arrays import dtype_of
-from gemmini_sim._native.records import CRASHED, Record
+from gemmini_sim._native.layouts import CRASHED, Record, dtype_of
 
 WORD = ir.IntType(64)
 

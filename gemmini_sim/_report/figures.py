@@ -1,8 +1,8 @@
 """A report's figures, and the table that shows them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
+from gemmini_sim._frozen import Frozen
 from gemmini_sim._hazards import Hazard
 
 ACTIVITIES = {
@@ -20,8 +20,7 @@ ACTIVITIES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Figures:
+class Figures(Frozen, kw_only=True):
     """The fields of a `Report`."""
 
     cycles: int | None
@@ -29,8 +28,8 @@ class Figures:
     extrapolated: bool | None
     macs: int | None
     utilization: float | None
-    units: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    traffic: Mapping[str, int] = field(default_factory=dict)
+    units: Mapping[str, Mapping[str, int]]
+    traffic: Mapping[str, int]
     verdict: str
     commands: int
     fences: int

@@ -1,10 +1,10 @@
 """What a run cost, what it found, and what bounds it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from gemmini_sim._config import Config, was_measured
+from gemmini_sim._frozen import replace
 from gemmini_sim._hazards import Hazard, paragraphs
 from gemmini_sim._report.figures import Figures, table_rows
 from gemmini_sim._timing import Summary
@@ -22,8 +22,7 @@ _BOUNDS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report(Figures):
+class Report(Figures, kw_only=True):
     """Everything that a machine has run so far. Without timing, what it measures is None or empty.
 
     docs/reports.md defines each figure.
@@ -31,7 +30,7 @@ class Report(Figures):
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `--json` prints it."""
-        return {figure.name: getattr(self, figure.name) for figure in fields(self)} | {
+        return vars(self) | {
             "units": {unit: dict(spent) for unit, spent in self.units.items()},
             "traffic": dict(self.traffic),
             "hazards": [hazard.to_dict() for hazard in self.hazards],
@@ -98,7 +97,7 @@ def make_report(
 ) -> Report:
     """Combine the models' results. `summary` is None with timing off."""
     timed: dict[str, Any] = dict.fromkeys(("cycles", "extrapolated", "macs", "utilization"))
-    timed["verdict"] = "unknown, since timing is off"
+    timed |= {"units": {}, "traffic": {}, "verdict": "unknown, since timing is off"}
     if summary is not None:
         utilization = summary.macs / (max(summary.cycles, 1) * config.dim**2)
         timed = vars(summary) | {

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import itertools
-from dataclasses import dataclass
+import struct
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._files import read_bytes
+from gemmini_sim._frozen import Frozen
 from gemmini_sim._riscv.symbols import Symbols
-
-if TYPE_CHECKING:
-    from elftools.elf.elffile import ELFFile
 
 MOST_FILE_BYTES = 1 << 30
 MOST_SEGMENTS = 64
@@ -23,15 +19,39 @@ ADDRESS_LIMIT = 1 << 37
 """Segments lie below it. A process's stack and mappings lie above."""
 
 _MAGIC = b"\x7fELF"
-_HEADER_BYTES = 64
+_HEADER = struct.Struct("<16xH6xQQQ6xHHHHH")
+_SEGMENT = struct.Struct("<I4xQQQQQ8x")
+_SECTION = struct.Struct("<I12xQQQI20x")
+_RISCV, _EXECUTABLE, _LOAD, _INTERPRETER = 243, 2, 1, 3
+_IN_FIRST_SECTION = 0xFFFF
 _OTHER_TYPES = {
-    "ET_REL": "an object file, not an executable; link it first",
-    "ET_DYN": "a shared library or position-independent; link it with -static -no-pie",
-    "ET_CORE": "a core dump, not an executable",
+    1: "an object file, not an executable; link it first",
+    3: "a shared library or position-independent; link it with -static -no-pie",
+    4: "a core dump, not an executable",
 }
 
 
-class Segment(NamedTuple):
+class _Header(Frozen):
+    kind: int
+    entry: int
+    segments_at: int
+    sections_at: int
+    segment_bytes: int
+    segments: int
+    section_bytes: int
+    sections: int
+    names_section: int
+
+
+class _Section(Frozen):
+    name: int
+    address: int
+    offset: int
+    size: int
+    link: int
+
+
+class Segment(Frozen):
     virtual: int
     physical: int
     size: int
@@ -40,12 +60,13 @@ class Segment(NamedTuple):
     data: memoryview
 
 
-@dataclass(frozen=True, kw_only=True)
-class Image:
+class Image(Frozen, kw_only=True):
     """A static RV64 executable."""
 
     path: Path
-    elf: ELFFile
+    data: bytes
+    program_headers: list[bytes]
+    has_dwarf: bool
     entry: int
     segments: list[Segment]
     symbols: Symbols
@@ -55,28 +76,14 @@ class Image:
 
 def read_image(path: Path) -> Image:
     """The executable in a file or a pipe, or an error that says why it cannot run."""
-    from elftools.elf.elffile import ELFFile
-
     data = read_bytes(path, MOST_FILE_BYTES, _MAGIC)
     if not data.startswith(_MAGIC):
         problem = "is not an ELF file; give a linked program" if data else "is empty"
         raise GemminiError(f"{path} {problem}")
-    if len(data) < _HEADER_BYTES and data[4:5] != b"\1":
+    if len(data) < _HEADER.size and data[4:5] != b"\1":
         raise GemminiError(f"{path} is truncated: it ends inside the ELF header")
-    try:
-        # Check this first: pyelftools follows the header's offsets as soon as it has read them.
-        if data[4:6] == b"\2\1":
-            sections_at = int.from_bytes(data[40:48], "little")
-            sections = int.from_bytes(data[60:62], "little")
-            _check_extent(path, data, "its section table", sections_at + 64 * sections)
-        elf = ELFFile(io.BytesIO(data))
-        _check_architecture(path, elf)
-        return _image(path, elf, data)
-    except (GemminiError, MemoryError):
-        raise
-    except Exception as error:
-        # pyelftools raises all kinds of exception on a damaged file.
-        raise GemminiError(f"{path} is a damaged or truncated ELF file: {error}") from error
+    _check_architecture(path, data)
+    return _image(path, _Header(*_HEADER.unpack_from(data)), data)
 
 
 def _check_extent(path: Path, data: bytes, what: str, end: int) -> None:
@@ -86,30 +93,58 @@ def _check_extent(path: Path, data: bytes, what: str, end: int) -> None:
         )
 
 
-def _check_architecture(path: Path, elf: ELFFile) -> None:
-    if elf["e_machine"] != "EM_RISCV":
-        name = str(elf["e_machine"]).removeprefix("EM_").lower()
+def _check_architecture(path: Path, data: bytes) -> None:
+    width, order = data[4], data[5:6]
+    if width not in (1, 2) or order not in (b"\1", b"\2") or len(data) < 20:
+        raise GemminiError(f"{path} is a damaged or truncated ELF file: its header is not valid")
+    if (machine := int.from_bytes(data[18:20], "little" if order == b"\1" else "big")) != _RISCV:
+        from elftools.elf.enums import ENUM_E_MACHINE
+
+        names = (name for name, number in ENUM_E_MACHINE.items() if number == machine)
+        name = next(names, str(machine)).removeprefix("EM_").lower()
         raise GemminiError(f"{path} is for another architecture ({name}), not 64-bit RISC-V")
-    if elf.elfclass != 64 or not elf.little_endian:
-        kind = "32-bit" if elf.little_endian else "big-endian"
+    if (width, order) != (2, b"\1"):
+        kind = "32-bit" if order == b"\1" else "big-endian"
         raise GemminiError(f"{path} is for {kind} RISC-V; build it with -march=rv64gc -mabi=lp64d")
 
 
-def _segments(path: Path, elf: ELFFile, data: bytes) -> list[Segment]:
-    if (count := elf["e_phnum"]) > MOST_SEGMENTS:
+def _table(
+    path: Path, data: bytes, kind: str, start: int, count: int, size: int, least: int
+) -> list[bytes]:
+    """The entries of the segment or section table, which have `size` bytes and need `least`."""
+    _check_extent(path, data, f"its {kind} table", start + count * size)
+    if count and size < least:
+        raise GemminiError(f"{path} is damaged: its {kind} headers have only {size} bytes")
+    return [data[start + n * size : start + (n + 1) * size] for n in range(count)]
+
+
+def _sections(path: Path, header: _Header, data: bytes) -> list[_Section]:
+    def first(count: int) -> list[_Section]:
+        shape = count, header.section_bytes, _SECTION.size
+        entries = _table(path, data, "section", header.sections_at, *shape)
+        return [_Section(*_SECTION.unpack_from(entry)) for entry in entries]
+
+    # A count that is too large for the ELF header is in the first section's size.
+    return first(header.sections or first(1)[0].size) if header.sections_at else []
+
+
+def _program_headers(path: Path, header: _Header, data: bytes) -> list[bytes]:
+    if (count := header.segments) > MOST_SEGMENTS:
         raise GemminiError(f"{path} has {count:,} segments; the limit is {MOST_SEGMENTS}")
-    _check_extent(path, data, "its segment table", elf["e_phoff"] + count * elf["e_phentsize"])
-    headers = [segment.header for segment in elf.iter_segments()]
-    if any(header["p_type"] == "PT_INTERP" for header in headers):
+    shape = count, header.segment_bytes, _SEGMENT.size
+    return _table(path, data, "segment", header.segments_at, *shape)
+
+
+def _segments(path: Path, kind: int, program_headers: list[bytes], data: bytes) -> list[Segment]:
+    headers = list(map(_SEGMENT.unpack_from, program_headers))
+    if any(use == _INTERPRETER for use, *_ in headers):
         raise GemminiError(f"{path} is dynamically linked; link it with -static")
-    if elf["e_type"] != "ET_EXEC":
-        raise GemminiError(f"{path} is {_OTHER_TYPES.get(elf['e_type'], 'not an executable')}")
+    if kind != _EXECUTABLE:
+        raise GemminiError(f"{path} is {_OTHER_TYPES.get(kind, 'not an executable')}")
     segments = []
-    for header in headers:
-        if header["p_type"] != "PT_LOAD" or header["p_memsz"] == 0:
+    for use, offset, virtual, physical, stored, size in headers:
+        if use != _LOAD or size == 0:
             continue
-        virtual, physical, size = header["p_vaddr"], header["p_paddr"], header["p_memsz"]
-        offset, stored = header["p_offset"], header["p_filesz"]
         name = f"the segment at {virtual:#x}"
         _check_extent(path, data, name, offset + stored if stored else 0)
         if stored > size:
@@ -134,8 +169,9 @@ def _segments(path: Path, elf: ELFFile, data: bytes) -> list[Segment]:
     return segments
 
 
-def _image(path: Path, elf: ELFFile, data: bytes) -> Image:
-    segments, entry = _segments(path, elf, data), elf["e_entry"]
+def _image(path: Path, header: _Header, data: bytes) -> Image:
+    sections, program_headers = _sections(path, header, data), _program_headers(path, header, data)
+    segments, entry = _segments(path, header.kind, program_headers, data), header.entry
     if not any(
         0 <= entry - start < len(segment.data)
         for segment in segments
@@ -144,23 +180,32 @@ def _image(path: Path, elf: ELFFile, data: bytes) -> Image:
         raise GemminiError(f"{path} has no code at its entry point, {entry:#x}")
 
     def contents(index: int) -> bytes:
-        section = elf.get_section(index)
-        return data[section["sh_offset"] : section["sh_offset"] + section["sh_size"]]
+        if index >= len(sections):
+            raise GemminiError(f"{path} is damaged: it has no section {index}")
+        return data[sections[index].offset : sections[index].offset + sections[index].size]
 
-    symbols = Symbols(b"", b"")
-    if (table := elf.get_section_index(".symtab")) is not None:
-        symbols = Symbols(contents(table), contents(elf.get_section(table)["sh_link"]))
+    def find(name: bytes) -> int | None:
+        found = (n for n, each in enumerate(sections) if names.startswith(name + b"\0", each.name))
+        return next(found, None)
+
+    names, symbols, index = b"", Symbols(b"", b""), header.names_section
+    if sections:
+        names = contents(sections[0].link if index == _IN_FIRST_SECTION else index)
+    if (table := find(b".symtab")) is not None:
+        symbols = Symbols(contents(table), contents(sections[table].link))
     tohost, fromhost = symbols.address_of("tohost"), symbols.address_of("fromhost")
-    if tohost is None and (section := elf.get_section_by_name(".tohost")) is not None:
+    if tohost is None and (section := find(b".tohost")) is not None:
         # The file is stripped. The usual start-up code gives each of the two words a cache line.
-        tohost = section["sh_addr"]
-        fromhost = tohost + 64 if section["sh_size"] > 64 else None
+        tohost = sections[section].address
+        fromhost = tohost + 64 if sections[section].size > 64 else None
     for word in (tohost, fromhost):
         if word is not None and word + 8 > ADDRESS_LIMIT:
             raise GemminiError(f"{path} is damaged: tohost or fromhost is at {word:#x}")
     return Image(
         path=path,
-        elf=elf,
+        data=data,
+        program_headers=program_headers,
+        has_dwarf=b"debug_info" in names,
         entry=entry,
         segments=segments,
         symbols=symbols,

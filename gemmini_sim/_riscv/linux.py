@@ -82,13 +82,11 @@ class Process:
 
         pointers = [push(argument + b"\0") for argument in argv]
         # The C library finds thread-local data by the program headers, which may be in no segment.
-        elf = image.elf
-        elf.stream.seek(elf["e_phoff"])
-        headers = push(elf.stream.read(elf["e_phnum"] * elf["e_phentsize"]))
+        headers = push(b"".join(image.program_headers))
         auxiliary = [
             (3, headers),  # AT_PHDR
-            (4, elf["e_phentsize"]),  # AT_PHENT
-            (5, elf["e_phnum"]),  # AT_PHNUM
+            (4, len(image.program_headers[0])),  # AT_PHENT
+            (5, len(image.program_headers)),  # AT_PHNUM
             (6, PAGE_BYTES),  # AT_PAGESZ
             (9, image.entry),  # AT_ENTRY
             *((identity, 0) for identity in range(11, 15)),  # AT_UID to AT_EGID

@@ -2,8 +2,6 @@
 
 from typing import BinaryIO
 
-import numpy as np
-
 from gemmini_sim._host.simulator import LOGGED_COMMANDS
 from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._timing import Timing
@@ -37,6 +35,8 @@ class CommandLog:
 
     def _read_trace(self) -> None:
         """Note when each command's first part issued and its last completed."""
+        import numpy as np
+
         self._traced, trace = self._timing.state.logged, self._timing.log()
         cut = int(trace["index"][0]) if len(trace) == LOGGED_COMMANDS else -1
         trace = trace[(trace["index"] >= self.commands[0][0]) & (trace["issued"] > 0)]

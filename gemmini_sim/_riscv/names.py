@@ -15,7 +15,7 @@ class BinaryNames:
 
     def __init__(self, image: Image, timing: Timing) -> None:
         self._image, self._timing = image, timing
-        self._source = Source(image.elf)
+        self._source = Source(image)
         self._frames: dict[int, list[Frame]] = {}
         self._windows: dict[tuple[int, int, int], tuple[int, int] | None] = {}
 

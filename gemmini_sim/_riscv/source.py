@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from gemmini_sim._riscv.elf import MOST_FILE_BYTES
+from gemmini_sim._riscv.elf import MOST_FILE_BYTES, Image
 from gemmini_sim._riscv.symbols import printable
-
-if TYPE_CHECKING:
-    from elftools.elf.elffile import ELFFile
 
 _FUNCTIONS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
 _REFERENCES = ("DW_AT_abstract_origin", "DW_AT_specification")
@@ -29,16 +27,21 @@ class Frame(NamedTuple):
 class Source:
     """An executable's debugging information, which is read only when it is asked for."""
 
-    def __init__(self, elf: ELFFile) -> None:
-        self._elf = elf
+    def __init__(self, image: Image) -> None:
+        self._image = image
 
     @cached_property
     def _dwarf(self) -> Any:
+        if not self._image.has_dwarf:
+            return None
+        from elftools.elf.elffile import ELFFile
+
+        elf = ELFFile(io.BytesIO(self._image.data))
         # A compressed section may claim any size.
-        sections = (each for each in self._elf.iter_sections() if "debug" in each.name)
+        sections = (each for each in elf.iter_sections() if "debug" in each.name)
         if sum(map(_most_bytes, sections)) > MOST_FILE_BYTES:
             return None
-        return self._elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        return elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
 
     def frames(self, pc: int) -> list[Frame]:
         """The function at `pc`, then each that it was inlined in. Empty if the file cannot say."""

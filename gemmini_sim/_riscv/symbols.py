@@ -1,18 +1,20 @@
-"""An executable's symbol table, searched as an array: a static program has thousands."""
+"""An executable's symbol table, which is decoded only when a message needs it."""
+
+from __future__ import annotations
 
 import re
+import struct
+from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
+from gemmini_sim._frozen import Frozen
 
-_ENTRY = np.dtype(
-    {
-        "names": ["name", "info", "other", "section", "address", "size"],
-        "formats": ["<u4", "u1", "u1", "<u2", "<u8", "<u8"],
-    }
-)
+if TYPE_CHECKING:
+    import numpy as np
+
+_ENTRY = struct.Struct("<IBxHQQ")
 _LABEL, _OBJECT, _FUNCTION = 0, 1, 2
 _UNDEFINED, _ABSOLUTE = 0, 0xFFF1
 _LONGEST_NAME = 512
@@ -24,8 +26,15 @@ def printable(text: bytes) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in decoded)
 
 
-@dataclass(frozen=True)
-class Symbol:
+class _Entry(NamedTuple):
+    name: int
+    info: int
+    section: int
+    address: int
+    size: int
+
+
+class Symbol(Frozen):
     """A symbol. Findings treat it as an array with no shape, and so give byte offsets."""
 
     name: str
@@ -35,6 +44,8 @@ class Symbol:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        import numpy as np
+
         return np.dtype(np.uint8)
 
     def offset(self, address: int) -> str:
@@ -44,34 +55,52 @@ class Symbol:
 
 class Symbols:
     def __init__(self, table: bytes, strings: bytes) -> None:
-        entries = np.frombuffer(table, _ENTRY, len(table) // _ENTRY.itemsize)
-        self._entries = entries[entries["section"] != _UNDEFINED]
-        self._strings = strings
+        self._table, self._strings = table[: len(table) - len(table) % _ENTRY.size], strings
+        self._sorted: dict[tuple[int, ...], list[_Entry]] = {}
+
+    @cached_property
+    def _entries(self) -> list[_Entry]:
+        entries = map(_Entry._make, _ENTRY.iter_unpack(self._table))
+        return [entry for entry in entries if entry.section != _UNDEFINED]
+
+    @cached_property
+    def _names(self) -> list[int]:
+        return memoryview(self._table).cast("I")[:: _ENTRY.size // 4].tolist()
 
     def address_of(self, name: str) -> int | None:
-        starts = [at.start() for at in re.finditer(re.escape(name).encode() + b"\0", self._strings)]
-        matches = self._entries[np.isin(self._entries["name"], starts)]
+        text, starts, start = name.encode() + b"\0", set(), -1
+        while (start := self._strings.find(text, start + 1)) >= 0:
+            starts.add(start)
         # Global symbols come last.
-        return int(matches["address"][-1]) if len(matches) else None
+        for index in reversed(range(len(self._names) if starts else 0)):
+            if self._names[index] in starts:
+                entry = _Entry._make(_ENTRY.unpack_from(self._table, index * _ENTRY.size))
+                if entry.section != _UNDEFINED:
+                    return entry.address
+        return None
 
     def code_of(self, name: str) -> list[range]:
         """A function's addresses, and those of the copies that gcc names as `name.part.0`."""
         pattern = re.escape(name).encode() + rb"(\.[\w.]+)?\0"
-        starts = [at.start() for at in re.finditer(pattern, self._strings)]
-        entries = self._entries[self._entries["info"] & 15 == _FUNCTION]
-        places = entries[np.isin(entries["name"], starts)][["address", "size"]].tolist()
-        return [range(address, address + size) for address, size in places]
+        starts = {at.start() for at in re.finditer(pattern, self._strings)}
+        return [
+            range(entry.address, entry.address + entry.size)
+            for entry in self._entries
+            if entry.name in starts and entry.info & 15 == _FUNCTION
+        ]
 
     def _at_or_below(self, address: int, *kinds: int) -> Iterator[Symbol]:
         """Symbols of these kinds, the nearest first, and the largest first at one address."""
-        entries = self._entries
-        is_kind = np.isin(entries["info"] & 15, kinds) & (entries["section"] != _ABSOLUTE)
-        entries = entries[is_kind & (entries["address"] <= address)]
-        for entry in entries[np.lexsort((entries["size"], entries["address"]))[::-1]]:
-            start = int(entry["name"])
+        if kinds not in self._sorted:
+            placed = (each for each in self._entries if each.section != _ABSOLUTE)
+            chosen = (each for each in placed if each.info & 15 in kinds)
+            self._sorted[kinds] = sorted(chosen, key=lambda each: (each.address, each.size))
+        entries = self._sorted[kinds]
+        for index in reversed(range(bisect_right(entries, address, key=lambda each: each.address))):
+            start, _, _, at, size = entries[index]
             name = printable(self._strings[start : start + _LONGEST_NAME].partition(b"\0")[0])
             if name and not name.startswith(("$", ".L")):
-                yield Symbol(name, int(entry["address"]), int(entry["size"]))
+                yield Symbol(name, at, size)
 
     def code_at(self, pc: int) -> Symbol | None:
         """The function that holds `pc`, or in assembly the label before it."""

@@ -1,15 +1,13 @@
 """The timing model's totals, for a report."""
 
-from dataclasses import dataclass
-
+from gemmini_sim._frozen import Frozen
 from gemmini_sim._native import view
 from gemmini_sim._timing.latencies import LINE_BYTES
 from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.station import Cause, Queue, Unit
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Frozen):
     cycles: int
     macs: int
     units: dict[str, dict[str, int]]

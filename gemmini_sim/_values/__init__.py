@@ -17,6 +17,7 @@ from gemmini_sim._native import (
     Link,
     address_of,
     as_numpy,
+    entries_in,
     items_of,
     link,
     new,
@@ -27,16 +28,19 @@ from gemmini_sim._native import (
 from gemmini_sim._region import Region, runs_of
 from gemmini_sim._values import dram, tile
 from gemmini_sim._values.dram import Access
-from gemmini_sim._values.integers import INT32_MIN
 from gemmini_sim._values.lanes import LANES
-from gemmini_sim._values.model import execute, execute_floats, execute_normalizing
 from gemmini_sim._values.state import LINE_PITCH, Memory, State, Wraps
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from gemmini_sim._values.model import execute, execute_floats, execute_normalizing
     from gemmini_sim._visibility.messages import Names
+else:
+    execute, execute_floats, execute_normalizing = entries_in(
+        "gemmini_sim._values.model", "execute", "execute_floats", "execute_normalizing"
+    )
 
 WRAPS = {
     "os-sum-wraps": (
@@ -104,7 +108,7 @@ class Values:
         normalizer = self.state.normalizer
         normalizer.activated = self._allocate(4 * LANES)
         for statistics in normalizer.statistics:
-            statistics.max = statistics.running_max = INT32_MIN
+            statistics.max = statistics.running_max = -(2**31)
         link(normalizer.plain, execute, self.state)
         self._entry = execute_normalizing
 

@@ -8,19 +8,19 @@ from typing import Any
 from llvmlite import ir
 
 from gemmini_sim._native import emitted_by
-from gemmini_sim._values.lanes import FLOATS, I16, LANES, WORDS, Lanes, emit_load, emit_store
+from gemmini_sim._values.lanes import LANES, Lanes, emit_load, emit_store, types
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-_HALVES = ir.VectorType(I16, LANES)
+_HALVES = ir.VectorType(types.I16, LANES)
 _QUIET_NAN = 0x7FC0_0000
 
 
 def _words(value: int) -> Any:
-    return WORDS([value] * LANES)
+    return types.WORDS([value] * LANES)
 
 
 def _floats(builder: Any, *lanes: Any) -> list[Any]:
-    return [builder.bitcast(each, FLOATS) for each in lanes]
+    return [builder.bitcast(each, types.FLOATS) for each in lanes]
 
 
 def _emit_quiet(builder: Any, lanes: Any) -> Any:
@@ -34,12 +34,12 @@ def quiet(lanes: Lanes) -> Lanes:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, x, y: _emit_quiet(b, b.bitcast(b.fadd(*_floats(b, x, y)), WORDS)))
+@emitted_by(lambda b, x, y: _emit_quiet(b, b.bitcast(b.fadd(*_floats(b, x, y)), types.WORDS)))
 def plus(first: Lanes, second: Lanes) -> Lanes:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, x, y: _emit_quiet(b, b.bitcast(b.fmul(*_floats(b, x, y)), WORDS)))
+@emitted_by(lambda b, x, y: _emit_quiet(b, b.bitcast(b.fmul(*_floats(b, x, y)), types.WORDS)))
 def times(first: Lanes, second: Lanes) -> Lanes:
     raise NotImplementedError
 
@@ -59,9 +59,9 @@ def relu(lanes: Lanes) -> Lanes:
 def _emit_fused(builder: Any, *operands: Any) -> Any:
     from numba.core import cgutils
 
-    kind = ir.FunctionType(FLOATS, [FLOATS] * 3)
+    kind = ir.FunctionType(types.FLOATS, [types.FLOATS] * 3)
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{LANES}f32")
-    return builder.bitcast(builder.call(function, _floats(builder, *operands)), WORDS)
+    return builder.bitcast(builder.call(function, _floats(builder, *operands)), types.WORDS)
 
 
 @emitted_by(_emit_fused)
@@ -89,13 +89,15 @@ def _emit_fused_bf16(builder: Any, *operands: Any) -> Any:
     total = builder.fadd(product, c)
     part = builder.fsub(total, product)
     error = builder.fadd(builder.fsub(product, builder.fsub(total, part)), builder.fsub(c, part))
-    single = builder.fptrunc(total, FLOATS)
+    single = builder.fptrunc(total, types.FLOATS)
     lost = builder.fadd(builder.fsub(total, builder.fpext(single, _DOUBLES)), error)
     zero = _DOUBLES([0.0] * LANES)
     went_outward = builder.fcmp_ordered("<", builder.fmul(lost, total), zero)
     is_inexact = builder.fcmp_ordered("!=", lost, zero)
-    truncated = builder.sub(builder.bitcast(single, WORDS), builder.zext(went_outward, WORDS))
-    return _emit_to_bf16(builder, builder.or_(truncated, builder.zext(is_inexact, WORDS)))
+    truncated = builder.sub(
+        builder.bitcast(single, types.WORDS), builder.zext(went_outward, types.WORDS)
+    )
+    return _emit_to_bf16(builder, builder.or_(truncated, builder.zext(is_inexact, types.WORDS)))
 
 
 @emitted_by(_emit_fused_bf16)
@@ -104,7 +106,9 @@ def fused_bf16(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, pointer: b.shl(b.zext(emit_load(b, pointer, _HALVES), WORDS), _words(16)))
+@emitted_by(
+    lambda b, pointer: b.shl(b.zext(emit_load(b, pointer, _HALVES), types.WORDS), _words(16))
+)
 def load_bf16(pointer: int) -> Lanes:
     raise NotImplementedError
 

@@ -4,22 +4,40 @@ A `pointer` is an address in this process. A vector load or store touches all si
 whatever its count, so every buffer that it may reach is padded after its last element.
 """
 
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from llvmlite import ir
-
+from gemmini_sim._lazy import LazyModule
 from gemmini_sim._native import compiled, emitted_by
 
+if TYPE_CHECKING:
+    from llvmlite import ir
+else:
+    ir = LazyModule("llvmlite.ir")
+
 LANES = 16
-I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-WORDS = ir.VectorType(I32, LANES)
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Types:
+    """LLVM's types, made when they are first used, so that a warm start does not import it."""
+
+    I8 = cached_property(lambda _: ir.IntType(8))
+    I16 = cached_property(lambda _: ir.IntType(16))
+    I32 = cached_property(lambda _: ir.IntType(32))
+    I64 = cached_property(lambda _: ir.IntType(64))
+    WORDS = cached_property(lambda _: ir.VectorType(ir.IntType(32), LANES))
+    FLOATS = cached_property(lambda _: ir.VectorType(ir.FloatType(), LANES))
+
+
+types: Any = _Types()
 
 
 class Lanes:
     """Sixteen int32 values, held in registers."""
 
-    llvm_type = WORDS
+    @staticmethod
+    def llvm_type() -> Any:
+        return types.WORDS
 
 
 def emit_load(builder: Any, pointer: Any, kind: Any) -> Any:
@@ -31,16 +49,16 @@ def emit_store(builder: Any, pointer: Any, value: Any) -> None:
 
 
 def emit_shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(order))(order))
+    return builder.shuffle_vector(first, second, ir.VectorType(types.I32, len(order))(order))
 
 
 def emit_splat(builder: Any, scalar: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, I32(0))
+    vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, types.I32(0))
     return emit_shuffle(builder, vector, vector, [0] * LANES)
 
 
 def emit_word_splat(builder: Any, value: Any) -> Any:
-    return emit_splat(builder, builder.trunc(value, I32))
+    return emit_splat(builder, builder.trunc(value, types.I32))
 
 
 def _emit_narrow(builder: Any, lanes: Any, element: Any) -> Any:
@@ -53,22 +71,24 @@ def splat(value: int) -> Lanes:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, pointer: b.sext(emit_load(b, pointer, ir.VectorType(I8, LANES)), WORDS))
+@emitted_by(
+    lambda b, pointer: b.sext(emit_load(b, pointer, ir.VectorType(types.I8, LANES)), types.WORDS)
+)
 def load_int8(pointer: int) -> Lanes:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, pointer: emit_load(b, pointer, WORDS))
+@emitted_by(lambda b, pointer: emit_load(b, pointer, types.WORDS))
 def load_int32(pointer: int) -> Lanes:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, pointer, lanes: emit_store(b, pointer, _emit_narrow(b, lanes, I8)))
+@emitted_by(lambda b, pointer, lanes: emit_store(b, pointer, _emit_narrow(b, lanes, types.I8)))
 def store_int8(pointer: int, lanes: Lanes) -> None:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, pointer, lanes: emit_store(b, pointer, _emit_narrow(b, lanes, I16)))
+@emitted_by(lambda b, pointer, lanes: emit_store(b, pointer, _emit_narrow(b, lanes, types.I16)))
 def store_int16(pointer: int, lanes: Lanes) -> None:
     raise NotImplementedError
 
@@ -80,7 +100,7 @@ def store_int32(pointer: int, lanes: Lanes) -> None:
 
 def _emit_store_pairs(builder: Any, pointer: Any, even: Any, odd: Any) -> None:
     order = [lane + half for lane in range(LANES) for half in (0, LANES)]
-    halves = (_emit_narrow(builder, lanes, I16) for lanes in (even, odd))
+    halves = (_emit_narrow(builder, lanes, types.I16) for lanes in (even, odd))
     emit_store(builder, pointer, emit_shuffle(builder, next(halves), next(halves), order))
 
 
@@ -106,7 +126,9 @@ def minimum(first: Lanes, second: Lanes) -> Lanes:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, mask, yes, no: b.select(b.icmp_signed("!=", mask, WORDS(None)), yes, no))
+@emitted_by(
+    lambda b, mask, yes, no: b.select(b.icmp_signed("!=", mask, types.WORDS(None)), yes, no)
+)
 def where(mask: Lanes, yes: Lanes, no: Lanes) -> Lanes:
     """`yes` in the lanes where `mask` is not zero, `no` in the others."""
     raise NotImplementedError
@@ -123,19 +145,21 @@ def differ(first: Lanes, second: Lanes) -> bool:
     raise NotImplementedError
 
 
-@emitted_by(lambda b, pointer: b.sext(emit_load(b, pointer, I32), I64))
+@emitted_by(lambda b, pointer: b.sext(emit_load(b, pointer, types.I32), types.I64))
 def load_word(pointer: int) -> int:
     """One int32."""
     raise NotImplementedError
 
 
-@emitted_by(lambda b, pointer, value: emit_store(b, pointer, b.trunc(value, I32)))
+@emitted_by(lambda b, pointer, value: emit_store(b, pointer, b.trunc(value, types.I32)))
 def store_word(pointer: int, value: int) -> None:
     raise NotImplementedError
 
 
 def _emit_first(builder: Any, count: Any, head: Any, tail: Any) -> Any:
-    is_head = builder.icmp_signed("<", WORDS(list(range(LANES))), emit_word_splat(builder, count))
+    is_head = builder.icmp_signed(
+        "<", types.WORDS(list(range(LANES))), emit_word_splat(builder, count)
+    )
     return builder.select(is_head, head, tail)
 
 
@@ -146,15 +170,15 @@ def first_of(count: int, head: Lanes, tail: Lanes) -> Lanes:
 
 
 def _emit_scaled(builder: Any, lanes: Any, scale: Any) -> Any:
-    factor = builder.bitcast(emit_word_splat(builder, scale), FLOATS)
-    value = builder.fmul(builder.sitofp(lanes, FLOATS), factor)
+    factor = builder.bitcast(emit_word_splat(builder, scale), types.FLOATS)
+    value = builder.fmul(builder.sitofp(lanes, types.FLOATS), factor)
     for comparison, limit in (("<", 127.0), (">", -128.0)):
-        bound = FLOATS([limit] * LANES)
+        bound = types.FLOATS([limit] * LANES)
         value = builder.select(builder.fcmp_ordered(comparison, value, bound), value, bound)
     # Floats near 1.5 * 2^23 are one apart, so the addition rounds, even with no SSE4.1.
-    pivot = FLOATS([1.5 * 2**23] * LANES)
-    rounded = builder.bitcast(builder.fadd(value, pivot), WORDS)
-    return builder.sub(rounded, builder.bitcast(pivot, WORDS))
+    pivot = types.FLOATS([1.5 * 2**23] * LANES)
+    rounded = builder.bitcast(builder.fadd(value, pivot), types.WORDS)
+    return builder.sub(rounded, builder.bitcast(pivot, types.WORDS))
 
 
 @emitted_by(_emit_scaled)
@@ -164,7 +188,7 @@ def scaled(lanes: Lanes, scale: int) -> Lanes:
 
 
 def _emit_wrapped(builder: Any, lanes: Any, bits: Any) -> Any:
-    spare = emit_word_splat(builder, builder.sub(I64(32), bits))
+    spare = emit_word_splat(builder, builder.sub(types.I64(32), bits))
     return builder.ashr(builder.shl(lanes, spare), spare)
 
 
@@ -175,7 +199,7 @@ def wrapped(lanes: Lanes, bits: int) -> Lanes:
 
 
 def _emit_shifted(builder: Any, lanes: Any, shift: Any) -> Any:
-    one, amount = WORDS([1] * LANES), emit_word_splat(builder, shift)
+    one, amount = types.WORDS([1] * LANES), emit_word_splat(builder, shift)
     below_half = builder.sub(builder.shl(one, builder.sub(amount, one)), one)
     is_odd = builder.and_(builder.ashr(lanes, amount), one)
     return builder.ashr(builder.add(lanes, builder.add(below_half, is_odd)), amount)
@@ -190,7 +214,7 @@ def shifted(lanes: Lanes, shift: int) -> Lanes:
 def _emit_copy(builder: Any, target: Any, source: Any, length: Any) -> None:
     from numba.core import cgutils
 
-    target, source = (builder.inttoptr(each, I8.as_pointer()) for each in (target, source))
+    target, source = (builder.inttoptr(each, types.I8.as_pointer()) for each in (target, source))
     cgutils.raw_memcpy(builder, target, source, length, 1)
 
 
@@ -202,8 +226,8 @@ def copy_bytes(target: int, source: int, length: int) -> None:
 def _emit_fill(builder: Any, target: Any, value: Any, length: Any) -> None:
     from numba.core import cgutils
 
-    pointer = builder.inttoptr(target, I8.as_pointer())
-    cgutils.memset(builder, pointer, length, builder.trunc(value, I8))
+    pointer = builder.inttoptr(target, types.I8.as_pointer())
+    cgutils.memset(builder, pointer, length, builder.trunc(value, types.I8))
 
 
 @emitted_by(_emit_fill)

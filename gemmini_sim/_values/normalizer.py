@@ -11,7 +11,7 @@ from gemmini_sim._isa.extent import is_image_store, store_extent
 from gemmini_sim._native import compiled, emitted_by
 from gemmini_sim._values import integers, lanes
 from gemmini_sim._values.integers import INT32_MIN
-from gemmini_sim._values.lanes import I32, I64, LANES, Lanes
+from gemmini_sim._values.lanes import LANES, Lanes, types
 from gemmini_sim._values.state import Rows, State, Statistics, row_at, rows_of
 
 _COUNT_MASK = 0xFFFF
@@ -23,8 +23,8 @@ _SOFTMAX_ONE = 127
 def _emit_scaled_ratio(builder: Any, numerator: Any, denominator: Any, scale: Any) -> Any:
     single = ir.FloatType()
     ratio = builder.fdiv(builder.sitofp(numerator, single), builder.sitofp(denominator, single))
-    product = builder.fmul(ratio, builder.bitcast(builder.trunc(scale, I32), single))
-    return builder.zext(builder.bitcast(product, I32), I64)
+    product = builder.fmul(ratio, builder.bitcast(builder.trunc(scale, types.I32), single))
+    return builder.zext(builder.bitcast(product, types.I32), types.I64)
 
 
 @emitted_by(_emit_scaled_ratio)

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from llvmlite import ir
-
 from gemmini_sim._native import emitted_by
 from gemmini_sim._values import lanes
-from gemmini_sim._values.lanes import I16, I32, I64, LANES, WORDS
+from gemmini_sim._values.lanes import LANES, types
 
 MAX_DIM = 64
 GROUP_ROWS = 4
@@ -19,13 +17,17 @@ PAIR_BYTES = 4 * LANES
 PANEL_BYTES = PAIR_BYTES * MAX_DIM // 2
 """The bytes in a panel: sixteen columns of every row of B."""
 
-_HALVES = ir.VectorType(I16, 2 * LANES)
-_PRODUCTS = ir.VectorType(I32, 2 * LANES)
+
+def _pairs_of(element: Any) -> Any:
+    from llvmlite import ir
+
+    return ir.VectorType(element, 2 * LANES)
 
 
 def _emit_dot_pairs(builder: Any, first: Any, second: Any) -> Any:
     # LLVM selects pmaddwd for exactly this shape: multiply whole vectors, and only then shuffle.
-    products = builder.mul(builder.sext(first, _PRODUCTS), builder.sext(second, _PRODUCTS))
+    wide = _pairs_of(types.I32)
+    products = builder.mul(builder.sext(first, wide), builder.sext(second, wide))
     orders = (list(range(start, 2 * LANES, 2)) for start in (0, 1))
     even, odd = (lanes.emit_shuffle(builder, products, products, order) for order in orders)
     return builder.add(even, odd)
@@ -36,18 +38,21 @@ def _emit_multiply(
 ) -> None:
     from numba.core import cgutils
 
-    rows = [builder.add(sums, builder.mul(I64(row), pitch)) for row in range(GROUP_ROWS)]
-    totals = [cgutils.alloca_once_value(builder, WORDS(None)) for _ in rows]
+    halves = _pairs_of(types.I16)
+    rows = [builder.add(sums, builder.mul(types.I64(row), pitch)) for row in range(GROUP_ROWS)]
+    totals = [cgutils.alloca_once_value(builder, types.WORDS(None)) for _ in rows]
     with builder.if_then(adds):
         for row, total in zip(rows, totals, strict=True):
-            builder.store(lanes.emit_load(builder, row, WORDS), total)
+            builder.store(lanes.emit_load(builder, row, types.WORDS), total)
     with cgutils.for_range(builder, pairs) as loop:
-        offset = builder.mul(loop.index, I64(PAIR_BYTES))
-        weights = lanes.emit_load(builder, builder.add(panel, offset), _HALVES)
-        column = builder.add(inputs, builder.mul(loop.index, I64(4)))
+        offset = builder.mul(loop.index, types.I64(PAIR_BYTES))
+        weights = lanes.emit_load(builder, builder.add(panel, offset), halves)
+        column = builder.add(inputs, builder.mul(loop.index, types.I64(4)))
         for row, total in enumerate(totals):
-            pair = lanes.emit_load(builder, builder.add(column, I64(row * INPUT_PITCH)), I32)
-            repeated = builder.bitcast(lanes.emit_splat(builder, pair), _HALVES)
+            pair = lanes.emit_load(
+                builder, builder.add(column, types.I64(row * INPUT_PITCH)), types.I32
+            )
+            repeated = builder.bitcast(lanes.emit_splat(builder, pair), halves)
             product = _emit_dot_pairs(builder, repeated, weights)
             builder.store(builder.add(builder.load(total), product), total)
     for row, total in zip(rows, totals, strict=True):

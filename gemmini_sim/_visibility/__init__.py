@@ -7,11 +7,11 @@ the last fence. `unordered`, `array` and `loops` find the races on the chip.
 
 import weakref
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._frozen import replace
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa.encoding import signed
 from gemmini_sim._native import Link, Span, alias, attach_zeros, column, link, new, zeros

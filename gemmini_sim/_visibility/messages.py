@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from gemmini_sim._hazards import LONG_AGO, Hazard
@@ -37,8 +36,7 @@ class Array(Protocol):
     def nbytes(self) -> int: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class CodeSite(Site):
+class CodeSite(Site, kw_only=True):
     """An instruction of a binary. One source line may compile to many of them."""
 
     lines: tuple[str, ...]

@@ -171,6 +171,8 @@ def test_a_user_with_no_home_runs_without_a_cache(cli, monkeypatch):
 
     cli(MATMUL)
     monkeypatch.delenv("GEMMINI_SIM_CACHE")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setattr(os.path, "expanduser", str)
     monkeypatch.setattr(platformdirs, "user_cache_path", homeless)
     assert cli(MATMUL)[0] == 0
     assert not cache_directory().is_dir()

@@ -67,7 +67,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(run, tmp_path):
 
 
 def test_a_full_disk_leaves_no_half_entry_and_two_first_runs_leave_a_whole_one(run, tmp_path):
-    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
+    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)); "
     assert run(1, full_disk) == "41 True"
     assert not list((tmp_path / "cache" / "native").iterdir())
     with ThreadPoolExecutor() as pool:
@@ -78,12 +78,12 @@ def test_a_full_disk_leaves_no_half_entry_and_two_first_runs_leave_a_whole_one(r
 
 SHARING = """
 from gemmini_sim._host.second_core import shared_compilation
-from gemmini_sim._native import loader
+from gemmini_sim._native import generate
 from gemmini_sim._visibility.pool import discard_array
 from sample.main import answer
 
-compile_here, here = loader.optimized_module, []
-loader.optimized_module = lambda function: here.append(function.__name__) or compile_here(function)
+compile_here, here = generate.machine_code, []
+generate.machine_code = lambda function: here.append(function.__name__) or compile_here(function)
 with shared_compilation([{{"discard_array": "gemmini_sim._visibility.pool"}}, {{"answer": "{}"}}]):
     discard_array(0, 0)
     answer(40)

@@ -10,7 +10,7 @@ import pytest
 
 from gemmini_sim import Config, GemminiError, Machine, Program
 from gemmini_sim._host import simulator_of
-from gemmini_sim._native import host, loader
+from gemmini_sim._native import generate, host
 from gemmini_sim._values.dram import PAGE_BYTES
 from gemmini_sim._values.model import execute
 
@@ -320,7 +320,8 @@ def test_running_out_of_memory_is_an_error():
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it looks for x86 instructions")
 def test_the_tile_product_multiplies_pairs():
-    assembly = host.target_machine().emit_assembly(loader.optimized_module(execute.function))
+    machine = host.target_machine()
+    assembly = machine.emit_assembly(generate.optimized_module(execute.function, machine))
     assert "pmaddwd" in assembly or "vpdpwssd" in assembly
     assert "pmulld" not in assembly
 
