@@ -32,7 +32,9 @@ from gemmini_compiler._passes.workspace import lift_workspace, share_workspace
 from gemmini_compiler._plugins import Plugin, load_plugins
 from gemmini_compiler._runtime import native
 from gemmini_compiler._runtime.bundle import bundle_bytes, read_bundle
+from gemmini_compiler._runtime.cache import cached_build
 from gemmini_compiler._runtime.example import seeded_inputs, simulated_example
+from gemmini_compiler._runtime.jit import NativeCode
 from gemmini_compiler._runtime.kernel import Executable, Kernel
 from gemmini_sim import Config
 from gemmini_sim._files import open_output
@@ -116,6 +118,18 @@ class Pipeline:
     def build(self, module: Module) -> Executable:
         lowered = self.lower(module)
         return Executable(lowered, self.to_commands(lowered), self.config, self.optimize)
+
+    def build_cached(self, module: Module) -> Executable:
+        """`build`, kept on disk. The module must use no plugin and nothing that is registered."""
+
+        def parts() -> tuple[Module, Module, dict[str, NativeCode]]:
+            commands = self.to_commands(lowered := self.lower(module))
+            functions = (each for each in commands.functions if each.target == Target.GEMMINI)
+            return lowered, commands, {f.name: NativeCode(f, is_kept=True) for f in functions}
+
+        settings = repr((self.config, self.fences, sorted(self.host), self.checks))
+        lowered, commands, code = cached_build(module, settings, parts)
+        return Executable(lowered, commands, self.config, self.optimize, code=code)
 
     def _run(self, module: Module, passes: Iterable[Pass]) -> Module:
         names = [step.name for step in (*lowering_passes(), *command_passes())]

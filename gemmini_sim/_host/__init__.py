@@ -2,10 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+from gemmini_sim._cache import read_sealed, write_sealed
 from gemmini_sim._host.second_core import local_cores, shared_compilation
 from gemmini_sim._host.simulator import HazardMode, Simulator, simulator_of
 from gemmini_sim._lazy import lazy_names
 from gemmini_sim._native import on_compile
+from gemmini_sim._native.loader import load_code
+from gemmini_sim._native.processor import identity as processor_identity
+from gemmini_sim._native.sources import hash_of_folder
 from gemmini_sim._region import Region
 from gemmini_sim._report import combine_reports
 from gemmini_sim._site import Site
@@ -13,12 +17,14 @@ from gemmini_sim._values import memory_limit
 
 if TYPE_CHECKING:
     from gemmini_sim._host.replay import replay_on, with_expected
+    from gemmini_sim._native.generate import unoptimized_code
     from gemmini_sim._recording import Recording, read_recording, write_recording
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
         {
             "gemmini_sim._host.replay": "replay_on with_expected",
+            "gemmini_sim._native.generate": "unoptimized_code",
             "gemmini_sim._recording": "Recording read_recording write_recording",
         },
     )
@@ -30,13 +36,20 @@ __all__ = [
     "Simulator",
     "Site",
     "combine_reports",
+    "hash_of_folder",
+    "lazy_names",
+    "load_code",
     "local_cores",
     "memory_limit",
     "on_compile",
+    "processor_identity",
     "read_recording",
+    "read_sealed",
     "replay_on",
     "shared_compilation",
     "simulator_of",
+    "unoptimized_code",
     "with_expected",
     "write_recording",
+    "write_sealed",
 ]

@@ -1,8 +1,11 @@
-"""An entry point's machine code, from its Python. Only a cold start imports this module."""
+"""Machine code, from an entry point or from LLVM IR. Only a cold start imports this module."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
+
+import llvmlite.binding as llvm
 
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._native import host, image
@@ -29,15 +32,26 @@ def optimized_module(function: Callable[..., Any], machine: Any) -> Any:
     return module
 
 
-def image_of(function: Callable[..., Any], processor: str, features: str = "") -> bytes:
-    machine = host.image_machine(processor, features)
+def image_of(function: Callable[..., Any], processor: str) -> bytes:
+    """An entry point's image for one of `processor.LEVELS`."""
+    machine = host.image_machine(processor, "")
     return link_image(machine.emit_object(optimized_module(function, machine)), SYMBOL)
 
 
-def machine_code(function: Callable[..., Any]) -> bytes:
+def _emit(module_for: Callable[[Any], Any], level: int) -> bytes:
     """Code for this processor: an image if it can be, or else an object file for LLVM to load."""
     if image.IS_SUPPORTED:
+        machine = host.image_machine(*host.processor(), level)
         with suppress(Unlinkable):
-            return image_of(function, *host.processor())
-    machine = host.target_machine()
-    return bytes(machine.emit_object(optimized_module(function, machine)))
+            return link_image(machine.emit_object(module_for(machine)), SYMBOL)
+    machine = host.target_machine(level)
+    return bytes(machine.emit_object(module_for(machine)))
+
+
+def machine_code(function: Callable[..., Any]) -> bytes:
+    return _emit(partial(optimized_module, function), 3)
+
+
+def unoptimized_code(text: str) -> bytes:
+    """The code of LLVM IR that defines a function called `entry`."""
+    return _emit(lambda _machine: llvm.parse_assembly(text), 0)

@@ -27,12 +27,12 @@ def target_machine(level: int = 3) -> Any:
     )
 
 
-def image_machine(name: str, features: str) -> Any:
+def image_machine(name: str, features: str, level: int = 3) -> Any:
     """A code generator for a processor of this architecture, whose code may lie anywhere."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=name, features=features, opt=3, reloc="pic", codemodel="small"
+        cpu=name, features=features, opt=level, reloc="pic", codemodel="small"
     )
 
 

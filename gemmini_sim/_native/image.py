@@ -20,8 +20,9 @@ SYMBOL = "entry"
 """The name of an entry point in its object file."""
 
 Pointer = tuple[int, str, int]
+Loaded = tuple[int, object]
+"""The address of some code, and an object that must live for as long as it is used."""
 _MAGIC = b"image "
-_mappings: list[mmap.mmap] = []
 
 
 def pack(code: bytes, start: int, pointers: Sequence[Pointer]) -> bytes:
@@ -47,8 +48,8 @@ def address_in_c(symbol: str) -> int:
     raise OSError(f"the C library has no {symbol}")
 
 
-def map_code(code: bytes | memoryview, pointers: Sequence[Pointer] = ()) -> int:
-    """The address of an executable, read-only copy of `code`, which lasts as the process does."""
+def map_code(code: bytes | memoryview, pointers: Sequence[Pointer] = ()) -> Loaded:
+    """An executable, read-only copy of `code`."""
     memory = mmap.mmap(-1, len(code), access=mmap.ACCESS_COPY)
     memory[:] = code
     base = ctypes.addressof(ctypes.c_char.from_buffer(memory))
@@ -57,14 +58,13 @@ def map_code(code: bytes | memoryview, pointers: Sequence[Pointer] = ()) -> int:
     pages = ctypes.c_void_p(base), ctypes.c_size_t(len(code))
     if _library(None).mprotect(*pages, mmap.PROT_READ | mmap.PROT_EXEC):
         raise OSError(ctypes.get_errno(), "this system lets no program make machine code")
-    _mappings.append(memory)
-    return base
+    return base, memory
 
 
-def load_image(data: bytes) -> int:
-    """The address at which to enter it."""
+def load_image(data: bytes) -> Loaded:
     end = data.index(b"\n")
     start, *words = data[len(_MAGIC) : end].decode().split()
     parts = (word.split(":") for word in words)
     pointers = [(int(offset), symbol, int(addend)) for offset, symbol, addend in parts]
-    return map_code(memoryview(data)[end + 1 :], pointers) + int(start)
+    base, memory = map_code(memoryview(data)[end + 1 :], pointers)
+    return base + int(start), memory

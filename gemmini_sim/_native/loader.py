@@ -15,8 +15,7 @@ from gemmini_sim._native.sources import keys_of
 PREBUILT = __file__.removesuffix("loader.py") + "prebuilt"
 """The wheel's images, in a folder for each of `processor.LEVELS`."""
 _MOST_BYTES = 128 << 20
-_addresses: dict[tuple[str, str], int] = {}
-_engines: list[Any] = []
+_loaded: dict[tuple[str, str], image.Loaded] = {}
 
 
 def prebuilt_name(file: str, name: str) -> str:
@@ -45,18 +44,20 @@ def _code(
     return code
 
 
-def _load_object(code: bytes) -> int:
+def load_code(code: bytes) -> image.Loaded:
+    """Load what `generate` made."""
+    if image.is_image(code):
+        return image.load_image(code)
     from gemmini_sim._native.host import load_object
 
-    _engines.append(load_object(code))
-    return int(_engines[-1].get_function_address(image.SYMBOL))
+    engine = load_object(code)
+    return engine.get_function_address(image.SYMBOL), engine
 
 
 def load(
     file: str, name: str, find: Callable[[], Callable[..., Any]], announce: Callable[[str], None]
 ) -> int:
     """The address of an entry point's code. To compile it, it calls `announce` and then `find`."""
-    if (file, name) not in _addresses:
-        code = _code(file, name, find, announce)
-        _addresses[file, name] = (image.load_image if image.is_image(code) else _load_object)(code)
-    return _addresses[file, name]
+    if (file, name) not in _loaded:
+        _loaded[file, name] = load_code(_code(file, name, find, announce))
+    return _loaded[file, name][0]

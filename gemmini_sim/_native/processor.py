@@ -30,7 +30,7 @@ _V3_BITS = {
 @cache
 def _registers() -> dict[str, int]:
     """The processor's model and features. An emulator answers truly, unlike /proc/cpuinfo."""
-    base, number = image.map_code(_CPUID + _XGETBV), ctypes.c_uint32
+    (base, _memory), number = image.map_code(_CPUID + _XGETBV), ctypes.c_uint32
     function = ctypes.CFUNCTYPE(None, number, number, ctypes.c_void_p)(base)
 
     def cpuid(name: str, leaf: int, subleaf: int = 0) -> dict[str, int]:

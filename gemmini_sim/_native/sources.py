@@ -11,6 +11,7 @@ import re
 import sys
 import time
 import zlib
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -41,15 +42,19 @@ def _stamp(file: str) -> Stamp | None:
 
 
 @cache
-def _read(path: Path) -> tuple[bytes, tuple[str, ...]]:
-    """A source file, and every name in its imports that may be a module."""
+def _read(path: Path) -> bytes:
     # Stamped first, so that an edit made after the read always shows.
     _stamp(str(path))
-    source = path.read_bytes()
+    return path.read_bytes()
+
+
+@cache
+def _imports(path: Path) -> list[str]:
+    """Every name in a file's imports that may be a module."""
     names = []
-    for module, members, plain in re.findall(_IMPORT, source.decode()):
+    for module, members, plain in re.findall(_IMPORT, _read(path).decode()):
         names += [module or plain, *(f"{module}.{name}" for name in re.findall(r"\w+", members))]
-    return source, tuple(names)
+    return names
 
 
 @cache
@@ -66,7 +71,7 @@ def _sources(file: Path) -> list[Path]:
     packages = ("gemmini_sim", *(each.name for each in folders if each.name in sys.modules))
     paths = [file]
     for path in paths:
-        found = dict.fromkeys(_source_of(name, packages) for name in _read(path)[1])
+        found = dict.fromkeys(_source_of(name, packages) for name in _imports(path))
         paths += [other for other in found if other is not None and other not in paths]
     return paths
 
@@ -78,30 +83,49 @@ def _compilers() -> list[Path]:
     return [Path(str(spec.origin)).with_name("_version.py") for spec in specs]
 
 
-def _hash(setting: str, paths: list[Path]) -> str:
+def _hash(setting: str, paths: Iterable[Path]) -> str:
     import hashlib
 
     digest = hashlib.sha256(setting.encode())
     for path in paths:
-        digest.update(_read(path)[0])
+        digest.update(_read(path))
     return digest.hexdigest()[:24]
 
 
-@cache
-def keys_of(file: str, processor: str) -> tuple[str, str]:
-    """Hashes for a file's entry points: of what they mean, and of what compiles them here."""
-    checks = os.environ.get("NUMBA_BOUNDSCHECK", "0")
-    toolchain = f"{sys.version_info[:2]} {processor}"
-    question = repr((file, __file__, checks, toolchain, sys.prefix))
-    path = f"{cache_directory()}/stamps/{zlib.crc32(question.encode()):08x}"
-    if (stored := read_sealed(path)) is not None and stored.startswith(question.encode() + b"\n"):
-        meaning, means, stamps = marshal.loads(stored.partition(b"\n")[2])
+def _remembered(question: object, work: Callable[[], tuple[list[Path], str]]) -> str:
+    """The answer of `work`, which is not run again until one of the files that it lists changes."""
+    heading = repr((question, __file__, sys.version_info[:2])).encode() + b"\n"
+    path = f"{cache_directory()}/stamps/{zlib.crc32(heading):08x}"
+    if (stored := read_sealed(path)) is not None and stored.startswith(heading):
+        answer, stamps = marshal.loads(stored[len(heading) :])
         if all(_stamp(name) == stamp for name, stamp in stamps):
-            return meaning, means
-    sources, compilers = _sources(Path(file)), _compilers()
-    meaning, means = _hash(checks, sources), _hash(toolchain, compilers)
-    stamps = [(str(each), _stamp(str(each))) for each in (*sources, *compilers)]
+            return str(answer)
+    files, answer = work()
+    stamps = [(str(each), _stamp(str(each))) for each in files]
     if all(stamp and time.time_ns() - stamp[0] > _SETTLED_NS for _, stamp in stamps):
-        answer = question.encode() + b"\n" + marshal.dumps((meaning, means, stamps))
-        write_sealed(Path(path), answer, _MOST_STAMP_BYTES)
-    return meaning, means
+        write_sealed(Path(path), heading + marshal.dumps((answer, stamps)), _MOST_STAMP_BYTES)
+    return str(answer)
+
+
+@cache
+def keys_of(file: str, processor: str) -> list[str]:
+    """Two hashes for a file's entry points: of what they mean, and of what compiles them here."""
+    checks = os.environ.get("NUMBA_BOUNDSCHECK", "0")
+
+    def work() -> tuple[list[Path], str]:
+        sources, compilers = _sources(Path(file)), _compilers()
+        toolchain = f"{sys.version_info[:2]} {processor}"
+        return sources + compilers, f"{_hash(checks, sources)} {_hash(toolchain, compilers)}"
+
+    return _remembered((file, checks, processor, sys.prefix), work).split()
+
+
+def hash_of_folder(folder: str) -> str:
+    """A hash of every Python file under a folder."""
+
+    def work() -> tuple[list[Path], str]:
+        files = sorted(Path(folder).rglob("*.py"))
+        # A folder's times change when it gains a file.
+        return [*files, *{file.parent for file in files}], _hash("", files)
+
+    return _remembered(folder, work)

@@ -1,6 +1,6 @@
 """Native code that writes a function's commands into a buffer, for the simulator to take.
 
-The code is `void kernel(int64 *table, Command *rows, int64 (*serve)(int64), int64 *spent)`.
+The code is `void entry(int64 *table, Command *rows, int64 (*serve)(int64), int64 *spent)`.
 `table` holds the buffers' addresses and then the sites' ids, and `spent` the cycles since the last
 command. `serve(n)` submits the first n rows, `serve(~n)` makes the n-th call, and `serve(MISS)`
 stalls for a cache line. The kernel returns as soon as `serve` answers `STOP`.
@@ -8,8 +8,8 @@ stalls for a cache line. The kernel returns as soon as `serve` answers `STOP`.
 
 import ctypes
 from collections.abc import Callable, Generator, Sequence
+from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,8 +19,8 @@ from gemmini_compiler._cost import commands as cost
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.tighten import tighten
+from gemmini_sim import _host
 from gemmini_sim import _isa as isa
-from gemmini_sim._native import host
 
 BUFFER_ROWS = 4096
 STOP, CONTINUE = 0, 1
@@ -30,19 +30,38 @@ _Serve = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, _Serve, ctypes.c_void_p)
 
 
-class NativeCode:
-    """A compiled function. `buffers` and `sites` give the order of the table."""
+def _compile(text: str) -> tuple[int, object]:
+    """The address of the code, and the engine that holds it."""
+    import llvmlite.binding as llvm
 
-    def __init__(self, function: s.Function) -> None:
+    from gemmini_sim._native.host import target_machine
+
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), target_machine(0))
+    engine.finalize_object()
+    return engine.get_function_address("entry"), engine
+
+
+class NativeCode:
+    """A compiled function. `buffers` and `sites` give the order of the table.
+
+    With `is_kept` it can be pickled, and takes a little longer to make.
+    """
+
+    def __init__(self, function: s.Function, *, is_kept: bool = False) -> None:
         sites = (command.site for command in find(function.body, s.Command))
         self.sites = list(dict.fromkeys(site for site in sites if site))
         self.buffers = function.parameters + function.workspace + function.constants
         self.calls = list(dict.fromkeys(calls_in(function.body)))
-        module = llvm.parse_assembly(_RUNTIME + _Emitter(function, self).definition(_SIGNATURE))
+        text = _RUNTIME + _Emitter(function, self).definition(_SIGNATURE)
         # Unoptimised code already writes commands many times faster than the simulator reads them.
-        self._engine = llvm.create_mcjit_compiler(module, host.target_machine(0))
-        self._engine.finalize_object()
-        self._entry = _Entry(self._engine.get_function_address("kernel"))
+        self._code = _host.unoptimized_code(text) if is_kept else None
+        self._loaded = _compile(text) if self._code is None else _host.load_code(self._code)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loaded": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _loaded=_host.load_code(state["_code"]))
 
     def run(
         self,
@@ -80,12 +99,13 @@ class NativeCode:
 
         server = serve()
         next(server)
-        self._entry(words.ctypes.data, rows.ctypes.data, _Serve(server.send), spent.ctypes.data)
+        entry = _Entry(self._loaded[0])
+        entry(words.ctypes.data, rows.ctypes.data, _Serve(server.send), spent.ctypes.data)
         if failures:
             raise failures.pop()
 
 
-_SIGNATURE = "void @kernel(ptr %table, ptr %rows, ptr %serve, ptr %spent)"
+_SIGNATURE = "void @entry(ptr %table, ptr %rows, ptr %serve, ptr %spent)"
 _STORE_ROW = "\n".join(
     f"%{name}.at = getelementptr [{len(_COLUMNS)} x i64], ptr %rows, i64 %count, i64 {column}\n"
     f"store i64 %{name}, ptr %{name}.at"

@@ -73,8 +73,12 @@ class Executable:
         config: Config,
         optimize: bool = True,
         host_code: str | None = None,
+        code: Mapping[str, NativeCode] | None = None,
     ) -> None:
-        """`commands` is `lowered` after the last pass. `host_code` is its `host_llvm`, if known."""
+        """`commands` is `lowered` after the last pass.
+
+        If they are known, `host_code` is its `host_llvm`, and `code` its Gemmini functions'.
+        """
         self.lowered, self.config = lowered, config
         self._name, self.parameters = lowered.entry.name, lowered.entry.parameters
         self._optimizes, self._host_code = optimize, host_code
@@ -83,7 +87,7 @@ class Executable:
         """The parameters that the entry reads and writes."""
         self._externs = {name: find_extern(name) for name in linkage.extern_calls(commands)}
         self._on_gemmini = [f for f in commands.functions if f.target == s.Target.GEMMINI]
-        self._code = {function.name: NativeCode(function) for function in self._on_gemmini}
+        self._code = code or {each.name: NativeCode(each) for each in self._on_gemmini}
         self._work: dict[s.Stmt, calls.HostWork] = {}
         self._statics: WeakKeyDictionary[Machine, _Addresses] = WeakKeyDictionary()
 

@@ -12,13 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import llvmlite.binding as llvm
 from numpy.typing import NDArray
 
 from gemmini_compiler._codegen.toolchain import run_compiler, write_sources
 from gemmini_compiler._errors import CompileError
+from gemmini_compiler._runtime.cache import cached_bytes
 from gemmini_sim import GemminiError
-from gemmini_sim._native import host
 
 
 class _Tensor(ctypes.Structure):
@@ -54,6 +53,10 @@ def call_packed(
 
 
 def _parse(text: str, machine: Any, optimize: bool) -> Any:
+    import llvmlite.binding as llvm
+
+    from gemmini_sim._native import host
+
     try:
         module = llvm.parse_assembly(text)
         module.verify()
@@ -67,9 +70,13 @@ def _parse(text: str, machine: Any, optimize: bool) -> Any:
 
 def load_host_code(text: str, optimize: bool) -> Callable[[str], int]:
     """Compile LLVM IR in this process. Returns a symbol lookup, which keeps the code alive."""
-    machine = host.target_machine(2 if optimize else 0)
-    engine = llvm.create_mcjit_compiler(_parse(text, machine, optimize), machine)
-    engine.finalize_object()
+    from gemmini_sim._native import host
+
+    def make() -> bytes:
+        machine = host.target_machine(2 if optimize else 0)
+        return bytes(machine.emit_object(_parse(text, machine, optimize)))
+
+    engine = host.load_object(cached_bytes(text.encode(), make) if optimize else make())
 
     def address_of(symbol: str) -> int:
         if not (address := engine.get_function_address(symbol)):
@@ -81,6 +88,10 @@ def load_host_code(text: str, optimize: bool) -> Callable[[str], int]:
 
 def shared_library(text: str, optimize: bool) -> bytes:
     """LLVM IR as a library for any processor of this computer's architecture."""
+    import llvmlite.binding as llvm
+
+    from gemmini_sim._native import host
+
     target = llvm.Target.from_triple(host.target_machine(0).triple)
     machine = target.create_target_machine(opt=2 * optimize, reloc="pic", codemodel="small")
     with TemporaryDirectory() as folder:

@@ -1,6 +1,7 @@
 """Choosing among schedules by simulating them."""
 
-from gemmini_compiler._tuning.cache import cached, source_stamp
+from gemmini_compiler._stamps import source_stamp
+from gemmini_compiler._tuning.cache import cached
 from gemmini_compiler._tuning.progress import Progress, progress_bar
 from gemmini_compiler._tuning.trials import Candidate, Choice, Tuned, search
 

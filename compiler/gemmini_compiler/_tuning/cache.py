@@ -3,11 +3,8 @@
 import dataclasses
 import hashlib
 import json
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 
 from gemmini_compiler._tuning.trials import Choice, Tuned
 from gemmini_sim._files import cache_directory, write_atomically
@@ -41,12 +38,3 @@ def cached(
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-@cache
-def source_stamp(package: str) -> str:
-    """A hash of a package's source, which tells apart any two versions, released or not."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()

@@ -138,7 +138,7 @@ def compile_problem(
 ) -> Compiled[Choice]:
     tuned = tune(problem, config, budget)
     module = problem.define(tuned.choice, config)
-    return Compiled(tuned, Pipeline(config, fences).build(to_module(module)))
+    return Compiled(tuned, Pipeline(config, fences).build_cached(to_module(module)))
 
 
 def solve(

@@ -34,7 +34,7 @@ def run_connected(
     assembled = assemble(network, options, progress)
     check_module(assembled.module)
     pipeline = Pipeline(config, checks=False, on_pass=partial(progress, "compiling"))
-    kernel = pipeline.build(assembled.module)
+    kernel = pipeline.build_cached(assembled.module)
     buffers = _place(network, assembled.arguments, inputs, machine, options.values)
     before = list(accumulate((layer.macs + 1 for layer in layers), initial=0))
     starts: list[Report] = []

@@ -91,7 +91,8 @@ def _run_group(
     outcomes: list[_Outcome] = []
     with in_layer(name):
         tuned = tune(problem, config, options.budget, quiet=True)
-        kernel = Pipeline(config, checks=False).build(problem.define(tuned.choice, config))
+        module = problem.define(tuned.choice, config)
+        kernel = Pipeline(config, checks=False).build_cached(module)
         cycles = tuned.cycles or problem.bound(config) + 1
         for number in runs:
             machine = options.machine(trace=options.trace)
