@@ -1,4 +1,4 @@
-/* Scalar work of the kinds that surround a kernel. KIND chooses one. */
+/* Scalar work of the kinds that surround a kernel. KIND chooses one, of 500M instructions or more. */
 #include "support.h"
 
 #define N 256
@@ -12,20 +12,11 @@ static uint32_t next_random(void) {
   return state = state * 1664525 + 1013904223;
 }
 
-void int8_matmul(void) {
+/* The textbook's loops. They go down B's columns, so nearly every load of it misses L1. */
+static void int8_matmul(void) {
   for (int i = 0; i < N; i++)
     for (int j = 0; j < N; j++) a[i][j] = next_random() >> 24, b[i][j] = next_random() >> 24;
-  for (int i = 0; i < N / 4; i++)
-    for (int j = 0; j < N; j++) {
-      int sum = 0;
-      for (int k = 0; k < N; k++) sum += a[i][k] * b[j][k];
-      c[i][j] = sum >> 12;
-    }
-}
-
-/* Down B's columns, so that most loads of it miss L1. */
-void strided_matmul(void) {
-  for (int i = 0; i < N / 8; i++)
+  for (int i = 0; i < N; i++)
     for (int j = 0; j < N; j++) {
       int sum = 0;
       for (int k = 0; k < N; k++) sum += a[i][k] * b[k][j];
@@ -33,10 +24,22 @@ void strided_matmul(void) {
     }
 }
 
-void float_matmul(void) {
+/* With B transposed. */
+static void row_matmul(void) {
+  for (int i = 0; i < N; i++)
+    for (int j = 0; j < N; j++) a[i][j] = next_random() >> 24, b[i][j] = next_random() >> 24;
+  for (int i = 0; i < N; i++)
+    for (int j = 0; j < N; j++) {
+      int sum = 0;
+      for (int k = 0; k < N; k++) sum += a[i][k] * b[j][k];
+      c[i][j] = sum >> 12;
+    }
+}
+
+static void float_matmul(void) {
   for (int i = 0; i < N; i++)
     for (int j = 0; j < N; j++) x[i][j] = next_random() * 1e-9f, y[i][j] = next_random() * 1e-9f;
-  for (int i = 0; i < N / 4; i++)
+  for (int i = 0; i < N; i++)
     for (int j = 0; j < N; j++) {
       float sum = 0;
       for (int k = 0; k < N; k++) sum += x[i][k] * y[j][k];
@@ -59,11 +62,17 @@ static void quicksort(uint32_t *low, uint32_t *high) {
   quicksort(left, high);
 }
 
-void sort(void) {
-  for (int round = 0; round < 3; round++) {
+static void sort(void) {
+  for (int round = 0; round < 12; round++) {
     for (int i = 0; i < KEYS; i++) keys[i] = next_random();
     quicksort(keys, keys + KEYS - 1);
   }
+}
+
+static void mix(void) {
+  static int turn;
+  void (*const parts[])(void) = {int8_matmul, float_matmul, sort};
+  parts[turn++ % 3]();
 }
 
 int main(void) {
@@ -74,7 +83,7 @@ int main(void) {
   mvin(a, 0);
   fence();
   mvout(tile, 0);
-  KIND();
+  for (int round = 0; round < 6; round++) KIND();
   fence();
   return 0;
 }
