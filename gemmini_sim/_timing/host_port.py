@@ -15,18 +15,21 @@ class HostPort(Record):
 
 @inlined
 def _repeat_hit(state: State, address: int, kind: int, cycle: int) -> bool:
-    """`Shortcut.REPEATED_HIT`. Only the directory changes now; `l2.settle` does the rest."""
+    """`Shortcut.REPEATED_HIT`. It only notes the hit, and `l2.settle` does the rest.
+
+    Translated code has its own copy of this, for loads.
+    """
     cache = state.cache
     if cache.lone_hit_cycles == 0 or cycle < cache.host_answered:
         return False
     way = directory.find(state, directory.line_of(address))
     if way == directory.ABSENT:
         return False
-    directory.step_lfsr(cache)
     if kind == Access.WRITE_BACK:
+        directory.step_lfsr(cache)
         items(cache.lines)[way] |= directory.DIRTY
     else:
-        cache.hits += 1
+        cache.repeats += 1
         cache.repeated_address, cache.repeated_at = address, cycle
         cache.host_answered = cycle + cache.lone_hit_cycles
     return True

@@ -17,6 +17,7 @@ from gemmini_sim._timing.state.station import Unit
 from gemmini_sim._timing.store import acknowledge, note_admission
 
 _NONE = -1
+_LFSR_PERIOD = 2**16 - 1
 
 
 @compiled
@@ -314,11 +315,14 @@ def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
 
 @outlined
 def settle(state: State) -> None:
-    """End a run of `Shortcut.REPEATED_HIT`s. Only the last can affect what follows."""
+    """End a run of `Shortcut.REPEATED_HIT`s. Only the last takes an MSHR, since none waited."""
     cache = state.cache
-    if cache.repeated_at != 0:
+    if cache.repeats != 0:
+        cache.hits += cache.repeats
+        for _ in range(cache.repeats % _LFSR_PERIOD):
+            directory.step_lfsr(cache)
         _take_lone_hit(state, cache.repeated_address, cache.repeated_at)
-    cache.lone_hit_cycles = cache.repeated_at = 0
+    cache.lone_hit_cycles = cache.repeats = 0
 
 
 @compiled

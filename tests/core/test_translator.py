@@ -225,6 +225,26 @@ def test_stops_at_the_same_instruction(both, build_elf, options):
     both(message)
 
 
+@pytest.mark.parametrize("l2", [{}, {"l2_sets": 64, "l2_ways": 4}, {"l2_ways": 32}], ids=str)
+def test_loops_down_columns(both, build_elf, l2):
+    """Their loads keep missing L1: beside stores, with a move under way, and in L2 too."""
+    body = """
+    config_ld(256);
+    config_st(256);
+    for (int i = 0; i < 96 * 256; i++) b[i / 256][i % 256] = i * 7;
+    for (int j = 0; j < 200; j++) {
+      if (j % 50 == 20) mvout(&b[80][64 * (j / 50)], 0);
+      if (j % 50 == 40) fence();
+      long sum = 0;
+      for (int k = 0; k < 96; k++) sum += b[k][j] * wide[k * (j % 8)];
+      for (int k = 0; k < j % 3 * 30; k++) b[k][j + 1] += sum;
+      print_number(sum + cycles());
+    }"""
+    path = build_elf(c_program("int8_t b[96][256]; long wide[96 * 8] = {1, 2, 3};", body))
+    report = both(lambda: outcome(path, config=Config(**l2)))[-1]
+    assert {each["kind"] for each in report["hazards"]} >= {"host-read"}
+
+
 def test_code_larger_than_the_instruction_cache(both, build_elf):
     """The functions evict one another, and two of them share their slots of decoded code."""
     functions = "".join(

@@ -246,6 +246,6 @@ class Core:
                 return
             from gemmini_sim._riscv.core.translator import Translator
 
-            self._translator = Translator(self._hart)
+            self._translator = Translator(self._hart, self._simulator.timing)
         self._translator.translate(self._hot)
         self._hot.clear()

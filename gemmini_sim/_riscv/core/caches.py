@@ -1,18 +1,30 @@
 """The blocking L1 caches: 16 KiB and four ways each, with random replacement. They hold no data."""
 
-from gemmini_sim._native import Items, call, compiled, inlined
+from typing import Any
+
+from gemmini_sim._native import (
+    call,
+    compiled,
+    emitted_by,
+    inlined,
+    location,
+    offset_of,
+    trailing_zeros,
+)
 from gemmini_sim._riscv.core import blocks, open_lines
 from gemmini_sim._riscv.core.state import LINE_BITS, NOWHERE, SETS, WAYS, Hart, decoded_at
 from gemmini_sim._riscv.core.words import shift_right
 from gemmini_sim._riscv.latencies import CODE_REFILL
 from gemmini_sim._timing.host import Access
+from gemmini_sim._timing.intervals import splat
 
-_DATA_REFILL = 3
+DATA_REFILL = 3
 """Cycles from a line's last beat to the end of the access that missed."""
 _WRITE_BACK = 13
 """Cycles to release a dirty victim and hear L2's answer, before the miss goes out."""
-_DIRTY = 1
-_LFSR_TAPS = 0xB400
+DIRTY = 1
+LFSR_TAPS = 0xB400
+_DATA_LINES, _CODE_LINES = offset_of(Hart, "data_lines"), offset_of(Hart, "code_lines")
 
 
 @compiled
@@ -30,31 +42,44 @@ def _first_way(address: int) -> int:
     return ((address >> LINE_BITS) & (SETS - 1)) * WAYS
 
 
+def _emit_ways(builder: Any, lines: Any, tag: Any, ignored: Any) -> Any:
+    from llvmlite import ir
+
+    vector = ir.VectorType(tag.type, WAYS)
+    tags = builder.load(builder.inttoptr(lines, vector.as_pointer()), align=8)
+    tags = builder.or_(tags, splat(builder, ignored, WAYS))
+    equal = builder.icmp_signed("==", tags, splat(builder, tag, WAYS))
+    return builder.zext(builder.bitcast(equal, ir.IntType(WAYS)), tag.type)
+
+
+@emitted_by(_emit_ways)
+def _ways(lines: int, tag: int, ignored: int) -> int:
+    """A bit for each way of the set at a pointer that has a tag, once `ignored` is set in it."""
+    raise NotImplementedError
+
+
+@inlined
+def _data_ways(hart: Hart, address: int, ignored: int) -> int:
+    lines = location(hart) + _DATA_LINES + 8 * _first_way(address)
+    return _ways(lines, _tag(address) | DIRTY, ignored)
+
+
 @compiled
 def is_hit(hart: Hart, address: int, is_store: bool) -> bool:
     """Whether a load or store hits without changing the cache: a store needs a dirty line."""
-    first, wanted, ignored = _first_way(address), _tag(address) | _DIRTY, int(not is_store)
-    # Branch-free: with random replacement, a branch on each way would often be mispredicted.
-    closest = wanted
-    for way in range(WAYS):
-        closest = min(closest, (hart.data_lines[first + way] | ignored) ^ wanted)
-    return closest == 0
+    return _data_ways(hart, address, int(not is_store)) != 0
 
 
 @compiled
-def _find(lines: Items[int], address: int) -> int:
-    first = _first_way(address)
-    for way in range(first, first + WAYS):
-        if lines[way] & ~_DIRTY == _tag(address):
-            return way
-    return NOWHERE
+def _has_code(hart: Hart, address: int) -> bool:
+    return _ways(location(hart) + _CODE_LINES + 8 * _first_way(address), _tag(address), 0) != 0
 
 
 @compiled
 def _victim(hart: Hart, address: int) -> int:
     # Two steps, so that successive choices share no bit.
     for _ in range(2):
-        hart.lfsr = hart.lfsr >> 1 ^ (hart.lfsr & 1) * _LFSR_TAPS
+        hart.lfsr = hart.lfsr >> 1 ^ (hart.lfsr & 1) * LFSR_TAPS
     return _first_way(address) + (hart.lfsr & (WAYS - 1))
 
 
@@ -66,19 +91,20 @@ def _ask_l2(hart: Hart, address: int, kind: int) -> None:
             open_lines.close_all(hart)
 
 
-@compiled
+@inlined
 def touch_data(hart: Hart, address: int, is_store: bool) -> None:
     """Stall until the data cache has a line."""
-    way = _find(hart.data_lines, address)
-    if way == NOWHERE:
+    ways = _data_ways(hart, address, DIRTY)
+    way = _first_way(address) + trailing_zeros(ways)
+    if ways == 0:
         way = _victim(hart, address)
         evicted, hart.data_lines[way] = hart.data_lines[way], 0
         open_lines.close_line(hart, _line_address(evicted))
-        if evicted & _DIRTY:
+        if evicted & DIRTY:
             _ask_l2(hart, _line_address(evicted), Access.WRITE_BACK)
             hart.cycle += _WRITE_BACK
         _ask_l2(hart, address, Access.STORE if is_store else Access.LOAD)
-        hart.cycle += _DATA_REFILL
+        hart.cycle += DATA_REFILL
         hart.data_lines[way] = _tag(address)
     hart.data_lines[way] |= int(is_store)
 
@@ -96,7 +122,7 @@ def _evict_code(hart: Hart, way: int) -> None:
 @compiled
 def touch_code(hart: Hart, address: int) -> None:
     """Stall until the instruction cache has a line."""
-    if _find(hart.code_lines, address) == NOWHERE:
+    if not _has_code(hart, address):
         way = _victim(hart, address)
         _evict_code(hart, way)
         _ask_l2(hart, address, Access.FETCH)

@@ -1,19 +1,15 @@
 """Fetches, loads and stores: through the address map, the race check and the L1 caches to DRAM."""
 
 from gemmini_sim._dispatch import Outcome
-from gemmini_sim._native import call, compiled, entry, inlined, items, location, outlined
-from gemmini_sim._riscv.core import blocks, state
+from gemmini_sim._native import call, compiled, inlined, items, location, outlined
+from gemmini_sim._riscv.core import blocks, open_lines, state
 from gemmini_sim._riscv.core.caches import is_hit, touch_code, touch_data
 from gemmini_sim._riscv.core.decode import decode
-from gemmini_sim._riscv.core.open_lines import open_line
 from gemmini_sim._riscv.core.state import PAGE_BITS, PAGE_BYTES, Cause, Hart, Stop, fault, halt
 from gemmini_sim._riscv.core.words import add, peek, poke, shift_right, sign_extend, subtract
 from gemmini_sim._values import dram
 from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, OUT_OF_MEMORY, RACE
 from gemmini_sim._visibility.model import is_near
-
-_LINE_BYTES = 1 << state.LINE_BITS
-_LONGEST_BLOCK = state.BLOCK_INSTRUCTIONS * state.LONGEST_INSTRUCTION
 
 
 @compiled
@@ -24,8 +20,8 @@ def _may_race(hart: Hart, address: int, size: int, is_store: bool) -> bool:
 
 
 @inlined
-def _needs_slow_path(hart: Hart, address: int, size: int, is_store: bool) -> bool:
-    """Whether an aligned access, or a whole line, may hit the watchpoint or race."""
+def needs_slow_path(hart: Hart, address: int, size: int, is_store: bool) -> bool:
+    """Whether an aligned access, or a whole line or page, may hit the watchpoint or race."""
     is_watched = is_store and (address ^ hart.watched) & -max(size, 8) == 0
     return is_watched or _may_race(hart, address, size, is_store)
 
@@ -37,7 +33,7 @@ def fast_pointer(hart: Hart, address: int, size: int, is_store: bool) -> int:
     # The mask keeps the low bits, so that a misaligned address fails the comparison.
     if page.address != address & (-PAGE_BYTES | size - 1) or not is_hit(hart, address, is_store):
         return 0
-    return 0 if _needs_slow_path(hart, address, size, is_store) else add(address, page.offset)
+    return 0 if needs_slow_path(hart, address, size, is_store) else add(address, page.offset)
 
 
 @compiled
@@ -56,12 +52,13 @@ def mapping_end(hart: Hart, address: int) -> int:
 
 
 @outlined
-def _find_page(hart: Hart, address: int) -> bool:
+def enter_page(hart: Hart, address: int) -> bool:
     """Put an address's page in `Hart.pages`. False if it is unmapped, or memory has run out."""
     start = dram.touch_page(items(hart.dram)[0], address) if mapping_end(hart, address) else 0
     if start != 0:
         page = hart.pages[state.page_index(address)]
-        page.address, page.loadable, page.storable = address & -PAGE_BYTES, 0, 0
+        open_lines.close_page(hart, address)
+        page.address = address & -PAGE_BYTES
         page.offset = subtract(start, address & -dram.PAGE_BYTES)
     return start != 0
 
@@ -70,7 +67,7 @@ def _find_page(hart: Hart, address: int) -> bool:
 def _pointer(hart: Hart, address: int, cause: int) -> int:
     """A pointer to a byte. 0 means that `cause` was raised, or that memory ran out."""
     page = hart.pages[state.page_index(address)]
-    if page.address == address & -PAGE_BYTES or _find_page(hart, address):
+    if page.address == address & -PAGE_BYTES or enter_page(hart, address):
         return add(address, page.offset)
     if mapping_end(hart, address) == 0:
         fault(hart, cause, address)
@@ -177,24 +174,3 @@ def fetch(hart: Hart) -> bool:
         blocks.disable(hart, hart.pc, 2)
     decode(hart, bits)
     return True
-
-
-@entry
-def reach(hart: Hart, address: int, size: int, is_store: int) -> int:
-    """Translated code's access to a line that is not open: charge a miss, and give a pointer.
-
-    0 leaves the instruction to the slow path, either untouched or with its miss already charged.
-    """
-    page, writes = hart.pages[state.page_index(address)], is_store != 0
-    if page.address != address & (-PAGE_BYTES | size - 1) and (
-        address & (size - 1) != 0 or not _find_page(hart, address)
-    ):
-        return 0
-    may_open = not _needs_slow_path(hart, address & -_LINE_BYTES, _LINE_BYTES, writes)
-    if not may_open and _needs_slow_path(hart, address, size, writes):
-        return 0
-    touch_data(hart, address, writes)
-    if may_open:
-        open_line(hart, address, writes)
-    # The block's own test of the time did not allow for this stall.
-    return add(address, page.offset) if hart.cycle + _LONGEST_BLOCK < hart.pause_at else 0

@@ -8,6 +8,8 @@ from gemmini_sim._native import compiled, outlined
 from gemmini_sim._riscv.core.state import LINE_BITS, PAGE_BITS, Hart, page_index
 
 _LINES_PER_PAGE = 1 << (PAGE_BITS - LINE_BITS)
+CLOSED, LISTED, PLAIN = range(3)
+"""How open a page is. No load from a PLAIN one can race, so L1 alone decides its lines."""
 
 
 @compiled
@@ -16,15 +18,23 @@ def _bit(address: int) -> int:
 
 
 @compiled
-def open_line(hart: Hart, address: int, is_store: bool) -> None:
-    """The line's page must be in `Hart.pages`."""
+def open_line(hart: Hart, address: int, is_store: bool, openness: int) -> None:
+    """The line's page must be in `Hart.pages`. It becomes at least as open as `openness`."""
     index, listed = page_index(address), hart.translations
     hart.pages[index].loadable |= _bit(address)
     if is_store:
         hart.pages[index].storable |= _bit(address)
-    if not listed.is_open[index]:
-        listed.is_open[index], listed.open_pages[listed.open_count] = True, index
+    if listed.openness[index] == CLOSED:
+        listed.open_pages[listed.open_count] = index
         listed.open_count += 1
+    listed.openness[index] = max(listed.openness[index], openness)
+
+
+@compiled
+def close_page(hart: Hart, address: int) -> None:
+    index, listed = page_index(address), hart.translations
+    hart.pages[index].loadable = hart.pages[index].storable = 0
+    listed.openness[index] = min(listed.openness[index], LISTED)
 
 
 @compiled
@@ -41,5 +51,5 @@ def close_all(hart: Hart) -> None:
     for number in range(listed.open_count):
         index = listed.open_pages[number]
         hart.pages[index].loadable = hart.pages[index].storable = 0
-        listed.is_open[index] = False
+        listed.openness[index] = CLOSED
     listed.open_count = hart.was_probed[0] = 0

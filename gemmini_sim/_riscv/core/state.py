@@ -127,8 +127,9 @@ class Translations(Record):
     heat: Annotated[Items[i32], DECODED]
     """By slot: how often the interpreter has begun a block there, up to `threshold`."""
     open_pages: Annotated[Items[i32], RECENT_PAGES]
-    is_open: Annotated[Items[u8], RECENT_PAGES]
-    """The `Hart.pages` that may have open lines, as a list and as a set."""
+    """The `Hart.pages` that may have open lines."""
+    openness: Annotated[Items[u8], RECENT_PAGES]
+    """For each of `Hart.pages`: CLOSED, LISTED or PLAIN."""
 
 
 class Mapping(Record):

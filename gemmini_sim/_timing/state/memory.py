@@ -38,9 +38,10 @@ class Cache(Record):
     host_answered: int
     lone_hit_cycles: int
     """While only the host uses L2, and only hits: how long each hit takes. Otherwise 0."""
+    repeats: int
     repeated_address: int
     repeated_at: int
-    """The latest such hit that has yet to take its MSHR, or 0."""
+    """How many such hits have yet to be accounted for, and the latest."""
     probe_free_at: int
     lfsr: int
     admit_free_at: int

@@ -10,10 +10,12 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from gemmini_sim._native import address_of, attach_zeros, host, i32, zeros
-from gemmini_sim._riscv.core import memory, state
+from gemmini_sim._riscv.core import state
 from gemmini_sim._riscv.core.floats.unit import INEXACT
+from gemmini_sim._riscv.core.reach import reach
 from gemmini_sim._riscv.core.state import Hart, Instruction, slot_of
 from gemmini_sim._riscv.core.translator import module
+from gemmini_sim._timing import Timing
 
 _MOST_BLOCKS = 20_000
 """Machine code is never freed, so a program that keeps making new code is interpreted at last."""
@@ -22,7 +24,8 @@ _MOST_BLOCKS = 20_000
 class Translator:
     """Owns the machine code of one hart."""
 
-    def __init__(self, hart: Hart) -> None:
+    def __init__(self, hart: Hart, timing: Timing | None) -> None:
+        self._timing = None if timing is None else timing.state
         self._hart, self._machine = hart, host.target_machine(1)
         self._known: dict[tuple[int, ...], tuple[int, Any]] = {}
         """The code and the words of each block, by its pc and the bits of its instructions."""
@@ -37,7 +40,7 @@ class Translator:
         self.disable_all()
         self._addresses |= {
             "entries": address_of(self._entries),
-            "reach": memory.reach.address,
+            "reach": reach.address,
             "float_unit": hart.float_unit.function,
         }
 
@@ -85,7 +88,8 @@ class Translator:
     def _add(self, blocks: dict[tuple[int, ...], list[Instruction]]) -> None:
         symbols = [f"block{len(self._known) + number}" for number in range(len(blocks))]
         named = dict(zip(symbols, blocks.values(), strict=True))
-        text = module.blocks(named, self._addresses, not self._hart.floats.fflags & INEXACT)
+        facts = module.Facts(self._timing, not self._hart.floats.fflags & INEXACT)
+        text = module.blocks(named, self._addresses, facts)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(self._compile(text)))
         self._engine.finalize_object()
         for symbol, key in zip(symbols, blocks, strict=True):
@@ -94,4 +98,6 @@ class Translator:
             self._known[key] = self._engine.get_function_address(symbol), words
 
     def _compile(self, text: str) -> bytes:
-        return bytes(self._machine.emit_object(llvm.parse_assembly(text)))
+        parsed = llvm.parse_assembly(text)
+        parsed.verify()
+        return bytes(self._machine.emit_object(parsed))

@@ -1,51 +1,83 @@
 """The translation of loads and stores. One test covers the page, L1 and the race check."""
 
+from collections.abc import Sequence
+
 from gemmini_sim._native import offset_of, size_of
 from gemmini_sim._riscv.core import state
 from gemmini_sim._riscv.core.instructions import Op
 from gemmini_sim._riscv.core.state import Hart, Instruction, RecentPage
+from gemmini_sim._riscv.core.translator.control import RELATIONS
+from gemmini_sim._riscv.core.translator.refill import page_field, refill
 from gemmini_sim._riscv.core.translator.writer import Time, Writer
+from gemmini_sim._timing.state import State
 
+LOADS = Op.LOAD, Op.LOAD_UNSIGNED, Op.LOAD_FP
 _CYCLE = offset_of(Hart, "cycle")
+_NEAR, _MOST_STRIDED = 16, 4
 
 
-def _pointer(w: Writer, this: Instruction, is_store: bool) -> str:
-    """Where an access is in this process. A line that is not open goes to `memory.reach`."""
+def _pointer(w: Writer, this: Instruction, is_store: bool, timing: State | None = None) -> str:
+    """Where an access is in this process. A line that is not open goes to `reach`.
+
+    With `timing`, a load's commonest kind of miss needs no call.
+    """
     address = w.op("add", w.read(this.rs1), this.immediate)
     index = w.op("and", w.op("lshr", address, state.PAGE_BITS), state.RECENT_PAGES - 1)
-    page = w.at(w.op("mul", index, size_of(RecentPage)))
-
-    def field(name: str) -> str:
-        return w.load(offset_of(Hart, "pages") + offset_of(RecentPage, name), page)
-
+    page, (base, offset) = w.at(w.op("mul", index, size_of(RecentPage))), w.now
     # The mask keeps the low bits, so that a misaligned address fails the comparison.
     wanted = w.op("and", address, -state.PAGE_BYTES | this.size - 1)
+    is_recent = w.op("icmp eq", wanted, w.load(page_field("address"), page))
+    recent, closed, general, rest = (w.name() for _ in range(4))
+    w.do(f"br i1 {is_recent}, label %{recent}, label %{general}, !prof !0")
+
+    w.begin(recent)
     line = w.op("and", w.op("lshr", address, state.LINE_BITS), 63)
-    is_open = w.op("and", w.op("lshr", field("storable" if is_store else "loadable"), line), 1)
-    tests = w.op("icmp eq", wanted, field("address")), w.op("icmp ne", is_open, 0)
-    pointer, (base, offset), usual = w.op("add", address, field("offset")), w.now, w.label
-    with w.unless(w.op("and", *tests, "i1")) as rest:
-        w.store(w.cycle(), _CYCLE)
-        arguments = f"ptr %hart, i64 {address}, i64 {this.size}, i64 {int(is_store)}"
-        reached = w.let(f"call i64 @reach({arguments})")
-        cycle = w.load(_CYCLE)
-        with w.unless(w.op("icmp ne", reached, 0)):
-            w.go("@step", this.pc, cycle)
-        later = w.op("sub", cycle, offset)
+    lines = w.load(page_field("storable" if is_store else "loadable"), page)
+    is_open = w.op("icmp ne", w.op("and", w.op("lshr", lines, line), 1), 0)
+    pointer = w.op("add", address, w.load(page_field("offset"), page))
+    sources = [(pointer, base, recent)]
+    if timing is None:
+        w.do(f"br i1 {is_open}, label %{rest}, label %{general}, !prof !0")
+    else:
+        w.do(f"br i1 {is_open}, label %{rest}, label %{closed}")
+        w.begin(closed)
+        stall = refill(w, timing, address, index, general)
+        sources.append((pointer, w.op("add", base, stall), w.label))
         w.do(f"br label %{rest}")
-        rare = w.label
-    pointer = w.let(f"phi i64 [{pointer}, %{usual}], [{reached}, %{rare}]")
-    w.now = Time(w.let(f"phi i64 [{base}, %{usual}], [{later}, %{rare}]"), offset)
+
+    w.begin(general)
+    w.store(w.cycle(), _CYCLE)
+    reached = w.let(f"call i64 @reach(ptr %hart, i64 {address}, i64 {this.size}, i64 {+is_store})")
+    cycle = w.load(_CYCLE)
+    with w.unless(w.op("icmp ne", reached, 0)):
+        w.go("@step", this.pc, cycle)
+    sources.append((reached, w.op("sub", cycle, offset), w.label))
+    w.do(f"br label %{rest}")
+
+    w.begin(rest)
+    pointer = w.phi((each, label) for each, _, label in sources)
+    w.now = Time(w.phi((each, label) for _, each, label in sources), offset)
     return w.let(f"inttoptr i64 {pointer} to ptr")
 
 
-def load(w: Writer, this: Instruction) -> None:
+def strided_loads(loop: Sequence[Instruction]) -> list[int]:
+    """The pc of the first few loads in a loop that may be in another line on each turn."""
+    moving = {
+        this.rd
+        for this in loop
+        if (this.op, this.rs1, this.rs2) != (Op.ADD, this.rd, 0) or abs(this.immediate) > _NEAR
+        if this.op not in RELATIONS
+    }
+    return [this.pc for this in loop if this.op in LOADS and this.rs1 in moving][:_MOST_STRIDED]
+
+
+def load(w: Writer, this: Instruction, timing: State | None = None) -> None:
     bits = 8 * this.size
-    value = w.let(f"load i{bits}, ptr {_pointer(w, this, False)}")
+    value = w.let(f"load i{bits}, ptr {_pointer(w, this, False, timing)}")
     if bits < 64:
         value = w.let(f"{'sext' if this.op == Op.LOAD else 'zext'} i{bits} {value} to i64")
         if this.op == Op.LOAD_FP:
-            value = w.op("or", value, -1 << bits)
+            w.boxed.add(value := w.op("or", value, -1 << bits))
     w.write(this.rd, value)
     w.occupy(this.rd, this.latency)
 

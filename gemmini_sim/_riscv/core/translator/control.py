@@ -27,13 +27,9 @@ def _slot(w: Writer, pc: Value) -> Value:
     return slot_of(pc) if isinstance(pc, int) else w.op("and", w.op("lshr", pc, 1), slot_of(-1))
 
 
-def go_on(w: Writer, pc: Value, penalty: Value = 0, history: Value = "%history") -> None:
+def go_on(w: Writer, pc: Value, penalty: Value = 0, history: Value | None = None) -> None:
     """End the block with a jump to whatever the table of entries has for an address."""
-    if pc == w.first_pc:
-        # Nothing that the block does can disable it.
-        code = f"@{w.symbol}"
-    else:
-        code = w.load(w.op("shl", _slot(w, pc), 3), "@entries", "ptr")
+    code = w.load(w.op("shl", _slot(w, pc), 3), "@entries", "ptr")
     w.go(code, pc, w.op("add", w.cycle(), penalty), history)
 
 
@@ -53,30 +49,38 @@ def _with_split_fetch(w: Writer, penalty: Value, target: Value) -> Value:
     )
     # A length is 0, 2 or 4.
     is_long = w.op("lshr", w.let(f"zext i8 {length} to i64"), 2)
-    return w.op("add", penalty, w.op("and", is_long, w.op("lshr", target, 1)))
+    if not isinstance(target, int):
+        is_long = w.op("and", is_long, w.op("lshr", target, 1))
+    return w.op("add", penalty, is_long)
 
 
-def branch(w: Writer, this: Instruction) -> None:
+def branch(w: Writer, this: Instruction, repeats: Instruction | None = None) -> tuple[Value, Value]:
+    """Emit a branch, and the jump if it is not taken. Gives the penalty and history if it is.
+
+    If the branch has just been taken, with no other since, `repeats` is its target.
+    """
     is_taken = w.op(f"icmp {RELATIONS[this.op]}", w.read(this.rs1), w.read(this.rs2))
-    mixed = w.op("and", w.op("mul", "%history", 2 * pipeline.HISTORY_HASH), 0xE0 << 1)
+    mixed = w.op("and", w.op("mul", w.history, 2 * pipeline.HISTORY_HASH), 0xE0 << 1)
     entry = w.at(w.op("xor", mixed, this.pc >> 2 & state.BRANCH_HISTORIES - 1))
     was_taken = w.let(f"zext i8 {w.load(_predictor('was_taken'), entry, 'i8')} to i64")
-    history, taken, not_taken = w.op("lshr", "%history", 1), w.name(), w.name()
+    history, taken, not_taken = w.op("lshr", w.history, 1), w.name(), w.name()
     w.retire()
     w.do(f"br i1 {is_taken}, label %{taken}, label %{not_taken}")
-
-    w.begin(taken)
-    w.store(1, _predictor("was_taken"), entry, "i8")
-    penalty = w.select(_knows_target(w, this.pc, this.immediate), 0, latencies.LATE_TARGET)
-    wrong = max(latencies.MISPREDICTION, latencies.LATE_TARGET)
-    penalty = w.select(w.op("icmp eq", was_taken, 0), wrong, penalty)
-    go_on(
-        w, this.immediate, _with_split_fetch(w, penalty, this.immediate), w.op("or", history, 128)
-    )
 
     w.begin(not_taken)
     w.store(0, _predictor("was_taken"), entry, "i8")
     go_on(w, this.pc + this.length, w.op("mul", was_taken, latencies.MISPREDICTION), history)
+
+    w.begin(taken)
+    w.store(1, _predictor("was_taken"), entry, "i8")
+    history = w.op("or", history, 1 << 7)
+    if repeats is not None:
+        most = latencies.MISPREDICTION + (repeats.pc & 2 != 0 and repeats.length == 4)
+        return w.op("sub", most, w.op("mul", was_taken, latencies.MISPREDICTION)), history
+    penalty = w.select(_knows_target(w, this.pc, this.immediate), 0, latencies.LATE_TARGET)
+    wrong = max(latencies.MISPREDICTION, latencies.LATE_TARGET)
+    penalty = w.select(w.op("icmp eq", was_taken, 0), wrong, penalty)
+    return _with_split_fetch(w, penalty, this.immediate), history
 
 
 def jump(w: Writer, this: Instruction) -> None:

@@ -5,6 +5,7 @@ result is right and that no new flag is due. When the test fails, and for an ins
 translation, the float unit does the work.
 """
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gemmini_sim._native import offset_of
@@ -45,31 +46,42 @@ class Floats:
 
     def __init__(self, w: Writer, is_exact_so_far: bool) -> None:
         self._w, self._is_exact_so_far = w, is_exact_so_far
-        self._tests: list[Value] = []
+        self._tests: list[tuple[Value, Callable[[], Value] | None]] = []
+        """What must hold, each with what emits a slower test that will do instead."""
 
     def compute(self, this: Instruction) -> None:
         w, self._tests = self._w, []
-        result, usual = self._result(this), w.label
-        passes: Value = "false" if result is None else "true"
-        for test in self._tests:
-            passes = w.op("and", passes, test, "i1")
-        with w.unless(passes) as rest:
-            unit, operand = w.at(offset_of(Hart, "floats")), w.read(this.rs1 * (this.rs1 < F0))
-            word = this.bits & 0xFFFF_FFFF
-            effect = w.let(f"call i64 @float_unit(ptr {unit}, i64 {word}, i64 {operand})")
-            with w.unless(w.op("icmp ne", effect, Effect.ILLEGAL.value)):
-                w.go("@step", this.pc, w.cycle())
-            computed, rare = (
-                w.load(place_of(this.rd) if this.rd >= F0 else _unit("result")),
-                w.label,
-            )
+        result, operand = self._result(this), w.read(this.rs1) if this.rs1 < F0 else 0
+        is_usual = "false" if result is None else self._all(test for test, _ in self._tests)
+        sources = [(result or 0, w.label)]
+        with w.unless(is_usual) as rest:
+            if result is not None and any(other for _, other in self._tests):
+                tests = [
+                    self._either(test, other()) if other else test for test, other in self._tests
+                ]
+                is_right, by_unit = self._all(tests), w.name()
+                sources.append((result, w.label))
+                w.do(f"br i1 {is_right}, label %{rest}, label %{by_unit}")
+                w.begin(by_unit)
+            computed = self._call_unit(this, operand)
+            sources.append((computed, w.label))
             w.do(f"br label %{rest}")
-        w.write(this.rd, w.let(f"phi i64 [{result or 0}, %{usual}], [{computed}, %{rare}]"))
+        w.write(this.rd, value := w.phi(sources))
+        if this.bits >> 25 & 3 == 0 and this.rd >= F0:
+            w.boxed.add(value)
         w.wait(this.rs3)
         if this.latency >= latencies.FLOAT_DIVIDE[0]:
             w.wait(FLOAT_DIVIDER)
             w.occupy(FLOAT_DIVIDER, this.latency - 1)
         w.occupy(this.rd, this.latency)
+
+    def _call_unit(self, this: Instruction, operand: Value) -> str:
+        w, word = self._w, this.bits & 0xFFFF_FFFF
+        unit = w.at(offset_of(Hart, "floats"))
+        effect = w.let(f"call i64 @float_unit(ptr {unit}, i64 {word}, i64 {operand})")
+        with w.unless(w.op("icmp ne", effect, Effect.ILLEGAL.value)):
+            w.go("@step", this.pc, w.cycle())
+        return w.load(place_of(this.rd) if this.rd >= F0 else _unit("result"))
 
     def _result(self, this: Instruction) -> Value | None:
         """The bits for rd, which are right if all of `_tests` hold."""
@@ -85,12 +97,12 @@ class Floats:
                 return self._inject_sign(this, funct3)
             case Operation.EXTREMUM if funct3 <= 1:
                 a, b = self._number(this.rs1), self._number(this.rs2)
-                self._tests.append(self._op("fcmp one", a, b))
+                self._require(self._op("fcmp one", a, b))
                 is_first = self._op("fcmp ogt" if funct3 else "fcmp olt", a, b)
                 return w.select(is_first, w.read(this.rs1), w.read(this.rs2))
             case Operation.COMPARE if funct3 <= 2:
                 a, b = self._number(this.rs1), self._number(this.rs2)
-                self._tests.append(self._op("fcmp ord", a, b))
+                self._require(self._op("fcmp ord", a, b))
                 return w.let(f"zext i1 {self._op(f'fcmp {_RELATIONS[funct3]}', a, b)} to i64")
             case Operation.MOVE_OUT_OR_CLASSIFY if rs2 == funct3 == 0:
                 return w.extend(w.read(this.rs1), form.bits)
@@ -106,7 +118,7 @@ class Floats:
                 return self._change_format(this) if self._rounds_to_nearest(funct3) else None
             case Operation.SQUARE_ROOT if rs2 == 0 and self._rounds_to_nearest(funct3):
                 root = w.intrinsic("sqrt", a := self._number(this.rs1), kind=form.type)
-                return self._rounded(root, self._is_zero(a), None)
+                return self._rounded(root, lambda: self._is_zero(a))
             case _ if operation <= Operation.DIVIDE and self._rounds_to_nearest(funct3):
                 return self._arithmetic(this, operation)
         return None
@@ -118,8 +130,17 @@ class Floats:
     def _op(self, name: str, first: Value, second: Value) -> str:
         return self._w.op(name, first, second, self._format.type)
 
-    def _both(self, first: Value, second: Value) -> str:
-        return self._w.op("and", first, second, "i1")
+    def _require(self, test: Value, other: Callable[[], Value] | None = None) -> None:
+        self._tests.append((test, other))
+
+    def _all(self, tests: Iterable[Value]) -> Value:
+        result: Value = "true"
+        for test in tests:
+            result = self._both(result, test)
+        return result
+
+    def _both(self, first: Value, second: Value) -> Value:
+        return second if first == "true" else self._w.op("and", first, second, "i1")
 
     def _either(self, first: Value, second: Value) -> str:
         return self._w.op("or", first, second, "i1")
@@ -130,7 +151,8 @@ class Floats:
     def _number(self, register: int, form: _Format | None = None) -> str:
         w, form, bits = self._w, form or self._format, self._w.read(register)
         if form is _SINGLE:
-            self._tests.append(w.op("icmp uge", bits, -1 << 32))
+            if bits not in w.boxed:
+                self._require(w.op("icmp uge", bits, -1 << 32))
             bits = w.let(f"trunc i64 {bits} to i32")
         return w.let(f"bitcast i{form.bits} {bits} to {form.type}")
 
@@ -144,7 +166,7 @@ class Floats:
 
     def _rounds_to_nearest(self, mode: int) -> bool:
         if mode == Rounding.DYNAMIC:
-            self._tests.append(self._w.op("icmp eq", self._w.load(_unit("frm")), 0))
+            self._require(self._w.op("icmp eq", self._w.load(_unit("frm")), 0))
         return mode in (Rounding.NEAREST_EVEN, Rounding.DYNAMIC)
 
     def _is_finite_from(self, number: str, lowest: int) -> str:
@@ -154,31 +176,39 @@ class Floats:
         above = w.op("sub", w.op("shl", self._bits(number), 1, kind), lowest << precision, kind)
         return w.op("icmp ult", above, highest - lowest << precision, kind)
 
-    def _may_be_inexact(self, is_exact: Value | None) -> None:
+    def _may_be_inexact(self, is_exact: Callable[[], Value] | None) -> None:
         w = self._w
         is_flagged = w.op("icmp ne", w.op("and", w.load(_unit("fflags")), INEXACT), 0)
-        if self._is_exact_so_far and is_exact is not None:
-            is_flagged = self._either(is_flagged, is_exact)
-        self._tests.append(is_flagged)
+        self._require(is_flagged, is_exact if self._is_exact_so_far else None)
 
-    def _rounded(self, number: str, cannot_underflow: Value, is_exact: Value | None) -> str:
+    def _rounded(
+        self,
+        number: str,
+        cannot_underflow: Callable[[], Value],
+        is_exact: Callable[[], Value] | None = None,
+    ) -> str:
         """The register for a result that may have raised any flag."""
-        is_plain = self._both(cannot_underflow, self._is_finite_from(number, 0))
-        self._tests.append(self._either(self._is_finite_from(number, 2), is_plain))
+        self._require(
+            self._is_finite_from(number, 2),
+            lambda: self._both(cannot_underflow(), self._is_finite_from(number, 0)),
+        )
         self._may_be_inexact(is_exact)
         return self._register(number)
 
-    def _is_exact_sum(self, a: str, b: str, total: str) -> str:
+    def _has_zero(self, a: str, b: str) -> str:
+        return self._either(self._is_zero(a), self._is_zero(b))
+
+    def _is_exact_sum(self, a: str, b: str, total: str) -> Value:
         """Taking the larger term from the sum is always exact, and so shows any error."""
         gives_a, gives_b = self._op("fsub", total, b), self._op("fsub", total, a)
         return self._both(self._op("fcmp oeq", gives_a, a), self._op("fcmp oeq", gives_b, b))
 
-    def _is_exact_product(self, a: str, b: str, product: str, has_zero: str) -> str:
+    def _is_exact_product(self, a: str, b: str, product: str) -> str:
         """A multiply-add gives a product's error, unless the error is too small to hold."""
         negated = self._negated(product)
         error = self._w.intrinsic("fma", a, b, negated, kind=self._format.type)
         is_large = self._is_finite_from(product, 2 * self._format.precision)
-        return self._either(has_zero, self._both(is_large, self._is_zero(error)))
+        return self._either(self._has_zero(a, b), self._both(is_large, self._is_zero(error)))
 
     def _negated(self, number: str) -> str:
         return self._w.let(f"fneg {self._format.type} {number}")
@@ -187,14 +217,15 @@ class Floats:
         a, b = self._number(this.rs1), self._number(this.rs2)
         result = self._op(_ARITHMETIC[operation], a, b)
         if operation == Operation.DIVIDE:
-            return self._rounded(result, self._is_zero(a), None)
+            return self._rounded(result, lambda: self._is_zero(a))
         if operation == Operation.MULTIPLY:
-            has_zero = self._either(self._is_zero(a), self._is_zero(b))
-            return self._rounded(result, has_zero, self._is_exact_product(a, b, result, has_zero))
+            return self._rounded(
+                result, lambda: self._has_zero(a, b), lambda: self._is_exact_product(a, b, result)
+            )
         # A sum that is too small to be normal is exact.
-        self._tests.append(self._is_finite_from(result, 0))
+        self._require(self._is_finite_from(result, 0))
         addend = self._negated(b) if operation == Operation.SUBTRACT else b
-        self._may_be_inexact(self._is_exact_sum(a, addend, result))
+        self._may_be_inexact(lambda: self._is_exact_sum(a, addend, result))
         return self._register(result)
 
     def _multiply_add(self, this: Instruction) -> str:
@@ -202,11 +233,14 @@ class Floats:
         a = self._negated(a) if this.bits & _NEGATE_PRODUCT else a
         c = self._negated(c) if this.bits & _NEGATE_ADDEND else c
         result = self._w.intrinsic("fma", a, b, c, kind=self._format.type)
-        has_zero, product = self._either(self._is_zero(a), self._is_zero(b)), self._op("fmul", a, b)
-        is_exact = self._both(
-            self._is_exact_product(a, b, product, has_zero), self._is_exact_sum(product, c, result)
-        )
-        return self._rounded(result, has_zero, is_exact)
+
+        def is_exact() -> Value:
+            product = self._op("fmul", a, b)
+            return self._both(
+                self._is_exact_product(a, b, product), self._is_exact_sum(product, c, result)
+            )
+
+        return self._rounded(result, lambda: self._has_zero(a, b), is_exact)
 
     def _inject_sign(self, this: Instruction, funct3: int) -> str:
         w, (a, b) = self._w, map(self._w.read, (this.rs1, this.rs2))
@@ -220,27 +254,30 @@ class Floats:
         w = self._w
         if self._format is _DOUBLE:
             wide = w.let(f"fpext float {self._number(this.rs1, _SINGLE)} to double")
-            self._tests.append(self._op("fcmp ord", wide, wide))
+            self._require(self._op("fcmp ord", wide, wide))
             return self._register(wide)
         narrow = w.let(f"fptrunc double {(wide := self._number(this.rs1, _DOUBLE))} to float")
-        is_exact = w.op("fcmp oeq", w.let(f"fpext float {narrow} to double"), wide, "double")
-        return self._rounded(narrow, w.op("fcmp oeq", wide, "0.0", "double"), is_exact)
+        return self._rounded(
+            narrow,
+            lambda: w.op("fcmp oeq", wide, "0.0", "double"),
+            lambda: w.op("fcmp oeq", wide, w.let(f"fpext float {narrow} to double"), "double"),
+        )
 
     def _from_integer(self, this: Instruction, kind: int) -> str:
         w, form, bits = self._w, self._format, 64 if kind & LONG else 32
         whole = w.extend(w.read(this.rs1), bits, "zext" if kind & UNSIGNED else "sext")
         if kind == LONG | UNSIGNED:
-            self._tests.append(w.op("icmp sge", whole, 0))
+            self._require(w.op("icmp sge", whole, 0))
         if bits > form.precision:
             limit = 1 << form.precision
-            self._may_be_inexact(w.op("icmp ule", w.op("add", whole, limit), 2 * limit))
+            self._may_be_inexact(lambda: w.op("icmp ule", w.op("add", whole, limit), 2 * limit))
         return self._register(w.let(f"sitofp i64 {whole} to {form.type}"))
 
     def _to_integer(self, this: Instruction, kind: int, mode: int) -> Value:
         w, form, bits = self._w, self._format, 64 if kind & LONG else 32
         whole = w.intrinsic(_TO_WHOLE[mode], number := self._number(this.rs1), kind=form.type)
         end = min(1 << bits - (not kind & UNSIGNED), 1 << 63)
-        self._tests.append(self._op("fcmp oge", whole, f"{0 if kind & UNSIGNED else -end}.0"))
-        self._tests.append(self._op("fcmp olt", whole, f"{end}.0"))
-        self._may_be_inexact(self._op("fcmp oeq", whole, number))
+        self._require(self._op("fcmp oge", whole, f"{0 if kind & UNSIGNED else -end}.0"))
+        self._require(self._op("fcmp olt", whole, f"{end}.0"))
+        self._may_be_inexact(lambda: self._op("fcmp oeq", whole, number))
         return w.extend(w.let(f"fptosi {form.type} {whole} to i64"), bits)

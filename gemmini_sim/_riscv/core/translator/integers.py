@@ -90,13 +90,17 @@ def multiply(w: Writer, this: Instruction) -> None:
     """The stall is that of `pipeline.multiply_latency`."""
     multiplier, bits = w.read(this.rs2), 32 if this.op == Op.MULW else 64
     w.write(this.rd, PRODUCTS[this.op](w, w.read(this.rs1), multiplier))
-    step, most_steps = latencies.MULTIPLIER_BITS, bits // latencies.MULTIPLIER_BITS
-    steps: Value = most_steps
-    if this.op in (Op.MUL, Op.MULW):
-        unused = w.leading_zeros(w.op("or", w.extend(multiplier, bits, "zext"), 1))
-        steps = w.op("udiv", w.op("sub", 64 + 2 * step - 1, unused), step)
-        steps = w.intrinsic("umin", steps, most_steps)
-    _use_divider(w, this, steps, latencies.MULDIV_STAGES, most_steps)
+    most = bits // latencies.MULTIPLIER_BITS
+    if this.op not in (Op.MUL, Op.MULW):
+        _use_divider(w, this, 0, most + latencies.MULDIV_STAGES, 0)
+        return
+    # A byte of this table for each count of leading zero bytes: a branch would be mispredicted.
+    fewest, table = 2, 0
+    for zeros in range(8):
+        table |= min(9 - zeros, most) - fewest << 8 * zeros
+    unused = w.leading_zeros(w.op("or", w.extend(multiplier, bits, "zext"), 1))
+    more = w.op("and", w.op("lshr", table, w.op("and", unused, 0x38)), 0xFF)
+    _use_divider(w, this, more, fewest + latencies.MULDIV_STAGES, most - fewest)
 
 
 def divide(w: Writer, this: Instruction) -> None:

@@ -1,6 +1,7 @@
 """From blocks of decoded instructions to an LLVM module."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from gemmini_sim._native import offset_of, size_of
 from gemmini_sim._riscv.core.instructions import Op
@@ -8,19 +9,15 @@ from gemmini_sim._riscv.core.privileged import FS, MSTATUS
 from gemmini_sim._riscv.core.state import Csr, Hart, Instruction
 from gemmini_sim._riscv.core.translator import accesses, control, integers
 from gemmini_sim._riscv.core.translator.floats import Floats
-from gemmini_sim._riscv.core.translator.writer import PARAMETERS, Writer
+from gemmini_sim._riscv.core.translator.writer import PARAMETERS, Value, Writer
+from gemmini_sim._timing.state import State
 
-_Translations = dict[int, Callable[[Writer, Instruction], None]]
-_STRAIGHT: _Translations = {
+_STRAIGHT: dict[int, Callable[[Writer, Instruction], None]] = {
     **dict.fromkeys(integers.ALU, integers.compute),
     **dict.fromkeys(integers.PRODUCTS, integers.multiply),
     **dict.fromkeys(integers.DIVISIONS, integers.divide),
-    **dict.fromkeys((Op.LOAD, Op.LOAD_UNSIGNED, Op.LOAD_FP), accesses.load),
+    **dict.fromkeys(accesses.LOADS, accesses.load),
     **dict.fromkeys((Op.STORE, Op.STORE_FP), accesses.store),
-}
-_ENDINGS: _Translations = {
-    **dict.fromkeys(control.RELATIONS, control.branch),
-    **dict.fromkeys((Op.JAL, Op.JALR), control.jump),
 }
 _FLOATS = Op.LOAD_FP, Op.STORE_FP, Op.OP_FP
 _CARRIED = {
@@ -30,50 +27,108 @@ _CARRIED = {
     "%history": offset_of(Hart, "predictor", "history"),
 }
 """What blocks pass to one another, and where the hart keeps each."""
+_ATTRIBUTES = 'nounwind "prefer-vector-width"="256" "min-legal-vector-width"="0"'
+"""Wider vectors would slow some processors' clocks."""
 _RARE = '!0 = !{!"branch_weights", i32 1000, i32 1}'
 
 
+class Facts(NamedTuple):
+    """What a translation is specialised to. It stays right if the flag changes."""
+
+    timing: State | None
+    is_exact_so_far: bool
+    """The program's inexact flag is clear."""
+
+
 def is_translatable(op: int) -> bool:
-    return op in _STRAIGHT or op in _ENDINGS or op == Op.OP_FP
+    return op in _STRAIGHT or ends_block(op) or op == Op.OP_FP
 
 
 def ends_block(op: int) -> bool:
-    return op in _ENDINGS
+    return op in control.RELATIONS or op in (Op.JAL, Op.JALR)
 
 
-def _function(head: str, body: Writer) -> str:
-    return "\n".join([f"define {head} nounwind {{", "start:", *body.lines, "}"])
+def _function(head: str, lines: list[str]) -> str:
+    return "\n".join([f"define {head} {_ATTRIBUTES} {{", *lines, "}"])
 
 
-def _block(symbol: str, instructions: Sequence[Instruction], is_exact_so_far: bool) -> str:
-    w = Writer(symbol, instructions[0].pc)
-    floats = Floats(w, is_exact_so_far)
-    w.begin("body")
-    for this in instructions:
+def _body(w: Writer, block: Sequence[Instruction], facts: Facts, repeats: bool) -> list[str]:
+    """Emit a block's instructions.
+
+    If it branches to its own start, that goes to the label `again`, and this gives the cycle, the
+    count and the history for it, as the operands of three `phi`s.
+    """
+    floats = Floats(w, facts.is_exact_so_far)
+    strided = accesses.strided_loads(block) if repeats else []
+    w.begin(w.start)
+    for this in block:
         w.wait(this.rs1, this.rs2)
-        if this.op in _ENDINGS:
-            _ENDINGS[this.op](w, this)
+        if ends_block(this.op):
             break
         if this.op == Op.OP_FP:
             floats.compute(this)
+        elif this.pc in strided:
+            accesses.load(w, this, facts.timing)
         else:
             _STRAIGHT[this.op](w, this)
         w.retire()
-    else:
+    if not ends_block(this.op):
         control.go_on(w, this.pc + this.length)
+    elif this.op not in control.RELATIONS:
+        control.jump(w, this)
+    else:
+        penalty, history = control.branch(w, this, block[0] if repeats else None)
+        if this.immediate == block[0].pc:
+            w.store_times()
+            carried = w.op("add", w.cycle(), penalty), w.op("add", w.count, w.retired), history
+            w.do("br label %again")
+            return [f"[{value}, %{w.label}]" for value in carried]
+        control.go_on(w, this.immediate, penalty, history)
+    return []
 
-    # The interpreter runs a block that may reach the end of the slice, so that it ends exactly.
-    body, w.lines, w.retired = w.lines, [], 0
-    may_run = w.op("icmp slt", w.op("add", "%cycle", w.most), w.load(offset_of(Hart, "pause_at")))
-    may_run = w.op("and", may_run, w.op("icmp eq", "%pc", w.first_pc), "i1")
-    if any(this.op in _FLOATS for this in instructions):
-        csrs = w.load(offset_of(Hart, "csrs"), kind="ptr")
-        status = w.load(MSTATUS * size_of(Csr) + offset_of(Csr, "value"), csrs)
-        may_run = w.op("and", may_run, w.op("icmp eq", w.op("and", status, FS), FS), "i1")
+
+def _enter(w: Writer, body: Writer, pc: Value, tests: list[str]) -> None:
+    """Go to a block's body if the tests hold, and if it cannot reach the end of the slice.
+
+    The interpreter runs the last few blocks of a slice, so that it ends at the exact instruction.
+    """
+    cycle, w.count, w.history = body.inputs
+    may_run = w.op("icmp slt", w.op("add", cycle, body.most), w.load(offset_of(Hart, "pause_at")))
+    for test in tests:
+        may_run = w.op("and", may_run, test, "i1")
     with w.unless(may_run):
-        w.go("@leave", "%pc", "%cycle")
-    w.lines += ["br label %body", *body]
-    return _function(f"preserve_nonecc i64 @{symbol}({PARAMETERS})", w)
+        w.go("@leave", pc, cycle)
+    w.do(f"br label %{body.start}")
+
+
+def _block(symbol: str, block: Sequence[Instruction], facts: Facts) -> str:
+    """A block that is a loop gets a second copy for its later turns, about which more is known."""
+    first, head = Writer(), Writer("head.")
+    from_first = _body(first, block, facts, False)
+    head.begin("head")
+    tests = [head.op("icmp eq", "%pc", block[0].pc)]
+    if any(this.op in _FLOATS for this in block):
+        csrs = head.load(offset_of(Hart, "csrs"), kind="ptr")
+        status = head.load(MSTATUS * size_of(Csr) + offset_of(Csr, "value"), csrs)
+        tests.append(head.op("icmp eq", head.op("and", status, FS), FS))
+    _enter(head, first, "%pc", tests)
+    lines = head.lines + first.lines
+    if from_first:
+        busy = first.busy
+        while True:
+            later = Writer("later.", busy)
+            from_later = _body(later, block, facts, True)
+            longer = {what: left for what, left in later.busy.items() if left > busy.get(what, 0)}
+            if not longer:
+                break
+            busy |= longer
+        again = Writer("again.")
+        again.begin("again")
+        for name, *sources in zip(later.inputs, from_first, from_later, strict=True):
+            again.do(f"{name} = phi i64 {', '.join(sources)}")
+        _enter(again, later, block[0].pc, [])
+        lines += again.lines + later.lines
+    return _function(f"preserve_nonecc i64 @{symbol}({PARAMETERS})", lines)
 
 
 def gates() -> str:
@@ -84,22 +139,22 @@ def gates() -> str:
     """
     functions = []
     for result, name in enumerate(("leave", "step")):
-        w = Writer(name)
+        w = Writer()
         for value, offset in _CARRIED.items():
             w.store(value, offset)
         w.do(f"ret i64 {result}")
-        functions.append(_function(f"preserve_nonecc i64 @{name}({PARAMETERS})", w))
-    w = Writer("enter")
+        functions.append(_function(f"preserve_nonecc i64 @{name}({PARAMETERS})", w.lines))
+    w = Writer()
     arguments = "".join(f", i64 {w.load(offset)}" for offset in _CARRIED.values())
     w.do(f"ret i64 {w.let(f'call preserve_nonecc i64 %code(ptr %hart{arguments})')}")
-    return "\n".join([*functions, _function("i64 @enter(ptr %hart, ptr %code)", w)])
+    return "\n".join([*functions, _function("i64 @enter(ptr %hart, ptr %code)", w.lines)])
 
 
 def blocks(
-    named: Mapping[str, Sequence[Instruction]], addresses: Mapping[str, int], is_exact_so_far: bool
+    named: Mapping[str, Sequence[Instruction]], addresses: Mapping[str, int], facts: Facts
 ) -> str:
     """A function for each block. `addresses` has those of the other names that blocks use."""
-    text = "\n".join(_block(*each, is_exact_so_far) for each in named.items())
+    text = "\n".join(_block(*each, facts) for each in named.items())
     for name, address in addresses.items():
         text = text.replace(f"@{name}", f"inttoptr (i64 {address} to ptr)")
     return f"{text}\n{_RARE}"

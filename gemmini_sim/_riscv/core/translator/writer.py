@@ -1,11 +1,11 @@
 """Writes one block's LLVM function, and follows its registers and its clock.
 
-Results go to the hart at once, so that leaving a block at any instruction needs only the pc, the
-cycle, the count of instructions and the branch history. Those pass from block to block as the
-arguments of a tail call.
+Results go to the hart at once, so that a block is cheap to leave at any instruction. The pc, the
+cycle, the count of instructions and the branch history pass from block to block as the arguments
+of a tail call.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from gemmini_sim._riscv.core.state import DISCARD, F0, LONGEST_INSTRUCTION, Hart
 
 Value = str | int
 """The name of an LLVM value, or a constant."""
+Resource = int | str
+"""A register's number in the scoreboard, or the name of a unit's field in the hart."""
 
 PARAMETERS = "ptr %hart, i64 %pc, i64 %cycle, i64 %count, i64 %history"
 DIVIDER, FLOAT_DIVIDER = "divider_free_at", "float_divider_free_at"
@@ -35,25 +37,42 @@ class _Pending(NamedTuple):
     """None if it is only in the hart."""
     at_most: int
     """It is certainly ready once `Writer.least` has reached this."""
+    is_stored: bool = True
+    """If not, the hart has an older time that has passed, and gets this one only if it must."""
+    grown_from: str = ""
+    """A base that the base of `time` cannot be below."""
+
+
+_READY = _Pending(None, 0)
 
 
 class Writer:
-    def __init__(self, symbol: str, first_pc: int = 0) -> None:
-        self.symbol, self.first_pc = symbol, first_pc
+    """`prefix` keeps its names apart from those of other parts of the same function.
+
+    `busy` bounds the cycles for which each register and unit may be busy at the start, and the
+    rest are ready. Without it, nothing is known.
+    """
+
+    def __init__(self, prefix: str = "", busy: Mapping[Resource, int] | None = None) -> None:
         self.lines: list[str] = []
-        self.label = "start"
+        self.label = self.start = f"{prefix}start"
+        self.inputs = [f"%{prefix}{name}" for name in ("cycle", "count", "history")]
+        cycle, self.count, self.history = self.inputs
         self.retired = 0
-        self.now = Time("%cycle", 0)
+        self.now = Time(cycle, 0)
         """When the current instruction issues."""
         self.least = self.most = 0
         """Bounds on the cycles since the block began. `most` leaves out cache misses."""
+        self.boxed: set[Value] = set()
+        """The values that are known to be NaN-boxed singles."""
         self._registers: dict[int, Value] = {0: 0}
-        self._pending: dict[int | str, _Pending] = {}
-        self._names = 0
+        self._pending = {what: _Pending(None, cycles) for what, cycles in (busy or {}).items()}
+        self._unknown = _Pending(None, LONGEST_INSTRUCTION) if busy is None else _READY
+        self._prefix, self._names = prefix, 0
 
     def name(self) -> str:
         self._names += 1
-        return f"v{self._names}"
+        return f"{self._prefix}v{self._names}"
 
     def do(self, text: str) -> None:
         self.lines.append(text)
@@ -73,6 +92,10 @@ class Writer:
 
     def select(self, condition: Value, yes: Value, no: Value, kind: str = "i64") -> str:
         return self.let(f"select i1 {condition}, {kind} {yes}, {kind} {no}")
+
+    def phi(self, sources: Iterable[tuple[Value, str]]) -> str:
+        """The value that goes with the label that control came from."""
+        return self.let("phi i64 " + ", ".join(f"[{value}, %{label}]" for value, label in sources))
 
     def extend(self, value: Value, bits: int, how: str = "sext") -> Value:
         """A value's low bits, widened by `sext` or `zext`."""
@@ -129,44 +152,61 @@ class Writer:
         self.retired += 1
         self.advance(1)
 
-    def wait(self, *needed: int | str) -> None:
+    def wait(self, *needed: Resource) -> None:
         """Stall until these registers and units are ready."""
-        pending = {each: self._pending.get(each, _BEFORE) for each in needed if each != 0}
-        for time, _ in pending.values():
-            if time is not None and time.base == self.now.base:
-                self.advance(max(time.offset - self.now.offset, 0))
+        pending = {each: self._pending.get(each, self._unknown) for each in needed if each != 0}
+        for each, (time, at_most, _, grown_from) in pending.items():
+            if time is None or self.now.base not in (time.base, grown_from):
+                continue
+            if time.offset >= self.now.offset:
+                self.most += max(at_most - self.least, 0)
+                self.least += time.offset - self.now.offset
+                self.now, pending[each] = time, _READY
         base, offset = self.now
-        for each, (time, at_most) in pending.items():
+        for each, (time, at_most, *_) in pending.items():
             if at_most > self.least:
                 ready, later = time or (self.load(_time_of(each)), 0)
                 base = self.intrinsic("smax", base, self.cycle(Time(ready, later - offset)))
-                self.most += min(at_most - self.least, LONGEST_INSTRUCTION)
-            self._pending[each] = _Pending(None, 0)
+                self.most += at_most - self.least
+            self._pending[each] = _READY
         self.now = Time(base, offset)
 
-    def occupy(self, what: int | str, latency: Value, extra: int = 0, longest: int = 0) -> None:
+    def occupy(self, what: Resource, latency: Value, extra: int = 0, longest: int = 0) -> None:
         """Make a register or a unit ready `latency + extra` cycles from now.
 
-        `longest` bounds a latency that is not a constant.
+        A latency that is not a constant is from 0 to `longest`.
         """
+        if what == DISCARD:
+            return
         base, offset = self.now
         if isinstance(latency, int):
             time, longest = Time(base, offset + latency + extra), latency
         else:
             time = Time(self.op("add", base, latency), offset + extra)
-        if what != DISCARD:
-            self._pending[what] = _Pending(time, self.least + longest + extra)
+        old = self._pending.get(what, self._unknown)
+        is_stored = old.is_stored and old.at_most > self.least
+        self._pending[what] = _Pending(time, self.least + longest + extra, is_stored, base)
+        if is_stored:
             self.store(self.cycle(time), _time_of(what))
 
-    def go(self, code: str, pc: Value, cycle: Value, history: Value = "%history") -> None:
+    @property
+    def busy(self) -> dict[Resource, int]:
+        """Of the registers and units that the block has used, those that may not be ready now."""
+        left = {what: each.at_most - self.least for what, each in self._pending.items()}
+        return {what: cycles for what, cycles in left.items() if cycles > 0}
+
+    def store_times(self) -> None:
+        """Bring the hart's scoreboard up to date, on a path that leaves the block."""
+        for what in self.busy:
+            if not self._pending[what].is_stored:
+                self.store(self.cycle(self._pending[what].time), _time_of(what))
+
+    def go(self, code: str, pc: Value, cycle: Value, history: Value | None = None) -> None:
         """End with a tail call."""
-        count = self.op("add", "%count", self.retired)
-        arguments = f"ptr %hart, i64 {pc}, i64 {cycle}, i64 {count}, i64 {history}"
+        self.store_times()
+        count = self.op("add", self.count, self.retired)
+        arguments = f"ptr %hart, i64 {pc}, i64 {cycle}, i64 {count}, i64 {history or self.history}"
         self.do(f"ret i64 {self.let(f'musttail call preserve_nonecc i64 {code}({arguments})')}")
-
-
-_BEFORE = _Pending(None, LONGEST_INSTRUCTION)
-"""What is known of a result from before the block."""
 
 
 def place_of(register: int) -> int:
@@ -174,5 +214,5 @@ def place_of(register: int) -> int:
     return _X + 8 * register if register < F0 else _F + 8 * (register - F0)
 
 
-def _time_of(what: int | str) -> int:
+def _time_of(what: Resource) -> int:
     return offset_of(Hart, what) if isinstance(what, str) else _READY_AT + 8 * what
