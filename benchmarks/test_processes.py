@@ -4,11 +4,15 @@ import json
 import subprocess
 import sys
 import time
+import venv
+from pathlib import Path
 
 import pytest
 
 from gemmini_sim._files import cache_directory
+from gemmini_sim._native import image
 
+ROOT = Path(__file__).parents[1]
 SMALL = "matmul", "64", "64", "64"
 
 
@@ -18,11 +22,44 @@ def _keep_bytecode(monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
-def _command(*arguments):
+def _timed(*command, **options):
     started = time.perf_counter()
-    command = [sys.executable, "-m", "gemmini_cli", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=True, **options)
     return done, time.perf_counter() - started
+
+
+def _command(*arguments):
+    return _timed(sys.executable, "-m", "gemmini_cli", *arguments)
+
+
+def test_an_empty_program(benchmark, figures, build_elf):
+    elf, rounds = build_elf("empty.c"), []
+
+    def one_round():
+        rounds.append((_command("run", elf)[1], _timed(sys.executable, "-c", "import numpy")[1]))
+
+    benchmark.pedantic(one_round, rounds=15, warmup_rounds=1)
+    ours, numpy = map(min, zip(*rounds, strict=True))
+    figures.other(
+        "gemmini-sim run, an empty program", f"{ours:.3f} s, {ours / numpy:.2f} of numpy's import"
+    )
+    assert ours < 1.2 * numpy
+
+
+@pytest.mark.skipif(not image.IS_SUPPORTED, reason="only x86-64 Linux has a compiled wheel")
+def test_first_runs_from_a_wheel(benchmark, figures, build_elf, tmp_path, monkeypatch):
+    elf, programs = build_elf("empty.c"), tmp_path / "venv" / "bin"
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.chdir(tmp_path)
+    venv.create(programs.parent, with_pip=True)
+    _, seconds = benchmark.pedantic(_timed, (programs / "pip", "install", ROOT), rounds=1)
+    figures.time("pip install, which builds a wheel", seconds)
+    for arguments, limit in (("run", elf), 2), (SMALL, 5):
+        monkeypatch.setenv("GEMMINI_SIM_CACHE", str(cache := tmp_path / arguments[0]))
+        _, seconds = _timed(programs / "gemmini-sim", *arguments)
+        figures.time(f"  then {arguments[0]}, with an empty cache", seconds)
+        assert not (cache / "native").exists()
+        assert seconds < limit
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ Pointer = tuple[int, str, int]
 Loaded = tuple[int, object]
 """The address of some code, and an object that must live for as long as it is used."""
 _MAGIC = b"image "
+_LIBC = "libc.so.6"
+"""musl answers to glibc's names too."""
 
 
 def pack(code: bytes, start: int, pointers: Sequence[Pointer]) -> bytes:
@@ -35,14 +37,14 @@ def is_image(data: bytes) -> bool:
 
 
 @cache
-def _library(name: str | None) -> Any:
+def _library(name: str) -> Any:
     return ctypes.CDLL(name, use_errno=True)
 
 
 @cache
 def address_in_c(symbol: str) -> int:
     """Where a function of libc or libm is. It raises `OSError` if there is none."""
-    for name in (None, "libm.so.6"):
+    for name in (_LIBC, "libm.so.6"):
         if (function := getattr(_library(name), symbol, None)) is not None:
             return ctypes.c_size_t.from_buffer(function).value
     raise OSError(f"the C library has no {symbol}")
@@ -56,7 +58,7 @@ def map_code(code: bytes | memoryview, pointers: Sequence[Pointer] = ()) -> Load
     for offset, symbol, addend in pointers:
         struct.pack_into("<Q", memory, offset, (address_in_c(symbol) if symbol else base) + addend)
     pages = ctypes.c_void_p(base), ctypes.c_size_t(len(code))
-    if _library(None).mprotect(*pages, mmap.PROT_READ | mmap.PROT_EXEC):
+    if _library(_LIBC).mprotect(*pages, mmap.PROT_READ | mmap.PROT_EXEC):
         raise OSError(ctypes.get_errno(), "this system lets no program make machine code")
     return base, memory
 

@@ -54,6 +54,24 @@ def test_an_edit_to_a_callee_in_another_file_is_noticed(run):
     assert [run(1), run(1), run(2)] == ["41 True", "41 False", "42 True"]
 
 
+def test_an_edit_that_keeps_the_size_and_the_time_is_noticed(run, tmp_path):
+    trusts_young_files = "from gemmini_sim._native import sources; sources._SETTLED_NS = 0; "
+    assert run(1, trusts_young_files) == "41 True"
+    assert run(None, "import sys; sys.modules['hashlib'] = None; ") == "41 False"
+    callee = tmp_path / "sample" / "callee.py"
+    before = callee.stat()
+    callee.write_text(CALLEE.format(2))
+    os.utime(callee, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run() == "42 True"
+
+
+def test_a_system_without_images_loads_through_llvm(run, tmp_path):
+    other_system = "from gemmini_sim._native import image; image.IS_SUPPORTED = False; "
+    assert [run(1, other_system), run(None, other_system)] == ["41 True", "41 False"]
+    (file,) = (tmp_path / "cache" / "native").iterdir()
+    assert b"image" not in file.read_bytes()[:16]
+
+
 def test_a_corrupt_cache_is_rebuilt(run, tmp_path):
     run(1)
     (file,) = (tmp_path / "cache" / "native").iterdir()
