@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import os
-import re
 import signal
 import sys
 import threading
@@ -18,6 +16,7 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._spike import HELP, SpikeCommand
 from gemmini_cli._status import Status, complain, note, settle_stdout
 from gemmini_cli._trace_files import TraceFiles
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from gemmini_sim._riscv.runner import Runner
 
 _MODES = {"bare-metal": "bare metal", "user": "user mode: emulated system calls, and no paging"}
+_DEFAULT = click.core.ParameterSource.DEFAULT
 _BROKEN_PIPE = 141
 """What a shell shows for a program that SIGPIPE ended."""
 
@@ -39,6 +39,7 @@ class _RunCommand(SimulatorCommand):
 
 @click.command(
     cls=_RunCommand,
+    epilog=HELP,
     context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
 )
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[pk] PROGRAM [ARGUMENT]...")
@@ -47,7 +48,18 @@ class _RunCommand(SimulatorCommand):
 @options.findings
 @click.option("--max-cycles", type=click.IntRange(1), metavar="N", help="Fail after N cycles.")
 @click.option("--report", type=options.OUTPUT, metavar="FILE", help="Save the report as JSON.")
-@click.option("--log", type=options.OUTPUT, metavar="FILE", help="Log each command and its cycles.")
+@click.option(
+    "--log",
+    type=options.OUTPUT,
+    metavar="FILE",
+    help="Log each command and its cycles; with -l or --log-commits, the instructions instead.",
+)
+@click.option(
+    "--mount",
+    multiple=True,
+    metavar="DIR",
+    help="Let the program use the files under DIR, besides the current folder's. Repeatable.",
+)
 @options.trace_files
 @options.as_json
 @click.option(
@@ -57,7 +69,10 @@ class _RunCommand(SimulatorCommand):
     help="Accepted so that Spike's command lines work. Gemmini is always present.",
 )
 @click.option(
-    "--isa", default="rv64gc", show_default=True, metavar="ISA", help="The host's ISA, as in Spike."
+    "--isa",
+    default="rv64gc",
+    metavar="ISA",
+    help="The host's ISA, as in Spike. If this is not given: rv64gc with Zba, Zbb, Zbs and Zfh.",
 )
 def run(
     words: tuple[str, ...],
@@ -69,6 +84,7 @@ def run(
     max_cycles: int | None,
     report: Path | None,
     log: Path | None,
+    mount: tuple[str, ...],
     trace: Path | None,
     html: Path | None,
     as_json: bool,
@@ -80,13 +96,15 @@ def run(
     130). The report and findings go to stderr. With `pk`, the program runs in user mode, with
     emulated system calls. Put `--` before program arguments that look like these options.
     """
-    is_interrupted = click.get_current_context().with_resource(_remembering_ctrl_c())
+    context = click.get_current_context()
+    is_interrupted = context.with_resource(_remembering_ctrl_c())
     from gemmini_cli._outputs import check_outputs
     from gemmini_sim._riscv.runner import Console, Extensions, Runner, read_image
 
-    extensions, words = Extensions.parse(isa), _after_harts(words)
-    has_pk = bool(words) and Path(words[0]).name == "pk"
-    program, arguments = _program(words[has_pk:])
+    spike, has_isa = SpikeCommand(words), context.get_parameter_source("isa") is not _DEFAULT
+    extensions, program = Extensions.parse(isa) if has_isa else Extensions(), spike.program
+    if spike.allows_misaligned:
+        extensions = Extensions(extensions.letters, extensions.names, splits_misaligned=True)
     trace_files = TraceFiles(trace, html)
     check_outputs({"--report": report, "--log": log} | trace_files.by_option, [program])
     config, image = options.load_config(preset, settings), read_image(program)
@@ -99,14 +117,20 @@ def run(
             config,
             console,
             hazards=hazards,
-            args=arguments,
+            args=spike.arguments,
+            mounts=mount,
             extensions=extensions,
-            user_mode=has_pk,
-            log=stream,
+            ram=spike.memory,
+            user_mode=spike.has_pk,
+            log=None if spike.logs_instructions or spike.logs_commits else stream,
             trace=bool(trace_files),
             ignore=ignore,
         )
+        spike.prepare(runner, stream or console.stderr)
         status, ending = _finish(runner, max_cycles, is_interrupted)
+    if spike.prints_statistics and "error" not in ending:
+        console.stdout.write(runner.statistics().encode())
+        console.stdout.flush()
 
     totals, mode = runner.report(), "user" if runner.user_mode else "bare-metal"
     fields = ending | {"mode": mode, "instructions": runner.core.instructions} | totals.to_dict()
@@ -144,24 +168,6 @@ def _remembering_ctrl_c() -> Iterator[Callable[[], bool]]:
         if is_default and threading.current_thread() is threading.main_thread():
             cleanup.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
         yield lambda: was_pressed
-
-
-def _after_harts(words: tuple[str, ...]) -> tuple[str, ...]:
-    """Check and drop Spike's `-pN`. click cannot parse it: the program may have a `-p` too."""
-    if not words or not re.fullmatch(r"-p\d*", words[0]):
-        return words
-    count, *rest = words[1:] or ("",) if words[0] == "-p" else (words[0][2:], *words[1:])
-    if count != "1":
-        raise click.UsageError(f"-p is {count!r}; it must be 1, since only one hart is modelled")
-    return tuple(rest)
-
-
-def _program(words: tuple[str, ...]) -> tuple[Path, tuple[str, ...]]:
-    if not words:
-        raise click.UsageError("give the program to run")
-    if words[0].startswith("-") and not os.path.lexists(words[0]):
-        raise click.NoSuchOption(words[0].partition("=")[0])
-    return Path(words[0]), words[1:]
 
 
 def _output(path: Path | None) -> AbstractContextManager[BinaryIO | None]:

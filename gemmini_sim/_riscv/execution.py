@@ -35,8 +35,11 @@ def run_elf(
     args: Sequence[str] = (),
     stdin: bytes = b"",
     max_cycles: int | None = None,
+    mounts: Sequence[str | PathLike[str]] = (),
 ) -> Execution:
     """Run a static RV64GC executable: bare metal with HTIF, or a Linux or pk program.
+
+    It can use the files under the current folder, and under each folder of `mounts`.
 
     A bad file, a fault, a refused command, a race under `hazards="raise"` and a program that
     outlasts `max_cycles` raise a `GemminiError`, with the output so far as a note.
@@ -50,6 +53,9 @@ def run_elf(
     is_list = isinstance(args, Sequence) and not isinstance(args, str)
     if not is_list or not all(isinstance(each, str) and "\0" not in each for each in args):
         raise GemminiError(f"args is {args!r}; it must be a list of strings")
+    is_list = isinstance(mounts, Sequence) and not isinstance(mounts, str)
+    if not is_list or not all(isinstance(each, str | PathLike) for each in mounts):
+        raise GemminiError(f"mounts is {mounts!r}; it must be a list of folders")
     if not isinstance(stdin, bytes):
         raise GemminiError(f"stdin is a {type(stdin).__name__}; it must be bytes")
     if max_cycles is not None and (
@@ -58,7 +64,9 @@ def run_elf(
         raise GemminiError(f"max_cycles is {max_cycles!r}; it must be a positive integer or None")
     stdout, stderr = io.BytesIO(), io.BytesIO()
     console = Console(io.BytesIO(stdin), stdout, stderr)
-    runner = Runner(read_image(Path(path)), config, console, hazards=hazards, args=args)
+    runner = Runner(
+        read_image(Path(path)), config, console, hazards=hazards, args=args, mounts=mounts
+    )
     try:
         status = runner.run(max_cycles)
     except GemminiError as error:

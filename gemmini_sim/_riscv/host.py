@@ -2,32 +2,30 @@
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from gemmini_sim._riscv.core import Core
 from gemmini_sim._riscv.core.state import PAGE_BITS, PAGE_BYTES
 
-_CHUNK_BYTES = 1 << 20
-_STAT = struct.Struct("<2Q4I2Qq2i7q8x")
-_TERMINAL_MODE, _TERMINAL_DEVICE = 0o020620, 136 << 8
+CURRENT_FOLDER, KEEP_LINK, EMPTY_PATH = -100, 0x100, 0x1000
+"""Linux's AT_FDCWD, AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH."""
 
 
-class Errno(IntEnum):
+class Errno:
     """Linux's error numbers, which may differ from those of the computer that runs Python."""
 
-    ENOENT = 2
-    EBADF = 9
-    ENOMEM = 12
-    EFAULT = 14
-    EEXIST = 17
-    ENODEV = 19
-    EINVAL = 22
-    EMFILE = 24
-    ENOTTY = 25
-    ESPIPE = 29
-    ENOSYS = 38
+    EPERM, ENOENT, EIO, ENXIO, EBADF, EAGAIN, ENOMEM, EACCES = 1, 2, 5, 6, 9, 11, 12, 13
+    EFAULT, EBUSY, EEXIST, EXDEV, ENODEV, ENOTDIR, EISDIR, EINVAL = 14, *range(16, 23)
+    ENFILE, EMFILE, ENOTTY, ETXTBSY, EFBIG, ENOSPC, ESPIPE, EROFS, EMLINK, EPIPE = range(23, 33)
+    ERANGE, ENAMETOOLONG, ENOSYS, ENOTEMPTY, ELOOP = 34, 36, 38, 39, 40
+    EOVERFLOW, EOPNOTSUPP, EDQUOT = 75, 95, 122
+
+
+class Failure(Exception):
+    """A system call fails, and returns the negative of this `Errno`."""
+
+    def __init__(self, errno: int) -> None:
+        self.errno = errno
 
 
 class Exit(Exception):
@@ -65,6 +63,10 @@ class Memory:
         parts = ((max(low, start), min(high, end)) for low, high in self.ranges)
         return [(low, high) for low, high in parts if low < high]
 
+    def room(self, address: int) -> int:
+        """How many bytes are mapped from an address on."""
+        return next((end - address for start, end in self.ranges if start <= address < end), 0)
+
     def map(self, start: int, end: int) -> None:
         self._core.map(start, end)
 
@@ -76,6 +78,12 @@ class Memory:
     def unmap(self, start: int, end: int) -> None:
         self.zero(start, end)
         self._core.unmap(start, end)
+
+    def forget_code(self) -> None:
+        """Make the core decode every instruction again."""
+        for start, end in self.ranges:
+            self._core.unmap(start, end)
+            self._core.map(start, end)
 
     def check(self, address: int, length: int) -> None:
         if not self._core.is_mapped(address, address + length):
@@ -110,35 +118,9 @@ class Memory:
         self.write(address, b"".join((word % 2**64).to_bytes(8, "little") for word in words))
 
 
-@dataclass(frozen=True)
-class Console:
-    """A program's three standard streams. Each method returns its system call's result."""
+class Console(NamedTuple):
+    """A program's three standard streams."""
 
     stdin: BinaryIO
     stdout: BinaryIO
     stderr: BinaryIO
-
-    def write(self, memory: Memory, descriptor: int, address: int, length: int) -> int:
-        if descriptor not in (1, 2):
-            return -Errno.EBADF
-        memory.check(address, length)
-        stream = self.stdout if descriptor == 1 else self.stderr
-        for done in range(0, length, _CHUNK_BYTES):
-            stream.write(memory.read(address + done, min(length - done, _CHUNK_BYTES)))
-        stream.flush()
-        return length
-
-    def read(self, memory: Memory, descriptor: int, address: int, length: int) -> int:
-        if descriptor != 0:
-            return -Errno.EBADF
-        memory.check(address, length)
-        memory.write(address, line := self.stdin.readline(min(length, _CHUNK_BYTES)))
-        return len(line)
-
-    def stat(self, memory: Memory, descriptor: int, address: int) -> int:
-        """Report a terminal, so that the C library flushes its output at each newline."""
-        if descriptor > 2:
-            return -Errno.EBADF
-        fields = (0, 0, _TERMINAL_MODE, 1, 0, 0, _TERMINAL_DEVICE, 0, 0, 1024, 0, *[0] * 7)
-        memory.write(address, _STAT.pack(*fields))
-        return 0

@@ -9,6 +9,7 @@ from gemmini_sim._timing.latencies import LINE_BYTES as LINE_BYTES
 
 # Instructions.
 ALU = 1
+"""This includes Zba, Zbb and Zbs."""
 LOAD = 2
 NARROW_LOAD = 3
 """A byte or halfword is extended after the bypass."""
@@ -17,9 +18,11 @@ FLOAT_LOAD = 3
 FLOAT_MOVE = 3
 """Moves, comparisons and conversions."""
 FLOAT_MULTIPLY_ADD = (4, 5)
-"""Single and double precision. Additions and multiplications use the same unit."""
+"""Single and double precision. Halves are as singles. Sums and products use the same unit."""
 FLOAT_DIVIDE = (28, 57)
 """One bit per cycle, and one division or square root at a time."""
+HALF_DIVIDE = 15
+"""The shortest latency of anything that uses the float divider."""
 MULDIV_STAGES = 3
 """The cycles to enter the iterative multiplier and divider, and to write the result back."""
 MULTIPLIER_BITS = 8
@@ -27,6 +30,8 @@ MULTIPLIER_BITS = 8
 DIVIDER_SETUP = 2
 ATOMIC = 3
 """The penalty for an AMO's read and write."""
+DEVICE = 20
+"""The penalty for an uncached access over the peripheral bus. It is not from a measurement."""
 
 MISPREDICTION = 3
 """A branch resolves in the memory stage."""

@@ -11,8 +11,10 @@ from gemmini_sim._errors import GemminiError
 from gemmini_sim._host import HazardMode, Simulator
 from gemmini_sim._region import Region
 from gemmini_sim._report import Report
-from gemmini_sim._riscv.core import Core, Extensions, Stop
+from gemmini_sim._riscv.core import FOREVER, Core, Extensions, Stop
+from gemmini_sim._riscv.core.interrupts import CYCLES_PER_TICK
 from gemmini_sim._riscv.elf import Image, read_image
+from gemmini_sim._riscv.files import Files
 from gemmini_sim._riscv.host import BadRequest, Console, Exit, Memory
 from gemmini_sim._riscv.htif import RAM, Htif
 from gemmini_sim._riscv.linux import Process
@@ -22,14 +24,14 @@ from gemmini_sim._riscv.traps import ENVIRONMENT_CALLS, describe_stop
 
 __all__ = ["Console", "Extensions", "Runner", "read_image"]
 
-_FOREVER = 1 << 60
-_MOST_WARNINGS = 20
+_MOST_WARNINGS = 40
 
 
 class Runner:
     """A loaded program. It runs as a Linux process unless it is linked for bare metal.
 
-    `user_mode` makes it a process in any case.
+    `user_mode` makes it a process in any case. `ram` is the memory of bare metal, and its total
+    size limits a process's heap.
     """
 
     def __init__(
@@ -40,14 +42,17 @@ class Runner:
         *,
         hazards: HazardMode,
         args: Sequence[str] = (),
+        mounts: Sequence[str | os.PathLike[str]] = (),
         extensions: Extensions | None = None,
+        ram: Sequence[range] | None = None,
         user_mode: bool = False,
         log: BinaryIO | None = None,
         trace: bool = False,
         ignore: Sequence[str] = (),
     ) -> None:
-        self.user_mode = user_mode or (image.tohost is None and image.entry not in RAM)
-        self._console, self._args = console, args
+        is_in_ram = any(image.entry in region for region in ram or [RAM])
+        self.user_mode = user_mode or (image.tohost is None and not is_in_ram)
+        self._image, self._console, self._args = image, console, args
         self._warnings: set[str] = set()
         self._seconds = 0.0
         self.simulator = simulator = Simulator(
@@ -66,13 +71,30 @@ class Runner:
             core, lambda address, length: simulator.data.clear(Region.run(address, length))
         )
         argv = [os.fsencode(word) for word in (str(image.path), *args)]
+        self._files = files = Files(memory, console, mounts, self._warn)
         self._host = (
-            Process(image, core, memory, console, argv, self._warn)
+            Process(image, core, files, argv, sum(map(len, ram)) if ram else None)
             if self.user_mode
-            else Htif(image, core, memory, console, argv)
+            else Htif(image, core, files, console, argv, ram)
         )
         if not self.user_mode and image.tohost is None:
             self._warn(f"{image.path} has no symbol `tohost`, so it can neither print nor exit")
+
+    def log_instructions(self, stream: BinaryIO, *, instructions: bool, commits: bool) -> None:
+        """Write Spike's log from now on: what `-l` shows, what `--log-commits` shows, or both."""
+        from gemmini_sim._riscv.spike_log import SpikeLog
+
+        labels = self._image.symbols.labels()
+        self.core.record(SpikeLog(stream, labels, instructions=instructions, commits=commits).write)
+
+    def statistics(self) -> str:
+        """What `pk -s` prints at exit."""
+        cycles, instructions = self.core.cycle, self.core.instructions
+        whole, hundredths = divmod(100 * cycles // instructions, 100)
+        return (
+            f"{cycles // CYCLES_PER_TICK} ticks\n{cycles} cycles\n"
+            f"{instructions} instructions\n{whole}.{hundredths:02} CPI\n"
+        )
 
     def where(self) -> str:
         """The source location of the current pc."""
@@ -88,7 +110,7 @@ class Runner:
         started = time.perf_counter()
         try:
             while not is_interrupted():
-                self._advance(min(int(max_cycles or _FOREVER), _FOREVER))
+                self._advance(min(int(max_cycles or FOREVER), FOREVER))
             raise KeyboardInterrupt
         except Exit as end:
             if end.status:
@@ -98,6 +120,7 @@ class Runner:
             return end.status
         finally:
             self._seconds += time.perf_counter() - started
+            self._files.close_all()
             if self._log is not None:
                 self._log.finish()
 
@@ -115,6 +138,9 @@ class Runner:
             self._log.keep_up()
         if stop in (Stop.SLICE, Stop.LIMIT):
             return
+        if stop == Stop.DEVICE:
+            core.serve_device(self._console.stdin, self._console.stdout)
+            return
         if stop in (Stop.HAZARD, Stop.DISPATCH):
             raise self.simulator.failure(core.outcome)
         if stop not in (Stop.WATCH, Stop.ECALL):
@@ -127,12 +153,14 @@ class Runner:
     def _explain_failure(self) -> None:
         """Report the latest trap, since a handler that only exits would hide the cause."""
         trap = self.core.trap
-        if trap is not None and trap[0] not in ENVIRONMENT_CALLS:
+        if trap is not None and trap[0] > 0 and trap[0] not in ENVIRONMENT_CALLS:
             cause = describe_stop(Stop.TRAP, self.core, self._names)
             self._warn(f"the program failed after a trap: {cause}")
 
     def _warn(self, text: str) -> None:
         if text not in self._warnings and len(self._warnings) < _MOST_WARNINGS:
             self._warnings.add(text)
+            if len(self._warnings) == _MOST_WARNINGS:
+                text += "; later warnings about the program are left out"
             self._console.stderr.write(f"warning: {text}\n".encode(errors="replace"))
             self._console.stderr.flush()

@@ -79,6 +79,14 @@ class Symbols:
                     return entry.address
         return None
 
+    def _name(self, start: int) -> str:
+        return printable(self._strings[start : start + _LONGEST_NAME].partition(b"\0")[0])
+
+    def labels(self) -> dict[int, str]:
+        """A name for each address that has a symbol: of several, the first in the alphabet."""
+        places = {self._name(entry.name): entry.address for entry in self._entries}
+        return {places[name]: name for name in sorted(places, reverse=True) if name}
+
     def code_of(self, name: str) -> list[range]:
         """A function's addresses, and those of the copies that gcc names as `name.part.0`."""
         pattern = re.escape(name).encode() + rb"(\.[\w.]+)?\0"
@@ -98,7 +106,7 @@ class Symbols:
         entries = self._sorted[kinds]
         for index in reversed(range(bisect_right(entries, address, key=lambda each: each.address))):
             start, _, _, at, size = entries[index]
-            name = printable(self._strings[start : start + _LONGEST_NAME].partition(b"\0")[0])
+            name = self._name(start)
             if name and not name.startswith(("$", ".L")):
                 yield Symbol(name, at, size)
 

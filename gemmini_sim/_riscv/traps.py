@@ -1,8 +1,8 @@
 """Messages for why a core stopped: a trap, a move to unmapped memory or a missing feature."""
 
 from gemmini_sim._riscv.core import Cause, Core, Extensions, Stop
+from gemmini_sim._riscv.core.csrs import FCSR, FFLAGS, SATP
 from gemmini_sim._riscv.core.formats import CUSTOM_OPCODES, RA, Opcode, expand
-from gemmini_sim._riscv.core.privileged import FCSR, FFLAGS, MIP, SATP, SIP
 from gemmini_sim._riscv.names import BinaryNames
 
 ENVIRONMENT_CALLS = Cause.USER_ECALL, Cause.SUPERVISOR_ECALL, Cause.MACHINE_ECALL
@@ -15,6 +15,8 @@ _CAUSES = {
     Cause.STORE_ACCESS_FAULT: "store to the wild address {}",
     **dict.fromkeys(ENVIRONMENT_CALLS, "ecall with no trap handler"),
 }
+_INTERRUPTS = "software", "timer", "external"
+_PLIC = range(0x0C00_0000, 0x0D00_0000)
 _PAGING_MODES = {8: "Sv39", 9: "Sv48", 10: "Sv57", 11: "Sv64"}
 _VECTOR_WIDTHS = 0, 5, 6, 7
 _VECTOR_CSRS = 0x008, 0x009, 0x00A, 0x00F, 0xC20, 0xC21, 0xC22
@@ -36,10 +38,8 @@ def _why_illegal(word: int, core: Core) -> str | None:
     uses_floats = moves_floats or Opcode.MADD <= opcode <= Opcode.OP_FP or FFLAGS <= csr <= FCSR
     if uses_floats and not core.floats_are_on:
         return "it uses floats, and mstatus.FS is off: set it in the start-up code"
-    if extensions.unmodelled:
-        return f"--isa asks for what is not modelled: {', '.join(extensions.unmodelled)}"
-    if extensions.letters != Extensions().letters:
-        return f"--isa gives the host only RV64{extensions.letters.upper()}"
+    if Extensions().mask & ~extensions.mask:
+        return f"--isa gives the host only {extensions}"
     return None
 
 
@@ -48,14 +48,18 @@ def _address(address: int, names: BinaryNames) -> str:
     return f"{address:#x}" if buffer is None else f"{address:#x} ({buffer.offset(address)})"
 
 
-def _trap(trap: tuple[Cause, int, int], core: Core, names: BinaryNames) -> str:
+def _trap(trap: tuple[int, int, int], core: Core, names: BinaryNames) -> str:
     cause, pc, value = trap
+    if cause < 0:
+        return f"{_INTERRUPTS[cause >> 2 & 3]} interrupt with no trap handler {names.where(pc)}"
     if cause == Cause.ILLEGAL_INSTRUCTION:
         is_compressed = value & 3 != 3
         why = _why_illegal(expand(value) if is_compressed else value, core)
         text = f"illegal instruction {value:#0{6 if is_compressed else 10}x} {names.where(pc)}"
         return text if why is None else f"{text}; {why}"
-    what = _CAUSES[cause].format(_address(value, names))
+    what = _CAUSES[Cause(cause)].format(_address(value, names))
+    if value in _PLIC and cause in (Cause.LOAD_ACCESS_FAULT, Cause.STORE_ACCESS_FAULT):
+        return f"{what} {names.where(pc)}; the interrupt controller, PLIC, is not modelled"
     # A wild jump leaves only the return address as a clue.
     return_address = int(core.x[RA]) % 2**64
     if cause == Cause.INSTRUCTION_ACCESS_FAULT and names.symbol(return_address):
@@ -68,8 +72,6 @@ def _unmodelled(csr: int, value: int) -> tuple[str, str]:
     if csr == SATP:
         mode = _PAGING_MODES.get(value >> 60, f"mode {value >> 60}")
         return f"turns on {mode} in satp", "paging"
-    if csr in (MIP, SIP):
-        return "raises an interrupt", "the taking of interrupts"
     return "restricts memory in pmpcfg", "physical memory protection"
 
 
@@ -87,6 +89,6 @@ def describe_stop(stop: Stop, core: Core, names: BinaryNames) -> str:
         return f"the program {action} {where}; {feature} is not modelled"
     awaited = "" if core.polled is None else f", loading {_address(core.polled, names)}"
     return (
-        f"the program loops for ever {where}{awaited}; only a second hart or an interrupt "
-        "could go on from here, and neither is modelled"
+        f"the program loops for ever {where}{awaited}; no interrupt is to come, "
+        "and a second hart is not modelled"
     )

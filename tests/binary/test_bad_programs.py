@@ -91,7 +91,6 @@ def test_random_damage_runs_or_is_refused(program):
             r"load from the wild address 0xf+c0 in main \(program.c:3",
         ),
         ("((void (*)(void))0x500)();", r"wild address 0x500; the latest call .*program.c:3"),
-        ("host_call(220);", r"unsupported system call 220 \(clone\) in host_call.* at pc 0x"),
         ("for (;;);", r"still running after 100,000 cycles, in main"),
     ],
 )

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gemmini_sim import run_elf
+from gemmini_sim import GemminiError, run_elf
 
 ECHO = 'for (int i = 1; i < argc; i++) print(argv[i]), print("|");'
 
@@ -69,14 +69,47 @@ def test_time_is_the_models_and_the_report_covers_the_whole_program(program):
     assert {sum(spent.values()) for spent in report.units.values()} == {report.cycles}
 
 
-def test_there_are_no_host_files(program):
-    result = run_elf(program("return -host_call(56, -100L, __FILE__, 0L);", user=True))
-    assert result.exit_status == 2
-    assert b"program.c: it has no host files" in result.stderr
+@pytest.mark.parametrize("user", [False, True])
+def test_an_unknown_call_returns_enosys_and_warns_once(program, user):
+    body = "for (int i = 0; i < 3; i++) print_number(host_call(i ? 220 : 9999));"
+    result = run_elf(program(body, user=user))
+    assert (result.exit_status, result.stdout) == (0, b"-38\n" * 3)
+    assert result.stderr.decode().splitlines() == [
+        "warning: unsupported system call 9999: it returns ENOSYS",
+        "warning: unsupported system call 220 (clone): it returns ENOSYS",
+    ]
 
 
-def test_dup_fails_softly_since_perror_tries_it(program):
-    assert run_elf(program("return -host_call(23, 2L);", user=True)).exit_status == 24
+def test_a_sleep_moves_the_clock_on_but_not_the_processors_time(program):
+    body = """long hour[2] = {3600, 500}, until[2] = {7200, 0}, bad[2] = {0, 1000000000}, now[2];
+        config_ld(16); host_call(101, hour, 0L); host_call(113, 1L, now); print_number(now[0]);
+        host_call(115, 1L, 0L, hour, 0L); print_number(host_call(1062, 0L));
+        host_call(115, 1L, 1L, until, 0L); print_number(host_call(1062, 0L));
+        host_call(113, 2L, now); print_number(now[0]); print_number(host_call(101, bad, 0L));
+        static char A[256]; mvin(A, 0); fence();"""
+    assert numbers(program(body, user=True)) == [3600, 7200, 7200, 0, -22]
+    with pytest.raises(GemminiError, match="still running"):
+        run_elf(program(body, user=True), max_cycles=10**6)
+
+
+def test_a_process_is_on_cpu_0(program):
+    body = """int place[3] = {5, 5, 5}; print_number(host_call(168, place, place + 1));
+        for (int i = 0; i < 3; i++) print_number(place[i]);"""
+    assert numbers(program(body, user=True)) == [0, 0, 0, 5]
+
+
+def test_a_process_can_flush_the_code_that_it_writes(program):
+    body = """int *code = (int *)host_call(222, 0L, 4096L, 7L, 0x22L, -1L, 0L);
+        for (int i = 1; i < 3; i++) {
+          code[0] = 0x513 | i << 20; code[1] = 0x8067;  /* li a0, i; ret */
+          host_call(259, code, code + 2, 0L); print_number(((long (*)(void))code)());
+        }"""
+    assert numbers(program(body, user=True)) == [1, 2]
+
+
+def test_a_wait_for_another_thread_stops_the_run(program):
+    with pytest.raises(GemminiError, match="threads are not modelled"):
+        run_elf(program("int lock = 2; host_call(98, &lock, 128L, 2L, 0L);", user=True))
 
 
 def test_spikes_command_line(program, run):

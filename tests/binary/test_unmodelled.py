@@ -49,7 +49,6 @@ def test_a_move_may_end_at_the_last_byte_of_memory(program, run, setup, size):
     [
         ("li t0, 8 << 60; csrw satp, t0", "turns on Sv39 in satp in main.*paging is not modelled"),
         ("li t0, 9 << 60; csrs satp, t0", "turns on Sv48"),
-        ("csrsi mip, 2", "interrupts is not modelled"),
         ("li t0, 0x191f; csrw pmpcfg0, t0", "memory protection is not modelled"),
     ],
 )
@@ -96,22 +95,20 @@ def test_gemmini_is_on_the_configured_opcode_alone(program, number, opcode):
         run_elf(path, Config(custom_opcode=(number + 1) % 4))
 
 
+@pytest.mark.parametrize("text", [".word 0x0c0072d7", ".word 0x02010007", "csrr t0, 0xc22"])
+def test_a_vector_instruction_is_named(program, text):
+    with pytest.raises(GemminiError, match="vector extension, V, is not modelled"):
+        run_elf(program(asm(text)))
+
+
 @pytest.mark.parametrize(
-    ("isa", "text", "message"),
-    [
-        ("rv64gcv", ".word 0x0c0072d7", "vector extension, V, is not modelled"),  # vsetvli
-        ("rv64gcv", ".word 0x02010007", "vector extension, V, is not modelled"),  # vle8.v
-        ("rv64gcv_zvl128b", "csrr t0, 0xc22", "vector extension, V, is not modelled"),  # vlenb
-        ("RV64GC_Zba_Zbb", ".word 0x2052a2b3", "not modelled: Zba, Zbb"),  # sh1add
-    ],
+    ("isa", "lacking"),
+    [("rv64gcv_zvl128b", "V, Zvl128b;"), ("RV64GC_Zba_Zbc", "Zbc;"), ("rv64i_zmmul", "Zmmul;")],
 )
-def test_an_extension_that_is_not_modelled_matters_once_it_is_used(
-    program, run, isa, text, message
-):
-    assert run(f"--isa={isa}", program(HANDLER + "return 7;"))[0] == 7
-    status, _, err = run(f"--isa={isa}", program(HANDLER + asm(text)))
-    assert status == 2
-    assert message in err
+def test_an_extension_that_is_not_modelled_is_refused(program, run, isa, lacking):
+    status, out, err = run(f"--isa={isa}", program('print("ran");'))
+    assert (status, out) == (2, "")
+    assert f"not modelled: {lacking}" in err
 
 
 @pytest.mark.parametrize(
@@ -123,6 +120,12 @@ def test_an_extension_that_is_not_modelled_matters_once_it_is_used(
         ("rv64imafc", "fcvt.s.d ft0, ft0"),
         ("rv64imafc", "fld ft0, 0(sp)"),
         ("rv64g", "c.nop"),
+        ("rv64gc", ".word 0x2052a2b3"),  # sh1add
+        ("rv64gc_zba_zbs", ".word 0x60029293"),  # clz
+        ("rv64gc_zba_zbb", ".word 0x28129293"),  # bseti
+        ("rv64gcb", ".word 0x00011007"),  # flh
+        ("rv64gc_zfhmin", ".word 0x04007053"),  # fadd.h
+        ("rv64imafc_zfh", ".word 0x44107053"),  # fcvt.h.d
     ],
 )
 def test_an_extension_that_is_left_out_is_illegal(program, run, isa, text):

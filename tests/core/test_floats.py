@@ -201,7 +201,7 @@ ILLEGAL = {
     "reserved frm": (encode(0, S), 5),
     "dynamic frm": (encode(RS3, D, opcode=0x43), DYNAMIC),
     "reserved mode, exact conversion": (encode(8, D, 0, funct3=6), 0),
-    "half": (encode(0, 2), 0),
+    "conversion from a quad": (encode(8, S, 3), 0),
     "quad": (encode(RS3, 3, opcode=0x4F), 0),
     "unknown operation": (encode(6, D), 0),
     "root with rs2": (encode(11, D, 1), 0),

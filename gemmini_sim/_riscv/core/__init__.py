@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from gemmini_sim._dispatch import Outcome, issue
 from gemmini_sim._errors import GemminiError
@@ -22,16 +24,18 @@ from gemmini_sim._native import (
     new,
 )
 from gemmini_sim._riscv.core import floats, interpreter, moves, state
+from gemmini_sim._riscv.core.csrs import FS, MACHINE, MSTATUS, USER, reset_csrs
 from gemmini_sim._riscv.core.extensions import Extensions
 from gemmini_sim._riscv.core.formats import CUSTOM_OPCODES
-from gemmini_sim._riscv.core.privileged import FS, MACHINE, MSTATUS, USER, reset_csrs
 from gemmini_sim._riscv.core.spin import SpinDetector
-from gemmini_sim._riscv.core.state import NOWHERE, PAGE_BITS, Cause, Hart, Stop
+from gemmini_sim._riscv.core.state import FOREVER, NOWHERE, PAGE_BITS, Cause, Hart, Stop
 
 if TYPE_CHECKING:
+    from gemmini_sim._riscv.core.devices import Devices
+    from gemmini_sim._riscv.core.journal import Recorder
     from gemmini_sim._riscv.core.translator import Translator
 
-__all__ = ["Cause", "Core", "Extensions", "Stop"]
+__all__ = ["FOREVER", "Cause", "Core", "Extensions", "Stop"]
 
 _SLICE_CYCLES = 1 << 19
 _HOT_RUNS = 1 << 13
@@ -63,6 +67,8 @@ class Core:
     """The bits of the float registers, in place."""
     log: list[tuple[int, ...]] | None = None
     """If set, it gets (index, pc, funct, rs1, rs2, offered, accepted) for each command."""
+    _devices: Devices | None = None
+    _recorder: Recorder | None = None
 
     def __init__(
         self, simulator: Simulator, extensions: Extensions | None = None, *, user_mode: bool = False
@@ -76,11 +82,11 @@ class Core:
         self.x, self.f = _bytes(hart.x).cast("q")[:32], _bytes(hart.floats.f).cast("q")
         hart.user_mode, hart.privilege = user_mode, USER if user_mode else MACHINE
         hart.watched = hart.reserved = NOWHERE
+        hart.timer.fires_at = FOREVER
         hart.extensions = self.extensions.mask
         hart.custom_opcode = CUSTOM_OPCODES[self.custom_opcode]
         # An operating system emulates the misaligned accesses that the hardware traps on.
         hart.splits_misaligned = user_mode or self.extensions.splits_misaligned
-        hart.stops_at_illegal = bool(self.extensions.unmodelled)
         hart.lfsr, hart.lowest_pc = 1, 2**63 - 1
         hart.cycle, hart.unfenced = simulator.dispatch.cycle, simulator.dispatch.taken != 0
         # An entry of zeros stands for address 0, which can only be looked for in the first.
@@ -120,10 +126,15 @@ class Core:
         return self._hart.instructions
 
     @property
-    def trap(self) -> tuple[Cause, int, int] | None:
-        """The cause, pc and value (as in mtval) of the latest trap, handled or not."""
+    def slept(self) -> int:
+        """How many cycles have passed in sleeps."""
+        return self._hart.slept
+
+    @property
+    def trap(self) -> tuple[int, int, int] | None:
+        """The cause, pc and value of the latest trap, handled or not, as the CSRs give them."""
         trap = self._hart.trap
-        return (Cause(trap.cause), trap.pc % 2**64, trap.value % 2**64) if trap.cause else None
+        return (trap.cause, trap.pc % 2**64, trap.value % 2**64) if trap.cause else None
 
     @property
     def stop_pc(self) -> int:
@@ -213,6 +224,29 @@ class Core:
         """Write memory from outside the program. Cached code changes only after a `fence.i`."""
         self._simulator.data.write_bytes(address, data)
 
+    def sleep_until(self, cycle: int) -> None:
+        """Move the clock on to a cycle, with no instruction run."""
+        skipped = max(min(cycle, FOREVER) - self.cycle, 0)
+        self._hart.slept += skipped
+        self.cycle = self._hart.cycle = self.cycle + skipped
+
+    def serve_device(self, stdin: BinaryIO, stdout: BinaryIO) -> None:
+        """Act on `Stop.DEVICE`, with the console that the UARTs are connected to."""
+        if self._devices is None:
+            from gemmini_sim._riscv.core.devices import Devices
+
+            self._devices = Devices(self._hart, stdin, stdout)
+        else:
+            self._devices.serve()
+
+    def record(self, listener: Callable[[Iterable[tuple[int, ...]]], None]) -> None:
+        """From now on, give `listener` each slice's `journal.Event`s, as unsigned tuples."""
+        from gemmini_sim._riscv.core.journal import Recorder
+
+        self._recorder = Recorder(self._hart, listener)
+        # Translated code is of no use for one instruction at a time.
+        self._hart.translations.threshold = 2**31 - 1
+
     def run(self, until_cycle: int = 2**62) -> Stop:
         """Run one slice, which takes a few hundredths of a second at most.
 
@@ -220,7 +254,9 @@ class Core:
         """
         hart = self._hart
         end = min(until_cycle, self.cycle + _SLICE_CYCLES, self._spin.next_check())
-        stop = interpreter.run(hart, end, 0 if self.log is None else _LOG_BATCH)
+        run = partial(interpreter.run, hart) if self._recorder is None else self._recorder.run
+        hart.heeds_devices = False
+        stop = run(end, 0 if self.log is None else _LOG_BATCH)
         self.cycle = hart.cycle
         if self.log is not None:
             entries = _bytes(self._batch)[: hart.logged * _UNSIGNED_ENTRY.size]

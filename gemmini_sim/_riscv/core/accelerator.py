@@ -2,6 +2,7 @@
 
 from gemmini_sim._dispatch import Outcome
 from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa.rules import MAX_GAP
 from gemmini_sim._native import call, compiled, items, location
 from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.caches import touch_code
@@ -28,6 +29,8 @@ def _fetch_ahead(hart: Hart) -> int:
 def _send(hart: Hart, funct: int, rs1: int, rs2: int, wants_result: int) -> bool:
     dispatch, command = items(hart.dispatch)[0], hart.command
     command.funct, command.rs1, command.rs2 = funct, rs1, rs2
+    # After a long sleep, the accelerator's clock skips what one gap cannot hold.
+    dispatch.cycle = max(dispatch.cycle, hart.cycle - MAX_GAP)
     command.gap, command.site = max(hart.cycle - dispatch.cycle, 0), -hart.pc
     hart.outcome = call(hart.issue, location(command), wants_result, 0)
     # The command may have made an access a race, or had L2 take a line away.

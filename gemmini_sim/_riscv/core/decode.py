@@ -2,7 +2,7 @@
 
 from gemmini_sim._native import compiled
 from gemmini_sim._riscv import latencies
-from gemmini_sim._riscv.core.extensions import bit_of
+from gemmini_sim._riscv.core.extensions import ZBA, ZBB, ZBS, ZFH, ZFHMIN, bit_of
 from gemmini_sim._riscv.core.formats import ALTERNATE, Opcode, expand, moved
 from gemmini_sim._riscv.core.instructions import Atomic, Op
 from gemmini_sim._riscv.core.state import DISCARD, F0, Hart, Instruction, decoded_at, slot_of
@@ -13,23 +13,51 @@ def _by_funct3(names: str) -> tuple[int, ...]:
     return tuple(Op["ILLEGAL" if name == "-" else name].value for name in names.split())
 
 
-_OP = _by_funct3("ADD SLL SLT SLTU XOR SRL OR AND")
-_OP_32 = _by_funct3("ADDW SLLW - - - SRLW - -")
-_ALTERNATE_OP = _by_funct3("SUB - - - - SRA - -")
-_ALTERNATE_OP_32 = _by_funct3("SUBW - - - - SRAW - -")
-_MULDIV = _by_funct3("MUL MULH MULHSU MULHU DIV DIVU REM REMU")
-_MULDIV_32 = _by_funct3("MULW - - - DIVW DIVUW REMW REMUW")
+_ADD_UW, _ROTATE = 0x04, 0x30
+_FUNCT7S = 0x00, 0x01, _ADD_UW, 0x05, 0x10, 0x14, ALTERNATE, 0x24, _ROTATE, 0x34
+"""Those that have any operation. Each has a row in the next two tables."""
+_OP = _by_funct3("""
+    ADD     SLL     SLT        SLTU   XOR        SRL    OR         AND
+    MUL     MULH    MULHSU     MULHU  DIV        DIVU   REM        REMU
+    -       -       -          -      -          -      -          -
+    -       -       -          -      MIN        MINU   MAX        MAXU
+    -       -       SH1ADD     -      SH2ADD     -      SH3ADD     -
+    -       BSET    -          -      -          -      -          -
+    SUB     -       -          -      XNOR       SRA    ORN        ANDN
+    -       BCLR    -          -      -          BEXT   -          -
+    -       ROL     -          -      -          ROR    -          -
+    -       BINV    -          -      -          -      -          -
+""")
+_OP_32 = _by_funct3("""
+    ADDW    SLLW    -          -      -          SRLW   -          -
+    MULW    -       -          -      DIVW       DIVUW  REMW       REMUW
+    ADD_UW  -       -          -      ZEXT_H     -      -          -
+    -       -       -          -      -          -      -          -
+    -       -       SH1ADD_UW  -      SH2ADD_UW  -      SH3ADD_UW  -
+    -       -       -          -      -          -      -          -
+    SUBW    -       -          -      -          SRAW   -          -
+    -       -       -          -      -          -      -          -
+    -       ROLW    -          -      -          RORW   -          -
+    -       -       -          -      -          -      -          -
+""")
+# These two take the place of a rotation to the left by an immediate, and are indexed by its amount.
+_UNARY = _by_funct3("CLZ CTZ CPOP - SEXT_B SEXT_H - -")
+_UNARY_32 = _by_funct3("CLZW CTZW CPOPW - - - - -")
+_ORC_B, _REV8 = 0x287, 0x6B8
 _BRANCH = _by_funct3("BEQ BNE - - BLT BGE BLTU BGEU")
 _LOAD = _by_funct3("LOAD LOAD LOAD LOAD LOAD_UNSIGNED LOAD_UNSIGNED LOAD_UNSIGNED -")
 _STORE = _by_funct3("STORE STORE STORE STORE - - - -")
-_LOAD_FP = _by_funct3("- - LOAD_FP LOAD_FP - - - -")
-_STORE_FP = _by_funct3("- - STORE_FP STORE_FP - - - -")
+_LOAD_FP = _by_funct3("- LOAD_FP LOAD_FP LOAD_FP - - - -")
+_STORE_FP = _by_funct3("- STORE_FP STORE_FP STORE_FP - - - -")
 _AMO = _by_funct3("- - ATOMIC ATOMIC - - - -")
 _JALR = _by_funct3("JALR - - - - - - -")
 _MISC_MEM = _by_funct3("FENCE FENCE_I - - - - - -")
 _SYSTEM = _by_funct3("PRIVILEGED CSR CSR CSR - CSR CSR CSR")
 _ILLEGAL = Op.ILLEGAL.value
 _M, _A, _F, _D, _C = map(bit_of, "mafdc")
+_BY_FORMAT = _F, _D, ZFH, -1
+"""What a float instruction needs, by its fmt. No hart has all that the last one does."""
+_HALF = 2
 
 # Values of OP-FP's funct5.
 _FMUL, _FDIV, _FSQRT, _FCVT_FLOAT, _FCOMPARE = 0x02, 0x03, 0x0B, 0x08, 0x14
@@ -38,23 +66,25 @@ _FCVT_TO_INTEGER, _FCVT_FROM_INTEGER, _FMV_TO_INTEGER, _FMV_FROM_INTEGER = 0x18,
 
 @compiled
 def _register_op(funct3: int, funct7: int, is_word: bool) -> int:
-    if funct7 == 0:
-        return _OP_32[funct3] if is_word else _OP[funct3]
-    if funct7 == ALTERNATE:
-        return _ALTERNATE_OP_32[funct3] if is_word else _ALTERNATE_OP[funct3]
-    if funct7 == 1:
-        return _MULDIV_32[funct3] if is_word else _MULDIV[funct3]
+    for row in range(len(_FUNCT7S)):
+        if _FUNCT7S[row] == funct7:
+            return _OP_32[8 * row + funct3] if is_word else _OP[8 * row + funct3]
     return _ILLEGAL
 
 
 @compiled
-def _immediate_op(funct3: int, funct7: int, is_word: bool) -> int:
+def _immediate_op(funct3: int, immediate: int, is_word: bool) -> int:
     if funct3 & 3 != 1:
         return _register_op(funct3, 0, is_word)
     # A shift, whose amount takes the lowest bit of funct7 unless it shifts a word.
-    if funct7 & 1 and is_word:
-        return _ILLEGAL
-    return _register_op(funct3, funct7 & ~1, is_word)
+    funct7, amount = immediate >> 5 & ~1, immediate & 63
+    if funct3 == 1 and funct7 == _ROTATE:
+        return _ILLEGAL if amount > 7 else _UNARY_32[amount] if is_word else _UNARY[amount]
+    if funct3 == 1 and funct7 == _ADD_UW and is_word:
+        return Op.SLLI_UW.value
+    if funct3 == 5 and immediate in (_ORC_B, _REV8) and not is_word:
+        return Op.ORC_B.value if immediate == _ORC_B else Op.REV8.value
+    return _ILLEGAL if amount > 31 and is_word else _register_op(funct3, funct7, is_word)
 
 
 @compiled
@@ -87,7 +117,8 @@ def _decode_float(out: Instruction, word: int, opcode: int) -> int:
     if opcode != Opcode.OP_FP:
         out.rs3, funct5 = F0 + funct5, _FMUL
     elif funct5 in (_FDIV, _FSQRT):
-        out.latency = latencies.FLOAT_DIVIDE[is_double]
+        is_half = field(word, 26, 25) == _HALF
+        out.latency = latencies.HALF_DIVIDE if is_half else latencies.FLOAT_DIVIDE[is_double]
     elif funct5 > _FMUL:
         out.latency = latencies.FLOAT_MOVE
     if funct5 != _FCVT_FROM_INTEGER and funct5 != _FMV_FROM_INTEGER:
@@ -120,7 +151,8 @@ def _decode_operation(out: Instruction, word: int, custom_opcode: int) -> int:
     opcode, funct3, funct7 = word & 0x7F, field(word, 14, 12), field(word, 31, 25)
     if opcode == Opcode.OP or opcode == Opcode.OP_32:
         out.immediate = 0
-        return _register_op(funct3, funct7, opcode == Opcode.OP_32)
+        op = _register_op(funct3, funct7, opcode == Opcode.OP_32)
+        return _ILLEGAL if op == Op.ZEXT_H and out.rs2 != 0 else op
     if opcode in (Opcode.LOAD, Opcode.LOAD_FP, Opcode.STORE, Opcode.STORE_FP, Opcode.AMO):
         return _decode_memory(out, word, opcode, funct3)
     if opcode in (Opcode.BRANCH, Opcode.JAL, Opcode.LUI, Opcode.AUIPC):
@@ -131,7 +163,7 @@ def _decode_operation(out: Instruction, word: int, custom_opcode: int) -> int:
         return Op.CUSTOM.value
     out.rs2 = 0
     if opcode == Opcode.OP_IMM or opcode == Opcode.OP_IMM_32:
-        return _immediate_op(funct3, funct7, opcode == Opcode.OP_IMM_32)
+        return _immediate_op(funct3, field(word, 31, 20), opcode == Opcode.OP_IMM_32)
     if opcode == Opcode.JALR:
         return _JALR[funct3]
     if opcode == Opcode.SYSTEM:
@@ -143,15 +175,28 @@ def _decode_operation(out: Instruction, word: int, custom_opcode: int) -> int:
 
 
 @compiled
+def _float_extensions_needed(word: int) -> int:
+    funct5, needed = field(word, 31, 27), _BY_FORMAT[field(word, 26, 25)]
+    if word & 0x7F != Opcode.OP_FP:
+        return needed
+    if funct5 == _FCVT_FLOAT:
+        needed |= _BY_FORMAT[field(word, 21, 20)]
+    is_move = funct5 in (_FMV_TO_INTEGER, _FMV_FROM_INTEGER) and field(word, 14, 12) == 0
+    # Zfhmin moves halves and changes their format, and no more.
+    return needed & ~ZFH | ZFHMIN if needed & ZFH and (is_move or funct5 == _FCVT_FLOAT) else needed
+
+
+@compiled
 def _extensions_needed(out: Instruction, word: int) -> int:
     needed = _C if out.length == 2 else 0
     if Op.MUL <= out.op <= Op.REMUW:
         return needed | _M
     if out.op == Op.OP_FP:
-        narrows = word & 0x7F == Opcode.OP_FP and field(word, 31, 27) == _FCVT_FLOAT
-        return _D if narrows or field(word, 25, 25) != 0 else _F
+        return _float_extensions_needed(word)
     if out.op == Op.LOAD_FP or out.op == Op.STORE_FP:
-        return needed | (_D if out.size == 8 else _F)
+        return needed | (_D if out.size == 8 else _F if out.size == 4 else ZFHMIN)
+    if Op.ADD_UW <= out.op <= Op.BSET:
+        return ZBA if out.op <= Op.SLLI_UW else ZBB if out.op <= Op.REV8 else ZBS
     return _A if out.op == Op.ATOMIC else needed
 
 

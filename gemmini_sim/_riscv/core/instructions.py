@@ -5,8 +5,8 @@ An immediate form shares the operation of its register form, and LUI and AUIPC a
 
 from enum import IntEnum
 
-from gemmini_sim._native import compiled
-from gemmini_sim._riscv.core import words
+from gemmini_sim._native import compiled, count_ones, leading_zeros, outlined, trailing_zeros
+from gemmini_sim._riscv.core import bits, words
 from gemmini_sim._riscv.core.words import add, is_below, sign_extend, subtract, zero_extend
 
 
@@ -28,45 +28,82 @@ class Op(IntEnum):
     SLLW = 12
     SRLW = 13
     SRAW = 14
+    # Zba.
+    ADD_UW = 15
+    SH1ADD = 16
+    SH2ADD = 17
+    SH3ADD = 18
+    SH1ADD_UW = 19
+    SH2ADD_UW = 20
+    SH3ADD_UW = 21
+    SLLI_UW = 22
+    # Zbb.
+    ANDN = 23
+    ORN = 24
+    XNOR = 25
+    MIN = 26
+    MINU = 27
+    MAX = 28
+    MAXU = 29
+    ROL = 30
+    ROR = 31
+    ROLW = 32
+    RORW = 33
+    CLZ = 34
+    CTZ = 35
+    CPOP = 36
+    CLZW = 37
+    CTZW = 38
+    CPOPW = 39
+    SEXT_B = 40
+    SEXT_H = 41
+    ZEXT_H = 42
+    ORC_B = 43
+    REV8 = 44
+    # Zbs.
+    BCLR = 45
+    BEXT = 46
+    BINV = 47
+    BSET = 48
 
-    BEQ = 15
-    BNE = 16
-    BLT = 17
-    BGE = 18
-    BLTU = 19
-    BGEU = 20
+    BEQ = 49
+    BNE = 50
+    BLT = 51
+    BGE = 52
+    BLTU = 53
+    BGEU = 54
 
-    LOAD = 21
-    LOAD_UNSIGNED = 22
-    STORE = 23
-    JAL = 24
-    JALR = 25
+    LOAD = 55
+    LOAD_UNSIGNED = 56
+    STORE = 57
+    JAL = 58
+    JALR = 59
 
-    MUL = 26
-    MULH = 27
-    MULHSU = 28
-    MULHU = 29
-    MULW = 30
-    DIV = 31
-    DIVU = 32
-    REM = 33
-    REMU = 34
-    DIVW = 35
-    DIVUW = 36
-    REMW = 37
-    REMUW = 38
+    MUL = 60
+    MULH = 61
+    MULHSU = 62
+    MULHU = 63
+    MULW = 64
+    DIV = 65
+    DIVU = 66
+    REM = 67
+    REMU = 68
+    DIVW = 69
+    DIVUW = 70
+    REMW = 71
+    REMUW = 72
 
-    LOAD_FP = 39
-    STORE_FP = 40
-    OP_FP = 41
+    LOAD_FP = 73
+    STORE_FP = 74
+    OP_FP = 75
 
-    ATOMIC = 42
-    FENCE = 43
-    FENCE_I = 44
-    CSR = 45
-    PRIVILEGED = 46
-    CUSTOM = 47
-    ILLEGAL = 48
+    ATOMIC = 76
+    FENCE = 77
+    FENCE_I = 78
+    CSR = 79
+    PRIVILEGED = 80
+    CUSTOM = 81
+    ILLEGAL = 82
 
 
 class Atomic(IntEnum):
@@ -87,7 +124,7 @@ class Atomic(IntEnum):
 
 @compiled
 def compute(op: int, a: int, b: int) -> int:
-    """The result of an ALU operation, ADD to SRAW."""
+    """The result of an ALU operation, ADD to BSET."""
     if op == Op.SUB:
         return subtract(a, b)
     if op == Op.SLL:
@@ -116,7 +153,60 @@ def compute(op: int, a: int, b: int) -> int:
         return sign_extend(zero_extend(a, 32) >> (b & 31), 32)
     if op == Op.SRAW:
         return sign_extend(a, 32) >> (b & 31)
-    return add(a, b)
+    return add(a, b) if op == Op.ADD else manipulate_bits(op, a, b)
+
+
+@outlined
+def manipulate_bits(op: int, a: int, b: int) -> int:
+    """The result of an operation of Zba, Zbb or Zbs, ADD_UW to BSET."""
+    if op <= Op.SLLI_UW:
+        return _address(op, a, b)
+    if op <= Op.RORW:
+        return _combine_bits(op, a, b)
+    if op <= Op.REV8:
+        return _transform_bits(op, a)
+    if op == Op.BEXT:
+        return a >> (b & 63) & 1
+    bit = 1 << (b & 63)
+    return a & ~bit if op == Op.BCLR else a ^ bit if op == Op.BINV else a | bit
+
+
+@compiled
+def _address(op: int, a: int, b: int) -> int:
+    if Op.SH1ADD <= op <= Op.SH3ADD:
+        return add(a << (op - Op.SH1ADD + 1), b)
+    index = zero_extend(a, 32)
+    if op == Op.SLLI_UW:
+        return index << (b & 63)
+    return add(index if op == Op.ADD_UW else index << (op - Op.SH1ADD_UW + 1), b)
+
+
+@compiled
+def _combine_bits(op: int, a: int, b: int) -> int:
+    if op <= Op.XNOR:
+        return a & ~b if op == Op.ANDN else a | ~b if op == Op.ORN else a ^ ~b
+    if op == Op.MIN or op == Op.MAX:
+        return min(a, b) if op == Op.MIN else max(a, b)
+    if op == Op.MINU or op == Op.MAXU:
+        return a if is_below(a, b) == (op == Op.MINU) else b
+    amount = -(b & 63) if op == Op.ROL or op == Op.ROLW else b & 63
+    return bits.rotate_right(a, amount) if op <= Op.ROR else bits.rotate_word_right(a, amount)
+
+
+@compiled
+def _transform_bits(op: int, a: int) -> int:
+    """The operations with one operand."""
+    if op == Op.CLZ or op == Op.CLZW:
+        return leading_zeros(a) if op == Op.CLZ else leading_zeros(zero_extend(a, 32)) - 32
+    if op == Op.CTZ or op == Op.CTZW:
+        return trailing_zeros(a if op == Op.CTZ else a | 1 << 32)
+    if op == Op.CPOP or op == Op.CPOPW:
+        return count_ones(a if op == Op.CPOP else zero_extend(a, 32))
+    if op == Op.SEXT_B or op == Op.SEXT_H:
+        return sign_extend(a, 8 if op == Op.SEXT_B else 16)
+    if op == Op.ZEXT_H:
+        return zero_extend(a, 16)
+    return bits.fill_nonzero_bytes(a) if op == Op.ORC_B else bits.reverse_bytes(a)
 
 
 @compiled

@@ -14,11 +14,10 @@ from gemmini_sim._riscv.core import (
 from gemmini_sim._riscv.core.accelerator import fence, run_command
 from gemmini_sim._riscv.core.caches import flush_code
 from gemmini_sim._riscv.core.floats import Effect
+from gemmini_sim._riscv.core.floats.formats import boxed
 from gemmini_sim._riscv.core.instructions import Atomic, Op
 from gemmini_sim._riscv.core.state import F0, NOWHERE, Hart, Instruction, illegal, slot_of
 from gemmini_sim._riscv.core.words import add, peek, poke, sign_extend, zero_extend
-
-_NAN_BOX = -1 << 32
 
 
 @compiled
@@ -40,7 +39,7 @@ def _run_fast(hart: Hart) -> bool:
         # Of rs2 and the immediate, the one that an instruction lacks is 0.
         if op == Op.ADD:
             x[this.rd] = add(a, b | this.immediate)
-        elif op <= Op.SRAW:
+        elif op < Op.BEQ:
             x[this.rd] = instructions.compute(op, a, b | this.immediate)
         elif op <= Op.BGEU:
             taken = instructions.is_taken(op, a, b)
@@ -127,7 +126,7 @@ def _store(hart: Hart, this: Instruction) -> bool:
 
 @compiled
 def _set_float(hart: Hart, this: Instruction, loaded: int) -> None:
-    hart.floats.f[this.rd - F0] = loaded | _NAN_BOX if this.size == 4 else loaded
+    hart.floats.f[this.rd - F0] = boxed(8 * this.size, loaded)
 
 
 @compiled
@@ -143,7 +142,7 @@ def _compute_float(hart: Hart, this: Instruction) -> bool:
 def _issue_float(hart: Hart, this: Instruction, cycle: int) -> int:
     """The cycle when a float instruction issues, given when its first two operands are ready."""
     cycle = max(cycle, hart.ready_at[this.rs3])
-    if this.latency >= latencies.FLOAT_DIVIDE[0]:
+    if this.latency >= latencies.HALF_DIVIDE:
         cycle = max(cycle, hart.float_divider_free_at)
         hart.float_divider_free_at = cycle + this.latency - 1
     hart.ready_at[this.rd] = cycle + this.latency
@@ -240,6 +239,7 @@ def run(hart: Hart, until_cycle: int, log_length: int) -> int:
     hart.translations.hot_count = 0
     # Python may have changed the address map or the watchpoint.
     open_lines.close_all(hart)
+    privileged.begin_slice(hart)
     is_hot = False
     while hart.cycle < hart.pause_at:
         if is_hot or _run_fast(hart):

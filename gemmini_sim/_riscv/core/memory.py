@@ -5,6 +5,7 @@ from gemmini_sim._native import call, compiled, inlined, items, location, outlin
 from gemmini_sim._riscv.core import blocks, open_lines, state
 from gemmini_sim._riscv.core.caches import is_hit, touch_code, touch_data
 from gemmini_sim._riscv.core.decode import decode
+from gemmini_sim._riscv.core.ports import reach_port
 from gemmini_sim._riscv.core.state import PAGE_BITS, PAGE_BYTES, Cause, Hart, Stop, fault, halt
 from gemmini_sim._riscv.core.words import add, peek, poke, shift_right, sign_extend, subtract
 from gemmini_sim._values import dram
@@ -105,7 +106,9 @@ def begin_access(hart: Hart, address: int, size: int, is_store: bool) -> int:
         return 0
     cause = Cause.STORE_ACCESS_FAULT if is_store else Cause.LOAD_ACCESS_FAULT
     last, pointer = add(address, size - 1), _pointer(hart, address, cause)
-    if pointer == 0 or (is_misaligned and _pointer(hart, last & ~7, cause) == 0):
+    if pointer == 0:
+        return reach_port(hart, address, size, is_store) if hart.raised.cause != 0 else 0
+    if is_misaligned and _pointer(hart, last & ~7, cause) == 0:
         return 0
     if _may_race(hart, address, size, is_store):
         _check_for_races(hart, address, size, is_store)

@@ -7,7 +7,7 @@ from one iteration to the next reaches a branch or an address.
 from typing import NamedTuple
 
 from gemmini_sim._riscv.core.instructions import Atomic, Op
-from gemmini_sim._riscv.core.privileged import WFI
+from gemmini_sim._riscv.core.privileged import WFI, writes_csr
 from gemmini_sim._riscv.core.state import DISCARD, F0, Hart, Instruction, slot_of
 from gemmini_sim._values import Values
 
@@ -70,11 +70,13 @@ class SpinDetector:
             if hart.cycle < self._check_at:
                 return False
             self._check_at, self._steps = 2 * hart.cycle, []
-            self._steps_left = min(_FEWEST_STEPS + hart.cycle // _CYCLES_PER_STEP, _MOST_STEPS)
+            worked = hart.cycle - hart.slept
+            self._steps_left = min(_FEWEST_STEPS + worked // _CYCLES_PER_STEP, _MOST_STEPS)
         self._steps_left -= 1
         this = hart.decoded[slot_of(hart.pc)]
-        # A fetch, a trap or a fence that had to wait has come between.
-        if this.pc != hart.pc or (hart.instructions, hart.unfenced) != self._expected:
+        # A fetch, a trap or a waiting fence has come between, or a device may end the loop.
+        is_next = this.pc == hart.pc and (hart.instructions, hart.unfenced) == self._expected
+        if not is_next or hart.heeds_devices:
             self.reset()
         if self._steps and (hart.pc, hart.reserved) == self._start and self._is_endless():
             return True
@@ -91,9 +93,9 @@ class SpinDetector:
 
     def _record(self, this: Instruction) -> None:
         hart, op = self._hart, this.op
-        writes_csr = op == Op.CSR and (this.immediate >> 12 & 3 == 1 or this.immediate >> 15 & 31)
+        changes_csr = op == Op.CSR and writes_csr(this.immediate)
         is_wfi = op == Op.PRIVILEGED and this.immediate == WFI
-        if op == Op.CUSTOM or writes_csr or (op == Op.PRIVILEGED and not is_wfi):
+        if op == Op.CUSTOM or changes_csr or (op == Op.PRIVILEGED and not is_wfi):
             self.reset()
             return
         if not self._steps:

@@ -30,6 +30,10 @@ LONGEST_INSTRUCTION = 80
 """More cycles than an instruction that hits in L1 can wait and stall for."""
 HOT_BLOCKS = 256
 """The most that one slice reports."""
+FOREVER = 1 << 60
+"""A cycle that no run passes."""
+INTERRUPT = -1 << 63
+"""The bit of mcause that marks an interrupt."""
 
 LINE_BITS = 6
 SETS, WAYS = 64, 4
@@ -55,6 +59,8 @@ class Stop(IntEnum):
     SPIN = 9
     OUT_OF_MEMORY = 10
     """`Core.run` raises an error and never returns this."""
+    DEVICE = 11
+    """An access to a device needs `Core.serve_device`."""
 
 
 class Cause(IntEnum):
@@ -159,6 +165,23 @@ class Trap(Record):
     value: int
 
 
+class Port(Record):
+    """A register of a device. One of over 8 bytes repeats its value."""
+
+    value: int
+    address: int
+    size: int
+    stops_at_load: bool
+
+
+class Timer(Record):
+    is_used: bool
+    offset: int
+    """Added to the ticks since reset, it gives mtime."""
+    fires_at: int
+    """The cycle from which its interrupt is pending."""
+
+
 class WildMove(Record):
     index: int
     is_store: bool
@@ -196,8 +219,6 @@ class Hart(Record):
     """As in misa."""
     custom_opcode: int
     splits_misaligned: bool
-    stops_at_illegal: bool
-    """Bypass the trap handler: the instruction may be of a requested, unmodelled extension."""
     has_read_hart_id: bool
     unmodelled_csr: int
     unmodelled_value: int
@@ -213,6 +234,15 @@ class Hart(Record):
     reserved: int
     loaded: int
     """The result of the latest `load`."""
+
+    timer: Timer
+    slept: int
+    """The cycles that were skipped in sleeps."""
+    ports: Span[Port]
+    accessed_port: int
+    stored_to_port: bool
+    heeds_devices: bool
+    """In this slice the program has used a device, or had an interrupt to come."""
 
     dram: Span[Dram]
     mappings: Span[Mapping]

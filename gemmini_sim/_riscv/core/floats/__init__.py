@@ -1,4 +1,4 @@
-"""The RV64 F and D extensions, except for loads, stores and CSRs. Bit-exact, flags included."""
+"""The F, D and Zfh extensions, except for loads, stores and CSRs. Bit-exact, flags included."""
 
 from gemmini_sim._riscv.core.floats.instructions import Effect, execute
 from gemmini_sim._riscv.core.floats.unit import FloatUnit

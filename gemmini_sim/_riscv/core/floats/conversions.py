@@ -1,4 +1,4 @@
-"""FCVT: between the two formats, and between either and integers."""
+"""FCVT: between two formats, and between a format and integers."""
 
 from gemmini_sim._native import compiled
 from gemmini_sim._riscv.core.floats import formats
@@ -46,14 +46,14 @@ def to_integer(unit: FloatUnit, precision: int, mode: int, kind: int, value: int
     else:
         limit = (MAGNITUDE if kind & LONG else _WORD_MASK >> 1) + negative
 
-    # Infinities and NaNs unpack as numbers that no integer type holds.
     significand, exponent = unpack(precision, value)
     if exponent < 0:
         magnitude, inexact = round_off(mode, value, significand, -exponent)
     else:
         magnitude, inexact = significand << min(exponent, 63), False
     # Flipping the top bit makes the comparison an unsigned one.
-    if exponent > 64 - formats.UNPACKED_BITS or magnitude ^ SIGN > limit ^ SIGN:
+    is_huge = exponent > 64 - formats.UNPACKED_BITS or value & MAGNITUDE >= infinity(precision)
+    if is_huge or magnitude ^ SIGN > limit ^ SIGN:
         unit.fflags |= INVALID
         magnitude = limit
     elif inexact:

@@ -1,12 +1,13 @@
-"""One representation for both binary32 and binary64.
+"""One representation for binary16, binary32 and binary64.
 
-A format is named by its `precision`, the bits in its significand. A *value* of either is an int64
+A format is named by its `precision`, the bits in its significand. A *value* of any is an int64
 with the sign in bit 63 and the exponent and fraction in the low bits, where the format has them.
 So `value < 0` is the sign, and magnitudes compare as integers.
 """
 
 from gemmini_sim._native import compiled, leading_zeros
 
+HALF = 11
 SINGLE = 24
 DOUBLE = 53
 
@@ -16,13 +17,15 @@ MAGNITUDE = (1 << 63) - 1
 UNPACKED_BITS = 60
 """The width of an unpacked significand. Two of them add up within an int64."""
 
-_BOX = -(1 << 32)
-_SINGLE_MAGNITUDE = (1 << 31) - 1
+
+@compiled
+def width(precision: int) -> int:
+    return 32 if precision == SINGLE else 64 if precision == DOUBLE else 16
 
 
 @compiled
 def bias(precision: int) -> int:
-    return 127 if precision == SINGLE else 1023
+    return 127 if precision == SINGLE else 1023 if precision == DOUBLE else 15
 
 
 @compiled
@@ -32,7 +35,7 @@ def one(precision: int) -> int:
 
 @compiled
 def infinity(precision: int) -> int:
-    return 0xFF << 23 if precision == SINGLE else 0x7FF << 52
+    return 0xFF << 23 if precision == SINGLE else 0x7FF << 52 if precision == DOUBLE else 0x1F << 10
 
 
 @compiled
@@ -57,17 +60,25 @@ def is_signaling(precision: int, value: int) -> bool:
 
 @compiled
 def from_register(precision: int, bits: int) -> int:
-    """The value in a register. A single that is not NaN-boxed reads as the canonical NaN."""
+    """The value in a register. A narrow one that is not NaN-boxed reads as the canonical NaN."""
     if precision == DOUBLE:
         return bits
-    if bits & _BOX != _BOX:
+    size = width(precision)
+    if bits >> size != -1:
         return canonical_nan(precision)
-    return bits << 32 & SIGN | bits & _SINGLE_MAGNITUDE
+    return bits << (64 - size) & SIGN | bits & ((1 << (size - 1)) - 1)
+
+
+@compiled
+def boxed(size: int, bits: int) -> int:
+    """A register that holds the low `size` bits."""
+    return bits if size == 64 else bits | -1 << size
 
 
 @compiled
 def to_register(precision: int, value: int) -> int:
-    return value if precision == DOUBLE else _BOX | (value & SIGN) >> 32 | value & _SINGLE_MAGNITUDE
+    size = width(precision)
+    return boxed(size, (value & SIGN) >> (64 - size) | value)
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Decoding of F and D instructions."""
+"""Decoding of F, D and Zfh instructions."""
 
 from enum import IntEnum
 
@@ -7,7 +7,14 @@ from gemmini_sim._riscv.core.floats import conversions, formats
 from gemmini_sim._riscv.core.floats.arithmetic import divide, multiply_add, square_root
 from gemmini_sim._riscv.core.floats.comparisons import Relation, compare, extremum
 from gemmini_sim._riscv.core.floats.conversions import LONG, UNSIGNED
-from gemmini_sim._riscv.core.floats.formats import DOUBLE, MAGNITUDE, SIGN, SINGLE, from_register
+from gemmini_sim._riscv.core.floats.formats import (
+    DOUBLE,
+    HALF,
+    MAGNITUDE,
+    SIGN,
+    SINGLE,
+    from_register,
+)
 from gemmini_sim._riscv.core.floats.shortcuts import native_divide, native_multiply_add
 from gemmini_sim._riscv.core.floats.unit import FloatUnit, Rounding
 from gemmini_sim._riscv.core.words import sign_extend
@@ -41,6 +48,8 @@ class _Operation(IntEnum):
     MOVE_IN = 30
 
 
+_PRECISIONS = SINGLE, DOUBLE, HALF
+"""By an instruction's fmt."""
 _OP_FP = 0x53
 # The four fused opcodes are this one with any of the two negations.
 _FUSED = 0x43
@@ -89,14 +98,15 @@ def _execute_rounded(
 
     if instruction & 0x7F != _OP_FP or operation <= _Operation.MULTIPLY:
         a, b, c = _terms(unit, instruction, precision, a, b)
-        value = native_multiply_add(unit, precision, mode, a, b, c)
+        value = 0 if precision == HALF else native_multiply_add(unit, precision, mode, a, b, c)
         value = value or multiply_add(unit, precision, mode, a, b, c)
     elif operation == _Operation.DIVIDE:
-        value = native_divide(unit, precision, mode, a, b) or divide(unit, precision, mode, a, b)
+        value = 0 if precision == HALF else native_divide(unit, precision, mode, a, b)
+        value = value or divide(unit, precision, mode, a, b)
     elif operation == _Operation.SQUARE_ROOT and rs2 == 0:
         value = square_root(unit, precision, mode, a)
-    elif operation == _Operation.CHANGE_FORMAT and rs2 == (precision == SINGLE):
-        source = DOUBLE if rs2 else SINGLE
+    elif operation == _Operation.CHANGE_FORMAT and rs2 <= 2 and _PRECISIONS[rs2] != precision:
+        source = _PRECISIONS[rs2]
         a = from_register(source, unit.f[instruction >> 15 & 31])
         value = conversions.change_format(unit, precision, mode, source, a)
     elif operation == _Operation.FROM_INTEGER and rs2 <= LONG | UNSIGNED:
@@ -111,11 +121,11 @@ def _execute_rounded(
 @entry
 def execute(unit: FloatUnit, instruction: int, integer_operand: int) -> Effect:
     """Run one instruction. `integer_operand` is x[rs1]. Flags accumulate in `fflags`."""
-    opcode, width = instruction & 0x7F, instruction >> 25 & 3
+    opcode, fmt = instruction & 0x7F, instruction >> 25 & 3
     fused = opcode & ~(_NEGATE_ADDEND | _NEGATE_PRODUCT) == _FUSED
-    if width > 1 or not (fused or opcode == _OP_FP):
+    if fmt > 2 or not (fused or opcode == _OP_FP):
         return Effect.ILLEGAL
-    precision = DOUBLE if width else SINGLE
+    precision = _PRECISIONS[fmt]
     operation, rs2, funct3 = instruction >> 27 & 31, instruction >> 20 & 31, instruction >> 12 & 7
     bits = unit.f[instruction >> 15 & 31]
     a, b = from_register(precision, bits), from_register(precision, unit.f[rs2])
@@ -131,9 +141,9 @@ def execute(unit: FloatUnit, instruction: int, integer_operand: int) -> Effect:
         if operation == _Operation.COMPARE and funct3 <= Relation.EQUAL:
             return _write_integer(unit, int(compare(unit, precision, funct3, a, b)))
         if operation == _Operation.MOVE_OUT_OR_CLASSIFY and rs2 == 0 and funct3 <= 1:
-            moved = bits if width else sign_extend(bits, 32)
+            moved = sign_extend(bits, formats.width(precision))
             return _write_integer(unit, formats.classify(precision, a) if funct3 else moved)
         if operation == _Operation.MOVE_IN and rs2 == 0 and funct3 == 0:
-            unit.f[instruction >> 7 & 31] = integer_operand if width else integer_operand | -1 << 32
+            unit.f[instruction >> 7 & 31] = formats.boxed(formats.width(precision), integer_operand)
             return Effect.FLOAT
     return _execute_rounded(unit, instruction, precision, a, b, integer_operand)

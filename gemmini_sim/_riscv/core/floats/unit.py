@@ -25,7 +25,7 @@ class Rounding(IntEnum):
 
 
 class FloatUnit(Record):
-    """A single in `f` is NaN-boxed: the 32 bits above it are ones."""
+    """A half or a single in `f` is NaN-boxed: the bits above it are ones."""
 
     f: Annotated[Items[int], 32]
     fflags: int

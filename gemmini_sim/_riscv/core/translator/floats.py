@@ -70,7 +70,7 @@ class Floats:
         if this.bits >> 25 & 3 == 0 and this.rd >= F0:
             w.boxed.add(value)
         w.wait(this.rs3)
-        if this.latency >= latencies.FLOAT_DIVIDE[0]:
+        if this.latency >= latencies.HALF_DIVIDE:
             w.wait(FLOAT_DIVIDER)
             w.occupy(FLOAT_DIVIDER, this.latency - 1)
         w.occupy(this.rd, this.latency)

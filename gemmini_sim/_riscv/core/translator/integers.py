@@ -39,6 +39,42 @@ def _high_product(first: str, second: str) -> Meaning:
     return emit
 
 
+def _address(shift: int, bits: int) -> Meaning:
+    return lambda w, a, b: w.op("add", w.op("shl", w.extend(a, bits, "zext"), shift), b)
+
+
+def _inverted(name: str) -> Meaning:
+    return lambda w, a, b: w.op(name, a, w.op("xor", b, -1))
+
+
+def _extremum(name: str) -> Meaning:
+    return lambda w, a, b: w.intrinsic(name, a, b)
+
+
+def _rotation(name: str, bits: int) -> Meaning:
+    def emit(w: Writer, a: Value, b: Value) -> Value:
+        if bits == 64:
+            return w.intrinsic(name, a, a, b)
+        a, b = w.let(f"trunc i64 {a} to i32"), w.let(f"trunc i64 {b} to i32")
+        return w.let(f"sext i32 {w.intrinsic(name, a, a, b, kind='i32')} to i64")
+
+    return emit
+
+
+def _trailing_zeros(w: Writer, a: Value) -> Value:
+    return w.let(f"call i64 @llvm.cttz(i64 {a}, i1 false)")
+
+
+def _fill_nonzero_bytes(w: Writer, a: Value, _: Value) -> Value:
+    lanes = w.let(f"bitcast i64 {a} to <8 x i8>")
+    is_set = w.op("icmp ne", lanes, "zeroinitializer", "<8 x i8>")
+    return w.let(f"bitcast <8 x i8> {w.let(f'sext <8 x i1> {is_set} to <8 x i8>')} to i64")
+
+
+def _with_bit(meaning: Meaning) -> Meaning:
+    return lambda w, a, b: meaning(w, a, _shift("shl")(w, 1, b))
+
+
 ALU: dict[int, Meaning] = {
     Op.ADD: _plain("add"),
     Op.SUB: _plain("sub"),
@@ -55,6 +91,40 @@ ALU: dict[int, Meaning] = {
     Op.SLLW: _word(_shift("shl", 32)),
     Op.SRLW: _word(_shift("lshr", 32)),
     Op.SRAW: _shift("ashr", 32),
+    Op.ADD_UW: _address(0, 32),
+    Op.SH1ADD: _address(1, 64),
+    Op.SH2ADD: _address(2, 64),
+    Op.SH3ADD: _address(3, 64),
+    Op.SH1ADD_UW: _address(1, 32),
+    Op.SH2ADD_UW: _address(2, 32),
+    Op.SH3ADD_UW: _address(3, 32),
+    Op.SLLI_UW: lambda w, a, b: _shift("shl")(w, w.extend(a, 32, "zext"), b),
+    Op.ANDN: _inverted("and"),
+    Op.ORN: _inverted("or"),
+    Op.XNOR: _inverted("xor"),
+    Op.MIN: _extremum("smin"),
+    Op.MINU: _extremum("umin"),
+    Op.MAX: _extremum("smax"),
+    Op.MAXU: _extremum("umax"),
+    Op.ROL: _rotation("fshl", 64),
+    Op.ROR: _rotation("fshr", 64),
+    Op.ROLW: _rotation("fshl", 32),
+    Op.RORW: _rotation("fshr", 32),
+    Op.CLZ: lambda w, a, _: w.leading_zeros(a),
+    Op.CTZ: lambda w, a, _: _trailing_zeros(w, a),
+    Op.CPOP: lambda w, a, _: w.intrinsic("ctpop", a),
+    Op.CLZW: lambda w, a, _: w.op("sub", w.leading_zeros(w.extend(a, 32, "zext")), 32),
+    Op.CTZW: lambda w, a, _: _trailing_zeros(w, w.op("or", a, 1 << 32)),
+    Op.CPOPW: lambda w, a, _: w.intrinsic("ctpop", w.extend(a, 32, "zext")),
+    Op.SEXT_B: lambda w, a, _: w.extend(a, 8),
+    Op.SEXT_H: lambda w, a, _: w.extend(a, 16),
+    Op.ZEXT_H: lambda w, a, _: w.extend(a, 16, "zext"),
+    Op.ORC_B: _fill_nonzero_bytes,
+    Op.REV8: lambda w, a, _: w.intrinsic("bswap", a),
+    Op.BCLR: _with_bit(_inverted("and")),
+    Op.BEXT: lambda w, a, b: w.op("and", _shift("lshr")(w, a, b), 1),
+    Op.BINV: _with_bit(_plain("xor")),
+    Op.BSET: _with_bit(_plain("or")),
 }
 PRODUCTS: dict[int, Meaning] = {
     Op.MUL: _plain("mul"),

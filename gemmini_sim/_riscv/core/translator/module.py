@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from gemmini_sim._native import offset_of, size_of
+from gemmini_sim._riscv.core.csrs import FS, MSTATUS
 from gemmini_sim._riscv.core.instructions import Op
-from gemmini_sim._riscv.core.privileged import FS, MSTATUS
 from gemmini_sim._riscv.core.state import Csr, Hart, Instruction
 from gemmini_sim._riscv.core.translator import accesses, control, integers
 from gemmini_sim._riscv.core.translator.floats import Floats
