@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import signal
 import sys
 import threading
@@ -108,6 +109,7 @@ def run(
     trace_files = TraceFiles(trace, html)
     check_outputs({"--report": report, "--log": log} | trace_files.by_option, [program])
     config, image = options.load_config(preset, settings), read_image(program)
+    places = {path: os.path.realpath(path) for path in (report, trace, html) if path}
     captured = io.BytesIO()
     stdin = sys.stdin.buffer if sys.stdin else io.BytesIO()
     console = Console(stdin, captured if as_json else sys.stdout.buffer, sys.stderr.buffer)
@@ -144,6 +146,9 @@ def run(
     elif ending["exit_status"] and not runner.user_mode:
         # Spike's words, which scripts look for.
         note(f"*** FAILED *** (tohost = {ending['exit_status']})")
+    for path, place in places.items():
+        if os.path.realpath(path) != place:
+            raise click.ClickException(f"cannot write {path}: the program has moved a link there")
     with _output(report) as stream:
         if stream is not None:
             stream.write(json.dumps({"version": 1} | fields, indent=2).encode() + b"\n")

@@ -37,7 +37,7 @@ def run_elf(
     max_cycles: int | None = None,
     mounts: Sequence[str | PathLike[str]] = (),
 ) -> Execution:
-    """Run a static RV64GC executable: bare metal with HTIF, or a Linux or pk program.
+    """Run a static RV64 executable: bare metal with HTIF, or a Linux or pk program.
 
     It can use the files under the current folder, and under each folder of `mounts`.
 

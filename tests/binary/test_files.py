@@ -233,6 +233,12 @@ def test_links_descriptors_and_moves_lead_no_further(check, work, user):
     assert snapshot(work.with_name("outside")) == before
 
 
+def test_a_moved_link_cannot_send_the_report_outside(build, run):
+    status, _, err = run("--report", "report", build('return rename("to_file", "report");'))
+    assert (status, Path("to_folder/file").read_text()) == (2, "private")
+    assert "cannot write report" in err
+
+
 def test_a_mount_may_be_named_through_a_link(build, run, work):
     (named := work.with_name("named")).symlink_to("outside")
     path = build("write(1L, text, read(open(argv[1], 0), text, 99));")
