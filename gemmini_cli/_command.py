@@ -1,40 +1,19 @@
 """The click classes that the commands share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 
-from gemmini_cli._status import Status, complain, note, settle_stdout
+from gemmini_cli._simulating import simulating
 
 
 class SimulatorCommand(click.Command):
     """A command that announces the simulator's compilation, and turns errors into status 2."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        from gemmini_sim import GemminiError
-        from gemmini_sim._host import on_compile, shared_compilation
-
-        announced: list[str] = []
-
-        def announce(entry: str) -> None:
-            if not announced:
-                note("compiling the simulator for this computer; later runs start at once")
-            announced.append(entry)
-
-        try:
-            with on_compile(announce), shared_compilation():
-                return super().invoke(ctx)
-        except GemminiError as error:
-            complain(error)
-        except MemoryError:
-            complain("this computer does not have enough memory for that")
-        except BrokenPipeError:
-            raise  # click ends quietly.
-        except OSError as error:
-            complain(f"the output or a temporary file failed: {error}")
-            settle_stdout()
-        return Status.BAD_INPUT
+        return simulating(partial(super().invoke, ctx))
 
 
 class OperatorOrFile(click.Group):

@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from gemmini_cli import _options as options
 from gemmini_cli import _workloads as workloads
 from gemmini_cli._command import OperatorOrFile, SimulatorCommand
+from gemmini_cli._configuration import load_config
 from gemmini_cli._conv import conv_job, conv_options
 from gemmini_cli._matmul import matmul_job, matmul_options
 from gemmini_cli._network_file import network_options, read_network
@@ -165,7 +166,7 @@ def _pipeline(shared: dict[str, Any]) -> Pipeline:
     if not output and emit not in _TEXT:
         raise click.UsageError(f"--emit {emit} is not text, so it needs -o FILE")
     return Pipeline(
-        config=options.load_config(shared["preset"], shared["settings"]),
+        config=load_config(shared["preset"], shared["settings"]),
         fences="none" if shared["no_fence"] else "auto",
         optimize=shared["optimize"],
         plugins=load_plugins(shared["plugins"]),

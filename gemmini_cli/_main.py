@@ -1,51 +1,49 @@
-"""The group of commands."""
+"""The start and the end of the process."""
 
+import gc
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
-import click
-
-from gemmini_cli._status import Status, complain, note
-
-_COMMANDS = "call", "compile", "conv", "disasm", "matmul", "net", "replay", "run", "sweep"
+_OBJECTS_OF_IMPORTS = 400_000
 
 
-class _Commands(click.Group):
-    """Imports a command's module only when it is asked for."""
+def _put_off_collection() -> None:
+    """Imports make many objects and no garbage, so collecting among them only takes time."""
+    usual = gc.get_threshold()
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+    def resume(_phase: str, _counts: object) -> None:
+        gc.set_threshold(*usual)
+        gc.callbacks.remove(resume)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        # For a name that is unknown, click suggests one of those that have been added.
-        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
-            module = import_module(f"gemmini_cli._{name}")
-            self.add_command(getattr(module, "compile_group" if name == "compile" else name))
-        return super().get_command(ctx, cmd_name)
+    gc.set_threshold(_OBJECTS_OF_IMPORTS)
+    gc.callbacks.append(resume)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="gemmini-sim")
-def _cli() -> None:
-    """Compile kernels for the Gemmini accelerator, and simulate their values, cycles and races.
+def _status_of(arguments: Sequence[str] | None) -> int:
+    from gemmini_cli._plain_run import plain_options
 
-    Exit status: 0 success, 1 wrong result, 2 bad input, 3 stopped by a race, 130 interrupted.
-    """
+    if (options := plain_options(sys.argv[1:] if arguments is None else arguments)) is None:
+        from gemmini_cli._group import invoke
+
+        return invoke(arguments)
+    try:
+        from gemmini_cli._run_program import run_program
+        from gemmini_cli._simulating import simulating
+
+        return simulating(lambda: run_program(**options))
+    except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001
+        from gemmini_cli._group import ending
+
+        return ending(error)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command line, by default this process's, and exit with its status."""
-    try:
-        status = _cli.main(arguments, "gemmini-sim", standalone_mode=False)
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        status = Status.BAD_INPUT
-    except click.ClickException as error:
-        complain(error.format_message())
-        status = Status.BAD_INPUT
-    except click.Abort:
-        note("interrupted")
-        status = Status.INTERRUPTED
+    if arguments is None:
+        _put_off_collection()
+    status = _status_of(arguments)
+    if arguments is None:
+        # Python's last collections would take a fifth of a short run, to free what exit frees.
+        gc.freeze()
     sys.exit(int(status))

@@ -9,8 +9,8 @@ import click
 
 from gemmini_cli import _net_table as table
 from gemmini_cli._arrays import read_array, write_array
+from gemmini_cli._configuration import load_config
 from gemmini_cli._network_file import read_network
-from gemmini_cli._options import load_config
 from gemmini_cli._outputs import check_outputs
 from gemmini_cli._status import Status, complain, note
 from gemmini_cli._trace_files import TraceFiles

@@ -11,8 +11,8 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmini_cli import _options as options
 from gemmini_cli._arrays import write_array
+from gemmini_cli._configuration import load_config
 from gemmini_cli._outputs import check_outputs
 from gemmini_cli._status import Status, complain, note
 from gemmini_cli._trace_files import TraceFiles
@@ -59,7 +59,7 @@ def run_job(
     html: Path | None,
     **job_options: Any,
 ) -> Status:
-    job = make_job(options.load_config(preset, settings), **job_options)
+    job = make_job(load_config(preset, settings), **job_options)
     trace_files = TraceFiles(trace, html)
     check_outputs({"--output": output, "--record": record} | trace_files.by_option)
     started = time.perf_counter()

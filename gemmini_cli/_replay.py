@@ -11,6 +11,7 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._configuration import load_config
 from gemmini_cli._status import Status, complain
 from gemmini_cli._trace_files import TraceFiles
 
@@ -55,7 +56,7 @@ def replay(
         if output and len(files) > 1:
             raise click.UsageError(f"{option} saves one run, and there are {len(files)} files")
     check_outputs(outputs)
-    config = options.load_config(preset, settings)
+    config = load_config(preset, settings)
     worst = Status.FINE
     for path in files:
         machine = Machine(config, hazards=hazards, trace=bool(trace_files), ignore=ignore)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-import click
+from gemmini_cli._status import usage_error
 
 if TYPE_CHECKING:
     from gemmini_sim._riscv.runner import Runner
@@ -67,17 +67,17 @@ class SpikeCommand:
             while (word := next(rest, None)) is not None and _is_option(word, "-"):
                 # -p turns off paging on demand, and there is none.
                 if word not in ("-s", "-p"):
-                    raise click.UsageError(f"pk's option {word} is not supported; -s and -p are")
+                    raise usage_error(f"pk's option {word} is not supported; -s and -p are")
                 self.prints_statistics |= word == "-s"
         if word is None:
-            raise click.UsageError("give the program to run")
+            raise usage_error("give the program to run")
         self.program, self.arguments = Path(word), tuple(rest)
 
     def prepare(self, runner: Runner, log: BinaryIO) -> None:
         """Apply the options that act on a loaded program."""
         if self.start is not None:
             if runner.user_mode:
-                raise click.UsageError(f"--pc is for bare metal, and {self.program} is a process")
+                raise usage_error(f"--pc is for bare metal, and {self.program} is a process")
             runner.core.pc = self.start
         if self.logs_instructions or self.logs_commits:
             runner.log_instructions(
@@ -99,8 +99,10 @@ class SpikeCommand:
         else:
             for pattern, why in _REFUSED.items():
                 if re.fullmatch(pattern, name):
-                    raise click.UsageError(f"Spike's option {name} is not supported: {why}")
-            raise click.NoSuchOption(word if name in ("--log-commits", "--misaligned") else name)
+                    raise usage_error(f"Spike's option {name} is not supported: {why}")
+            from click import NoSuchOption
+
+            raise NoSuchOption(word if name in ("--log-commits", "--misaligned") else name)
 
     def _set(self, name: str, value: str) -> None:
         if name == "-m":
@@ -108,9 +110,9 @@ class SpikeCommand:
         elif name == "--pc":
             self.start = _number(value)
             if self.start is None or self.start % 2 or self.start >= 2**64:
-                raise click.UsageError(f"--pc is {value!r}; it must be an even address")
+                raise usage_error(f"--pc is {value!r}; it must be an even address")
         elif (Path(value).name if name == "--extlib" else value.lower()) != _FIXED[name][0]:
-            raise click.UsageError(
+            raise usage_error(
                 "{} is {!r}; it must be {}, since {}".format(name, value, *_FIXED[name])
             )
 
@@ -132,7 +134,7 @@ def _memory(text: str) -> tuple[range, ...]:
     for part in (text if mebibytes is None else f"{_RAM_START}:{mebibytes << 20}").split(","):
         start, size = map(_number, part.partition(":")[::2])
         if start is None or not size or start + size > _END_OF_ADDRESSES:
-            raise click.UsageError(
+            raise usage_error(
                 f"-m is {text!r}; it must be a size in MiB, or regions such as "
                 f"0x80000000:0x10000000, that are not empty and end by {_END_OF_ADDRESSES:#x}"
             )

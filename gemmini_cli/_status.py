@@ -4,8 +4,6 @@ import os
 import sys
 from enum import IntEnum
 
-import click
-
 
 class Status(IntEnum):
     FINE = 0
@@ -15,12 +13,24 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
+def usage_error(message: str) -> Exception:
+    from click import UsageError
+
+    return UsageError(message)
+
+
 def complain(problem: object) -> None:
-    click.echo(f"error: {problem}", err=True)
+    note(f"error: {problem}")
 
 
 def note(text: str) -> None:
-    click.echo(text, err=True)
+    if sys.stderr and text.isascii() and "\x1b" not in text:
+        print(text, file=sys.stderr, flush=True)
+        return
+    # click deals with a missing stream, its encoding and a terminal's escapes.
+    from click import echo
+
+    echo(text, err=True)
 
 
 def settle_stdout() -> None:

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
+from gemmini_cli._configuration import load_config, parse_setting
 from gemmini_cli._conv import conv_job
 from gemmini_cli._matmul import matmul_job
 from gemmini_cli._network_file import read_network
-from gemmini_cli._options import load_config, parse_setting
 from gemmini_cli._outputs import check_outputs
 from gemmini_cli._status import Status, note
 from gemmini_kernels import _sweep as sweeps

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gemmini_sim._trace import Timeline
 
 
-class TraceFiles(NamedTuple):
+class TraceFiles:
     """The paths from `options.trace_files`. An instance is true if either was given."""
 
-    trace: Path | None
-    html: Path | None
+    def __init__(self, trace: Path | None, html: Path | None) -> None:
+        self.trace, self.html = trace, html
 
     def __bool__(self) -> bool:
         return bool(self.trace or self.html)

@@ -18,7 +18,7 @@ import pytest
 
 import gemmini_compiler as gc
 import gemmini_kernels as gk
-from gemmini_cli import _main, main
+from gemmini_cli import _group, main
 from gemmini_compiler import plugin
 from gemmini_compiler._intrinsics.commands import Commands, Operand
 from gemmini_compiler._language.schedule import Schedule, Stage
@@ -206,7 +206,7 @@ def describe_command(name, command):
 
 
 def test_commands(compare):
-    compare("commands.txt", describe_command("gemmini-sim", _main._cli))
+    compare("commands.txt", describe_command("gemmini-sim", _group.cli))
 
 
 def keys(value, path=""):

@@ -1,6 +1,7 @@
 """The instruction set: encodings, decoding and the rules that a command must obey."""
 
-from gemmini_sim._isa.disassembler import disassemble
+from typing import TYPE_CHECKING
+
 from gemmini_sim._isa.encoding import (
     ACCUMULATE,
     BLOCK_STRIDE,
@@ -35,7 +36,15 @@ from gemmini_sim._isa.encoding import (
 )
 from gemmini_sim._isa.loops.fields import CONV
 from gemmini_sim._isa.loops.state import SLOTS
-from gemmini_sim._isa.packer import Packer
+from gemmini_sim._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from gemmini_sim._isa.disassembler import disassemble
+    from gemmini_sim._isa.packer import Packer
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__, {f"{__name__}.disassembler": "disassemble", f"{__name__}.packer": "Packer"}
+    )
 
 __all__ = [
     "ACCUMULATE",

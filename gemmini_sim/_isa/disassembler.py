@@ -1,5 +1,7 @@
 """Commands as text, in the terms of `Program`."""
 
+import struct
+
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Activation, Field, Funct, Selector, get
 from gemmini_sim._isa.loops.disassembler import disassemble_loop
@@ -38,7 +40,14 @@ def _setting(name: str, word: int, field: Field, *usual: int) -> str:
 
 
 def float_text(bits: int) -> str:
-    """The shortest decimal for the float32 with these bits."""
+    """The shortest decimal for the float32 with these bits, as numpy prints it."""
+    packed = struct.pack("<I", bits)
+    (value,) = struct.unpack("<f", packed)
+    if value == 0 or 0.001 < abs(value) < 1e6:
+        # Just below a power of two the floats are closer, so the nearest decimal may not do.
+        for digits in range(1, 10 if bits << 9 & 0xFFFF_FFFF else 7):
+            if struct.pack("<f", short := float(f"{value:.{digits}g}")) == packed:
+                return str(short)
     import numpy as np
 
     return str(np.uint32(bits).view(np.float32))

@@ -1,10 +1,11 @@
 """One program on one machine, from loading to its exit."""
 
+from __future__ import annotations
+
 import os
-import shlex
 import time
 from collections.abc import Callable, Sequence
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
@@ -12,15 +13,15 @@ from gemmini_sim._host import HazardMode, Simulator
 from gemmini_sim._region import Region
 from gemmini_sim._report import Report
 from gemmini_sim._riscv.core import FOREVER, Core, Extensions, Stop
-from gemmini_sim._riscv.core.interrupts import CYCLES_PER_TICK
 from gemmini_sim._riscv.elf import Image, read_image
 from gemmini_sim._riscv.files import Files
 from gemmini_sim._riscv.host import BadRequest, Console, Exit, Memory
 from gemmini_sim._riscv.htif import RAM, Htif
-from gemmini_sim._riscv.linux import Process
-from gemmini_sim._riscv.log import CommandLog
 from gemmini_sim._riscv.names import BinaryNames
-from gemmini_sim._riscv.traps import ENVIRONMENT_CALLS, describe_stop
+
+if TYPE_CHECKING:
+    from gemmini_sim._riscv.linux import Process
+    from gemmini_sim._riscv.log import CommandLog
 
 __all__ = ["Console", "Extensions", "Runner", "read_image"]
 
@@ -64,19 +65,24 @@ class Runner:
         for function in ignored.functions:
             ignored.place(function, self._names.sites_in(function))
         self.core = core = Core(simulator, extensions, user_mode=self.user_mode)
-        self._log = None if log is None else CommandLog(log, timing)
-        if self._log is not None:
+        self._log: CommandLog | None = None
+        if log is not None:
+            from gemmini_sim._riscv.log import CommandLog
+
+            self._log = CommandLog(log, timing)
             core.log = self._log.commands
         memory = Memory(
             core, lambda address, length: simulator.data.clear(Region.run(address, length))
         )
         argv = [os.fsencode(word) for word in (str(image.path), *args)]
         self._files = files = Files(memory, console, mounts, self._warn)
-        self._host = (
-            Process(image, core, files, argv, sum(map(len, ram)) if ram else None)
-            if self.user_mode
-            else Htif(image, core, files, console, argv, ram)
-        )
+        self._host: Process | Htif
+        if self.user_mode:
+            from gemmini_sim._riscv.linux import Process
+
+            self._host = Process(image, core, files, argv, sum(map(len, ram)) if ram else None)
+        else:
+            self._host = Htif(image, core, files, console, argv, ram)
         if not self.user_mode and image.tohost is None:
             self._warn(f"{image.path} has no symbol `tohost`, so it can neither print nor exit")
 
@@ -89,6 +95,8 @@ class Runner:
 
     def statistics(self) -> str:
         """What `pk -s` prints at exit."""
+        from gemmini_sim._riscv.core.interrupts import CYCLES_PER_TICK
+
         cycles, instructions = self.core.cycle, self.core.instructions
         whole, hundredths = divmod(100 * cycles // instructions, 100)
         return (
@@ -116,6 +124,8 @@ class Runner:
             if end.status:
                 self._explain_failure()
             if isinstance(self._host, Htif) and self._host.has_unread_arguments:
+                import shlex
+
                 self._warn(f"the program never asked for its arguments: {shlex.join(self._args)}")
             return end.status
         finally:
@@ -144,6 +154,8 @@ class Runner:
         if stop in (Stop.HAZARD, Stop.DISPATCH):
             raise self.simulator.failure(core.outcome)
         if stop not in (Stop.WATCH, Stop.ECALL):
+            from gemmini_sim._riscv.traps import describe_stop
+
             raise GemminiError(describe_stop(stop, core, self._names))
         try:
             self._host.serve()
@@ -152,6 +164,8 @@ class Runner:
 
     def _explain_failure(self) -> None:
         """Report the latest trap, since a handler that only exits would hide the cause."""
+        from gemmini_sim._riscv.traps import ENVIRONMENT_CALLS, describe_stop
+
         trap = self.core.trap
         if trap is not None and trap[0] > 0 and trap[0] not in ENVIRONMENT_CALLS:
             cause = describe_stop(Stop.TRAP, self.core, self._names)

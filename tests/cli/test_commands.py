@@ -207,7 +207,7 @@ def test_compiling_is_announced_once(cli, monkeypatch):
         functions._announce("one")
         functions._announce("two")
 
-    monkeypatch.setattr("gemmini_cli._options.load_config", compile_twice)
+    monkeypatch.setattr("gemmini_cli._replay.load_config", compile_twice)
     assert cli("replay absent.npz")[2].count("compiling") == 1
 
 

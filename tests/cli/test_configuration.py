@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gemmini_cli._options import load_config
+from gemmini_cli._configuration import load_config
 from gemmini_sim import Config
 from tests.cli.test_commands import cli
 from tests.sim.test_config_files import header

@@ -18,12 +18,13 @@ from gemmini_sim._native import (
     attach,
     attach_rows,
     attach_zeros,
+    entries_in,
     fields_of,
     fill_column,
     link,
     new,
 )
-from gemmini_sim._riscv.core import floats, interpreter, moves, state
+from gemmini_sim._riscv.core import floats, state
 from gemmini_sim._riscv.core.csrs import FS, MACHINE, MSTATUS, USER, reset_csrs
 from gemmini_sim._riscv.core.extensions import Extensions
 from gemmini_sim._riscv.core.formats import CUSTOM_OPCODES
@@ -32,8 +33,13 @@ from gemmini_sim._riscv.core.state import FOREVER, NOWHERE, PAGE_BITS, Cause, Ha
 
 if TYPE_CHECKING:
     from gemmini_sim._riscv.core.devices import Devices
+    from gemmini_sim._riscv.core.interpreter import run as interpret
     from gemmini_sim._riscv.core.journal import Recorder
+    from gemmini_sim._riscv.core.moves import guard
     from gemmini_sim._riscv.core.translator import Translator
+else:
+    (interpret,) = entries_in(f"{__name__}.interpreter", "run")
+    (guard,) = entries_in(f"{__name__}.moves", "guard")
 
 __all__ = ["FOREVER", "Cause", "Core", "Extensions", "Stop"]
 
@@ -99,7 +105,7 @@ class Core:
         link(hart.float_unit, floats.execute, hart.floats)
         link(hart.issue, issue, simulator.dispatch)
         hart.values = simulator.dispatch.values
-        link(simulator.dispatch.values, moves.guard, hart)
+        link(simulator.dispatch.values, guard, hart)
         self._spin = SpinDetector(hart, simulator.data)
         attach(hart.dispatch, simulator.dispatch)
         attach(hart.dram, simulator.data.state.dram)
@@ -109,7 +115,7 @@ class Core:
         if simulator.timing is not None:
             simulator.timing.connect_host(hart.l2, hart.data_lines, hart.was_probed)
         # Run for 0 cycles to load the machine code now, so that loading is not timed as simulation.
-        interpreter.run(hart, 0, 0)
+        interpret(hart, 0, 0)
         self.cycle = hart.cycle
 
     @property
@@ -254,7 +260,7 @@ class Core:
         """
         hart = self._hart
         end = min(until_cycle, self.cycle + _SLICE_CYCLES, self._spin.next_check())
-        run = partial(interpreter.run, hart) if self._recorder is None else self._recorder.run
+        run = partial(interpret, hart) if self._recorder is None else self._recorder.run
         hart.heeds_devices = False
         stop = run(end, 0 if self.log is None else _LOG_BATCH)
         self.cycle = hart.cycle

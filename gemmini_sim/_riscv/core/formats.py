@@ -35,6 +35,7 @@ class Opcode(IntEnum):
 CUSTOM_OPCODES = Opcode.CUSTOM_0, Opcode.CUSTOM_1, Opcode.CUSTOM_2, Opcode.CUSTOM_3
 RA, SP = 1, 2
 EBREAK = 0x0010_0073
+WFI = 0x1050_0073
 ALTERNATE = 0x20
 """The funct7 of SUB and SRA."""
 _RESERVED = 0
@@ -166,3 +167,9 @@ def expand(half: int) -> int:
     if quadrant == 0:
         return _quadrant_0(half, funct3)
     return _quadrant_1(half, funct3) if quadrant == 1 else _quadrant_2(half, funct3)
+
+
+@compiled
+def writes_csr(word: int) -> bool:
+    """Whether a Zicsr instruction is a CSRRW, or has a source that is not x0 or 0."""
+    return field(word, 13, 12) == 1 or field(word, 19, 15) != 0

@@ -26,9 +26,9 @@ from gemmini_sim._native import (
 from gemmini_sim._riscv.core import floats, interpreter
 from gemmini_sim._riscv.core.csrs import FFLAGS, MSTATUS
 from gemmini_sim._riscv.core.floats import FloatUnit
-from gemmini_sim._riscv.core.formats import expand
+from gemmini_sim._riscv.core.formats import expand, writes_csr
 from gemmini_sim._riscv.core.instructions import Op, combine
-from gemmini_sim._riscv.core.privileged import read_csr, writes_csr
+from gemmini_sim._riscv.core.privileged import read_csr
 from gemmini_sim._riscv.core.state import F0, Hart, Instruction, Stop, decoded_at
 from gemmini_sim._riscv.core.words import add, field, sign_extend, zero_extend
 

@@ -51,7 +51,7 @@ from gemmini_sim._riscv.core.csrs import (
     UXL_64,
     XS,
 )
-from gemmini_sim._riscv.core.formats import EBREAK
+from gemmini_sim._riscv.core.formats import EBREAK, WFI, writes_csr
 from gemmini_sim._riscv.core.memory import mapping_end
 from gemmini_sim._riscv.core.state import Cause, Hart, Instruction, Stop, fault, halt, illegal
 from gemmini_sim._riscv.core.words import add, field, subtract
@@ -59,7 +59,7 @@ from gemmini_sim._riscv.core.words import add, field, subtract
 _SUPERVISOR_SOFTWARE = 1 << 1
 _PMP_PERMISSIONS, _PMP_MATCHING = 0x07, 0x18
 
-_ECALL, SRET, MRET, WFI = 0x0000_0073, 0x1020_0073, 0x3020_0073, 0x1050_0073
+_ECALL, SRET, MRET = 0x0000_0073, 0x1020_0073, 0x3020_0073
 _SFENCE_VMA, _SFENCE_OPERANDS = 0x1200_0073, 0x01FF_8000
 
 
@@ -170,11 +170,6 @@ def _is_unmodelled(number: int, value: int) -> bool:
             if entry & _PMP_MATCHING != 0 and entry & _PMP_PERMISSIONS != _PMP_PERMISSIONS:
                 return True
     return number == SATP and field(value, 63, 60) != 0
-
-
-@compiled
-def writes_csr(word: int) -> bool:
-    return field(word, 13, 12) == _Update.CSRRW or field(word, 19, 15) != 0
 
 
 @compiled

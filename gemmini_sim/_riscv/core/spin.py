@@ -6,8 +6,8 @@ from one iteration to the next reaches a branch or an address.
 
 from typing import NamedTuple
 
+from gemmini_sim._riscv.core.formats import WFI, writes_csr
 from gemmini_sim._riscv.core.instructions import Atomic, Op
-from gemmini_sim._riscv.core.privileged import WFI, writes_csr
 from gemmini_sim._riscv.core.state import DISCARD, F0, Hart, Instruction, slot_of
 from gemmini_sim._values import Values
 
