@@ -115,7 +115,7 @@ class Memory:
         return struct.unpack(f"<{count}Q", self.read(address, 8 * count))
 
     def write_words(self, address: int, *words: int) -> None:
-        self.write(address, b"".join((word % 2**64).to_bytes(8, "little") for word in words))
+        self.write(address, struct.pack(f"<{len(words)}Q", *[word % 2**64 for word in words]))
 
 
 class Console(NamedTuple):
