@@ -1,6 +1,5 @@
 """Every figure is a ratio to yardsticks that are measured in the same run."""
 
-import resource
 import subprocess
 import time
 import timeit
@@ -17,7 +16,7 @@ from gemmini_sim import GemminiError
 HERE = Path(__file__).parent
 SUPPORT = HERE.parent / "tests" / "binary" / "support"
 YARDSTICK_MACS = 512**3
-SPIKE_PATIENCE = 600
+SPIKE_PATIENCE = 30
 """Seconds. A Spike that cannot serve the program's exit would otherwise run for ever."""
 
 _SPEEDS, _TIMES, _OTHERS = (
@@ -32,6 +31,7 @@ _yardsticks = {}
 
 def pytest_addoption(parser):
     parser.addoption("--spike", type=Path, metavar="PATH", help="a Spike that has libgemmini")
+    parser.addoption("--vendor", type=Path, metavar="DIR", help="gemmini-rocc-tests' build folder")
 
 
 def _numpy_rate(dtype):
@@ -39,11 +39,6 @@ def _numpy_rate(dtype):
     with threadpool_limits(1):
         rounds = timeit.repeat(lambda: a @ b, timer=time.thread_time, number=1, repeat=3)
     return YARDSTICK_MACS / min(rounds)
-
-
-def _children_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 @pytest.fixture(scope="session")
@@ -65,31 +60,31 @@ def build_elf(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def spike_seconds(request):
-    """The CPU time that Spike takes over an ELF, or None without `--spike`."""
-    spike = request.config.getoption("spike")
+def spike(request, build_elf):
+    """The start of a command line that runs Spike, or None without `--spike`."""
+    if (path := request.config.getoption("spike")) is None:
+        return None
+    # libgemmini installs itself in the lib folder beside Spike's bin.
+    library = path.resolve().parents[1] / "lib" / "libgemmini.so"
+    command = [path, *[f"--extlib={library}"] * library.is_file(), "--extension=gemmini"]
+    try:
+        subprocess.run([*command, build_elf("empty.c")], check=True, timeout=SPIKE_PATIENCE)
+    except (OSError, subprocess.SubprocessError) as error:
+        pytest.exit(f"--spike does not run a Gemmini program: {error}", returncode=2)
+    return command
 
-    def measure(elf):
-        if spike is None:
-            return None
-        started, command = _children_seconds(), [spike, "--extension=gemmini", elf]
-        try:
-            subprocess.run(command, stdout=subprocess.DEVNULL, check=True, timeout=SPIKE_PATIENCE)
-        except (OSError, subprocess.SubprocessError) as error:
-            pytest.exit(f"--spike does not run a Gemmini program: {error}", returncode=2)
-        return _children_seconds() - started
 
-    return measure
+@pytest.fixture(autouse=True)
+def _keep_bytecode(monkeypatch):
+    """An installed package has its bytecode."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
 class Figures:
     """The closing tables. numpy runs again for each row, since a computer's pace drifts."""
 
-    def __init__(self, spike_rate):
-        self._spike = {"Spike": spike_rate} if spike_rate else {}
-
     def _rates(self):
-        rates = {f"{each} @": _numpy_rate(each) for each in ("int32", "float32")} | self._spike
+        rates = {f"{each} @": _numpy_rate(each) for each in ("int32", "float32")}
         _yardsticks.update({k: max(rate, _yardsticks.get(k, 0)) for k, rate in rates.items()})
         return list(rates.values())
 
@@ -114,9 +109,8 @@ def _row(name, figure, ratios):
 
 
 @pytest.fixture(scope="session")
-def figures(request, build_elf, spike_seconds):
-    has_spike = request.config.getoption("spike") is not None
-    return Figures(1024**3 / spike_seconds(build_elf("loop_matmul.c")) if has_spike else None)
+def figures():
+    return Figures()
 
 
 @pytest.fixture

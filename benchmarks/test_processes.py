@@ -16,12 +16,6 @@ ROOT = Path(__file__).parents[1]
 SMALL = "matmul", "64", "64", "64"
 
 
-@pytest.fixture(autouse=True)
-def _keep_bytecode(monkeypatch):
-    """An installed package has its bytecode."""
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-
-
 def _timed(*command, **options):
     started = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True, check=True, **options)
