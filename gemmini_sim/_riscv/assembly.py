@@ -24,6 +24,8 @@ _BY_IMMEDIATE = {
     ("sltiu", 1): "seqz",
     ("xori", -1): "not",
 }
+_LARGEST_RS2 = {8: 2, 11: 0, 24: 3, 26: 3, 28: 0, 30: 0}
+"""By funct5, for the float instructions in which it is not a register."""
 
 
 def _signed(value: int, bits: int) -> int:
@@ -97,6 +99,8 @@ def _float(word: int) -> Text:
         name = ("fmadd", "fmsub", "fnmsub", "fnmadd")[field(word, 3, 2)]
         return f"{name}.{fmt}", [rd, rs1, rs2, _F[funct5]]
     moved, binary = fmt.replace("s", "w"), [rd, rs1, rs2]
+    if field(word, 24, 20) > _LARGEST_RS2.get(funct5, 31):
+        return "unknown", []
     match funct5, funct3:
         case 0 | 1 | 2 | 3, _:
             return f"f{('add', 'sub', 'mul', 'div')[funct5]}.{fmt}", binary
@@ -104,7 +108,7 @@ def _float(word: int) -> Text:
             return f"fsgnj{('', 'n', 'x')[funct3]}.{fmt}", binary
         case 5, 0 | 1:
             return f"f{('min', 'max')[funct3]}.{fmt}", binary
-        case 8, _:
+        case 8, _ if other != field(word, 26, 25):
             return f"fcvt.{fmt}.{'sdhq'[other]}", [rd, rs1]
         case 11, _:
             return f"fsqrt.{fmt}", [rd, rs1]

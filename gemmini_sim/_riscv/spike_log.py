@@ -39,12 +39,10 @@ def _commit(pc: int, bits: int, privilege: int, word: int, op: int, rd: int) -> 
 
 
 def _written_csrs(word: int, op: int, csr: int, value: int, status: int) -> dict[int, int]:
-    """A write to a CSR that is a view of others shows as a write to those."""
+    """A write to fcsr shows as one to each of its parts."""
     written = {csr: value} if csr else {}
     if csr == csrs.FCSR:
         written = {csrs.FFLAGS: value & 31, csrs.FRM: value >> 5}
-    elif csr == csrs.SSTATUS:
-        written = {}
     if status and (op != Op.PRIVILEGED or word in (MRET, SRET)):
         written[csrs.MSTATUS] = status
     return written

@@ -114,6 +114,32 @@ tohost: .dword 0
 """
 
 
+# Spike logs these lines, among others, for that program.
+EXPECTED = """
+>>>>  handler
+0x0000000080000008 (0x30529073) csrw    mtvec, t0
+3 0x0000000080000008 (0x30529073) c773_mtvec 0x0000000080000038
+0x000000008000000c (0x000022b7) lui     t0, 0x2
+3 0x000000008000000c (0x000022b7) x5  0x0000000000002000
+0x000000008000001c (0x000055f5) c.li    a1, -3
+0x000000008000001e (0x0000c14c) c.sw    a1, 4(a0)
+3 0x000000008000001e (0xc14c) mem 0x0000000080001004 0xfffffffd
+0x0000000080000020 (0x00554503) lbu     a0, 5(a0)
+3 0x0000000080000020 (0x00554503) x10 0x00000000000000ff mem 0x0000000080001005
+0x0000000080000024 (0xd0057553) fcvt.s.w fa0, a0
+3 0x0000000080000024 (0xd0057553) f10 0xffffffff437f0000 c768_mstatus 0x8000000a00006000
+3 0x000000008000002c (0x580575d3) c1_fflags 0x0000000000000001 f11 0xffffffff417f7fe0
+0x0000000080000030 (0x20b52633) sh1add  a2, a0, a1
+exception trap_load_access_fault, epc 0x0000000080000034
+          tval 0x0000000000000008
+0x0000000080000040 (0x00b525af) amoadd.w a1, a1, (a0)
+3 0x0000000080000040 (0x00b525af) x11 0x0000000000000000 mem 0x0000000080001000 mem 0x0000000080001000 0xfffffffd
+0x0000000080000044 (0x00058463) beqz    a1, pc + 8
+3 0x0000000080000044 (0x00058463)
+0x000000008000004c (0x00100293) li      t0, 1
+"""  # noqa: E501
+
+
 def test_the_logs_are_in_spikes_format(build_elf, run, tmp_path):
     path = build_elf(LOGGED, "a.S", startup=False)
     assert run("-l", f"--log={tmp_path / 'log'}", "--log-commits", path)[0] == 0
@@ -127,10 +153,6 @@ def test_the_logs_are_in_spikes_format(build_elf, run, tmp_path):
     ):
         logged = [line for line in run(option, path)[2].splitlines() if line.startswith("core")]
         assert logged == expected
-
-
-EXPECTED = """
-"""
 
 
 def test_logging_changes_nothing_and_shows_every_instruction(program, run, tmp_path):

@@ -24,7 +24,7 @@ from gemmini_sim._native import (
     new,
 )
 from gemmini_sim._riscv.core import floats, interpreter
-from gemmini_sim._riscv.core.csrs import FFLAGS, MSTATUS
+from gemmini_sim._riscv.core.csrs import FFLAGS, MSTATUS, SIE, SIP, SSTATUS
 from gemmini_sim._riscv.core.floats import FloatUnit
 from gemmini_sim._riscv.core.formats import expand, writes_csr
 from gemmini_sim._riscv.core.instructions import Op, combine
@@ -52,7 +52,7 @@ class Event(Record):
     address: int
     stored: int
     csr: int
-    """The one that it wrote, or 0."""
+    """The one that it wrote, or 0. A write to sstatus, sie or sip goes to the machine's."""
     csr_value: int
     status: int
     """mstatus, if the instruction changed it or is a privileged one; otherwise 0."""
@@ -95,7 +95,8 @@ def _note_effects(journal: Journal, hart: Hart, this: Instruction, event: Event)
     if Op.LOAD <= op <= Op.STORE or op == Op.LOAD_FP or op == Op.STORE_FP or op == Op.ATOMIC:
         _note_access(journal, hart, this, event)
     elif op == Op.CSR and writes_csr(event.word):
-        event.csr = field(event.word, 31, 20)
+        number = field(event.word, 31, 20)
+        event.csr = number + MSTATUS - SSTATUS if number in (SSTATUS, SIE, SIP) else number
     elif op == Op.OP_FP and _raises_flags(journal, this):
         event.csr = FFLAGS
     if event.csr != 0:
