@@ -271,3 +271,22 @@ def test_translated_code_faults_once_it_is_unmapped(both):
         return core.run(), core.trap, core.cycle, core.x[5]
 
     assert both(run)[0] == Stop.TRAP
+
+
+def test_interrupts_arrive_at_the_same_instructions(both, build_elf):
+    declarations = """
+    volatile long *const mtimecmp = (long *)0x2004000; long taken, places; int data[1 << 14];
+    __attribute__((interrupt, aligned(4))) void handler(void) {
+      long pc;
+      __asm__ volatile("csrr %0, mepc" : "=r"(pc));
+      places = places * 31 + pc + cycles(), *mtimecmp += 40 + ++taken % 23;
+    }"""
+    body = """
+    *mtimecmp = 50;
+    __asm__ volatile("csrw mtvec, %0; csrw mie, %1; csrsi mstatus, 8" : : "r"(handler), "r"(0x80));
+    for (unsigned i = 1; i < 60000; i++)
+      data[i * 17 % (1 << 14)] += 99999 / i + (i % 900 ? 0 : *mtimecmp);
+    __asm__ volatile("csrci mstatus, 8" : : : "memory");
+    print_number(taken), print_number(places);"""
+    path = build_elf(c_program(declarations, body))
+    assert int(both(lambda: outcome(path))[1].split()[0]) > 100
