@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -204,19 +203,8 @@ class Core:
 
     def is_mapped(self, start: int, end: int) -> bool:
         """Whether the program can use all of these addresses."""
-        if start >= end or self._pointer(start, end - start):
-            return True
         first, last = _pages(start, end)
-        return any(low <= first and last <= high for low, high in self.mapped)
-
-    def _pointer(self, address: int, length: int) -> int:
-        """Where some bytes are in this process, if in one page that was used lately; otherwise 0.
-
-        A system call makes several small accesses, and this is far quicker than the values model.
-        """
-        page = self._hart.pages[address >> PAGE_BITS & state.RECENT_PAGES - 1]
-        is_inside = page.address > 0 and 0 <= address - page.address <= state.PAGE_BYTES - length
-        return address + page.offset if is_inside else 0
+        return start >= end or any(low <= first and last <= high for low, high in self.mapped)
 
     def watch(self, address: int) -> None:
         """Stop after each store to the doubleword that holds an address."""
@@ -236,16 +224,11 @@ class Core:
 
     def read(self, address: int, length: int) -> bytes:
         """Read memory from outside the program, with no cycles and no checks."""
-        if pointer := self._pointer(address, length):
-            return ctypes.string_at(pointer, length)
         return self._simulator.data.read_bytes(address, length)
 
     def write(self, address: int, data: bytes) -> None:
         """Write memory from outside the program. Cached code changes only after a `fence.i`."""
-        if pointer := self._pointer(address, len(data)):
-            ctypes.memmove(pointer, bytes(data), len(data))
-        else:
-            self._simulator.data.write_bytes(address, data)
+        self._simulator.data.write_bytes(address, data)
 
     def sleep_until(self, cycle: int) -> None:
         """Move the clock on to a cycle, with no instruction run."""
