@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 HALVES = (
     {"offer": "gemmini_sim._timing.engine"},
     {
-        "admit": "gemmini_sim._dispatch",
+        "take_slice": "gemmini_sim._dispatch.batches",
         "generate": "gemmini_sim._isa.loops.entries",
         "execute": "gemmini_sim._values.model",
         "on_command": "gemmini_sim._visibility.model",

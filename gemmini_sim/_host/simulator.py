@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, get_args
 
 from gemmini_sim._config import Config
-from gemmini_sim._dispatch import Dispatch, Outcome, admit
+from gemmini_sim._dispatch import Dispatch, Outcome
 from gemmini_sim._errors import CommandError, GemminiError
 from gemmini_sim._hazards import Hazard, HazardError
 from gemmini_sim._host.names import ScriptNames
+from gemmini_sim._host.worker_thread import WorkerThread
 from gemmini_sim._ignored import Ignored
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.disassembler import disassemble
@@ -23,7 +25,7 @@ from gemmini_sim._isa.loops.explain import explain_loop
 from gemmini_sim._isa.loops.rules import LoopRule
 from gemmini_sim._isa.loops.state import starts_loop
 from gemmini_sim._isa.rules import Rule, prepare
-from gemmini_sim._native import attach, dtype_of, new
+from gemmini_sim._native import alias, attach, dtype_of, link, new
 from gemmini_sim._region import Region
 from gemmini_sim._report import Report, make_report, until_host_ends
 from gemmini_sim._site import Site, caller_site
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from gemmini_sim._dispatch.batches import Follower
     from gemmini_sim._host.tape import Tape
     from gemmini_sim._recording import Recording
     from gemmini_sim._trace import Timeline, Trace, Tracer
@@ -45,6 +48,8 @@ HazardMode = Literal["raise", "warn", "stale", "off"]
 
 LOGGED_COMMANDS = 1 << 17
 """How many commands, a loop's own included, the timing model logs for a trace or a binary."""
+_LONG_BATCH = 2048
+"""Fewer commands than this, unless they are loops, do not repay starting a thread."""
 
 
 class Simulator:
@@ -78,7 +83,8 @@ class Simulator:
         """Lets a `Program` remember whose buffers it names, even if it is copied."""
         self.values = Values(config, delays_stores=hazards == "stale") if values else None
         self.visibility = Visibility(config) if hazards != "off" else None
-        self.timing = Timing(config, LOGGED_COMMANDS * (trace or logs)) if timing else None
+        logged, saves = LOGGED_COMMANDS * (trace or logs), logs and not trace
+        self.timing = Timing(config, logged, saves=saves) if timing else None
         self.script = ScriptNames(self.timing)
         self.names: Names = self.script
         """Findings are described with these. A host that runs a binary replaces them."""
@@ -105,8 +111,8 @@ class Simulator:
             from gemmini_sim._trace import Tracer
 
             self._tracer = Tracer(self.timing, dispatch.timing)
-        # With no commands this only loads the code, which must not count as simulation.
-        admit(dispatch)
+        self.worker = WorkerThread(dispatch)
+        """A host that submits many batches can keep the thread between them, in a `with` block."""
 
     def _ignored(self, rules: Sequence[str]) -> Ignored:
         """A rule that names a function has no effect until `Ignored.place` is given its sites."""
@@ -141,36 +147,66 @@ class Simulator:
             accepted = np.zeros(0 if self._tape is None else count, np.int64)
         if len(accepted) not in (0, count):
             raise TypeError(f"{count} commands need as many cycles, not {len(accepted)}")
-        dispatch, outcome = self.dispatch, int(Outcome.ACCEPTED)
+        dispatch, follower = self.dispatch, self._follower
         attach(dispatch.commands, np.ascontiguousarray(commands).view(dtype_of(Command)))
-        attach(dispatch.accepted, accepted)
-        dispatch.position = 0
-        started = time.perf_counter()
+        attach(follower.accepted, accepted)
+        dispatch.position.value = dispatch.work = 0
         try:
-            while outcome == Outcome.ACCEPTED and dispatch.position < count:
-                outcome = admit(dispatch)
-                if outcome == Outcome.NEEDS_LOOPS:
-                    started += self.connect_loops()
-                    outcome = Outcome.ACCEPTED
+            outcome = self._admit(count)
         finally:
-            self._seconds += time.perf_counter() - started
             if self._tape is not None:
-                self._tape.add(commands[: dispatch.position], accepted[: dispatch.position])
+                taken = dispatch.position.value
+                self._tape.add(commands[:taken], accepted[:taken])
         if outcome != Outcome.ACCEPTED:
             raise self.failure(outcome)
         if self.on_progress is not None:
             self.on_progress(dispatch.cycle)
 
+    @cached_property
+    def _follower(self) -> Follower:
+        """Loads the code for batches, which a binary never needs."""
+        from gemmini_sim._dispatch.batches import Follower, admit, take_slice
+
+        follower = new(Follower)
+        attach(follower.dispatch, self.dispatch)
+        link(self.dispatch.take_slice, take_slice, alias(self.dispatch))
+        # With no commands this only loads the code, which must not count as simulation.
+        admit(follower)
+        return follower
+
+    def _admit(self, count: int) -> int:
+        """Run the attached commands, up to the first outcome that is not ACCEPTED."""
+        from gemmini_sim._dispatch.batches import SLICE_ROWS, admit
+
+        dispatch, outcome = self.dispatch, int(Outcome.ACCEPTED)
+        can_overlap = self.timing is not None and (self.values or self.visibility) is not None
+        started = time.perf_counter()
+        try:
+            with self.worker:
+                while outcome == Outcome.ACCEPTED and dispatch.position.value < count:
+                    if can_overlap and (count >= _LONG_BATCH or dispatch.work >= SLICE_ROWS):
+                        started += self.worker.start()
+                    outcome = admit(self._follower)
+                    if outcome == Outcome.NEEDS_LOOPS:
+                        started += self.connect_loops()
+                        outcome = Outcome.ACCEPTED
+        finally:
+            self._seconds += time.perf_counter() - started
+        return outcome
+
     def connect_loops(self) -> float:
         """Load the loop units' code, and return the seconds that took, for reports to leave out."""
+        from gemmini_sim._dispatch.loops import expand_loop, launch_loop
         from gemmini_sim._isa.loops.entries import connect
 
-        started = time.perf_counter()
+        started, dispatch = time.perf_counter(), self.dispatch
         if self.timing is not None:
             connect(self.timing.loop_links, self.config)
         if self.visibility is not None:
-            self.visibility.connect_loops(self.dispatch.loop_visibility)
-        connect(self.dispatch.loops, self.config)
+            self.visibility.connect_loops(dispatch.loop_visibility)
+        connect(dispatch.loops, self.config)
+        link(dispatch.expand_loop, expand_loop, alias(dispatch))
+        link(dispatch.launch_loop, launch_loop, alias(dispatch))
         return time.perf_counter() - started
 
     def failure(self, outcome: int) -> GemminiError:
@@ -262,6 +298,7 @@ class Simulator:
 
     def report_at(self, host_cycle: int | None, seconds: float) -> Report:
         """The report of a host that ran on to `host_cycle` after its last command."""
+        self.worker.catch_up()
         summary = None if self.timing is None else self.timing.summary()
         if summary is not None and host_cycle is not None:
             summary = until_host_ends(summary, host_cycle)

@@ -1,10 +1,11 @@
 """The local rows that a command spans, gaps included. The station may see fewer: see `claims`."""
 
-from gemmini_sim._isa.decode import Op, Operand, Space
+from gemmini_sim._isa.decode import Kind, Op, Operand, Space
 from gemmini_sim._native import compiled, inlined
 
 FEWEST_ROWS = 4
 """The array runs at least this many rows of a WS compute, however short A is."""
+_LARGEST_STRIDE = 1 << 32
 
 
 @compiled
@@ -39,6 +40,19 @@ def stored_rows(op: Op) -> int:
     if pooling.stride != 0:
         return pooling.pooled_rows * pooling.pooled_columns
     return store_extent(op) if pooling.size != 0 else op.local.rows
+
+
+@compiled
+def dram_extent(op: Op) -> int:
+    """The bytes from a move's address to the end of its last row; 0 if its stride is absurd."""
+    pooling, rows = op.store.pooling, op.local.rows
+    if op.kind == Kind.STORE and pooling.stride != 0:
+        rows = (pooling.pooled_rows - 1) * pooling.image_columns + pooling.pooled_columns
+    elif op.kind == Kind.STORE and pooling.size != 0:
+        rows = (pooling.tile_rows - 1) * pooling.image_columns + pooling.tile_columns
+    if not 0 <= op.stride < _LARGEST_STRIDE:
+        return 0
+    return (rows - 1) * op.stride + op.local.columns * op.element_bytes
 
 
 @compiled

@@ -17,6 +17,7 @@ from gemmini_sim._riscv.elf import Image, read_image
 from gemmini_sim._riscv.files import Files
 from gemmini_sim._riscv.host import BadRequest, Console, Exit, Memory
 from gemmini_sim._riscv.htif import RAM, Htif
+from gemmini_sim._riscv.margins import Margins
 from gemmini_sim._riscv.names import BinaryNames
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 __all__ = ["Console", "Extensions", "Runner", "read_image"]
 
 _MOST_WARNINGS = 40
+_ROWS_FOR_A_THREAD = 1 << 15
+"""A program whose loops move fewer rows than this in every slice stays on one core."""
 
 
 class Runner:
@@ -65,6 +68,7 @@ class Runner:
         for function in ignored.functions:
             ignored.place(function, self._names.sites_in(function))
         self.core = core = Core(simulator, extensions, user_mode=self.user_mode)
+        self._margins = Margins(simulator)
         self._log: CommandLog | None = None
         if log is not None:
             from gemmini_sim._riscv.log import CommandLog
@@ -117,8 +121,9 @@ class Runner:
         """Run to the program's exit, and give its status."""
         started = time.perf_counter()
         try:
-            while not is_interrupted():
-                self._advance(min(int(max_cycles or FOREVER), FOREVER))
+            with self.simulator.worker:
+                while not is_interrupted():
+                    self._advance(min(int(max_cycles or FOREVER), FOREVER))
             raise KeyboardInterrupt
         except Exit as end:
             if end.status:
@@ -129,21 +134,25 @@ class Runner:
                 self._warn(f"the program never asked for its arguments: {shlex.join(self._args)}")
             return end.status
         finally:
+            self._margins.end_slice()
             self._seconds += time.perf_counter() - started
             self._files.close_all()
             if self._log is not None:
                 self._log.finish()
 
     def _advance(self, limit: int) -> None:
-        core, visibility = self.core, self.simulator.visibility
+        core, dispatch = self.core, self.simulator.dispatch
         if core.cycle >= limit:
             raise GemminiError(
                 f"the program is still running after {limit:,} cycles, {self.where()}"
             )
         # A slice is short enough that the timing model still has the moves of each new finding.
         stop = core.run(limit)
-        if visibility is not None:
-            visibility.time_new_findings(self._names)
+        self._margins.end_slice()
+        if dispatch.late_outcome:
+            raise self.simulator.failure(dispatch.late_outcome)
+        if dispatch.launch_loop.function and dispatch.work >= _ROWS_FOR_A_THREAD:
+            core.use_second_core()
         if self._log is not None:
             self._log.keep_up()
         if stop in (Stop.SLICE, Stop.LIMIT):

@@ -7,7 +7,9 @@ not per cycle. docs/timing.md describes the mechanisms.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import ctypes
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from gemmini_sim._config import Config
@@ -24,7 +26,6 @@ from gemmini_sim._native import (
     attach_zeros,
     clone,
     fill_column,
-    items_of,
     link,
     new,
     view,
@@ -49,6 +50,8 @@ if TYPE_CHECKING:
 __all__ = ["Summary", "Timing"]
 
 _RECENT_MOVES = 1024
+_MOST_SAVED_LINES = 1 << 17
+"""With more lines in L2 than this, saving the state takes longer than a loop."""
 _UNUSED_LINE = -1 << 62
 
 
@@ -118,25 +121,52 @@ class Timing:
     """A timing model at reset, with cold caches.
 
     `trace` is how many of the latest commands to keep the cycles of; otherwise only moves are kept.
+    With `saves`, the log has room for as many again, which `as_saved` needs.
     `without` lists short cuts to switch off, for tests.
     """
 
     def __init__(
-        self, config: Config, trace: int = 0, *, without: Collection[Shortcut] = ()
+        self,
+        config: Config,
+        trace: int = 0,
+        *,
+        saves: bool = False,
+        without: Collection[Shortcut] = (),
     ) -> None:
-        self.state = new(State)
-        attach_zeros(self.state.cache.lines, config.l2_sets * config.l2_ways + TAG_LANES)
-        attach_zeros(self.state.cache.owners, config.l2_sets)
-        self._log = attach_zeros(self.state.log, 2 << _log2(max(trace, _RECENT_MOVES) - 1))
-        _reset(self.state, config)
-        self.state.logs_all = trace > 0
-        _switch_off(self.state, without)
+        self.state = state = new(State)
+        lines = attach_zeros(state.cache.lines, config.l2_sets * config.l2_ways + TAG_LANES)
+        self._parts = self._saved = state, lines, attach_zeros(state.cache.owners, config.l2_sets)
+        self._kept = 2 << _log2(max(trace, _RECENT_MOVES) - 1)
+        self._log = attach_zeros(state.log, self._kept << saves)
+        self.can_save = saves and len(lines) <= _MOST_SAVED_LINES
+        _reset(state, config)
+        state.logs_all = trace > 0
+        _switch_off(state, without)
+
+    def save(self) -> None:
+        """Keep the present state for `as_saved`, until `trace` more commands have been logged."""
+        if self._saved is self._parts:
+            state, lines, owners = self._parts
+            self._saved = clone(state), clone(lines), clone(owners)
+        pairs: Iterable[tuple[Any, Any]] = zip(self._saved, self._parts, strict=True)
+        for target, source in pairs:
+            ctypes.memmove(ctypes.byref(target), ctypes.byref(source), ctypes.sizeof(source))
+
+    @contextmanager
+    def as_saved(self) -> Iterator[None]:
+        """Within the block, the log and the totals are those at the latest `save`, if any."""
+        present, self._parts = self._parts, self._saved
+        try:
+            yield
+        finally:
+            self._parts = present
 
     def _copy(self, log: Items[Logged]) -> State:
         """A copy of the model that writes to `log`, and leaves the host's L1 alone."""
-        state = clone(self.state)
-        attach(state.cache.lines, clone(items_of(state.cache.lines)))
-        attach(state.cache.owners, clone(items_of(state.cache.owners)))
+        original, lines, owners = self._parts
+        state = clone(original)
+        attach(state.cache.lines, clone(lines))
+        attach(state.cache.owners, clone(owners))
         attach(state.log, log)
         state.cache.host_lines.length = 0
         return state
@@ -189,11 +219,20 @@ class Timing:
         import numpy as np
 
         log = as_numpy(records := zeros(Logged, len(self._log)))
-        used = self.state.logged * log.itemsize
-        log.view(np.uint8)[:used] = as_numpy(self._log).view(np.uint8)[:used]
+        rows, present = (
+            each.view(np.int64).reshape(len(log), -1) for each in (log, as_numpy(self._log))
+        )
+        for part in self._latest(self._parts[0]):
+            rows[part] = present[part]
         state = self._drained(records)
-        has_wrapped = state.logged > len(log)
-        return state, np.roll(log, -state.logged) if has_wrapped else log[: state.logged]
+        latest = np.concatenate([rows[part] for part in self._latest(state)])
+        return state, latest.reshape(-1).view(log.dtype)
+
+    def _latest(self, state: State) -> tuple[slice, slice]:
+        """Where the commands that are kept lie in the log, oldest first."""
+        count = min(state.logged, self._kept)
+        first = (state.logged - count) % len(self._log)
+        return slice(first, first + count), slice(max(first + count - len(self._log), 0))
 
     def miss_cycles(self, cycle: int) -> int:
         """How long L2 would take to answer a miss at `cycle`. The model does not advance."""

@@ -5,6 +5,7 @@ commands, and `loads` derives from them when a load has finished. `dram` holds t
 the last fence. `unordered`, `array` and `loops` find the races on the chip.
 """
 
+import math
 import weakref
 from collections.abc import Hashable
 from typing import Any
@@ -14,7 +15,7 @@ from gemmini_sim._errors import GemminiError
 from gemmini_sim._frozen import replace
 from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa.encoding import signed
-from gemmini_sim._native import Link, Span, alias, attach_zeros, column, link, new, zeros
+from gemmini_sim._native import Link, Span, alias, attach_zeros, link, new, zeros
 from gemmini_sim._visibility import findings
 from gemmini_sim._visibility.dram import reset_pending
 from gemmini_sim._visibility.findings import Access, Finding, Race, is_within_loop
@@ -48,8 +49,9 @@ class Visibility:
 
     def __init__(self, config: Config) -> None:
         self.state = state = new(State)
-        self._has_clock = False
-        self._reported = self._timed = 0
+        self.has_clock = False
+        """Set by a host with a real clock. Findings then say how close their accesses came."""
+        self._timed = 0
         self._access = zeros(Access, 1)
         self._access_record = self._access[0]
         reset_rows(state.loads.local, config)
@@ -115,21 +117,22 @@ class Visibility:
         found = (one for one in self.state.findings.kept if one.count)
         return sorted(found, key=lambda one: one.order)
 
-    def time_new_findings(self, names: Names) -> None:
+    @property
+    def has_untimed_findings(self) -> bool:
+        return self.state.findings.distinct != self._timed
+
+    def time_new_findings(self, names: Names, before: float = math.inf) -> None:
         """Look up the cycles of new findings' moves while they are known; `names` must cache them.
 
-        A host with a real clock calls this, and findings then say how close their accesses came.
+        It stops at the first finding whose command's index is not below `before`.
         """
-        self._has_clock, table = True, self.state.findings
-        if table.reported == self._reported:
-            return
-        self._reported = table.reported
-        if sum(map(bool, column(table.kept, "count"))) > self._timed:
-            for finding in self._found()[self._timed :]:
-                if finding.race <= Race.LOAD_AFTER_LOAD:
-                    window_of(finding.first, names)
-                    window_of(finding.second, names)
-                self._timed += 1
+        for finding in self._found()[self._timed :]:
+            if max(finding.second.command.index, finding.reader.index) >= before:
+                return
+            if finding.race <= Race.LOAD_AFTER_LOAD:
+                window_of(finding.first, names)
+                window_of(finding.second, names)
+            self._timed += 1
 
     def latest_error(self, names: Names) -> Hazard:
         """The latest error finding, not folded with its repeats. There must have been one."""
@@ -137,4 +140,4 @@ class Visibility:
 
     def _describe(self, finding: Finding, names: Names) -> Hazard:
         rows = self.state.loads.local.scratchpad_rows
-        return describe(finding, names, rows, with_margin=self._has_clock)
+        return describe(finding, names, rows, with_margin=self.has_clock)

@@ -82,6 +82,8 @@ class Findings(Record):
     """The finding being filled in, for `report`."""
     latest_error: Finding
     reported: int
+    distinct: int
+    """How many of `kept` are in use."""
     errors: int
     ignored: Span[IgnoredSites]
     kept: Annotated[Items[Finding], 2 * KEPT * len(Race)]
@@ -128,6 +130,7 @@ def report(findings: Findings, race: int) -> None:
         kept = findings.kept[(2 * race + is_within_loop(current)) * KEPT + slot]
         if kept.count == 0:
             copy(kept, current)
+            findings.distinct += 1
             return
         same = _same_origin(kept.first, current.first) and _same_origin(kept.second, current.second)
         if same or slot == KEPT - 1:

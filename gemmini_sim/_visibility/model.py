@@ -9,6 +9,7 @@ from gemmini_sim._visibility.array import Array, on_compute, on_config
 from gemmini_sim._visibility.dram import Pending, add, find, forget, out_of_memory
 from gemmini_sim._visibility.findings import Access, Findings, Issued, Race, note_issue
 from gemmini_sim._visibility.loads import (
+    LOADS_PER_TILE,
     Loads,
     begin_load,
     clear_conflicts,
@@ -60,6 +61,17 @@ def is_near(state: State, address: int, size: int, is_store: bool) -> bool:
     return (last >= writes.low and address <= writes.high) or (
         is_store and last >= reads.low and address <= reads.high
     )
+
+
+@compiled
+def expect_moves(state: State, first: int, last: int, is_store: bool) -> bool:
+    """Have `is_near` allow for a loop's moves before they come, so that it can run meanwhile.
+
+    False if the loop might reach `LOADS_PER_TILE`, which must stop the host at once.
+    """
+    extent = state.writes.extent if is_store else state.reads.extent
+    extent.low, extent.high = min(extent.low, first), max(extent.high, last)
+    return state.loads.writer_pool.used < LOADS_PER_TILE // 2
 
 
 @compiled

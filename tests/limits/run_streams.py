@@ -41,7 +41,7 @@ def _submit(machine, commands):
         except (CommandError, HazardError) as error:
             str(error)
             commands = commands[
-                simulator_of(machine).dispatch.position + isinstance(error, CommandError) :
+                simulator_of(machine).dispatch.position.value + isinstance(error, CommandError) :
             ]
     return None
 

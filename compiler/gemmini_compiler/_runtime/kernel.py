@@ -128,7 +128,8 @@ class Executable:
         call = s.CallKernel(self._name, self.parameters)
         values = simulator_of(machine).values
         wrapped = 0 if values is None else values.wrapped_sums
-        self._call(machine, on_call, np.zeros(1, np.int64), addresses, call)
+        with simulator_of(machine).worker:
+            self._call(machine, on_call, np.zeros(1, np.int64), addresses, call)
         if values is not None and values.wrapped_sums != wrapped:
             config = machine.config
             needed = (config.dim * 128 * 128).bit_length() + 1

@@ -8,14 +8,12 @@ from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import GARBAGE, Funct, Selector, operand, put
 from gemmini_sim._isa.loops.cursor import advance, dram, emit, nest, widest_move
 from gemmini_sim._isa.loops.fields import Conv
-from gemmini_sim._isa.loops.state import Cursor, Loop, Phase
+from gemmini_sim._isa.loops.state import PIXEL_LEVELS, Cursor, Loop, Phase
 from gemmini_sim._isa.native_config import NativeConfig
 from gemmini_sim._native import compiled
 
 _SKIP_CYCLES = 2
 """The execute generator passes through its preload and compute states even where it skips."""
-_PIXEL_LEVELS = 3
-"""The innermost levels (column, row and batch), over which one block of weights is reused."""
 
 
 @compiled
@@ -290,6 +288,6 @@ def step_conv(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         _load_weights(config, loop, cursor)
     else:
         _move_outputs(config, loop, cursor)
-    cursor.new_weights |= advance(cursor) >= _PIXEL_LEVELS
+    cursor.new_weights |= advance(cursor) >= PIXEL_LEVELS
     if cursor.finished and cursor.phase == Phase.STORE and not loop.conv.no_pool:
         _configure_store(config, loop.conv, cursor, False)

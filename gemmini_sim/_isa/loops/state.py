@@ -11,6 +11,8 @@ SLOTS = 2
 """Loops that a unit can hold. Each has half of the scratchpad and of the accumulator."""
 BATCH = 32
 """The most commands that a cursor generates at a time."""
+PIXEL_LEVELS = 3
+"""A convolution reuses weights over its innermost levels: column, row and batch."""
 _DEPTH = 7
 
 
@@ -116,6 +118,11 @@ def is_conv_command(funct: int) -> bool:
 
 
 @compiled
+def is_loop_command(funct: int) -> bool:
+    return is_matmul_command(funct) or is_conv_command(funct)
+
+
+@compiled
 def starts_loop(funct: int) -> bool:
     return funct == Funct.LOOP_WS or funct == Funct.LOOP_CONV_WS
 
@@ -154,3 +161,34 @@ def has_next(links: Links, loop: Loop, cursor: Cursor) -> bool:
     while cursor.taken == cursor.made and not cursor.finished:
         call(links.generate, location(loop), location(cursor), 0)
     return cursor.taken < cursor.made
+
+
+@compiled
+def skips_iterations(loop: Loop) -> bool:
+    """Whether some iterations of the execute phase emit nothing. Otherwise each emits a pair."""
+    return loop.is_conv and loop.conv.input_dilated != 0
+
+
+@compiled
+def _last_step(level: Level) -> int:
+    return (level.end - level.start - 1) // level.step
+
+
+@compiled
+def iterations(cursor: Cursor) -> int:
+    """The iterations in all of an execute phase that has started, and skips none."""
+    count = 1
+    for place in range(cursor.depth):
+        count *= _last_step(cursor.levels[place]) + 1
+    return count
+
+
+@compiled
+def go_to_last_iteration(cursor: Cursor) -> None:
+    """Leave only the last pair of an execute phase that has started, and skips none."""
+    cursor.taken = cursor.made = 0
+    cursor.finished, cursor.new_weights = False, True
+    for place in range(cursor.depth):
+        level = cursor.levels[place]
+        level.at = level.start + _last_step(level) * level.step
+        cursor.new_weights &= place >= PIXEL_LEVELS or level.at == level.start

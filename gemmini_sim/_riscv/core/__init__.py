@@ -35,11 +35,11 @@ if TYPE_CHECKING:
     from gemmini_sim._riscv.core.devices import Devices
     from gemmini_sim._riscv.core.interpreter import run as interpret
     from gemmini_sim._riscv.core.journal import Recorder
-    from gemmini_sim._riscv.core.moves import guard
+    from gemmini_sim._riscv.core.moves import guard, reserve
     from gemmini_sim._riscv.core.translator import Translator
 else:
     (interpret,) = entries_in(f"{__name__}.interpreter", "run")
-    (guard,) = entries_in(f"{__name__}.moves", "guard")
+    guard, reserve = entries_in(f"{__name__}.moves", "guard", "reserve")
 
 __all__ = ["FOREVER", "Cause", "Core", "Extensions", "Stop"]
 
@@ -267,6 +267,9 @@ class Core:
         if self.log is not None:
             entries = _bytes(self._batch)[: hart.logged * _UNSIGNED_ENTRY.size]
             self.log += _UNSIGNED_ENTRY.iter_unpack(entries)
+        # The caller, or the spin detector, may go on to use memory.
+        if stop != Stop.SLICE or self._spin.next_check() <= self.cycle + 1:
+            self._simulator.worker.catch_up()
         if hart.translations.hot_count:
             self._translate()
         if stop == Stop.OUT_OF_MEMORY:
@@ -279,6 +282,17 @@ class Core:
         elif self._spin.check():
             return Stop.SPIN
         return Stop.LIMIT if stop == Stop.SLICE and self.cycle >= until_cycle else Stop(stop)
+
+    def use_second_core(self) -> None:
+        """Let loops run on the simulator's worker, until its `with` block ends."""
+        simulator, dispatch = self._simulator, self._simulator.dispatch
+        simulator.worker.start()
+        if dispatch.worker.is_present and dispatch.reserve.function == 0:
+            link(dispatch.reserve, reserve, self._hart)
+            # Only the race check keeps the core off a loop's bytes, and "raise" stops at the loop.
+            is_checked = simulator.visibility is not None and not dispatch.stops_at_hazard
+            can_save = simulator.timing is not None and simulator.timing.can_save
+            dispatch.runs_behind = is_checked and can_save
 
     def _translate(self) -> None:
         translations = self._hart.translations

@@ -1,6 +1,6 @@
 """Fetches, loads and stores: through the address map, the race check and the L1 caches to DRAM."""
 
-from gemmini_sim._dispatch import Outcome
+from gemmini_sim._dispatch import Outcome, catch_up
 from gemmini_sim._native import call, compiled, inlined, items, location, outlined
 from gemmini_sim._riscv.core import blocks, open_lines, state
 from gemmini_sim._riscv.core.caches import is_hit, touch_code, touch_data
@@ -55,6 +55,8 @@ def mapping_end(hart: Hart, address: int) -> int:
 @outlined
 def enter_page(hart: Hart, address: int) -> bool:
     """Put an address's page in `Hart.pages`. False if it is unmapped, or memory has run out."""
+    # A loop that runs behind the core may be adding pages too.
+    catch_up(items(hart.dispatch)[0])
     start = dram.touch_page(items(hart.dram)[0], address) if mapping_end(hart, address) else 0
     if start != 0:
         page = hart.pages[state.page_index(address)]
@@ -80,6 +82,7 @@ def _pointer(hart: Hart, address: int, cause: int) -> int:
 @compiled
 def _check_for_races(hart: Hart, address: int, size: int, is_store: bool) -> None:
     dispatch, access = items(hart.dispatch)[0], hart.access
+    catch_up(dispatch)
     access.command.funct = HOST_STORE if is_store else HOST_LOAD
     access.command.index, access.command.site, access.cycle = dispatch.taken, -hart.pc, hart.cycle
     access.address, access.row_bytes, access.rows, access.planes = address, size, 1, 1

@@ -1,11 +1,13 @@
 """Stops an mvin or mvout that touches unmapped memory, before the values model runs it."""
 
 from gemmini_sim._isa.decode import Kind, Op
-from gemmini_sim._native import call, compiled, entry, location
+from gemmini_sim._native import call, compiled, entry, items, location
 from gemmini_sim._riscv.core import blocks
 from gemmini_sim._riscv.core.memory import mapping_end
 from gemmini_sim._riscv.core.state import NOWHERE, PAGE_BITS, Hart, Stop, decoded_at, halt
 from gemmini_sim._riscv.core.words import add, multiply, shift_right
+from gemmini_sim._values.dram import SLACK
+from gemmini_sim._visibility.model import expect_moves
 
 _STOPPED = -1
 _SAFE_STRIDE = 1 << 32
@@ -72,3 +74,19 @@ def guard(hart: Hart, op: Op) -> int:
         halt(hart, Stop.WILD_MOVE)
         return _STOPPED
     return call(hart.values, location(op), 0, 0)
+
+
+@entry
+def reserve(hart: Hart, first: int, last: int, is_store: int) -> bool:
+    """Whether a loop's moves between two addresses can run on another thread than the core.
+
+    `guard` must have nothing to do for them, and the core's accesses there must wait for them.
+    """
+    # The values model rewrites the bytes that share a vector with the end of a row.
+    low, high = first - SLACK, add(last, SLACK)
+    is_code = is_store != 0 and low <= hart.highest_pc and high >= hart.lowest_pc
+    if is_code or high < last or not _is_in_one_mapping(hart, first, last):
+        return False
+    return hart.check.function == 0 or expect_moves(
+        items(hart.visibility)[0], low, high, is_store != 0
+    )
