@@ -4,7 +4,19 @@ from gemmini_sim._dispatch.commands import take
 from gemmini_sim._dispatch.state import Dispatch, Outcome
 from gemmini_sim._dispatch.worker import post, read, wait, withdraw, write
 from gemmini_sim._isa.encoding import Command
-from gemmini_sim._native import Link, Record, Span, call, compiled, copy, entry, items, location
+from gemmini_sim._native import (
+    Link,
+    Record,
+    Span,
+    call,
+    compiled,
+    copy,
+    entry,
+    items,
+    location,
+    outlined,
+)
+from gemmini_sim._timing.host import BATCH
 
 SLICE_ROWS = 1 << 18
 """About how many rows `admit` moves before it returns, so that Python can notice a Ctrl-C."""
@@ -22,6 +34,9 @@ class Follower(Record):
 
     dispatch: Span[Dispatch]
     timing: Link
+    is_traced: bool
+    """The link then leads to the trace's recorder, which must see each command."""
+    batch: Command
     commands: Span[Command]
     accepted: Span[int]
     """Empty, or room for the cycle at which each of `commands` is accepted."""
@@ -44,17 +59,34 @@ def take_slice(dispatch: Dispatch, rows: int) -> int:
 
 
 @compiled
-def _time_until(follower: Follower, end: int) -> None:
-    """Offer timing the commands before `end`, each `gap` cycles after the last."""
+def _time_singly(follower: Follower, end: int) -> None:
     commands, cycle = items(follower.commands), follower.cycle
     for position in range(follower.position, end):
-        command, index = commands[position], follower.first_index + position
-        cycle += command.gap if index != 0 else 0
+        command = commands[position]
+        cycle += command.gap
         if follower.timing.function != 0:
-            cycle = call(follower.timing, location(command), cycle, index)
+            cycle = call(follower.timing, location(command), cycle, follower.first_index + position)
         if follower.accepted.length != 0:
             items(follower.accepted)[position] = cycle
-    follower.position, follower.cycle = end, cycle
+    follower.cycle = cycle
+
+
+@outlined
+def _time_until(follower: Follower, end: int) -> None:
+    """Offer timing the commands before `end`, each `gap` cycles after the last."""
+    first, batch = follower.position, follower.batch
+    if first == end:
+        return
+    command, index = items(follower.commands)[first], follower.first_index + first
+    if index == 0:
+        follower.cycle -= command.gap
+    if follower.is_traced or follower.timing.function == 0:
+        _time_singly(follower, end)
+    else:
+        batch.funct, batch.rs1, batch.rs2 = BATCH, location(command), end - first
+        batch.site = follower.accepted.address + 8 * first if follower.accepted.length else 0
+        follower.cycle = call(follower.timing, location(batch), follower.cycle, index)
+    follower.position = end
 
 
 @compiled

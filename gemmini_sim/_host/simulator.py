@@ -168,6 +168,7 @@ class Simulator:
         from gemmini_sim._dispatch.batches import Follower, admit, take_slice
 
         follower = new(Follower)
+        follower.is_traced = self._tracer is not None
         attach(follower.dispatch, self.dispatch)
         link(self.dispatch.take_slice, take_slice, alias(self.dispatch))
         # With no commands this only loads the code, which must not count as simulation.

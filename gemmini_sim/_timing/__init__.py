@@ -35,7 +35,12 @@ from gemmini_sim._timing.directory import TAG_LANES
 from gemmini_sim._timing.engine import offer, touch
 from gemmini_sim._timing.host import HOST_ACCESS, Access
 from gemmini_sim._timing.host_port import HostPort, miss
-from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, LINE_BYTES, TRANSPOSE_UNROLLER_DEPTH
+from gemmini_sim._timing.latencies import (
+    ARRAY_INPUT,
+    ISSUE_TO_EXECUTE,
+    LINE_BYTES,
+    TRANSPOSE_UNROLLER_DEPTH,
+)
 from gemmini_sim._timing.resources import NEVER, Pool, fill
 from gemmini_sim._timing.shortcuts import Shortcut
 from gemmini_sim._timing.state import LANDING_LAG, Logged, Sizes, State
@@ -61,6 +66,7 @@ def _log2(value: int) -> int:
 
 def _set_sizes(sizes: Sizes, config: Config) -> None:
     sizes.dim = config.dim
+    sizes.crossing = ARRAY_INPUT + 2 * config.dim
     sizes.scratchpad_bank_bits = _log2(config.scratchpad_bank_rows)
     sizes.accumulator_bank_bits = _log2(config.accumulator_bank_rows)
     sizes.beat_bits = _log2(config.dma_bus_bytes)
@@ -95,6 +101,7 @@ def _reset(state: State, config: Config) -> None:
             fill(view(Pool, credits, unit), 0, queue.size)
     fill(state.gets.sources, 0, config.dma_requests_in_flight)
     fill(state.puts.sources, FIRST_PUT, config.dma_requests_in_flight)
+    state.storer.oldest_put = -1
     cache, memory = state.cache, state.memory
     fill(cache.retiring, 0, config.l2_mshrs)
     for pool in (cache.hit, cache.missed):
@@ -114,6 +121,7 @@ def _reset(state: State, config: Config) -> None:
 def _switch_off(state: State, shortcuts: Collection[Shortcut]) -> None:
     state.shortcuts_off = sum({1 << shortcut for shortcut in shortcuts})
     state.front.has_loops = Shortcut.MERGED_QUEUES in shortcuts
+    fill_column(state.queues, "empty_from", NEVER * (Shortcut.EMPTY_QUEUE in shortcuts))
     fill_column(state.ports, "marks_at_once", Shortcut.PORT_RUN in shortcuts)
 
 

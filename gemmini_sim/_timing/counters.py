@@ -1,12 +1,13 @@
 """The eight performance counters, fed by the model's own state.
 
-Nothing is counted until a program configures one. docs/simulator.md lists the events.
+No cycles are counted until a program configures a counter for them.
+docs/simulator.md lists the events.
 """
 
 from gemmini_sim._isa import counter_fields as c
 from gemmini_sim._isa.counter_fields import Event, event_of
 from gemmini_sim._isa.encoding import get
-from gemmini_sim._native import compiled, outlined
+from gemmini_sim._native import compiled, inlined, outlined
 from gemmini_sim._timing.resources import NEVER, size
 from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.front import COUNTERS, MATMUL_UNIT, Counter
@@ -15,9 +16,12 @@ from gemmini_sim._timing.station import arrival
 
 _BUSY_UNITS = (0, 0b001, 0b100, 0b010, 0b101, 0b011, 0b110, 0b111)
 """For events 0 to 7, a bit for each `Unit` that is busy."""
+_TOTALS = Event.TLB_HITS, Event.TLB_REQUESTS, Event.A_WAIT
+_SIGNALS = sum(1 << event for event in range(1, c.INCREMENTAL_EVENTS) if event not in _TOTALS)
+"""A bit for each event that counts the cycles in which a signal is high."""
 
 
-@outlined
+@inlined
 def _busy_until(state: State, unit: int) -> int:
     queue = state.queues[unit]
     started = arrival(queue, 0) <= state.now or size(queue.trackers) < queue.moves
@@ -27,16 +31,19 @@ def _busy_until(state: State, unit: int) -> int:
 
 
 @compiled
-def _cycles_with(state: State, event: int, start: int, end: int) -> int:
-    """For how many cycles of [start, end) a signal is high. No unit has an event in between."""
+def _cycles_with(state: State, event: int, busy: tuple[int, int, int], start: int, end: int) -> int:
+    """For how many cycles of [start, end) a signal is high. No unit has an event in between.
+
+    `busy` is each controller's `_busy_until`.
+    """
     until = 0
     if event < len(_BUSY_UNITS):
-        until = NEVER if event != 0 else 0
+        until = NEVER
         for unit in range(3):
             if _BUSY_UNITS[event] >> unit & 1:
-                until = min(until, _busy_until(state, unit))
+                until = min(until, busy[unit])
             else:
-                start = max(start, _busy_until(state, unit))
+                start = max(start, busy[unit])
     elif event == Event.LOAD_ACTIVE:
         until = NEVER if state.loader.active else state.queues[Unit.LOAD].free_at
     elif event == Event.STORE_ACTIVE:
@@ -64,8 +71,16 @@ def _cycles_with(state: State, event: int, start: int, end: int) -> int:
 @outlined
 def count_until(state: State, cycle: int) -> None:
     """Count the cycles from `state.now` to `cycle`, before time advances."""
+    if cycle <= state.now:
+        return
+    busy = (
+        _busy_until(state, Unit.LOAD.value),
+        _busy_until(state, Unit.EXECUTE.value),
+        _busy_until(state, Unit.STORE.value),
+    )
     for counter in state.counters.each:
-        counter.count += _cycles_with(state, counter.event, state.now, cycle)
+        if _SIGNALS >> counter.event & 1:
+            counter.count += _cycles_with(state, counter.event, busy, state.now, cycle)
 
 
 @outlined
@@ -110,9 +125,11 @@ def access(state: State, rs1: int) -> None:
         for counter in counters.each:
             counter.snapshot = _value(state, counter)
     if get(rs1, c.CONFIGURE):
-        counters.enabled = True
         chosen.event = event_of(rs1)
         chosen.count = -_total(state, chosen.event)
+        counters.enabled = False
+        for counter in counters.each:
+            counters.enabled |= _SIGNALS >> counter.event & 1 != 0
     if get(rs1, c.RESET):
         counters.frozen = False
         for index in range(COUNTERS):

@@ -4,13 +4,13 @@ from enum import IntEnum
 
 from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.encoding import Command, Funct
-from gemmini_sim._native import compiled, entry, inlined, outlined
+from gemmini_sim._native import compiled, entry, inlined, items, outlined
 from gemmini_sim._timing import l2
 from gemmini_sim._timing.counters import count_until
 from gemmini_sim._timing.directory import line_of, look_up
 from gemmini_sim._timing.execute import step_execute
 from gemmini_sim._timing.front import host_room_at, step_front, take_from_host
-from gemmini_sim._timing.host import HOST_ACCESS, Access
+from gemmini_sim._timing.host import BATCH, HOST_ACCESS, Access
 from gemmini_sim._timing.latencies import COUNTER_RESPONSE, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
 from gemmini_sim._timing.resources import NEVER
@@ -114,7 +114,7 @@ def _fence(state: State, cycle: int) -> int:
     return ends
 
 
-@compiled
+@inlined
 def _accept(state: State, command: Command, cycle: int, index: int) -> int:
     room = host_room_at(state.front)
     if room == NEVER:
@@ -126,12 +126,26 @@ def _accept(state: State, command: Command, cycle: int, index: int) -> int:
     return accepted
 
 
+@outlined
+def _take_batch(state: State, cycle: int, index: int) -> int:
+    commands, accepted = items(state.batch), items(state.accepted)
+    for place in range(len(commands)):
+        command = commands[place]
+        if command.funct == Funct.FENCE:
+            cycle = _fence(state, cycle + command.gap)
+        else:
+            cycle = _accept(state, command, cycle + command.gap, index + place)
+        if state.accepted.address != 0:
+            accepted[place] = cycle
+    return cycle
+
+
 @entry
 def offer(state: State, command: Command, cycle: int, index: int) -> int:
     """The host offers a command at `cycle`. Returns when it is accepted, or a fence ends.
 
     `AWAIT_RESULT` waits for the latest COUNTER command instead, and puts its result in `rs1`.
-    `HOST_ACCESS` waits for a line.
+    `HOST_ACCESS` waits for a line, and `BATCH` offers many commands.
     """
     funct = command.funct
     if state.cache.lone_hit_cycles != 0:
@@ -143,6 +157,10 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
             _run(state, _Goal.DISPATCHED)
         accepted = max(cycle, state.front.unrolled.last_pop + COUNTER_RESPONSE)
         command.rs1 = state.counters.result
+    elif funct == BATCH:
+        state.batch.address, state.accepted.address = command.rs1, command.site
+        state.batch.length = state.accepted.length = command.rs2
+        accepted = _take_batch(state, cycle, index)
     elif funct == Funct.FENCE:
         accepted = _fence(state, cycle)
     else:

@@ -50,31 +50,46 @@ def _write_results(state: State, owner: Entry, first: int, last: int, rows: int)
 
 
 @inlined
-def _feed(state: State, first: int, last: int, rows: int) -> None:
+def _clear_tag(state: State, first: int, last: int, rows: int) -> bool:
+    """Push out the oldest tag's results, if they are due."""
+    array, crossing = state.array, state.sizes.crossing
+    tag = array.tags[array.tags_cleared % SHORT_RING]
+    if array.tags_cleared == array.tags_made or tag.due > array.computes:
+        return False
+    array.tags_cleared += 1
+    slot, tag.cleared = tag.slot, last + crossing
+    if slot != _NONE:
+        array.open_results -= 1
+        array.results_until = last + crossing + 1
+        owner = state.queues[Unit.EXECUTE].entries[slot]
+        _write_results(state, owner, first + crossing, last + crossing, rows)
+        complete(state, Unit.EXECUTE, slot, last + crossing)
+    return True
+
+
+@outlined
+def _clear_tags(state: State, first: int, last: int, rows: int) -> None:
+    while _clear_tag(state, first, last, rows):
+        pass
+
+
+@inlined
+def _feed(state: State, first: int, last: int, rows: int, is_plain: bool) -> None:
     """A compute enters the array from cycle `first` to `last`, and pushes out the results due."""
     array = state.array
     array.computes += 1
     array.last_feed = last
-    crossing = latencies.ARRAY_INPUT + 2 * state.sizes.dim
-    while array.tags_cleared < array.tags_made:
-        tag = array.tags[array.tags_cleared % SHORT_RING]
-        if tag.due > array.computes:
-            return
-        array.tags_cleared += 1
-        tag.cleared = last + crossing
-        if tag.slot != _NONE:
-            owner = state.queues[Unit.EXECUTE].entries[tag.slot]
-            _write_results(state, owner, first + crossing, tag.cleared, rows)
-            array.open_results -= 1
-            array.results_until = tag.cleared + 1
-            complete(state, Unit.EXECUTE, tag.slot, tag.cleared)
+    if is_plain and array.tags_cleared + 1 == array.tags_made:
+        _clear_tag(state, first, last, rows)
+    else:
+        _clear_tags(state, first, last, rows)
 
 
 @outlined
 def _flush(state: State) -> None:
     queue, dim = state.queues[Unit.EXECUTE], state.sizes.dim
     first = max(state.now + 1, _tag_room(state.array))
-    _feed(state, first, first + dim - 1, dim)
+    _feed(state, first, first + dim - 1, dim, False)
     queue.free_at = state.array.flushing_until = first + dim + latencies.ARRAY_INPUT
     queue.stalls[Cause.PIPELINE] += queue.free_at - queue.busy_until
     queue.busy_until = queue.free_at
@@ -88,17 +103,17 @@ def _writes_scratchpad(array: Array) -> bool:
 
 
 @compiled
-def _operands_written_at(state: State, preload: Entry, compute: Entry) -> int:
-    """When the results that a preload and its compute read are written, going by first rows."""
-    array = state.array
+def _operands_written_at(state: State, preload: int, compute: int) -> int:
+    """When the results that two slots' commands read are written, going by first rows."""
+    array, queue = state.array, state.queues[Unit.EXECUTE]
     written = 0
     if _writes_scratchpad(array):
         for number in range(array.tags_made - latencies.ARRAY_TAGS, array.tags_made):
             tag = array.tags[number % SHORT_RING]
             if tag.slot != _NONE and (
-                tag.row == preload.secondary.first >> 1
-                or tag.row == compute.primary.first >> 1
-                or tag.row == compute.secondary.first >> 1
+                tag.row == queue.secondaries.firsts[preload] >> 1
+                or tag.row == queue.primaries.firsts[compute] >> 1
+                or tag.row == queue.secondaries.firsts[compute] >> 1
             ):
                 written = max(written, tag.cleared + 1)
     return min(written, NEVER)
@@ -115,27 +130,21 @@ def _shares_bank(one: Stream, other: Stream) -> int:
     return int((one.port == other.port) & (one.port != NO_PORT))
 
 
-@compiled
-def _is_plain(entry: Entry) -> bool:
-    return entry.weight_stationary and not entry.transposes_a and not entry.transposes_b
-
-
 @inlined
 def _start_streams(state: State, is_plain: bool) -> None:
     """Start reading the three operands that have been chosen."""
-    array = state.array
-    array.rows = state.sizes.dim
+    array, rows, steps_per_row = state.array, state.sizes.dim, 1
     if is_plain and array.d.port == NO_PORT:
-        array.rows = max(array.a.rows, array.b.rows, latencies.MIN_COMPUTE_ROWS)
-    clashes = _shares_bank(array.a, array.d)
-    if array.b.port != NO_PORT:
+        rows = max(array.a.rows, array.b.rows, latencies.MIN_COMPUTE_ROWS)
+    if array.b.port != NO_PORT or array.d.port != NO_PORT:
+        clashes = _shares_bank(array.a, array.d)
         clashes += _shares_bank(array.b, array.a) + _shares_bank(array.b, array.d)
-    array.steps_per_row = 1 + min(clashes, 2)
-    steps = array.rows * array.steps_per_row
+        steps_per_row += min(clashes, 2)
+    steps = rows * steps_per_row
+    array.rows, array.steps_per_row, array.steps, array.steps_done = rows, steps_per_row, steps, 0
     # Reads run ahead of the array only as far as the control queue reaches.
     admitted = _tag_room(array) if steps > latencies.CONTROL_QUEUE_DEPTH else array.last_feed + 1
     array.started = array.cursor = max(state.now, admitted - latencies.CONTROL_QUEUE_DEPTH)
-    array.steps_done = 0
     array.streaming = True
     array.deadlocked = False
     wake(state, Unit.EXECUTE, array.cursor + steps)
@@ -154,7 +163,8 @@ def _begin_compute(state: State, compute: int, preload: int, following: int) -> 
     _choose(array.a, queue.entries[max(for_a, 0)].first, for_a != _NONE)
     _choose(array.b, queue.entries[max(for_b, 0)].second, for_b != _NONE)
     _choose(array.d, queue.entries[max(preload, 0)].first, preload != _NONE and not array.unrolling)
-    _start_streams(state, _is_plain(mode))
+    array.is_plain = False
+    _start_streams(state, mode.is_plain)
     if preload != _NONE and compute == _NONE and following != _NONE:
         later = following if queue.entries[following].ready > mode.ready + 1 else preload
         note_start(state, queue, queue.entries[later], state.now)
@@ -169,13 +179,14 @@ def _begin_plain_compute(state: State) -> bool:
     if arrival(queue, 2) > state.now or first.kind != Kind.COMPUTE or second.kind != Kind.PRELOAD:
         return False
     compute = queue.entries[first.slot]
-    if array.unrolling or _writes_scratchpad(array) or not _is_plain(compute):
+    if array.unrolling or _writes_scratchpad(array) or not compute.is_plain:
         return False
     array.compute = first.slot
     array.preload = second.slot
     _choose(array.a, compute.first, True)
     _choose(array.b, compute.second, True)
     _choose(array.d, queue.entries[second.slot].first, True)
+    array.is_plain = True
     _start_streams(state, True)
     note_start(state, queue, compute, state.now)
     return True
@@ -185,7 +196,7 @@ def _begin_plain_compute(state: State) -> bool:
 def _stream_between_writes(state: State) -> bool:
     """`_stream` in general: a write to a bank delays the read that wanted the same cycle."""
     array = state.array
-    steps = array.rows * array.steps_per_row
+    steps = array.steps
     a_steps, b_steps = array.a.rows * array.steps_per_row, array.b.rows * array.steps_per_row
     d_from = steps - array.d.rows * array.steps_per_row
     while array.cursor < state.now and array.steps_done < steps:
@@ -210,12 +221,11 @@ def _stream_between_writes(state: State) -> bool:
     return array.steps_done == steps
 
 
-@compiled
+@inlined
 def _stream(state: State) -> bool:
     """Advance the reads to the current cycle. True if the compute has read all its rows."""
     array, ports = state.array, state.ports
-    steps = array.rows * array.steps_per_row
-    ends = array.cursor + steps - array.steps_done
+    ends = array.cursor + array.steps - array.steps_done
     a, b, d = ports[array.a.port], ports[array.b.port], ports[array.d.port]
     is_quiet = max(a.quiet_from, b.quiet_from, d.quiet_from) <= array.cursor
     if ends > state.now or not (is_quiet and is_on(state, Shortcut.QUIET_READS)):
@@ -235,7 +245,7 @@ def bank_free_at(array: Array, port: int, cycle: int) -> int:
     if port == array.b.port:
         cycle = max(cycle, origin + array.b.rows * array.steps_per_row)
     if port == array.d.port and cycle >= origin + (array.rows - array.d.rows) * array.steps_per_row:
-        cycle = max(cycle, origin + array.rows * array.steps_per_row)
+        cycle = max(cycle, origin + array.steps)
     return cycle
 
 
@@ -244,7 +254,7 @@ def results_known_until(state: State) -> int:
     """The first cycle in which the array may make a write that its ports do not show yet."""
     array = state.array
     start = array.started if array.streaming else state.now
-    return max(start, array.last_feed) + 1 + latencies.ARRAY_INPUT + 2 * state.sizes.dim
+    return max(start, array.last_feed) + 1 + state.sizes.crossing
 
 
 @compiled
@@ -254,63 +264,80 @@ def results_known_at(state: State, cycle: int) -> int:
     return max(cycle - 2 * state.sizes.dim, compute_ends + 1)
 
 
-@compiled
-def _count_cycles(queue: Queue, array: Array) -> None:
-    working = 0
-    if array.compute != _NONE and not array.unrolling:
-        working = min(max(queue.entries[array.compute].first.rows, 1), array.rows)
+@inlined
+def _count_cycles(queue: Queue, array: Array, computes: bool) -> None:
+    working = min(max(queue.entries[array.compute].first.rows, 1), array.rows) if computes else 0
     queue.busy += working
-    padding = Cause.WEIGHTS if array.compute == _NONE or array.d.rows > 0 else Cause.PIPELINE
-    queue.stalls[padding] += array.rows - working
+    if working != array.rows:
+        padding = Cause.WEIGHTS if array.compute == _NONE or array.d.rows > 0 else Cause.PIPELINE
+        queue.stalls[padding] += array.rows - working
     queue.stalls[Cause.PIPELINE] += array.started - queue.busy_until
     queue.stalls[Cause.BANK_CONFLICT] += array.cursor - array.started - array.rows
     queue.busy_until = array.cursor
 
 
+@outlined
+def _complete_preload(state: State, slot: int, cycle: int) -> None:
+    complete(state, Unit.EXECUTE, slot, cycle)
+
+
 @compiled
-def _end_compute(state: State) -> None:
+def _unrolls(array: Array, queue: Queue, preload: Entry) -> bool:
+    """Transposed weights take two computes: one into the transposer, and one out of it."""
+    if array.unrolling or not (preload.transposes_b and preload.weight_stationary):
+        return False
+    following = queue.entries[queued(queue, 1).slot]
+    return arrival(queue, 1) < NEVER and following.kind == Kind.COMPUTE and following.new_weights
+
+
+@inlined
+def _end_compute(state: State, is_plain: bool) -> None:
+    """`is_plain` is a constant, and promises an untransposed WS compute beside a preload."""
     array, queue = state.array, state.queues[Unit.EXECUTE]
     array.streaming = False
-    _count_cycles(queue, array)
+    computes = is_plain or (array.compute != _NONE and not array.unrolling)
+    _count_cycles(queue, array, computes)
     end = array.cursor - 1
     reads = array.a.rows + array.b.rows + array.d.rows > 0
     latency = latencies.SCRATCHPAD_READ if reads else 1
     first = max(array.started + latency, _tag_room(array))
-    last = max(first + array.rows * array.steps_per_row - 1, end + latency)
-    _feed(state, first, last, array.rows)
+    _feed(state, first, max(first + array.steps - 1, end + latency), array.rows, is_plain)
 
     tag = array.tags[array.tags_made % SHORT_RING]
     array.tags_made += 1
     mode = queue.entries[array.preload if array.compute == _NONE else array.compute]
     tag.slot = _NONE
-    tag.due = array.computes + (1 if mode.weight_stationary else 2)
+    tag.due = array.computes + (1 if is_plain or mode.weight_stationary else 2)
     tag.cleared = NEVER
-    queue.free_at = array.completions_until = end + 1
-    if array.compute != _NONE and not array.unrolling:
+    queue.free_at = end + 1
+    array.completions_until = end + 1 + computes
+    if computes:
         complete(state, Unit.EXECUTE, array.compute, end + 1)
         pop(state, Unit.EXECUTE, end)
-        array.completions_until += 1
-    if array.preload == _NONE:
-        return
-    preload = queue.entries[array.preload]
-    # Transposed weights take two computes: one into the transposer, and one out of it.
-    if preload.transposes_b and preload.weight_stationary and not array.unrolling:
-        following = queue.entries[queued(queue, 1).slot]
-        if arrival(queue, 1) < NEVER and following.kind == Kind.COMPUTE and following.new_weights:
-            array.unrolling = True
+    slot = array.preload
+    if not is_plain:
+        if slot == _NONE:
             return
-    array.unrolling = False
+        array.unrolling = _unrolls(array, queue, queue.entries[slot])
+        if array.unrolling:
+            return
     pop(state, Unit.EXECUTE, end)
+    preload = queue.entries[slot]
     if preload.second.port == NO_PORT:
-        complete(state, Unit.EXECUTE, array.preload, array.completions_until)
+        _complete_preload(state, slot, array.completions_until)
         array.completions_until += 1
         return
-    tag.slot = array.preload
-    tag.row = preload.primary.first >> 1
+    tag.slot = slot
     array.open_results += 1
-    array.output_stationary = not preload.weight_stationary
+    array.output_stationary = not (is_plain or preload.weight_stationary)
+    tag.row = queue.primaries.firsts[slot] >> 1
     if preload.second.port < ACCUMULATOR_WRITE_PORTS:
         array.scratchpad_results_until = array.tags_made
+
+
+@outlined
+def _end_any_compute(state: State) -> None:
+    _end_compute(state, False)
 
 
 @compiled
@@ -341,7 +368,7 @@ def _decide(state: State) -> None:
         compute = following = queued(queue, 1).slot
     elif arrival(queue, place + 1) <= now and queued(queue, place).kind == Kind.PRELOAD:
         first, second = queued(queue, place).slot, queued(queue, place + 1).slot
-        operands_at = _operands_written_at(state, queue.entries[first], queue.entries[second])
+        operands_at = _operands_written_at(state, first, second)
         if operands_at <= now:
             preload, following = first, second
     in_progress = array.open_results > 0 or now < array.results_until
@@ -365,7 +392,10 @@ def step_execute(state: State) -> None:
     if state.array.streaming:
         if not _stream(state):
             return
-        _end_compute(state)
+        if state.array.is_plain:
+            _end_compute(state, True)
+        else:
+            _end_any_compute(state)
     free_at = state.queues[Unit.EXECUTE].free_at
     if state.now < free_at:
         wake(state, Unit.EXECUTE, free_at)

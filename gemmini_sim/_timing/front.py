@@ -2,22 +2,22 @@
 
 from gemmini_sim._isa.decode import Kind, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
-from gemmini_sim._isa.loops.state import is_conv_command, is_matmul_command
-from gemmini_sim._native import compiled, inlined, items, local_copy, outlined
+from gemmini_sim._isa.loops.state import is_loop_command
+from gemmini_sim._native import compiled, inlined, items, outlined
 from gemmini_sim._timing.counters import access
-from gemmini_sim._timing.entries import describe, describe_execute, unit_of
+from gemmini_sim._timing.entries import describe, describe_plain, has_plain_operands, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import FRONT_QUEUE_DEPTH, FRONT_QUEUES, HOST_QUEUES
 from gemmini_sim._timing.resources import NEVER, SHORT_RING, take
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
-from gemmini_sim._timing.state.front import NO_UNIT, Front, Queued
+from gemmini_sim._timing.state.front import NO_UNIT, Fifo, Front, Queued
 from gemmini_sim._timing.state.station import Cause, Unit
 from gemmini_sim._timing.station import enter
 from gemmini_sim._timing.unrollers import emit_in_burst, plan_burst, start_burst, step_unrollers
 
 
-@outlined
+@inlined
 def _log(state: State, command: Queued, cycle: int) -> int:
     place = state.logged & (state.log.length - 1)
     state.logged += 1
@@ -51,23 +51,23 @@ def _vacancy_at(state: State, unit: int, cycle: int) -> int:
 
 
 @inlined
-def _enter_execute(state: State, funct: int, command: Queued, cycle: int) -> None:
-    """Enter a preload or a compute. A constant `funct` lets LLVM drop the unused decoding."""
-    queue, op = state.queues[Unit.EXECUTE], local_copy(state.front.op)
-    decode(op, funct, command.rs1, command.rs2)
-    op.funct = command.funct
-    if op.kind == Kind.PRELOAD:
-        state.front.op.c.columns = op.c.columns
+def _dispatch_plain(state: State, kind: int, command: Queued, cycle: int) -> int:
+    """`_dispatch_any`, for a preload or a compute that `has_plain_operands`."""
+    cycle = _vacancy_at(state, Unit.EXECUTE, cycle)
+    if cycle == NEVER:
+        return NEVER
+    queue = state.queues[Unit.EXECUTE]
     slot = take(queue.vacancies)
     entry = queue.entries[slot]
-    describe_execute(state, entry, op)
+    primary, secondary = describe_plain(state, entry, kind, command.rs1, command.rs2)
     entry.unit = command.unit
     entry.log = _log(state, command, cycle) if state.logs_all else -1
-    enter(state, Unit.EXECUTE.value, op.kind, slot, cycle)
+    enter(state, Unit.EXECUTE.value, kind, slot, cycle, primary, secondary)
+    return cycle
 
 
 @outlined
-def _dispatch_other(state: State, command: Queued, cycle: int) -> int:
+def _dispatch_any(state: State, command: Queued, cycle: int) -> int:
     """Returns when the command leaves the front end, or NEVER if that is not known yet."""
     op = state.front.op
     decode(op, command.funct, command.rs1, command.rs2)
@@ -84,37 +84,44 @@ def _dispatch_other(state: State, command: Queued, cycle: int) -> int:
         return NEVER
     slot = take(state.queues[unit].vacancies)
     entry = state.queues[unit].entries[slot]
-    describe(state, entry, op)
+    primary, secondary = describe(state, entry, op)
     entry.unit = command.unit
-    entry.log = _log(state, command, cycle) if state.logs_all or op.kind <= Kind.STORE else -1
+    is_move = op.kind == Kind.LOAD or op.kind == Kind.STORE
+    entry.log = _log(state, command, cycle) if state.logs_all or is_move else -1
     configure(op)
-    enter(state, unit, op.kind, slot, cycle)
+    enter(state, unit, op.kind, slot, cycle, primary, secondary)
     return cycle
+
+
+@inlined
+def _dispatch_head(state: State) -> bool:
+    """Move the first queued command into the station; false if its cycle is not known yet."""
+    unrolled = state.front.unrolled
+    command, cycle = head(unrolled), head_at(unrolled)
+    funct, rs1, rs2 = command.funct, command.rs1, command.rs2
+    is_compute = Funct.COMPUTE_PRELOADED <= funct <= Funct.COMPUTE_ACCUMULATED
+    if funct == Funct.PRELOAD and has_plain_operands(state, Kind.PRELOAD, rs1, rs2):
+        cycle = _dispatch_plain(state, Kind.PRELOAD.value, command, cycle)
+    elif is_compute and has_plain_operands(state, Kind.COMPUTE, rs1, rs2):
+        cycle = _dispatch_plain(state, Kind.COMPUTE.value, command, cycle)
+    else:
+        cycle = _dispatch_any(state, command, cycle)
+    if cycle == NEVER:
+        return False
+    state.idle_at = max(state.idle_at, cycle + 1)
+    remove(unrolled, cycle)
+    return True
 
 
 @outlined
 def _dispatch(state: State) -> None:
     """Move commands into the station, in order, so one full queue there blocks all three."""
     unrolled = state.front.unrolled
-    while unrolled.popped < unrolled.pushed:
-        command, cycle = head(unrolled), head_at(unrolled)
-        if Funct.COMPUTE_PRELOADED <= command.funct <= Funct.PRELOAD:
-            cycle = _vacancy_at(state, Unit.EXECUTE, cycle)
-            if cycle == NEVER:
-                return
-            if command.funct == Funct.PRELOAD:
-                _enter_execute(state, Funct.PRELOAD, command, cycle)
-            else:
-                _enter_execute(state, Funct.COMPUTE_PRELOADED, command, cycle)
-        else:
-            cycle = _dispatch_other(state, command, cycle)
-            if cycle == NEVER:
-                return
-        state.idle_at = max(state.idle_at, cycle + 1)
-        remove(unrolled, cycle)
+    while unrolled.popped < unrolled.pushed and _dispatch_head(state):
+        pass
 
 
-@compiled
+@outlined
 def _burst(state: State) -> bool:
     """Emit execute commands while nothing else in the front end can move. False once it may."""
     front = state.front
@@ -181,14 +188,22 @@ def _separate_queues(state: State) -> None:
         pass
 
 
-@compiled
-def take_from_host(state: State, command: Command, index: int, cycle: int) -> None:
-    front, funct = state.front, command.funct
-    if not front.has_loops and (is_matmul_command(funct) or is_conv_command(funct)):
-        _separate_queues(state)
-    fifo = front.host if front.has_loops else front.unrolled
+@inlined
+def _push_from_host(
+    state: State, fifo: Fifo, queues: int, command: Command, index: int, cycle: int
+) -> None:
     if fifo.pushed == fifo.popped:
-        front.burst_unit = NO_UNIT
+        state.front.burst_unit = NO_UNIT
         wake(state, Unit.FRONT, cycle)
-    arrives = cycle + (HOST_QUEUES if front.has_loops else FRONT_QUEUES)
-    push(fifo, funct, command.rs1, command.rs2, index, arrives)
+    push(fifo, command.funct, command.rs1, command.rs2, index, cycle + queues)
+
+
+@inlined
+def take_from_host(state: State, command: Command, index: int, cycle: int) -> None:
+    front = state.front
+    if not (front.has_loops or is_loop_command(command.funct)):
+        _push_from_host(state, front.unrolled, FRONT_QUEUES, command, index, cycle)
+        return
+    if not front.has_loops:
+        _separate_queues(state)
+    _push_from_host(state, front.host, HOST_QUEUES, command, index, cycle)

@@ -93,8 +93,10 @@ def _retire(state: State, index: int) -> None:
 def _pop_admitted(state: State, channel: Channel) -> None:
     """Take a channel's oldest request off it, once L2 has admitted it."""
     channel.admitted += 1
-    following = state.requests[channel.requests[channel.admitted % POOL_SIZE]]
-    channel.arrives = NEVER if channel.admitted == channel.sent else following.arrives
+    channel.arrives = NEVER
+    if channel.admitted != channel.sent:
+        following = state.requests[channel.requests[channel.admitted % POOL_SIZE]]
+        channel.arrives = following.sent + latencies.DMA_TO_L2
 
 
 @compiled
@@ -202,16 +204,18 @@ def _read_beats(state: State, request: Request, refill: int, cycle: int) -> tupl
     return first, cycle + 1
 
 
-@outlined
+@inlined
 def _write_beats(state: State, request: Request, cycle: int) -> int:
     """Write a Put's beats to the data array. Returns when the pipeline is free again."""
-    cache, first_beat = state.cache, request.address % LINE_BYTES >> state.sizes.beat_bits
-    for beat in range(first_beat, first_beat + request.beats):
+    cache, beat = state.cache, request.address % LINE_BYTES >> state.sizes.beat_bits
+    end = beat + request.beats
+    while True:
         earliest = max(cycle + latencies.L2_TO_BUS, cache.write_free_at)
         written = dram.data_bank_free_at(state, earliest, beat)
         cache.write_free_at = written + 1
-        cycle = max(cycle + 1, written - latencies.L2_TO_BUS)
-    return cycle
+        cycle, beat = max(cycle + 1, written - latencies.L2_TO_BUS), beat + 1
+        if beat == end:
+            return cycle
 
 
 @inlined

@@ -147,10 +147,11 @@ def _finish_get(state: State, number: int, last_beat: int, merged: int) -> None:
     merged = max(merged, last_write - entry.pipeline_cycles)
     # The merger loses a cycle if its last row leaves just as a final, unused beat comes in.
     loader.merger_free_at = last_beat + 2 if merged == last_beat else max(merged, last_beat + 1)
-    first, end = loader.beats_taken, loader.beats_taken + request.beats
-    loader.beats_taken = end
-    for beat in range(first, end):
-        loader.beat_takes[beat % SHORT_RING] = last_beat + 1 - end + beat
+    place, taken_at = loader.beats_taken, last_beat + 1 - request.beats
+    loader.beats_taken = end = (place + request.beats) % SHORT_RING
+    while place != end:
+        loader.beat_takes[place] = taken_at
+        place, taken_at = (place + 1) % SHORT_RING, taken_at + 1
 
     state.gets.latency += last_beat - request.sent
     items(state.log)[entry.log].landed = last_beat

@@ -3,7 +3,7 @@
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, inlined, leading_zeros, outlined
 from gemmini_sim._timing import station
-from gemmini_sim._timing.latencies import BUS_TO_L2, DMA_TO_BUS
+from gemmini_sim._timing.latencies import DMA_TO_L2
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import Channel, Request
@@ -60,10 +60,9 @@ def send(state: State, channel: Channel, address: int, length: int, cycle: int) 
     request.beats = window >> state.sizes.beat_bits
     request.whole = length == window
     request.sent = cycle
-    request.arrives = cycle + DMA_TO_BUS + BUS_TO_L2
     if channel.sent == channel.admitted:
-        channel.arrives = request.arrives
-        wake(state, Unit.ADMIT, max(request.arrives, state.cache.admit_free_at))
+        channel.arrives = cycle + DMA_TO_L2
+        wake(state, Unit.ADMIT, max(cycle + DMA_TO_L2, state.cache.admit_free_at))
     channel.requests[channel.sent % POOL_SIZE] = number
     channel.sent += 1
     channel.payload_bytes += length

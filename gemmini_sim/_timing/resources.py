@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from gemmini_sim._native import Items, Record, compiled, outlined, trailing_zeros
+from gemmini_sim._native import Items, Record, compiled, inlined, outlined, trailing_zeros
 
 NEVER = 1 << 56
 """A cycle that is not known yet."""
@@ -24,17 +24,29 @@ class Pool(Record):
     keys: Annotated[Items[int], POOL_SIZE]
 
 
-@compiled
-def give(pool: Pool, cycle: int, item: int) -> None:
-    """Make `item` available from `cycle` on."""
-    key = cycle << _ITEM_BITS | item
+@outlined
+def _insert(pool: Pool, key: int) -> None:
     place = pool.tail
     pool.tail = place + 1
-    pool.earliest = min(pool.earliest, cycle)
     while place > pool.head and pool.keys[(place - 1) % POOL_SIZE] > key:
         pool.keys[place % POOL_SIZE] = pool.keys[(place - 1) % POOL_SIZE]
         place -= 1
     pool.keys[place % POOL_SIZE] = key
+
+
+@inlined
+def give(pool: Pool, cycle: int, item: int) -> None:
+    """Make `item` available from `cycle` on."""
+    key, tail = cycle << _ITEM_BITS | item, pool.tail
+    if cycle < pool.earliest:
+        pool.earliest = cycle
+        pool.head = head = pool.head - 1
+        pool.keys[head % POOL_SIZE] = key
+    elif key >= pool.keys[(tail - 1) % POOL_SIZE]:
+        pool.tail = tail + 1
+        pool.keys[tail % POOL_SIZE] = key
+    else:
+        _insert(pool, key)
 
 
 @compiled
@@ -114,17 +126,31 @@ def _word(port: Port, number: int) -> int:
     return word.cycles if word.number == number else 0
 
 
+@inlined
+def _mark(port: Port, cycle: int, count: int) -> None:
+    """Set the bits of cycles that lie in one word."""
+    number = cycle >> 6
+    word = port.words[number % _PORT_WORDS]
+    word.cycles = _word(port, number) | ~(-2 << (count - 1)) << (cycle & 63)
+    word.number = number
+
+
+@outlined
+def _mark_words(port: Port, cycle: int, end: int) -> None:
+    while cycle < end:
+        run = min(end - cycle, 64 - (cycle & 63))
+        _mark(port, cycle, run)
+        cycle += run
+
+
 @outlined
 def _mark_run(port: Port) -> None:
     cycle = max(port.run_from, port.quiet_from - (_PORT_WORDS - 1) * 64)
     end = port.run_from = port.run_until
-    while cycle < end:
-        number, skip = cycle >> 6, cycle & 63
-        run = min(end - cycle, 64 - skip)
-        word = port.words[number % _PORT_WORDS]
-        word.cycles = _word(port, number) | ~(-2 << (run - 1)) << skip
-        word.number = number
-        cycle += run
+    if cycle < end and cycle >> 6 == (end - 1) >> 6:
+        _mark(port, cycle, end - cycle)
+    else:
+        _mark_words(port, cycle, end)
 
 
 @compiled

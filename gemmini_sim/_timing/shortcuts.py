@@ -16,7 +16,7 @@ class Shortcut(IntEnum):
     EMPTY_QUEUE = 2
     """A command looks for no dependences in a station queue whose commands have all completed."""
     PLAIN_COMPUTE = 3
-    """An untransposed WS compute and the next preload start without the full decision."""
+    """An untransposed WS compute and the next preload start and end without the full decision."""
     QUIET_READS = 4
     """A compute reads all its rows in one step if nothing writes to its banks meanwhile."""
     COUNTED_CONFLICTS = 5
@@ -33,6 +33,8 @@ class Shortcut(IntEnum):
     """A host's request that hits in L2 skips the event loop if no event is pending."""
     REPEATED_HIT = 11
     """After such a hit, the host's next ones take just as long, and only look up their lines."""
+    PLAIN_OPERANDS = 12
+    """An untransposed, unstrided WS command's claims and banks come straight from its bits."""
 
 
 @inlined

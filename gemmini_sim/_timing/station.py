@@ -4,13 +4,14 @@ Issue and completion are not events. The cycle of each is worked out as soon as 
 on is known, usually ahead of time, and the controller concerned is woken for that cycle.
 """
 
+from gemmini_sim._isa.claims import Claim
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
 from gemmini_sim._timing.intervals import hold, meeting
 from gemmini_sim._timing.resources import NEVER, give, size
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
-from gemmini_sim._timing.state.station import ORDER_RING, Entry, Queue, Rows, Ticket, Unit
+from gemmini_sim._timing.state.station import ORDER_RING, Entry, Queue, Ticket, Unit
 
 
 @outlined
@@ -29,40 +30,46 @@ def _wait_for(state: State, older_unit: int, slots: int, unit: int, slot: int) -
 
 
 @inlined
-def _overlapping(queue: Queue, rows: Rows) -> int:
-    """A bit for each entry whose primary interval shares a row with `rows`."""
-    return meeting(queue.primaries, queue.size, rows.first, rows.end)
+def _overlapping(queue: Queue, claim: Claim) -> int:
+    """A bit for each entry whose primary claim meets `claim`."""
+    return meeting(queue.primaries, queue.size, claim.first, claim.end)
 
 
 @compiled
-def _is_empty_by(state: State, queue: Queue, cycle: int) -> bool:
-    is_done = size(queue.vacancies) == queue.size and queue.last_completion <= cycle
-    return is_done and is_on(state, Shortcut.EMPTY_QUEUE)
+def _preloads_among(queue: Queue, slots: int) -> int:
+    preloads = 0
+    while slots != 0:
+        slot = trailing_zeros(slots)
+        slots &= slots - 1
+        preloads |= (queue.entries[slot].kind == Kind.PRELOAD) << slot
+    return preloads
 
 
 @inlined
-def _find_dependences(state: State, entry: Entry, kind: int, unit: int, slot: int) -> None:
+def _find_dependences(
+    state: State, kind: int, unit: int, slot: int, primary: Claim, secondary: Claim
+) -> None:
     """Loads conflict with all else; stores and execute commands only over a preload's C."""
     loads, stores = state.queues[Unit.LOAD], state.queues[Unit.STORE]
-    executes = state.queues[Unit.EXECUTE]
-    if unit != Unit.LOAD and not _is_empty_by(state, loads, entry.ready):
-        slots = _overlapping(loads, entry.primary)
-        if entry.secondary.end > 0:
-            slots |= _overlapping(loads, entry.secondary)
+    executes, entry = state.queues[Unit.EXECUTE], state.queues[unit].entries[slot]
+    if unit != Unit.LOAD and loads.empty_from > entry.ready:
+        slots = _overlapping(loads, primary)
+        if secondary.end > 0:
+            slots |= _overlapping(loads, secondary)
         if slots != 0:
             _wait_for(state, Unit.LOAD, slots, unit, slot)
-    if unit != Unit.STORE and kind != Kind.COMPUTE and not _is_empty_by(state, stores, entry.ready):
-        slots = _overlapping(stores, entry.primary)
+    if unit != Unit.STORE and kind != Kind.COMPUTE and stores.empty_from > entry.ready:
+        slots = _overlapping(stores, primary)
         if slots != 0:
             _wait_for(state, Unit.STORE, slots, unit, slot)
     if unit != Unit.EXECUTE:
-        rows = entry.primary
-        slots = _overlapping(executes, rows)
+        slots = _overlapping(executes, primary)
         if unit == Unit.LOAD:
-            slots |= meeting(executes.secondaries, executes.size, rows.first, rows.end)
+            slots |= meeting(executes.secondaries, executes.size, primary.first, primary.end)
         else:
-            slots &= executes.preloads
-        _wait_for(state, Unit.EXECUTE, slots, unit, slot)
+            slots = _preloads_among(executes, slots)
+        if slots != 0:
+            _wait_for(state, Unit.EXECUTE, slots, unit, slot)
 
 
 @inlined
@@ -73,9 +80,13 @@ def _vacate(state: State, unit: int, slot: int, cycle: int) -> None:
     if entry.log >= 0:
         items(state.log)[entry.log].completed = cycle
     state.unfinished -= 1
-    state.idle_at = max(state.idle_at, cycle + 1)
-    queue.last_completion = max(queue.last_completion, cycle + 1)
+    if cycle >= queue.last_completion:
+        queue.last_completion = cycle + 1
+        state.idle_at = max(state.idle_at, cycle + 1)
     give(queue.vacancies, cycle + 1, slot)
+    is_empty = unit != Unit.EXECUTE and size(queue.vacancies) == queue.size
+    if is_empty and is_on(state, Shortcut.EMPTY_QUEUE):
+        queue.empty_from = queue.last_completion
     if entry.unit >= 0:
         give(state.front.unrollers[entry.unit].credits[unit], cycle + 1, 0)
     if state.front.waits_for >> unit & 1:
@@ -121,7 +132,9 @@ def _issue(state: State, unit: int) -> bool:
 
 
 @inlined
-def enter(state: State, unit: int, kind: int, slot: int, cycle: int) -> None:
+def enter(
+    state: State, unit: int, kind: int, slot: int, cycle: int, primary: Claim, secondary: Claim
+) -> None:
     """Admit the command that `slot` describes."""
     queue = state.queues[unit]
     entry = queue.entries[slot]
@@ -129,14 +142,15 @@ def enter(state: State, unit: int, kind: int, slot: int, cycle: int) -> None:
     entry.completed = NEVER
     entry.entered = cycle
     entry.held_by = entry.waited_for = state.front.held_by
-    hold(queue.primaries, slot, entry.primary.first, entry.primary.end)
+    if kind <= Kind.STORE:
+        _find_dependences(state, kind, unit, slot, primary, secondary)
+    hold(queue.primaries, slot, primary.first, primary.end)
     if unit == Unit.EXECUTE:
-        hold(queue.secondaries, slot, entry.secondary.first, entry.secondary.end)
-        queue.preloads = queue.preloads & ~(1 << slot) | (kind == Kind.PRELOAD) << slot
+        hold(queue.secondaries, slot, secondary.first, secondary.end)
+    else:
+        queue.empty_from = NEVER
     if kind <= Kind.COMPUTE:
         state.lone_preload = kind == Kind.PRELOAD
-    if kind <= Kind.STORE:
-        _find_dependences(state, entry, kind, unit, slot)
     entering = _ticket(queue, queue.entered)
     entering.slot = slot
     entering.kind = kind

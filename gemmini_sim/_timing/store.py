@@ -3,7 +3,7 @@
 A store completes with its last SRAM read, well before L2 acknowledges its last Put.
 """
 
-from gemmini_sim._native import compiled, items, outlined
+from gemmini_sim._native import compiled, inlined, items, outlined
 from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import bank_free_at, results_known_until
 from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
@@ -25,20 +25,25 @@ def _block(storer: Storer, number: int) -> Block:
     return storer.blocks[number % SHORT_RING]
 
 
-@compiled
+@inlined
 def _buffer_room(state: State) -> int:
     """When the buffers on the way to L2 can take another Put."""
-    puts = state.puts
-    number, beats = puts.sent, 0
-    while beats < latencies.PUT_BUFFER_BEATS and number > 0:
-        number -= 1
-        beats += state.storer.sent_beats[number % SHORT_RING]
-    if beats < latencies.PUT_BUFFER_BEATS:
-        return 0
-    return NEVER if number >= puts.admitted else state.storer.admissions[number % SHORT_RING]
+    number = state.storer.oldest_put
+    return NEVER if number >= state.puts.admitted else state.storer.admissions[number % SHORT_RING]
 
 
-@compiled
+@inlined
+def _fill_buffers(storer: Storer, number: int, beats: int) -> None:
+    """Add the latest Put to the buffers on the way to L2."""
+    storer.sent_beats[number % SHORT_RING] = beats
+    oldest, later = storer.oldest_put, storer.later_beats + beats
+    while later >= latencies.PUT_BUFFER_BEATS:
+        oldest += 1
+        later -= storer.sent_beats[oldest % SHORT_RING]
+    storer.oldest_put, storer.later_beats = oldest, later
+
+
+@inlined
 def _send_row(state: State, block: Block) -> bool:
     """Send Puts for the block that the write DMA holds; false if it has to wait for L2."""
     storer, puts = state.storer, state.puts
@@ -46,32 +51,36 @@ def _send_row(state: State, block: Block) -> bool:
         cycle = max(puts.free_at, puts.sources.earliest, _buffer_room(state))
         if cycle >= NEVER:
             return False
-        length = next_piece(state, block.address, block.length)
-        request = send(state, puts, block.address, length, cycle)
-        request.log = block.log
-        storer.sent_beats[(puts.sent - 1) % SHORT_RING] = request.beats
-        block.address += length
+        address, number = block.address, puts.sent
+        length = next_piece(state, address, block.length)
+        block.address = address + length
         block.length -= length
-        puts.free_at = cycle + request.beats
-        storer.writer_free_at = puts.free_at - 1
+        request = send(state, puts, address, length, cycle)
+        beats, request.log = request.beats, block.log
+        _fill_buffers(storer, number, beats)
+        puts.free_at = cycle + beats
+        storer.writer_free_at = cycle + beats - 1
     return True
 
 
-@compiled
-def _write_blocks(state: State) -> None:
-    """Hand the write DMA each block that has been read, until it has to wait."""
+@inlined
+def _write_blocks(state: State) -> bool:
+    """Hand the write DMA each block that has been read; false if it has to wait for L2."""
     storer = state.storer
-    while _send_row(state, _block(storer, storer.blocks_accepted - 1)):
-        if storer.blocks_accepted == storer.blocks_read:
-            return
-        block = _block(storer, storer.blocks_accepted)
+    block = _block(storer, storer.blocks_accepted - 1)
+    while _send_row(state, block):
+        number = storer.blocks_accepted
+        if number == storer.blocks_read:
+            return True
+        block = _block(storer, number)
         ready = block.read + latencies.SCRATCHPAD_READ
         if block.from_accumulator:
-            ready = _scaled_at(storer, storer.blocks_accepted) + latencies.ACCUMULATOR_SCALE
-        block.accepted = max(ready, storer.writer_free_at)
-        storer.blocks_accepted += 1
-        storer.writer_free_at = block.accepted + 1
-        state.puts.free_at = max(state.puts.free_at, block.accepted + 1)
+            ready = _scaled_at(storer, number) + latencies.ACCUMULATOR_SCALE
+        block.accepted = accepted = max(ready, storer.writer_free_at)
+        storer.blocks_accepted = number + 1
+        storer.writer_free_at = accepted + 1
+        state.puts.free_at = max(state.puts.free_at, accepted + 1)
+    return False
 
 
 @compiled
@@ -94,14 +103,26 @@ def _read_room(storer: Storer, from_accumulator: bool) -> int:
 
 
 @compiled
+def _next_row(storer: Storer, entry: Entry) -> None:
+    storer.block = 0
+    storer.rows_left -= 1
+    storer.left_in_line -= 1
+    storer.address += entry.stride
+    if storer.left_in_line == 0:
+        storer.address = storer.line_address = storer.line_address + entry.line_stride
+        storer.left_in_line = entry.line_rows
+
+
+@inlined
 def _read_block(state: State, entry: Entry) -> bool:
     """Make the store's next SRAM read, which has the lowest priority; false if it must wait."""
     storer, port = state.storer, entry.first.port
     from_accumulator = ACCUMULATOR_WRITE_PORTS <= port < NO_PORT
-    cycle = max(storer.started, _block(storer, storer.blocks_read - 1).read) + 1
-    cycle = max(cycle, _read_room(storer, from_accumulator), storer.blocked_until)
+    cycle = _read_room(storer, from_accumulator)
     if cycle >= NEVER:
         return False
+    earliest = max(storer.started, _block(storer, storer.blocks_read - 1).read) + 1
+    cycle = max(cycle, earliest, storer.blocked_until)
     # The array's writes are known while rows are still crossing it; its reads only as they come.
     horizon = state.now
     if from_accumulator:
@@ -109,7 +130,8 @@ def _read_block(state: State, entry: Entry) -> bool:
         port += WRITE_TO_READ_PORT
     elif port != NO_PORT:
         cycle = bank_free_at(state.array, port, cycle)
-    cycle = next_free(state.ports[port], cycle)
+    if cycle < state.ports[port].quiet_from:
+        cycle = next_free(state.ports[port], cycle)
     if cycle > horizon:
         storer.blocked_until = cycle
         wake(state, Unit.STORE, cycle)
@@ -121,36 +143,45 @@ def _read_block(state: State, entry: Entry) -> bool:
     block.length = 0
     storer.block += 1
     if storer.block >= entry.blocks:
-        line, row = divmod(storer.row, entry.line_rows)
-        block.address = entry.address + line * entry.line_stride + row * entry.stride
-        block.length = entry.row_bytes
-        block.log = entry.log
-        storer.block = 0
-        storer.row += 1
+        block.address, block.length, block.log = storer.address, entry.row_bytes, entry.log
+        _next_row(storer, entry)
     return True
 
 
 @outlined
-def step_store(state: State) -> None:
+def _start_store(state: State) -> bool:
     storer, queue = state.storer, state.queues[Unit.STORE]
-    while True:
-        _write_blocks(state)
-        if not storer.active:
-            storer.started = start_move(state, Unit.STORE)
-            if storer.started == NEVER:
-                return
-            storer.active = True
-            storer.slot = queued(queue, 0).slot
-            storer.row = 0
+    storer.started = start_move(state, Unit.STORE)
+    storer.active = storer.started != NEVER
+    if storer.active:
+        storer.slot = queued(queue, 0).slot
         entry = queue.entries[storer.slot]
-        if not _read_block(state, entry):
+        storer.address = storer.line_address = entry.address
+        storer.rows_left, storer.left_in_line = entry.rows, entry.line_rows
+    return storer.active
+
+
+@outlined
+def _finish_store(state: State) -> None:
+    storer = state.storer
+    storer.active = False
+    last = storer.blocks_read - 1
+    handed = _block(storer, last - latencies.STORE_DISPATCH_DEPTH).read + 1
+    pop(state, Unit.STORE, max(storer.started + 1, handed))
+    finish_move(state, Unit.STORE, storer.slot, _block(storer, last).read)
+
+
+@outlined
+def step_store(state: State) -> None:
+    storer, can_send = state.storer, True
+    while True:
+        can_send = can_send and _write_blocks(state)
+        if not (storer.active or _start_store(state)):
             return
-        if storer.row == entry.rows:
-            storer.active = False
-            last = storer.blocks_read - 1
-            handed = _block(storer, last - latencies.STORE_DISPATCH_DEPTH).read + 1
-            pop(state, Unit.STORE, max(storer.started + 1, handed))
-            finish_move(state, Unit.STORE, storer.slot, _block(storer, last).read)
+        if not _read_block(state, state.queues[Unit.STORE].entries[storer.slot]):
+            return
+        if storer.rows_left == 0:
+            _finish_store(state)
 
 
 @compiled
@@ -167,7 +198,7 @@ def note_admission(state: State, cycle: int) -> None:
     _resume(state)
 
 
-@outlined
+@inlined
 def acknowledge(state: State, number: int, cycle: int) -> None:
     """Record that a Put's acknowledgement reaches the DMA at `cycle`."""
     items(state.log)[state.requests[number].log].landed = cycle

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from gemmini_sim._isa.encoding import Command
 from gemmini_sim._native import Items, Record, Span, compiled, inlined
 from gemmini_sim._timing.resources import Port, occupy
 from gemmini_sim._timing.state import controllers
@@ -15,6 +16,8 @@ LANDING_LAG = 4096
 
 class Sizes(Record):
     dim: int
+    crossing: int
+    """The cycles that a row takes to cross the array."""
     scratchpad_bank_bits: int
     accumulator_bank_bits: int
     beat_bits: int
@@ -61,6 +64,9 @@ class State(Record):
     logged: int
     log: Span[Logged]
     """A ring of the latest moves, or of all commands. Its length is a power of two."""
+    batch: Span[Command]
+    accepted: Span[int]
+    """The arrays of the latest `BATCH`."""
     sizes: Sizes
     counters: Counters
     front: Front

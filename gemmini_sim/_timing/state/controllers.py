@@ -31,6 +31,8 @@ class Tag(Record):
 
 class Array(Record):
     streaming: bool
+    is_plain: bool
+    """The compute under way was started by `Shortcut.PLAIN_COMPUTE`."""
     unrolling: bool
     """The preload at the head has fed its weights to the transposer, and needs a second compute."""
     deadlocked: bool
@@ -43,6 +45,7 @@ class Array(Record):
     d: Stream
     rows: int
     steps_per_row: int
+    steps: int
     steps_done: int
     started: int
     cursor: int
@@ -69,7 +72,6 @@ class Request(Record):
     whole: bool
     """A Put that writes every byte of its beats."""
     sent: int
-    arrives: int
     slot: int
     log: int
     behind: int
@@ -143,13 +145,21 @@ class Block(Record):
 class Storer(Record):
     active: bool
     slot: int
-    row: int
+    rows_left: int
     block: int
+    address: int
+    """Of the next row. A pooling store's rows come in lines."""
+    line_address: int
+    left_in_line: int
     started: int
     blocks_read: int
     blocks_accepted: int
     blocked_until: int
     writer_free_at: int
     blocks: Annotated[Items[Block], SHORT_RING]
+    oldest_put: int
+    """The latest Put that, with those after it, fills the buffers on the way to L2."""
+    later_beats: int
+    """The beats of the Puts after that one."""
     sent_beats: Annotated[Items[int], SHORT_RING]
     admissions: Annotated[Items[int], SHORT_RING]

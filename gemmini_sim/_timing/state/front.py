@@ -23,6 +23,8 @@ class Queued(Record):
     unit: int
     arrives: int
     left: int
+    padding: int
+    """Makes the size a power of two."""
 
 
 class Fifo(Record):
@@ -71,6 +73,7 @@ class Counter(Record):
 
 class Counters(Record):
     enabled: bool
+    """Whether any counter counts cycles. The other events are totals that are always kept."""
     frozen: bool
     result: int
     each: Annotated[Items[Counter], COUNTERS]

@@ -37,13 +37,6 @@ class Cause(IntEnum):
     PIPELINE = 6
 
 
-class Rows(Record):
-    """The local rows that a command claims in the station: a `Claim`, stored."""
-
-    first: int
-    end: int
-
-
 class Stream(Record):
     """An execute operand as the SRAM sees it."""
 
@@ -54,9 +47,6 @@ class Stream(Record):
 class Entry(Record):
     """A command in the reservation station."""
 
-    primary: Rows
-    """A move's rows, a preload's C, or a compute's A."""
-    secondary: Rows
     kind: int
     ready: int
     """The earliest issue that the dependences known so far allow."""
@@ -82,6 +72,8 @@ class Entry(Record):
     transposes_a: bool
     """A goes through the transposer, so it is read one compute early."""
     transposes_b: bool
+    is_plain: bool
+    """WS, with nothing transposed."""
     new_weights: bool
     accumulates: bool
 
@@ -111,6 +103,8 @@ class Entry(Record):
     line_stride: int
     requests: int
     """The Gets not yet answered, plus one until the last has been sent."""
+    padding: int
+    """Makes the size a power of two, so that finding an entry takes no multiplication."""
 
 
 class Ticket(Record):
@@ -145,9 +139,10 @@ class Queue(Record):
     moves: int
     trackers: Pool
     """The controller's command trackers. A move holds one from its start to its completion."""
+    empty_from: int
+    """In a queue of moves, `last_completion` if all have completed, and otherwise NEVER."""
     primaries: Intervals
+    """The claims of a move's rows, a preload's C, or a compute's A."""
     secondaries: Intervals
-    preloads: int
-    """A bit for each slot that holds a preload."""
     entries: Annotated[Items[Entry], POOL_SIZE]
     tickets: Annotated[Items[Ticket], ORDER_RING]
