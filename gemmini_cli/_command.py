@@ -13,7 +13,7 @@ class SimulatorCommand(click.Command):
     """A command that announces the simulator's compilation, and turns errors into status 2."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        return simulating(partial(super().invoke, ctx))
+        return simulating(partial(super().invoke, ctx), runs_binary=self.name == "run")
 
 
 class OperatorOrFile(click.Group):

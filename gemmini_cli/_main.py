@@ -31,7 +31,7 @@ def _status_of(arguments: Sequence[str] | None) -> int:
         from gemmini_cli._run_program import run_program
         from gemmini_cli._simulating import simulating
 
-        return simulating(lambda: run_program(**options))
+        return simulating(lambda: run_program(**options), runs_binary=True)
     except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001
         from gemmini_cli._group import ending
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from gemmini_cli._status import Status, complain, note, settle_stdout
 
 
-def simulating(work: Callable[[], int]) -> int:
+def simulating(work: Callable[[], int], *, runs_binary: bool = False) -> int:
     """Announce the simulator's compilation, if `work` needs it, and turn errors into status 2."""
     from gemmini_sim import GemminiError
-    from gemmini_sim._host import on_compile, shared_compilation
+    from gemmini_sim._host import BINARY_HALVES, HALVES, on_compile, shared_compilation
 
     announced: list[str] = []
 
@@ -18,7 +18,7 @@ def simulating(work: Callable[[], int]) -> int:
         announced.append(entry)
 
     try:
-        with on_compile(announce), shared_compilation():
+        with on_compile(announce), shared_compilation(BINARY_HALVES if runs_binary else HALVES):
             return work()
     except GemminiError as error:
         complain(error)

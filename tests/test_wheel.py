@@ -12,7 +12,7 @@ from pkgutil import walk_packages
 import pytest
 
 import gemmini_sim
-from gemmini_sim._native import image, prebuild, processor
+from gemmini_sim._native import cpuid, image, prebuild
 from gemmini_sim._native.functions import Entry
 
 ROOT = Path(__file__).parents[1]
@@ -47,11 +47,11 @@ def test_every_entry_point_is_found():
 
 def test_avx2_code_needs_every_feature_and_the_system_s_support():
     haswell = {"1.ecx": 0x7FFA_FBFF, "7.ebx": 0x27AB, "extended.ecx": 0x21, "xcr0": 7}
-    assert processor.level_of(haswell) == processor.AVX2
+    assert cpuid.level_of(haswell) == cpuid.AVX2
     no_avx2, no_fma = {"7.ebx": 0x27AB & ~(1 << 5)}, {"1.ecx": 0x7FFA_FBFF & ~(1 << 12)}
     for change in (no_avx2, no_fma, {"xcr0": 3}, {"extended.ecx": 1}):
-        assert processor.level_of(haswell | change) == processor.BASELINE
-    assert processor.level_of({"1.ecx": 0x209}) == processor.BASELINE
+        assert cpuid.level_of(haswell | change) == cpuid.BASELINE
+    assert cpuid.level_of({"1.ecx": 0x209}) == cpuid.BASELINE
 
 
 def test_the_processor_s_level_is_what_llvm_finds():
@@ -59,7 +59,7 @@ def test_the_processor_s_level_is_what_llvm_finds():
 
     features = get_host_cpu_features()
     is_v3 = all(features[each] for each in ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"))
-    assert (processor.level_of(processor._registers()) == processor.AVX2) == is_v3
+    assert (cpuid.level_of(cpuid._registers()) == cpuid.AVX2) == is_v3
 
 
 def test_an_image_is_used_only_for_its_own_sources_checks_and_processor(tmp_path):
@@ -74,11 +74,11 @@ def test_an_image_is_used_only_for_its_own_sources_checks_and_processor(tmp_path
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
         return done.stderr.decode().strip()
 
-    assert outcome() == outcome(NUMBA_CPU_NAME=processor.BASELINE) == "loads"
+    assert outcome() == outcome(NUMBA_CPU_NAME=cpuid.BASELINE) == "loads"
     assert outcome(NUMBA_BOUNDSCHECK="1") == outcome(NUMBA_CPU_NAME="generic") == "compiles"
-    (damaged,) = (folder / processor.BASELINE).iterdir()
+    (damaged,) = (folder / cpuid.BASELINE).iterdir()
     damaged.write_bytes(damaged.read_bytes()[:-1])
-    assert outcome(NUMBA_CPU_NAME=processor.BASELINE) == "compiles"
+    assert outcome(NUMBA_CPU_NAME=cpuid.BASELINE) == "compiles"
     with (package / "_native" / "primitives.py").open("a") as source:
         source.write("# An edit.\n")
     assert outcome() == "compiles"

@@ -3,12 +3,11 @@
 from typing import TYPE_CHECKING
 
 from gemmini_sim._cache import read_sealed, write_sealed
-from gemmini_sim._host.second_core import local_cores, shared_compilation
+from gemmini_sim._host.second_core import BINARY_HALVES, HALVES, local_cores, shared_compilation
 from gemmini_sim._host.simulator import HazardMode, Simulator, simulator_of
 from gemmini_sim._lazy import lazy_names
 from gemmini_sim._native import on_compile
-from gemmini_sim._native.loader import load_code
-from gemmini_sim._native.processor import identity as processor_identity
+from gemmini_sim._native.loader import load_code, processor_identity
 from gemmini_sim._native.sources import hash_of_folder
 from gemmini_sim._region import Region
 from gemmini_sim._report import combine_reports
@@ -30,6 +29,8 @@ else:
     )
 
 __all__ = [
+    "BINARY_HALVES",
+    "HALVES",
     "HazardMode",
     "Recording",
     "Region",

@@ -28,7 +28,16 @@ HALVES = (
     },
 )
 """Entry points, and their modules."""
-_COMPILE = "import pkgutil, sys; [pkgutil.resolve_name(each).address for each in sys.argv[1:]]"
+BINARY_HALVES = (
+    HALVES[0] | {"run": "gemmini_sim._riscv.core.interpreter"},
+    {"execute": "gemmini_sim._values.model"},
+)
+"""A binary meets the values model first, and the interpreter last."""
+_COMPILE = """
+import pkgutil, sys
+for entry in map(pkgutil.resolve_name, sys.argv[1:]):
+    print(entry.address and entry.name, flush=True)
+"""
 
 
 def local_cores() -> int:
@@ -51,9 +60,15 @@ def _start(half: Mapping[str, str]) -> Popen[bytes]:
         [sys.executable, "-P", "-c", _COMPILE, *names],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
     )
+
+
+def _next_done(process: Popen[bytes]) -> str:
+    """Wait for the name of the next entry point that it has compiled. It is empty at the end."""
+    assert process.stdout is not None
+    return process.stdout.readline().decode(errors="replace").strip()
 
 
 @contextmanager
@@ -61,12 +76,13 @@ def shared_compilation(halves: Sequence[Mapping[str, str]] = HALVES) -> Iterator
     """On a cache miss, start compiling the other half elsewhere. If that fails, it is done here."""
     process: Popen[bytes] | None = None
     theirs: Mapping[str, str] = {}
+    done: set[str] = set()
 
     def on_miss(entry: str) -> None:
         nonlocal process, theirs
         if process is not None:
-            if entry in theirs:
-                process.wait()
+            while entry in theirs and entry not in done and (line := _next_done(process)):
+                done.add(line)
         elif any(entry in half for half in halves) and _can_share():
             (theirs,) = (half for half in halves if entry not in half)
             with suppress(OSError):
@@ -78,4 +94,4 @@ def shared_compilation(halves: Sequence[Mapping[str, str]] = HALVES) -> Iterator
     finally:
         if process is not None:
             process.terminate()
-            process.wait()
+            process.communicate()

@@ -33,7 +33,7 @@ def optimized_module(function: Callable[..., Any], machine: Any) -> Any:
 
 
 def image_of(function: Callable[..., Any], processor: str) -> bytes:
-    """An entry point's image for one of `processor.LEVELS`."""
+    """An entry point's image for one of `cpuid.LEVELS`."""
     machine = host.image_machine(processor, "")
     return link_image(machine.emit_object(optimized_module(function, machine)), SYMBOL)
 

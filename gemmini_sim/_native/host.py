@@ -6,10 +6,15 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from gemmini_sim._native.cpuid import AVX2, best_level
+
 
 @cache
 def processor() -> tuple[str, str]:
     """The CPU's name and features. `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` override them."""
+    if best_level() == AVX2:
+        # As in a wheel. Code for a Skylake server itself ran binaries a fifth slower.
+        return AVX2, ""
     name = os.environ.get("NUMBA_CPU_NAME")
     features = os.environ.get("NUMBA_CPU_FEATURES")
     if features is None:

@@ -11,9 +11,9 @@ from importlib import import_module
 from pathlib import Path
 
 from gemmini_sim._cache import sealed
+from gemmini_sim._native.cpuid import LEVELS
 from gemmini_sim._native.generate import image_of
 from gemmini_sim._native.loader import prebuilt_name
-from gemmini_sim._native.processor import LEVELS
 
 _PACKAGE = Path(__file__).parents[1]
 _ENTRY = re.compile(r"^@entry\ndef (\w+)", re.MULTILINE)

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 import pytest
 
 from gemmini_sim._host import local_cores
-from gemmini_sim._host.second_core import HALVES
+from gemmini_sim._host.second_core import BINARY_HALVES, HALVES
 
 ENTRY = """
 from gemmini_sim._native import entry
@@ -119,5 +119,5 @@ def test_a_second_process_compiles_half_unless_it_fails(run, module, expected):
 
 
 def test_the_halves_name_entry_points():
-    for name, module in (HALVES[0] | HALVES[1]).items():
+    for name, module in (each for half in HALVES + BINARY_HALVES for each in half.items()):
         assert resolve_name(f"{module}:{name}").function.__name__ == name

@@ -1,4 +1,4 @@
-"""What this processor can run. On x86-64 Linux it asks the processor, without LLVM."""
+"""What an x86-64 processor can run, asked of it without LLVM."""
 
 import ctypes
 import os
@@ -56,7 +56,7 @@ def _override() -> tuple[str | None, str | None]:
 
 
 @cache
-def level() -> str | None:
+def best_level() -> str | None:
     """The best of `LEVELS` that runs here. None if none does, or if the user chose a processor."""
     name, features = _override()
     if not image.IS_SUPPORTED or features is not None:
@@ -64,13 +64,6 @@ def level() -> str | None:
     return level_of(_registers()) if not name else name if name in LEVELS else None
 
 
-@cache
-def identity() -> str:
-    """Equal for two processes only if the same machine code suits both."""
-    if image.IS_SUPPORTED:
-        return repr((_override(), _registers()))
-    from llvmlite.binding import get_process_triple
-
-    from gemmini_sim._native.host import processor
-
-    return repr((get_process_triple(), processor()))
+def description() -> str:
+    """Equal for two x86-64 Linux processes only if the same machine code suits both."""
+    return repr((_override(), best_level() == AVX2 or _registers()))
