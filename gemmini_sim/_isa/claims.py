@@ -28,7 +28,7 @@ def meet(one: Claim, other: Claim) -> bool:
 
 
 @inlined
-def _claim(op: Op, space: int, row: int, rows: int) -> Claim:
+def claim_of_rows(op: Op, space: int, row: int, rows: int) -> Claim:
     if space == Space.GARBAGE:
         return Claim(-1, -1)
     origin, size = 0, op.config.scratchpad_rows
@@ -46,19 +46,19 @@ def _claim(op: Op, space: int, row: int, rows: int) -> Claim:
 @inlined
 def claim_of_b_or_d(op: Op, operand: Operand) -> Claim:
     """The station ignores a transposition of B, which makes its columns the stored rows."""
-    return _claim(op, operand.space, operand.row, operand.rows)
+    return claim_of_rows(op, operand.space, operand.row, operand.rows)
 
 
 @inlined
 def claim_of_a(op: Op) -> Claim:
     rows = op.a.columns if op.execute.transpose_a else op.a.rows
-    return _claim(op, op.a.space, op.a.row, rows * op.execute.a_stride)
+    return claim_of_rows(op, op.a.space, op.a.row, rows * op.execute.a_stride)
 
 
 @inlined
 def claim_of_c(op: Op) -> Claim:
     """The preload holds this claim until the result is written."""
-    return _claim(op, op.c.space, op.c.row, op.c.rows * op.execute.c_stride)
+    return claim_of_rows(op, op.c.space, op.c.row, op.c.rows * op.execute.c_stride)
 
 
 @compiled
@@ -67,7 +67,7 @@ def claim_of_load(op: Op) -> Claim:
     row, half = op.local.row, op.config.scratchpad_rows >> 1
     if op.local.space == Space.SCRATCHPAD:
         row = max(row - op.loads[op.slot].pixel_repeats + 1, half if row > half else 0)
-    return _claim(op, op.local.space, row, load_extent(op))
+    return claim_of_rows(op, op.local.space, row, load_extent(op))
 
 
 @compiled
@@ -83,4 +83,4 @@ def claim_of_store(op: Op) -> Claim:
         else:
             wraps = bank_end & (config.accumulator_rows - 1) == 0
             rows = config.scratchpad_rows - local.row if wraps else 0
-    return _claim(op, local.space, local.row, rows)
+    return claim_of_rows(op, local.space, local.row, rows)

@@ -116,14 +116,17 @@ def _access_rows(
 
 @inlined
 def _is_written(lint: Lint, space: int, row: int, rows: int, step: int) -> bool:
-    """The fast path: whether the rows are consecutive, written and in one word of the bitmap."""
-    size, place = lint.scratchpad_rows, row
+    """The fast path: whether the rows and their gaps are written. It may miss that they are."""
+    size, place, span = lint.scratchpad_rows, row, (rows - 1) * step + 1
     if space == Space.ACCUMULATOR:
         size, place = lint.accumulator_rows, row + size
-    if step != 1 or row + rows > size:
+    if row + span > size:
         return False
-    shift = place & 63
-    return min(trailing_zeros(~items(lint.written)[place >> 6] >> shift), 64 - shift) >= rows
+    written, shift = items(lint.written), place & 63
+    run = min(trailing_zeros(~written[place >> 6] >> shift), 64 - shift)
+    if run >= span or run != 64 - shift:
+        return run >= span
+    return run + trailing_zeros(~written[(place >> 6) + 1]) >= span
 
 
 @compiled

@@ -25,27 +25,35 @@ TAG_LANES = 8
 _LFSR_TAPS = 1 << 15 | 1 << 13 | 1 << 12 | 1 << 10
 
 
-def _emit_matches(_typing: Any, span: Any, _first: Any, _tag: Any) -> Any:
-    from llvmlite import ir
-    from numba.core import types
+def _matcher(lanes: int) -> Any:
+    def typer(_typing: Any, span: Any, _first: Any, _tag: Any) -> Any:
+        from llvmlite import ir
+        from numba.core import types
 
-    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        record, first, tag = arguments
-        word = tag.type
-        vector = ir.VectorType(word, TAG_LANES)
-        lines = builder.load(builder.bitcast(record, word.as_pointer()))
-        start = builder.gep(builder.inttoptr(lines, word.as_pointer()), [first])
-        tags = builder.load(builder.bitcast(start, vector.as_pointer()), align=8)
-        tags = builder.and_(tags, vector([~DIRTY] * TAG_LANES))
-        equal = builder.icmp_signed("==", tags, splat(builder, tag, TAG_LANES))
-        return builder.zext(builder.bitcast(equal, ir.IntType(TAG_LANES)), word)
+        def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            record, first, tag = arguments
+            word = tag.type
+            vector = ir.VectorType(word, lanes)
+            lines = builder.load(builder.bitcast(record, word.as_pointer()))
+            start = builder.gep(builder.inttoptr(lines, word.as_pointer()), [first])
+            tags = builder.load(builder.bitcast(start, vector.as_pointer()), align=8)
+            tags = builder.and_(tags, vector([~DIRTY] * lanes))
+            equal = builder.icmp_signed("==", tags, splat(builder, tag, lanes))
+            return builder.zext(builder.bitcast(equal, ir.IntType(lanes)), word)
 
-    return types.int64(span, types.int64, types.int64), emit
+        return types.int64(span, types.int64, types.int64), emit
+
+    return typer
 
 
-@intrinsic(_emit_matches)
+@intrinsic(_matcher(TAG_LANES))
 def _matches(lines: Span[int], first: int, tag: int) -> int:
     """A bit for each way from `first` that has the tag. Another set's way never has it."""
+    raise NotImplementedError
+
+
+@intrinsic(_matcher(HOST_WAYS))
+def _host_matches(lines: Span[int], first: int, tag: int) -> int:
     raise NotImplementedError
 
 
@@ -91,6 +99,14 @@ def look_up(state: State, line: int, writes: bool) -> int:
     replaced = lines[victim]
     lines[victim] = (line + 1) << 1 | writes
     return replaced
+
+
+@inlined
+def is_with_host(cache: Cache, line: int) -> bool:
+    """Whether there is a host's L1, and it has the line."""
+    lines = cache.host_lines
+    first = line * HOST_WAYS & (lines.length - 1)
+    return lines.length != 0 and _host_matches(lines, first, (line + 1) << 1) != 0
 
 
 @outlined

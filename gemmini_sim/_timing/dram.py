@@ -5,7 +5,7 @@ victim, and the request for permission to overwrite a whole line. Their answers 
 on the way back, so under a stream of misses they wait for a gap, and hold their MSHRs meanwhile.
 """
 
-from gemmini_sim._native import compiled, inlined
+from gemmini_sim._native import compiled, inlined, outlined
 from gemmini_sim._timing import latencies
 from gemmini_sim._timing.resources import NEVER, Pool, give, peek, size, take
 from gemmini_sim._timing.state import State, wake
@@ -22,7 +22,7 @@ def make_ready(state: State, pool: Pool, index: int, cycle: int) -> None:
     wake(state, Unit.RESPOND, max(cycle, state.cache.respond_free_at))
 
 
-@compiled
+@inlined
 def _read_line(state: State, index: int, cycle: int) -> None:
     memory, sizes, mshr = state.memory, state.sizes, state.cache.mshrs[index]
     memory.lines_read += 1
@@ -42,68 +42,91 @@ def _read_line(state: State, index: int, cycle: int) -> None:
     make_ready(state, state.cache.missed, index, mshr.refill if from_start else last)
 
 
-@compiled
-def _send_acquires(state: State) -> None:
-    """Send the waiting misses in order, in the gaps between write-backs.
+@inlined
+def _acquire(state: State, index: int, ready: int) -> bool:
+    """Send a miss in the next gap between write-backs. False if it must wait, and block the rest.
 
-    A request for permission that finds its queue full blocks the rest.
+    It waits until that gap is known, or until the queue of requests for permission has room.
     """
     memory = state.memory
-    while memory.acquires.earliest < NEVER:
-        cycle = max(memory.acquires.earliest, memory.request_free_at)
-        if memory.writing_from <= cycle < memory.writing_until:
-            cycle = memory.writing_until
-        if cycle > state.now + latencies.VICTIM_READ:
-            # A write-back that is not known yet would go first.
-            wake(state, Unit.MEMORY, cycle - latencies.VICTIM_READ)
-            return
-        index = peek(memory.acquires)
-        if state.cache.mshrs[index].overwrites:
-            if size(memory.permissions) == latencies.PERMISSION_QUEUE_DEPTH:
-                return
-            give(memory.permissions, cycle + latencies.LOCAL_ROUND_TRIP, index)
-            wake(state, Unit.MEMORY, cycle + latencies.LOCAL_ROUND_TRIP)
-        else:
-            _read_line(state, index, cycle)
-        take(memory.acquires)
-        memory.request_free_at = cycle + 1
+    cycle = max(ready, memory.request_free_at)
+    if memory.writing_from <= cycle < memory.writing_until:
+        cycle = memory.writing_until
+    if cycle > state.now + latencies.VICTIM_READ:
+        # A write-back that is not known yet would go first.
+        wake(state, Unit.MEMORY, cycle - latencies.VICTIM_READ)
+        return False
+    if state.cache.mshrs[index].overwrites:
+        if size(memory.permissions) == latencies.PERMISSION_QUEUE_DEPTH:
+            return False
+        give(memory.permissions, cycle + latencies.LOCAL_ROUND_TRIP, index)
+        wake(state, Unit.MEMORY, cycle + latencies.LOCAL_ROUND_TRIP)
+    else:
+        _read_line(state, index, cycle)
+    memory.request_free_at = cycle + 1
+    return True
 
 
-@compiled
-def _send_releases(state: State) -> None:
-    """Release or write back the victims of the waiting misses, which can only then be sent."""
-    memory, sizes = state.memory, state.sizes
-    while memory.evictions.earliest < NEVER:
-        if size(memory.releases) == latencies.RELEASE_QUEUE_DEPTH:
-            return
-        cycle = max(memory.evictions.earliest, memory.release_free_at)
-        index = take(memory.evictions)
-        mshr = state.cache.mshrs[index]
+@inlined
+def _release(state: State, index: int, ready: int) -> int:
+    """Release or write back a miss's victim. Returns when the miss can be sent."""
+    memory, sizes, mshr = state.memory, state.sizes, state.cache.mshrs[index]
+    cycle = max(ready, memory.release_free_at)
+    if mshr.writes_back:
+        memory.lines_written += 1
+        memory.release_free_at = cycle + sizes.refill_cycles
+        if cycle + latencies.VICTIM_READ > memory.writing_until:
+            memory.writing_from = cycle + latencies.VICTIM_READ
+        memory.writing_until = memory.release_free_at + latencies.VICTIM_READ
+        mshr.retires = memory.writing_until + _TO_DRAM_AND_BACK + sizes.dram_latency
+        # The acknowledgement comes back among the refills.
+        memory.return_free_at += 1
+    else:
         memory.release_free_at = cycle + latencies.DIRECTORY_WRITE
-        if mshr.writes_back:
-            memory.lines_written += 1
-            memory.release_free_at = cycle + sizes.refill_cycles
-            if cycle + latencies.VICTIM_READ > memory.writing_until:
-                memory.writing_from = cycle + latencies.VICTIM_READ
-            memory.writing_until = memory.release_free_at + latencies.VICTIM_READ
-            mshr.retires = memory.writing_until + _TO_DRAM_AND_BACK + sizes.dram_latency
-            # The acknowledgement comes back among the refills.
-            memory.return_free_at += 1
-        else:
-            mshr.releasing = True
-            give(memory.releases, cycle + latencies.LOCAL_ROUND_TRIP, index)
-            if size(memory.releases) == 1:
-                wake(state, Unit.MEMORY, cycle + latencies.LOCAL_ROUND_TRIP)
-        give(memory.acquires, cycle + 1, index)
+        mshr.releasing = True
+        if memory.releases.earliest == NEVER:
+            wake(state, Unit.MEMORY, cycle + latencies.LOCAL_ROUND_TRIP)
+        give(memory.releases, cycle + latencies.LOCAL_ROUND_TRIP, index)
+    return cycle + 1
+
+
+@inlined
+def _can_release(memory: Memory) -> bool:
+    return size(memory.releases) != latencies.RELEASE_QUEUE_DEPTH
+
+
+@outlined
+def _send_waiting(state: State) -> None:
+    memory = state.memory
+    while memory.evictions.earliest < NEVER and _can_release(memory):
+        ready = memory.evictions.earliest
+        index = take(memory.evictions)
+        give(memory.acquires, _release(state, index, ready), index)
+    acquires = memory.acquires
+    while acquires.earliest < NEVER and _acquire(state, peek(acquires), acquires.earliest):
+        take(acquires)
 
 
 @inlined
 def send_misses(state: State) -> None:
+    """Send the waiting misses in order, each after its victim."""
+    if min(state.memory.evictions.earliest, state.memory.acquires.earliest) < NEVER:
+        _send_waiting(state)
+
+
+@inlined
+def start_miss(state: State, index: int, has_victim: bool, ready: int) -> None:
+    """Send a new miss, or make it wait behind the others."""
     memory = state.memory
-    if memory.evictions.earliest < NEVER:
-        _send_releases(state)
-    if memory.acquires.earliest < NEVER:
-        _send_acquires(state)
+    is_first = min(memory.evictions.earliest, memory.acquires.earliest) == NEVER
+    if not is_first or (has_victim and not _can_release(memory)):
+        give(memory.evictions if has_victim else memory.acquires, ready, index)
+        _send_waiting(state)
+        return
+    if has_victim:
+        ready = _release(state, index, ready)
+    if not _acquire(state, index, ready):
+        give(memory.acquires, ready, index)
 
 
 @compiled

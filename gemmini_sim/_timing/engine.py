@@ -45,12 +45,41 @@ class _Goal(IntEnum):
     """Every command has left the front end."""
     IDLE = 2
     HOST_ANSWERED = 3
+    BATCH_TAKEN = 4
+    """The host has come to the end of its batch, or to a fence."""
 
 
 @compiled
 def _is_dispatched(front: Front) -> bool:
     waiting = front.host.pushed - front.host.popped + front.between.pushed - front.between.popped
     return waiting == 0 and front.unrolled.pushed == front.unrolled.popped
+
+
+@inlined
+def _accept(state: State, command: Command, cycle: int, room: int, index: int) -> int:
+    accepted = max(cycle, room)
+    state.host_queue_stall += accepted - cycle
+    take_from_host(state, command, index, accepted)
+    return accepted
+
+
+@inlined
+def _accept_from_batch(state: State) -> bool:
+    """Accept commands up to a fence or the batch's end. False if room for one is not known."""
+    batch = state.batch
+    while batch.place < batch.commands.length:
+        place, room = batch.place, host_room_at(state.front)
+        command = items(batch.commands)[place]
+        if command.funct == Funct.FENCE:
+            break
+        if room == NEVER:
+            return False
+        offered = state.host_cycle + command.gap
+        state.host_cycle = _accept(state, command, offered, room, batch.first_index + place)
+        if batch.accepted.address != 0:
+            items(batch.accepted)[place] = state.host_cycle
+        batch.place = place + 1
+    return True
 
 
 @outlined
@@ -71,6 +100,8 @@ def _run(state: State, goal: int) -> None:
         state.now = max(state.now, event >> 3)
         if _take_event(state, event, Unit.FRONT):
             step_front(state)
+            if goal == _Goal.BATCH_TAKEN and _accept_from_batch(state):
+                return
             if goal == _Goal.ROOM and host_room_at(state.front) < NEVER:
                 return
             if goal == _Goal.DISPATCHED and _is_dispatched(state.front):
@@ -114,30 +145,18 @@ def _fence(state: State, cycle: int) -> int:
     return ends
 
 
-@inlined
-def _accept(state: State, command: Command, cycle: int, index: int) -> int:
-    room = host_room_at(state.front)
-    if room == NEVER:
-        _run(state, _Goal.ROOM)
-        room = host_room_at(state.front)
-    accepted = max(cycle, room)
-    state.host_queue_stall += accepted - cycle
-    take_from_host(state, command, index, accepted)
-    return accepted
-
-
 @outlined
-def _take_batch(state: State, cycle: int, index: int) -> int:
-    commands, accepted = items(state.batch), items(state.accepted)
-    for place in range(len(commands)):
-        command = commands[place]
-        if command.funct == Funct.FENCE:
-            cycle = _fence(state, cycle + command.gap)
-        else:
-            cycle = _accept(state, command, cycle + command.gap, index + place)
-        if state.accepted.address != 0:
-            accepted[place] = cycle
-    return cycle
+def _take_batch(state: State) -> None:
+    batch = state.batch
+    while True:
+        if not _accept_from_batch(state):
+            _run(state, _Goal.BATCH_TAKEN)
+        if batch.place == batch.commands.length:
+            return
+        state.host_cycle = _fence(state, state.host_cycle + items(batch.commands)[batch.place].gap)
+        if batch.accepted.address != 0:
+            items(batch.accepted)[batch.place] = state.host_cycle
+        batch.place += 1
 
 
 @entry
@@ -158,13 +177,18 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
         accepted = max(cycle, state.front.unrolled.last_pop + COUNTER_RESPONSE)
         command.rs1 = state.counters.result
     elif funct == BATCH:
-        state.batch.address, state.accepted.address = command.rs1, command.site
-        state.batch.length = state.accepted.length = command.rs2
-        accepted = _take_batch(state, cycle, index)
+        batch = state.batch
+        batch.commands.address, batch.accepted.address = command.rs1, command.site
+        batch.commands.length = batch.accepted.length = command.rs2
+        batch.place, batch.first_index, state.host_cycle = 0, index, cycle
+        _take_batch(state)
+        accepted = state.host_cycle
     elif funct == Funct.FENCE:
         accepted = _fence(state, cycle)
     else:
-        accepted = _accept(state, command, cycle, index)
+        if host_room_at(state.front) == NEVER:
+            _run(state, _Goal.ROOM)
+        accepted = _accept(state, command, cycle, host_room_at(state.front), index)
     state.host_cycle = accepted
     return accepted
 

@@ -61,7 +61,11 @@ def _describe_execute(state: State, entry: Entry, op: Op) -> tuple[Claim, Claim]
 def has_plain_operands(state: State, kind: int, rs1: int, rs2: int) -> bool:
     """`Shortcut.PLAIN_OPERANDS`: C is in the accumulator, or else A is real and D is GARBAGE."""
     op = state.front.op
-    if not (op.execute.is_plain and is_on(state, Shortcut.PLAIN_OPERANDS)):
+    if not (
+        op.execute.is_untransposed_ws
+        and op.execute.c_stride == 1
+        and is_on(state, Shortcut.PLAIN_OPERANDS)
+    ):
         return False
     if kind == Kind.PRELOAD:
         return get(rs2, IN_ACCUMULATOR) != 0 and ~rs2 & op.config.garbage != 0
@@ -95,6 +99,9 @@ def describe_plain(
     if kind == Kind.COMPUTE:
         state.macs += get(rs1, ROWS) * get(rs1, COLUMNS) * min(op.c.columns, sizes.dim)
         a = _locate_plain(entry.first, rs1, 0, rows, 0, bits)
+        if op.execute.a_stride != 1:
+            spanned = get(rs1, ROWS) * op.execute.a_stride
+            a = claims.claim_of_rows(op, Space.SCRATCHPAD.value, rs1 & (rows - 1), spanned)
         return a, _locate_garbage(entry.second, rs2)
     op.c.columns, entry.accumulates = get(rs2, COLUMNS), get(rs2, ACCUMULATE) != 0
     size, c_bits = op.config.accumulator_rows, sizes.accumulator_bank_bits

@@ -340,7 +340,7 @@ def _end_any_compute(state: State) -> None:
     _end_compute(state, False)
 
 
-@compiled
+@outlined
 def _configure(state: State) -> None:
     array, queue = state.array, state.queues[Unit.EXECUTE]
     if state.now < array.completions_until:
@@ -387,7 +387,7 @@ def _decide(state: State) -> None:
         await_command(state, Unit.EXECUTE, int(has_head))
 
 
-@outlined
+@inlined
 def step_execute(state: State) -> None:
     if state.array.streaming:
         if not _stream(state):

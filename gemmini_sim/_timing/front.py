@@ -3,7 +3,7 @@
 from gemmini_sim._isa.decode import Kind, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.loops.state import is_loop_command
-from gemmini_sim._native import compiled, inlined, items, outlined
+from gemmini_sim._native import inlined, items, outlined
 from gemmini_sim._timing.counters import access
 from gemmini_sim._timing.entries import describe, describe_plain, has_plain_operands, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
@@ -113,12 +113,17 @@ def _dispatch_head(state: State) -> bool:
     return True
 
 
-@outlined
+@inlined
 def _dispatch(state: State) -> None:
     """Move commands into the station, in order, so one full queue there blocks all three."""
     unrolled = state.front.unrolled
     while unrolled.popped < unrolled.pushed and _dispatch_head(state):
         pass
+
+
+@outlined
+def _dispatch_queued(state: State) -> None:
+    _dispatch(state)
 
 
 @outlined
@@ -136,7 +141,7 @@ def _burst(state: State) -> bool:
         _dispatch(state)
         if not has_more or front.unrolled.popped < front.unrolled.pushed:
             return False
-        plan_burst(front)
+        plan_burst(front, front.waits_for_loads)
     return False
 
 
@@ -146,13 +151,14 @@ def _step_with_loops(state: State) -> None:
     while moved:
         popped = unrolled.popped
         moved = step_unrollers(state)
-        _dispatch(state)
+        if unrolled.popped < unrolled.pushed:
+            _dispatch_queued(state)
         moved |= unrolled.popped > popped
     if is_on(state, Shortcut.EXECUTE_BURST):
         start_burst(state.front)
 
 
-@compiled
+@inlined
 def step_front(state: State) -> None:
     front = state.front
     front.waits_for = 0
@@ -162,7 +168,7 @@ def step_front(state: State) -> None:
         _step_with_loops(state)
 
 
-@compiled
+@inlined
 def host_room_at(front: Front) -> int:
     """When the host can hand over another command."""
     if front.has_loops:

@@ -29,15 +29,15 @@ def _is_put(number: int) -> bool:
 def _miss(state: State, index: int, replaced: int, ready: int) -> None:
     cache, mshr = state.cache, state.cache.mshrs[index]
     request = state.requests[mshr.current]
-    if cache.host_lines.length != 0 and replaced != 0:
+    if replaced != 0 and directory.is_with_host(cache, (replaced >> 1) - 1):
         # L2 is inclusive, so a victim leaves the L1 too.
         ready = directory.probe_host(cache, (replaced >> 1) - 1, True, ready)
     cache.misses += 1
-    is_whole_line = request.whole and request.beats << state.sizes.beat_bits == LINE_BYTES
-    mshr.overwrites = _is_put(mshr.current) and is_whole_line
+    mshr.overwrites = False
+    if _is_put(mshr.current) and request.whole:
+        mshr.overwrites = request.shape.beats << state.sizes.beat_bits == LINE_BYTES
     mshr.writes_back = replaced & directory.DIRTY != 0
-    give(state.memory.acquires if replaced == 0 else state.memory.evictions, ready, index)
-    dram.send_misses(state)
+    dram.start_miss(state, index, replaced != 0, ready)
 
 
 @compiled
@@ -49,10 +49,10 @@ def _assign(mshr: Mshr, number: int, line: int) -> None:
 
 
 @inlined
-def _start(state: State, index: int, number: int, cycle: int, repeats: bool) -> None:
+def _start(state: State, index: int, number: int, is_put: bool, cycle: int, repeats: bool) -> None:
     """Start a request on an MSHR. With `repeats`, one for its current line needs no look-up."""
     cache, mshr = state.cache, state.cache.mshrs[index]
-    line, is_put = directory.line_of(state.requests[number].address), _is_put(number)
+    line = directory.line_of(state.requests[number].address)
     repeats = repeats and line == mshr.line
     _assign(mshr, number, line)
     ready = cycle + (1 if repeats else latencies.DIRECTORY_READ)
@@ -60,7 +60,7 @@ def _start(state: State, index: int, number: int, cycle: int, repeats: bool) -> 
     if replaced != directory.HIT:
         _miss(state, index, replaced, ready)
         return
-    if cache.host_lines.length != 0 and number != HOST_REQUEST:
+    if directory.is_with_host(cache, line) and number != HOST_REQUEST:
         ready = directory.probe_host(cache, line, is_put, ready)
     cache.hits += 1
     dram.make_ready(state, cache.hit, index, ready)
@@ -69,7 +69,7 @@ def _start(state: State, index: int, number: int, cycle: int, repeats: bool) -> 
 @outlined
 def _restart(state: State, index: int, number: int) -> None:
     """Move an MSHR straight on to another request for its set."""
-    _start(state, index, number, state.cache.mshrs[index].retires, True)
+    _start(state, index, number, _is_put(number), state.cache.mshrs[index].retires, True)
 
 
 @inlined
@@ -108,8 +108,8 @@ def _claim(cache: Cache, chosen_set: int) -> int:
     return index
 
 
-@compiled
-def _admit(state: State, number: int, cycle: int) -> int:
+@inlined
+def _admit(state: State, number: int, is_put: bool, cycle: int) -> int:
     """Give a request to an MSHR. Returns `cycle`, or a later one at which to try again."""
     cache, request = state.cache, state.requests[number]
     chosen_set = directory.line_of(request.address) & state.sizes.set_mask
@@ -135,7 +135,7 @@ def _admit(state: State, number: int, cycle: int) -> int:
     if cache.idle == 0:
         return cache.retiring.earliest
     index = _claim(cache, chosen_set)
-    _start(state, index, number, cycle, False)
+    _start(state, index, number, is_put, cycle, False)
     return cycle
 
 
@@ -143,7 +143,7 @@ def _admit(state: State, number: int, cycle: int) -> int:
 def _describe_for_host(state: State, address: int) -> None:
     request = state.requests[HOST_REQUEST]
     request.address = address & -LINE_BYTES
-    request.beats = LINE_BYTES >> state.sizes.beat_bits
+    request.shape.beats = LINE_BYTES >> state.sizes.beat_bits
 
 
 @compiled
@@ -160,32 +160,47 @@ def _next_admission(state: State) -> int:
     return max(arrives, state.cache.admit_free_at)
 
 
-@compiled
+@inlined
+def _try_to_admit(state: State, number: int, is_put: bool) -> bool:
+    cache, now = state.cache, state.now
+    retry = _admit(state, number, is_put, now)
+    cache.refused = retry > now
+    if retry > now:
+        wake(state, Unit.ADMIT, retry)
+        return False
+    cache.put_was_last = is_put
+    cache.admit_free_at = now + (state.requests[number].shape.beats if is_put else 1)
+    return True
+
+
+@inlined
+def _admit_from(state: State, channel: Channel, is_put: bool) -> None:
+    if _try_to_admit(state, channel.requests[channel.admitted % POOL_SIZE], is_put):
+        if is_put:
+            note_admission(state, state.now)
+        _pop_admitted(state, channel)
+        wake(state, Unit.ADMIT, _next_admission(state))
+
+
+@outlined
+def _admit_from_host(state: State) -> None:
+    if _try_to_admit(state, HOST_REQUEST, False):
+        state.cache.host_arrives = NEVER
+        wake(state, Unit.ADMIT, _next_admission(state))
+
+
+@inlined
 def step_admit(state: State) -> None:
     """Admit a request. The two DMA engines take turns, and a refused request blocks both."""
     cache, cycle = state.cache, _next_admission(state)
     if cycle > state.now:
         wake(state, Unit.ADMIT, cycle)
-        return
-    is_put = state.puts.arrives <= cycle and (state.gets.arrives > cycle or not cache.put_was_last)
-    channel = state.puts if is_put else state.gets
-    number = channel.requests[channel.admitted % POOL_SIZE]
-    if cache.host_arrives <= cycle:
-        number, is_put = HOST_REQUEST, False
-    retry = _admit(state, number, state.now)
-    cache.refused = retry > state.now
-    if cache.refused:
-        wake(state, Unit.ADMIT, retry)
-        return
-    cache.put_was_last = is_put
-    cache.admit_free_at = state.now + (state.requests[number].beats if is_put else 1)
-    if is_put:
-        note_admission(state, state.now)
-    if number == HOST_REQUEST:
-        cache.host_arrives = NEVER
+    elif cache.host_arrives <= cycle:
+        _admit_from_host(state)
+    elif state.puts.arrives <= cycle and (state.gets.arrives > cycle or not cache.put_was_last):
+        _admit_from(state, state.puts, True)
     else:
-        _pop_admitted(state, channel)
-    wake(state, Unit.ADMIT, _next_admission(state))
+        _admit_from(state, state.gets, False)
 
 
 @inlined
@@ -193,10 +208,12 @@ def _read_beats(state: State, request: Request, refill: int, cycle: int) -> tupl
     """The cycle of a request's first read of the data array, and the one after its last."""
     bits = state.sizes.refill_beat_bits
     beat = request.address % LINE_BYTES >> state.sizes.beat_bits
-    end = beat + request.beats
-    is_quiet = refill + (end << bits) <= cycle <= dram.next_refill(state.memory) - request.beats
+    end = beat + request.shape.beats
+    is_quiet = (
+        refill + (end << bits) <= cycle <= dram.next_refill(state.memory) - request.shape.beats
+    )
     if is_quiet and is_on(state, Shortcut.QUIET_BEATS):
-        return cycle, cycle + request.beats
+        return cycle, cycle + request.shape.beats
     first = cycle = dram.data_bank_free_at(state, max(cycle, refill + ((beat + 1) << bits)), beat)
     while beat + 1 < end:
         beat += 1
@@ -208,7 +225,7 @@ def _read_beats(state: State, request: Request, refill: int, cycle: int) -> tupl
 def _write_beats(state: State, request: Request, cycle: int) -> int:
     """Write a Put's beats to the data array. Returns when the pipeline is free again."""
     cache, beat = state.cache, request.address % LINE_BYTES >> state.sizes.beat_bits
-    end = beat + request.beats
+    end = beat + request.shape.beats
     while True:
         earliest = max(cycle + latencies.L2_TO_BUS, cache.write_free_at)
         written = dram.data_bank_free_at(state, earliest, beat)
@@ -223,20 +240,21 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     cache, request = state.cache, state.requests[number]
     to_dma = latencies.L2_TO_BUS + latencies.BUS_TO_DMA
     cycle = max(cycle, response_room(state.loader, 1))
-    if _is_put(number) and request.whole:
+    if number < FIRST_PUT:
+        first, end = _read_beats(state, request, refill, cycle)
+        cache.respond_free_at = end = max(end, response_room(state.loader, request.shape.beats) + 1)
+        receive(state, number, first + to_dma, end - 1 + to_dma)
+    elif number != HOST_REQUEST and request.whole:
         # Such a Put reads nothing, and is acknowledged before its beats are written.
-        first, end = cycle, _write_beats(state, request, cycle)
+        cache.respond_free_at = _write_beats(state, request, cycle)
+        acknowledge(state, number, cycle + to_dma)
     else:
         first, end = _read_beats(state, request, refill, cycle)
-    if number < FIRST_PUT:
-        cache.respond_free_at = end = max(end, response_room(state.loader, request.beats) + 1)
-        receive(state, number, first + to_dma, end - 1 + to_dma)
-    elif number == HOST_REQUEST:
         cache.respond_free_at = end
-        cache.host_answered = end - 1 + latencies.L2_TO_BUS
-    else:
-        cache.respond_free_at = end
-        acknowledge(state, number, first + to_dma)
+        if number == HOST_REQUEST:
+            cache.host_answered = end - 1 + latencies.L2_TO_BUS
+        else:
+            acknowledge(state, number, first + to_dma)
 
 
 @compiled
@@ -268,7 +286,7 @@ def _take_turn(state: State, index: int, number: int) -> None:
         _retire(state, index)
 
 
-@compiled
+@inlined
 def step_respond(state: State) -> None:
     cache, cycle = state.cache, state.now
     if state.loader.data.count > 0:
@@ -310,7 +328,7 @@ def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
     directory.step_lfsr(cache)
     cache.hits += 1
     _take_lone_hit(state, address, cycle)
-    is_prompt = cache.respond_free_at == state.now + state.requests[HOST_REQUEST].beats
+    is_prompt = cache.respond_free_at == state.now + state.requests[HOST_REQUEST].shape.beats
     is_quiet = dram.next_refill(state.memory) == NEVER and cache.refill_ends == NEVER
     if is_prompt and is_quiet and is_on(state, Shortcut.REPEATED_HIT):
         cache.lone_hit_cycles = cache.host_answered - cycle
@@ -355,7 +373,7 @@ def _deliver_answer(state: State) -> None:
         memory.request_free_at = max(memory.request_free_at, cycle - latencies.LOCAL_ROUND_TRIP + 2)
 
 
-@compiled
+@inlined
 def step_memory(state: State) -> None:
     _deliver_answer(state)
     dram.send_misses(state)

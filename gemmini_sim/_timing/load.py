@@ -1,10 +1,10 @@
 """The load controller and the read DMA: rows become Gets, and beats become SRAM writes."""
 
-from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
+from gemmini_sim._native import compiled, copy, inlined, items, outlined, trailing_zeros
 from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import results_known_at, results_known_until
-from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
-from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, occupy, taken
+from gemmini_sim._timing.moves import finish_move, fit, next_piece, send, start_move
+from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, occupy, take, taken
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, occupy_for_write, wake
 from gemmini_sim._timing.state.controllers import (
@@ -71,44 +71,69 @@ def _fill_zeros(state: State) -> None:
 @compiled
 def _plan_writes(state: State, entry: Entry, request: Request, address: int, length: int) -> None:
     """Count the local rows that a Get touches, and those that must wait for its last byte."""
-    row_bits, beat_bits = entry.row_bits, state.sizes.beat_bits
+    row_bits, beat_bits, shape = entry.row_bits, state.sizes.beat_bits, request.shape
     column = state.loader.offset & ((1 << row_bits) - 1)
     skipped = address - request.address
     last_useful = (skipped + length - 1) >> beat_bits
-    request.segments = ((column + length - 1) >> row_bits) + 1
+    shape.segments = ((column + length - 1) >> row_bits) + 1
     before_last = (last_useful << beat_bits) - skipped
     early = (before_last + column) >> row_bits if before_last >> row_bits > 0 else 0
-    request.merge_delay = last_useful + 1 - request.beats + max(request.segments - early, 1)
+    shape.merge_delay = last_useful + 1 - shape.beats + max(shape.segments - early, 1)
+
+
+@outlined
+def _plan_get(state: State, entry: Entry, request: Request) -> int:
+    """Describe the Get for the next bytes of the current row. Returns how many it carries."""
+    loader = state.loader
+    address = loader.address + loader.offset
+    length = next_piece(state, address, entry.row_bytes - loader.offset)
+    fit(state, request, address, length)
+    request.shape.slot = loader.slot
+    _plan_writes(state, entry, request, address, length)
+    window = request.shape.beats << state.sizes.beat_bits
+    if length == entry.row_bytes and entry.stride & (window - 1) == 0:
+        loader.is_uniform = is_on(state, Shortcut.UNIFORM_ROWS)
+        copy(loader.shape, request.shape)
+    loader.offset = loader.offset + length if loader.offset + length < entry.row_bytes else 0
+    return length
+
+
+@inlined
+def _request(state: State, number: int, free_at: int) -> None:
+    """Send the current load's next Get, with a source id that is free from `free_at`."""
+    loader, gets, request = state.loader, state.gets, state.requests[number]
+    entry, cycle = state.queues[Unit.LOAD].entries[loader.slot], gets.free_at
+    if loader.offset == 0:
+        row = loader.rows_taken
+        room = loader.takes[(row - latencies.ROW_QUEUE_DEPTH) % SHORT_RING]
+        loader.handed = handed = max(loader.handed + 1, room)
+        cycle = max(cycle, handed + 2)
+        loader.rows_taken = row + 1
+        loader.takes[row % SHORT_RING] = cycle - 1
+    cycle = max(cycle, free_at)
+    gets.free_at, length = cycle + 1, entry.row_bytes
+    if loader.is_uniform:
+        request.address = loader.address & -(loader.shape.beats << state.sizes.beat_bits)
+        copy(request.shape, loader.shape)
+    else:
+        length = _plan_get(state, entry, request)
+    send(state, gets, number, length, cycle)
+    entry.requests += 1
+    if loader.offset == 0:
+        loader.address += entry.stride
+        loader.rows_left -= 1
+        if loader.rows_left == 0:
+            entry.requests -= 1
+            _hand_over(state, loader.handed)
 
 
 @outlined
 def _request_rows(state: State) -> None:
-    """Send the current load's Gets for as long as there is a source id for them."""
-    loader, gets = state.loader, state.gets
-    entry = state.queues[Unit.LOAD].entries[loader.slot]
-    while gets.sources.earliest < NEVER:
-        if loader.offset == 0:
-            room = loader.takes[(loader.rows_taken - latencies.ROW_QUEUE_DEPTH) % SHORT_RING]
-            loader.handed = max(loader.handed + 1, room)
-            gets.free_at = max(gets.free_at, loader.handed + 2)
-            loader.takes[loader.rows_taken % SHORT_RING] = gets.free_at - 1
-            loader.rows_taken += 1
-        cycle = max(gets.free_at, gets.sources.earliest)
-        gets.free_at = cycle + 1
-        address = entry.address + loader.row * entry.stride + loader.offset
-        length = next_piece(state, address, entry.row_bytes - loader.offset)
-        request = send(state, gets, address, length, cycle)
-        request.slot = loader.slot
-        _plan_writes(state, entry, request, address, length)
-        entry.requests += 1
-        loader.offset += length
-        if loader.offset == entry.row_bytes:
-            loader.offset = 0
-            loader.row += 1
-            if loader.row == entry.rows:
-                entry.requests -= 1
-                _hand_over(state, loader.handed)
-                return
+    """Send the current load's Gets until it has none left, or there is no source id."""
+    sources = state.gets.sources
+    while state.loader.active and sources.earliest < NEVER:
+        free_at = sources.earliest
+        _request(state, take(sources), free_at)
 
 
 @compiled
@@ -142,13 +167,13 @@ def _scale_in_rounds(loader: Loader, rows: int, first: int, pace: int) -> int:
 def _finish_get(state: State, number: int, last_beat: int, merged: int) -> None:
     """Retire a Get whose rows have all been written."""
     loader, request = state.loader, state.requests[number]
-    entry, last_write = state.queues[Unit.LOAD].entries[request.slot], loader.data.cycle - 1
+    entry, last_write = state.queues[Unit.LOAD].entries[request.shape.slot], loader.data.cycle - 1
     # Back-pressure: a full pipeline stalls the merger, which stalls the bus and so L2.
     merged = max(merged, last_write - entry.pipeline_cycles)
     # The merger loses a cycle if its last row leaves just as a final, unused beat comes in.
     loader.merger_free_at = last_beat + 2 if merged == last_beat else max(merged, last_beat + 1)
-    place, taken_at = loader.beats_taken, last_beat + 1 - request.beats
-    loader.beats_taken = end = (place + request.beats) % SHORT_RING
+    place, taken_at = loader.beats_taken, last_beat + 1 - request.shape.beats
+    loader.beats_taken = end = (place + request.shape.beats) % SHORT_RING
     while place != end:
         loader.beat_takes[place] = taken_at
         place, taken_at = (place + 1) % SHORT_RING, taken_at + 1
@@ -157,10 +182,12 @@ def _finish_get(state: State, number: int, last_beat: int, merged: int) -> None:
     items(state.log)[entry.log].landed = last_beat
     entry.requests -= 1
     if entry.requests == 0:
-        finish_move(state, Unit.LOAD, request.slot, last_write)
-    give(state.gets.sources, last_beat + 1, number)
+        finish_move(state, Unit.LOAD, request.shape.slot, last_write)
     if loader.active and loader.zeros.count == 0:
-        _request_rows(state)
+        # The load under way has taken every other source id.
+        _request(state, number, last_beat + 1)
+    else:
+        give(state.gets.sources, last_beat + 1, number)
 
 
 @outlined
@@ -170,21 +197,21 @@ def _finish_receiving(state: State) -> None:
         _finish_get(state, loader.receiving, loader.last_beat, loader.merged)
 
 
-@compiled
+@inlined
 def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
     """Take in a Get's beats, which reach the DMA between two cycles, and write its rows."""
     loader, request = state.loader, state.requests[number]
-    entry = state.queues[Unit.LOAD].entries[request.slot]
+    entry = state.queues[Unit.LOAD].entries[request.shape.slot]
     first_beat = max(first_beat, loader.merger_free_at)
-    last_beat = max(last_beat, first_beat + request.beats - 1)
-    merged = max(last_beat + request.merge_delay, first_beat + request.segments)
-    writes = request.segments * entry.copies
+    last_beat = max(last_beat, first_beat + request.shape.beats - 1)
+    merged = max(last_beat + request.shape.merge_delay, first_beat + request.shape.segments)
+    writes = request.shape.segments * entry.copies
     last_write = max(merged + entry.write_delay, loader.data.cycle - 1 + writes * entry.pace)
     if not (entry.wide or loader.scaler_in_step):
-        rows = request.segments * entry.scaler_copies
+        rows = request.shape.segments * entry.scaler_copies
         if entry.scaled:
             stages = entry.write_delay - (entry.copies - 1) * entry.pace
-            first = merged - request.segments + 1 + stages
+            first = merged - request.shape.segments + 1 + stages
             last_write = max(last_write, _scale_in_rounds(loader, rows, first, entry.pace))
         else:
             loader.scaler_round_open = False
@@ -196,7 +223,7 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
         loader.data.cycle = last_write + 1
         _finish_get(state, number, last_beat, merged)
         return
-    loader.data.slot = request.slot
+    loader.data.slot = request.shape.slot
     loader.data.cycle = first_write
     loader.data.count = writes
     loader.receiving = number
@@ -224,7 +251,7 @@ def step_load(state: State) -> None:
             loader.zeros.cycle = max(first_write, loader.zeros.cycle)
             loader.zeros.count = entry.rows * entry.blocks * entry.copies
         else:
-            loader.row = 0
+            loader.rows_left, loader.address, loader.is_uniform = entry.rows, entry.address, False
             loader.handed = loader.started - 1
             entry.requests = 1
             _request_rows(state)

@@ -51,19 +51,21 @@ def next_piece(state: State, address: int, length: int) -> int:
 
 
 @inlined
-def send(state: State, channel: Channel, address: int, length: int, cycle: int) -> Request:
-    """Send a request for the smallest aligned window that holds `length` bytes at `address`."""
-    number = take(channel.sources)
-    request = state.requests[number]
+def fit(state: State, request: Request, address: int, length: int) -> None:
+    """Make a request the smallest aligned window that holds `length` bytes at `address`."""
     window = 1 << max(64 - leading_zeros(address ^ (address + length - 1)), state.sizes.beat_bits)
     request.address = address & -window
-    request.beats = window >> state.sizes.beat_bits
+    request.shape.beats = window >> state.sizes.beat_bits
     request.whole = length == window
-    request.sent = cycle
-    if channel.sent == channel.admitted:
+
+
+@inlined
+def send(state: State, channel: Channel, number: int, length: int, cycle: int) -> None:
+    """Send a request that carries `length` useful bytes."""
+    state.requests[number].sent, sent = cycle, channel.sent
+    channel.requests[sent % POOL_SIZE] = number
+    channel.sent = sent + 1
+    channel.payload_bytes += length
+    if sent == channel.admitted:
         channel.arrives = cycle + DMA_TO_L2
         wake(state, Unit.ADMIT, max(cycle + DMA_TO_L2, state.cache.admit_free_at))
-    channel.requests[channel.sent % POOL_SIZE] = number
-    channel.sent += 1
-    channel.payload_bytes += length
-    return request

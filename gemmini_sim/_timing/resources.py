@@ -165,7 +165,7 @@ def taken(port: Port, cycle: int) -> int:
     return low | (_word(port, number + 1) << (63 - skip)) << 1
 
 
-@compiled
+@inlined
 def occupy(port: Port, cycle: int, count: int) -> None:
     """Take `count` consecutive cycles, even those that are already taken."""
     if cycle != port.run_until:

@@ -34,7 +34,9 @@ class Shortcut(IntEnum):
     REPEATED_HIT = 11
     """After such a hit, the host's next ones take just as long, and only look up their lines."""
     PLAIN_OPERANDS = 12
-    """An untransposed, unstrided WS command's claims and banks come straight from its bits."""
+    """An untransposed WS command's claims and banks come straight from its bits."""
+    UNIFORM_ROWS = 13
+    """If a load's rows are aligned alike, and each is one Get, those after the first copy it."""
 
 
 @inlined

@@ -6,8 +6,8 @@ A store completes with its last SRAM read, well before L2 acknowledges its last 
 from gemmini_sim._native import compiled, inlined, items, outlined
 from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import bank_free_at, results_known_until
-from gemmini_sim._timing.moves import finish_move, next_piece, send, start_move
-from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free
+from gemmini_sim._timing.moves import finish_move, fit, next_piece, send, start_move
+from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, take
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import (
     ACCUMULATOR_WRITE_PORTS,
@@ -55,8 +55,11 @@ def _send_row(state: State, block: Block) -> bool:
         length = next_piece(state, address, block.length)
         block.address = address + length
         block.length -= length
-        request = send(state, puts, address, length, cycle)
-        beats, request.log = request.beats, block.log
+        source = take(puts.sources)
+        request = state.requests[source]
+        fit(state, request, address, length)
+        beats, request.log = request.shape.beats, block.log
+        send(state, puts, source, length, cycle)
         _fill_buffers(storer, number, beats)
         puts.free_at = cycle + beats
         storer.writer_free_at = cycle + beats - 1

@@ -263,12 +263,16 @@ def _target(front: Front, number: int) -> Fifo:
 
 
 @inlined
-def plan_burst(front: Front) -> None:
-    """Work out when the burst's next execute command, and a store that follows it, can go."""
+def plan_burst(front: Front, may_wait: bool) -> None:
+    """Work out when the burst's next execute command, and a store that follows it, can go.
+
+    Without `may_wait`, its gate is the one that the command before it has passed.
+    """
     unroller = front.unrollers[front.burst_unit]
     soonest = max(unroller.free_at, room_at(_target(front, front.burst_unit), 1))
-    free_at = unroller.generators[Phase.EXECUTE].free_at
-    front.execute_at = max(soonest, free_at, _gate(unroller, Phase.EXECUTE))
+    front.execute_at = max(soonest, unroller.generators[Phase.EXECUTE].free_at)
+    if may_wait:
+        front.execute_at = max(front.execute_at, _gate(unroller, Phase.EXECUTE))
     # Only a matmul's stores follow the computes' progress, and only in the last step of K.
     stores = unroller.generators[Phase.STORE]
     if stores.active and _next(unroller, Phase.STORE).k == _next(unroller, Phase.EXECUTE).k:
@@ -287,8 +291,10 @@ def start_burst(front: Front) -> None:
         is_clear &= matmul.retired == matmul.launched
     front.burst_unit = NO_UNIT
     if is_clear and front.unrollers[number].generators[Phase.EXECUTE].active:
-        front.burst_unit = number
-        plan_burst(front)
+        unroller, front.burst_unit = front.unrollers[number], number
+        held = _held(unroller, unroller.generators[Phase.EXECUTE].loops_started - 1)
+        front.waits_for_loads = _loads_finished(held) == NEVER
+        plan_burst(front, True)
 
 
 @inlined

@@ -46,6 +46,15 @@ class Logged(Record):
     """When a move landed: when its last request was answered."""
 
 
+class Batch(Record):
+    """The host's place in the latest `BATCH`."""
+
+    commands: Span[Command]
+    accepted: Span[int]
+    place: int
+    first_index: int
+
+
 class State(Record):
     now: int
     next_events: Annotated[Items[int], len(Unit)]
@@ -64,9 +73,7 @@ class State(Record):
     logged: int
     log: Span[Logged]
     """A ring of the latest moves, or of all commands. Its length is a power of two."""
-    batch: Span[Command]
-    accepted: Span[int]
-    """The arrays of the latest `BATCH`."""
+    batch: Batch
     sizes: Sizes
     counters: Counters
     front: Front

@@ -64,22 +64,28 @@ class Array(Record):
     tags: Annotated[Items[Tag], SHORT_RING]
 
 
-class Request(Record):
-    """A Get or a Put."""
+class Shape(Record):
+    """What the Gets of rows that are aligned alike have in common."""
 
-    address: int
     beats: int
-    whole: bool
-    """A Put that writes every byte of its beats."""
-    sent: int
     slot: int
-    log: int
-    behind: int
-    """The next request that waits for the same L2 set."""
     # How a Get becomes SRAM writes. A segment is the part of it that goes to one local row.
     segments: int
     merge_delay: int
     """The cycles from its last beat until its last segment leaves the beat merger."""
+
+
+class Request(Record):
+    """A Get or a Put."""
+
+    shape: Shape
+    address: int
+    whole: bool
+    """A Put that writes every byte of its beats."""
+    sent: int
+    log: int
+    behind: int
+    """The next request that waits for the same L2 set."""
 
 
 class Channel(Record):
@@ -109,8 +115,13 @@ class Writes(Record):
 class Loader(Record):
     active: bool
     slot: int
-    row: int
+    rows_left: int
+    address: int
     offset: int
+    """The row that is being requested, and how many of its bytes have been."""
+    is_uniform: bool
+    shape: Shape
+    """With `is_uniform`, that of the load's remaining Gets."""
     started: int
     handed: int
     """When the controller handed its latest row to the DMA."""

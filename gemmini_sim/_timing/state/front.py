@@ -98,6 +98,8 @@ class Front(Record):
     """None of that unit's other generators can emit before this."""
     others_wait_for: int
     """A bit for each queue whose next vacancy could bring `others_at` forward."""
+    waits_for_loads: bool
+    """Whether the burst's loop has loads left to emit, on which its computes may have to wait."""
     execute_at: int
     """When the execute generator can emit, if it has a credit."""
     op: Op
