@@ -115,15 +115,16 @@ def figures():
 
 @pytest.fixture
 def fastest(benchmark):
-    """Give the least CPU time of each action. They take turns, after a round to warm up."""
+    """Give each action's least time. They take turns, after a round to warm up.
 
-    def measure(*actions, rounds=10):
+    Without a `timer`, it is the CPU time of all threads.
+    """
+
+    def measure(*actions, rounds=10, timer=time.process_time):
         seconds = []
 
         def one_round():
-            seconds.append(
-                [timeit.timeit(each, timer=time.thread_time, number=1) for each in actions]
-            )
+            seconds.append([timeit.timeit(each, timer=timer, number=1) for each in actions])
 
         benchmark.pedantic(one_round, rounds=rounds, warmup_rounds=1)
         return np.min(seconds, axis=0).tolist()

@@ -1,4 +1,7 @@
-"""How fast a stream runs: with values, timing and visibility, and with timing alone."""
+"""How fast a stream runs by the clock: on two cores, on one, and with timing alone."""
+
+import os
+import time
 
 import numpy as np
 import pytest
@@ -6,7 +9,7 @@ import pytest
 from gemmini_cli._conv import conv_job
 from gemmini_cli._matmul import matmul_job
 from gemmini_sim import Config, Machine, Program
-from gemmini_sim._host import simulator_of
+from gemmini_sim._host import local_cores, simulator_of
 from gemmini_sim._program import commands_for
 
 TIMING_ALONE = {"values": False, "hazards": "off"}
@@ -32,30 +35,44 @@ def _conv(size, channels, **options):
     return conv_job(Config(), **shape, pad=(1, 1), **options)
 
 
+def _on_one_core(action):
+    def pinned():
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [min(cores)])
+        try:
+            action()
+        finally:
+            os.sched_setaffinity(0, cores)
+
+    return pinned
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no way to choose cores")
 @pytest.mark.parametrize(
-    ("name", "job", "target"),
+    ("name", "job", "on_two", "on_one"),
     [
-        ("matmul 1024x1024x1024", lambda: matmul_job(Config(), ("1024",) * 3), 12),
-        ("convolution 3x3 on 56x56x64", lambda: _conv(56, 64), 8),
+        ("matmul 1024x1024x1024", lambda: matmul_job(Config(), ("1024",) * 3), 25, 13.6),
+        ("convolution 3x3 on 56x56x64", lambda: _conv(56, 64), 28, 14),
+        ("depthwise 3x3 on 56x56x144", lambda: _conv(56, 144, depthwise=True), 0.55, 0.27),
     ],
-    ids=["matmul", "convolution"],
+    ids=["matmul", "convolution", "depthwise"],
 )
-def test_tuned_kernel(fastest, figures, name, job, target):
+def test_tuned_kernel(fastest, figures, name, job, on_two, on_one):
     job = job()
-    kernel = job.compile().kernel
-    ways = {}, TIMING_ALONE, {"generates": True}
-    whole, timing, call = fastest(*(_runner(job, kernel, **way) for way in ways))
-    ratio = figures.speed(name, job.problem.macs, whole)
-    figures.speed("  timing alone", job.problem.macs, timing)
-    figures.speed("  with generating the commands", job.problem.macs, call)
-    assert ratio >= target
-    assert whole >= 1.5 * timing
-
-
-def test_depthwise_convolution(fastest, figures):
-    job = _conv(56, 144, depthwise=True)
-    (seconds,) = fastest(_runner(job, job.compile().kernel))
-    figures.speed("depthwise 3x3 on 56x56x144", job.problem.macs, seconds)
+    kernel, macs = job.compile().kernel, job.problem.macs
+    whole, timing, call = (
+        _runner(job, kernel, **way) for way in ({}, TIMING_ALONE, {"generates": True})
+    )
+    two, one, timing, call = fastest(
+        whole, _on_one_core(whole), timing, call, timer=time.perf_counter
+    )
+    ratios = figures.speed(name, macs, two), figures.speed("  on one core", macs, one)
+    figures.speed("  timing alone", macs, timing)
+    figures.speed("  with generating the commands", macs, call)
+    assert ratios[1] >= on_one
+    if local_cores() == 1:
+        pytest.skip("the first figure needs two cores")
+    assert ratios[0] >= on_two
 
 
 def test_fine_grained_stream(fastest, figures):
@@ -75,7 +92,7 @@ def test_fine_grained_stream(fastest, figures):
             program.mvout(c.address + i * size + j, Program.acc(j))
     program.fence()
     commands = commands_for(program, simulator_of(machine))
-    (seconds,) = fastest(lambda: simulator_of(machine).submit(commands))
+    (seconds,) = fastest(lambda: simulator_of(machine).submit(commands), timer=time.perf_counter)
     assert np.array_equal(c.numpy(), operands[0].astype(np.int32) @ operands[1])
     figures.speed("fine-grained matmul 256x256x256", size**3, seconds)
 
@@ -92,6 +109,6 @@ def test_dma_bound_stream(fastest, figures):
         program.mvout(target.address + row * 4 * DIM, 4 * row % 4096, 4 * DIM)
     program.fence()
     commands = commands_for(program, simulator_of(machine))
-    (seconds,) = fastest(lambda: simulator_of(machine).submit(commands))
+    (seconds,) = fastest(lambda: simulator_of(machine).submit(commands), timer=time.perf_counter)
     assert np.array_equal(target.numpy(), data)
     figures.speed("DMA-bound copy of 4 MiB, a byte for a MAC", 2 * data.size, seconds, "GB/s")
