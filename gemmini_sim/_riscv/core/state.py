@@ -26,8 +26,8 @@ NOWHERE = -1
 """An address that no instruction, page or doubleword starts at."""
 BLOCK_INSTRUCTIONS = 48
 """The most that are translated as one block."""
-LONGEST_INSTRUCTION = 80
-"""More cycles than an instruction that hits in L1 can wait and stall for."""
+LONGEST_INSTRUCTION = 100
+"""More cycles than a translated instruction can wait and stall for, unless it calls `reach`."""
 HOT_BLOCKS = 256
 """The most that one slice reports."""
 FOREVER = 1 << 60

@@ -7,7 +7,7 @@ from gemmini_sim._riscv.core import state
 from gemmini_sim._riscv.core.instructions import Op
 from gemmini_sim._riscv.core.state import Hart, Instruction, RecentPage
 from gemmini_sim._riscv.core.translator.control import RELATIONS
-from gemmini_sim._riscv.core.translator.refill import page_field, refill
+from gemmini_sim._riscv.core.translator.refill import look_up, page_field
 from gemmini_sim._riscv.core.translator.writer import Time, Writer
 from gemmini_sim._timing.state import State
 
@@ -19,7 +19,7 @@ _NEAR, _MOST_STRIDED = 16, 4
 def _pointer(w: Writer, this: Instruction, is_store: bool, timing: State | None = None) -> str:
     """Where an access is in this process. A line that is not open goes to `reach`.
 
-    With `timing`, a load's commonest kind of miss needs no call.
+    With `timing`, a load looks in L1 itself, and its commonest kind of miss needs no call.
     """
     address = w.op("add", w.read(this.rs1), this.immediate)
     index = w.op("and", w.op("lshr", address, state.PAGE_BITS), state.RECENT_PAGES - 1)
@@ -27,22 +27,21 @@ def _pointer(w: Writer, this: Instruction, is_store: bool, timing: State | None 
     # The mask keeps the low bits, so that a misaligned address fails the comparison.
     wanted = w.op("and", address, -state.PAGE_BYTES | this.size - 1)
     is_recent = w.op("icmp eq", wanted, w.load(page_field("address"), page))
-    recent, closed, general, rest = (w.name() for _ in range(4))
+    recent, general, rest = w.name(), w.name(), w.name()
     w.do(f"br i1 {is_recent}, label %{recent}, label %{general}, !prof !0")
 
     w.begin(recent)
-    line = w.op("and", w.op("lshr", address, state.LINE_BITS), 63)
-    lines = w.load(page_field("storable" if is_store else "loadable"), page)
-    is_open = w.op("icmp ne", w.op("and", w.op("lshr", lines, line), 1), 0)
     pointer = w.op("add", address, w.load(page_field("offset"), page))
-    sources = [(pointer, base, recent)]
     if timing is None:
+        line = w.op("and", w.op("lshr", address, state.LINE_BITS), 63)
+        lines = w.load(page_field("storable" if is_store else "loadable"), page)
+        is_open = w.op("icmp ne", w.op("and", w.op("lshr", lines, line), 1), 0)
         w.do(f"br i1 {is_open}, label %{rest}, label %{general}, !prof !0")
+        sources = [(pointer, base, recent)]
     else:
-        w.do(f"br i1 {is_open}, label %{rest}, label %{closed}")
-        w.begin(closed)
-        stall = refill(w, timing, address, index, general)
-        sources.append((pointer, w.op("add", base, stall), w.label))
+        hit, stall = look_up(w, timing, address, index, rest, general)
+        sources = [(pointer, base, hit), (pointer, w.op("add", base, stall), w.label)]
+        w.most += stall
         w.do(f"br label %{rest}")
 
     w.begin(general)

@@ -5,14 +5,20 @@ This is `caches.touch_data` for a clean victim, and `Shortcut.REPEATED_HIT` of t
 
 from gemmini_sim._native import address_of, offset_of, size_of
 from gemmini_sim._riscv.core import caches, open_lines, state
-from gemmini_sim._riscv.core.reach import LONGEST_BLOCK
 from gemmini_sim._riscv.core.state import LINE_BITS, PAGE_BITS, WAYS, Hart, RecentPage
 from gemmini_sim._riscv.core.translator.writer import Value, Writer
+from gemmini_sim._timing import latencies as l2
 from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.memory import Cache
 
 _LINES_PER_PAGE = 1 << PAGE_BITS - LINE_BITS
 _DATA_LINES, _LFSR = offset_of(Hart, "data_lines"), offset_of(Hart, "lfsr")
+_FEEDBACK = sum(
+    (low * (caches.LFSR_TAPS >> 1) ^ high * caches.LFSR_TAPS) << 16 * (2 * high + low)
+    for high in (0, 1)
+    for low in (0, 1)
+)
+"""What two steps of L1's LFSR feed back, in 16 bits for each value of its lowest two."""
 
 
 def page_field(name: str) -> int:
@@ -34,59 +40,59 @@ def _has(w: Writer, ways: int, tags: str, tag: Value) -> str:
     return w.op("icmp ne", equal, 0, f"i{ways}")
 
 
-def _bit(w: Writer, line: Value) -> str:
-    return w.op("shl", 1, w.op("and", line, _LINES_PER_PAGE - 1))
+def _hit_cycles(timing: State) -> int:
+    """`Cache.lone_hit_cycles`, whenever it is not 0."""
+    beats = l2.LINE_BYTES >> timing.sizes.beat_bits
+    return l2.BUS_TO_L2 + l2.DIRECTORY_READ + beats - 1 + l2.L2_TO_BUS
 
 
-def refill(w: Writer, timing: State, address: str, index: str, otherwise: str) -> str:
-    """Bring in and open a line of a page in `Hart.pages`, and give the stall.
+def look_up(
+    w: Writer, timing: State, address: str, index: str, hit: str, otherwise: str
+) -> tuple[str, int]:
+    """Look in L1 for a line of a page in `Hart.pages`, and refill it if it is not there.
 
-    In any other case, this changes nothing and goes to the label `otherwise`.
+    A hit goes to the label `hit`, and any other kind of miss to `otherwise`, with nothing changed.
+    Gives the label that a hit comes from, and a refill's stall.
     """
 
     def require(condition: str) -> None:
         w.do(f"br i1 {condition}, label %{(rest := w.name())}, label %{otherwise}, !prof !0")
         w.begin(rest)
 
-    def l2(field: str) -> tuple[int, str]:
-        return offset_of(Cache, field), _pointer(address_of(timing.cache))
+    def field(name: str) -> tuple[int, str]:
+        return offset_of(Cache, name), _pointer(address_of(timing.cache))
 
     openness = w.load(offset_of(Hart, "translations", "openness"), w.at(index), "i8")
     require(w.op("icmp eq", openness, open_lines.PLAIN, "i8"))
-    hit_cycles, cycle = w.load(*l2("lone_hit_cycles")), w.cycle()
-    require(w.op("icmp ne", hit_cycles, 0))
-    require(w.op("icmp sge", cycle, w.load(*l2("host_answered"))))
-    answered = w.op("add", cycle, hit_cycles)
-    latest = w.op("add", answered, caches.DATA_REFILL + LONGEST_BLOCK)
-    require(w.op("icmp slt", latest, w.load(offset_of(Hart, "pause_at"))))
-
     line = w.op("lshr", address, LINE_BITS)
     dirty_tag = w.op("add", w.op("shl", line, 1), 2 | caches.DIRTY)
     tags = w.at(_DATA_LINES, w.at(w.op("mul", w.op("and", line, state.SETS - 1), 8 * WAYS)))
-    require(w.op("xor", _has(w, WAYS, tags, dirty_tag), "true", "i1"))
+    looked_up, missed = w.label, w.name()
+    w.do(f"br i1 {_has(w, WAYS, tags, dirty_tag)}, label %{hit}, label %{missed}")
+
+    w.begin(missed)
+    require(w.op("icmp ne", w.load(*field("lone_hit_cycles")), 0))
+    require(w.op("icmp sge", cycle := w.cycle(), w.load(*field("host_answered"))))
     ways, sets = 1 << timing.sizes.way_bits, _pointer(timing.cache.lines.address)
     l2_tags = w.at(w.op("mul", w.op("and", line, timing.sizes.set_mask), 8 * ways), sets)
     require(_has(w, ways, l2_tags, dirty_tag))
-    # Both steps of the LFSR at once: no tap is low enough to affect the second.
     lfsr = w.load(_LFSR)
-    feedback = w.op("mul", w.op("and", lfsr, 1), caches.LFSR_TAPS >> 1)
-    feedback = w.op("xor", feedback, w.op("mul", w.op("and", lfsr, 2), caches.LFSR_TAPS >> 1))
-    lfsr = w.op("xor", w.op("lshr", lfsr, 2), feedback)
+    feedback = w.op("lshr", _FEEDBACK, w.op("and", w.op("shl", lfsr, 4), 63))
+    lfsr = w.op("xor", w.op("lshr", lfsr, 2), w.op("and", feedback, 0xFFFF))
     way = w.op("shl", w.op("and", lfsr, WAYS - 1), 3)
     evicted = w.load(way, tags)
     require(w.op("icmp eq", w.op("and", evicted, caches.DIRTY), 0))
 
     w.store(lfsr, _LFSR)
     w.store(w.op("sub", dirty_tag, caches.DIRTY), way, tags)
-    w.store(w.op("add", w.load(*l2("repeats")), 1), *l2("repeats"))
-    w.store(address, *l2("repeated_address"))
-    w.store(cycle, *l2("repeated_at"))
-    w.store(answered, *l2("host_answered"))
-    # A clean line is not open for stores.
+    # `host_answered` may lag: the hart asks for nothing more until this has been answered.
+    w.store(w.op("add", w.load(*field("repeats")), 1), *field("repeats"))
+    w.store(address, *field("repeated_address"))
+    w.store(cycle, *field("repeated_at"))
+    # Close the victim, which is clean, and so was not open for stores.
     old_line, loadable = w.op("sub", w.op("lshr", evicted, 1), 1), page_field("loadable")
     old_index = w.op("and", w.op("udiv", old_line, _LINES_PER_PAGE), state.RECENT_PAGES - 1)
-    old_page, page = (w.at(w.op("mul", each, size_of(RecentPage))) for each in (old_index, index))
-    others = w.op("xor", _bit(w, old_line), -1)
+    old_page = w.at(w.op("mul", old_index, size_of(RecentPage)))
+    others = w.op("xor", w.op("shl", 1, w.op("and", old_line, _LINES_PER_PAGE - 1)), -1)
     w.store(w.op("and", w.load(loadable, old_page), others), loadable, old_page)
-    w.store(w.op("or", w.load(loadable, page), _bit(w, line)), loadable, page)
-    return w.op("add", hit_cycles, caches.DATA_REFILL)
+    return looked_up, _hit_cycles(timing) + caches.DATA_REFILL
