@@ -44,9 +44,9 @@ else:
 __all__ = ["FOREVER", "Cause", "Core", "Extensions", "Stop"]
 
 _SLICE_CYCLES = 1 << 19
-_HOT_RUNS = 1 << 13
+_HOT_RUNS = 1 << 17
 """Translating a block takes about as long as interpreting it this many times."""
-_FIRST_TRANSLATION = 6_000_000
+_FIRST_TRANSLATION = 10_000_000
 """Loading LLVM takes about as long as interpreting this many instructions."""
 _LOG_BATCH = 4096
 _UNSIGNED_ENTRY = struct.Struct(f"{len(fields_of(state.LogEntry))}Q")
