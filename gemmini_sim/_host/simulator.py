@@ -18,10 +18,8 @@ from gemmini_sim._ignored import Ignored
 from gemmini_sim._isa.decode import reset
 from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import Command
-from gemmini_sim._isa.explain import explain
 from gemmini_sim._isa.lint_messages import KINDS as WARNING_KINDS
 from gemmini_sim._isa.lint_messages import warnings_of
-from gemmini_sim._isa.loops.explain import explain_loop
 from gemmini_sim._isa.loops.rules import LoopRule
 from gemmini_sim._isa.loops.state import starts_loop
 from gemmini_sim._isa.rules import Rule, prepare
@@ -212,6 +210,9 @@ class Simulator:
 
     def failure(self, outcome: int) -> GemminiError:
         """The error for the command at which the dispatch stopped."""
+        from gemmini_sim._isa.explain import explain
+        from gemmini_sim._isa.loops.explain import explain_loop
+
         dispatch, op, names = self.dispatch, self.dispatch.op, self.names
         if outcome == Outcome.HAZARD and self.visibility is not None:
             return HazardError(self.visibility.latest_error(names))

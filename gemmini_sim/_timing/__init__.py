@@ -25,14 +25,16 @@ from gemmini_sim._native import (
     attach,
     attach_zeros,
     clone,
+    column,
+    entries_in,
     fill_column,
     link,
     new,
+    size_of,
     view,
     zeros,
 )
 from gemmini_sim._timing.directory import TAG_LANES
-from gemmini_sim._timing.engine import offer, touch
 from gemmini_sim._timing.host import HOST_ACCESS, Access
 from gemmini_sim._timing.host_port import HostPort, miss
 from gemmini_sim._timing.latencies import (
@@ -51,6 +53,10 @@ from gemmini_sim._timing.summary import Summary, summarize
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from gemmini_sim._timing.engine import offer, touch
+else:
+    offer, touch = entries_in(f"{__name__}.engine", "offer", "touch")
 
 __all__ = ["Summary", "Timing"]
 
@@ -222,17 +228,22 @@ class Timing:
         state.host_cycle, state.host_fence_stall = host_cycle, fence_stall
         return state
 
+    def _drained_with_log(self) -> tuple[State, Items[Logged]]:
+        log: Any = zeros(Logged, len(self._log))
+        present: Any = self._log
+        target, source = memoryview(log).cast("B"), memoryview(present).cast("B")
+        for part in self._latest(self._parts[0]):
+            start, stop, _ = (size_of(Logged) * each for each in part.indices(len(log)))
+            target[start:stop] = source[start:stop]
+        return self._drained(log), log
+
     def finished(self) -> tuple[State, NDArray[Any]]:
         """A copy of the model, and its log, run until all accepted commands have ended."""
         import numpy as np
 
-        log = as_numpy(records := zeros(Logged, len(self._log)))
-        rows, present = (
-            each.view(np.int64).reshape(len(log), -1) for each in (log, as_numpy(self._log))
-        )
-        for part in self._latest(self._parts[0]):
-            rows[part] = present[part]
-        state = self._drained(records)
+        state, records = self._drained_with_log()
+        log = as_numpy(records)
+        rows = log.view(np.int64).reshape(len(log), -1)
         latest = np.concatenate([rows[part] for part in self._latest(state)])
         return state, latest.reshape(-1).view(log.dtype)
 
@@ -261,12 +272,17 @@ class Timing:
 
         If the log no longer holds it, the start is LONG_AGO and the end is an upper bound.
         """
-        state, log = self.finished()
-        moves = log[(log["index"] == index) & (log["rs1"] == rs1) & (log["rs2"] == rs2)]
-        if len(moves):
+        state, log = self._drained_with_log()
+        moves = []
+        for part in self._latest(state):
+            indices = enumerate(column(log, "index")[part], part.start or 0)
+            commands = (log[place] for place, each in indices if each == index)
+            moves += [each for each in commands if (each.rs1, each.rs2) == (rs1, rs2)]
+        if moves:
             # A zero fill makes no requests, so it ends when it completes.
-            end = moves["landed"].max() or moves["completed"].max()
-            return int(moves["started"].min()), int(end)
-        if state.logged > len(log) and log["index"][0] >= index:
-            return LONG_AGO, int(log["entered"][min(LANDING_LAG, len(log) - 1)])
+            end = max(each.landed for each in moves) or max(each.completed for each in moves)
+            return min(each.started for each in moves), end
+        oldest = state.logged - self._kept
+        if oldest > 0 and log[oldest % len(log)].index >= index:
+            return LONG_AGO, log[(oldest + min(LANDING_LAG, self._kept - 1)) % len(log)].entered
         return None

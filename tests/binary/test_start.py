@@ -15,11 +15,11 @@ from gemmini_sim._isa.disassembler import float_text
 HEAVY = """
     numpy llvmlite numba elftools rich click platformdirs charset_normalizer dataclasses inspect
     json tomllib subprocess tempfile shutil zipfile gemmini_compiler gemmini_kernels
-    gemmini_sim._values.model gemmini_sim._riscv.core.interpreter
+    gemmini_sim._values.model gemmini_sim._timing.engine gemmini_sim._riscv.core.interpreter
 """
 RACE = """#include "support.h"
 volatile int8_t C[16][16];
-int main(void) { config_st(16); mvout(C, 0); fence(); (void)C[0][0]; return 0; }
+int main(void) { config_st(16); mvout(C, 0); (void)C[0][0]; fence(); return 0; }
 """
 SCRIPT = """
 import sys
@@ -42,7 +42,7 @@ def test_a_small_program_imports_nothing_heavy(build_elf):
     for _ in range(2):  # The first run may compile the simulator.
         command = [sys.executable, "-c", SCRIPT, *line]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert "before anything writes it" in done.stderr
+    assert "host reads" in done.stderr
     assert "gemmini_sim._riscv.htif" in done.stdout
     assert set(done.stdout.split()).isdisjoint(HEAVY.split())
 
