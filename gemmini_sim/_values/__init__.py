@@ -75,6 +75,8 @@ class Values:
 
     def __init__(self, config: Config, *, delays_stores: bool = False) -> None:
         self._arrays: dict[int, Items[int]] = {}
+        self._pages: dict[int, memoryview] = {}
+        """Pages that small accesses have met, by number, to spare system calls a native call."""
         self._request = new(dram.Transfer)
         self.state = state = new(State)
         state.delays_stores = state.marks_stores = delays_stores
@@ -189,17 +191,33 @@ class Values:
 
     def read_bytes(self, address: int, length: int) -> bytes:
         """`read` for consecutive bytes, without numpy."""
+        if (place := self._place(address, length)) is not None:
+            return place.tobytes()
         data = bytearray(length)
         if length:
-            pointer = ctypes.addressof(ctypes.c_char.from_buffer(data))
-            self._transfer(Access.READ, Region.run(address, length), pointer)
+            self._move(
+                Access.READ, address, length, ctypes.addressof(ctypes.c_char.from_buffer(data))
+            )
         return bytes(data)
 
-    def write_bytes(self, address: int, data: bytes | memoryview) -> None:
+    def write_bytes(self, address: int, data: bytes) -> None:
         """`write` for consecutive bytes, without numpy."""
         data = bytes(data)
-        pointer = ctypes.c_size_t.from_buffer(ctypes.c_char_p(data)).value
-        self._transfer(Access.WRITE, Region.run(address, len(data)), pointer)
+        if (place := self._place(address, len(data))) is not None:
+            place[:] = data
+        else:
+            pointer = ctypes.c_size_t.from_buffer(ctypes.c_char_p(data)).value
+            self._move(Access.WRITE, address, len(data), pointer)
+
+    def _place(self, address: int, length: int) -> memoryview | None:
+        page, start = self._pages.get(address >> dram.PAGE_BITS), address % dram.PAGE_BYTES
+        return None if page is None or start + length > len(page) else page[start : start + length]
+
+    def _move(self, kind: Access, address: int, length: int, pointer: int) -> None:
+        self._transfer(kind, Region.run(address, length), pointer)
+        if page := self._request.page:
+            memory = (ctypes.c_uint8 * dram.PAGE_BYTES).from_address(page)
+            self._pages[address >> dram.PAGE_BITS] = memoryview(memory).cast("B")
 
     def clear(self, region: Region) -> None:
         self._transfer(Access.CLEAR, region, 0)

@@ -152,6 +152,8 @@ class Transfer(Record):
     row_bytes: int
     stride: int
     pointer: int
+    page: int
+    """Afterwards, `find_page` of `address`."""
 
 
 @entry
@@ -162,6 +164,7 @@ def transfer(dram: Dram, request: Transfer) -> bool:
         pointer = request.pointer + row * request.row_bytes
         if not access(dram, request.kind, address, pointer, request.row_bytes):
             return False
+    request.page = find_page(dram, request.address)
     return True
 
 
