@@ -2,6 +2,7 @@
 
 import random
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -120,6 +121,75 @@ def test_random_programs(both, makers, seed):
     rng = random.Random(seed)
     code = b"".join(rng.choice(makers)(rng) for _ in range(200)) + word(ECALL)
     both(lambda: states_of(code, seed))
+
+
+def float_encodings(width):
+    """Every operation, in the modes that matter. f1 to f3 and x5 go in, and f4 or x6 comes out."""
+
+    def one(funct5, funct3, rs2=2, rd=4, rs1=1, opcode=0x53):
+        return word(opcode, rd, funct3, rs1, funct5 << 7 | width << 5 | rs2)
+
+    for mode in (0, 1, 7):
+        yield from (one(funct5, mode) for funct5 in range(4))
+        yield from (one(3, mode, opcode=opcode) for opcode in range(0x43, 0x50, 4))
+        yield from (one(11, mode, 0), one(8, mode, 1 - width))
+        yield from (one(26, mode, kind, rs1=5) for kind in range(4))
+    yield from (one(24, mode, kind, 6) for mode in (0, 1, 2, 3, 4, 7) for kind in range(4))
+    yield from (one(funct5, funct3) for funct5, funct3 in [(4, 0), (4, 1), (4, 2), (5, 0), (5, 1)])
+    yield from (one(20, funct3, rd=6) for funct3 in range(3))
+    yield from (one(28, 0, 0, 6), one(28, 1, 0, 6), one(30, 0, 0, rs1=5))
+
+
+def float_operand(rng, width):
+    form, bits, precision = (("<f", 32, 24), ("<d", 64, 53))[width]
+    highest, fraction = (1 << bits - precision) - 1, precision - 1
+    if rng.random() < 0.4:
+        value = int.from_bytes(struct.pack(form, rng.choice([NUMBERS, DOUBLES][width])), "little")
+    else:
+        middle = highest // 2
+        near = rng.choice([0, precision, middle // 2, middle, middle + 31, middle + 63, highest])
+        kept = rng.choice([1, 2, fraction // 2, fraction])
+        value = min(max(near + rng.randint(-2, 2), 0), highest) << fraction
+        value |= rng.choice([rng.getrandbits(kept) << fraction - kept, (1 << fraction) - 1])
+    value ^= rng.getrandbits(1) << bits - 1
+    return value | (programs.BOX if bits == 32 and rng.random() < 0.98 else 0)
+
+
+@pytest.mark.parametrize("is_exact_so_far", [False, True])
+@pytest.mark.parametrize("width", [0, 1], ids=["single", "double"])
+def test_each_float_result_and_flag(both, monkeypatch, width, is_exact_so_far):
+    facts, rng, cases = module.Facts, random.Random(width), 4000
+    monkeypatch.setattr(module, "Facts", lambda timing, _: facts(timing, is_exact_so_far))
+    rows = [
+        [float_operand(rng, width ^ (rng.random() < 0.1)) for _ in range(3)]
+        + [rng.choice([programs.value(rng), rng.randint(-(2**26), 2**26) % 2**64])]
+        + [rng.choice([0, 0, 0, 1, 1, 1, 1 << 5, 3 << 5 | 1])]
+        for _ in range(cases)
+    ]
+    # x8 points at a row, x7 holds its fcsr, and x9 points at the results.
+    code = b"".join(word(0x07, 1 + n, 3, 8, 8 * n) for n in range(3))
+    code += word(0x03, 5, 3, 8, 24) + word(0x03, 7, 3, 8, 32)
+    for operation in (operations := list(float_encodings(width))):
+        code += word(0x73, 0, 1, 7, programs.FCSR) + operation + word(0x73, 10, 2, 0, programs.FCSR)
+        code += word(0x27, 0, 3, 9, 4) + word(0x23, 8, 3, 9, 6) + word(0x23, 16, 3, 9, 10)
+        code += word(0x13, 9, 0, 9, 24)
+    code += word(0x13, 8, 0, 8, 40) + word(0x63, 8, 0, 8, 11) + word(0x67, 0, 0, 12) + word(ECALL)
+    results, size = 1 << 20, 24 * cases * len(operations)
+
+    def run():
+        core = Core(simulator_of(Machine()), user_mode=True)
+        core.map(CODE, results + size)
+        core.write(CODE, code)
+        core.write(DATA, np.array(rows, "<u8").tobytes())
+        core.pc, core.x[8], core.x[9] = CODE, DATA, results
+        core.x[11], core.x[12] = DATA + 40 * cases, CODE
+        while (stop := core.run()) == Stop.SLICE:
+            pass
+        assert stop == Stop.ECALL
+        words = np.frombuffer(core.read(results, size), "<u8").reshape(cases, -1, 3)
+        return {each.hex(): zlib.crc32(words[:, n].tobytes()) for n, each in enumerate(operations)}
+
+    both(run)
 
 
 def test_every_common_operation_has_a_translation():

@@ -30,7 +30,7 @@ class Effect(IntEnum):
     """It left the value for x[rd] in `result`."""
 
 
-class _Operation(IntEnum):
+class Operation(IntEnum):
     """funct5 under the OP-FP opcode."""
 
     ADD = 0
@@ -53,8 +53,8 @@ _PRECISIONS = SINGLE, DOUBLE, HALF
 _OP_FP = 0x53
 # The four fused opcodes are this one with any of the two negations.
 _FUSED = 0x43
-_NEGATE_ADDEND = 4
-_NEGATE_PRODUCT = 8
+NEGATE_ADDEND = 4
+NEGATE_PRODUCT = 8
 
 
 @compiled
@@ -77,12 +77,12 @@ def _terms(
     operation = rs3 = instruction >> 27 & 31
     if instruction & 0x7F != _OP_FP:
         c = from_register(precision, unit.f[rs3])
-        a ^= SIGN if instruction & _NEGATE_PRODUCT else 0
-        return a, b, c ^ SIGN if instruction & _NEGATE_ADDEND else c
-    if operation == _Operation.MULTIPLY:
+        a ^= SIGN if instruction & NEGATE_PRODUCT else 0
+        return a, b, c ^ SIGN if instruction & NEGATE_ADDEND else c
+    if operation == Operation.MULTIPLY:
         # Only the zero of the product's own sign leaves it unchanged in every mode.
         return a, b, (a ^ b) & SIGN
-    return a, formats.one(precision), b ^ SIGN if operation == _Operation.SUBTRACT else b
+    return a, formats.one(precision), b ^ SIGN if operation == Operation.SUBTRACT else b
 
 
 @compiled
@@ -96,22 +96,22 @@ def _execute_rounded(
     if mode > Rounding.NEAREST_AWAY:
         return Effect.ILLEGAL
 
-    if instruction & 0x7F != _OP_FP or operation <= _Operation.MULTIPLY:
+    if instruction & 0x7F != _OP_FP or operation <= Operation.MULTIPLY:
         a, b, c = _terms(unit, instruction, precision, a, b)
         value = 0 if precision == HALF else native_multiply_add(unit, precision, mode, a, b, c)
         value = value or multiply_add(unit, precision, mode, a, b, c)
-    elif operation == _Operation.DIVIDE:
+    elif operation == Operation.DIVIDE:
         value = 0 if precision == HALF else native_divide(unit, precision, mode, a, b)
         value = value or divide(unit, precision, mode, a, b)
-    elif operation == _Operation.SQUARE_ROOT and rs2 == 0:
+    elif operation == Operation.SQUARE_ROOT and rs2 == 0:
         value = square_root(unit, precision, mode, a)
-    elif operation == _Operation.CHANGE_FORMAT and rs2 <= 2 and _PRECISIONS[rs2] != precision:
+    elif operation == Operation.CHANGE_FORMAT and rs2 <= 2 and _PRECISIONS[rs2] != precision:
         source = _PRECISIONS[rs2]
         a = from_register(source, unit.f[instruction >> 15 & 31])
         value = conversions.change_format(unit, precision, mode, source, a)
-    elif operation == _Operation.FROM_INTEGER and rs2 <= LONG | UNSIGNED:
+    elif operation == Operation.FROM_INTEGER and rs2 <= LONG | UNSIGNED:
         value = conversions.from_integer(unit, precision, mode, rs2, integer_operand)
-    elif operation == _Operation.TO_INTEGER and rs2 <= LONG | UNSIGNED:
+    elif operation == Operation.TO_INTEGER and rs2 <= LONG | UNSIGNED:
         return _write_integer(unit, conversions.to_integer(unit, precision, mode, rs2, a))
     else:
         return Effect.ILLEGAL
@@ -122,7 +122,7 @@ def _execute_rounded(
 def execute(unit: FloatUnit, instruction: int, integer_operand: int) -> Effect:
     """Run one instruction. `integer_operand` is x[rs1]. Flags accumulate in `fflags`."""
     opcode, fmt = instruction & 0x7F, instruction >> 25 & 3
-    fused = opcode & ~(_NEGATE_ADDEND | _NEGATE_PRODUCT) == _FUSED
+    fused = opcode & ~(NEGATE_ADDEND | NEGATE_PRODUCT) == _FUSED
     if fmt > 2 or not (fused or opcode == _OP_FP):
         return Effect.ILLEGAL
     precision = _PRECISIONS[fmt]
@@ -132,18 +132,18 @@ def execute(unit: FloatUnit, instruction: int, integer_operand: int) -> Effect:
 
     # A reserved encoding of one of these is refused along with the unknown operations.
     if not fused:
-        if operation == _Operation.INJECT_SIGN and funct3 <= 2:
+        if operation == Operation.INJECT_SIGN and funct3 <= 2:
             sign = b if funct3 == 0 else ~b if funct3 == 1 else a ^ b
             return _write_float(unit, instruction, precision, sign & SIGN | a & MAGNITUDE)
-        if operation == _Operation.EXTREMUM and funct3 <= 1:
+        if operation == Operation.EXTREMUM and funct3 <= 1:
             value = extremum(unit, precision, funct3 == 1, a, b)
             return _write_float(unit, instruction, precision, value)
-        if operation == _Operation.COMPARE and funct3 <= Relation.EQUAL:
+        if operation == Operation.COMPARE and funct3 <= Relation.EQUAL:
             return _write_integer(unit, int(compare(unit, precision, funct3, a, b)))
-        if operation == _Operation.MOVE_OUT_OR_CLASSIFY and rs2 == 0 and funct3 <= 1:
+        if operation == Operation.MOVE_OUT_OR_CLASSIFY and rs2 == 0 and funct3 <= 1:
             moved = sign_extend(bits, formats.width(precision))
             return _write_integer(unit, formats.classify(precision, a) if funct3 else moved)
-        if operation == _Operation.MOVE_IN and rs2 == 0 and funct3 == 0:
+        if operation == Operation.MOVE_IN and rs2 == 0 and funct3 == 0:
             unit.f[instruction >> 7 & 31] = formats.boxed(formats.width(precision), integer_operand)
             return Effect.FLOAT
     return _execute_rounded(unit, instruction, precision, a, b, integer_operand)

@@ -12,8 +12,7 @@ from gemmini_sim._native import offset_of
 from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.floats import Effect
 from gemmini_sim._riscv.core.floats.conversions import LONG, UNSIGNED
-from gemmini_sim._riscv.core.floats.instructions import _NEGATE_ADDEND, _NEGATE_PRODUCT
-from gemmini_sim._riscv.core.floats.instructions import _Operation as Operation
+from gemmini_sim._riscv.core.floats.instructions import NEGATE_ADDEND, NEGATE_PRODUCT, Operation
 from gemmini_sim._riscv.core.floats.unit import INEXACT, Rounding
 from gemmini_sim._riscv.core.formats import Opcode
 from gemmini_sim._riscv.core.state import F0, Hart, Instruction
@@ -230,8 +229,8 @@ class Floats:
 
     def _multiply_add(self, this: Instruction) -> str:
         a, b, c = map(self._number, (this.rs1, this.rs2, this.rs3))
-        a = self._negated(a) if this.bits & _NEGATE_PRODUCT else a
-        c = self._negated(c) if this.bits & _NEGATE_ADDEND else c
+        a = self._negated(a) if this.bits & NEGATE_PRODUCT else a
+        c = self._negated(c) if this.bits & NEGATE_ADDEND else c
         result = self._w.intrinsic("fma", a, b, c, kind=self._format.type)
 
         def is_exact() -> Value:
