@@ -101,7 +101,7 @@ class Machine(Simulated):
             check_fits(layout.nbytes)
             self._simulator.values.clear(Region.run(layout.address, layout.nbytes))
         self._free_address += -(-max(layout.nbytes, 1) // _ALIGNMENT) * _ALIGNMENT
-        return self.buffer(*layout)
+        return self.buffer(layout.address, layout.shape, layout.dtype, name)
 
     def array(self, array: ArrayLike, name: str | None = None) -> Buffer:
         """A new buffer with a copy of `array`, placed straight in DRAM: no cache holds it."""

@@ -1,7 +1,5 @@
 """The DRAM bytes that a host access covers."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -18,7 +16,7 @@ class Region(NamedTuple):
     stride: int
 
     @classmethod
-    def run(cls, address: int, length: int) -> Region:
+    def run(cls, address: int, length: int) -> "Region":
         """Consecutive bytes."""
         return cls(address, 1, length, length)
 
@@ -31,7 +29,7 @@ class Region(NamedTuple):
         return range(self.address, self.address + self.rows * self.stride, self.stride)
 
 
-def runs_of(address: int, elements: NDArray[np.intp], size: int) -> list[Region]:
+def runs_of(address: int, elements: "NDArray[np.intp]", size: int) -> list[Region]:
     """The fewest runs that cover ascending elements of `size` bytes, counted from `address`."""
     import numpy as np
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from gemmini_sim._errors import GemminiError
+from gemmini_sim._frozen import Frozen
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
 
@@ -19,7 +20,7 @@ _MAX_BUFFER_BYTES = 1 << 48
 _MAX_AXES = 32
 
 
-class Layout(NamedTuple):
+class Layout(Frozen):
     """Where a buffer is in DRAM, and what it holds."""
 
     address: int

@@ -1,7 +1,5 @@
 """From a PC to functions, files and lines, through DWARF 2 to 5."""
 
-from __future__ import annotations
-
 import io
 import itertools
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """An executable's symbol table, which is decoded only when a message needs it."""
 
-from __future__ import annotations
-
 import re
 import struct
 from bisect import bisect_right
@@ -43,7 +41,7 @@ class Symbol(Frozen):
     shape: tuple[int, ...] = ()
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> "np.dtype[Any]":
         import numpy as np
 
         return np.dtype(np.uint8)
