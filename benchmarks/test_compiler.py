@@ -4,6 +4,7 @@ import pytest
 
 from gemmini_cli._conv import conv_job
 from gemmini_cli._matmul import matmul_job
+from gemmini_compiler._driver import Pipeline
 from gemmini_compiler._tuning import trials as tuner
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET
 from gemmini_sim import Config
@@ -18,7 +19,8 @@ JOBS = {
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_compilation(fastest, figures, name):
+def test_compilation(fastest, figures, name, monkeypatch):
+    monkeypatch.setattr(Pipeline, "build_cached", Pipeline.build)
     job = JOBS[name]()
 
     def define(choice):

@@ -80,6 +80,7 @@ def test_a_wrong_value_is_status_1(cli, monkeypatch):
 
 @pytest.mark.usefixtures("connected")
 def test_a_race_is_status_3(cli, monkeypatch):
+    monkeypatch.setattr(_driver.Pipeline, "build_cached", _driver.Pipeline.build)
     monkeypatch.setattr(_driver, "place_fences", lambda module, mode: module)
     status, out, _ = cli("net m --budget 0 --json -o c.npy")
     assert (status, json.loads(out)["hazards"][0]["kind"]) == (3, "host-read")
