@@ -302,20 +302,6 @@ def step_respond(state: State) -> None:
     wake(state, Unit.RESPOND, _next_response(cache))
 
 
-@outlined
-def _take_lone_hit(state: State, address: int, cycle: int) -> None:
-    cache, line, arrives = state.cache, directory.line_of(address), cycle + latencies.BUS_TO_L2
-    cache.idle |= take_all(cache.retiring, arrives)
-    _describe_for_host(state, address)
-    index = _claim(cache, line & state.sizes.set_mask)
-    _assign(cache.mshrs[index], HOST_REQUEST, line)
-    cache.refused = cache.put_was_last = False
-    cache.admit_free_at = arrives + 1
-    state.now = arrives + latencies.DIRECTORY_READ
-    _note_refill_turn(cache, state.now)
-    _take_turn(state, index, HOST_REQUEST)
-
-
 @compiled
 def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
     """`Shortcut.LONE_HIT`. False unless the request hits, and L2 is idle when it arrives."""
@@ -325,9 +311,16 @@ def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
     cache.idle |= take_all(cache.retiring, arrives)
     if size(cache.retiring) > 0 or directory.find(state, line) == directory.ABSENT:
         return False
+    _describe_for_host(state, address)
+    index = _claim(cache, line & state.sizes.set_mask)
+    _assign(cache.mshrs[index], HOST_REQUEST, line)
     directory.step_lfsr(cache)
     cache.hits += 1
-    _take_lone_hit(state, address, cycle)
+    cache.refused = cache.put_was_last = False
+    cache.admit_free_at = arrives + 1
+    state.now = arrives + latencies.DIRECTORY_READ
+    _note_refill_turn(cache, state.now)
+    _take_turn(state, index, HOST_REQUEST)
     is_prompt = cache.respond_free_at == state.now + state.requests[HOST_REQUEST].shape.beats
     is_quiet = dram.next_refill(state.memory) == NEVER and cache.refill_ends == NEVER
     if is_prompt and is_quiet and is_on(state, Shortcut.REPEATED_HIT):
@@ -337,13 +330,11 @@ def serve_lone_hit(state: State, address: int, cycle: int) -> bool:
 
 @outlined
 def settle(state: State) -> None:
-    """End a run of `Shortcut.REPEATED_HIT`s. Only the last takes an MSHR, since none waited."""
+    """End a run of `Shortcut.REPEATED_HIT`s. The host waited for each, so none is in the way."""
     cache = state.cache
-    if cache.repeats != 0:
-        cache.hits += cache.repeats
-        for _ in range(cache.repeats % _LFSR_PERIOD):
-            directory.step_lfsr(cache)
-        _take_lone_hit(state, cache.repeated_address, cache.repeated_at)
+    cache.hits += cache.repeats
+    for _ in range(cache.repeats % _LFSR_PERIOD):
+        directory.step_lfsr(cache)
     cache.lone_hit_cycles = cache.repeats = 0
 
 

@@ -1,5 +1,6 @@
 """Translated code against the interpreter: the same results, cycles and findings."""
 
+import io
 import random
 import struct
 import zlib
@@ -13,6 +14,7 @@ from gemmini_sim._riscv import core as core_module
 from gemmini_sim._riscv.core import Core, Stop
 from gemmini_sim._riscv.core.instructions import Op
 from gemmini_sim._riscv.core.translator import Translator, module
+from gemmini_sim._riscv.runner import Console, Runner, read_image
 from tests.core import test_random_programs as programs
 from tests.core.test_random_programs import BYTES, CODE, DATA, ECALL, FREE, S0, SP, SUM, word
 
@@ -295,24 +297,42 @@ def test_stops_at_the_same_instruction(both, build_elf, options):
     both(message)
 
 
-@pytest.mark.parametrize("l2", [{}, {"l2_sets": 64, "l2_ways": 4}, {"l2_ways": 32}], ids=str)
-def test_loops_down_columns(both, build_elf, l2):
-    """Their loads keep missing L1: beside stores, with a move under way, and in L2 too."""
-    body = """
+COLUMNS = c_program(
+    "int8_t b[96][256] __attribute__((aligned(4096))); long wide[96 * 8] = {1, 2, 3};",
+    """
     config_ld(256);
     config_st(256);
     for (int i = 0; i < 96 * 256; i++) b[i / 256][i % 256] = i * 7;
+    long sum = 0;
     for (int j = 0; j < 200; j++) {
       if (j % 50 == 20) mvout(&b[80][64 * (j / 50)], 0);
       if (j % 50 == 40) fence();
-      long sum = 0;
       for (int k = 0; k < 96; k++) sum += b[k][j] * wide[k * (j % 8)];
-      for (int k = 0; k < j % 3 * 30; k++) b[k][j + 1] += sum;
-      print_number(sum + cycles());
-    }"""
-    path = build_elf(c_program("int8_t b[96][256]; long wide[96 * 8] = {1, 2, 3};", body))
+      for (int k = 0; k < 64; k++) sum += b[j % 7][k + (j & 192)];
+      if (j % 10 == 9) for (int k = 0; k < 90; k++) b[k][j + 1] += sum;
+    }
+    print_number(sum);""",
+)
+
+
+@pytest.mark.parametrize("l2", [{}, {"l2_sets": 64, "l2_ways": 4}, {"l2_ways": 32}], ids=str)
+def test_loops_down_columns(both, build_elf, l2):
+    """Their loads keep missing L1: beside stores, with a move under way, and in L2 too."""
+    path = build_elf(COLUMNS)
     report = both(lambda: outcome(path, config=Config(**l2)))[-1]
     assert {each["kind"] for each in report["hazards"]} >= {"host-read"}
+
+
+def test_slices_end_exactly_in_a_loop_that_misses(both, build_elf):
+    image, console = read_image(build_elf(COLUMNS)), Console(*(io.BytesIO() for _ in range(3)))
+
+    def ends():
+        core, rng, found = Runner(image, None, console, hazards="warn").core, random.Random(0), []
+        while core.run(core.cycle + rng.randrange(4000, 6000)) != Stop.WATCH:
+            found.append((core.pc, core.cycle))
+        return found
+
+    assert len(both(ends)) > 50
 
 
 def test_code_larger_than_the_instruction_cache(both, build_elf):

@@ -39,9 +39,7 @@ class Cache(Record):
     lone_hit_cycles: int
     """While only the host uses L2, and only hits: how long each hit takes. Otherwise 0."""
     repeats: int
-    repeated_address: int
-    repeated_at: int
-    """How many such hits have yet to be accounted for, and the latest."""
+    """How many such hits have yet to be accounted for."""
     probe_free_at: int
     lfsr: int
     admit_free_at: int

@@ -72,7 +72,6 @@ def look_up(
 
     w.begin(missed)
     require(w.op("icmp ne", w.load(*field("lone_hit_cycles")), 0))
-    require(w.op("icmp sge", cycle := w.cycle(), w.load(*field("host_answered"))))
     ways, sets = 1 << timing.sizes.way_bits, _pointer(timing.cache.lines.address)
     l2_tags = w.at(w.op("mul", w.op("and", line, timing.sizes.set_mask), 8 * ways), sets)
     require(_has(w, ways, l2_tags, dirty_tag))
@@ -85,10 +84,7 @@ def look_up(
 
     w.store(lfsr, _LFSR)
     w.store(w.op("sub", dirty_tag, caches.DIRTY), way, tags)
-    # `host_answered` may lag: the hart asks for nothing more until this has been answered.
     w.store(w.op("add", w.load(*field("repeats")), 1), *field("repeats"))
-    w.store(address, *field("repeated_address"))
-    w.store(cycle, *field("repeated_at"))
     # Close the victim, which is clean, and so was not open for stores.
     old_line, loadable = w.op("sub", w.op("lshr", evicted, 1), 1), page_field("loadable")
     old_index = w.op("and", w.op("udiv", old_line, _LINES_PER_PAGE), state.RECENT_PAGES - 1)
