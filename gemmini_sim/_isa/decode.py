@@ -224,6 +224,23 @@ def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
         op.kind = Kind.FENCE if funct == Funct.FENCE else Kind.OTHER
 
 
+@inlined
+def is_usual(op: Op, kind: int) -> bool:
+    """Whether a command is a preload, or else a compute, of a plain product into the accumulator.
+
+    Most commands are. A model inlines its general code under this test, where much of it folds.
+    """
+    execute = op.execute
+    if op.kind != kind or op.c.space != Space.ACCUMULATOR:
+        return False
+    if kind == Kind.COMPUTE and (
+        op.a.space != Space.SCRATCHPAD or op.streamed.space != Space.GARBAGE
+    ):
+        return False
+    is_untransposed = execute.weight_stationary and not (execute.transpose_a or execute.transpose_b)
+    return is_untransposed and execute.a_stride == 1 and execute.c_stride == 1
+
+
 @compiled
 def selects_weight_stationary(config: NativeConfig, rs1: int) -> bool:
     """The dataflow after an execute CONFIG. Hardware with only one ignores the bit."""

@@ -44,11 +44,11 @@ from gemmini_sim._native.primitives import (
     float_from_bits,
     items,
     leading_zeros,
-    local_copy,
     location,
     release,
     to_double,
     trailing_zeros,
+    unaliased,
 )
 from gemmini_sim._native.records import (
     address_of,
@@ -103,7 +103,6 @@ __all__ = [
     "items_of",
     "leading_zeros",
     "link",
-    "local_copy",
     "location",
     "new",
     "offset_of",
@@ -114,6 +113,7 @@ __all__ = [
     "to_double",
     "trailing_zeros",
     "u8",
+    "unaliased",
     "view",
     "zeros",
 ]

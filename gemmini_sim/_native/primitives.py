@@ -164,24 +164,22 @@ def copy(target: Record, source: Record) -> None:
     raise NotImplementedError
 
 
-def _emit_local_copy(_typing: Any, record: Any) -> Any:
-    from numba.core import cgutils, types
+def _emit_unaliased(_typing: Any, record: Any) -> Any:
+    from numba.core import types
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        local = cgutils.alloca_once(builder, arguments[0].type.pointee)
-        local.align = 8
-        size = context.get_constant(types.intp, record.size)
-        cgutils.raw_memcpy(builder, local, arguments[0], size, 1)
-        return local
+        (parameter,) = (each for each in builder.function.args if each.type == arguments[0].type)
+        parameter.add_attribute("noalias")
+        return context.get_dummy_value()
 
-    return record(record), emit
+    return types.none(record), emit
 
 
-@intrinsic(_emit_local_copy)
-def local_copy(record: R) -> R:
-    """A copy that lasts until the caller returns.
+@intrinsic(_emit_unaliased)
+def unaliased(record: Record) -> None:
+    """Promise that no other parameter, and no span, overlaps this parameter of the caller.
 
-    If all that uses it is inlined, it lives in registers, and a field that nobody reads is free.
+    A write elsewhere then does not make LLVM read its fields again, or forget what it has tested.
     """
     raise NotImplementedError
 

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from gemmini_sim._isa.counter_fields import AWAIT_RESULT
 from gemmini_sim._isa.encoding import Command, Funct
-from gemmini_sim._native import compiled, entry, inlined, items, outlined
+from gemmini_sim._native import compiled, entry, inlined, items, outlined, unaliased
 from gemmini_sim._timing import l2
 from gemmini_sim._timing.counters import count_until
 from gemmini_sim._timing.directory import line_of, look_up
@@ -85,6 +85,7 @@ def _accept_from_batch(state: State) -> bool:
 @outlined
 def _run(state: State, goal: int) -> None:
     """Run events until `goal` is reached. Except for IDLE, it must not hold already."""
+    unaliased(state)
     while True:
         event = _next_event(state)
         if event >= NEVER << 3:

@@ -3,7 +3,7 @@
 from gemmini_sim._isa.decode import Kind, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.loops.state import is_loop_command
-from gemmini_sim._native import inlined, items, outlined
+from gemmini_sim._native import inlined, items, outlined, unaliased
 from gemmini_sim._timing.counters import access
 from gemmini_sim._timing.entries import describe, describe_plain, has_plain_operands, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
@@ -129,6 +129,7 @@ def _dispatch_queued(state: State) -> None:
 @outlined
 def _burst(state: State) -> bool:
     """Emit execute commands while nothing else in the front end can move. False once it may."""
+    unaliased(state)
     front = state.front
     credits = front.unrollers[front.burst_unit].credits[Unit.EXECUTE]
     while front.others_at > state.now:

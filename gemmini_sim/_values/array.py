@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import compute_cycles, height_of, load_extent, result_row, rows_meet
-from gemmini_sim._native import compiled, outlined
+from gemmini_sim._native import compiled, inlined, outlined
 from gemmini_sim._values.lanes import copy_bytes, fill_bytes
 from gemmini_sim._values.state import (
     Array,
@@ -61,7 +61,7 @@ def _write_zeros(state: State, op: Op, c: Destination) -> None:
             fill_bytes(row_at(target, row), 0, length)
 
 
-@compiled
+@inlined
 def _set_destination(c: Destination, op: Op) -> None:
     """Take C from the latest preload."""
     c.space, c.rows, c.columns = op.c.space, height_of(op.c), op.c.columns
@@ -72,7 +72,7 @@ def _set_destination(c: Destination, op: Op) -> None:
         c.rows = min(c.rows, 1)
 
 
-@compiled
+@inlined
 def preload(state: State, op: Op, arithmetic: Arithmetic) -> None:
     array = state.array
     if array.preloaded:
@@ -97,7 +97,7 @@ def _shorten(array: Array, rows: int) -> None:
     c.rows = rows
 
 
-@compiled
+@inlined
 def _compute_weight_stationary(state: State, op: Op, arithmetic: Arithmetic) -> None:
     array, weights = state.array, state.array.weights
     if op.funct == Funct.COMPUTE_PRELOADED:
@@ -123,7 +123,7 @@ def _compute_output_stationary(state: State, op: Op, arithmetic: Arithmetic) -> 
         arithmetic.write_sums(state, op)
 
 
-@compiled
+@inlined
 def compute(state: State, op: Op, arithmetic: Arithmetic) -> None:
     state.array.unwritten.rows = 0
     if op.execute.weight_stationary:

@@ -1,8 +1,8 @@
 """The entry points of the values model. A machine compiles only those for its configuration."""
 
-from gemmini_sim._isa.decode import Kind, Op, Space
+from gemmini_sim._isa.decode import Kind, Op, Space, is_usual
 from gemmini_sim._isa.encoding import Activation, NormCommand
-from gemmini_sim._native import call, compiled, entry, location, outlined
+from gemmini_sim._native import call, entry, location, outlined, unaliased
 from gemmini_sim._values import floats, integers, normalizer
 from gemmini_sim._values.array import Arithmetic, before_load, compute, drain, preload
 from gemmini_sim._values.dram import empty, merge
@@ -21,7 +21,7 @@ def _land_stores(state: State) -> bool:
     return True
 
 
-@compiled
+@outlined
 def _execute(state: State, op: Op, arithmetic: Arithmetic, conversions: Conversions) -> int:
     """Apply a command that dispatch has accepted. Returns 0 or `OUT_OF_MEMORY`."""
     if op.kind == Kind.PRELOAD:
@@ -44,7 +44,15 @@ def _execute(state: State, op: Op, arithmetic: Arithmetic, conversions: Conversi
 @entry
 def execute(state: State, op: Op) -> int:
     """The values model for int8 elements."""
-    return _execute(state, op, integers.ARITHMETIC, integers.CONVERSIONS)
+    unaliased(state)
+    unaliased(op)
+    if is_usual(op, Kind.PRELOAD):
+        preload(state, op, integers.ARITHMETIC)
+    elif is_usual(op, Kind.COMPUTE):
+        compute(state, op, integers.ARITHMETIC)
+    else:
+        return _execute(state, op, integers.ARITHMETIC, integers.CONVERSIONS)
+    return 0
 
 
 @entry

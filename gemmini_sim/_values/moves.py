@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gemmini_sim._isa.decode import Kind, Op, Space
 from gemmini_sim._isa.extent import is_image_store
-from gemmini_sim._native import compiled, outlined
+from gemmini_sim._native import compiled, outlined, unaliased
 from gemmini_sim._values import dram
 from gemmini_sim._values.dram import PAGE_BITS, PAGE_BYTES, Access
 from gemmini_sim._values.lanes import LANES, Lanes, copy_bytes, fill_bytes, splat
@@ -75,6 +75,7 @@ def _repeat_pixels(op: Op, target: Rows) -> None:
 
 @outlined
 def load(state: State, op: Op, conversions: Conversions) -> None:
+    unaliased(op)
     slot, local = op.loads[op.slot], op.local
     _gather(state, op)
     column, step = 0, min(op.config.dim, LANES)
@@ -148,6 +149,7 @@ def _store_image(state: State, op: Op, conversions: Conversions, length: int) ->
 @outlined
 def store(state: State, op: Op, conversions: Conversions) -> bool:
     """False means that memory has run out."""
+    unaliased(op)
     rows, length = op.local.rows, op.local.columns * op.element_bytes
     if is_image_store(op):
         return _store_image(state, op, conversions, length)

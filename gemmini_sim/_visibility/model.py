@@ -1,9 +1,9 @@
 """What each command, fence and host access does to the visibility state."""
 
-from gemmini_sim._isa.decode import Kind, Op, Operand, Space
+from gemmini_sim._isa.decode import Kind, Op, Operand, Space, is_usual
 from gemmini_sim._isa.extent import is_image_store, result_row
 from gemmini_sim._isa.loops.state import Loop
-from gemmini_sim._native import Record, compiled, copy, entry, inlined, items, outlined
+from gemmini_sim._native import Record, compiled, copy, entry, inlined, items, outlined, unaliased
 from gemmini_sim._visibility import findings, footprints, unordered
 from gemmini_sim._visibility.array import Array, on_compute, on_config
 from gemmini_sim._visibility.dram import Pending, add, find, forget, out_of_memory
@@ -95,6 +95,8 @@ def _adds(operand: Operand) -> bool:
 @outlined
 def _order_after_loads(state: State, op: Op) -> None:
     """Order an execute command after the loads of its rows. C counts as the compute's operand."""
+    unaliased(state)
+    unaliased(op)
     loads, registers = state.loads, op.execute
     local, station, in_ws = loads.local, loads.station, registers.weight_stationary
     number = station.executes.count
@@ -225,6 +227,8 @@ def _check(state: State, pending: Pending, access: Access, race: int) -> bool:
 
 @outlined
 def _load(state: State, op: Op) -> None:
+    unaliased(state)
+    unaliased(op)
     loads, place, slot, footprint = state.loads, state.place, op.loads[op.slot], state.footprint
     station, clock, command = loads.station, loads.station.load_clock, state.access.command
     footprints.place_load(footprint, op)
@@ -253,6 +257,8 @@ def _load(state: State, op: Op) -> None:
 
 @outlined
 def _store(state: State, op: Op) -> None:
+    unaliased(state)
+    unaliased(op)
     loads = state.loads
     local, station, clock = loads.local, loads.station, loads.station.store_clock
     store = enter(station.stores, op)
@@ -296,7 +302,7 @@ def _outcome(state: State, errors: int) -> int:
     return findings.RACE if state.findings.errors != errors else findings.FINE
 
 
-@outlined
+@inlined
 def _on_other(state: State, op: Op) -> int:
     loads, errors = state.loads, state.findings.errors
     if op.kind == Kind.LOAD or op.kind == Kind.STORE:
@@ -317,12 +323,9 @@ def _on_other(state: State, op: Op) -> int:
     return _outcome(state, errors)
 
 
-@entry
-def on_command(state: State, op: Op) -> int:
-    """Check the next command or fence."""
-    state.latest_index, loads, errors = op.index, state.loads, state.findings.errors
-    if op.kind > Kind.COMPUTE:
-        return _on_other(state, op)
+@inlined
+def _on_execute(state: State, op: Op) -> int:
+    loads, errors = state.loads, state.findings.errors
     if op.kind == Kind.PRELOAD:
         _preload(state, op)
     else:
@@ -331,6 +334,26 @@ def on_command(state: State, op: Op) -> int:
     if loads.local.piece_pool.failed | loads.conflict_pool.failed:
         return findings.OUT_OF_MEMORY
     return findings.RACE if state.findings.errors != errors else findings.FINE
+
+
+@outlined
+def _on_unusual(state: State, op: Op) -> int:
+    unaliased(op)
+    return _on_other(state, op) if op.kind > Kind.COMPUTE else _on_execute(state, op)
+
+
+@entry
+def on_command(state: State, op: Op) -> int:
+    """Check the next command or fence."""
+    unaliased(state)
+    unaliased(op)
+    state.latest_index = op.index
+    # Two copies, each specialised to its test.
+    if is_usual(op, Kind.PRELOAD):
+        return _on_execute(state, op)
+    if is_usual(op, Kind.COMPUTE):
+        return _on_execute(state, op)
+    return _on_unusual(state, op)
 
 
 @entry
