@@ -12,7 +12,7 @@ from gemmini_sim._native import (
     trailing_zeros,
 )
 from gemmini_sim._riscv.core import blocks, open_lines
-from gemmini_sim._riscv.core.state import LINE_BITS, NOWHERE, SETS, WAYS, Hart, decoded_at
+from gemmini_sim._riscv.core.state import EVICTED, LINE_BITS, SETS, WAYS, Hart, decoded_at
 from gemmini_sim._riscv.core.words import shift_right
 from gemmini_sim._riscv.latencies import CODE_REFILL
 from gemmini_sim._timing.host import Access
@@ -71,7 +71,7 @@ def is_hit(hart: Hart, address: int, is_store: bool) -> bool:
 
 
 @compiled
-def _has_code(hart: Hart, address: int) -> bool:
+def has_code(hart: Hart, address: int) -> bool:
     return _ways(location(hart) + _CODE_LINES + 8 * _first_way(address), _tag(address), 0) != 0
 
 
@@ -114,7 +114,7 @@ def _evict_code(hart: Hart, way: int) -> None:
     if hart.code_lines[way] != 0:
         start = _line_address(hart.code_lines[way])
         for offset in range(0, 1 << LINE_BITS, 2):
-            decoded_at(hart, start + offset).pc = NOWHERE
+            decoded_at(hart, start + offset).pc |= EVICTED
         blocks.disable(hart, start, 1 << LINE_BITS)
         hart.code_lines[way] = 0
 
@@ -122,7 +122,7 @@ def _evict_code(hart: Hart, way: int) -> None:
 @compiled
 def touch_code(hart: Hart, address: int) -> None:
     """Stall until the instruction cache has a line."""
-    if not _has_code(hart, address):
+    if not has_code(hart, address):
         way = _victim(hart, address)
         _evict_code(hart, way)
         _ask_l2(hart, address, Access.FETCH)

@@ -31,7 +31,7 @@ def _run_fast(hart: Hart) -> bool:
     slot, is_hot = slot_of(pc), False
     while cycle < hart.pause_at:
         this = hart.decoded[slot]
-        if this.pc != pc:
+        if this.pc != pc and not memory.fetch_again(hart, pc):
             break
         op, a, b = this.op, x[this.rs1], x[this.rs2]
         cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2])

@@ -3,11 +3,19 @@
 from gemmini_sim._dispatch import Outcome, catch_up
 from gemmini_sim._native import call, compiled, inlined, items, location, outlined
 from gemmini_sim._riscv.core import blocks, open_lines, state
-from gemmini_sim._riscv.core.caches import is_hit, touch_code, touch_data
+from gemmini_sim._riscv.core.caches import has_code, is_hit, touch_code, touch_data
 from gemmini_sim._riscv.core.decode import decode
 from gemmini_sim._riscv.core.ports import reach_port
 from gemmini_sim._riscv.core.state import PAGE_BITS, PAGE_BYTES, Cause, Hart, Stop, fault, halt
-from gemmini_sim._riscv.core.words import add, peek, poke, shift_right, sign_extend, subtract
+from gemmini_sim._riscv.core.words import (
+    add,
+    peek,
+    poke,
+    shift_right,
+    sign_extend,
+    subtract,
+    zero_extend,
+)
 from gemmini_sim._values import dram
 from gemmini_sim._visibility.findings import HOST_LOAD, HOST_STORE, OUT_OF_MEMORY, RACE
 from gemmini_sim._visibility.model import is_near
@@ -158,6 +166,22 @@ def store(hart: Hart, address: int, size: int, value: int) -> bool:
     return True
 
 
+@outlined
+def fetch_again(hart: Hart, pc: int) -> bool:
+    """`fetch` for an evicted instruction that has not changed, once its line is back."""
+    this, page = state.decoded_at(hart, pc), hart.pages[state.page_index(pc)]
+    if this.pc != pc | state.EVICTED or page.address != pc & -PAGE_BYTES:
+        return False
+    is_in_one_line = (pc ^ add(pc, this.length - 1)) >> state.LINE_BITS == 0
+    if not (is_in_one_line and has_code(hart, pc)) or _may_race(hart, pc, this.length, False):
+        return False
+    # A page has slack after it, so that a whole word can be read.
+    if zero_extend(peek(add(pc, page.offset), 4) ^ this.bits, 8 * this.length) != 0:
+        return False
+    this.pc = pc
+    return True
+
+
 @compiled
 def fetch(hart: Hart) -> bool:
     """Decode the instruction at pc into its slot."""
@@ -176,7 +200,7 @@ def fetch(hart: Hart) -> bool:
     hart.lowest_pc = min(hart.lowest_pc, hart.pc)
     hart.highest_pc = max(hart.highest_pc, address + 1)
     displaced = state.decoded_at(hart, hart.pc)
-    if displaced.length != 0 and displaced.pc != state.NOWHERE:
+    if displaced.length != 0 and displaced.pc & state.EVICTED == 0:
         blocks.disable(hart, hart.pc, 2)
     decode(hart, bits)
     return True

@@ -24,6 +24,8 @@ DECODED = 1 << 15
 """The slots in the cache of decoded instructions: enough for 64 KiB of code."""
 NOWHERE = -1
 """An address that no instruction, page or doubleword starts at."""
+EVICTED = 1
+"""Set in the pc of a decoded instruction whose line has left the instruction cache."""
 BLOCK_INSTRUCTIONS = 48
 """The most that are translated as one block."""
 LONGEST_INSTRUCTION = 100

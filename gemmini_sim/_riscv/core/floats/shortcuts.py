@@ -6,9 +6,11 @@ can then be due. Each function gives 0 when the fast path does not apply.
 """
 
 from gemmini_sim._native import (
+    Double,
     bits_of_double,
     compiled,
     double_from_bits,
+    emitted_by,
     float_from_bits,
     to_double,
 )
@@ -18,6 +20,12 @@ from gemmini_sim._riscv.core.floats.unit import INEXACT, FloatUnit, Rounding
 
 _EXTRA_BITS = DOUBLE - SINGLE
 _MIDPOINT = 1 << (_EXTRA_BITS - 1)
+
+
+@emitted_by(lambda builder, *terms: builder.fma(*terms))
+def _fused(a: Double, b: Double, c: Double) -> Double:
+    """`a * b + c`, rounded once. A processor that cannot do so calls the C library."""
+    raise NotImplementedError
 
 
 @compiled
@@ -48,12 +56,13 @@ def _from_native(precision: int, number: float) -> int:
 
 @compiled
 def native_multiply_add(unit: FloatUnit, precision: int, mode: int, a: int, b: int, c: int) -> int:
-    # A double holds the product of two singles exactly.
-    rounds_once = precision == SINGLE or b == formats.one(precision) or c & MAGNITUDE == 0
-    if not (rounds_once and _applies(unit, mode)):
+    if not _applies(unit, mode):
         return 0
-    product = _to_native(precision, a) * _to_native(precision, b)
-    return _from_native(precision, product + _to_native(precision, c))
+    first, second = _to_native(precision, a), _to_native(precision, b)
+    # A double holds the product of two singles exactly.
+    if precision == SINGLE or b == formats.one(precision) or c & MAGNITUDE == 0:
+        return _from_native(precision, first * second + _to_native(precision, c))
+    return _from_native(precision, _fused(first, second, _to_native(precision, c)))
 
 
 @compiled
