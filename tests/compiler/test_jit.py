@@ -16,12 +16,12 @@ from gemmini_sim._isa.encoding import Funct
 
 
 def test_commands_arrive_in_full_batches_with_gaps(kit, monkeypatch):
-    case, machine, batches = kit.tiled_matmul(256, 256, 256), Machine(), []
+    case, machine, batches = kit.tiled_matmul(512, 512, 512), Machine(), []
     _, buffers = kit.operands(machine, case.tensors)
     monkeypatch.setattr(simulator_of(machine), "submit", lambda rows: batches.append(rows.copy()))
     gc.build(case.s, case.tensors)(machine, *buffers)
-    configs, per_product, stores, flush_and_fence = 3, 4, 16**2, 2
-    assert sum(map(len, batches)) == configs + per_product * 16**3 + stores + flush_and_fence
+    configs, per_product, stores, flush_and_fence = 3, 4, 32**2, 2
+    assert sum(map(len, batches)) == configs + per_product * 32**3 + stores + flush_and_fence
     # While the code is cold, a batch ends at each cache miss.
     assert [len(batch) for batch in batches[-4:-1]] == [BUFFER_ROWS] * 3
     gaps = np.concatenate(batches)[:, 3]

@@ -43,10 +43,9 @@ def long_stream():
     return commands
 
 
-def results(commands, hazards="warn", on_progress=None, **options):
+def results(commands, hazards="warn", **options):
     """All that a host can see of a stream, which goes on after each error."""
     simulator = simulator_of(machine := Machine(hazards=hazards, **options))
-    simulator.on_progress = on_progress
     if simulator.values is not None:
         data = np.random.default_rng(0).integers(0, 256, BYTES, np.uint8)
         simulator.place(Region.run(DRAM, BYTES), data)

@@ -22,7 +22,8 @@ from gemmini_compiler._passes.tighten import tighten
 from gemmini_sim import _host
 from gemmini_sim import _isa as isa
 
-BUFFER_ROWS = 4096
+BUFFER_ROWS = 1 << 15
+"""Two threads overlap only within a batch, so it is long."""
 STOP, CONTINUE = 0, 1
 MISS = BUFFER_ROWS + 1
 _COLUMNS = tuple(isa.Command.__annotations__)
