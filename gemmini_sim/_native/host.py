@@ -22,10 +22,18 @@ def processor() -> tuple[str, str]:
     return name or llvm.get_host_cpu_name(), features
 
 
-def target_machine(level: int = 3) -> Any:
-    """A new code generator for this processor, at an optimisation level from 0 to 3."""
+@cache
+def _initialize() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    if llvm.get_process_triple().startswith("x86_64"):
+        # Intel's Skylakes decode a jump slowly if it crosses 32 bytes. Padding costs others little.
+        llvm.set_option("gemmini-sim", "-x86-branches-within-32B-boundaries")
+
+
+def target_machine(level: int = 3) -> Any:
+    """A new code generator for this processor, at an optimisation level from 0 to 3."""
+    _initialize()
     name, features = processor()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=name, features=features, opt=level, codemodel="jitdefault", jit=True
@@ -34,8 +42,7 @@ def target_machine(level: int = 3) -> Any:
 
 def image_machine(name: str, features: str, level: int = 3) -> Any:
     """A code generator for a processor of this architecture, whose code may lie anywhere."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
+    _initialize()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=name, features=features, opt=level, reloc="pic", codemodel="small"
     )

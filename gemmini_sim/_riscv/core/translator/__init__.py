@@ -19,11 +19,6 @@ from gemmini_sim._timing import Timing
 
 _MOST_BLOCKS = 20_000
 """Machine code is never freed, so a program that keeps making new code is interpreted at last."""
-_SKYLAKES = "skylake", "skylake-avx512", "cascadelake", "cooperlake"
-
-if host.processor()[0] in _SKYLAKES:
-    # These decode a jump slowly if it crosses 32 bytes, and translated code is full of jumps.
-    llvm.set_option("gemmini-sim", "-x86-branches-within-32B-boundaries")
 
 
 class Translator:
