@@ -9,6 +9,7 @@ import pytest
 from gemmini_sim._config import Config
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._native.records import as_numpy
 from gemmini_sim._visibility.messages import KINDS
 from tests.sim import visibility_driver as d
 from tests.sim.visibility_model import LeastOrder, MostOrder, Step
@@ -66,7 +67,7 @@ class Stream:
 
     def check(self, required, allowed, errors):
         findings = self.driver.visibility.state.findings
-        filed = findings.kept["count"].reshape(len(KINDS), -1).sum(axis=1)
+        filed = as_numpy(findings.kept)["count"].reshape(len(KINDS), -1).sum(axis=1)
         new = Counter(dict(zip(KINDS, filed, strict=True))) - self.seen
         self.seen += new
         self.required.update(required.keys())
