@@ -63,8 +63,9 @@ def test_tuned_kernel(fastest, figures, name, job, on_two, on_one):
     whole, timing, call = (
         _runner(job, kernel, **way) for way in ({}, TIMING_ALONE, {"generates": True})
     )
+    # On a shared computer, both cores are seldom undisturbed at once.
     two, one, timing, call = fastest(
-        whole, _on_one_core(whole), timing, call, timer=time.perf_counter
+        whole, _on_one_core(whole), timing, call, rounds=60, timer=time.perf_counter
     )
     ratios = figures.speed(name, macs, two), figures.speed("  on one core", macs, one)
     figures.speed("  timing alone", macs, timing)

@@ -10,13 +10,12 @@ from typing import Any
 from gemmini_sim._dispatch import Dispatch
 from gemmini_sim._dispatch.port import settle
 from gemmini_sim._dispatch.worker import Signal, serve
+from gemmini_sim._host.second_core import local_cores
 from gemmini_sim._native.layouts import CRASHED
 
 
 def has_spare_core() -> bool:
     """False in a process that `multiprocessing` started, since its pool has filled the cores."""
-    from gemmini_sim._host.second_core import local_cores
-
     processes = sys.modules.get("multiprocessing")
     return local_cores() > 1 and (processes is None or processes.parent_process() is None)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import mmap
 import struct
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from gemmini_sim._native.layouts import Items, Link, Record, Span, c_type, dtype_of, numpy_type
@@ -50,6 +52,14 @@ def new(layout: type[R]) -> R:
 def zeros(item: Any, length: int) -> Items[Any]:
     """An array of zeroed items, which starts on a cache line."""
     return cast(Items[Any], _zeroed(c_type(item) * length))
+
+
+def expect_filled(array: Items[Any]) -> None:
+    """Ask for huge pages behind a large array that will be written from end to end."""
+    memory = vars(array)["_memory"]
+    if isinstance(memory, mmap.mmap) and sys.platform == "linux":
+        with suppress(OSError):  # A kernel may be built without them.
+            memory.madvise(mmap.MADV_HUGEPAGE)
 
 
 def _owned(part: Any) -> dict[int, object]:

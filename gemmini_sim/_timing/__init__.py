@@ -27,6 +27,7 @@ from gemmini_sim._native import (
     clone,
     column,
     entries_in,
+    expect_filled,
     fill_column,
     link,
     new,
@@ -152,6 +153,7 @@ class Timing:
         self._parts = self._saved = state, lines, attach_zeros(state.cache.owners, config.l2_sets)
         self._kept = 2 << _log2(max(trace, _RECENT_MOVES) - 1)
         self._log = attach_zeros(state.log, self._kept << saves)
+        expect_filled(self._log)
         self.can_save = saves and len(lines) <= _MOST_SAVED_LINES
         _reset(state, config)
         state.logs_all = trace > 0
@@ -230,6 +232,7 @@ class Timing:
 
     def _drained_with_log(self) -> tuple[State, Items[Logged]]:
         log: Any = zeros(Logged, len(self._log))
+        expect_filled(log)
         present: Any = self._log
         target, source = memoryview(log).cast("B"), memoryview(present).cast("B")
         for part in self._latest(self._parts[0]):
