@@ -21,7 +21,7 @@ def _run(*command):
     return time.perf_counter() - started, done
 
 
-def _race(spike, elf, *options, rounds=3):
+def _race(spike, elf, *options, rounds=5):
     """The least time of ours and of Spike's, or None for that. Both must end in the same way."""
     ours, theirs = [], []
     _run(*OURS, *options, elf)
@@ -99,7 +99,7 @@ def test_the_vendors_tests(benchmark, figures, spike, vendor):
 
 @pytest.mark.parametrize(
     ("path", "target", "rounds"),
-    [("matmul1024-baremetal", 15, 3), ("imagenet/resnet50-baremetal", 30, 1)],
+    [("matmul1024-baremetal", 15, 5), ("imagenet/resnet50-baremetal", 30, 1)],
 )
 def test_a_long_program_of_the_vendors(race, figures, vendor, path, target, rounds):
     """The first is tiled_matmul_ws_perf, with 1024 for each dimension."""

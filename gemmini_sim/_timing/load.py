@@ -4,7 +4,16 @@ from gemmini_sim._native import compiled, copy, inlined, items, outlined, traili
 from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import results_known_at, results_known_until
 from gemmini_sim._timing.moves import finish_move, fit, next_piece, send, start_move
-from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, occupy, take, taken
+from gemmini_sim._timing.resources import (
+    NEVER,
+    SHORT_RING,
+    give,
+    next_free,
+    occupy,
+    occupy_some,
+    take,
+    taken,
+)
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, occupy_for_write, wake
 from gemmini_sim._timing.state.controllers import (
@@ -219,7 +228,10 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
     first_write, port = last_write - writes + 1, state.ports[entry.first.port]
     is_quiet = entry.first.port < ACCUMULATOR_WRITE_PORTS and first_write >= port.quiet_from
     if is_quiet and is_on(state, Shortcut.QUIET_WRITES):
-        occupy(port, first_write, writes)
+        if writes < 64:
+            occupy_some(port, first_write, ~(-1 << writes))
+        else:
+            occupy(port, first_write, writes)
         loader.data.cycle = last_write + 1
         _finish_get(state, number, last_beat, merged)
         return

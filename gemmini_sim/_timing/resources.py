@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any
 
-from gemmini_sim._native import Items, Record, compiled, inlined, outlined, trailing_zeros
+from gemmini_sim._native import (
+    Items,
+    Record,
+    compiled,
+    inlined,
+    leading_zeros,
+    outlined,
+    trailing_zeros,
+)
 
 NEVER = 1 << 56
 """A cycle that is not known yet."""
@@ -127,12 +135,16 @@ def _word(port: Port, number: int) -> int:
 
 
 @inlined
+def _set(port: Port, number: int, cycles: int) -> None:
+    word = port.words[number % _PORT_WORDS]
+    word.cycles = _word(port, number) | cycles
+    word.number = number
+
+
+@inlined
 def _mark(port: Port, cycle: int, count: int) -> None:
     """Set the bits of cycles that lie in one word."""
-    number = cycle >> 6
-    word = port.words[number % _PORT_WORDS]
-    word.cycles = _word(port, number) | ~(-2 << (count - 1)) << (cycle & 63)
-    word.number = number
+    _set(port, cycle >> 6, ~(-2 << (count - 1)) << (cycle & 63))
 
 
 @outlined
@@ -175,6 +187,17 @@ def occupy(port: Port, cycle: int, count: int) -> None:
     port.quiet_from = max(port.quiet_from, cycle + count)
     if port.marks_at_once:
         _mark_run(port)
+
+
+@inlined
+def occupy_some(port: Port, cycle: int, cycles: int) -> None:
+    """Take those of the 63 cycles from `cycle` on that have a bit in `cycles`, which is not 0."""
+    number, skip = cycle >> 6, cycle & 63
+    _set(port, number, cycles << skip)
+    later = cycles >> 1 >> (63 - skip)
+    if later != 0:
+        _set(port, number + 1, later)
+    port.quiet_from = max(port.quiet_from, cycle + 64 - leading_zeros(cycles))
 
 
 @compiled

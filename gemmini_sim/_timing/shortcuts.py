@@ -22,7 +22,7 @@ class Shortcut(IntEnum):
     COUNTED_CONFLICTS = 5
     """Bank conflicts are counted up to 63 cycles at a time if each write must delay a read."""
     RESULT_RUN = 6
-    """Results that leave the array on consecutive cycles take their bank in one step."""
+    """Results that leave the array on consecutive cycles, or within 63, take their bank at once."""
     QUIET_WRITES = 7
     """A Get writes all its rows in one step if their scratchpad bank is free."""
     PORT_RUN = 8
