@@ -10,7 +10,13 @@ from gemmini_sim._values.array import Arithmetic, matrix_of
 from gemmini_sim._values.lanes import LANES, Lanes
 from gemmini_sim._values.moves import Conversions
 from gemmini_sim._values.state import Rows, State, Weights, is_unbroken, local_rows, row_at, rows_of
-from gemmini_sim._values.tile import GROUP_ROWS, INPUT_PITCH, SUM_PITCH, multiply_group
+from gemmini_sim._values.tile import (
+    GROUP_ROWS,
+    INPUT_PITCH,
+    SUM_PITCH,
+    multiply_group,
+    multiply_two,
+)
 
 INT32_MIN = -(2**31)
 
@@ -119,6 +125,17 @@ def _write(state: State, op: Op, sums: int) -> None:
 
 
 @inlined
+def _multiply_rows(sums: int, inputs: int, panel: int, rows: int, pairs: int, adds: bool) -> None:
+    """Multiply `rows`, rounded up to an even number. A constant `pairs` unrolls the inner loop."""
+    row, pitch = 0, 4 * LANES
+    while row + 2 < rows:
+        multiply_group(sums + row * pitch, pitch, inputs + row * INPUT_PITCH, panel, pairs, adds)
+        row += GROUP_ROWS
+    if row < rows:
+        multiply_two(sums + row * pitch, pitch, inputs + row * INPUT_PITCH, panel, pairs, adds)
+
+
+@inlined
 def _multiply_in_place(state: State, op: Op) -> bool:
     """The usual WS compute on DIM 16, written straight to C. False if this path does not apply."""
     array, a, c, weights = state.array, op.a, state.array.c, state.array.weights
@@ -134,17 +151,18 @@ def _multiply_in_place(state: State, op: Op) -> bool:
     if (rows & depth & a.columns & c.columns) == LANES:
         _multiply_whole_tile(inputs, source, weights.pointer, sums, 4 * LANES, adds)
         return True
-    # Whole groups of full-width rows are written, so cells outside C may only have zero added.
-    fits = weights.width <= c.columns if adds else rows % GROUP_ROWS == 0 and c.columns == LANES
+    # Pairs of full-width rows are written, so cells outside C may only have zero added.
+    fits = weights.width <= c.columns if adds else rows % 2 == 0 and c.columns == LANES
     if a.columns < depth or not fits:
         return False
     for row in range(rows):
         lanes.store_int16(inputs + row * INPUT_PITCH, lanes.load_int8(source + row * LANES))
-    for row in range(rows, (rows + GROUP_ROWS - 1) & -GROUP_ROWS):
-        lanes.store_int16(inputs + row * INPUT_PITCH, lanes.splat(0))
-    for row in range(0, rows, GROUP_ROWS):
-        group, target = inputs + row * INPUT_PITCH, sums + row * 4 * LANES
-        multiply_group(target, 4 * LANES, group, weights.pointer, (depth + 1) >> 1, adds)
+    if rows % 2 != 0:
+        lanes.store_int16(inputs + rows * INPUT_PITCH, lanes.splat(0))
+    if depth == LANES:
+        _multiply_rows(sums, inputs, weights.pointer, rows, LANES // 2, adds)
+    else:
+        _multiply_rows(sums, inputs, weights.pointer, rows, (depth + 1) >> 1, adds)
     return True
 
 

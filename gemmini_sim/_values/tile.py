@@ -1,5 +1,6 @@
 """The inner loop of the matrix product."""
 
+from functools import partial
 from typing import Any
 
 from gemmini_sim._native import emitted_by
@@ -33,13 +34,12 @@ def _emit_dot_pairs(builder: Any, first: Any, second: Any) -> Any:
     return builder.add(even, odd)
 
 
-def _emit_multiply(
-    builder: Any, sums: Any, pitch: Any, inputs: Any, panel: Any, pairs: Any, adds: Any
-) -> None:
+def _emit_multiply(count: int, builder: Any, *arguments: Any) -> None:
     from numba.core import cgutils
 
+    sums, pitch, inputs, panel, pairs, adds = arguments
     halves = _pairs_of(types.I16)
-    rows = [builder.add(sums, builder.mul(types.I64(row), pitch)) for row in range(GROUP_ROWS)]
+    rows = [builder.add(sums, builder.mul(types.I64(row), pitch)) for row in range(count)]
     totals = [cgutils.alloca_once_value(builder, types.WORDS(None)) for _ in rows]
     with builder.if_then(adds):
         for row, total in zip(rows, totals, strict=True):
@@ -59,7 +59,13 @@ def _emit_multiply(
         lanes.emit_store(builder, row, builder.load(total))
 
 
-@emitted_by(_emit_multiply)
+@emitted_by(partial(_emit_multiply, GROUP_ROWS))
 def multiply_group(sums: int, pitch: int, inputs: int, panel: int, pairs: int, adds: bool) -> None:
     """Store or add four rows of A times a panel of B, `2 * pairs` deep, to `sums`."""
+    raise NotImplementedError
+
+
+@emitted_by(partial(_emit_multiply, 2))
+def multiply_two(sums: int, pitch: int, inputs: int, panel: int, pairs: int, adds: bool) -> None:
+    """`multiply_group`, for two rows."""
     raise NotImplementedError
