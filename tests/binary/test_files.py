@@ -74,7 +74,7 @@ BOTH = pytest.mark.parametrize("user", [False, True], ids=["htif", "process"])
 @pytest.fixture(autouse=True)
 def work(tmp_path, monkeypatch):
     """The current folder, which has a file, and links to the folder beside it."""
-    work, outside = tmp_path / "work", tmp_path / "outside"
+    work, outside = tmp_path / "desk", tmp_path / "outside"
     (work / "sub").mkdir(parents=True)
     outside.mkdir()
     (work / "input").write_text("0123456789")
@@ -170,7 +170,7 @@ def test_names_and_folders(check, work, user):
         ('openat(fd, "copy", 0)', 4),
         ('openat(4L, "copy", 0)', ENOTDIR),
         ('chdir("copy")', ENOTDIR),
-        ('chdir("../../work")', 0),
+        ('chdir("../../desk")', 0),
         ('unlink("input")', 0),
         ('unlink("sub/up")', 0),
         ('rmdir("sub/.")', EINVAL),
@@ -194,7 +194,7 @@ def test_no_call_reaches_outside_until_it_is_mounted(check, work, user, way):
         ),
         *(f'{name}("{way}/file")' for name in ("lstat", "statx", "readlink", "unlink", "rmdir")),
         *(f'open("{way}/file", 01001)', f'open("{way}/new", CREATE)', f'mkdir("{way}/new")'),
-        *(f'chdir("{way}")', f'open("{way}", FOLDER)', f'open("{way}/../work/input", 0)'),
+        *(f'chdir("{way}")', f'open("{way}", FOLDER)', f'open("{way}/../desk/input", 0)'),
         *(f'rename("{way}/file", "mine")', f'rename("input", "{way}/file")'),
         *(f'link("{way}/file", "mine", 0)', f'link("input", "{way}/new", 0)'),
     ]
@@ -216,8 +216,8 @@ def test_links_descriptors_and_moves_lead_no_further(check, work, user):
         ('open("mine", 0)', EACCES),
         ('open("..", FOLDER)', EACCES),
         ('stat("/")', EACCES),
-        ('open("../work2", CREATE)', EACCES),
-        ('rename("../work", "sub/work")', EACCES),
+        ('open("../desk2", CREATE)', EACCES),
+        ('rename("../desk", "sub/desk")', EACCES),
         ('openat(open(".", FOLDER), "../outside/file", 0)', EACCES),
         # A link that led inside leads outside once it is moved.
         ('rename("sub/up", "up")', 0),
