@@ -22,10 +22,9 @@ def catch_up(dispatch: Dispatch) -> None:
 
 
 @entry
-def settle(dispatch: Dispatch) -> int:
-    """`catch_up`, for Python. Returns `late_outcome`."""
+def settle(dispatch: Dispatch) -> None:
+    """`catch_up`, for Python."""
     catch_up(dispatch)
-    return dispatch.late_outcome
 
 
 @compiled

@@ -115,12 +115,17 @@ def address_of(data: Record | Span[Any] | Items[Any]) -> int:
     return ctypes.addressof(cast(Any, data))
 
 
+def bytes_of(data: Record | Items[Any]) -> memoryview:
+    """The bytes of a record or an array, in place."""
+    return memoryview(cast(Any, data)).cast("B")
+
+
 def column(array: Items[Any], name: str) -> memoryview:
     """One field of every record in an array, in place."""
     source: Any = array
     code = dict(source._type_._fields_)[name]._type_
     size, start = struct.calcsize(code), getattr(source._type_, name).offset
-    words: memoryview = memoryview(source).cast("B").cast(code)
+    words: memoryview = bytes_of(array).cast(code)
     return words[start // size :: ctypes.sizeof(source._type_) // size]
 
 

@@ -7,7 +7,6 @@ not per cycle. docs/timing.md describes the mechanisms.
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -24,6 +23,7 @@ from gemmini_sim._native import (
     as_numpy,
     attach,
     attach_zeros,
+    bytes_of,
     clone,
     column,
     entries_in,
@@ -166,7 +166,7 @@ class Timing:
             self._saved = clone(state), clone(lines), clone(owners)
         pairs: Iterable[tuple[Any, Any]] = zip(self._saved, self._parts, strict=True)
         for target, source in pairs:
-            ctypes.memmove(ctypes.byref(target), ctypes.byref(source), ctypes.sizeof(source))
+            bytes_of(target)[:] = bytes_of(source)
 
     @contextmanager
     def as_saved(self) -> Iterator[None]:
@@ -231,10 +231,9 @@ class Timing:
         return state
 
     def _drained_with_log(self) -> tuple[State, Items[Logged]]:
-        log: Any = zeros(Logged, len(self._log))
+        log = zeros(Logged, len(self._log))
         expect_filled(log)
-        present: Any = self._log
-        target, source = memoryview(log).cast("B"), memoryview(present).cast("B")
+        target, source = bytes_of(log), bytes_of(self._log)
         for part in self._latest(self._parts[0]):
             start, stop, _ = (size_of(Logged) * each for each in part.indices(len(log)))
             target[start:stop] = source[start:stop]

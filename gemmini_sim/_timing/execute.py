@@ -9,15 +9,10 @@ OS), so when nothing follows, the controller flushes the array with empty comput
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, count_ones, inlined, outlined
 from gemmini_sim._timing import latencies
-from gemmini_sim._timing.resources import NEVER, SHORT_RING, occupy_some, taken
+from gemmini_sim._timing.resources import NEVER, SHORT_RING, taken
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
-from gemmini_sim._timing.state import State, occupy_for_write, wake
-from gemmini_sim._timing.state.controllers import (
-    ACCUMULATOR_WRITE_PORTS,
-    NO_PORT,
-    WRITE_TO_READ_PORT,
-    Array,
-)
+from gemmini_sim._timing.state import State, occupy_for_write, occupy_some_for_write, wake
+from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PORT, Array
 from gemmini_sim._timing.state.station import Cause, Entry, Queue, Stream, Unit
 from gemmini_sim._timing.station import arrival, await_command, complete, note_start, pop, queued
 
@@ -37,12 +32,10 @@ def _write_spread(state: State, owner: Entry, first: int, last: int, rows: int) 
     start = 0 if owner.weight_stationary else rows - written
     if last - first < 63 and written > 0 and is_on(state, Shortcut.RESULT_RUN):
         # With at most 64 rows, rounding the step up never carries into a whole cycle.
-        step, cycles, port = ((last - first) << 16) // (rows - 1) + 1, 0, owner.second.port
+        step, cycles = ((last - first) << 16) // (rows - 1) + 1, 0
         for row in range(start, start + written):
             cycles |= 1 << (row * step >> 16)
-        occupy_some(state.ports[port], first, cycles)
-        if owner.accumulates and port >= ACCUMULATOR_WRITE_PORTS:
-            occupy_some(state.ports[port + WRITE_TO_READ_PORT], first, cycles)
+        occupy_some_for_write(state, owner.second.port, owner.accumulates, first, cycles)
         return
     for row in range(start, start + written):
         cycle = first + row * (last - first) // (rows - 1)

@@ -17,6 +17,7 @@ from gemmini_sim._native import (
     Link,
     address_of,
     as_numpy,
+    bytes_of,
     entries_in,
     items_of,
     link,
@@ -217,7 +218,7 @@ class Values:
         self._transfer(kind, Region.run(address, length), pointer)
         if page := self._request.page:
             memory = (ctypes.c_uint8 * dram.PAGE_BYTES).from_address(page)
-            self._pages[address >> dram.PAGE_BITS] = memoryview(memory).cast("B")
+            self._pages[address >> dram.PAGE_BITS] = bytes_of(memory)
 
     def clear(self, region: Region) -> None:
         self._transfer(Access.CLEAR, region, 0)

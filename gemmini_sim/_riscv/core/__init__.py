@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO
 
 from gemmini_sim._dispatch import Outcome, issue
 from gemmini_sim._errors import GemminiError
@@ -13,11 +13,11 @@ from gemmini_sim._hazards import HazardError
 from gemmini_sim._host import Simulator
 from gemmini_sim._isa.encoding import signed
 from gemmini_sim._native import (
-    Items,
     as_numpy,
     attach,
     attach_rows,
     attach_zeros,
+    bytes_of,
     entries_in,
     fields_of,
     fill_column,
@@ -52,10 +52,6 @@ _LOG_BATCH = 4096
 _UNSIGNED_ENTRY = struct.Struct(f"{len(fields_of(state.LogEntry))}Q")
 
 
-def _bytes(array: Items[Any]) -> memoryview:
-    return memoryview(cast(Any, array)).cast("B")
-
-
 def _pages(start: int, end: int) -> tuple[int, int]:
     """The first page that a range of addresses touches, and the one after its last."""
     return start >> PAGE_BITS, -(-min(end, 2**64) >> PAGE_BITS)
@@ -85,7 +81,7 @@ class Core:
         self.mapped: list[tuple[int, int]] = []
         """The runs of pages that the program can use: the first, and the one after the last."""
         self._batch = attach_zeros(hart.log, _LOG_BATCH)
-        self.x, self.f = _bytes(hart.x).cast("q")[:32], _bytes(hart.floats.f).cast("q")
+        self.x, self.f = bytes_of(hart.x).cast("q")[:32], bytes_of(hart.floats.f).cast("q")
         hart.user_mode, hart.privilege = user_mode, USER if user_mode else MACHINE
         hart.watched = hart.reserved = NOWHERE
         hart.timer.fires_at = FOREVER
@@ -265,7 +261,7 @@ class Core:
         stop = run(end, 0 if self.log is None else _LOG_BATCH)
         self.cycle = hart.cycle
         if self.log is not None:
-            entries = _bytes(self._batch)[: hart.logged * _UNSIGNED_ENTRY.size]
+            entries = bytes_of(self._batch)[: hart.logged * _UNSIGNED_ENTRY.size]
             self.log += _UNSIGNED_ENTRY.iter_unpack(entries)
         # The caller, or the spin detector, may go on to use memory.
         if stop != Stop.SLICE or self._spin.next_check() <= self.cycle + 1:

@@ -24,7 +24,7 @@ _WRITE_BACK = 13
 """Cycles to release a dirty victim and hear L2's answer, before the miss goes out."""
 DIRTY = 1
 LFSR_TAPS = 0xB400
-_DATA_LINES, _CODE_LINES = offset_of(Hart, "data_lines"), offset_of(Hart, "code_lines")
+DATA_LINES, _CODE_LINES = offset_of(Hart, "data_lines"), offset_of(Hart, "code_lines")
 
 
 @compiled
@@ -60,7 +60,7 @@ def _ways(lines: int, tag: int, ignored: int) -> int:
 
 @inlined
 def _data_ways(hart: Hart, address: int, ignored: int) -> int:
-    lines = location(hart) + _DATA_LINES + 8 * _first_way(address)
+    lines = location(hart) + DATA_LINES + 8 * _first_way(address)
     return _ways(lines, _tag(address) | DIRTY, ignored)
 
 

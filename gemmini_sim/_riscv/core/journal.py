@@ -5,7 +5,7 @@ It drives the interpreter from outside, which therefore pays nothing for it.
 
 import struct
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from gemmini_sim._native import (
     Items,
@@ -14,6 +14,7 @@ from gemmini_sim._native import (
     Span,
     attach,
     attach_zeros,
+    bytes_of,
     call,
     compiled,
     copy,
@@ -24,11 +25,11 @@ from gemmini_sim._native import (
     new,
 )
 from gemmini_sim._riscv.core import floats, interpreter
-from gemmini_sim._riscv.core.csrs import FFLAGS, MSTATUS, SIE, SIP, SSTATUS
+from gemmini_sim._riscv.core.csrs import FFLAGS, MSTATUS
 from gemmini_sim._riscv.core.floats import FloatUnit
 from gemmini_sim._riscv.core.formats import expand, writes_csr
 from gemmini_sim._riscv.core.instructions import Op, combine
-from gemmini_sim._riscv.core.privileged import read_csr
+from gemmini_sim._riscv.core.privileged import held_in, read_csr
 from gemmini_sim._riscv.core.state import F0, Hart, Instruction, Stop, decoded_at
 from gemmini_sim._riscv.core.words import add, field, sign_extend, zero_extend
 
@@ -95,8 +96,7 @@ def _note_effects(journal: Journal, hart: Hart, this: Instruction, event: Event)
     if Op.LOAD <= op <= Op.STORE or op == Op.LOAD_FP or op == Op.STORE_FP or op == Op.ATOMIC:
         _note_access(journal, hart, this, event)
     elif op == Op.CSR and writes_csr(event.word):
-        number = field(event.word, 31, 20)
-        event.csr = number + MSTATUS - SSTATUS if number in (SSTATUS, SIE, SIP) else number
+        event.csr = held_in(field(event.word, 31, 20))
     elif op == Op.OP_FP and _raises_flags(journal, this):
         event.csr = FFLAGS
     if event.csr != 0:
@@ -145,7 +145,7 @@ class Recorder:
     def __init__(self, hart: Hart, listener: Callable[[Iterable[tuple[int, ...]]], None]) -> None:
         self._listener, self._layout = listener, struct.Struct(f"{len(fields_of(Event))}Q")
         self._journal = journal = new(Journal)
-        self._events = memoryview(cast(Any, attach_zeros(journal.events, _EVENTS))).cast("B")
+        self._events = bytes_of(attach_zeros(journal.events, _EVENTS))
         attach(journal.hart, hart)
         link(journal.run, interpreter.run, hart)
         link(journal.float_unit, floats.execute, journal.floats)

@@ -7,14 +7,14 @@ Whatever may end one of these closes it. The interpreter never reads the bits.
 from gemmini_sim._native import compiled, outlined
 from gemmini_sim._riscv.core.state import LINE_BITS, PAGE_BITS, Hart, page_index
 
-_LINES_PER_PAGE = 1 << (PAGE_BITS - LINE_BITS)
+LINES_PER_PAGE = 1 << (PAGE_BITS - LINE_BITS)
 CLOSED, LISTED, PLAIN = range(3)
 """How open a page is. No load from a PLAIN one can race, so L1 alone decides its lines."""
 
 
 @compiled
 def _bit(address: int) -> int:
-    return 1 << (address >> LINE_BITS & (_LINES_PER_PAGE - 1))
+    return 1 << (address >> LINE_BITS & (LINES_PER_PAGE - 1))
 
 
 @compiled

@@ -110,6 +110,12 @@ def _may_access(hart: Hart, number: int, writes: bool) -> bool:
 
 
 @compiled
+def held_in(number: int) -> int:
+    """The CSR that holds another's bits: sstatus, sie and sip are views of the machine's."""
+    return number + MSTATUS - SSTATUS if number in (SSTATUS, SIE, SIP) else number
+
+
+@compiled
 def read_csr(hart: Hart, number: int) -> int:
     csrs, floats = items(hart.csrs), hart.floats
     if number == FFLAGS:
@@ -123,7 +129,7 @@ def read_csr(hart: Hart, number: int) -> int:
     if number == MIP:
         return interrupts.pending(hart)
     if number in (SIE, SIP):
-        return csrs[number + MSTATUS - SSTATUS].value & csrs[MIDELEG].value
+        return csrs[held_in(number)].value & csrs[MIDELEG].value
     # A counter's CSR holds the offset that the program's writes have added to the true count.
     if number in (CYCLE, MCYCLE):
         return add(hart.cycle, csrs[MCYCLE].value)
@@ -156,7 +162,7 @@ def _write(hart: Hart, number: int, value: int) -> None:
         mask &= ~MPP
     elif number in (SIE, SIP):
         mask = csrs[MIDELEG].value & (-1 if number == SIE else _SUPERVISOR_SOFTWARE)
-    csr = csrs[number + MSTATUS - SSTATUS if number in (SSTATUS, SIE, SIP) else number]
+    csr = csrs[held_in(number)]
     csr.value = csr.value & ~mask | value & mask
     interrupts.schedule(hart)
 

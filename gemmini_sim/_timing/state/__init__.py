@@ -4,7 +4,7 @@ from typing import Annotated
 
 from gemmini_sim._isa.encoding import Command
 from gemmini_sim._native import Items, Record, Span, compiled, inlined
-from gemmini_sim._timing.resources import Port, occupy
+from gemmini_sim._timing.resources import Port, occupy, occupy_some
 from gemmini_sim._timing.state import controllers
 from gemmini_sim._timing.state.front import Counters, Front
 from gemmini_sim._timing.state.memory import Cache, Memory
@@ -96,8 +96,23 @@ def wake(state: State, unit: int, cycle: int) -> None:
 
 
 @inlined
+def _also_reads(port: int, accumulates: bool) -> bool:
+    return accumulates and port >= controllers.ACCUMULATOR_WRITE_PORTS
+
+
+@inlined
 def occupy_for_write(state: State, port: int, accumulates: bool, cycle: int, count: int) -> None:
     """Take a bank's write port, and its read port too for an addition to the accumulator."""
     occupy(state.ports[port], cycle, count)
-    if accumulates and port >= controllers.ACCUMULATOR_WRITE_PORTS:
+    if _also_reads(port, accumulates):
         occupy(state.ports[port + controllers.WRITE_TO_READ_PORT], cycle, count)
+
+
+@inlined
+def occupy_some_for_write(
+    state: State, port: int, accumulates: bool, cycle: int, cycles: int
+) -> None:
+    """`occupy_for_write`, for the cycles that `occupy_some` takes."""
+    occupy_some(state.ports[port], cycle, cycles)
+    if _also_reads(port, accumulates):
+        occupy_some(state.ports[port + controllers.WRITE_TO_READ_PORT], cycle, cycles)

@@ -5,14 +5,14 @@ This is `caches.touch_data` for a clean victim, and `Shortcut.REPEATED_HIT` of t
 
 from gemmini_sim._native import address_of, offset_of, size_of
 from gemmini_sim._riscv.core import caches, open_lines, state
-from gemmini_sim._riscv.core.state import LINE_BITS, PAGE_BITS, WAYS, Hart, RecentPage
+from gemmini_sim._riscv.core.open_lines import LINES_PER_PAGE
+from gemmini_sim._riscv.core.state import LINE_BITS, WAYS, Hart, RecentPage
 from gemmini_sim._riscv.core.translator.writer import Value, Writer
 from gemmini_sim._timing import latencies as l2
 from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.memory import Cache
 
-_LINES_PER_PAGE = 1 << PAGE_BITS - LINE_BITS
-_DATA_LINES, _LFSR = offset_of(Hart, "data_lines"), offset_of(Hart, "lfsr")
+_LFSR = offset_of(Hart, "lfsr")
 _FEEDBACK = sum(
     (low * (caches.LFSR_TAPS >> 1) ^ high * caches.LFSR_TAPS) << 16 * (2 * high + low)
     for high in (0, 1)
@@ -66,7 +66,7 @@ def look_up(
     require(w.op("icmp eq", openness, open_lines.PLAIN, "i8"))
     line = w.op("lshr", address, LINE_BITS)
     dirty_tag = w.op("add", w.op("shl", line, 1), 2 | caches.DIRTY)
-    tags = w.at(_DATA_LINES, w.at(w.op("mul", w.op("and", line, state.SETS - 1), 8 * WAYS)))
+    tags = w.at(caches.DATA_LINES, w.at(w.op("mul", w.op("and", line, state.SETS - 1), 8 * WAYS)))
     looked_up, missed = w.label, w.name()
     w.do(f"br i1 {_has(w, WAYS, tags, dirty_tag)}, label %{hit}, label %{missed}")
 
@@ -87,8 +87,8 @@ def look_up(
     w.store(w.op("add", w.load(*field("repeats")), 1), *field("repeats"))
     # Close the victim, which is clean, and so was not open for stores.
     old_line, loadable = w.op("sub", w.op("lshr", evicted, 1), 1), page_field("loadable")
-    old_index = w.op("and", w.op("udiv", old_line, _LINES_PER_PAGE), state.RECENT_PAGES - 1)
+    old_index = w.op("and", w.op("udiv", old_line, LINES_PER_PAGE), state.RECENT_PAGES - 1)
     old_page = w.at(w.op("mul", old_index, size_of(RecentPage)))
-    others = w.op("xor", w.op("shl", 1, w.op("and", old_line, _LINES_PER_PAGE - 1)), -1)
+    others = w.op("xor", w.op("shl", 1, w.op("and", old_line, LINES_PER_PAGE - 1)), -1)
     w.store(w.op("and", w.load(loadable, old_page), others), loadable, old_page)
     return looked_up, _hit_cycles(timing) + caches.DATA_REFILL
