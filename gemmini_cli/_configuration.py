@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from gemmini_sim import Config
 
 
-def load_config(preset: str, settings: tuple[str, ...]) -> Config:
-    """A preset or a file, with changes. A file's warnings go to stderr."""
+def load_config(preset: str | Config, settings: tuple[str, ...]) -> Config:
+    """A preset, a file or a configuration, with changes. Warnings go to stderr."""
     with warnings.catch_warnings(record=True, action="always") as remarks:
-        config = _preset_or_file(preset).replace(**dict(map(parse_setting, settings)))
-    for remark in remarks or ():
-        note(f"warning: {remark.message}")
+        base = _preset_or_file(preset) if isinstance(preset, str) else preset
+        config = base.replace(**dict(map(parse_setting, settings)))
+    for message in dict.fromkeys(str(remark.message) for remark in remarks or ()):
+        note(f"warning: {message}")
     return config
 
 

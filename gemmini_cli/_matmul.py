@@ -43,7 +43,7 @@ def matmul(**given: Any) -> Status:
     """Simulate C[M,N] = A[M,K] B[K,N], and check it against numpy.
 
     Give M N K for seeded random operands, or --a and --b for your own. Those must hold the
-    configuration's element type: int8, float32, or bfloat16 as uint16 bits.
+    configuration's element type: int8, float32, float16, or bfloat16 as uint16 bits.
     """
     from gemmini_cli._operator import run_job
 

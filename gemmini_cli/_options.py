@@ -63,7 +63,10 @@ findings = together(
     click.option("--verbose", is_flag=True, help="Print warnings within a hardware loop in full."),
 )
 configuration = together(
-    preset(help="The hardware: default, lean, fp32, bf16, a TOML file or a gemmini_params.h."),
+    preset(
+        help="The hardware: default, chipyard, lean, fp32, bf16, fp16, a TOML file or a "
+        "gemmini_params.h."
+    ),
     repeated(
         "--set",
         "settings",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from gemmini_cli._status import Status, complain
 from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
-    from gemmini_sim import Machine
+    from gemmini_sim import Config, Machine
     from gemmini_sim._host import HazardMode
 
 _PRECEDENCE = Status.FINE, Status.WRONG_RESULT, Status.HAZARD, Status.BAD_INPUT
@@ -44,8 +45,9 @@ def replay(
 ) -> Status:
     """Run recordings, and compare DRAM with the bytes that they expect.
 
-    A recording does not hold its configuration, so repeat any --config and --set. A file that fails
-    does not stop the others. With --json, each file gives one object on a line of its own.
+    Each runs on the configuration that it holds, unless --config gives another, and --set changes
+    either. A file that fails does not stop the others. With --json, each file gives one object on
+    a line of its own.
     """
     from gemmini_cli._outputs import check_outputs
     from gemmini_sim import Machine
@@ -56,11 +58,16 @@ def replay(
         if output and len(files) > 1:
             raise click.UsageError(f"{option} saves one run, and there are {len(files)} files")
     check_outputs(outputs)
-    config = load_config(preset, settings)
+    source = click.get_current_context().get_parameter_source("preset")
+    given = None if source == click.core.ParameterSource.DEFAULT else load_config(preset, settings)
+
+    def new_machine(recorded: Config) -> Machine:
+        config = given or load_config(recorded, settings)
+        return Machine(config, hazards=hazards, trace=bool(trace_files), ignore=ignore)
+
     worst = Status.FINE
     for path in files:
-        machine = Machine(config, hazards=hazards, trace=bool(trace_files), ignore=ignore)
-        status, fields, text = _replay(path, machine, record, trace_files, verbose)
+        status, fields, text = _replay(path, new_machine, record, trace_files, verbose)
         if as_json or text:
             click.echo(json.dumps(fields) if as_json else text)
         worst = max(worst, status, key=_PRECEDENCE.index)
@@ -68,23 +75,35 @@ def replay(
 
 
 def _replay(
-    path: Path, machine: Machine, record: Path | None, trace_files: TraceFiles, verbose: bool
+    path: Path,
+    new_machine: Callable[[Config], Machine],
+    record: Path | None,
+    trace_files: TraceFiles,
+    verbose: bool,
 ) -> tuple[Status, dict[str, Any], str]:
     from gemmini_sim import GemminiError, HazardError, _host
 
+    def refuse(error: GemminiError) -> tuple[Status, dict[str, Any], str]:
+        complain(error if str(path) in str(error) else f"{path}: {error}")
+        return Status.BAD_INPUT, {"name": path.stem, "error": str(error)}, ""
+
+    try:
+        recording = _host.read_recording(path)
+    except GemminiError as error:
+        return refuse(error)
+    machine = new_machine(recording.config)
     simulator = _host.simulator_of(machine)
     try:
-        result = _host.replay_on(simulator, _host.read_recording(path), path.stem)
+        result = _host.replay_on(simulator, recording, path.stem)
         if record:
-            again = replace(_host.read_recording(path), accepted=result.accepted)
-            _host.write_recording(record, _host.with_expected(again, machine.config))
+            again = replace(recording, accepted=result.accepted, config=machine.config)
+            _host.write_recording(record, _host.with_expected(again))
     except HazardError as error:
         complain(f"{path}: {error}")
         stopped = {"name": path.stem, "error": str(error), "hazards": [error.hazard.to_dict()]}
         return Status.HAZARD, stopped, ""
     except GemminiError as error:
-        complain(error if str(path) in str(error) else f"{path}: {error}")
-        return Status.BAD_INPUT, {"name": path.stem, "error": str(error)}, ""
+        return refuse(error)
     finally:
         if trace_files and machine.report().commands:
             trace_files.write(simulator.timeline(path.name))

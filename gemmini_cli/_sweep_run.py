@@ -22,7 +22,6 @@ from gemmini_sim import Config, GemminiError
 
 _JOBS: dict[str, Any] = {"matmul": matmul_job, "conv": conv_job}
 _MOST_PRINTED = 100
-_REMARKS = {"pareto": "Pareto-optimal", "extrapolated": "extrapolated"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +129,8 @@ def _summary(workload: Workload, table: Table, rows: list[Row]) -> str:
             figures = [f"{row['cycles']:,}", f"{row['utilization'] or 0:.1%}", f"{row['pes']:,}"]
             figures.append(f"{row['sram_bytes'] / 1024:,.10g}")
         lines.append([*(spelled(row[key]) for key in keys), *figures])
-        remarks = [word for key, word in _REMARKS.items() if row[key]]
+        remarks = ["Pareto-optimal"] if row["pareto"] else []
+        remarks += [f"extrapolated {name}" for name in row["extrapolated_parameters"].split()]
         tails.append(", ".join(remarks) or row["reason"])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     text = [

@@ -6,7 +6,7 @@ class GemminiError(Exception):
 
 
 class ConfigWarning(UserWarning):
-    """A configuration file was read, but leaves parameters to their defaults or is ambiguous."""
+    """A configuration is usable, but may not describe the hardware that was meant."""
 
 
 class CommandError(GemminiError):

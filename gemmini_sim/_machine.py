@@ -143,7 +143,7 @@ class Machine(Simulated):
 
     def save_recording(self, path: str | PathLike[str]) -> None:
         """Write all that the machine has run, for `replay`. It needs `record=True`."""
-        write_recording(path, with_expected(self._simulator.recording(), self.config))
+        write_recording(path, with_expected(self._simulator.recording()))
 
     def save_trace(self, path: str | PathLike[str]) -> None:
         """Write all that the machine has run, for Perfetto. It needs `trace=True`."""

@@ -17,7 +17,7 @@ from gemmini_sim._isa import counter_fields as c
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import Field, Funct, put
-from gemmini_sim._isa.packer import Packer, checked, checked_field, checked_word
+from gemmini_sim._isa.packer import Packer, checked, checked_field, checked_word, load_scale_field
 from gemmini_sim._site import Site, caller_site
 
 
@@ -32,13 +32,13 @@ class Program(Packer[int, Buffer | int]):
     def __init__(self, config: Config | None = None) -> None:
         if not isinstance(config, Config | None):
             raise GemminiError(f"config is {config!r}; it must be a Config")
-        super().__init__((config or Config()).dim)
+        super().__init__(config or Config())
         self._commands: list[tuple[int, int, int, int, int]] = []
         self._sites: dict[Site, int] = {}
         self._largest_default: float = 0
         """The largest size that was left out, before it was limited to DIM."""
-        self._default_block_strides: list[int] = []
-        """The positions of the commands whose block stride was left out."""
+        self._load_configs: list[tuple[int, float, int | None]] = []
+        """The position, scale and block stride of each `config_ld`."""
         self._owners: dict[bytes, str] = {}
         """For each simulator whose buffers the program uses, the first one's name."""
 
@@ -65,8 +65,12 @@ class Program(Packer[int, Buffer | int]):
                     "use this machine's buffer, or give an address"
                 )
         commands = np.array(self._commands, np.int64).reshape(-1, 5)
-        change = put(e.BLOCK_STRIDE, self._dim) ^ put(e.BLOCK_STRIDE, dim)
-        commands[self._default_block_strides, 1] ^= change
+        is_alike = (dim, simulator.config.element) == (self._dim, self._config.element)
+        for position, scale, block_stride in () if is_alike else self._load_configs:
+            change = put(e.BLOCK_STRIDE, self._dim ^ dim) if block_stride is None else 0
+            for config in (self._config, simulator.config):
+                change ^= load_scale_field(scale, config)
+            commands[position, 1] ^= e.signed(change)
         ids = np.array([simulator.site_id(site) for site in self._sites], np.int64)
         commands[:, 4] = ids[commands[:, 4]]
         return commands
@@ -95,8 +99,8 @@ class Program(Packer[int, Buffer | int]):
             return math.prod(stride.shape[-1:]) * stride.dtype.itemsize
         return stride
 
-    def _block_stride_left_out(self) -> None:
-        self._default_block_strides.append(len(self) - 1)
+    def _configured_load(self, scale: float, block_stride: int | None) -> None:
+        self._load_configs.append((len(self) - 1, scale, block_stride))
 
     def _put(self, name: str, value: int, field: Field) -> int:
         return checked_field(name, value, field)
@@ -115,6 +119,23 @@ class Program(Packer[int, Buffer | int]):
             rows = self._size(rows, math.prod(dram.shape[:-1]))
         address = checked("a DRAM address", self._address(dram), 0, 2**64 - 1)
         super()._move(funct, address, local, cols, rows)
+
+    def mvout_spad(
+        self,
+        destination: int,
+        local: int,
+        cols: int | None = None,
+        rows: int | None = None,
+        distance: int = 1,
+    ) -> None:
+        """Master's store to scratchpad rows, which writes nothing on a stock build."""
+        rs1 = checked_field("destination", destination, e.LOCAL_ADDRESS)
+        rs1 |= checked_field("distance", distance, e.ROW_DISTANCE)
+        self.command(Funct.MVOUT_SPAD, rs1, self._matrix(local, cols, rows))
+
+    def loop_ws_spad_ab(self, a_start: int, b_end: int) -> None:
+        """On master, give A's first row and the row after B's last to every second `loop_ws`."""
+        self.command(Funct.LOOP_WS_SPAD_AB, a_start, b_end)
 
     def _counter(self, index: int, action: int = 0) -> None:
         self.command(Funct.COUNTER, counter_request(index) | action)
@@ -149,7 +170,7 @@ class Program(Packer[int, Buffer | int]):
 def commands_for(program: Program, simulator: Simulator) -> NDArray[np.int64]:
     """A program as rows of `Command`, unless it would mean something else on this simulator.
 
-    A block stride that was left out becomes the simulator's DIM.
+    A block stride that was left out becomes the simulator's DIM, and a load scale takes its type.
     """
     return program._commands_for(simulator)  # noqa: SLF001
 

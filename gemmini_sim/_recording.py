@@ -1,4 +1,4 @@
-"""The recording format, version 1: docs/formats.md describes it."""
+"""The recording format: docs/formats.md describes it."""
 
 from __future__ import annotations
 
@@ -15,17 +15,19 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
+from gemmini_sim._config import Config, format_toml, parse_toml
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._files import check_archive, open_output
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.rules import MAX_GAP
 from gemmini_sim._region import Region
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 30
 """The most that a recording's arrays may hold together, and the most that its host may read."""
 MAX_RUNS = 1 << 22
 """The most runs of each kind. A run compresses to almost nothing, but takes 300 bytes in memory."""
+_MOST_CONFIG_BYTES = 1 << 20
 _BEST_DEFLATE_RATIO = 1032
 _HEADER_READERS = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
 _NO_DATA = np.zeros(0, np.uint8)
@@ -55,6 +57,8 @@ class Recording:
     loads: list[Run]
     expected: list[Run]
     accepted: NDArray[np.int64] | None
+    config: Config
+    """Version 1 holds none, and stands for the default one."""
 
 
 class _Archive:
@@ -143,9 +147,20 @@ def _read_runs(archive: _Archive, kind: str, places: int) -> list[Run]:
     return runs
 
 
+def _read_config(archive: _Archive) -> Config:
+    text = archive.array("config", None)
+    if text.itemsize != 1 or len(text) > _MOST_CONFIG_BYTES:
+        raise GemminiError(f"config holds {len(text):,} of {text.dtype}; it must be TOML as uint8")
+    try:
+        return parse_toml(text.tobytes().decode(errors="replace"))
+    except GemminiError as error:
+        raise GemminiError(f"config: {error}") from None
+
+
 def _read(archive: _Archive) -> Recording:
-    if (version := int(archive.array("version"))) != VERSION:
-        raise GemminiError(f"its format is version {version}; this release reads version {VERSION}")
+    if not 1 <= (version := int(archive.array("version"))) <= VERSION:
+        raise GemminiError(f"its format is version {version}; this release reads 1 to {VERSION}")
+    config = Config() if version == 1 else _read_config(archive)
     words = archive.array("commands", None, 3)
     count = len(words)
     if count and words.itemsize != 8:
@@ -160,7 +175,7 @@ def _read(archive: _Archive) -> Recording:
             raise GemminiError(f"expect_at holds {run.at}, but that command is not a fence")
     accepted = archive.array("accepted", count).astype(np.int64) if "accepted" in archive else None
     stores, loads = (_read_runs(archive, kind, count + 1) for kind in ("host", "read"))
-    return Recording(commands, stores, loads, expected, accepted)
+    return Recording(commands, stores, loads, expected, accepted, config)
 
 
 def read_recording(path: str | PathLike[str]) -> Recording:
@@ -198,6 +213,7 @@ def write_recording(path: str | PathLike[str], recording: Recording) -> None:
     gap[:1] = 0
     arrays: dict[str, Any] = {
         "version": np.int64(VERSION),
+        "config": np.frombuffer(format_toml(recording.config).encode(), np.uint8),
         "commands": recording.commands[:, :3].astype(np.uint64),
         "gap": gap,
         **_run_arrays("host", sorted(recording.stores, key=lambda run: run.at)),

@@ -13,7 +13,9 @@ _OPTIONAL = {"dma_max_bytes": "MAX_BYTES", "custom_opcode": "XCUSTOM_ACC"}
 _MACROS = _SIZES | _OPTIONAL | {"accumulator_bank_rows": "ACC_ROWS"}
 _FLOATS = {(8, 24): "fp32", (8, 8): "bf16", (5, 11): "fp16", (11, 53): "fp64"}
 """The names of float formats, by the bits of the exponent and of the significand."""
-_ELEMENTS = {("int8_t", None): "int8", ("float", "fp32"): "fp32", ("uint16_t", "bf16"): "bf16"}
+_ELEMENTS = {("int8_t", None): "int8", ("float", "fp32"): "fp32"} | {
+    ("uint16_t", half): half for half in ("bf16", "fp16")
+}
 _SYNONYMS = {"signed char": "int8_t", "unsigned short": "uint16_t", "int": "int32_t"}
 _TYPE_BYTES = {"char": 1, "float": 4, "double": 8} | {
     f"{sign}int{8 * size}_t": size for sign in ("", "u") for size in (1, 2, 4, 8)
@@ -83,8 +85,8 @@ def _element(header: _Header) -> str:
     if (declared, meaning) not in _ELEMENTS:
         raise GemminiError(
             f"elem_t is {declared}{f' holding {meaning}' if meaning else ''}, which is not "
-            "simulated; it must be int8_t, float, or uint16_t holding bf16 "
-            "(ELEM_T_EXP_BITS and ELEM_T_SIG_BITS both 8)"
+            "simulated; it must be int8_t, float, or uint16_t holding bf16 or fp16 "
+            "(ELEM_T_EXP_BITS and ELEM_T_SIG_BITS 8 and 8, or 5 and 11)"
         )
     return _ELEMENTS[declared, meaning]
 
@@ -93,7 +95,7 @@ def _check_fixed(header: _Header, element: str) -> None:
     """Refuse a header that describes hardware which no parameter can express."""
     types = {"acc_t": "int32_t" if element == "int8" else "float", "acc_scale_t": "float"}
     if "HAS_MVIN_SCALE" in header:
-        types["scale_t"] = "float"
+        types["scale_t"] = "uint16_t" if element == "fp16" else "float"
     for name, simulated in types.items():
         if (declared := header.type(name)) not in (None, simulated):
             raise GemminiError(
@@ -153,7 +155,7 @@ def parse_header(text: str, preset: Callable[[str], _Config]) -> tuple[_Config, 
             raise
         raise GemminiError(f"{header.place(macro)} {header.integer(macro)}: {error}") from error
     lacking = [name for name in vars(config) if name not in settings]
-    others = "dataflow", "array_output_bits", "custom_opcode"
+    others = "hardware_version", "dataflow", "array_output_bits", "custom_opcode"
     features = [name for name in lacking if name in others or name.startswith("has_")]
     timing = [name for name in lacking if name not in features]
     defaulted = (

@@ -8,17 +8,16 @@ import warnings
 from pathlib import Path
 from typing import Any, Literal
 
-from gemmini_sim._config.presets import PRESETS
+from gemmini_sim._config.presets import FLOAT_PIPELINES, PRESETS
 from gemmini_sim._errors import ConfigWarning, GemminiError
 from gemmini_sim._files import open_output, read_text
 from gemmini_sim._frozen import Frozen, field, fields_of, replace
 
-ELEMENT_BYTES = {"int8": 1, "fp32": 4, "bf16": 2}
+ELEMENT_BYTES = {"int8": 1, "fp32": 4, "bf16": 2, "fp16": 2}
 ACCUMULATOR_BYTES = 4
 _MOST_LOCAL_ROWS = 1 << 21
 _MOST_LOCAL_BYTES = 1 << 28
 _MOST_FILE_BYTES = 1 << 20
-_MEASURED_DRAM_LATENCIES = range(8, 101)
 _DEFINE = r"(?m)^[ \t]*#[ \t]*define[ \t]+[A-Z]"
 
 
@@ -36,11 +35,21 @@ class Config(Frozen, kw_only=True):
     docs/configuration.md says what each one means.
     """
 
+    hardware_version: Literal["v0.7.2", "master"] = _choice("v0.7.2", "master")
     dim: int = _quantity(16, 4, 64, power_of_two=True)
-    element: Literal["int8", "fp32", "bf16"] = _choice(*ELEMENT_BYTES)
+    element: Literal["int8", "fp32", "bf16", "fp16"] = _choice(*ELEMENT_BYTES)
     dataflow: Literal["both", "ws", "os"] = _choice("both", "ws", "os")
     array_output_bits: int = _quantity(20, 8, 32)
     custom_opcode: int = _quantity(3, 0, 3)
+
+    tile_rows: int = _quantity(1, 1, 64, power_of_two=True)
+    tile_columns: int = _quantity(1, 1, 64, power_of_two=True)
+    tile_latency: int = _quantity(0, 0, 4)
+    mesh_output_delay: int = _quantity(1, 0, 8)
+    scratchpad_read_delay: int = _quantity(4, 1, 8)
+    load_scale_units: int = _quantity(4, 0, 64, power_of_two=True)
+    load_scale_latency: int = _quantity(4, 0, 16)
+    store_scale_latency: int = _quantity(8, 1, 16)
 
     has_normalizations: bool = False
     has_full_width_reads: bool = True
@@ -57,6 +66,8 @@ class Config(Frozen, kw_only=True):
     scratchpad_bank_rows: int = _quantity(4096, 4, 1 << 20, power_of_two=True)
     accumulator_banks: int = _quantity(2, 1, 16, power_of_two=True)
     accumulator_bank_rows: int = _quantity(512, 4, 1 << 18, power_of_two=True)
+    accumulator_single_ported: bool = False
+    accumulator_sub_banks: int = _quantity(2, 2, 4, power_of_two=True)
 
     load_station_entries: int = _quantity(8, 2, 64, power_of_two=True)
     execute_station_entries: int = _quantity(16, 4, 64, power_of_two=True)
@@ -68,7 +79,9 @@ class Config(Frozen, kw_only=True):
     dma_max_bytes: int = _quantity(64, 16, 256, power_of_two=True)
     dma_bus_bytes: int = _quantity(16, 8, 64, power_of_two=True)
     dma_requests_in_flight: int = _quantity(16, 1, 64)
+    tlb_entries: int = _quantity(4, 4, 64, power_of_two=True)
 
+    l1_ways: int = _quantity(4, 4, 8, power_of_two=True)
     l2_sets: int = _quantity(1024, 2, 1 << 16, power_of_two=True)
     l2_ways: int = _quantity(8, 2, 32, power_of_two=True)
     l2_mshrs: int = _quantity(10, 1, 64)
@@ -82,6 +95,7 @@ class Config(Frozen, kw_only=True):
             else:
                 self._check_choice(name, **setting.metadata)
         self._check_memories()
+        self._check_array()
         if self.has_normalizations and self.element != "int8":
             raise GemminiError(f"has_normalizations needs int8 elements, not {self.element}")
         if self.element != "int8" and self.array_output_bits != Config.array_output_bits:
@@ -118,6 +132,23 @@ class Config(Frozen, kw_only=True):
         if not isinstance(value, type(choices[0])) or value not in choices:
             options = " or ".join(str(choice).lower() for choice in choices)
             raise GemminiError(f"{name} is {value!r}; it must be {options}")
+
+    def _check_array(self) -> None:
+        for name in ("tile_rows", "tile_columns"):
+            if (size := getattr(self, name)) > self.dim:
+                raise GemminiError(f"{name} is {size}; it cannot exceed dim, {self.dim}")
+        if self.element != "int8" and self.dataflow == "ws" and self.tile_rows > 1:
+            raise GemminiError(
+                f"tile_rows is {self.tile_rows}; with only the WS dataflow such a tile adds in a "
+                f"tree, whose rounding of {self.element} is not simulated"
+            )
+        if ELEMENT_BYTES[self.element] == 2 and self.dataflow != "ws":
+            message = (
+                f"upstream's {self.element} array computes garbage unless dataflow is 'ws', since "
+                "its PEs pass sums between 16 and 32 bits without converting them; "
+                "this simulates an array in which they are converted"
+            )
+            warnings.warn(message, ConfigWarning, stacklevel=4)
 
     def _check_memories(self) -> None:
         for memory in ("scratchpad", "accumulator"):
@@ -190,6 +221,8 @@ def parse_toml(text: str) -> Config:
     from gemmini_sim._config import toml
 
     settings = toml.parse_settings(text)
+    if "preset" not in settings and settings.get("element", "int8") != "int8":
+        settings = FLOAT_PIPELINES | settings
     return Config.preset(settings.pop("preset", "default")).replace(**settings)
 
 
@@ -197,10 +230,3 @@ def format_toml(config: Config) -> str:
     from gemmini_sim._config import toml
 
     return toml.format_settings(vars(config))
-
-
-def was_measured(config: Config) -> bool:
-    """Whether the timing model has been compared with the RTL of this configuration."""
-    return config.dram_latency in _MEASURED_DRAM_LATENCIES and config == Config(
-        dram_latency=config.dram_latency, custom_opcode=config.custom_opcode
-    )

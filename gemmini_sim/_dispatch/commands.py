@@ -61,7 +61,8 @@ def _take_other(dispatch: Dispatch, command: Command, may_post: bool) -> int:
         dispatch.broken_rule = Rule.GAP
         return Outcome.REFUSED.value
     dispatch.broken_rule = Rule.NONE
-    if loop_state.is_loop_command(funct):
+    is_too_new = loop_state.is_placing_command(funct) and not op.config.is_master
+    if loop_state.is_loop_command(funct) and not is_too_new:
         if dispatch.launch_loop.function == 0:
             return Outcome.NEEDS_LOOPS.value
         set_up_loop(dispatch, command)

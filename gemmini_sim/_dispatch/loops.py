@@ -6,6 +6,7 @@ from gemmini_sim._dispatch.worker import post
 from gemmini_sim._isa.decode import Kind, Op, configure, decode
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import dram_extent
+from gemmini_sim._isa.lint import lint_loop
 from gemmini_sim._isa.loops import state as loop_state
 from gemmini_sim._isa.loops.rules import LoopRule
 from gemmini_sim._isa.loops.state import PHASES, Cursor, Phase
@@ -58,7 +59,9 @@ def _check_phase(dispatch: Dispatch, phase: int, may_post: bool) -> bool:
             break
         if trial.kind > Kind.STORE:
             configure(trial)
-        elif may_post and (trial.kind == Kind.STORE or (trial.kind == Kind.LOAD and trial.address)):
+        elif may_post and (
+            trial.funct == Funct.MVOUT or (trial.kind == Kind.LOAD and trial.address)
+        ):
             end = trial.address + dram_extent(trial)
             may_post = 0 <= trial.address < end
             first, last = min(first, trial.address), max(last, end - 1)
@@ -87,6 +90,8 @@ def launch_loop(dispatch: Dispatch, may_post: int) -> int:
         if dispatch.broken_rule != Rule.NONE:
             return Outcome.REFUSED.value
     loop_state.launch(registers, loop)
+    if dispatch.history.lint.written.length != 0:
+        lint_loop(dispatch.history.lint, op)
     outcome = Outcome.ACCEPTED.value
     if dispatch.loop_visibility.function != 0:
         found = call(dispatch.loop_visibility, location(op), location(loop), 0)

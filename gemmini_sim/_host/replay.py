@@ -52,9 +52,9 @@ def _play(
     simulator.submit(recording.commands[done:], accepted[done:])
 
 
-def with_expected(recording: Recording, config: Config) -> Recording:
+def with_expected(recording: Recording) -> Recording:
     """Add to each fence the bytes stored since the previous one, with their race-free values."""
-    simulator = Simulator(config, hazards="off", timing=False)
+    simulator = Simulator(recording.config, hazards="off", timing=False)
     simulator.data.state.marks_stores = True
     fences = np.flatnonzero(recording.commands[:, 0] == Funct.FENCE).tolist()
     expected = [
@@ -68,9 +68,13 @@ def with_expected(recording: Recording, config: Config) -> Recording:
 def replay(
     path: str | PathLike[str], config: Config | None = None, *, hazards: HazardMode = "warn"
 ) -> Replay:
-    """Run a recording on a new machine, and compare DRAM with what it expects."""
+    """Run a recording on a new machine, and compare DRAM with what it expects.
+
+    The machine has the recording's own configuration, unless `config` is given.
+    """
     recording = read_recording(path)
-    return replay_on(Simulator(config, hazards=hazards), recording, Path(path).stem)
+    simulator = Simulator(recording.config if config is None else config, hazards=hazards)
+    return replay_on(simulator, recording, Path(path).stem)
 
 
 def replay_on(simulator: Simulator, recording: Recording, name: str) -> Replay:

@@ -325,7 +325,7 @@ class Simulator:
         """All that has run, without the bytes that a replay should expect."""
         if (tape := self._tape) is None:
             raise GemminiError("this machine keeps no recording; make it with record=True")
-        return tape.recording(is_timed=self.timing is not None)
+        return tape.recording(self.config, is_timed=self.timing is not None)
 
     def trace(self, report: Report, share: float = 1) -> Trace:
         """See `Tracer.finished`."""

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmini_sim._config import Config
 from gemmini_sim._isa.encoding import Command
 from gemmini_sim._isa.rules import MAX_GAP
 from gemmini_sim._native import dtype_of
@@ -35,6 +36,7 @@ class Tape:
     def store(self, at: int, region: Region, data: NDArray[np.uint8]) -> None:
         self._stores += runs_in(at, region, data)
 
-    def recording(self, *, is_timed: bool) -> Recording:
+    def recording(self, config: Config, *, is_timed: bool) -> Recording:
         accepted = np.concatenate(self._accepted) if is_timed else None
-        return Recording(np.concatenate(self._commands), self._stores, self._loads, [], accepted)
+        commands = np.concatenate(self._commands)
+        return Recording(commands, self._stores, self._loads, [], accepted, config)

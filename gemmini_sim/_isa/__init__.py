@@ -9,7 +9,6 @@ from gemmini_sim._isa.encoding import (
     FULL_WIDTH,
     GARBAGE,
     IN_ACCUMULATOR,
-    LOAD_SCALE,
     LOAD_SLOT,
     PIXEL_REPEATS,
     POOL_IMAGE_COLUMNS,
@@ -34,16 +33,21 @@ from gemmini_sim._isa.encoding import (
     Funct,
     Selector,
 )
+from gemmini_sim._isa.extent import FEWEST_ROWS
 from gemmini_sim._isa.loops.fields import CONV
 from gemmini_sim._isa.loops.state import SLOTS
 from gemmini_sim._lazy import lazy_names
 
 if TYPE_CHECKING:
     from gemmini_sim._isa.disassembler import disassemble
-    from gemmini_sim._isa.packer import Packer
+    from gemmini_sim._isa.packer import Packer, load_scale_field
 else:
     __getattr__, __dir__ = lazy_names(
-        __name__, {f"{__name__}.disassembler": "disassemble", f"{__name__}.packer": "Packer"}
+        __name__,
+        {
+            f"{__name__}.disassembler": "disassemble",
+            f"{__name__}.packer": "Packer load_scale_field",
+        },
     )
 
 __all__ = [
@@ -51,10 +55,10 @@ __all__ = [
     "BLOCK_STRIDE",
     "COLUMNS",
     "CONV",
+    "FEWEST_ROWS",
     "FULL_WIDTH",
     "GARBAGE",
     "IN_ACCUMULATOR",
-    "LOAD_SCALE",
     "LOAD_SLOT",
     "PIXEL_REPEATS",
     "POOLED_COLUMNS",
@@ -81,4 +85,5 @@ __all__ = [
     "Packer",
     "Selector",
     "disassemble",
+    "load_scale_field",
 ]

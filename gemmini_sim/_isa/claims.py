@@ -7,6 +7,7 @@ one interval, and can miss rows that the command touches: docs/visibility.md lis
 from typing import NamedTuple
 
 from gemmini_sim._isa.decode import Op, Operand, Space
+from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import load_extent
 from gemmini_sim._native import compiled, inlined
 
@@ -84,3 +85,12 @@ def claim_of_store(op: Op) -> Claim:
             wraps = bank_end & (config.accumulator_rows - 1) == 0
             rows = config.scratchpad_rows - local.row if wraps else 0
     return claim_of_rows(op, local.space, local.row, rows)
+
+
+@compiled
+def claim_of_destination(op: Op) -> Claim:
+    """A store to the scratchpad claims consecutive rows, whatever their distance."""
+    if op.funct != Funct.MVOUT_SPAD:
+        return Claim(-1, -1)
+    row = op.rs1 & (op.config.scratchpad_rows - 1)
+    return claim_of_rows(op, Space.SCRATCHPAD.value, row, op.local.rows)

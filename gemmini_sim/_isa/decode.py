@@ -10,7 +10,7 @@ from typing import Annotated
 from gemmini_sim._config import Config
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import Funct, Selector, get
-from gemmini_sim._isa.native_config import Dataflow, NativeConfig, native_config
+from gemmini_sim._isa.native_config import Dataflow, Element, NativeConfig, native_config
 from gemmini_sim._native import Items, Record, compiled, inlined, view
 
 LOAD_SLOTS = 3
@@ -131,7 +131,7 @@ class Op(Record):
     accessed_rows: int
     """The rows that count as DRAM accesses.
 
-    It leaves out a loop's read past the end of B, and is 0 if an mvout only gathers statistics.
+    It leaves out a loop's read past the end of B, and is 0 if a store writes no DRAM.
     """
     slot: int
 
@@ -155,7 +155,7 @@ class Op(Record):
 def reset(op: Op, config: Config) -> None:
     """Prepare a zeroed `Op`. Registers that have no reset value in hardware get a neutral one."""
     op.config = native_config(config)
-    op.store.scale = e.ONE
+    op.store.scale = 0 if op.config.is_master and config.has_store_scale else e.ONE
     op.execute.a_stride = op.execute.c_stride = 1
     op.execute.weight_stationary = op.execute.is_untransposed_ws = config.dataflow == "ws"
     for index in range(LOAD_SLOTS):
@@ -175,6 +175,11 @@ def _decode_operand(operand: Operand, word: int, config: NativeConfig) -> None:
     operand.columns = get(word, e.COLUMNS)
 
 
+@inlined
+def is_store(funct: int) -> bool:
+    return funct == Funct.MVOUT or funct == Funct.MVOUT_SPAD
+
+
 @compiled
 def _decode_move(op: Op) -> None:
     config, local, word = op.config, op.local, op.rs2
@@ -186,11 +191,11 @@ def _decode_move(op: Op) -> None:
     op.address = op.rs1
     op.blocks = (local.columns + config.dim - 1) >> config.dim_bits
     op.accessed_rows = local.rows
-    if op.funct == Funct.MVOUT:
+    if is_store(op.funct):
         op.kind = Kind.STORE
         op.stride = op.store.stride
         wide = local.full_width
-        if local.norm_command != 0:
+        if local.norm_command != 0 or op.funct == Funct.MVOUT_SPAD:
             op.accessed_rows = 0
     else:
         op.kind = Kind.LOAD
@@ -220,6 +225,8 @@ def decode(op: Op, funct: int, rs1: int, rs2: int) -> None:
         _decode_move(op)
     elif funct == Funct.CONFIG:
         op.kind = Kind.CONFIG_EXECUTE + get(rs1, e.SELECTOR) - Selector.EXECUTE
+    elif funct == Funct.MVOUT_SPAD and op.config.is_master:
+        _decode_move(op)
     else:
         op.kind = Kind.FENCE if funct == Funct.FENCE else Kind.OTHER
 
@@ -269,12 +276,19 @@ def _configure_execute(
 
 
 @compiled
+def load_scale_of(config: NativeConfig, rs1: int) -> int:
+    """The scale in a load CONFIG, as a float32. With fp16 elements the field holds an fp16."""
+    scale = get(rs1, e.LOAD_SCALE)
+    return e.widen_fp16(scale) if config.element == Element.FP16 else scale
+
+
+@compiled
 def _configure_load(slot: LoadSlot, config: NativeConfig, rs1: int, rs2: int) -> None:
     slot.configured = True
     slot.shrunk = get(rs1, e.SHRUNK) != 0
     slot.pixel_repeats = max(get(rs1, e.PIXEL_REPEATS), 1)
     slot.block_stride = get(rs1, e.BLOCK_STRIDE)
-    slot.scale = get(rs1, e.LOAD_SCALE) if config.has_load_scale else e.ONE
+    slot.scale = load_scale_of(config, rs1) if config.has_load_scale else e.ONE
     slot.stride = rs2
 
 

@@ -76,10 +76,11 @@ def _config_execute(rs1: int, rs2: int) -> str:
 
 
 def _config_load(rs1: int, rs2: int) -> str:
+    scale = get(rs1, e.LOAD_SCALE)
     return (
         f"config_ld slot={get(rs1, e.LOAD_SLOT)} stride={e.signed(rs2)}"
         + _setting("block_stride", rs1, e.BLOCK_STRIDE)
-        + _scale(get(rs1, e.LOAD_SCALE))
+        + (f" fp16_scale={float_text(e.widen_fp16(scale))}" if 0 < scale < 2**16 else _scale(scale))
         + _setting("shrunk", rs1, e.SHRUNK, 0)
         + _setting("pixel_repeats", rs1, e.PIXEL_REPEATS, 0, 1)
     )
@@ -124,6 +125,11 @@ def disassemble(funct: int, rs1: int, rs2: int) -> str:
             return f"{name} {hex(rs1) if rs1 else 'zeros'} -> {_operand(rs2)}"
         case Funct.MVOUT, _:
             return f"{name} {rs1:#x} <- {_operand(rs2)}"
+        case Funct.MVOUT_SPAD, _:
+            distance = _setting("distance", rs1, e.ROW_DISTANCE, 1)
+            return f"{name} spad[{get(rs1, e.LOCAL_ADDRESS)}]{distance} <- {_operand(rs2)}"
+        case Funct.LOOP_WS_SPAD_AB, _:
+            return f"{name} a_start={rs1} b_end={rs2}"
         case Funct.PRELOAD, _:
             return f"{name} {_operand(rs1)} -> {_operand(rs2)}"
         case Funct.COMPUTE_PRELOADED | Funct.COMPUTE_ACCUMULATED, _:

@@ -120,6 +120,12 @@ ROWS = Field(48, 16)
 ACC = put(IN_ACCUMULATOR, 1)
 ACC_ADD = ACC | put(ACCUMULATE, 1)
 
+# MVOUT_SPAD: rs1 is a local address, and the rows from one destination row to the next.
+ROW_DISTANCE = Field(32, 32)
+
+MASTER_LOOP_BITS = Field(3, 7)
+"""The flags in rs2 of LOOP_WS that v0.7.2 lacks."""
+
 SELECTOR = Field(0, 2)
 
 # CONFIG execute: rs1, then rs2.
@@ -174,6 +180,20 @@ def operand(address: int, columns: int, rows: int) -> int:
 def int32(value: int) -> int:
     """The int32 with the same low 32 bits."""
     return ((value & 0xFFFF_FFFF) ^ 0x8000_0000) - 0x8000_0000
+
+
+@compiled
+def widen_fp16(half: int) -> int:
+    """The bits of the float32 that equals the fp16 in the low 16 bits."""
+    sign, exponent, fraction = (half & 0x8000) << 16, half >> 10 & 31, half & 0x3FF
+    if exponent == 31:
+        return sign | 0xFF << 23 | fraction << 13
+    if exponent != 0:
+        return sign | (exponent + 112) << 23 | fraction << 13
+    for top in range(9, -1, -1):
+        if fraction >> top != 0:
+            return sign | (top + 103) << 23 | (fraction << (23 - top) & 0x7F_FFFF)
+    return sign
 
 
 def signed(word: int) -> int:

@@ -101,6 +101,14 @@ _FIXED = {
         "and hangs",
         "end the OS sum with a pair that has a real C",
     ),
+    Rule.SCRATCHPAD_STORE: (
+        "mvout_spad cannot write to the accumulator, or pool",
+        "clear bit 31 of its destination, or turn pooling off with config_st",
+    ),
+    Rule.EARLY_ROW: (
+        "on v0.7.2 with a scratchpad_read_delay of 1, an mvout from the scratchpad hangs",
+        "store from the accumulator, or use master or a longer delay",
+    ),
     Rule.COUNTER_EVENT: (
         "a counter is set to an event that is not modelled, and would read 0",
         f"the modelled events are 1 to 7, {', '.join(str(event.value) for event in Event)}",
@@ -125,8 +133,8 @@ def _funct(op: Op) -> tuple[str, str]:
     if op.funct not in set(Funct):
         return f"no command has function code {op.funct}", "is this for another accelerator?"
     return (
-        f"{Funct(op.funct).name} (function code {op.funct}) is not modelled",
-        "was this built for a Gemmini later than v0.7.2?",
+        f"{Funct(op.funct).name} (function code {op.funct}) came after v0.7.2",
+        "use the preset chipyard, or set hardware_version to master",
     )
 
 

@@ -9,8 +9,8 @@ from typing import Annotated
 from gemmini_sim._ignored import IgnoredSites, is_ignored
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa import extent
-from gemmini_sim._isa.decode import NORM_IDS, Kind, Op, Operand, Space
-from gemmini_sim._isa.encoding import Funct, get
+from gemmini_sim._isa.decode import NORM_IDS, Kind, Op, Operand, Space, load_scale_of
+from gemmini_sim._isa.encoding import Activation, Funct, get
 from gemmini_sim._isa.native_config import Element
 from gemmini_sim._native import (
     Items,
@@ -50,6 +50,9 @@ class Suspicion(IntEnum):
     SHORT_A = 19
     IGNORED_STORE_SCALE = 20
     GARBAGE_WEIGHTS = 21
+    IGNORED_LOOP_BITS = 22
+    DROPPED_STORE = 23
+    BROKEN_SOFTMAX = 24
 
 
 class Occurrence(Record):
@@ -199,7 +202,9 @@ def _lint_load(lint: Lint, op: Op) -> None:
 @compiled
 def _lint_store(lint: Lint, op: Op) -> None:
     local, row_bytes = op.local, op.local.columns * op.element_bytes
-    writes_dram = local.norm_command == 0
+    writes_dram = op.accessed_rows != 0 or (extent.is_image_store(op) and local.norm_command == 0)
+    if op.funct == Funct.MVOUT_SPAD:
+        _note(lint, op, Suspicion.DROPPED_STORE, 0, 0)
     if not op.store.configured:
         _note(lint, op, Suspicion.UNCONFIGURED_STORE, 0, 0)
     elif writes_dram and op.stride < row_bytes and extent.stored_rows(op) > 1:
@@ -209,6 +214,8 @@ def _lint_store(lint: Lint, op: Op) -> None:
     if local.space == Space.ACCUMULATOR and writes_dram:
         if not op.is_wide and op.store.scale & _MAGNITUDE == 0:
             _note(lint, op, Suspicion.ZERO_STORE_SCALE, 0, 0)
+        if not op.is_wide and op.store.activation == Activation.SOFTMAX and op.config.is_master:
+            _note(lint, op, Suspicion.BROKEN_SOFTMAX, 0, 0)
         if get(op.rs2, e.NORM_COMMAND) != 0:
             _note(lint, op, Suspicion.IGNORED_NORM_COMMAND, 0, 0)
 
@@ -240,7 +247,7 @@ def _lint_config(lint: Lint, op: Op, follows_preload: bool) -> None:
             value, limit = get(op.rs2, e.SHIFT), 32
     elif op.kind == Kind.CONFIG_LOAD:
         value, limit = get(op.rs1, e.BLOCK_STRIDE), extent.block_stride_limit(op)
-        scale = get(op.rs1, e.LOAD_SCALE)
+        scale = load_scale_of(op.config, op.rs1)
         if not op.config.has_load_scale and scale not in (0, e.ONE):
             _note(lint, op, Suspicion.IGNORED_LOAD_SCALE, get(op.rs1, e.LOAD_SLOT), scale)
     elif op.kind == Kind.CONFIG_STORE:
@@ -281,6 +288,13 @@ def lint_command(lint: Lint, op: Op, preload_waits: bool) -> None:
     """Lint an accepted command. `preload_waits` means that the last execute one was a preload."""
     if not _is_routine(lint, op, preload_waits):
         _examine(lint, op, preload_waits)
+
+
+@compiled
+def lint_loop(lint: Lint, op: Op) -> None:
+    """Lint the command that starts a hardware loop."""
+    if op.funct == Funct.LOOP_WS and not op.config.is_master and get(op.rs2, e.MASTER_LOOP_BITS):
+        _note(lint, op, Suspicion.IGNORED_LOOP_BITS, 0, 0)
 
 
 @outlined

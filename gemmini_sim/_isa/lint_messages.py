@@ -36,7 +36,7 @@ _MESSAGES = {
     ),
     Suspicion.ZERO_LOAD_SCALE: (
         "the scale of load slot {first} is 0, so mvin loads only zeros",
-        "give config_ld a scale, as a float32 in the top half of rs1",
+        "give config_ld a scale from bit 32 of rs1: a float32, or an fp16 with fp16 elements",
     ),
     Suspicion.IGNORED_LOAD_SCALE: (
         "the scale of load slot {first}, {scale}, is ignored: the data is loaded as it is",
@@ -106,6 +106,20 @@ _MESSAGES = {
     Suspicion.SHORT_A: (
         "A is shorter than C, so timing decides whether {first} or {second} rows of C are written",
         "give C no more rows than A",
+    ),
+    Suspicion.IGNORED_LOOP_BITS: (
+        "a loop sets skip or scratchpad-only bits, which v0.7.2 ignores: it runs every stage",
+        "if the hardware is later, use the preset chipyard or set hardware_version to master",
+    ),
+    Suspicion.DROPPED_STORE: (
+        "a store to the scratchpad writes nothing: it needs a scratchpad outside Gemmini "
+        "(use_tl_ext_mem), which no stock build has",
+        "store the result to DRAM, fence, and load it again",
+    ),
+    Suspicion.BROKEN_SOFTMAX: (
+        "master's normaliser has iGELU's polynomial in place of the exponential, "
+        "so this is no softmax",
+        "compute softmax on the host, or use v0.7.2",
     ),
 }
 KINDS = [each.name.lower().replace("_", "-") for each in Suspicion]

@@ -10,6 +10,7 @@ class Element(IntEnum):
     INT8 = 0
     FP32 = 1
     BF16 = 2
+    FP16 = 3
 
 
 class Dataflow(IntEnum):
@@ -32,6 +33,9 @@ class NativeConfig(Record):
     accumulator_bytes: int
     dma_max_bytes: int
     dataflow: int
+    is_master: bool
+    loses_stored_rows: bool
+    """Whether a scratchpad row reaches the write DMA before its description, and is dropped."""
 
     has_normalizations: bool
     has_full_width_reads: bool
@@ -59,6 +63,8 @@ def native_config(config: Config) -> NativeConfig:
     native.accumulator_bytes = ACCUMULATOR_BYTES
     native.dma_max_bytes = config.dma_max_bytes
     native.dataflow = Dataflow[config.dataflow.upper()]
+    native.is_master = config.hardware_version == "master"
+    native.loses_stored_rows = not native.is_master and config.scratchpad_read_delay == 1
     for name in fields_of(NativeConfig):
         if name.startswith("has_"):
             setattr(native, name, getattr(config, name))

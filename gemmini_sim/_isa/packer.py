@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Final, Generic, Literal, TypeVar
 
+from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import LOAD_SLOTS, NORM_IDS
@@ -46,13 +47,19 @@ def checked_word(name: str, value: int) -> int:
     return checked(name, value, -(2**63), 2**64 - 1)
 
 
-def _scale(value: float, field: Field) -> int:
+def _scale(value: float, field: Field, dtype: str = "float32") -> int:
     try:
         if not math.isnan(value):
-            return put(field, int.from_bytes(struct.pack("<f", value), "little"))
+            packed = struct.pack("<e" if dtype == "float16" else "<f", value)
+            return put(field, int.from_bytes(packed, "little"))
     except (TypeError, OverflowError):
         pass
-    raise GemminiError(f"scale is {value!r}; it must be a number that float32 can hold")
+    raise GemminiError(f"scale is {value!r}; it must be a number that {dtype} can hold")
+
+
+def load_scale_field(value: float, config: Config) -> int:
+    """A scale, in its place in a load CONFIG."""
+    return _scale(value, e.LOAD_SCALE, "float16" if config.element == "fp16" else "float32")
 
 
 def _code(name: str, value: str | None, codes: Mapping[Any, int]) -> int:
@@ -72,8 +79,8 @@ class Packer(ABC, Generic[Value, Place]):
     GARBAGE: Final = e.GARBAGE
     """The local address of a zero matrix, or of a result that is discarded."""
 
-    def __init__(self, dim: int) -> None:
-        self._dim = dim
+    def __init__(self, config: Config) -> None:
+        self._config, self._dim = config, config.dim
         self._is_softmax = False
 
     @abstractmethod
@@ -90,8 +97,8 @@ class Packer(ABC, Generic[Value, Place]):
     def _stride(self, stride: Place) -> Any:
         return stride
 
-    def _block_stride_left_out(self) -> None:
-        """Called after a `config_ld` that took DIM as its block stride."""
+    def _configured_load(self, scale: float, block_stride: int | None) -> None:
+        """Called after each `config_ld`, with the arguments that the configuration encodes."""
 
     @staticmethod
     def acc(row: int, *, add: bool = False, full: bool = False, norm: str | None = None) -> int:
@@ -153,11 +160,10 @@ class Packer(ABC, Generic[Value, Place]):
             | put(e.LOAD_SLOT, checked("slot", slot, 0, LOAD_SLOTS - 1))
             | checked_field("pixel_repeats", pixel_repeats, e.PIXEL_REPEATS)
             | checked_field("block_stride", rows, e.BLOCK_STRIDE)
-            | _scale(scale, e.LOAD_SCALE),
+            | load_scale_field(scale, self._config),
             checked_word("stride", self._stride(stride)) % 2**64,
         )
-        if block_stride is None:
-            self._block_stride_left_out()
+        self._configured_load(scale, block_stride)
 
     def config_st(
         self,

@@ -56,6 +56,8 @@ class Rule(IntEnum):
     STATE_LOST = 32
     SUM_LEFT = 33
     COUNTER_EVENT = 34
+    SCRATCHPAD_STORE = 35
+    EARLY_ROW = 36
 
 
 class BlockedLoad(Record):
@@ -187,9 +189,20 @@ def _check_load(history: History, op: Op) -> int:
     return Rule.NONE
 
 
+@compiled
+def _meets_preload(op: Op, claim: Claim) -> bool:
+    source = claims.claim_of_b_or_d(op, op.stationary)
+    return meet(claim, source) or meet(claim, claims.claim_of_c(op))
+
+
 @outlined
 def _check_store(history: History, op: Op) -> int:
     pooling, is_wide = op.store.pooling, op.is_wide
+    if op.funct == Funct.MVOUT_SPAD:
+        if extent.is_image_store(op) or get(op.rs1, e.IN_ACCUMULATOR) != 0:
+            return Rule.SCRATCHPAD_STORE
+        if history.preload_waits and _meets_preload(op, claims.claim_of_destination(op)):
+            return Rule.STORE_AFTER_PRELOAD
     if extent.is_image_store(op):
         if pooling.stride != 0 and not op.config.has_max_pool:
             return Rule.POOLING
@@ -202,6 +215,8 @@ def _check_store(history: History, op: Op) -> int:
         return Rule.STORE_ROWS
     if not 1 <= op.local.columns <= column_limit(op):
         return Rule.MOVE_COLUMNS
+    if op.local.space == Space.SCRATCHPAD and op.config.loses_stored_rows:
+        return Rule.EARLY_ROW
     if op.local.space == Space.ACCUMULATOR:
         if is_wide and not op.config.has_full_width_reads:
             return Rule.FULL_WIDTH_READ
@@ -257,18 +272,12 @@ def broken_rule(history: History, op: Op) -> int:
     return Rule.NONE
 
 
-@compiled
-def _waits_for_preload(op: Op) -> bool:
-    load, source = claims.claim_of_load(op), claims.claim_of_b_or_d(op, op.stationary)
-    return meet(load, source) or meet(load, claims.claim_of_c(op))
-
-
 @outlined
 def _is_blocked(history: History, op: Op) -> bool:
     """Load commands issue in order, so one that waits for the preload holds up all later ones."""
     if history.blocked_loads != 0:
         return op.kind == Kind.LOAD or op.kind == Kind.CONFIG_LOAD
-    return op.kind == Kind.LOAD and _waits_for_preload(op)
+    return op.kind == Kind.LOAD and _meets_preload(op, claims.claim_of_load(op))
 
 
 @outlined

@@ -26,6 +26,7 @@ class Figures(Frozen, kw_only=True):
     cycles: int | None
     host_function_cycles: int | None = None
     extrapolated: bool | None
+    extrapolated_parameters: tuple[str, ...] = ()
     macs: int | None
     utilization: float | None
     units: Mapping[str, Mapping[str, int]]
@@ -41,7 +42,9 @@ def table_rows(report: Figures) -> list[tuple[str, str]]:
     """Each line of a report's table: a label and its text."""
     rows = []
     if (cycles := report.cycles) is not None:
-        caveat = " (extrapolated: this configuration was never measured)"
+        caveat = (
+            f" (extrapolated: never measured at this {', '.join(report.extrapolated_parameters)})"
+        )
         rows.append(("cycles", f"{cycles:,}{caveat if report.extrapolated else ''}"))
         if cycles and (on_host := report.host_function_cycles):
             rows.append(("host work", f"{on_host:,} cycles ({on_host / cycles:.1%}), by estimate"))

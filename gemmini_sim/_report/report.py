@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gemmini_sim._config import Config, was_measured
+from gemmini_sim._config import Config, extrapolated_parameters
 from gemmini_sim._frozen import replace
 from gemmini_sim._hazards import Hazard, paragraphs
 from gemmini_sim._report.figures import Figures, table_rows
@@ -31,6 +31,7 @@ class Report(Figures, kw_only=True):
     def to_dict(self) -> dict[str, Any]:
         """The report as `--json` prints it."""
         return vars(self) | {
+            "extrapolated_parameters": list(self.extrapolated_parameters),
             "units": {unit: dict(spent) for unit, spent in self.units.items()},
             "traffic": dict(self.traffic),
             "hazards": [hazard.to_dict() for hazard in self.hazards],
@@ -100,8 +101,10 @@ def make_report(
     timed |= {"units": {}, "traffic": {}, "verdict": "unknown, since timing is off"}
     if summary is not None:
         utilization = summary.macs / (max(summary.cycles, 1) * config.dim**2)
+        outside = tuple(extrapolated_parameters(config))
         timed = vars(summary) | {
-            "extrapolated": not was_measured(config),
+            "extrapolated": bool(outside),
+            "extrapolated_parameters": outside,
             "host_function_cycles": host_function_cycles,
             "utilization": utilization,
             "verdict": _verdict(config, summary, utilization),

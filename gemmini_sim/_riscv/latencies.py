@@ -69,6 +69,7 @@ FLOAT_MIN_OR_MAX = FLOAT_COMPARE + FLOAT_MOVE
 FLOAT_ROUND = 18
 """Rounding to a whole number, for which RV64GC has no single instruction."""
 BFLOAT16_ROUND = 8
+FLOAT16_ROUND = 20
 """Rounding from float32, in integer instructions."""
 TYPICAL_MISS = 30
 """A data miss: between the time of a line that is in L2 and that of one in DRAM."""

@@ -36,17 +36,13 @@ from gemmini_sim._native import (
     zeros,
 )
 from gemmini_sim._timing.directory import TAG_LANES
-from gemmini_sim._timing.host import HOST_ACCESS, Access
+from gemmini_sim._timing.host import HOST_ACCESS, Access, Pages
 from gemmini_sim._timing.host_port import HostPort, miss
-from gemmini_sim._timing.latencies import (
-    ARRAY_INPUT,
-    ISSUE_TO_EXECUTE,
-    LINE_BYTES,
-    TRANSPOSE_UNROLLER_DEPTH,
-)
+from gemmini_sim._timing.latencies import ISSUE_TO_EXECUTE, TRANSPOSE_UNROLLER_DEPTH
 from gemmini_sim._timing.resources import NEVER, Pool, fill
 from gemmini_sim._timing.shortcuts import Shortcut
-from gemmini_sim._timing.state import LANDING_LAG, Logged, Sizes, State
+from gemmini_sim._timing.sizes import log2, set_sizes
+from gemmini_sim._timing.state import LANDING_LAG, Logged, State
 from gemmini_sim._timing.state.controllers import FIRST_PUT
 from gemmini_sim._timing.state.front import CONV_UNIT, MATMUL_UNIT, NO_UNIT, Unroller
 from gemmini_sim._timing.state.station import Cause, Queue, Unit
@@ -67,26 +63,8 @@ _MOST_SAVED_LINES = 1 << 17
 _UNUSED_LINE = -1 << 62
 
 
-def _log2(value: int) -> int:
-    return max(value, 1).bit_length() - 1
-
-
-def _set_sizes(sizes: Sizes, config: Config) -> None:
-    sizes.dim = config.dim
-    sizes.crossing = ARRAY_INPUT + 2 * config.dim
-    sizes.scratchpad_bank_bits = _log2(config.scratchpad_bank_rows)
-    sizes.accumulator_bank_bits = _log2(config.accumulator_bank_rows)
-    sizes.beat_bits = _log2(config.dma_bus_bytes)
-    sizes.largest_request = min(config.dma_max_bytes, LINE_BYTES)
-    sizes.set_mask = config.l2_sets - 1
-    sizes.way_bits = _log2(config.l2_ways)
-    sizes.dram_latency = config.dram_latency
-    sizes.refill_cycles = LINE_BYTES // config.dram_bus_bytes
-    sizes.refill_beat_bits = _log2(config.dma_bus_bytes // config.dram_bus_bytes)
-
-
 def _reset(state: State, config: Config) -> None:
-    _set_sizes(state.sizes, config)
+    set_sizes(state.sizes, config)
     reset(state.front.op, config)
     state.front.held_by = Cause.HOST
     for unit in Unit:
@@ -151,7 +129,7 @@ class Timing:
         self.state = state = new(State)
         lines = attach_zeros(state.cache.lines, config.l2_sets * config.l2_ways + TAG_LANES)
         self._parts = self._saved = state, lines, attach_zeros(state.cache.owners, config.l2_sets)
-        self._kept = 2 << _log2(max(trace, _RECENT_MOVES) - 1)
+        self._kept = 2 << log2(max(trace, _RECENT_MOVES) - 1)
         self._log = attach_zeros(state.log, self._kept << saves)
         expect_filled(self._log)
         self.can_save = saves and len(lines) <= _MOST_SAVED_LINES
@@ -204,6 +182,11 @@ class Timing:
         attach(self.state.cache.host_lines, lines)
         attach(self.state.cache.host_probed, probed)
         link(target, miss, port)
+
+    @property
+    def pages(self) -> Pages:
+        """Where a host links its walker, and says whether paging is on."""
+        return self.state.pages
 
     @property
     def loop_links(self) -> Links:

@@ -5,7 +5,6 @@ from gemmini_sim._isa.claims import Claim
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space
 from gemmini_sim._isa.encoding import ACCUMULATE, COLUMNS, IN_ACCUMULATOR, ONE, ROWS, Funct, get
 from gemmini_sim._native import compiled, inlined, trailing_zeros
-from gemmini_sim._timing import latencies
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import Sizes, State
 from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PORT
@@ -114,12 +113,12 @@ def describe_plain(
 @compiled
 def _describe_pipeline(entry: Entry, sizes: Sizes) -> None:
     """Fill in the timing of a load's pipeline from the beat merger to the SRAM."""
-    stages, depth, pace = latencies.NARROW_LOAD_STAGES, latencies.NARROW_LOAD_DEPTH, 1
-    if entry.wide:
-        stages = depth = latencies.WIDE_LOAD_STAGES
-    elif entry.scaled:
-        pace = max(sizes.dim // latencies.LOAD_SCALE_MULTIPLIERS, 1)
-        stages += latencies.LOAD_SCALE_LATENCY + pace
+    path = sizes.wide_loads if entry.wide else sizes.narrow_loads
+    stages, depth, pace = path.stages, path.depth, 1
+    entry.scaled &= path.pace != 0
+    if entry.scaled:
+        pace = path.pace
+        stages += sizes.load_scale_latency + 1 + pace
     entry.pace = pace
     entry.write_delay = stages + (entry.copies - 1) * pace
     entry.pipeline_cycles = (depth + entry.copies - 1) * pace
@@ -130,7 +129,7 @@ def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
     slot = op.loads[op.slot]
     entry.accumulates = op.local.accumulates
     entry.wide = op.is_wide
-    entry.scaled = slot.scale != ONE and not entry.wide
+    entry.scaled = slot.scale != ONE
     entry.row_bits = op.config.dim_bits + trailing_zeros(op.element_bytes)
     entry.scaler_copies = 1
     if op.stride == 0 and op.address != 0:
@@ -144,7 +143,8 @@ def _describe_load(entry: Entry, op: Op, sizes: Sizes) -> None:
 def _describe_store(entry: Entry, op: Op) -> None:
     pooling = op.store.pooling
     entry.line_rows = entry.rows
-    if op.local.norm_command != 0:
+    entry.norm = 2 * op.local.norm_command + op.norm.id
+    if op.local.norm_command != 0 or op.funct == Funct.MVOUT_SPAD:
         entry.row_bytes = 0
     if pooling.stride != 0:
         entry.blocks = pooling.size * pooling.size
@@ -176,4 +176,5 @@ def describe(state: State, entry: Entry, op: Op) -> tuple[Claim, Claim]:
         _describe_load(entry, op, state.sizes)
         return claims.claim_of_load(op), nothing
     _describe_store(entry, op)
-    return claims.claim_of_store(op), nothing
+    state.has_scratchpad_stores |= op.funct == Funct.MVOUT_SPAD
+    return claims.claim_of_store(op), claims.claim_of_destination(op)

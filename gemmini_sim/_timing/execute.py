@@ -9,10 +9,10 @@ OS), so when nothing follows, the controller flushes the array with empty comput
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, count_ones, inlined, outlined
 from gemmini_sim._timing import latencies
-from gemmini_sim._timing.resources import NEVER, SHORT_RING, taken
+from gemmini_sim._timing.resources import NEVER, taken
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, occupy_for_write, occupy_some_for_write, wake
-from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PORT, Array
+from gemmini_sim._timing.state.controllers import ACCUMULATOR_WRITE_PORTS, NO_PORT, TAG_RING, Array
 from gemmini_sim._timing.state.station import Cause, Entry, Queue, Stream, Unit
 from gemmini_sim._timing.station import arrival, await_command, complete, note_start, pop, queued
 
@@ -20,9 +20,10 @@ _NONE = -1
 
 
 @compiled
-def _tag_room(array: Array) -> int:
+def _tag_room(state: State) -> int:
     """When the array has a tag free for another compute."""
-    oldest = array.tags[(array.tags_made - latencies.ARRAY_TAGS) % SHORT_RING]
+    array = state.array
+    oldest = array.tags[(array.tags_made - state.sizes.array_tags) % TAG_RING]
     return max(array.last_feed, oldest.cleared) + 1
 
 
@@ -60,7 +61,7 @@ def _write_results(state: State, owner: Entry, first: int, last: int, rows: int)
 def _clear_tag(state: State, first: int, last: int, rows: int) -> bool:
     """Push out the oldest tag's results, if they are due."""
     array, crossing = state.array, state.sizes.crossing
-    tag = array.tags[array.tags_cleared % SHORT_RING]
+    tag = array.tags[array.tags_cleared % TAG_RING]
     if array.tags_cleared == array.tags_made or tag.due > array.computes:
         return False
     array.tags_cleared += 1
@@ -95,7 +96,7 @@ def _feed(state: State, first: int, last: int, rows: int, is_plain: bool) -> Non
 @outlined
 def _flush(state: State) -> None:
     queue, dim = state.queues[Unit.EXECUTE], state.sizes.dim
-    first = max(state.now + 1, _tag_room(state.array))
+    first = max(state.now + 1, _tag_room(state))
     _feed(state, first, first + dim - 1, dim, False)
     queue.free_at = state.array.flushing_until = first + dim + latencies.ARRAY_INPUT
     queue.stalls[Cause.PIPELINE] += queue.free_at - queue.busy_until
@@ -104,9 +105,9 @@ def _flush(state: State) -> None:
 
 
 @compiled
-def _writes_scratchpad(array: Array) -> bool:
+def _writes_scratchpad(state: State) -> bool:
     """Whether any compute that still has a tag writes its C to the scratchpad."""
-    return array.scratchpad_results_until + latencies.ARRAY_TAGS > array.tags_made
+    return state.array.scratchpad_results_until + state.sizes.array_tags > state.array.tags_made
 
 
 @compiled
@@ -114,9 +115,9 @@ def _operands_written_at(state: State, preload: int, compute: int) -> int:
     """When the results that two slots' commands read are written, going by first rows."""
     array, queue = state.array, state.queues[Unit.EXECUTE]
     written = 0
-    if _writes_scratchpad(array):
-        for number in range(array.tags_made - latencies.ARRAY_TAGS, array.tags_made):
-            tag = array.tags[number % SHORT_RING]
+    if _writes_scratchpad(state):
+        for number in range(array.tags_made - state.sizes.array_tags, array.tags_made):
+            tag = array.tags[number % TAG_RING]
             if tag.slot != _NONE and (
                 tag.row == queue.secondaries.firsts[preload] >> 1
                 or tag.row == queue.primaries.firsts[compute] >> 1
@@ -150,8 +151,9 @@ def _start_streams(state: State, is_plain: bool) -> None:
     steps = rows * steps_per_row
     array.rows, array.steps_per_row, array.steps, array.steps_done = rows, steps_per_row, steps, 0
     # Reads run ahead of the array only as far as the control queue reaches.
-    admitted = _tag_room(array) if steps > latencies.CONTROL_QUEUE_DEPTH else array.last_feed + 1
-    array.started = array.cursor = max(state.now, admitted - latencies.CONTROL_QUEUE_DEPTH)
+    depth = state.sizes.queue_depth
+    admitted = _tag_room(state) if steps > depth else array.last_feed + 1
+    array.started = array.cursor = max(state.now, admitted - depth)
     array.streaming = True
     array.deadlocked = False
     wake(state, Unit.EXECUTE, array.cursor + steps)
@@ -186,7 +188,7 @@ def _begin_plain_compute(state: State) -> bool:
     if arrival(queue, 2) > state.now or first.kind != Kind.COMPUTE or second.kind != Kind.PRELOAD:
         return False
     compute = queue.entries[first.slot]
-    if array.unrolling or _writes_scratchpad(array) or not compute.is_plain:
+    if array.unrolling or _writes_scratchpad(state) or not compute.is_plain:
         return False
     array.compute = first.slot
     array.preload = second.slot
@@ -268,7 +270,7 @@ def results_known_until(state: State) -> int:
 def results_known_at(state: State, cycle: int) -> int:
     """When to check again whether the array's writes at `cycle` are known."""
     compute_ends = state.next_events[Unit.EXECUTE] >> 3 if state.array.streaming else state.now
-    return max(cycle - 2 * state.sizes.dim, compute_ends + 1)
+    return max(cycle + 1 - state.sizes.crossing, compute_ends + 1)
 
 
 @inlined
@@ -306,11 +308,11 @@ def _end_compute(state: State, is_plain: bool) -> None:
     _count_cycles(queue, array, computes)
     end = array.cursor - 1
     reads = array.a.rows + array.b.rows + array.d.rows > 0
-    latency = latencies.SCRATCHPAD_READ if reads else 1
-    first = max(array.started + latency, _tag_room(array))
+    latency = state.sizes.scratchpad_read if reads else 1
+    first = max(array.started + latency, _tag_room(state))
     _feed(state, first, max(first + array.steps - 1, end + latency), array.rows, is_plain)
 
-    tag = array.tags[array.tags_made % SHORT_RING]
+    tag = array.tags[array.tags_made % TAG_RING]
     array.tags_made += 1
     mode = queue.entries[array.preload if array.compute == _NONE else array.compute]
     tag.slot = _NONE

@@ -117,7 +117,7 @@ def _admit(state: State, number: int, is_put: bool, cycle: int) -> int:
     mshr = cache.mshrs[index]
     owned = mshr.set == chosen_set
     if owned and mshr.current != _NONE:
-        if cache.secondary == latencies.SECONDARY_REQUESTS:
+        if cache.secondary == state.sizes.secondary_requests:
             return NEVER
         cache.secondary += 1
         request.behind = _NONE

@@ -19,14 +19,7 @@ COUNTER_RESPONSE = 2
 TRANSPOSE_UNROLLER_DEPTH = 2
 """Commands that wait between the station and the execute queue."""
 ISSUE_TO_EXECUTE = 2
-SCRATCHPAD_READ = 5
-"""The SRAM and its four-stage pipeline."""
-CONTROL_QUEUE_DEPTH = 5
-"""Rows that have been requested from the scratchpad and have not entered the array."""
-ARRAY_TAGS = 6
-"""Computes whose results the array can be waiting for."""
 ARRAY_INPUT = 1
-"""The input buffer; a row then takes 2 * DIM cycles to cross the array and be realigned."""
 MIN_COMPUTE_ROWS = 4
 """Two additions to one accumulator row must be this many rows apart."""
 
@@ -36,31 +29,30 @@ DMA_TO_BUS = 4
 BUS_TO_DMA = 2
 
 # Loads.
-ROW_QUEUE_DEPTH = 5
-"""Rows between the load controller and the DMA."""
 RESPONSE_BUFFER_BEATS = 8
 """Beats between L2's data array and the DMA."""
-NARROW_LOAD_STAGES = 3
-"""From the beat merger to the SRAM: the scaler's input, its slot, and the pixel repeater."""
-NARROW_LOAD_DEPTH = 5
-"""The scaler's input, its three slots, and the pixel repeater."""
-WIDE_LOAD_STAGES = 1
-"""Accumulator-width rows pass one register and no scaler."""
-LOAD_SCALE_MULTIPLIERS = 4
-LOAD_SCALE_LATENCY = 5
 LOAD_SCALE_SLOTS = 3
-ZERO_FILL_STAGES = 2
+"""Rows in a scaler whose multipliers are shared."""
+SCALER_QUEUE_DEPTH = 2
+"""Master has a queue ahead of each scaler."""
 
 # Stores.
 STORE_DISPATCH_DEPTH = 2
 ACCUMULATOR_READ = 2
 """The SRAM and the normaliser's bypass queue."""
 ACCUMULATOR_READ_DEPTH = 3
-ACCUMULATOR_SCALE = 8
-STORE_ISSUE_DEPTH = 5
-"""Rows between the SRAM, or the accumulator's scaler, and the DMA."""
+STORE_QUEUES = 3
+"""Those that a row's description passes on its way to the DMA, beside the row."""
 PUT_BUFFER_BEATS = 9
 """Beats between the DMA and L2."""
+
+# The normaliser. Its dividers make two bits of a quotient a cycle.
+NORM_LANES = 4
+"""The stages that sum a row, or find its maximum."""
+NORM_DIVIDE = 18
+NORM_ROOT = 17
+NORM_RECIPROCAL = 14
+NORM_MULTIPLY = 2
 
 # L2.
 LINE_BITS = 6
@@ -71,8 +63,8 @@ DIRECTORY_READ = 2
 DIRECTORY_WRITE = 2
 L2_TO_BUS = 3
 """Counted from the read of the data array."""
-SECONDARY_REQUESTS = 28
-"""Requests that can queue behind another to the same set."""
+RESERVED_MSHRS = 2
+"""Those kept for probes and releases."""
 HOST_WAYS = 4
 HOST_PROBE = 10
 """From L2 to the host's L1 and back. The L1 answers one probe at a time."""

@@ -114,7 +114,7 @@ def _request(state: State, number: int, free_at: int) -> None:
     entry, cycle = state.queues[Unit.LOAD].entries[loader.slot], gets.free_at
     if loader.offset == 0:
         row = loader.rows_taken
-        room = loader.takes[(row - latencies.ROW_QUEUE_DEPTH) % SHORT_RING]
+        room = loader.takes[(row - state.sizes.queue_depth) % SHORT_RING]
         loader.handed = handed = max(loader.handed + 1, room)
         cycle = max(cycle, handed + 2)
         loader.rows_taken = row + 1
@@ -153,22 +153,26 @@ def response_room(loader: Loader, beats: int) -> int:
 
 
 @outlined
-def _scale_in_rounds(loader: Loader, rows: int, first: int, pace: int) -> int:
+def _scale_in_slots(state: State, rows: int, first: int, pace: int) -> int:
     """When the last of `rows` leaves the scaler, given when the first would if it were alone.
+
+    A row keeps its slot from before its first product until after its last.
 
     After reset, the scaler's round-robin arbiter starts one element into the first slot. So it
     finishes that slot last, and the scaler drains after every round of its slots. The first time
     that the arbiter reaches a later slot before a row does, it falls into step for good.
     """
+    loader, latency = state.loader, state.sizes.load_scale_latency + 3
     done = loader.data.cycle - 1
     for row in range(rows):
         slot = (loader.narrow_rows + row) % latencies.LOAD_SCALE_SLOTS
         if slot != 0 and (first + row >= done + pace or not loader.scaler_round_open):
             loader.scaler_in_step = True
         loader.scaler_round_open = slot != latencies.LOAD_SCALE_SLOTS - 1
-        done = max(first + row, done + pace)
-        if not loader.scaler_round_open and not loader.scaler_in_step:
-            done += latencies.LOAD_SCALE_LATENCY + 2
+        done = max(first + row, done + pace, loader.slots_emptied[slot] + latency + pace)
+        if not (loader.scaler_round_open or loader.scaler_in_step or pace == 1):
+            done += latency
+        loader.slots_emptied[slot] = done
     return done
 
 
@@ -216,12 +220,12 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
     merged = max(last_beat + request.shape.merge_delay, first_beat + request.shape.segments)
     writes = request.shape.segments * entry.copies
     last_write = max(merged + entry.write_delay, loader.data.cycle - 1 + writes * entry.pace)
-    if not (entry.wide or loader.scaler_in_step):
+    if entry.scaled or not (entry.wide or loader.scaler_in_step):
         rows = request.shape.segments * entry.scaler_copies
         if entry.scaled:
             stages = entry.write_delay - (entry.copies - 1) * entry.pace
             first = merged - request.shape.segments + 1 + stages
-            last_write = max(last_write, _scale_in_rounds(loader, rows, first, entry.pace))
+            last_write = max(last_write, _scale_in_slots(state, rows, first, entry.pace))
         else:
             loader.scaler_round_open = False
         loader.narrow_rows += rows
@@ -259,7 +263,7 @@ def step_load(state: State) -> None:
         entry = queue.entries[loader.slot]
         if entry.address == 0:
             loader.zeros.slot = loader.slot
-            first_write = loader.started + latencies.ZERO_FILL_STAGES
+            first_write = loader.started + state.sizes.zero_fill_stages
             loader.zeros.cycle = max(first_write, loader.zeros.cycle)
             loader.zeros.count = entry.rows * entry.blocks * entry.copies
         else:

@@ -22,8 +22,8 @@ def _wait_for(state: State, older_unit: int, slots: int, unit: int, slot: int) -
         older = state.queues[older_unit].entries[trailing_zeros(slots)]
         slots &= slots - 1
         if older.completed == NEVER:
+            entry.unknown += ~older.waiters[unit] >> slot & 1
             older.waiters[unit] |= 1 << slot
-            entry.unknown += 1
         elif older.completed >= entry.ready:
             entry.ready = older.completed + 1
             entry.waited_for = older_unit
@@ -70,6 +70,26 @@ def _find_dependences(
             slots = _preloads_among(executes, slots)
         if slots != 0:
             _wait_for(state, Unit.EXECUTE, slots, unit, slot)
+
+
+@outlined
+def _order_around_stores(
+    state: State, kind: int, unit: int, slot: int, primary: Claim, secondary: Claim
+) -> None:
+    """Master's further dependences: of a store on the one before, and on scratchpad stores."""
+    stores, executes = state.queues[Unit.STORE], state.queues[Unit.EXECUTE]
+    if unit == Unit.STORE:
+        latest = _ticket(stores, stores.entered - 1)
+        if latest.kind == Kind.STORE and latest.slot != slot:
+            _wait_for(state, unit, 1 << latest.slot, unit, slot)
+        if secondary.end > 0:
+            slots = meeting(executes.secondaries, executes.size, secondary.first, secondary.end)
+            slots |= _overlapping(executes, secondary)
+            _wait_for(state, Unit.EXECUTE, slots, unit, slot)
+    elif kind <= Kind.STORE:
+        slots = meeting(stores.secondaries, stores.size, primary.first, primary.end)
+        slots |= meeting(stores.secondaries, stores.size, secondary.first, secondary.end)
+        _wait_for(state, Unit.STORE, slots, unit, slot)
 
 
 @inlined
@@ -144,10 +164,11 @@ def enter(
     entry.held_by = entry.waited_for = state.front.held_by
     if kind <= Kind.STORE:
         _find_dependences(state, kind, unit, slot, primary, secondary)
+    if state.has_scratchpad_stores or (unit == Unit.STORE and state.sizes.stores_wait):
+        _order_around_stores(state, kind, unit, slot, primary, secondary)
     hold(queue.primaries, slot, primary.first, primary.end)
-    if unit == Unit.EXECUTE:
-        hold(queue.secondaries, slot, secondary.first, secondary.end)
-    else:
+    hold(queue.secondaries, slot, secondary.first, secondary.end)
+    if unit != Unit.EXECUTE:
         queue.empty_from = NEVER
     if kind <= Kind.COMPUTE:
         state.lone_preload = kind == Kind.PRELOAD

@@ -7,6 +7,7 @@ from gemmini_sim._native import compiled, inlined, items, outlined
 from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import bank_free_at, results_known_until
 from gemmini_sim._timing.moves import finish_move, fit, next_piece, send, start_move
+from gemmini_sim._timing.normalizer import normalize
 from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, take
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import (
@@ -76,9 +77,9 @@ def _write_blocks(state: State) -> bool:
         if number == storer.blocks_read:
             return True
         block = _block(storer, number)
-        ready = block.read + latencies.SCRATCHPAD_READ
+        ready = block.ready
         if block.from_accumulator:
-            ready = _scaled_at(storer, number) + latencies.ACCUMULATOR_SCALE
+            ready = _scaled_at(state, number) + state.sizes.store_scale_latency
         block.accepted = accepted = max(ready, storer.writer_free_at)
         storer.blocks_accepted = number + 1
         storer.writer_free_at = accepted + 1
@@ -86,23 +87,36 @@ def _write_blocks(state: State) -> bool:
     return False
 
 
-@compiled
-def _scaled_at(storer: Storer, number: int) -> int:
-    """When a block enters the accumulator's scaler, which takes a place in the issue queue."""
-    room = _block(storer, number - latencies.STORE_ISSUE_DEPTH).accepted
-    return max(_block(storer, number).read + latencies.ACCUMULATOR_READ, room)
+@inlined
+def _scaler_depth(state: State) -> int:
+    """A block in the accumulator's scaler also takes a place in the issue queue."""
+    return min(state.sizes.queue_depth, state.sizes.store_scale_latency)
 
 
 @compiled
-def _read_room(storer: Storer, from_accumulator: bool) -> int:
+def _scaled_at(state: State, number: int) -> int:
+    """When a block enters the accumulator's scaler."""
+    room = _block(state.storer, number - _scaler_depth(state)).accepted
+    return max(_block(state.storer, number).ready, room)
+
+
+@compiled
+def _read_room(state: State, from_accumulator: bool) -> int:
     """When the pipeline behind the SRAM can take another block."""
-    number = storer.blocks_read
-    depth = latencies.STORE_ISSUE_DEPTH + latencies.ACCUMULATOR_READ_DEPTH * from_accumulator
-    if number - depth >= storer.blocks_accepted:
+    storer, number = state.storer, state.storer.blocks_read
+    if not from_accumulator:
+        number -= state.sizes.queue_depth
+        return NEVER if number >= storer.blocks_accepted else _block(storer, number).accepted
+    number -= 1 if state.sizes.has_normalizer else latencies.ACCUMULATOR_READ_DEPTH
+    if number - _scaler_depth(state) >= storer.blocks_accepted:
         return NEVER
-    if from_accumulator:
-        return _scaled_at(storer, number - latencies.ACCUMULATOR_READ_DEPTH) + 1
-    return _block(storer, number - depth).accepted
+    return state.normalizer.taken if state.sizes.has_normalizer else _scaled_at(state, number) + 1
+
+
+@outlined
+def _left_normalizer_at(state: State) -> int:
+    number = state.storer.blocks_read - 1
+    return _scaled_at(state, number) if _block(state.storer, number).from_accumulator else 0
 
 
 @compiled
@@ -121,10 +135,10 @@ def _read_block(state: State, entry: Entry) -> bool:
     """Make the store's next SRAM read, which has the lowest priority; false if it must wait."""
     storer, port = state.storer, entry.first.port
     from_accumulator = ACCUMULATOR_WRITE_PORTS <= port < NO_PORT
-    cycle = _read_room(storer, from_accumulator)
+    cycle = _read_room(state, from_accumulator)
     if cycle >= NEVER:
         return False
-    earliest = max(storer.started, _block(storer, storer.blocks_read - 1).read) + 1
+    earliest = max(storer.started, storer.reads[0]) + 1
     cycle = max(cycle, earliest, storer.blocked_until)
     # The array's writes are known while rows are still crossing it; its reads only as they come.
     horizon = state.now
@@ -139,14 +153,21 @@ def _read_block(state: State, entry: Entry) -> bool:
         storer.blocked_until = cycle
         wake(state, Unit.STORE, cycle)
         return False
-    block = _block(storer, storer.blocks_read)
-    storer.blocks_read += 1
-    block.read = cycle
-    block.from_accumulator = from_accumulator
-    block.length = 0
+    storer.reads[2], storer.reads[1], storer.reads[0] = storer.reads[1], storer.reads[0], cycle
     storer.block += 1
-    if storer.block >= entry.blocks:
-        block.address, block.length, block.log = storer.address, entry.row_bytes, entry.log
+    is_last = storer.block >= entry.blocks
+    ready = cycle + max(state.sizes.scratchpad_read, latencies.STORE_QUEUES)
+    if from_accumulator:
+        ready = cycle + latencies.ACCUMULATOR_READ
+        if state.sizes.has_normalizer:
+            ready = normalize(state, entry.norm, is_last, cycle + 1, _left_normalizer_at(state))
+    if ready != NEVER:
+        block = _block(storer, storer.blocks_read)
+        storer.blocks_read += 1
+        block.ready, block.from_accumulator = ready, from_accumulator
+        block.address, block.length = storer.address, entry.row_bytes * is_last
+        block.log = entry.log
+    if is_last:
         _next_row(storer, entry)
     return True
 
@@ -168,10 +189,9 @@ def _start_store(state: State) -> bool:
 def _finish_store(state: State) -> None:
     storer = state.storer
     storer.active = False
-    last = storer.blocks_read - 1
-    handed = _block(storer, last - latencies.STORE_DISPATCH_DEPTH).read + 1
+    handed = storer.reads[latencies.STORE_DISPATCH_DEPTH] + 1
     pop(state, Unit.STORE, max(storer.started + 1, handed))
-    finish_move(state, Unit.STORE, storer.slot, _block(storer, last).read)
+    finish_move(state, Unit.STORE, storer.slot, storer.reads[0])
 
 
 @outlined

@@ -37,6 +37,9 @@ def _start_generators(state: State, unroller: Unroller) -> None:
         generator = unroller.generators[phase]
         while not generator.active and generator.loops_started < unroller.launched:
             held = _held(unroller, generator.loops_started)
+            if held.loop.skipped >> phase & 1:
+                generator.loops_started += 1
+                continue
             cycle = max(held.launched, generator.free_at)
             is_resadd = not held.loop.is_conv and held.loop.matmul.is_resadd != 0
             if phase == Phase.EXECUTE or (phase == Phase.STORE and not is_resadd):
@@ -225,7 +228,8 @@ def _take_setup(state: State, unroller: Unroller, source: Fifo) -> bool:
         held.index = command.index
         held.launched = cycle + 1
         for phase in range(PHASES):
-            held.started[phase] = held.finished[phase] = NEVER
+            is_skipped = held.loop.skipped >> phase & 1
+            held.started[phase] = held.finished[phase] = cycle if is_skipped else NEVER
         unroller.latency = CONV_GENERATOR_STAGES if held.loop.is_conv else 0
         unroller.launched += 1
         _start_generators(state, unroller)

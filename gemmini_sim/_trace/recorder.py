@@ -109,7 +109,7 @@ def _record_logged(recorder: Recorder, logged: Logged, dim: int) -> None:
     row, end = Row.EXECUTE.value, max(logged.completed, logged.landed, logged.started + 1)
     if funct == Funct.MVIN or funct == Funct.MVIN2 or funct == Funct.MVIN3:
         row = Row.LOAD.value
-    elif funct == Funct.MVOUT:
+    elif funct == Funct.MVOUT or funct == Funct.MVOUT_SPAD:
         row = Row.STORE.value
     elif funct == Funct.PRELOAD:
         # A preload completes with its compute's result, but holds the array for only DIM cycles.

@@ -55,8 +55,8 @@ WRAPS = {
 }
 """The warning for each entry of `State.wraps`: its kind, its dataflow and its fix."""
 _LARGEST_PRODUCT = 128 * 128
-_DTYPES = {"int8": ("int8", "int32"), "fp32": ("float32", "float32"), "bf16": ("uint16", "float32")}
-"""The element types of the scratchpad and the accumulator, by `Config.element`."""
+_DTYPES = {"int8": "int8", "fp32": "float32", "bf16": "uint16", "fp16": "float16"}
+"""numpy's type for each `Config.element`."""
 
 
 def memory_limit() -> int:
@@ -136,12 +136,13 @@ class Values:
     @property
     def scratchpad(self) -> NDArray[Any]:
         """A read-only view of its elements."""
-        return self._elements(self.state.scratchpad, _DTYPES[self._config.element][0])
+        return self._elements(self.state.scratchpad, _DTYPES[self._config.element])
 
     @property
     def accumulator(self) -> NDArray[Any]:
         """A read-only view of its elements."""
-        return self._elements(self.state.accumulator, _DTYPES[self._config.element][1])
+        dtype = "int32" if self._config.element == "int8" else "float32"
+        return self._elements(self.state.accumulator, dtype)
 
     def connect(self, target: Link) -> None:
         link(target, self._entry, self.state)

@@ -13,6 +13,11 @@ from gemmini_sim._values.lanes import LANES, Lanes, emit_load, emit_store, types
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _HALVES = ir.VectorType(types.I16, LANES)
 _QUIET_NAN = 0x7FC0_0000
+_INFINITY = 0x7F80_0000
+_MAGNITUDE = 0x7FFF_FFFF
+_LEAST_NORMAL_FP16 = 0x3880_0000
+_FP16_OVERFLOW = 0x477F_F000
+"""65,520, the least value that rounds to an fp16's infinity."""
 
 
 def _words(value: int) -> Any:
@@ -81,8 +86,8 @@ def to_bf16(lanes: Lanes) -> Lanes:
     raise NotImplementedError
 
 
-def _emit_fused_bf16(builder: Any, *operands: Any) -> Any:
-    # Rounding twice, to float32 and then to bf16, could create a false tie. So find the error of
+def _emit_fused_to_odd(builder: Any, *operands: Any) -> Any:
+    # Rounding twice, to float32 and then to 16 bits, could create a false tie. So find the error of
     # the first rounding (Knuth's two-sum), and make it round to odd, which records inexactness.
     a, b, c = (builder.fpext(each, _DOUBLES) for each in _floats(builder, *operands))
     product = builder.fmul(a, b)
@@ -97,12 +102,12 @@ def _emit_fused_bf16(builder: Any, *operands: Any) -> Any:
     truncated = builder.sub(
         builder.bitcast(single, types.WORDS), builder.zext(went_outward, types.WORDS)
     )
-    return _emit_to_bf16(builder, builder.or_(truncated, builder.zext(is_inexact, types.WORDS)))
+    return builder.or_(truncated, builder.zext(is_inexact, types.WORDS))
 
 
-@emitted_by(_emit_fused_bf16)
-def fused_bf16(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-    """a * b + c, rounded once, to bf16."""
+@emitted_by(_emit_fused_to_odd)
+def fused_to_odd(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    """a * b + c, such that `to_bf16` or `to_fp16` of it has been rounded only once."""
     raise NotImplementedError
 
 
@@ -116,4 +121,58 @@ def load_bf16(pointer: int) -> Lanes:
 @emitted_by(lambda b, pointer, x: emit_store(b, pointer, b.trunc(b.lshr(x, _words(16)), _HALVES)))
 def store_bf16(pointer: int, lanes: Lanes) -> None:
     """Store the upper halves."""
+    raise NotImplementedError
+
+
+# The conversions of fp16 use no instruction for that type, since not every processor has them.
+def _emit_times(builder: Any, lanes: Any, factor: float) -> Any:
+    product = builder.fmul(*_floats(builder, lanes), types.FLOATS([factor] * LANES))
+    return builder.bitcast(product, types.WORDS)
+
+
+def _emit_to_fp16(builder: Any, lanes: Any) -> Any:
+    size = builder.and_(lanes, _words(_MAGNITUDE))
+    # Adding 2**13 times the value's leading power of two leaves it 11 bits.
+    power = builder.and_(size, _words(_INFINITY))
+    is_small = builder.icmp_unsigned("<", power, _words(_LEAST_NORMAL_FP16))
+    power = builder.select(is_small, _words(_LEAST_NORMAL_FP16), power)
+    value, step = _floats(builder, size, builder.add(power, _words(13 << 23)))
+    near = builder.bitcast(builder.fsub(builder.fadd(value, step), step), types.WORDS)
+    overflows = builder.icmp_unsigned(">=", size, _words(_FP16_OVERFLOW))
+    near = builder.or_(builder.select(overflows, _words(_INFINITY), near), builder.xor(lanes, size))
+    is_nan = builder.icmp_unsigned(">", size, _words(_INFINITY))
+    return builder.select(is_nan, _words(_QUIET_NAN), near)
+
+
+@emitted_by(_emit_to_fp16)
+def to_fp16(lanes: Lanes) -> Lanes:
+    raise NotImplementedError
+
+
+def _emit_load_fp16(builder: Any, pointer: Any) -> Any:
+    halves = builder.zext(emit_load(builder, pointer, _HALVES), types.WORDS)
+    size = builder.shl(builder.and_(halves, _words(0x7FFF)), _words(13))
+    is_finite = builder.icmp_unsigned("<", size, _words(0x7C00 << 13))
+    special = builder.or_(size, _words(_INFINITY))
+    size = builder.select(is_finite, _emit_times(builder, size, 2.0**112), special)
+    return builder.or_(size, builder.shl(builder.and_(halves, _words(0x8000)), _words(16)))
+
+
+@emitted_by(_emit_load_fp16)
+def load_fp16(pointer: int) -> Lanes:
+    raise NotImplementedError
+
+
+def _emit_store_fp16(builder: Any, pointer: Any, lanes: Any) -> None:
+    size = builder.and_(lanes, _words(_MAGNITUDE))
+    is_finite = builder.icmp_unsigned("<", size, _words(_INFINITY))
+    bits = builder.select(is_finite, _emit_times(builder, size, 2.0**-112), size)
+    half = builder.and_(builder.lshr(bits, _words(13)), _words(0x7FFF))
+    sign = builder.lshr(builder.xor(lanes, size), _words(16))
+    emit_store(builder, pointer, builder.trunc(builder.or_(half, sign), _HALVES))
+
+
+@emitted_by(_emit_store_fp16)
+def store_fp16(pointer: int, lanes: Lanes) -> None:
+    """Store values that an fp16 holds exactly."""
     raise NotImplementedError

@@ -1,4 +1,4 @@
-"""The arithmetic of a configuration with fp32 or bf16 elements and an fp32 accumulator.
+"""The arithmetic of a configuration with fp32, bf16 or fp16 elements and an fp32 accumulator.
 
 Inside the array every matrix is DIM x DIM float32 values, in rows that are `SUM_PITCH` apart.
 """
@@ -22,28 +22,41 @@ _FRACTION_BITS = 23
 
 
 @compiled
-def _load(pointer: int, size: int) -> Lanes:
-    return fp.load_bf16(pointer) if size == 2 else lanes.load_int32(pointer)
+def _load(pointer: int, element: int) -> Lanes:
+    if element == Element.FP32:
+        return lanes.load_int32(pointer)
+    return fp.load_bf16(pointer) if element == Element.BF16 else fp.load_fp16(pointer)
 
 
 @compiled
-def _store(pointer: int, size: int, vector: Lanes, count: int) -> None:
+def _store(pointer: int, element: int, vector: Lanes, count: int) -> None:
     """Store the first `count` lanes; the elements after them keep their values."""
-    vector = lanes.first_of(count, vector, _load(pointer, size))
-    if size == 2:
+    vector = lanes.first_of(count, vector, _load(pointer, element))
+    if element == Element.BF16:
         fp.store_bf16(pointer, vector)
+    elif element == Element.FP16:
+        fp.store_fp16(pointer, vector)
     else:
         lanes.store_int32(pointer, vector)
 
 
 @compiled
 def _accumulate(pointer: int, vector: Lanes, count: int, adds: bool) -> None:
-    _store(pointer, 4, fp.plus(lanes.load_int32(pointer), vector) if adds else vector, count)
+    total = fp.plus(lanes.load_int32(pointer), vector) if adds else vector
+    _store(pointer, Element.FP32.value, total, count)
 
 
 @compiled
 def _to_element(op: Op, vector: Lanes) -> Lanes:
-    return fp.to_bf16(vector) if op.config.element == Element.BF16 else fp.quiet(vector)
+    if op.config.element == Element.FP32:
+        return fp.quiet(vector)
+    return fp.to_bf16(vector) if op.config.element == Element.BF16 else fp.to_fp16(vector)
+
+
+@compiled
+def _moved(op: Op) -> int:
+    """The `Element` that the current move has in DRAM."""
+    return Element.FP32.value if op.is_wide else op.config.element
 
 
 @compiled
@@ -55,7 +68,7 @@ def _unpack(
     for column in range(0, op.config.dim, LANES):
         for row in range(op.config.dim):
             count = operand.columns - column if row < rows else 0
-            vector = _load(row_at(matrix, row) + size * column, size)
+            vector = _load(row_at(matrix, row) + size * column, op.config.element)
             vector = lanes.first_of(count, vector, lanes.splat(0))
             lanes.store_int32(target + row * SUM_PITCH + 4 * column, vector)
 
@@ -72,7 +85,7 @@ def _widen_bias(state: State, op: Op, d: Operand, sums: int) -> None:
 
 
 @compiled
-def _multiply(state: State, op: Op, b: int, sums: int, rows: int, in_bf16: bool) -> None:
+def _multiply(state: State, op: Op, b: int, sums: int, rows: int, is_narrow: bool) -> None:
     """Add A times `b` to `sums`, term by term. The padding counts: zero times infinity is NaN."""
     inputs = state.array.inputs
     _unpack(state, op, op.a, op.execute.a_stride, op.execute.transpose_a, inputs)
@@ -82,8 +95,9 @@ def _multiply(state: State, op: Op, b: int, sums: int, rows: int, in_bf16: bool)
             for row in range(rows):
                 a = lanes.splat(lanes.load_word(inputs + row * SUM_PITCH + 4 * term))
                 at = sums + row * SUM_PITCH + 4 * column
-                if in_bf16:
-                    lanes.store_int32(at, fp.fused_bf16(a, weights, lanes.load_int32(at)))
+                if is_narrow:
+                    total = fp.fused_to_odd(a, weights, lanes.load_int32(at))
+                    lanes.store_int32(at, _to_element(op, total))
                 else:
                     lanes.store_int32(at, fp.fused(a, weights, lanes.load_int32(at)))
 
@@ -102,16 +116,16 @@ def _write(state: State, op: Op, sums: int, scale: int) -> None:
                 _accumulate(row_at(target, row) + 4 * column, vector, count, c.accumulates)
             else:
                 vector = fp.relu(vector) if op.execute.activation == Activation.RELU else vector
-                _store(row_at(target, row) + size * column, size, vector, count)
+                _store(row_at(target, row) + size * column, op.config.element, vector, count)
 
 
 @compiled
 def _weight_stationary(state: State, op: Op) -> None:
-    array, in_bf16 = state.array, op.config.element == Element.BF16
+    array, is_narrow = state.array, op.config.element != Element.FP32
     if array.weights.depth == 0:
         lanes.fill_bytes(array.weights.pointer, 0, op.config.dim * SUM_PITCH)
     _widen_bias(state, op, op.streamed, array.products)
-    _multiply(state, op, array.weights.pointer, array.products, array.c.rows, in_bf16)
+    _multiply(state, op, array.weights.pointer, array.products, array.c.rows, is_narrow)
     _write(state, op, array.products, ONE)
 
 
@@ -134,13 +148,14 @@ def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> 
     size, offset = op.element_bytes, column & (op.config.dim - 1)
     scale = lanes.splat(op.loads[op.slot].scale if op.address != 0 else ONE)
     for row in range(op.local.rows):
-        vector = _load(state.dram_rows[row] + size * column, size)
+        vector = _load(state.dram_rows[row] + size * column, _moved(op))
         if size == 2:
-            vector = fp.fused_bf16(vector, fp.to_bf16(scale), lanes.splat(_NEGATIVE_ZERO))
+            vector = fp.fused_to_odd(vector, _to_element(op, scale), lanes.splat(_NEGATIVE_ZERO))
+            vector = _to_element(op, vector)
         else:
             vector = fp.times(vector, scale)
         if op.local.space == Space.SCRATCHPAD:
-            _store(row_at(target, row) + size * offset, size, vector, count)
+            _store(row_at(target, row) + size * offset, op.config.element, vector, count)
         else:
             _accumulate(row_at(target, row) + 4 * offset, vector, count, op.local.accumulates)
 
@@ -148,7 +163,7 @@ def _load_strip(state: State, op: Op, target: Rows, column: int, count: int) -> 
 @compiled
 def _output(state: State, op: Op, row: int, column: int) -> Lanes:
     if op.local.space == Space.SCRATCHPAD or op.is_wide:
-        return _load(row + op.element_bytes * column, op.element_bytes)
+        return _load(row + op.element_bytes * column, _moved(op))
     vector = lanes.load_int32(row + 4 * column)
     vector = fp.relu(vector) if op.store.activation == Activation.RELU else vector
     return _to_element(op, fp.times(vector, lanes.splat(op.store.scale)))
@@ -156,7 +171,7 @@ def _output(state: State, op: Op, row: int, column: int) -> Lanes:
 
 @compiled
 def _put(op: Op, pointer: int, vector: Lanes, count: int) -> None:
-    _store(pointer, op.element_bytes, vector, count)
+    _store(pointer, _moved(op), vector, count)
 
 
 @compiled

@@ -1,7 +1,7 @@
 """The entry points of the values model. A machine compiles only those for its configuration."""
 
 from gemmini_sim._isa.decode import Kind, Op, Space, is_usual
-from gemmini_sim._isa.encoding import Activation, NormCommand
+from gemmini_sim._isa.encoding import Activation, Funct, NormCommand
 from gemmini_sim._native import call, entry, location, outlined, unaliased
 from gemmini_sim._values import floats, integers, normalizer
 from gemmini_sim._values.array import Arithmetic, before_load, compute, drain, preload
@@ -31,7 +31,7 @@ def _execute(state: State, op: Op, arithmetic: Arithmetic, conversions: Conversi
     elif op.kind == Kind.LOAD:
         before_load(state.array, op)
         load(state, op, conversions)
-    elif op.kind == Kind.STORE:
+    elif op.funct == Funct.MVOUT:
         if not store(state, op, conversions):
             return OUT_OF_MEMORY
     elif op.kind == Kind.CONFIG_EXECUTE or op.kind == Kind.FENCE:
@@ -57,7 +57,7 @@ def execute(state: State, op: Op) -> int:
 
 @entry
 def execute_floats(state: State, op: Op) -> int:
-    """The values model for fp32 or bf16 elements."""
+    """The values model for float elements."""
     return _execute(state, op, floats.ARITHMETIC, floats.CONVERSIONS)
 
 
@@ -69,6 +69,6 @@ def execute_normalizing(state: State, op: Op) -> int:
             normalizer.gather(state, op)
             return 0
         normalizer.restart(state.normalizer.statistics[op.norm.id])
-        if op.store.activation > Activation.RELU and not op.is_wide:
+        if op.store.activation > Activation.RELU and not op.is_wide and op.funct == Funct.MVOUT:
             return 0 if store(state, op, normalizer.CONVERSIONS) else OUT_OF_MEMORY
     return call(state.normalizer.plain, location(op), 0, 0)

@@ -41,7 +41,10 @@ def _igelu(q: int, constants: NormRegisters) -> int:
 
 
 @compiled
-def _iexp(q: int, constants: NormRegisters) -> int:
+def _iexp(q: int, op: Op) -> int:
+    constants = op.norm
+    if op.config.is_master:
+        return _igelu(q, constants)
     halvings = int32(int32(-q) * constants.qln2_inv >> 16)
     if not 0 <= halvings < 32:
         return 0
@@ -66,7 +69,7 @@ def _add_element(statistics: Statistics, op: Op, value: int) -> None:
         deviation = int32(value - statistics.mean)
         value = deviation * deviation
     elif command == NormCommand.SUM_EXP or command == NormCommand.INV_SUM_EXP:
-        value = _iexp(int32(value - statistics.max), op.norm)
+        value = _iexp(int32(value - statistics.max), op)
     statistics.sum = int32(statistics.sum + value)
 
 
@@ -108,7 +111,7 @@ def _output(state: State, op: Op, row: int, column: int) -> Lanes:
         elif activation == Activation.LAYERNORM:
             value, scale = value - statistics.mean, statistics.layernorm_scale
         elif activation == Activation.SOFTMAX:
-            value, scale = _iexp(int32(value - statistics.max), op.norm), statistics.softmax_scale
+            value, scale = _iexp(int32(value - statistics.max), op), statistics.softmax_scale
         lanes.store_word(activated + 4 * lane, value)
     return lanes.scaled(lanes.load_int32(activated), scale)
 

@@ -17,6 +17,7 @@ from gemmini_sim._hazards import Hazard
 from gemmini_sim._isa.encoding import signed
 from gemmini_sim._native import Link, Span, alias, attach_zeros, link, new, zeros
 from gemmini_sim._visibility import findings
+from gemmini_sim._visibility.array import reset_array
 from gemmini_sim._visibility.dram import reset_pending
 from gemmini_sim._visibility.findings import Access, Finding, Race, is_within_loop
 from gemmini_sim._visibility.messages import Names, describe, origin, window_of
@@ -55,6 +56,7 @@ class Visibility:
         self._access = zeros(Access, 1)
         self._access_record = self._access[0]
         reset_rows(state.loads.local, config)
+        reset_array(state.array, config)
         reset_station(state.loads.station, config)
         for span in _growing_spans(state):
             attach_zeros(span, FIRST_LENGTH)

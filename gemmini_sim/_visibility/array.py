@@ -5,22 +5,18 @@ Nothing here depends on when commands arrive: cycles count the least time that c
 
 from typing import Annotated
 
+from gemmini_sim._config import Config, depths_of
 from gemmini_sim._isa.decode import Op, Operand, Space
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.extent import compute_cycles, result_row, rows_read
 from gemmini_sim._native import Items, Record, compiled, copy, inlined, outlined
 from gemmini_sim._visibility.findings import Findings, Issued, Race, report_on_chip
 from gemmini_sim._visibility.station import Station, entry_at
+from gemmini_sim._visibility.sub_banks import SubBanks, lost_row
 
-_READ_CYCLES = 6
-"""The cycles from the start of a compute until the array sees it, and the preload beside it."""
-_WRITE_CYCLES = 8
-"""The cycles from a row's read to its result's write, besides the 2 * DIM through the array."""
-_IN_FLIGHT = 6
-"""The array holds this many results, and a compute that finds it full waits."""
 _DRAINED_PAIRS = 3
 """An OS result has left the array after this many more preload and compute pairs."""
-_RESULTS = 16
+_RESULTS = 32
 
 
 class Result(Record):
@@ -41,6 +37,12 @@ class Result(Record):
 
 
 class Array(Record):
+    read_cycles: int
+    """The cycles from the start of a compute until the array sees it, and the preload beside it."""
+    write_cycles: int
+    """The cycles from a row's read until its result has been written."""
+    in_flight: int
+    """The array holds this many results, and a compute that finds it full waits."""
     computes: int
     start: int
     """The cycle at which the latest compute starts."""
@@ -58,6 +60,16 @@ class Array(Record):
     sum_command: Issued
     is_sum_at_risk: bool
     """Whether draining that result would corrupt the sum in progress."""
+    latest_sum: Issued
+    """The latest preload whose C was in a single-ported accumulator."""
+    sub_banks: SubBanks
+
+
+def reset_array(array: Array, config: Config) -> None:
+    depths = depths_of(config)
+    array.read_cycles, array.in_flight = depths.scratchpad_read + 1, depths.array_tags
+    array.write_cycles = array.read_cycles + depths.crossing + 1
+    array.sub_banks.count = config.accumulator_sub_banks * config.accumulator_single_ported
 
 
 @compiled
@@ -119,7 +131,7 @@ def _read_results(
         for early in range(2):
             cycles = (before if early else array.start) - result.cycle
             between = array.computes - early - result.compute - 1
-            if between >= _IN_FLIGHT or cycles >= 2 * op.config.dim + _WRITE_CYCLES:
+            if between >= array.in_flight or cycles >= array.write_cycles:
                 continue
             row = _unwritten_row(op, result, early != 0, is_paired)
             if row >= 0 and number - result.number < station.executes.window:
@@ -140,7 +152,7 @@ def _write_result(array: Array, station: Station, findings: Findings, op: Op, be
     # An OS sum leaves the array during the next compute.
     result.compute = array.computes + (not execute.weight_stationary)
     result.cycle = array.start + array.cycles
-    result.is_known_from = array.computes + 1 + (array.start - before < _READ_CYCLES)
+    result.is_known_from = array.computes + 1 + (array.start - before < array.read_cycles)
     if execute.weight_stationary:
         row = _row_read(op, result, op.streamed, rows_read(op.streamed, False), 1, 1)
         if not execute.transpose_a:
@@ -172,6 +184,17 @@ def _follow_sum(
         array.is_sum_at_risk = is_full and is_recent and is_in_flight
 
 
+@outlined
+def _write_single_ported(array: Array, station: Station, findings: Findings, op: Op) -> None:
+    preload = entry_at(station.executes, station.executes.count - 1).command
+    row = lost_row(array.sub_banks, op, array.start, array.cycles)
+    if row >= 0:
+        first = array.latest_sum if array.latest_sum.funct != 0 else preload
+        row += op.config.scratchpad_rows
+        report_on_chip(findings, Race.ACCUMULATOR_PORT, first, preload, row)
+    copy(array.latest_sum, preload)
+
+
 @inlined
 def on_compute(array: Array, station: Station, findings: Findings, op: Op, is_paired: bool) -> None:
     """Check the station's latest execute command, which is a compute."""
@@ -181,14 +204,23 @@ def on_compute(array: Array, station: Station, findings: Findings, op: Op, is_pa
     array.cycles = compute_cycles(op)
     array.computes += 1
     takes_weights = op.funct == Funct.COMPUTE_PRELOADED and op.execute.weight_stationary
-    is_short = takes_weights and array.cycles < _READ_CYCLES
+    is_short = takes_weights and array.cycles < array.read_cycles
     array.short_compute = station.executes.count if is_short else 0
-    if array.results != 0 and array.computes - array.latest_result <= _IN_FLIGHT + 2:
+    if array.results != 0 and array.computes - array.latest_result <= array.in_flight + 2:
         _read_results(array, station, findings, op, before, is_paired)
     if has_result and op.c.space == Space.SCRATCHPAD:
         _write_result(array, station, findings, op, before)
+    if array.sub_banks.count != 0 and has_result and op.c.space == Space.ACCUMULATOR:
+        _write_single_ported(array, station, findings, op)
     if not op.execute.weight_stationary:
         _follow_sum(array, station, findings, op, has_result)
+
+
+@compiled
+def wait_until_drained(array: Array) -> None:
+    """Let the least time pass in which a single-ported accumulator takes every result."""
+    if array.sub_banks.count != 0:
+        array.start += array.cycles + array.write_cycles
 
 
 @compiled
@@ -202,4 +234,5 @@ def on_config(array: Array, station: Station, findings: Findings, command: Issue
     preload_waits = entry_at(executes, executes.count).is_preload
     clock.written = max(clock.written, executes.count - preload_waits)
     # The next preload has the array to itself.
-    array.cycles = _READ_CYCLES
+    wait_until_drained(array)
+    array.cycles = array.read_cycles

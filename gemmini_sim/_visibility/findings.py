@@ -30,6 +30,7 @@ class Race(IntEnum):
     OS_SUM_DRAINED = 10
     LOOP_OVERLAP = 11
     ZERO_FILL_BESIDE_LOAD = 12
+    ACCUMULATOR_PORT = 13
 
 
 KEPT = 9

@@ -95,8 +95,13 @@ _ON_CHIP = {
         "an OS sum with only A transposed is corrupted if it pauses while an earlier result drains",
         "put a fence straight after the first command, before the next sum starts",
     ),
+    Race.ACCUMULATOR_PORT: (
+        "the array adds to {} while a single-ported accumulator still has rows to write, "
+        "which overflows its write queue",
+        "give the computes an even number of rows and an odd C stride, or new weights each",
+    ),
     Race.LOOP_OVERLAP: (
-        "a hardware loop may load {} while the loop before it still uses that row",
+        "a stage of a hardware loop may reach {} while an earlier stage still uses that row",
         "{fence}, or give the two loops different halves",
     ),
 }

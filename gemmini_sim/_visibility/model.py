@@ -5,7 +5,7 @@ from gemmini_sim._isa.extent import is_image_store, result_row
 from gemmini_sim._isa.loops.state import Loop
 from gemmini_sim._native import Record, compiled, copy, entry, inlined, items, outlined, unaliased
 from gemmini_sim._visibility import findings, footprints, unordered
-from gemmini_sim._visibility.array import Array, on_compute, on_config
+from gemmini_sim._visibility.array import Array, on_compute, on_config, wait_until_drained
 from gemmini_sim._visibility.dram import Pending, add, find, forget, out_of_memory
 from gemmini_sim._visibility.findings import Access, Findings, Issued, Race, note_issue
 from gemmini_sim._visibility.loads import (
@@ -318,6 +318,7 @@ def _on_other(state: State, op: Op) -> int:
     elif op.kind == Kind.FENCE:
         finish_all(loads.station, state.preloaded)
         finish_loads(loads)
+        wait_until_drained(state.array)
         forget(state.reads)
         forget(state.writes)
     return _outcome(state, errors)

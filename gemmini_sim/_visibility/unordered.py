@@ -5,7 +5,8 @@ Each check runs after the command has waited for every claim that meets its own.
 """
 
 from gemmini_sim._isa import encoding as e
-from gemmini_sim._isa.encoding import Funct, get
+from gemmini_sim._isa.decode import is_store
+from gemmini_sim._isa.encoding import get
 from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
 from gemmini_sim._visibility.findings import Findings, Issued, Race, report_on_chip
 from gemmini_sim._visibility.footprints import banks_of, shared_row
@@ -43,7 +44,7 @@ def check_against_loads(loads: Loads, findings: Findings, clock: Clock, command:
                 row = (piece.tile << local.dim_bits) + trailing_zeros(rows)
                 report_on_chip(findings, Race.UNCLAIMED_ROWS, load.access.command, command, row)
                 is_reported = True
-            note_wait(load, clock, command.funct == Funct.MVOUT)
+            note_wait(load, clock, is_store(command.funct))
 
 
 @outlined
@@ -51,7 +52,7 @@ def check_against_executes(
     loads: Loads, findings: Findings, clock: Clock, footprint: Footprint, command: Issued
 ) -> None:
     """Report an execute operand that a move may overtake. For a store, only C matters."""
-    executes, is_load = loads.station.executes, command.funct != Funct.MVOUT
+    executes, is_load = loads.station.executes, not is_store(command.funct)
     for number in range(executes.count, clock.written, -1):
         entry, row = entry_at(executes, number), -1
         is_reading = is_load and number > clock.execute

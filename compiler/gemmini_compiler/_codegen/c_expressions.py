@@ -11,9 +11,9 @@ import numpy as np
 
 from gemmini_compiler._codegen import elements, linkage
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.dtypes import INDEX, is_float, storage
+from gemmini_compiler._ir.dtypes import HALVES, INDEX, is_float, storage
 
-_FLOATS = {"bfloat16": "float", "float32": "float", "float64": "double"}
+_FLOATS = {"bfloat16": "float", "float16": "float", "float32": "float", "float64": "double"}
 _INLINE = "static inline __attribute__((always_inline))"
 _INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "<": "flt", "<=": "fle"}
 _COMPARISONS = "flt", "fle", "feq"
@@ -22,23 +22,42 @@ _EXACT = *_COMPARISONS, "fmin", "fmax", "fabs", "fsgnj"
 _LETTERS = {"float": "s", "double": "d", "int32_t": "w", "int64_t": "l"}
 _ALL_WHOLE = {"float": "0x1p23f", "double": "0x1p52"}
 """Every value this large is an integer, so adding this rounds a smaller value to one."""
-_NARROW = """{
-  union { float value; uint32_t bits; } u = {a};
-  int is_nan = u.bits << 1 > 0xff000000;
-  u.bits = is_nan ? 0x7fc00000 : (u.bits + 0x7fff + (u.bits >> 16 & 1)) & 0xffff0000;
-  return u.value;
-}"""
-_WIDEN = "{ return (union { uint32_t bits; float value; }){(uint32_t)a << 16}.value; }"
-_HIGH_HALF = "{ return (union { float value; uint32_t bits; }){a}.bits >> 16; }"
+_BITS = "(union { float value; uint32_t bits; }){a}.bits"
+_TO_BITS = {
+    "bfloat16": f"""{{
+  uint32_t u = {_BITS};
+  return u << 1 > 0xff000000 ? 0x7fc0 : (u + 0x7fff + (u >> 16 & 1)) >> 16;
+}}""",
+    "float16": f"""{{
+  uint32_t u = {_BITS}, sign = u >> 16 & 0x8000, size = u & 0x7fffffff;
+  if (size > 0x7f800000) return sign | (size >> 13 & 0x7fff) | !(size >> 13 & 0x3ff) << 9;
+  if (size >= 0x477ff000) return sign | 0x7c00;
+  if (size < 0x33000000) return sign;
+  int is_normal = size >= 0x38800000, shift = is_normal ? 13 : 126 - (size >> 23);
+  size = is_normal ? size - 0x38000000 : (size & 0x7fffff) | 0x800000;
+  return sign | (size + (1u << (shift - 1)) - 1 + (size >> shift & 1)) >> shift;
+}}""",
+}
+"""How a float is rounded to each 16-bit type."""
+_FROM_BITS = {
+    "bfloat16": "{ return (union { uint32_t bits; float value; }){(uint32_t)a << 16}.value; }",
+    "float16": """{
+  uint32_t size = (a & 0x7fffu) << 13, exponent = size >= 0x0f800000 ? 0x70000000 : 0x38000000;
+  for (; size && size < 0x800000; size <<= 1) exponent -= 0x800000;
+  size += size ? exponent + (a & 0x7c00 ? 0 : 0x800000) : 0;
+  return (union { uint32_t bits; float value; }){(a & 0x8000u) << 16 | size}.value;
+}""",
+}
+_HIGH_HALF = f"{{ return {_BITS} >> 16; }}"
 
 
 def element_type(dtype: str) -> str:
     """The C type of an element in memory."""
-    return _FLOATS[dtype] if dtype.startswith("float") else f"{storage(dtype)}_t"
+    return "uint16_t" if dtype in HALVES else _FLOATS.get(dtype, f"{storage(dtype)}_t")
 
 
 def _value_type(dtype: str) -> str:
-    """The C type of a value in a register, where a bfloat16 is a float."""
+    """The C type of a value in a register, where a 16-bit float is a float."""
     return _FLOATS.get(dtype) or element_type(dtype)
 
 
@@ -71,9 +90,8 @@ class Expressions:
                 return self._narrow(self._binary(node), node.dtype)
             case x.Select(condition, chosen, otherwise):
                 return f"({self.text(condition)} ? {self.text(chosen)} : {self.text(otherwise)})"
-            case x.Load(buffer, indices) if buffer.dtype == "bfloat16":
-                element = self.element(buffer, indices)
-                return self._helper("widen", "float", "uint16_t", _WIDEN, element)
+            case x.Load(buffer, indices) if buffer.dtype in HALVES:
+                return self._from_bits(self.element(buffer, indices), buffer.dtype)
             case x.Load(buffer, indices):
                 return self.element(buffer, indices)
             case x.Cast(source, dtype):
@@ -91,14 +109,14 @@ class Expressions:
         return f"{self._names[buffer]}[{self.text(x.flatten(indices, buffer.shape))}]"
 
     def stored(self, node: x.Expr) -> str:
-        """A value in the form in which it is stored: NaN is canonical, and bfloat16 is 16 bits."""
+        """A value in the form in which it is stored: NaN is canonical, and a half is 16 bits."""
         text, kind = self.text(node), _value_type(node.dtype)
         if elements.may_be_fresh_nan(node):
             body = f"{{ return {self._is_number(kind, 'a')} ? a : {self._real(math.nan, kind)}; }}"
             text = self._helper(f"canonical_{kind}", kind, kind, body, text)
         if node.dtype == "bfloat16":
             return self._helper("high_half", "uint16_t", "float", _HIGH_HALF, text)
-        return text
+        return self._to_bits(text, node.dtype) if node.dtype in HALVES else text
 
     def _pick(self, value: str, size: int) -> str:
         """A checked table index. The enclosing C function returns if it is out of range."""
@@ -195,8 +213,13 @@ class Expressions:
         return self._helper(mnemonic.replace(".", "_"), result, kind, body, *values)
 
     def _narrow(self, value: str, dtype: str) -> str:
-        is_bfloat16 = dtype == "bfloat16"
-        return self._helper("narrow", "float", "float", _NARROW, value) if is_bfloat16 else value
+        return self._from_bits(self._to_bits(value, dtype), dtype) if dtype in HALVES else value
+
+    def _to_bits(self, value: str, dtype: str) -> str:
+        return self._helper(f"to_{dtype}", "uint16_t", "float", _TO_BITS[dtype], value)
+
+    def _from_bits(self, bits: str, dtype: str) -> str:
+        return self._helper(f"from_{dtype}", "float", "uint16_t", _FROM_BITS[dtype], bits)
 
     def _helper(self, name: str, result: str, kind: str, body: str, *values: str) -> str:
         formals = ", ".join(f"{kind} {letter}" for letter in "ab"[: len(values)])

@@ -1,6 +1,6 @@
 """Host functions as LLVM IR, for any 64-bit little-endian processor.
 
-A bfloat16 is a float while it is in a register. Rounding is written inline, so needs no library.
+A 16-bit float is a float in a register. Rounding is written inline, so needs no library.
 """
 
 import struct
@@ -9,16 +9,62 @@ from gemmini_compiler._codegen import elements, linkage
 from gemmini_compiler._codegen.llvm import Emitter
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.dtypes import INDEX, is_float, storage
+from gemmini_compiler._ir.dtypes import HALVES, INDEX, is_float, storage
 from gemmini_compiler._ir.effects import size_of
 
 TENSOR = "{ ptr, ptr, i64, ptr }"
-_FLOATS = {"bfloat16": "float", "float32": "float", "float64": "double"}
+_FLOATS = {"bfloat16": "float", "float16": "float", "float32": "float", "float64": "double"}
 _FLOAT_OPS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _NAN = "0x7FF8000000000000"
 _NAN_BITS = {"float": ("i32", 0x7FC << 20), "double": ("i64", 0x7FF8 << 48)}
 _ALL_WHOLE = {"float": 2.0**23, "double": 2.0**52}
 """Every value this large is an integer, so adding this rounds a smaller value to one."""
+_FLOAT16 = {
+    "to_float16": """(i32 %bits) alwaysinline #0 {
+  %size = and i32 %bits, 2147483647
+  %high = lshr i32 %size, 13
+  %odd = and i32 %high, 1
+  %rebased = add i32 %size, -939520001 ; 0xfff - (112 << 23)
+  %raised = add i32 %rebased, %odd
+  %normal = lshr i32 %raised, 13
+  %real = bitcast i32 %size to float
+  %aligned = fadd float %real, 0.5 ; whose last bit is the least float16
+  %aligned.bits = bitcast float %aligned to i32
+  %tiny = and i32 %aligned.bits, 2047
+  %is.tiny = icmp ult i32 %size, 947912704 ; 2**-14
+  %finite = select i1 %is.tiny, i32 %tiny, i32 %normal
+  %overflows = icmp uge i32 %size, 1199566848 ; 65520
+  %number = select i1 %overflows, i32 31744, i32 %finite
+  %payload = and i32 %high, 32767
+  %is.lost = icmp eq i32 %payload, 31744
+  %nan = select i1 %is.lost, i32 32256, i32 %payload
+  %is.nan = icmp ugt i32 %size, 2139095040
+  %magnitude = select i1 %is.nan, i32 %nan, i32 %number
+  %top = lshr i32 %bits, 16
+  %sign = and i32 %top, 32768
+  %word = or i32 %sign, %magnitude
+  %half = trunc i32 %word to i16
+  ret i16 %half
+}""",
+    "from_float16": """(i16 %half) alwaysinline #0 {
+  %word = sext i16 %half to i32
+  %low = and i32 %word, 32767
+  %size = shl i32 %low, 13
+  %normal = add i32 %size, 939524096 ; 112 << 23
+  %special = or i32 %size, 2139095040
+  %count = sitofp i32 %low to float
+  %scaled = fmul float %count, 0x3E70000000000000 ; 2**-24
+  %tiny = bitcast float %scaled to i32
+  %is.tiny = icmp ult i32 %low, 1024
+  %finite = select i1 %is.tiny, i32 %tiny, i32 %normal
+  %is.finite = icmp ult i32 %low, 31744
+  %magnitude = select i1 %is.finite, i32 %finite, i32 %special
+  %sign = and i32 %word, -2147483648
+  %bits = or i32 %sign, %magnitude
+  %real = bitcast i32 %bits to float
+  ret float %real
+}""",
+}
 
 
 def _kind(dtype: str) -> str:
@@ -121,7 +167,7 @@ class _HostEmitter(Emitter):
 
     def _element(self, buffer: x.Buffer, indices: tuple[x.Expr, ...]) -> str:
         at = self.value(x.flatten(indices, buffer.shape))
-        kind = "i16" if buffer.dtype == "bfloat16" else _kind(buffer.dtype)
+        kind = "i16" if buffer.dtype in HALVES else _kind(buffer.dtype)
         return self.let(f"getelementptr inbounds {kind}, ptr {self._pointers[buffer]}, i64 {at}")
 
     def _store(self, store: s.Store) -> None:
@@ -135,10 +181,16 @@ class _HostEmitter(Emitter):
                 value = self._pick(f"fcmp uno {real}, 0.0", kind, str(nan), value)
         if store.buffer.dtype == "bfloat16":
             value, kind = self.let(f"trunc i32 {self.let(f'lshr i32 {value}, 16')} to i16"), "i16"
+        elif store.buffer.dtype == "float16":
+            value, kind = self._call("to_float16", "i16", f"i32 {value}"), "i16"
         self.write(f"store {kind} {value}, ptr {self._element(store.buffer, store.indices)}")
 
     def _load(self, load: x.Load) -> str:
         pointer = self._element(load.buffer, load.indices)
+        if load.dtype == "float16":
+            return self._call(
+                "from_float16", "float", f"i16 {self.let(f'load i16, ptr {pointer}')}"
+            )
         if load.dtype != "bfloat16":
             return self.let(f"load {_kind(load.dtype)}, ptr {pointer}")
         bits = self.let(f"zext i16 {self.let(f'load i16, ptr {pointer}')} to i32")
@@ -230,14 +282,21 @@ class _HostEmitter(Emitter):
         return self.let(f"{op} {old} {value} to {new}")
 
     def _narrow(self, value: str, dtype: str) -> str:
-        """Round a float to bfloat16, if that is its type."""
-        if dtype != "bfloat16":
+        """Round a float to a 16-bit type, if it has one."""
+        if dtype not in HALVES:
             return value
         bits = self.let(f"bitcast float {value} to i32")
+        if dtype == "float16":
+            half = self._call("to_float16", "i16", f"i32 {bits}")
+            return self._call("from_float16", "float", f"i16 {half}")
         odd = self.let(f"and i32 {self.let(f'lshr i32 {bits}, 16')}, 1")
         raised = self.let(f"add i32 {self.let(f'add i32 {bits}, 32767')}, {odd}")
         rounded = self.let(f"bitcast i32 {self.let(f'and i32 {raised}, -65536')} to float")
         return self._pick(f"fcmp uno float {value}, 0.0", "float", _NAN, rounded)
+
+    def _call(self, name: str, result: str, argument: str) -> str:
+        self._unit.add(f"define internal {result} @gs.{name}{_FLOAT16[name]}")
+        return self.let(f"call {result} @gs.{name}({argument})")
 
     def _pick(self, test: str, kind: str, chosen: str, otherwise: str) -> str:
         return self.let(f"select i1 {self.let(test)}, {kind} {chosen}, {kind} {otherwise}")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from gemmini_compiler._codegen import elements
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.dtypes import INDEX, is_float
+from gemmini_compiler._ir.dtypes import HALVES, INDEX, is_float
 from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.traversal import find, uses
 from gemmini_sim._riscv import latencies
@@ -18,7 +18,8 @@ _SATURATE = 3 * latencies.FLOAT_COMPARE + latencies.FLOAT_MOVE
 
 
 def _by_type(single: int, double: int) -> dict[str, int]:
-    return {"float32": single, "bfloat16": single + latencies.BFLOAT16_ROUND, "float64": double}
+    halves = {"bfloat16": latencies.BFLOAT16_ROUND, "float16": latencies.FLOAT16_ROUND}
+    return {"float32": single, "float64": double} | {n: single + t for n, t in halves.items()}
 
 
 _ARITHMETIC = _by_type(*latencies.FLOAT_MULTIPLY_ADD)
@@ -82,7 +83,7 @@ def _operation(node: x.Expr) -> int:
         case x.Cast(source, dtype) if is_float(source.dtype) and not is_float(dtype):
             return _SATURATE
         case x.Cast(_, dtype) if is_float(dtype):
-            return _ARITHMETIC[dtype] if dtype == "bfloat16" else latencies.FLOAT_MOVE
+            return _ARITHMETIC[dtype] if dtype in HALVES else latencies.FLOAT_MOVE
         case x.Binary("+" | "-" | "*") if is_float(node.dtype):
             return _ARITHMETIC[node.dtype]
         case x.Binary("min" | "max") if is_float(node.dtype):

@@ -40,8 +40,8 @@ def _index(value: Any, what: str) -> Expr:
 
 
 class _IndexPacker(Packer[Index, Index]):
-    def __init__(self, dim: int, take: Callable[[int, Index, Index], None]) -> None:
-        super().__init__(dim)
+    def __init__(self, config: Config, take: Callable[[int, Index, Index], None]) -> None:
+        super().__init__(config)
         self._take = take
 
     def command(self, funct: int, rs1: Index = 0, rs2: Index = 0) -> None:
@@ -63,7 +63,7 @@ class Commands:
 
     def __init__(self, config: Config, site: Site | None) -> None:
         self.config, self._site = config, site
-        self._packer = _IndexPacker(config.dim, self.command)
+        self._packer = _IndexPacker(config, self.command)
         self._block: list[Stmt] = []
 
     @contextmanager

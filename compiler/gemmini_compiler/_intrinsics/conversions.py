@@ -66,7 +66,7 @@ def _unscaled(value: Expr, narrow: str) -> tuple[Expr, float]:
     match value:
         case x.Requantize(inner, scale):
             return inner, scale
-        case x.Cast(inner, "bfloat16"):
+        case x.Cast(inner, "bfloat16" | "float16"):
             return _unscaled(inner, narrow)
         case x.Binary("*", inner, x.Real(scale)) | x.Binary("*", x.Real(scale), inner):
             return inner, scale

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics.commands import Expansion
-from gemmini_compiler._intrinsics.intrinsic import Intrinsic, widened
+from gemmini_compiler._intrinsics.intrinsic import Intrinsic, most, widened
 from gemmini_compiler._intrinsics.pattern import Pattern, is_transposed, match_nest, row_step
 from gemmini_compiler._ir.dtypes import types_of
 from gemmini_compiler._ir.expressions import Buffer, Load, Scope, Var
@@ -46,7 +46,7 @@ def _match(stationary_weights: bool, loop: Stmt, config: Config) -> Invoke:
     found = match_nest(pattern, loop)
     c, a, b = found.tiles
     check_transposes(a, b, stationary_weights)
-    row_step(a)  # Called for its check, as for `c` below.
+    row_step(a)  # Called for its check.
     # An output-stationary result with a stride lands outside the rows that the reservation
     # station tracks for it.
     for tile in (b,) if stationary_weights else (b, c):
@@ -55,7 +55,11 @@ def _match(stationary_weights: bool, loop: Stmt, config: Config) -> Invoke:
                 f"the rows of {tile.buffer.name} are {row_step(tile)} apart; only the left "
                 "operand's and a weight-stationary result's may have a stride"
             )
-    row_step(c)
+    if row_step(c) % 2 == 0 and config.accumulator_single_ported and most(c.rows.count) > 1:
+        raise CompileError(
+            f"the rows of {c.buffer.name} are {row_step(c)} apart, which a single-ported "
+            "accumulator cannot keep up with; the distance must be odd"
+        )
     name = "matmul" if stationary_weights else "matmul_os"
     return Invoke(name, found.tiles, (("adds", found.adds),), found.site)
 

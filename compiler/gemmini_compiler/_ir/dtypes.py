@@ -9,8 +9,9 @@ from gemmini_sim import Config
 
 INDEX = "index"
 """The type of loop variables, addresses and conditions (0 or 1): a 64-bit integer."""
-_ELEMENT_TYPES = "int8", "uint8", "int16", "int32", "int64", "bfloat16", "float32", "float64"
-"""A bfloat16 is only stored and converted; arithmetic on it goes through float32."""
+HALVES = "float16", "bfloat16"
+"""These are only stored and converted; arithmetic on them goes through float32."""
+_ELEMENT_TYPES = "int8", "uint8", "int16", "int32", "int64", *HALVES, "float32", "float64"
 
 
 def is_float(dtype: str) -> bool:
@@ -38,10 +39,8 @@ def literal(value: Any, dtype: str) -> int | float:
     """A number as `dtype` holds it. A float is rounded; an integer must fit."""
     if not isinstance(value, int | float | np.integer | np.floating):
         raise CompileError(f"{value!r} is neither a number nor a tensor expression")
-    if dtype == "bfloat16" and value != 0:
-        raise CompileError(
-            f"{value!r} is used with a bfloat16; convert that to float32 with astype"
-        )
+    if dtype in HALVES and value != 0:
+        raise CompileError(f"{value!r} is used with a {dtype}; convert that to float32 with astype")
     if is_float(dtype):
         with np.errstate(over="ignore"):
             return float(value if dtype == "float64" else np.float32(value))
@@ -52,9 +51,9 @@ def literal(value: Any, dtype: str) -> int | float:
     return int(value)
 
 
-_TYPES = {"int8": ("int8", "int32"), "fp32": ("float32",) * 2, "bf16": ("bfloat16", "float32")}
+_TYPES = {"int8": "int8", "fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
 
 def types_of(config: Config) -> tuple[str, str]:
     """The element types of the scratchpad and of the accumulator."""
-    return _TYPES[config.element]
+    return _TYPES[config.element], "int32" if config.element == "int8" else "float32"

@@ -196,6 +196,9 @@ def _cast(value: Any, source: str, dtype: str) -> Any:
         bits = int(np.float32(value).view(np.uint32))
         is_nan = np.isnan(value)
         return np.uint16(bits >> 16 | 0x40 if is_nan else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+    if dtype == "float16":
+        with np.errstate(over="ignore"):
+            return np.float16(np.nan if np.isnan(value) else np.float32(value))
     if is_float(source) and not is_float(dtype):
         limits = np.iinfo(dtype)
         value = 0 if np.isnan(value) else int(min(max(float(value), limits.min), limits.max))

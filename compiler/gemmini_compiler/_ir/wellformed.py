@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, INDEX, is_float
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, HALVES, INDEX, is_float
 from gemmini_compiler._ir.effects import Effects, effects_of
 from gemmini_compiler._ir.printer import show
 
@@ -184,8 +184,8 @@ class _Checker:
             raise CompileError(f"{buffer.name} holds {buffer.dtype}, not {value.dtype}")
         if store.op not in ("+", "max"):
             raise CompileError(f'op is {store.op!r}; it must be "+" or "max"')
-        if buffer.dtype == "bfloat16" and store.adds != x.ZERO:
-            raise CompileError("a bfloat16 is only stored and converted")
+        if buffer.dtype in HALVES and store.adds != x.ZERO:
+            raise CompileError(f"a {buffer.dtype} is only stored and converted")
 
     def _invoke(self, call: s.Invoke) -> None:
         identifier(call.name)
@@ -300,7 +300,7 @@ def _is_well_typed(expr: x.Expr) -> bool:
         case x.Binary(op, left, right):
             suits = is_float(left.dtype) if op == "/" else op not in ("//", "%")
             suits = op != "/" if left.dtype == INDEX else suits
-            return suits and left.dtype == right.dtype != "bfloat16"
+            return suits and left.dtype == right.dtype not in HALVES
         case x.Unary(_, value):
             return value.dtype in ("float32", "float64")
         case x.Select(test, chosen, otherwise):

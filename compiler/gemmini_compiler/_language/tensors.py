@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gemmini_compiler._errors import CompileError, identifier, positive
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.conditions import facts, least
-from gemmini_compiler._ir.dtypes import INDEX, element_type, is_float, storage
+from gemmini_compiler._ir.dtypes import HALVES, INDEX, element_type, is_float, storage
 from gemmini_compiler._ir.expressions import Expr, Operand, Var
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import children, find, substitute
@@ -116,8 +116,8 @@ def _check_elements(value: object, known: list[Expr]) -> None:
                         f"{show(value)} is outside {tensor.name}, whose shape is {tensor.shape}: "
                         f"{show(index)} reaches {low if low < 0 else high}"
                     )
-        case x.Binary(_, left) | x.Unary(_, left) | x.Reduce(left) if left.dtype == "bfloat16":
-            raise CompileError(f"{show(value)} computes in bfloat16; convert to float32 first")
+        case x.Binary(_, left) | x.Unary(_, left) | x.Reduce(left) if left.dtype in HALVES:
+            raise CompileError(f"{show(value)} computes in {left.dtype}; convert to float32 first")
         case x.Binary("//" | "%", left, right) if least(left, known) < 0 or least(right, known) < 1:
             raise CompileError(
                 f"in {show(value)}, the dividend may be negative or the divisor not positive; "

@@ -33,10 +33,10 @@ def flush_tlb(module: s.Module) -> s.Module:
     return s.Module((*module.functions[:-1], replace(entry, body=(flush, *entry.body))))
 
 
-def _scale(call: Invoke) -> int:
+def _scale(call: Invoke) -> float:
     scale = dict(call.options).get("scale", 1.0)
     assert isinstance(scale, float)
-    return operands.float_bits(scale)
+    return scale
 
 
 class _Encoder:
@@ -81,8 +81,8 @@ class _Encoder:
             (isa.SHRUNK, any(source.buffer.dtype != target.buffer.dtype for source in sources)),
             (isa.PIXEL_REPEATS, target.spans[0].count if len(target.spans) > 2 else 0),
             (isa.BLOCK_STRIDE, block_stride),
-            (isa.LOAD_SCALE, _scale(call)),
         )
+        rs1 += isa.load_scale_field(_scale(call), self._config)
         return rs1, Const(dram_stride(sources[0]) if sources else 0)
 
     def _load(self, call: Invoke, setting: _Setting, address: Expr) -> Block:
@@ -97,7 +97,8 @@ class _Encoder:
         target, source = call.tiles
         activation = call.index_option("relu") * isa.Activation.RELU
         rs1 = word((isa.SELECTOR, Selector.STORE), (isa.STORE_ACTIVATION, activation)) + pooling
-        rs2 = word((isa.STORE_STRIDE, dram_stride(target)), (isa.STORE_SCALE, _scale(call)))
+        scale = operands.float_bits(_scale(call))
+        rs2 = word((isa.STORE_STRIDE, dram_stride(target)), (isa.STORE_SCALE, scale))
         operand = operands.local_operand(source, self._allocs[source.buffer]) - unused
         operand += word((isa.FULL_WIDTH, target.buffer.dtype != self._narrow))
         return (

@@ -30,8 +30,12 @@ def _needs(call: Invoke) -> Iterator[tuple[str, str]]:
 
 def check_features(function: Function, config: Config) -> Function:
     for call in find(function.body, Invoke):
+        where = f"{call.site.where}, " if call.site else ""
+        if call.name == "softmax" and config.hardware_version == "master":
+            raise CompileError(
+                f"{where}softmax needs an exponential, which master's normaliser lacks"
+            )
         for parameter, use in _needs(call):
             if not getattr(config, parameter):
-                where = f"{call.site.where}, " if call.site else ""
                 raise CompileError(f"{where}{use} needs {parameter}, which is off")
     return function

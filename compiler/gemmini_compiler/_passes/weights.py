@@ -1,26 +1,57 @@
 """Leave the weights in the array while successive matmuls use the same ones."""
 
 from dataclasses import replace
+from functools import partial
 
 from gemmini_compiler._intrinsics import INTRINSICS
 from gemmini_compiler._intrinsics.pattern import row_step
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.expressions import ONE, ZERO, Expr, Var, affine, less
+from gemmini_compiler._ir.expressions import (
+    ONE,
+    ZERO,
+    Binary,
+    Expr,
+    Var,
+    affine,
+    bounds,
+    less,
+    linear,
+)
 from gemmini_compiler._ir.statements import Block, For, Function, Invoke, Stmt
 from gemmini_compiler._ir.traversal import find, rewrite, substitute, uses, when
 from gemmini_sim import Config
+from gemmini_sim._isa import FEWEST_ROWS
 
 
 def keep_weights(function: Function, config: Config) -> Function:
     """Give a matmul the option `keeps`, which is 1 when the array already holds its weights."""
-    return replace(function, body=rewrite(rewrite(function.body, _mark), _peel))
+    marked = rewrite(function.body, partial(_mark, config))
+    return replace(function, body=rewrite(marked, _peel))
 
 
 def _keeping(matmul: Invoke, keeps: Expr) -> Invoke:
     return replace(matmul, options=tuple({**dict(matmul.options), "keeps": keeps}.items()))
 
 
-def _mark(loop: Stmt) -> Block | None:
+def _is_even(count: Expr) -> bool:
+    if isinstance(count, Binary) and count.op in ("min", "max"):
+        return _is_even(count.left) and _is_even(count.right)
+    terms, offset = linear(count)
+    factors = (each % 2 == 0 or (term != count and _is_even(term)) for term, each in terms.items())
+    return offset % 2 == 0 and all(factors)
+
+
+def _needs_pauses(matmul: Invoke, config: Config) -> bool:
+    """An odd number of rows leaves a single-ported accumulator a write behind, until a pause.
+
+    Loading weights makes one, and so does a compute of fewer rows than the array's least.
+    """
+    rows = matmul.tiles[0].rows.count
+    is_balanced = bounds(rows)[1] <= FEWEST_ROWS or _is_even(rows)
+    return config.accumulator_single_ported and not is_balanced
+
+
+def _mark(config: Config, loop: Stmt) -> Block | None:
     if not isinstance(loop, For):
         return None
     computes = [call for call in find(loop, Invoke) if call.name in INTRINSICS]
@@ -31,7 +62,11 @@ def _mark(loop: Stmt) -> Block | None:
     around = [each for each in path if isinstance(each, For)]
     # A branch could skip the matmul that loads the weights.
     may_skip = any(isinstance(each, s.If | s.While) for each in path)
-    if may_skip or not _is_invariant(matmul.tiles[2], loop, around):
+    if (
+        may_skip
+        or _needs_pauses(matmul, config)
+        or not _is_invariant(matmul.tiles[2], loop, around)
+    ):
         return None
     marked = _keeping(matmul, less(0, affine((each.var, 1) for each in around)))
     return rewrite((loop,), lambda statement: (marked,) if statement is matmul else None)

@@ -8,7 +8,7 @@ from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.encoding import GARBAGE, Funct, Selector, operand, put
 from gemmini_sim._isa.loops.cursor import advance, dram, emit, nest, widest_move
 from gemmini_sim._isa.loops.fields import Conv
-from gemmini_sim._isa.loops.state import PIXEL_LEVELS, Cursor, Loop, Phase
+from gemmini_sim._isa.loops.state import ALL_PHASES, PIXEL_LEVELS, Cursor, Loop, Phase
 from gemmini_sim._isa.native_config import NativeConfig
 from gemmini_sim._native import compiled
 
@@ -37,7 +37,7 @@ def _plane_rows(loop: Loop) -> int:
 def size_conv(loop: Loop, config: NativeConfig) -> None:
     p = loop.conv
     p.max_pixels_per_row = max(p.max_pixels_per_row * config.has_first_layer_optimizations, 1)
-    loop.stores = p.output != 0
+    loop.skipped, loop.switches = 0, ALL_PHASES if p.output != 0 else 0
     height = p.orows * p.stride + (p.krows - 1) * p.kernel_dilation
     width = p.ocols * p.stride + (p.kcols - 1) * p.kernel_dilation
     loop.real_rows = _undilated(p, height - p.upad - p.dpad)

@@ -7,12 +7,22 @@ from gemmini_sim._isa.loops.conv import size_conv, start_conv, step_conv
 from gemmini_sim._isa.loops.fields import CONV, MATMUL, WORDS, Parameter
 from gemmini_sim._isa.loops.matmul import size_matmul, start_matmul, step_matmul
 from gemmini_sim._isa.loops.rules import broken_loop_rule
-from gemmini_sim._isa.loops.state import BATCH, SLOTS, Cursor, Links, Loop, Registers
+from gemmini_sim._isa.loops.state import (
+    ALL_PHASES,
+    BATCH,
+    SLOTS,
+    Cursor,
+    Links,
+    Loop,
+    Phase,
+    Registers,
+)
 from gemmini_sim._isa.native_config import NativeConfig, native_config
 from gemmini_sim._native import (
     Record,
     Span,
     attach_rows,
+    compiled,
     entry,
     items,
     link,
@@ -41,6 +51,25 @@ class Generators(Record):
     loop_words: Span[int]
 
 
+@compiled
+def _place_operands(
+    loop: Loop, registers: Registers, config: NativeConfig, a_id: int, b_id: int
+) -> None:
+    """A is at the start of a half and B at its end. An id of 0 means the rows of the slot."""
+    slot, rows = registers.slot, config.scratchpad_rows
+    half = rows // SLOTS
+    start, end = slot * half, (slot + 1) * half
+    loop.is_placed = registers.placed >> slot & 1 != 0
+    if loop.is_placed:
+        start = registers.words[(slot + 1) * WORDS - 2] & (rows - 1)
+        end = registers.words[(slot + 1) * WORDS - 1] & (2 * rows - 1)
+    loop.a_row = (a_id - 1) * half if a_id else start
+    loop.b_row = (b_id * half if b_id else end) - loop.b_rows
+    ignores_ids = not loop.is_conv and loop.matmul.spad_only != 0
+    loop.a_read_row = start if ignores_ids else loop.a_row
+    loop.b_read_row = end - loop.b_rows if ignores_ids else loop.b_row
+
+
 @entry
 def plan(generators: Generators, registers: Registers, loop: Loop, funct: int) -> None:
     config = generators.config
@@ -55,13 +84,13 @@ def plan(generators: Generators, registers: Registers, loop: Loop, funct: int) -
     else:
         size_matmul(loop, config)
         a_id, b_id = loop.matmul.a_spad_id, loop.matmul.b_spad_id
-    # A spad id of 0 means the scratchpad half of the loop's slot. A is at its start, B at its end.
-    half = config.scratchpad_rows // SLOTS
-    loop.a_row = (a_id - 1 if a_id else registers.slot) * half
-    loop.b_row = (b_id if b_id else registers.slot + 1) * half - loop.b_rows
-    by_slot = not loop.is_conv and loop.matmul.is_resadd != 0
-    accumulator_half = registers.slot if by_slot else registers.accumulator_half
-    loop.c_row = accumulator_half * (config.accumulator_rows // SLOTS)
+    _place_operands(loop, registers, config, a_id, b_id)
+    halves, half = registers.second_halves, config.accumulator_rows // SLOTS
+    if not loop.is_conv and loop.matmul.is_resadd != 0:
+        halves = ALL_PHASES * registers.slot
+    loop.bias_row = (halves >> Phase.BIAS & 1) * half
+    loop.c_row = (halves >> Phase.EXECUTE & 1) * half
+    loop.stored_row = (halves >> Phase.STORE & 1) * half
 
 
 @entry

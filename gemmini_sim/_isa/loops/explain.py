@@ -1,7 +1,7 @@
 """The message for each broken loop rule: what the rule demands, and the likely cause."""
 
 from gemmini_sim._isa.decode import Op
-from gemmini_sim._isa.loops.rules import MOST_CONV_ROWS, LoopRule
+from gemmini_sim._isa.loops.rules import MOST_CONV_ROWS, LoopRule, accumulator_room
 from gemmini_sim._isa.loops.state import SLOTS, Loop
 
 _FIXED = {
@@ -45,6 +45,10 @@ _FIXED = {
         "pooling has a window of 1 to 3, a stride and padding up to 3, and sides up to 255",
         "larger values are cut short by the fields of config_st",
     ),
+    LoopRule.ALL_SKIPPED: (
+        "a loop cannot skip all five stages; the hardware never finishes it",
+        "leave the loop out",
+    ),
     LoopRule.WORK: (
         f"one convolution loop multiplies and pools at most {MOST_CONV_ROWS:,} rows",
         "this is the simulator's limit, not the hardware's: use smaller tiles",
@@ -59,11 +63,18 @@ def explain_loop(rule: LoopRule, loop: Loop, op: Op) -> tuple[str, str]:
     config = op.config
     match rule:
         case LoopRule.ACCUMULATOR:
-            has = config.accumulator_rows // SLOTS
+            has = accumulator_room(loop, config.accumulator_rows)
             return f"this loop needs {loop.c_rows:,} accumulator rows, and has {has:,}", _BUILT_FOR
         case LoopRule.SCRATCHPAD:
             needs, has = loop.a_rows + loop.b_rows, config.scratchpad_rows // SLOTS
             return f"this loop needs {needs:,} scratchpad rows, and has {has:,}", _BUILT_FOR
+        case LoopRule.PLACEMENT:
+            return (
+                f"A and B lie apart, within the scratchpad's {config.scratchpad_rows:,} rows",
+                f"A has {loop.a_rows:,} rows from {loop.a_read_row:,}, and B {loop.b_rows:,} from "
+                f"{loop.b_read_row:,}: loop_ws_spad_ab takes the row after B's last, and stays "
+                "in force for every second loop",
+            )
         case LoopRule.PADDING if loop.is_conv:
             return "a tile's padding is no larger than its input", "are the pads the whole image's?"
         case LoopRule.PADDING:

@@ -5,7 +5,7 @@ from gemmini_sim._isa.decode import NORM_IDS
 from gemmini_sim._isa.encoding import GARBAGE, Activation, Funct, Selector, operand, put
 from gemmini_sim._isa.loops.cursor import advance, dram, emit, nest, widest_move
 from gemmini_sim._isa.loops.fields import Matmul
-from gemmini_sim._isa.loops.state import BATCH, Cursor, Generated, Loop, Phase
+from gemmini_sim._isa.loops.state import ALL_PHASES, BATCH, Cursor, Generated, Loop, Phase
 from gemmini_sim._isa.native_config import NativeConfig
 from gemmini_sim._native import compiled
 
@@ -15,9 +15,27 @@ _SOFTMAX = (5, 5, 6, 7, 0, 0)
 
 
 @compiled
+def _skip_phases(loop: Loop) -> None:
+    """A load or a store that is skipped becomes one with no address."""
+    p = loop.matmul
+    loop.skipped = p.skip_d << Phase.BIAS | p.skip_a << Phase.A | p.skip_b << Phase.B
+    loop.skipped |= p.skip_execute << Phase.EXECUTE | p.skip_store << Phase.STORE
+    if p.spad_only:
+        loop.switches &= 1 << Phase.BIAS
+        loop.switches |= p.inc_acc_addr << Phase.EXECUTE | p.inc_acc_addr << Phase.STORE
+    loop.switches &= ~loop.skipped
+    p.a, p.b, p.d = 0 if p.skip_a else p.a, 0 if p.skip_b else p.b, 0 if p.skip_d else p.d
+    p.c = 0 if p.skip_store or p.spad_only else p.c
+
+
+@compiled
 def size_matmul(loop: Loop, config: NativeConfig) -> None:
     p = loop.matmul
-    loop.stores = p.c != 0
+    loop.skipped, loop.switches = 0, ALL_PHASES if p.c != 0 else 0
+    if config.is_master:
+        _skip_phases(loop)
+    else:
+        p.skip_execute = p.spad_only = 0
     loop.c_rows = p.i * p.j * config.dim
     loop.a_rows = 0 if p.is_resadd else p.i * p.k * config.dim
     loop.b_rows = 0 if p.is_resadd else p.k * p.j * config.dim
@@ -38,7 +56,8 @@ def _extent(first: int, tiles: int, total: int, pad: int, dim: int) -> int:
 
 @compiled
 def _normalizes(p: Matmul) -> bool:
-    return p.activation == Activation.LAYERNORM or p.activation == Activation.SOFTMAX
+    by_rows = p.activation == Activation.LAYERNORM or p.activation == Activation.SOFTMAX
+    return by_rows and not p.spad_only
 
 
 @compiled
@@ -52,7 +71,7 @@ def start_matmul(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
     p, phase = loop.matmul, cursor.phase
     tiles = widest_move(config, _element_bytes(config, p, phase)) >> config.dim_bits
     if phase == Phase.EXECUTE:
-        cursor.finished = p.is_resadd != 0
+        cursor.finished = p.is_resadd != 0 or p.skip_execute != 0
         nest(cursor, 0, p.i, 1)
         nest(cursor, 0, p.j, 1)
         nest(cursor, 0, p.k, 1)
@@ -64,6 +83,10 @@ def start_matmul(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         cursor.finished = p.b == 0
         nest(cursor, 0, p.j, 1 if p.b_transpose else tiles)
         nest(cursor, 0, p.i if p.is_resadd else p.k, tiles if p.b_transpose else 1)
+    elif phase == Phase.STORE and p.spad_only:
+        cursor.finished = p.skip_store != 0
+        nest(cursor, 0, p.i, 1)
+        nest(cursor, 0, p.j, 1)
     else:
         cursor.finished = (p.d if phase == Phase.BIAS else p.c) == 0
         if phase == Phase.STORE and p.full_c:
@@ -113,12 +136,18 @@ def _move_result(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
     """Load D or store C, as the phase says."""
     p, dim, is_store = loop.matmul, config.dim, cursor.phase == Phase.STORE
     i, j, tiles = cursor.levels[0].at, cursor.levels[1].at, cursor.levels[1].step
-    local = e.ACC | loop.c_row + (i * p.j + j) * dim
+    offset = (i * p.j + j) * dim
+    local = e.ACC | (loop.stored_row if is_store else loop.bias_row) + offset
     first = (i * (p.c_stride if is_store else p.d_stride) + j) * dim
+    funct = Funct.MVOUT if is_store else Funct.MVIN3
+    address = dram(p.c if is_store else p.d, first, _element_bytes(config, p, cursor.phase))
+    if is_store and p.spad_only:
+        funct, row = Funct.MVOUT_SPAD, (p.c_spad_addr + offset) & (config.scratchpad_rows - 1)
+        address = row | put(e.ROW_DISTANCE, 1)
     command = emit(
         cursor,
-        Funct.MVOUT if is_store else Funct.MVIN3,
-        dram(p.c if is_store else p.d, first, _element_bytes(config, p, cursor.phase)),
+        funct,
+        address,
         operand(
             local | put(e.FULL_WIDTH, p.full_c if is_store else 0),
             _extent(j, tiles, p.j, p.pad_j, dim),
@@ -142,7 +171,7 @@ def _normalize_row(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         _set_tile(emit(cursor, Funct.CONFIG, rs1, 0), p.i, p.j, p.k)
     choice = 2 * stage + (j + tiles >= p.j)
     norm = _LAYERNORM[choice] if p.activation == Activation.LAYERNORM else _SOFTMAX[choice]
-    local = loop.c_row + ((row >> config.dim_bits) * p.j + j) * dim + (row & (dim - 1))
+    local = loop.stored_row + ((row >> config.dim_bits) * p.j + j) * dim + (row & (dim - 1))
     flags = e.ACC | put(e.FULL_WIDTH, p.full_c) | put(e.NORM_COMMAND, norm)
     address = dram(p.c, row * p.c_stride + j * dim, config.element_bytes)
     shape = operand(flags | local, _extent(j, tiles, p.j, p.pad_j, dim), 1)
@@ -156,7 +185,7 @@ def _multiply(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
     first, j, k = cursor.levels[0].at, cursor.levels[1].at, cursor.levels[2].at
     columns, inner = _extent(j, 1, p.j, p.pad_j, dim), _extent(k, 1, p.k, p.pad_k, dim)
     a, a_step = (k * p.i, 1) if p.a_transpose else (k, p.k)
-    b = loop.b_row + (j * p.k + k if p.b_transpose else k * p.j + j) * dim
+    b = loop.b_read_row + (j * p.k + k if p.b_transpose else k * p.j + j) * dim
     c = e.ACC_ADD if k > 0 or p.ex_accumulate else e.ACC
     end = min(p.i, first + (BATCH - cursor.made) // 2)
     for i in range(first, end):
@@ -165,7 +194,7 @@ def _multiply(config: NativeConfig, loop: Loop, cursor: Cursor) -> None:
         results = operand(c | loop.c_row + (i * p.j + j) * dim, columns, rows)
         _set_tile(emit(cursor, Funct.PRELOAD, weights, results), i, j, k)
         funct = Funct.COMPUTE_PRELOADED if i == 0 else Funct.COMPUTE_ACCUMULATED
-        inputs = operand(loop.a_row + (a + i * a_step) * dim, inner, rows)
+        inputs = operand(loop.a_read_row + (a + i * a_step) * dim, inner, rows)
         _set_tile(emit(cursor, funct, inputs, operand(GARBAGE, dim, dim)), i, j, k)
     cursor.levels[0].at = end - 1
 

@@ -8,7 +8,7 @@ from enum import IntEnum
 from gemmini_sim._isa import encoding as e
 from gemmini_sim._isa.decode import LoadSlot, Op
 from gemmini_sim._isa.loops.fields import Matmul
-from gemmini_sim._isa.loops.state import SLOTS, Loop
+from gemmini_sim._isa.loops.state import ALL_PHASES, SLOTS, Loop
 from gemmini_sim._native import compiled
 
 MOST_CONV_ROWS = 1 << 26
@@ -31,6 +31,8 @@ class LoopRule(IntEnum):
     POOLING = 12
     TRAINING = 13
     WORK = 14
+    ALL_SKIPPED = 15
+    PLACEMENT = 16
 
 
 @compiled
@@ -54,7 +56,9 @@ def _check_matmul_registers(p: Matmul, op: Op) -> int:
             return LoopRule.SHRUNK
         if p.is_resadd and ((p.a != 0 and not a.shrunk) or (p.b != 0 and not b.shrunk)):
             return LoopRule.SHRUNK
-    if not p.is_resadd and (op.execute.a_stride != 1 or op.execute.c_stride != 1):
+    if not (p.is_resadd or p.skip_execute) and (
+        op.execute.a_stride != 1 or op.execute.c_stride != 1
+    ):
         return LoopRule.STRIDES
     return LoopRule.NONE
 
@@ -95,6 +99,23 @@ def _conv_rows(loop: Loop, dim: int) -> int:
 
 
 @compiled
+def accumulator_room(loop: Loop, rows: int) -> int:
+    """A loop has half of the accumulator, unless it is scratchpad-only and stays in the first."""
+    stays = not loop.is_conv and loop.matmul.spad_only != 0 and loop.matmul.inc_acc_addr == 0
+    return rows if stays and loop.bias_row + loop.c_row + loop.stored_row == 0 else rows // SLOTS
+
+
+@compiled
+def _is_misplaced(loop: Loop, rows: int) -> bool:
+    a_end, b_end = loop.a_row + loop.a_rows, loop.b_row + loop.b_rows
+    if max(a_end, b_end, loop.a_read_row + loop.a_rows, loop.b_read_row + loop.b_rows) > rows:
+        return True
+    loads_both = loop.matmul.a != 0 and loop.matmul.b != 0
+    overlap = max(loop.a_row, loop.b_row) < min(a_end, b_end)
+    return min(loop.b_row, loop.b_read_row) < 0 or (loads_both and overlap)
+
+
+@compiled
 def broken_loop_rule(loop: Loop, op: Op) -> int:
     """The rule that a loop breaks, given the CONFIG registers in `op`."""
     m, c, config, execute = loop.matmul, loop.conv, op.config, op.execute
@@ -109,13 +130,18 @@ def broken_loop_rule(loop: Loop, op: Op) -> int:
         )
         if layouts | c.wrot180 | c.input_dilated:
             return LoopRule.TRAINING
-    if loop.c_rows * SLOTS > config.accumulator_rows:
+    if loop.skipped == ALL_PHASES:
+        return LoopRule.ALL_SKIPPED
+    if loop.c_rows > accumulator_room(loop, config.accumulator_rows):
         return LoopRule.ACCUMULATOR
-    if loop.a_rows + loop.b_rows > config.scratchpad_rows // SLOTS:
+    if loop.is_placed:
+        if _is_misplaced(loop, config.scratchpad_rows):
+            return LoopRule.PLACEMENT
+    elif loop.a_rows + loop.b_rows > config.scratchpad_rows // SLOTS:
         return LoopRule.SCRATCHPAD
     if loop.is_conv and _conv_rows(loop, config.dim) > MOST_CONV_ROWS:
         return LoopRule.WORK
-    if loop.is_conv or not m.is_resadd:
+    if loop.is_conv or not (m.is_resadd or m.skip_execute):
         if not execute.weight_stationary:
             return LoopRule.DATAFLOW
         a = c.trans_input_3120 if loop.is_conv else m.a_transpose

@@ -27,6 +27,7 @@ class Phase(IntEnum):
 
 
 PHASES = len(Phase)
+ALL_PHASES = (1 << PHASES) - 1
 
 
 class Registers(Record):
@@ -37,7 +38,10 @@ class Registers(Record):
 
     words: Annotated[Items[int], SLOTS * WORDS]
     slot: int
-    accumulator_half: int
+    second_halves: int
+    """A bit for each `Phase` that uses the accumulator's second half next."""
+    placed: int
+    """A bit for each slot whose scratchpad rows have been set, in the last two of its words."""
 
 
 class Loop(Record):
@@ -52,7 +56,16 @@ class Loop(Record):
     b_rows: int
     c_row: int
     c_rows: int
-    stores: bool
+    # Only master's matmul loops can make the next four differ from `a_row`, `b_row` and `c_row`.
+    a_read_row: int
+    b_read_row: int
+    bias_row: int
+    stored_row: int
+    is_placed: bool
+    """Whether the program chose the scratchpad rows."""
+    skipped: int
+    switches: int
+    """A bit for each `Phase` that is skipped, and for each that then takes the other half."""
     # A convolution's input tile: the pixels that it spans, and those that are not padding.
     input_rows: int
     input_columns: int
@@ -108,8 +121,13 @@ class Links(Record):
 
 
 @compiled
+def is_placing_command(funct: int) -> bool:
+    return Funct.LOOP_WS_SPAD_AB <= funct <= Funct.LOOP_WS_SPAD_C
+
+
+@compiled
 def is_matmul_command(funct: int) -> bool:
-    return Funct.LOOP_WS <= funct <= Funct.LOOP_WS_STRIDES_DC
+    return Funct.LOOP_WS <= funct <= Funct.LOOP_WS_STRIDES_DC or is_placing_command(funct)
 
 
 @compiled
@@ -131,6 +149,11 @@ def starts_loop(funct: int) -> bool:
 def write_registers(registers: Registers, funct: int, rs1: int, rs2: int) -> None:
     first = Funct.LOOP_CONV_WS if is_conv_command(funct) else Funct.LOOP_WS
     word = registers.slot * WORDS + 2 * (funct - first)
+    if funct == Funct.LOOP_WS_SPAD_C:
+        return
+    if funct == Funct.LOOP_WS_SPAD_AB:
+        word = (registers.slot + 1) * WORDS - 2
+        registers.placed |= 1 << registers.slot
     registers.words[word] = rs1
     registers.words[word + 1] = rs2
 
@@ -145,7 +168,7 @@ def plan_loop(links: Links, registers: Registers, loop: Loop, funct: int) -> Non
 def launch(registers: Registers, loop: Loop) -> None:
     """Move on to the other slot. Partial sums stay put until a loop stores them."""
     registers.slot ^= 1
-    registers.accumulator_half ^= loop.stores
+    registers.second_halves ^= loop.switches
 
 
 @compiled

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from gemmini_sim._isa.encoding import Command
 from gemmini_sim._native import Items, Record, Span, compiled, inlined
+from gemmini_sim._timing.host import Pages
 from gemmini_sim._timing.resources import Port, occupy, occupy_some
 from gemmini_sim._timing.state import controllers
 from gemmini_sim._timing.state.front import Counters, Front
@@ -14,10 +15,33 @@ LANDING_LAG = 4096
 """A move has landed by the time that this many later commands have entered the station."""
 
 
+class LoadPath(Record):
+    """The registers and queues from the beat merger to the SRAM."""
+
+    stages: int
+    depth: int
+    """The rows that they hold."""
+    pace: int
+    """The cycles that shared multipliers take for a row; 0 if each column has its own."""
+
+
 class Sizes(Record):
     dim: int
     crossing: int
-    """The cycles that a row takes to cross the array."""
+    array_tags: int
+    scratchpad_read: int
+    queue_depth: int
+    """Of the three queues that cover a scratchpad read's delay: execute's, load's and store's."""
+    narrow_loads: LoadPath
+    wide_loads: LoadPath
+    load_scale_latency: int
+    zero_fill_stages: int
+    store_scale_latency: int
+    has_normalizer: bool
+    stores_wait: bool
+    """Whether a store command issues only once the one before it has completed."""
+    secondary_requests: int
+    """How many can queue in L2 behind others for the same sets."""
     scratchpad_bank_bits: int
     accumulator_bank_bits: int
     beat_bits: int
@@ -63,6 +87,7 @@ class State(Record):
     """When the accelerator's busy signal falls, going by the completions known so far."""
     unfinished: int
     lone_preload: bool
+    has_scratchpad_stores: bool
     macs: int
     host_cycle: int
     host_queue_stall: int
@@ -80,10 +105,12 @@ class State(Record):
     array: controllers.Array
     loader: controllers.Loader
     storer: controllers.Storer
+    normalizer: controllers.Normalizer
     gets: controllers.Channel
     puts: controllers.Channel
     cache: Cache
     memory: Memory
+    pages: Pages
     queues: Annotated[Items[Queue], 3]
     requests: Annotated[Items[controllers.Request], controllers.HOST_REQUEST + 1]
     ports: Annotated[Items[Port], controllers.NO_PORT + 1]

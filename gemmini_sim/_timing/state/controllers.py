@@ -2,10 +2,13 @@
 
 from typing import Annotated
 
+from gemmini_sim._isa.decode import NORM_IDS
 from gemmini_sim._native import Items, Record
+from gemmini_sim._timing.latencies import LOAD_SCALE_SLOTS, STORE_DISPATCH_DEPTH
 from gemmini_sim._timing.resources import POOL_SIZE, SHORT_RING, Pool
 from gemmini_sim._timing.state.station import Stream
 
+TAG_RING = 32
 MOST_BANKS = 16
 ACCUMULATOR_WRITE_PORTS = MOST_BANKS
 WRITE_TO_READ_PORT = MOST_BANKS
@@ -61,7 +64,7 @@ class Array(Record):
     """The number of the latest tag whose C is in the scratchpad, from 1."""
     completions_until: int
     flushing_until: int
-    tags: Annotated[Items[Tag], SHORT_RING]
+    tags: Annotated[Items[Tag], TAG_RING]
 
 
 class Shape(Record):
@@ -137,6 +140,7 @@ class Loader(Record):
     narrow_rows: int
     scaler_round_open: bool
     scaler_in_step: bool
+    slots_emptied: Annotated[Items[int], LOAD_SCALE_SLOTS]
     beats_taken: int
     beat_takes: Annotated[Items[int], SHORT_RING]
 
@@ -144,7 +148,8 @@ class Loader(Record):
 class Block(Record):
     """One SRAM read of a store, on its way to the DMA."""
 
-    read: int
+    ready: int
+    """When it can enter the accumulator's scaler, or from the scratchpad the DMA."""
     accepted: int
     from_accumulator: bool
     address: int
@@ -163,6 +168,8 @@ class Storer(Record):
     line_address: int
     left_in_line: int
     started: int
+    reads: Annotated[Items[int], STORE_DISPATCH_DEPTH + 1]
+    """The cycles of the latest SRAM reads, the last first."""
     blocks_read: int
     blocks_accepted: int
     blocked_until: int
@@ -174,3 +181,18 @@ class Storer(Record):
     """The beats of the Puts after that one."""
     sent_beats: Annotated[Items[int], SHORT_RING]
     admissions: Annotated[Items[int], SHORT_RING]
+
+
+class Normalizer(Record):
+    """When each of its parts can take another row."""
+
+    taken: int
+    """When it took the latest."""
+    free_at: int
+    holder: int
+    """The set of statistics that the latest row to be stored went through."""
+    statistics: Annotated[Items[int], NORM_IDS]
+    sum_lanes: int
+    max_lanes: int
+    divider: int
+    root: int

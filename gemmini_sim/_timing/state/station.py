@@ -45,7 +45,7 @@ class Stream(Record):
 
 
 class Entry(Record):
-    """A command in the reservation station."""
+    """A command in the reservation station. Its size is a power of two, for quick indexing."""
 
     kind: int
     ready: int
@@ -80,6 +80,7 @@ class Entry(Record):
     # Moves.
     wide: bool
     scaled: bool
+    """Whether a load waits for shared multipliers."""
     address: int
     stride: int
     rows: int
@@ -103,8 +104,8 @@ class Entry(Record):
     line_stride: int
     requests: int
     """The Gets not yet answered, plus one until the last has been sent."""
-    padding: int
-    """Makes the size a power of two, so that finding an entry takes no multiplication."""
+    norm: int
+    """A store's `NormCommand`, times 2, plus its set of statistics."""
 
 
 class Ticket(Record):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir import ELEMENT_BYTES, Expr, Function, Module, Var
+from gemmini_compiler._ir import ELEMENT_BYTES, Expr, Module, Var
 from gemmini_compiler._language import (
     Tensor,
     check_normalizer,
@@ -201,7 +201,7 @@ class Normalize(Problem[OnlyChoice]):
     def define(self, choice: OnlyChoice, config: Config) -> Module:
         source = gc.placeholder(self._matrix, self.dtype, "x")
         if not self.rescaling:
-            return Module((self._normalizing(source),))
+            return self._normalizing(source, config)
         factor, limit = self.rescaling
 
         def element(i: Var, j: Var) -> Expr:
@@ -210,12 +210,16 @@ class Normalize(Problem[OnlyChoice]):
 
         rescaled = gc.compute(self._matrix, element, "rescaled")
         first = to_module(gc.create_schedule(rescaled), [source, rescaled], "rescale").entry
-        return chained(first, self._normalizing(gc.placeholder(self._matrix, "int32", "x")))
+        second = self._normalizing(gc.placeholder(self._matrix, "int32", "x"), config)
+        return chained(first, second.entry)
 
-    def _normalizing(self, source: Tensor) -> Function:
+    def _normalizing(self, source: Tensor, config: Config) -> Module:
         constants = dict(self.constants)
+        if self.kind == "softmax" and config.hardware_version == "master":
+            out = _softmax_on_host(source, **constants)
+            return to_module(gc.create_schedule(out), [source, out], "softmax_rows")
         if self.kind != "igelu":
-            return normalization(self.kind, source, self.scale, None, **constants)
+            return Module((normalization(self.kind, source, self.scale, None, **constants),))
 
         def element(i: Var, j: Var) -> Expr:
             return gc.requantize(
@@ -225,4 +229,27 @@ class Normalize(Problem[OnlyChoice]):
         out = gc.compute(self._matrix, element, "out")
         s = gc.create_schedule(out)
         s[out].tensorize(s[out].axes[0], "igelu")
-        return to_module(s, [source, out], "igelu_rows").entry
+        return to_module(s, [source, out], "igelu_rows")
+
+
+def _softmax_on_host(source: Tensor, qb: int, qc: int, qln2: int, qln2_inv: int) -> Tensor:
+    """What v0.7.2's normaliser computes, for master, whose own has no exponential."""
+    rows, columns = source.shape
+    halves = gc.constant(np.append(0.5 ** np.arange(32), 0), "halves")
+    j, k = gc.reduce_axis(columns, "j"), gc.reduce_axis(columns, "k")
+    largest = gc.compute((rows,), lambda i: gc.max(source[i, j].astype("int32"), j), "largest")
+
+    def power(i: Var, n: Var) -> Expr:
+        q = source[i, n].astype("int32") - largest[i]
+        exponent = gc.minimum(q.astype("float64") * (-qln2_inv / 65536), 32.0).astype("int32")
+        offset = (q + exponent * qln2 + qb).astype("float64")
+        return ((offset * offset + qc) * halves[exponent]).astype("int32")
+
+    powers = gc.compute(source.shape, power, "powers")
+    totals = gc.compute((rows,), lambda i: gc.sum(powers[i, k], k), "totals")
+    scales = gc.compute((rows,), lambda i: 127.0 / totals[i].astype("float32"), "scales")
+    return gc.compute(
+        source.shape,
+        lambda i, n: gc.round(powers[i, n].astype("float32") * scales[i]).astype("int8"),
+        "softmax",
+    )

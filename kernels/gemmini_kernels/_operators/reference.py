@@ -58,22 +58,23 @@ def float_matmul(
     dtype: str = "float32",
     output_stationary: bool = False,
 ) -> Array:
-    """Multiply finite float32 or bfloat16 (as uint16) matrices, added in the array's order."""
-    bits = 8 if a.dtype == np.uint16 else 24
+    """Multiply finite float32, float16 or bfloat16 (as uint16) matrices, in the array's order."""
+    element = "bfloat16" if a.dtype == np.uint16 else a.dtype.name
     left, right = (
-        (each.astype(np.uint32) << 16).view(np.float32) if bits == 8 else each for each in (a, b)
+        (each.astype(np.uint32) << 16).view(np.float32) if element == "bfloat16" else each
+        for each in (a, b)
     )
     sums = np.zeros((len(a), b.shape[1]), np.float32) + (0 if bias is None else bias)
     for first in range(0, len(b), dim):
         part = np.zeros(sums.shape)
         for k in range(first, min(first + dim, len(b))):
             terms = np.outer(left[:, k].astype(np.float64), right[k])
-            part = _rounded(_sum_to_odd(part, terms), 24 if output_stationary else bits)
-        sums += _rounded(part, bits).astype(np.float32)
+            part = _rounded(_sum_to_odd(part, terms), "float32" if output_stationary else element)
+        sums += _rounded(part, element).astype(np.float32)
     sums = (np.maximum(sums, 0) if relu else sums) * np.float32(scale)
-    if dtype == "float32":
-        return np.asarray(sums)
-    return (_rounded(sums, 8).astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    if dtype != "bfloat16":
+        return np.asarray(sums, dtype)
+    return (_rounded(sums, dtype).astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
 
 
 def _sum_to_odd(a: Array, b: Array) -> Array:
@@ -84,9 +85,11 @@ def _sum_to_odd(a: Array, b: Array) -> Array:
     return np.where(even, np.nextafter(total, np.copysign(np.inf, error)), total)
 
 
-def _rounded(values: Array, bits: int) -> Array:
-    """Round to `bits` significant bits, with float32's minimum exponent."""
-    unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - bits)
+def _rounded(values: Array, dtype: str) -> Array:
+    """The nearest values that a `dtype` holds."""
+    if dtype != "bfloat16":
+        return values.astype(dtype).astype(np.float64)
+    unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - 8)
     return np.asarray(np.rint(values / unit) * unit)
 
 

@@ -34,4 +34,6 @@ def random_operands(
     factors = [random.standard_normal(each, np.float32) for each in shapes]
     if element == "bfloat16":
         factors = [(each.view(np.uint32) >> 16).astype(np.uint16) for each in factors]
+    else:
+        factors = [each.astype(element, copy=False) for each in factors]
     return [*factors, random.standard_normal(bias, np.float32)] if bias else factors

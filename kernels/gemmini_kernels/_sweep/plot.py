@@ -8,7 +8,7 @@ from typing import Any
 
 MARK = 'class="gemmini-sweep"'
 """Identifies a file as a sweep's plot, which a later sweep may replace."""
-EXTRAPOLATED = "Extrapolated: the cycles of that configuration were never measured on its RTL."
+EXTRAPOLATED = "Extrapolated: a parameter is outside the values that were measured on the RTL."
 _PANEL, _LEFT, _RIGHT, _TOP, _BOTTOM = 480, 96, 456, 70, 370
 _LEGEND, _LINE = 450, 18
 _MOST_KEYS, _MOST_TICKS = 30, 8

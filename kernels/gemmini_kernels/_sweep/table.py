@@ -12,7 +12,7 @@ from typing import Any
 from gemmini_kernels._sweep.grid import Point, spelled, sram_bytes
 from gemmini_kernels._sweep.workload import Outcome
 from gemmini_sim import GemminiError
-from gemmini_sim._config import was_measured
+from gemmini_sim._config import extrapolated_parameters
 from gemmini_sim._files import open_output, read_text
 
 VERSION = 1
@@ -107,6 +107,7 @@ class Table:
     def _row(self, number: int, outcome: Outcome) -> Row:
         point, (cycles, macs, dram_bytes, reason) = self.points[number], astuple(outcome)
         pes = point.config.dim**2 if point.config else None
+        outside = extrapolated_parameters(point.config) if cycles and point.config else None
         return {
             "point": number + 1,
             **{k: _as_text(v) if isinstance(v, str) else v for k, v in point.settings.items()},
@@ -122,7 +123,8 @@ class Table:
             "version": VERSION,
             "sweep": self._name,
             "check": self._checksum(number, outcome),
-            "extrapolated": not was_measured(point.config) if cycles and point.config else None,
+            "extrapolated": None if outside is None else bool(outside),
+            "extrapolated_parameters": " ".join(outside or ()),
         }
 
     def rows(self) -> list[Row]:

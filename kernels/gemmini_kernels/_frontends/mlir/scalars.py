@@ -22,7 +22,7 @@ def number(array: NDArray[Any], dtype: str) -> Expr:
     if dtype == "bfloat16":
         wide = (array.astype(np.uint32) << 16).view(np.float32)
         return as_expr(wide.item(), "float32").astype(dtype)
-    return as_expr(array.item(), dtype)
+    return as_expr(array.item(), "float32" if dtype == "float16" else dtype).astype(dtype)
 
 
 def loaded(element: Expr, kind: Type) -> Expr:

@@ -22,6 +22,7 @@ _ELEMENTS = {
     "ui8": "uint8",
     "i1": BOOL,
     "index": "int64",
+    "f16": "float16",
     "bf16": "bfloat16",
     "f32": "float32",
     "f64": "float64",
