@@ -1,7 +1,6 @@
 """What happens to one command, apart from its timing."""
 
 from gemmini_sim._dispatch.state import Dispatch, Outcome
-from gemmini_sim._isa.counter_fields import MODELLED, event_of
 from gemmini_sim._isa.decode import Kind, Op, configure, decode
 from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._isa.extent import stored_rows
@@ -72,9 +71,6 @@ def _take_other(dispatch: Dispatch, command: Command, may_post: bool) -> int:
         outcome = _check_and_run(dispatch)
         dispatch.fences += funct == Funct.FENCE and outcome <= Outcome.HAZARD
         return outcome
-    elif MODELLED >> event_of(command.rs1) & 1 == 0:
-        dispatch.broken_rule = Rule.COUNTER_EVENT
-        return Outcome.REFUSED.value
     return Outcome.ACCEPTED.value
 
 

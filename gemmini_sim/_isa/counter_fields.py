@@ -2,8 +2,7 @@
 
 from enum import IntEnum
 
-from gemmini_sim._isa.encoding import Field, get
-from gemmini_sim._native import compiled
+from gemmini_sim._isa.encoding import Field
 
 RESET = Field(0, 1)
 SNAPSHOT_RESET = Field(1, 1)
@@ -22,17 +21,36 @@ AWAIT_RESULT = -1
 
 
 class Event(IntEnum):
-    """Gemmini's event numbers. Events 1 to 7 are the combinations of busy controllers."""
+    """Gemmini's event numbers. Events 1 to 7 are the combinations of busy controllers.
 
+    Events 38 to 40 belong to an im2col unit that is never switched on, and 44 is not connected.
+    """
+
+    LOAD_WAIT = 8
     LOAD_ACTIVE = 9
+    LOAD_QUEUE_WAIT = 10
+    STORE_WAIT = 11
     STORE_ACTIVE = 12
+    POOLING = 13
+    STORE_QUEUE_WAIT = 14
+    TLB_MISS = 15
     TLB_HITS = 16
     TLB_REQUESTS = 17
     READ_DMA_ACTIVE = 18
+    READ_TLB_WAIT = 19
+    READ_BUS_WAIT = 20
     WRITE_DMA_ACTIVE = 21
+    WRITE_TLB_WAIT = 22
+    WRITE_BUS_WAIT = 23
     EXECUTE_ACTIVE = 24
     EXECUTE_FLUSH = 25
-    A_WAIT = 29
+    CONTROL_QUEUE_FULL = 26
+    PRELOAD_HAZARD = 27
+    OVERLAP_HAZARD = 28
+    SCRATCHPAD_WAIT = 29
+    ACCUMULATOR_WAIT = 32
+    GARBAGE = 35
+    """This and the two before it are for A, and each is followed by those for B and D."""
     STATION_FULL = 41
     STATION_ACTIVE = 42
     LOOP_MATMUL_ACTIVE = 43
@@ -43,16 +61,3 @@ class Event(IntEnum):
     BYTES_WRITTEN = 49
     READ_LATENCY = 50
     WRITE_LATENCY = 51
-
-
-MODELLED = sum(1 << event for event in (*range(8), *Event))
-"""A bit for each event that the timing model counts."""
-
-
-@compiled
-def event_of(rs1: int) -> int:
-    """The event that a command configures, or 0, which counts nothing."""
-    code, is_external = get(rs1, EVENT), get(rs1, EXTERNAL)
-    event = code + is_external * INCREMENTAL_EVENTS
-    last = LAST_EVENT if is_external else INCREMENTAL_EVENTS
-    return event if get(rs1, CONFIGURE) and code != 0 and event <= last else 0

@@ -1,6 +1,5 @@
 """The message for each broken rule: what the rule demands, and the likely cause."""
 
-from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._isa.decode import Kind, LoadSlot, Op, Space
 from gemmini_sim._isa.encoding import Activation, Funct, Selector
 from gemmini_sim._isa.extent import block_stride_limit, is_image_store, memory_rows
@@ -108,10 +107,6 @@ _FIXED = {
     Rule.EARLY_ROW: (
         "on v0.7.2 with a scratchpad_read_delay of 1, an mvout from the scratchpad hangs",
         "store from the accumulator, or use master or a longer delay",
-    ),
-    Rule.COUNTER_EVENT: (
-        "a counter is set to an event that is not modelled, and would read 0",
-        f"the modelled events are 1 to 7, {', '.join(str(event.value) for event in Event)}",
     ),
     Rule.LOAD_BEHIND_PRELOAD: (
         "an mvin to a preload's rows waits for it, and a preload waits for the next execute "

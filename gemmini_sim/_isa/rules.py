@@ -55,9 +55,8 @@ class Rule(IntEnum):
     ADDS_TOO_SOON = 31
     STATE_LOST = 32
     SUM_LEFT = 33
-    COUNTER_EVENT = 34
-    SCRATCHPAD_STORE = 35
-    EARLY_ROW = 36
+    SCRATCHPAD_STORE = 34
+    EARLY_ROW = 35
 
 
 class BlockedLoad(Record):

@@ -94,7 +94,8 @@ def _reset(state: State, config: Config) -> None:
     for pool in (memory.evictions, memory.acquires, memory.releases, memory.permissions):
         fill(pool, 0, 0)
     memory.refills[0] = NEVER
-    state.gets.arrives = state.puts.arrives = cache.host_arrives = NEVER
+    state.gets.arrives = state.puts.arrives = NEVER
+    cache.host_arrives = cache.core_arrives = cache.walker_arrives = NEVER
     for fifo in (state.front.host, state.front.between, state.front.unrolled):
         fill_column(fifo.commands, "left", -NEVER)
     state.front.burst_unit = NO_UNIT

@@ -32,6 +32,8 @@ def _read_line(state: State, index: int, cycle: int) -> None:
     mshr.refill = max(arrives, memory.return_free_at)
     memory.return_free_at = mshr.refill + sizes.refill_cycles
     memory.refills[memory.refills_made % REFILL_RING] = mshr.refill
+    first_beat = mshr.line << latencies.LINE_BITS - sizes.beat_bits
+    memory.refill_beats[memory.refills_made % REFILL_RING] = first_beat
     memory.refills_made += 1
     memory.refills[memory.refills_made % REFILL_RING] = NEVER
     memory.refills_past = max(memory.refills_past, memory.refills_made + 1 - REFILL_RING)
@@ -50,6 +52,8 @@ def _acquire(state: State, index: int, ready: int) -> bool:
     """
     memory = state.memory
     cycle = max(ready, memory.request_free_at)
+    if state.cache.mshrs[index].overwrites:
+        cycle = max(cycle, memory.permission_free_at)
     if memory.writing_from <= cycle < memory.writing_until:
         cycle = memory.writing_until
     if cycle > state.now + latencies.VICTIM_READ:
@@ -61,6 +65,7 @@ def _acquire(state: State, index: int, ready: int) -> bool:
             return False
         give(memory.permissions, cycle + latencies.LOCAL_ROUND_TRIP, index)
         wake(state, Unit.MEMORY, cycle + latencies.LOCAL_ROUND_TRIP)
+        memory.permission_free_at = cycle + latencies.PERMISSION_TURNS
     else:
         _read_line(state, index, cycle)
     memory.request_free_at = cycle + 1
@@ -154,13 +159,14 @@ def next_refill(memory: Memory) -> int:
 
 @compiled
 def data_bank_free_at(state: State, cycle: int, beat: int) -> int:
-    """When `beat` can use the data array. Refills go first at its two banks, odd and even."""
+    """When the beat at an address can use the data array. Refills go first at each bank."""
     memory, sizes = state.memory, state.sizes
     while cycle >= next_refill(memory):
         since = cycle - next_refill(memory)
+        refilled = memory.refill_beats[memory.refills_past % REFILL_RING]
         if since >= sizes.refill_cycles:
             memory.refills_past += 1
-        elif ((since >> sizes.refill_beat_bits) ^ beat) & 1:
+        elif (refilled + (since >> sizes.refill_beat_bits) - beat) % latencies.DATA_BANKS != 0:
             break
         else:
             cycle += 1

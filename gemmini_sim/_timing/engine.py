@@ -19,13 +19,14 @@ from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.front import Front
 from gemmini_sim._timing.state.station import Unit
 from gemmini_sim._timing.store import step_store
+from gemmini_sim._timing.tlb import step_tlb
 
 
 @inlined
 def _next_event(state: State) -> int:
     events = state.next_events
     controllers = min(min(events[0], events[1]), min(events[2], events[3]))
-    return min(controllers, min(events[4], events[5]), events[6])
+    return min(controllers, min(events[4], events[5]), min(events[6], events[7]))
 
 
 @inlined
@@ -121,6 +122,8 @@ def _run(state: State, goal: int) -> None:
             step_load(state)
         elif _take_event(state, event, Unit.STORE):
             step_store(state)
+        elif _take_event(state, event, Unit.TRANSLATE):
+            step_tlb(state)
 
 
 @outlined

@@ -114,14 +114,11 @@ def describe_plain(
 def _describe_pipeline(entry: Entry, sizes: Sizes) -> None:
     """Fill in the timing of a load's pipeline from the beat merger to the SRAM."""
     path = sizes.wide_loads if entry.wide else sizes.narrow_loads
-    stages, depth, pace = path.stages, path.depth, 1
     entry.scaled &= path.pace != 0
-    if entry.scaled:
-        pace = path.pace
-        stages += sizes.load_scale_latency + 1 + pace
-    entry.pace = pace
-    entry.write_delay = stages + (entry.copies - 1) * pace
-    entry.pipeline_cycles = (depth + entry.copies - 1) * pace
+    entry.pace, entry.stages = path.pace, path.stages
+    entry.write_delay = path.stages + entry.copies - 1
+    row_cycles = max(1 << entry.row_bits >> sizes.beat_bits, 1)
+    entry.pipeline_cycles = path.depth * row_cycles + entry.copies - 1
 
 
 @compiled

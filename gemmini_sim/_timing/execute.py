@@ -111,7 +111,7 @@ def _writes_scratchpad(state: State) -> bool:
 
 
 @compiled
-def _operands_written_at(state: State, preload: int, compute: int) -> int:
+def operands_written_at(state: State, preload: int, compute: int) -> int:
     """When the results that two slots' commands read are written, going by first rows."""
     array, queue = state.array, state.queues[Unit.EXECUTE]
     written = 0
@@ -377,7 +377,7 @@ def _decide(state: State) -> None:
         compute = following = queued(queue, 1).slot
     elif arrival(queue, place + 1) <= now and queued(queue, place).kind == Kind.PRELOAD:
         first, second = queued(queue, place).slot, queued(queue, place + 1).slot
-        operands_at = _operands_written_at(state, first, second)
+        operands_at = operands_written_at(state, first, second)
         if operands_at <= now:
             preload, following = first, second
     in_progress = array.open_results > 0 or now < array.results_until

@@ -14,6 +14,7 @@ from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.front import NO_UNIT, Fifo, Front, Queued
 from gemmini_sim._timing.state.station import Cause, Unit
 from gemmini_sim._timing.station import enter
+from gemmini_sim._timing.tlb import flush
 from gemmini_sim._timing.unrollers import emit_in_burst, plan_burst, start_burst, step_unrollers
 
 
@@ -71,11 +72,14 @@ def _dispatch_any(state: State, command: Queued, cycle: int) -> int:
     """Returns when the command leaves the front end, or NEVER if that is not known yet."""
     op = state.front.op
     decode(op, command.funct, command.rs1, command.rs2)
-    if op.funct == Funct.COUNTER:
+    if op.funct == Funct.COUNTER or op.funct == Funct.FLUSH:
         if cycle > state.now:
             wake(state, Unit.FRONT, cycle)
             return NEVER
-        access(state, op.rs1)
+        if op.funct == Funct.FLUSH:
+            flush(state)
+        else:
+            access(state, op.rs1)
     if op.kind == Kind.OTHER:
         return cycle
     unit = unit_of(op.kind)
@@ -98,6 +102,10 @@ def _dispatch_head(state: State) -> bool:
     """Move the first queued command into the station; false if its cycle is not known yet."""
     unrolled = state.front.unrolled
     command, cycle = head(unrolled), head_at(unrolled)
+    if state.counters.enabled and cycle > state.now:
+        # The counters take what is in the station to be there already.
+        wake(state, Unit.FRONT, cycle)
+        return False
     funct, rs1, rs2 = command.funct, command.rs1, command.rs2
     is_compute = Funct.COMPUTE_PRELOADED <= funct <= Funct.COMPUTE_ACCUMULATED
     if funct == Funct.PRELOAD and has_plain_operands(state, Kind.PRELOAD, rs1, rs2):
@@ -208,7 +216,7 @@ def _push_from_host(
 @inlined
 def take_from_host(state: State, command: Command, index: int, cycle: int) -> None:
     front = state.front
-    if not (front.has_loops or is_loop_command(command.funct)):
+    if not (front.has_loops or is_loop_command(command.funct) or command.funct == Funct.COUNTER):
         _push_from_host(state, front.unrolled, FRONT_QUEUES, command, index, cycle)
         return
     if not front.has_loops:

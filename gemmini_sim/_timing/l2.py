@@ -11,10 +11,17 @@ from gemmini_sim._timing.load import receive, response_room
 from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take, take_all, withdraw
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
-from gemmini_sim._timing.state.controllers import FIRST_PUT, HOST_REQUEST, Channel, Request
+from gemmini_sim._timing.state.controllers import (
+    FIRST_PUT,
+    HOST_REQUEST,
+    WALKER_REQUEST,
+    Channel,
+    Request,
+)
 from gemmini_sim._timing.state.memory import Cache, Mshr
 from gemmini_sim._timing.state.station import Unit
 from gemmini_sim._timing.store import acknowledge, note_admission
+from gemmini_sim._timing.tlb import go_on_walking
 
 _NONE = -1
 _LFSR_PERIOD = 2**16 - 1
@@ -60,7 +67,7 @@ def _start(state: State, index: int, number: int, is_put: bool, cycle: int, repe
     if replaced != directory.HIT:
         _miss(state, index, replaced, ready)
         return
-    if directory.is_with_host(cache, line) and number != HOST_REQUEST:
+    if directory.is_with_host(cache, line) and number < HOST_REQUEST:
         ready = directory.probe_host(cache, line, is_put, ready)
     cache.hits += 1
     dram.make_ready(state, cache.hit, index, ready)
@@ -149,9 +156,10 @@ def _describe_for_host(state: State, address: int) -> None:
 @compiled
 def request_for_host(state: State, address: int, cycle: int) -> None:
     _describe_for_host(state, address)
-    state.cache.host_arrives = cycle + latencies.BUS_TO_L2
-    state.cache.host_answered = NEVER
-    wake(state, Unit.ADMIT, state.cache.host_arrives)
+    cache = state.cache
+    cache.core_arrives, cache.host_answered = cycle + latencies.BUS_TO_L2, NEVER
+    cache.host_arrives = min(cache.core_arrives, cache.walker_arrives)
+    wake(state, Unit.ADMIT, cache.core_arrives)
 
 
 @compiled
@@ -184,8 +192,14 @@ def _admit_from(state: State, channel: Channel, is_put: bool) -> None:
 
 @outlined
 def _admit_from_host(state: State) -> None:
-    if _try_to_admit(state, HOST_REQUEST, False):
-        state.cache.host_arrives = NEVER
+    cache = state.cache
+    is_walker = cache.walker_arrives < cache.core_arrives
+    if _try_to_admit(state, WALKER_REQUEST if is_walker else HOST_REQUEST, False):
+        if is_walker:
+            cache.walker_arrives = NEVER
+        else:
+            cache.core_arrives = NEVER
+        cache.host_arrives = min(cache.core_arrives, cache.walker_arrives)
         wake(state, Unit.ADMIT, _next_admission(state))
 
 
@@ -214,17 +228,20 @@ def _read_beats(state: State, request: Request, refill: int, cycle: int) -> tupl
     )
     if is_quiet and is_on(state, Shortcut.QUIET_BEATS):
         return cycle, cycle + request.shape.beats
-    first = cycle = dram.data_bank_free_at(state, max(cycle, refill + ((beat + 1) << bits)), beat)
+    line = (request.address & -LINE_BYTES) >> state.sizes.beat_bits
+    cycle = max(cycle, refill + ((beat + 1) << bits))
+    first = cycle = dram.data_bank_free_at(state, cycle, line + beat)
     while beat + 1 < end:
         beat += 1
-        cycle = dram.data_bank_free_at(state, max(cycle + 1, refill + ((beat + 1) << bits)), beat)
+        cycle = max(cycle + 1, refill + ((beat + 1) << bits))
+        cycle = dram.data_bank_free_at(state, cycle, line + beat)
     return first, cycle + 1
 
 
 @inlined
 def _write_beats(state: State, request: Request, cycle: int) -> int:
     """Write a Put's beats to the data array. Returns when the pipeline is free again."""
-    cache, beat = state.cache, request.address % LINE_BYTES >> state.sizes.beat_bits
+    cache, beat = state.cache, request.address >> state.sizes.beat_bits
     end = beat + request.shape.beats
     while True:
         earliest = max(cycle + latencies.L2_TO_BUS, cache.write_free_at)
@@ -238,13 +255,13 @@ def _write_beats(state: State, request: Request, cycle: int) -> int:
 @inlined
 def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     cache, request = state.cache, state.requests[number]
-    to_dma = latencies.L2_TO_BUS + latencies.BUS_TO_DMA
+    to_dma = latencies.L2_TO_DMA
     cycle = max(cycle, response_room(state.loader, 1))
     if number < FIRST_PUT:
         first, end = _read_beats(state, request, refill, cycle)
         cache.respond_free_at = end = max(end, response_room(state.loader, request.shape.beats) + 1)
         receive(state, number, first + to_dma, end - 1 + to_dma)
-    elif number != HOST_REQUEST and request.whole:
+    elif number < HOST_REQUEST and request.whole:
         # Such a Put reads nothing, and is acknowledged before its beats are written.
         cache.respond_free_at = _write_beats(state, request, cycle)
         acknowledge(state, number, cycle + to_dma)
@@ -253,6 +270,8 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
         cache.respond_free_at = end
         if number == HOST_REQUEST:
             cache.host_answered = end - 1 + latencies.L2_TO_BUS
+        elif number == WALKER_REQUEST:
+            go_on_walking(state, end - 1 + latencies.L2_TO_BUS + latencies.WALK_REFILL)
         else:
             acknowledge(state, number, first + to_dma)
 

@@ -28,6 +28,20 @@ DMA_TO_BUS = 4
 """Two stages of address translation and two buffers."""
 BUS_TO_DMA = 2
 
+# Translation.
+PAGE_BITS = 12
+PAGE_LEVELS = 3
+LEVEL_BITS = 9
+TLB_SECTORS = 4
+"""The pages that share an entry's tag."""
+SUPERPAGES = 4
+WALK_HANDOVER = 3
+"""From a miss to the walker, and from its answer into the TLB. A cached level adds a cycle."""
+WALK_READ = 3
+"""The walker's read of an entry in the L1."""
+WALK_REFILL = 6
+"""From a line's last beat until the walker's repeated read has it."""
+
 # Loads.
 RESPONSE_BUFFER_BEATS = 8
 """Beats between L2's data array and the DMA."""
@@ -45,6 +59,8 @@ STORE_QUEUES = 3
 """Those that a row's description passes on its way to the DMA, beside the row."""
 PUT_BUFFER_BEATS = 9
 """Beats between the DMA and L2."""
+BUS_BUFFER_BEATS = 7
+"""Those of them that follow translation, where Gets wait too."""
 
 # The normaliser. Its dividers make two bits of a quotient a cycle.
 NORM_LANES = 4
@@ -59,10 +75,13 @@ LINE_BITS = 6
 LINE_BYTES = 1 << LINE_BITS
 BUS_TO_L2 = 1
 DMA_TO_L2 = DMA_TO_BUS + BUS_TO_L2
+DATA_BANKS = 4
+"""Each is one beat of the bus wide, and they take beats in turn."""
 DIRECTORY_READ = 2
 DIRECTORY_WRITE = 2
 L2_TO_BUS = 3
 """Counted from the read of the data array."""
+L2_TO_DMA = L2_TO_BUS + BUS_TO_DMA
 RESERVED_MSHRS = 2
 """Those kept for probes and releases."""
 HOST_WAYS = 4
@@ -73,6 +92,8 @@ MSHR_TO_DRAM = 2
 DRAM_TO_L2 = 1
 LOCAL_ROUND_TRIP = 3
 """The round trip of a message that is answered just outside L2."""
+PERMISSION_TURNS = 3
+"""L2's scheduler serves one MSHR a cycle: to ask, to answer, and to write the directory."""
 PERMISSION_QUEUE_DEPTH = 2
 RELEASE_QUEUE_DEPTH = 4
 """Two in L2's sender, and two in the unit that answers."""

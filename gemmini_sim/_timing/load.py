@@ -1,9 +1,10 @@
 """The load controller and the read DMA: rows become Gets, and beats become SRAM writes."""
 
+from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._native import compiled, copy, inlined, items, outlined, trailing_zeros
 from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import results_known_at, results_known_until
-from gemmini_sim._timing.moves import finish_move, fit, next_piece, send, start_move
+from gemmini_sim._timing.moves import count_requests, finish_move, fit, next_piece, send, start_move
 from gemmini_sim._timing.resources import (
     NEVER,
     SHORT_RING,
@@ -14,6 +15,7 @@ from gemmini_sim._timing.resources import (
     take,
     taken,
 )
+from gemmini_sim._timing.scaler import scale
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, occupy_for_write, wake
 from gemmini_sim._timing.state.controllers import (
@@ -32,7 +34,8 @@ def _write_rows(state: State, writes: Writes) -> bool:
     """Write rows in the first cycles that the array leaves free; false if some have to wait.
 
     The array can hold an accumulator bank for thousands of cycles, but its writes are known only a
-    little ahead, so a load's writes are placed no further ahead than that.
+    little ahead, so a load's writes are placed no further ahead than that. A small array is crossed
+    sooner than the load's own pipeline, which must not wait for an array that has nothing to do.
     """
     entry = state.queues[Unit.LOAD].entries[writes.slot]
     number, cycle, horizon = entry.first.port, writes.cycle, NEVER
@@ -42,6 +45,9 @@ def _write_rows(state: State, writes: Writes) -> bool:
         return True
     if number >= ACCUMULATOR_WRITE_PORTS:
         horizon = results_known_until(state)
+        executes = state.queues[Unit.EXECUTE]
+        if executes.issued == executes.popped:
+            horizon = max(horizon, state.now + state.sizes.load_lead)
     port = state.ports[number]
     while writes.count > 0:
         run = writes.count
@@ -63,8 +69,13 @@ def _write_rows(state: State, writes: Writes) -> bool:
 @outlined
 def _hand_over(state: State, cycle: int) -> None:
     """The controller gives the DMA the last row of its load, and is free for the next."""
-    state.loader.active = False
-    pop(state, Unit.LOAD, max(state.loader.started + 1, cycle))
+    loader = state.loader
+    loader.active = False
+    if state.counters.enabled:
+        rows = state.queues[Unit.LOAD].entries[loader.slot].rows
+        last = max(cycle, loader.first_handed + rows - 1)
+        count_requests(state, Event.LOAD_WAIT, loader.started, loader.first_handed, last, rows)
+    pop(state, Unit.LOAD, max(loader.started + 1, cycle))
     wake(state, Unit.LOAD, state.queues[Unit.LOAD].free_at)
 
 
@@ -152,37 +163,14 @@ def response_room(loader: Loader, beats: int) -> int:
     return loader.beat_takes[displaced % SHORT_RING]
 
 
-@outlined
-def _scale_in_slots(state: State, rows: int, first: int, pace: int) -> int:
-    """When the last of `rows` leaves the scaler, given when the first would if it were alone.
-
-    A row keeps its slot from before its first product until after its last.
-
-    After reset, the scaler's round-robin arbiter starts one element into the first slot. So it
-    finishes that slot last, and the scaler drains after every round of its slots. The first time
-    that the arbiter reaches a later slot before a row does, it falls into step for good.
-    """
-    loader, latency = state.loader, state.sizes.load_scale_latency + 3
-    done = loader.data.cycle - 1
-    for row in range(rows):
-        slot = (loader.narrow_rows + row) % latencies.LOAD_SCALE_SLOTS
-        if slot != 0 and (first + row >= done + pace or not loader.scaler_round_open):
-            loader.scaler_in_step = True
-        loader.scaler_round_open = slot != latencies.LOAD_SCALE_SLOTS - 1
-        done = max(first + row, done + pace, loader.slots_emptied[slot] + latency + pace)
-        if not (loader.scaler_round_open or loader.scaler_in_step or pace == 1):
-            done += latency
-        loader.slots_emptied[slot] = done
-    return done
-
-
 @inlined
 def _finish_get(state: State, number: int, last_beat: int, merged: int) -> None:
     """Retire a Get whose rows have all been written."""
     loader, request = state.loader, state.requests[number]
     entry, last_write = state.queues[Unit.LOAD].entries[request.shape.slot], loader.data.cycle - 1
     # Back-pressure: a full pipeline stalls the merger, which stalls the bus and so L2.
-    merged = max(merged, last_write - entry.pipeline_cycles)
+    if not entry.scaled or last_write > loader.scaler.written:
+        merged = max(merged, last_write - entry.pipeline_cycles * max(entry.pace * entry.scaled, 1))
     # The merger loses a cycle if its last row leaves just as a final, unused beat comes in.
     loader.merger_free_at = last_beat + 2 if merged == last_beat else max(merged, last_beat + 1)
     place, taken_at = loader.beats_taken, last_beat + 1 - request.shape.beats
@@ -219,16 +207,13 @@ def receive(state: State, number: int, first_beat: int, last_beat: int) -> None:
     last_beat = max(last_beat, first_beat + request.shape.beats - 1)
     merged = max(last_beat + request.shape.merge_delay, first_beat + request.shape.segments)
     writes = request.shape.segments * entry.copies
-    last_write = max(merged + entry.write_delay, loader.data.cycle - 1 + writes * entry.pace)
-    if entry.scaled or not (entry.wide or loader.scaler_in_step):
-        rows = request.shape.segments * entry.scaler_copies
-        if entry.scaled:
-            stages = entry.write_delay - (entry.copies - 1) * entry.pace
-            first = merged - request.shape.segments + 1 + stages
-            last_write = max(last_write, _scale_in_slots(state, rows, first, entry.pace))
-        else:
-            loader.scaler_round_open = False
-        loader.narrow_rows += rows
+    resumes = max(loader.data.cycle - 1, first_beat + entry.stages)
+    last_write = max(merged + entry.write_delay, resumes + writes)
+    if entry.scaled:
+        merged, last_write = scale(state, entry, request.shape, first_beat, merged)
+    elif not (entry.wide or loader.scaler.in_step):
+        loader.scaler.round_open = False
+        loader.scaler.rows += request.shape.segments * entry.scaler_copies
     first_write, port = last_write - writes + 1, state.ports[entry.first.port]
     is_quiet = entry.first.port < ACCUMULATOR_WRITE_PORTS and first_write >= port.quiet_from
     if is_quiet and is_on(state, Shortcut.QUIET_WRITES):
@@ -262,13 +247,14 @@ def step_load(state: State) -> None:
         loader.slot = queued(queue, 0).slot
         entry = queue.entries[loader.slot]
         if entry.address == 0:
-            loader.zeros.slot = loader.slot
-            first_write = loader.started + state.sizes.zero_fill_stages
+            loader.zeros.slot, loader.first_handed = loader.slot, loader.started
+            first_write = loader.started + 1 + state.sizes.repeater_stages
             loader.zeros.cycle = max(first_write, loader.zeros.cycle)
             loader.zeros.count = entry.rows * entry.blocks * entry.copies
         else:
             loader.rows_left, loader.address, loader.is_uniform = entry.rows, entry.address, False
-            loader.handed = loader.started - 1
+            room = loader.takes[(loader.rows_taken - state.sizes.queue_depth) % SHORT_RING]
+            loader.handed, loader.first_handed = loader.started - 1, max(loader.started, room)
             entry.requests = 1
             _request_rows(state)
     if loader.zeros.count > 0:

@@ -1,13 +1,13 @@
 """What loads and stores share: how a controller starts a move, and how bytes become requests."""
 
+from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, inlined, leading_zeros, outlined
 from gemmini_sim._timing import station
-from gemmini_sim._timing.latencies import DMA_TO_L2
-from gemmini_sim._timing.resources import NEVER, POOL_SIZE, give, size, take
+from gemmini_sim._timing.resources import NEVER, give, size, take
 from gemmini_sim._timing.state import State, wake
-from gemmini_sim._timing.state.controllers import Channel, Request
-from gemmini_sim._timing.state.station import Unit
+from gemmini_sim._timing.state.controllers import FIRST_PUT, Channel, Request
+from gemmini_sim._timing.tlb import put_on_bus, translate
 
 
 @outlined
@@ -59,13 +59,32 @@ def fit(state: State, request: Request, address: int, length: int) -> None:
     request.whole = length == window
 
 
+@outlined
+def _send_slowly(state: State, channel: Channel, number: int, cycle: int) -> None:
+    beats = state.requests[number].shape.beats
+    channel.counted_bytes += (beats << state.sizes.beat_bits) * (beats if number < FIRST_PUT else 1)
+    translate(state, number, cycle)
+
+
 @inlined
 def send(state: State, channel: Channel, number: int, length: int, cycle: int) -> None:
     """Send a request that carries `length` useful bytes."""
-    state.requests[number].sent, sent = cycle, channel.sent
-    channel.requests[sent % POOL_SIZE] = number
-    channel.sent = sent + 1
     channel.payload_bytes += length
-    if sent == channel.admitted:
-        channel.arrives = cycle + DMA_TO_L2
-        wake(state, Unit.ADMIT, max(cycle + DMA_TO_L2, state.cache.admit_free_at))
+    if state.pages.is_on | state.counters.enabled:
+        _send_slowly(state, channel, number, cycle)
+    else:
+        put_on_bus(state, channel, number, cycle)
+
+
+@outlined
+def count_requests(state: State, wait: int, started: int, first: int, last: int, rows: int) -> None:
+    """Count a controller's states for one move. It handed over `rows`, from `first` to `last`.
+
+    `wait` is the first of the controller's three events.
+    """
+    totals = state.counters.totals
+    totals[wait] += first - started
+    totals[wait + 1] += max(last - first, 1)
+    totals[Event.LOAD_QUEUE_WAIT if wait == Event.LOAD_WAIT else Event.STORE_QUEUE_WAIT] += (
+        last + 1 - started - rows
+    )

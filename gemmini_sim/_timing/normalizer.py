@@ -13,12 +13,18 @@ from gemmini_sim._timing.state.controllers import Normalizer
 
 
 @compiled
-def _finish_statistic(unit: Normalizer, command: int) -> int:
-    """Divide once the lanes have drained. Returns when the set can take another row."""
-    if command == NormCommand.INV_SUM_EXP:
-        unit.free_at = unit.taken + 2
-        unit.divider = max(unit.sum_lanes, unit.divider) + latencies.NORM_RECIPROCAL
-        return unit.divider + 1 + latencies.NORM_MULTIPLY
+def _divide_exponentials(state: State, number: int, cycle: int) -> None:
+    unit = state.normalizer
+    unit.exponent_starts, unit.exponent_set = cycle, number
+    # With softmax's constants, what master has in place of an exponential is always 0.
+    is_by_zero = state.sizes.is_master and state.front.op.norm.qb >= 0
+    unit.divider = cycle + (1 if is_by_zero else latencies.NORM_RECIPROCAL)
+    unit.statistics[number] = unit.divider + 1 + latencies.NORM_MULTIPLY
+
+
+@compiled
+def _find_moment(unit: Normalizer, command: int) -> int:
+    """Find a mean or a deviation, once the lanes have drained. Returns when it is known."""
     starts = max(unit.sum_lanes, unit.divider)
     unit.free_at, unit.divider = starts + 1, starts + latencies.NORM_DIVIDE
     if command == NormCommand.MEAN:
@@ -45,7 +51,11 @@ def normalize(state: State, norm: int, finishes: bool, cycle: int, left: int) ->
         return NEVER
     unit.statistics[number] = summed = max(cycle + 1, unit.max_lanes)
     unit.sum_lanes = summed + 1 + latencies.NORM_LANES
-    is_total = command in (NormCommand.MEAN, NormCommand.INV_STDDEV, NormCommand.INV_SUM_EXP)
-    if finishes and is_total:
-        unit.statistics[number] = _finish_statistic(unit, command)
+    if summed <= unit.exponent_starts:
+        _divide_exponentials(state, unit.exponent_set, unit.sum_lanes)
+    if finishes and command == NormCommand.INV_SUM_EXP:
+        unit.free_at = summed + 1
+        _divide_exponentials(state, number, max(unit.sum_lanes, unit.divider))
+    elif finishes and command in (NormCommand.MEAN, NormCommand.INV_STDDEV):
+        unit.statistics[number] = _find_moment(unit, command)
     return NEVER

@@ -10,7 +10,7 @@ class Shortcut(IntEnum):
     """Each value is the number of a bit in `State.shortcuts_off`."""
 
     MERGED_QUEUES = 0
-    """Until the first loop command, the front end's five queues are modelled as one."""
+    """Until the first loop or counter command, the front end's five queues are modelled as one."""
     EXECUTE_BURST = 1
     """A loop unit emits execute commands without arbitrating while its other generators wait."""
     EMPTY_QUEUE = 2

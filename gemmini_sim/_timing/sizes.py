@@ -36,11 +36,15 @@ def set_sizes(sizes: Sizes, config: Config) -> None:
     _set_load_path(sizes.narrow_loads, config, scales, repeats)
     _set_load_path(sizes.wide_loads, config, scales and config.element != "int8", repeats=False)
     sizes.load_scale_latency = config.load_scale_latency
-    sizes.zero_fill_stages = 1 + repeats
+    path = sizes.narrow_loads
+    waiting = (path.depth + latencies.RESPONSE_BUFFER_BEATS) * max(path.pace, 1)
+    sizes.load_lead = latencies.L2_TO_DMA + path.stages + config.load_scale_latency + waiting
+    sizes.repeater_stages = int(repeats)
     sizes.store_scale_latency = config.store_scale_latency if config.has_store_scale else 1
     sizes.has_normalizer = config.has_normalizations
-    sizes.stores_wait = config.hardware_version == "master"
+    sizes.is_master = config.hardware_version == "master"
 
+    sizes.tlb_groups = config.tlb_entries // latencies.TLB_SECTORS
     sizes.beat_bits = log2(config.dma_bus_bytes)
     sizes.largest_request = min(config.dma_max_bytes, LINE_BYTES)
     sizes.set_mask = config.l2_sets - 1

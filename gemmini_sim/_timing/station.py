@@ -164,7 +164,7 @@ def enter(
     entry.held_by = entry.waited_for = state.front.held_by
     if kind <= Kind.STORE:
         _find_dependences(state, kind, unit, slot, primary, secondary)
-    if state.has_scratchpad_stores or (unit == Unit.STORE and state.sizes.stores_wait):
+    if state.has_scratchpad_stores or (unit == Unit.STORE and state.sizes.is_master):
         _order_around_stores(state, kind, unit, slot, primary, secondary)
     hold(queue.primaries, slot, primary.first, primary.end)
     hold(queue.secondaries, slot, secondary.first, secondary.end)

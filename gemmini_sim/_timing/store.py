@@ -3,10 +3,11 @@
 A store completes with its last SRAM read, well before L2 acknowledges its last Put.
 """
 
+from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._native import compiled, inlined, items, outlined
 from gemmini_sim._timing import latencies
 from gemmini_sim._timing.execute import bank_free_at, results_known_until
-from gemmini_sim._timing.moves import finish_move, fit, next_piece, send, start_move
+from gemmini_sim._timing.moves import count_requests, finish_move, fit, next_piece, send, start_move
 from gemmini_sim._timing.normalizer import normalize
 from gemmini_sim._timing.resources import NEVER, SHORT_RING, give, next_free, take
 from gemmini_sim._timing.state import State, wake
@@ -19,6 +20,7 @@ from gemmini_sim._timing.state.controllers import (
 )
 from gemmini_sim._timing.state.station import Entry, Unit
 from gemmini_sim._timing.station import note_busy, pop, queued
+from gemmini_sim._timing.tlb import holds_up_puts
 
 
 @compiled
@@ -48,11 +50,14 @@ def _fill_buffers(storer: Storer, number: int, beats: int) -> None:
 def _send_row(state: State, block: Block) -> bool:
     """Send Puts for the block that the write DMA holds; false if it has to wait for L2."""
     storer, puts = state.storer, state.puts
-    while block.length > 0:
+    while not holds_up_puts(state):
+        if block.length == 0:
+            return True
         cycle = max(puts.free_at, puts.sources.earliest, _buffer_room(state))
         if cycle >= NEVER:
             return False
-        address, number = block.address, puts.sent
+        address, number = block.address, storer.puts_made
+        storer.puts_made = number + 1
         length = next_piece(state, address, block.length)
         block.address = address + length
         block.length -= length
@@ -60,11 +65,13 @@ def _send_row(state: State, block: Block) -> bool:
         request = state.requests[source]
         fit(state, request, address, length)
         beats, request.log = request.shape.beats, block.log
+        if state.counters.enabled:
+            state.counters.totals[Event.WRITE_DMA_ACTIVE] += cycle + beats - puts.free_at
         send(state, puts, source, length, cycle)
         _fill_buffers(storer, number, beats)
         puts.free_at = cycle + beats
         storer.writer_free_at = cycle + beats - 1
-    return True
+    return False
 
 
 @inlined
@@ -182,6 +189,7 @@ def _start_store(state: State) -> bool:
         entry = queue.entries[storer.slot]
         storer.address = storer.line_address = entry.address
         storer.rows_left, storer.left_in_line = entry.rows, entry.line_rows
+        storer.first_handed = max(storer.started, storer.reads[1] + 1)
     return storer.active
 
 
@@ -190,6 +198,11 @@ def _finish_store(state: State) -> None:
     storer = state.storer
     storer.active = False
     handed = storer.reads[latencies.STORE_DISPATCH_DEPTH] + 1
+    if state.counters.enabled:
+        entry = state.queues[Unit.STORE].entries[storer.slot]
+        blocks = entry.rows * entry.blocks
+        last = max(handed, storer.first_handed + blocks - 1)
+        count_requests(state, Event.STORE_WAIT, storer.started, storer.first_handed, last, blocks)
     pop(state, Unit.STORE, max(storer.started + 1, handed))
     finish_move(state, Unit.STORE, storer.slot, storer.reads[0])
 

@@ -5,6 +5,7 @@ has finished the first. A unit never has more commands outstanding than the stat
 no queue blocks another, as it can for the host. Any other command waits until the unit is empty.
 """
 
+from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._isa.loops import state as loops
 from gemmini_sim._isa.loops.state import PHASES, SLOTS, Generated, Phase
 from gemmini_sim._native import compiled, inlined, outlined
@@ -204,23 +205,36 @@ def _emit(state: State, number: int, target: Fifo) -> bool:
 
 
 @compiled
-def _pass_through(unroller: Unroller, source: Fifo, target: Fifo) -> bool:
+def _count_as_busy(state: State, number: int, source: Fifo, cycle: int) -> None:
+    """The matmul unit is busy while it has no loop, too, if any command waits in its queue."""
+    unroller = state.front.unrollers[number]
+    if state.counters.enabled and number == MATMUL_UNIT and unroller.retired == unroller.launched:
+        since = max(head_at(source), unroller.empty_at)
+        state.counters.totals[Event.LOOP_MATMUL_ACTIVE] += max(cycle + 1 - since, 0)
+
+
+@compiled
+def _pass_through(state: State, number: int, source: Fifo, target: Fifo) -> bool:
+    unroller = state.front.unrollers[number]
     cycle = max(head_at(source), room_at(target, 1), unroller.empty_at)
     if cycle >= NEVER:
         return False
     command = head(source)
     passed = push(target, command.funct, command.rs1, command.rs2, command.index, cycle + 1)
     passed.unit = command.unit
+    _count_as_busy(state, number, source, cycle)
     remove(source, cycle)
     return True
 
 
 @outlined
-def _take_setup(state: State, unroller: Unroller, source: Fifo) -> bool:
+def _take_setup(state: State, number: int, source: Fifo) -> bool:
+    unroller = state.front.unrollers[number]
     if unroller.launched - unroller.retired == SLOTS:
         return False
     command, held = head(source), _held(unroller, unroller.launched)
     cycle = max(head_at(source), held.retired)
+    _count_as_busy(state, number, source, cycle)
     loops.write_registers(unroller.registers, command.funct, command.rs1, command.rs2)
     if loops.starts_loop(command.funct):
         loops.plan_loop(state.front.links, unroller.registers, held.loop, command.funct)
@@ -246,10 +260,10 @@ def _step(state: State, number: int, source: Fifo, target: Fifo) -> bool:
     if source.popped < source.pushed:
         funct = head(source).funct
         if loops.is_conv_command(funct) if number == CONV_UNIT else loops.is_matmul_command(funct):
-            if _take_setup(state, unroller, source):
+            if _take_setup(state, number, source):
                 return True
         elif is_empty:
-            return _pass_through(unroller, source, target)
+            return _pass_through(state, number, source, target)
     return not is_empty and _emit(state, number, target)
 
 
@@ -307,5 +321,5 @@ def emit_in_burst(state: State, cycle: int) -> bool:
     front, number = state.front, state.front.burst_unit
     has_more = _send(state, number, Phase.EXECUTE, _target(front, number), cycle)
     if number == CONV_UNIT:
-        _pass_through(front.unrollers[MATMUL_UNIT], front.between, front.unrolled)
+        _pass_through(state, MATMUL_UNIT, front.between, front.unrolled)
     return has_more

@@ -10,6 +10,7 @@ from gemmini_sim._timing.state import controllers
 from gemmini_sim._timing.state.front import Counters, Front
 from gemmini_sim._timing.state.memory import Cache, Memory
 from gemmini_sim._timing.state.station import Queue, Unit
+from gemmini_sim._timing.state.tlb import Tlb
 
 LANDING_LAG = 4096
 """A move has landed by the time that this many later commands have entered the station."""
@@ -35,15 +36,17 @@ class Sizes(Record):
     narrow_loads: LoadPath
     wide_loads: LoadPath
     load_scale_latency: int
-    zero_fill_stages: int
+    load_lead: int
+    """The most cycles from a Get's answer to its last write, if nothing stalls for long."""
+    repeater_stages: int
     store_scale_latency: int
     has_normalizer: bool
-    stores_wait: bool
-    """Whether a store command issues only once the one before it has completed."""
+    is_master: bool
     secondary_requests: int
     """How many can queue in L2 behind others for the same sets."""
     scratchpad_bank_bits: int
     accumulator_bank_bits: int
+    tlb_groups: int
     beat_bits: int
     largest_request: int
     set_mask: int
@@ -100,6 +103,7 @@ class State(Record):
     """A ring of the latest moves, or of all commands. Its length is a power of two."""
     batch: Batch
     sizes: Sizes
+    pages: Pages
     counters: Counters
     front: Front
     array: controllers.Array
@@ -110,10 +114,10 @@ class State(Record):
     puts: controllers.Channel
     cache: Cache
     memory: Memory
-    pages: Pages
     queues: Annotated[Items[Queue], 3]
-    requests: Annotated[Items[controllers.Request], controllers.HOST_REQUEST + 1]
+    requests: Annotated[Items[controllers.Request], controllers.WALKER_REQUEST + 1]
     ports: Annotated[Items[Port], controllers.NO_PORT + 1]
+    tlb: Tlb
 
 
 @compiled

@@ -18,7 +18,8 @@ NO_PORT = 3 * MOST_BANKS
 
 FIRST_PUT = POOL_SIZE
 HOST_REQUEST = 2 * POOL_SIZE
-"""Requests are numbered Gets first, then Puts, then the one that a host's L1 can have."""
+WALKER_REQUEST = HOST_REQUEST + 1
+"""Requests are numbered Gets first, then Puts, then the host L1's for its core and its walker."""
 
 
 class Tag(Record):
@@ -102,6 +103,8 @@ class Channel(Record):
     requests: Annotated[Items[int], POOL_SIZE]
     free_at: int
     payload_bytes: int
+    counted_bytes: int
+    """As the counters have them: a Get's size for each of its beats, and a Put's size."""
     latency: int
     """The sum of the latencies of its requests."""
 
@@ -115,6 +118,22 @@ class Writes(Record):
     """The earliest cycle for the next write."""
 
 
+class Scaler(Record):
+    rows: int
+    in_step: bool
+    round_open: bool
+    """Whether an element of the first slot still waits for its turn."""
+    last_product: int
+    entered: int
+    """When the latest row entered its slot."""
+    written: int
+    """When the latest row is written, if the array leaves its bank free."""
+    emptied: Annotated[Items[int], LOAD_SCALE_SLOTS]
+    segments: int
+    passed: Annotated[Items[int], SHORT_RING]
+    """When each segment left the input register."""
+
+
 class Loader(Record):
     active: bool
     slot: int
@@ -126,8 +145,9 @@ class Loader(Record):
     shape: Shape
     """With `is_uniform`, that of the load's remaining Gets."""
     started: int
+    first_handed: int
     handed: int
-    """When the controller handed its latest row to the DMA."""
+    """When the controller handed the load's first row to the DMA, and its latest."""
     rows_taken: int
     takes: Annotated[Items[int], SHORT_RING]
     zeros: Writes
@@ -137,10 +157,7 @@ class Loader(Record):
     last_beat: int
     merged: int
     merger_free_at: int
-    narrow_rows: int
-    scaler_round_open: bool
-    scaler_in_step: bool
-    slots_emptied: Annotated[Items[int], LOAD_SCALE_SLOTS]
+    scaler: Scaler
     beats_taken: int
     beat_takes: Annotated[Items[int], SHORT_RING]
 
@@ -168,6 +185,7 @@ class Storer(Record):
     line_address: int
     left_in_line: int
     started: int
+    first_handed: int
     reads: Annotated[Items[int], STORE_DISPATCH_DEPTH + 1]
     """The cycles of the latest SRAM reads, the last first."""
     blocks_read: int
@@ -175,6 +193,7 @@ class Storer(Record):
     blocked_until: int
     writer_free_at: int
     blocks: Annotated[Items[Block], SHORT_RING]
+    puts_made: int
     oldest_put: int
     """The latest Put that, with those after it, fills the buffers on the way to L2."""
     later_beats: int
@@ -195,4 +214,7 @@ class Normalizer(Record):
     sum_lanes: int
     max_lanes: int
     divider: int
+    exponent_starts: int
+    exponent_set: int
+    """The latest division by a sum of exponentials, which later sums can put off."""
     root: int

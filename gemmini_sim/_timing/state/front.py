@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from gemmini_sim._isa.counter_fields import EVENT
 from gemmini_sim._isa.decode import Op
 from gemmini_sim._isa.loops.state import PHASES, SLOTS, Cursor, Links, Loop, Registers
 from gemmini_sim._native import Items, Record
@@ -66,24 +67,29 @@ class Unroller(Record):
 
 
 class Counter(Record):
-    event: int
-    count: int
+    code: int
+    is_external: bool
+    base: int
+    """The total of the event `code` when the counter was last cleared."""
     snapshot: int
 
 
 class Counters(Record):
     enabled: bool
-    """Whether any counter counts cycles. The other events are totals that are always kept."""
+    """Whether any counter has been given an event. Only then are all totals kept."""
     frozen: bool
+    events: int
+    """A bit for each counter's code."""
     result: int
     each: Annotated[Items[Counter], COUNTERS]
     cleared: Annotated[Items[int], 4]
     """The byte and latency totals at the latest reset."""
+    totals: Annotated[Items[int], 1 << EVENT.width]
 
 
 class Front(Record):
     has_loops: bool
-    """Until the first loop command, `unrolled` stands for all five queues."""
+    """Until the first loop or counter command, `unrolled` stands for all five queues."""
     host: Fifo
     between: Fifo
     """From the convolution unit to the matmul unit."""

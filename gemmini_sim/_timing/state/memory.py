@@ -34,7 +34,10 @@ class Cache(Record):
     """The tags of a host's L1 data cache, in the same form; empty if there is no such host."""
     host_probed: Span[int]
     """One word, which is set when one of those tags is changed."""
+    core_arrives: int
+    walker_arrives: int
     host_arrives: int
+    """The earlier of those two, or NEVER."""
     host_answered: int
     lone_hit_cycles: int
     """While only the host uses L2, and only hits: how long each hit takes. Otherwise 0."""
@@ -64,6 +67,7 @@ class Cache(Record):
 
 class Memory(Record):
     request_free_at: int
+    permission_free_at: int
     release_free_at: int
     writing_from: int
     writing_until: int
@@ -84,5 +88,7 @@ class Memory(Record):
     """A lower bound on how many refills have ended by now."""
     refills: Annotated[Items[int], REFILL_RING]
     """When each refill starts to arrive. NEVER follows the last."""
+    refill_beats: Annotated[Items[int], REFILL_RING]
+    """The address of each, in beats of the bus."""
     lines_read: int
     lines_written: int

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated
 
-from gemmini_sim._native import Items, Record
+from gemmini_sim._native import Items, Record, i32
 from gemmini_sim._timing.intervals import Intervals
 from gemmini_sim._timing.resources import POOL_SIZE, Pool
 
@@ -23,6 +23,7 @@ class Unit(IntEnum):
     ADMIT = 4
     RESPOND = 5
     MEMORY = 6
+    TRANSLATE = 7
 
 
 class Cause(IntEnum):
@@ -94,18 +95,20 @@ class Entry(Record):
     row_bits: int
     """log2 of the bytes in DRAM that make one local row of a load."""
     pace: int
-    """The cycles between a load's writes."""
+    """The cycles that shared multipliers take for a row."""
     write_delay: int
     """The cycles from a block's leaving the beat merger to its last write, if nothing stalls."""
     pipeline_cycles: int
     """How many cycles the beat merger can run ahead of the writes."""
-    line_rows: int
+    stages: int
+    """From the beat merger to the SRAM."""
+    line_rows: i32
     """A pooling store writes runs of this many rows, `line_stride` bytes apart."""
+    norm: i32
+    """A store's `NormCommand`, times 2, plus its set of statistics."""
     line_stride: int
     requests: int
     """The Gets not yet answered, plus one until the last has been sent."""
-    norm: int
-    """A store's `NormCommand`, times 2, plus its set of statistics."""
 
 
 class Ticket(Record):
