@@ -106,13 +106,15 @@ def matmul(draw, dim):
 
 
 def float_matmul(draw, dim):
-    config = draw.config(dim, element=draw.choice(["fp32", "bf16"]))
+    config = draw.config(dim, element=draw.choice(["fp32", "bf16", "fp16"]))
     m, n, k = (draw.size(4 * dim) for _ in range(3))
     a, b, row = (draw.arrays.standard_normal(s, np.float32) for s in ((m, k), (k, n), n))
     bias, narrow = draw.choice([None, row]), "float32"
     if config.element == "bf16":
         a, b = ((each.view(np.uint32) >> 16).astype(np.uint16) for each in (a, b))
         narrow = "bfloat16"
+    elif config.element == "fp16":
+        a, b, narrow = a.astype(np.float16), b.astype(np.float16), "float16"
     store = draw.choice(
         [{"dtype": "float32"}, {"dtype": narrow}, {"dtype": narrow, "scale": 0.3, "relu": True}]
     )

@@ -235,16 +235,27 @@ class Normalize(Problem[OnlyChoice]):
 def _softmax_on_host(source: Tensor, qb: int, qc: int, qln2: int, qln2_inv: int) -> Tensor:
     """What v0.7.2's normaliser computes, for master, whose own has no exponential."""
     rows, columns = source.shape
-    halves = gc.constant(np.append(0.5 ** np.arange(32), 0), "halves")
     j, k = gc.reduce_axis(columns, "j"), gc.reduce_axis(columns, "k")
     largest = gc.compute((rows,), lambda i: gc.max(source[i, j].astype("int32"), j), "largest")
 
-    def power(i: Var, n: Var) -> Expr:
-        q = source[i, n].astype("int32") - largest[i]
-        exponent = gc.minimum(q.astype("float64") * (-qln2_inv / 65536), 32.0).astype("int32")
-        offset = (q + exponent * qln2 + qb).astype("float64")
-        return ((offset * offset + qc) * halves[exponent]).astype("int32")
+    def halving(i: Var, n: Var) -> Expr:
+        below = (largest[i] - source[i, n].astype("int32")).astype("float64")
+        return gc.minimum(below * (qln2_inv / 65536), 32.0).astype("int8")
 
+    def halved(times: Expr, first: int, last: int) -> Expr:
+        """0.5 ** times, by a search from `first` to `last`. A shift by 32 leaves nothing."""
+        if first == last:
+            return gc.cast(0.5**first if first < 32 else 0.0, "float64")
+        middle = (first + last) // 2
+        lower, upper = halved(times, first, middle), halved(times, middle + 1, last)
+        return gc.select(times <= middle, lower, upper)
+
+    def power(i: Var, n: Var) -> Expr:
+        times = halvings[i, n].astype("int32")
+        offset = (source[i, n].astype("int32") - largest[i] + times * qln2 + qb).astype("float64")
+        return ((offset * offset + qc) * halved(times, 0, 32)).astype("int32")
+
+    halvings = gc.compute(source.shape, halving, "halvings")
     powers = gc.compute(source.shape, power, "powers")
     totals = gc.compute((rows,), lambda i: gc.sum(powers[i, k], k), "totals")
     scales = gc.compute((rows,), lambda i: 127.0 / totals[i].astype("float32"), "scales")
