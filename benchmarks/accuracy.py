@@ -1,8 +1,10 @@
-"""Compare simulated cycles with the RTL's, over the recordings in benchmarks/recordings.
+"""Compare simulated cycles with the RTL's.
 
     python benchmarks/accuracy.py --plot docs/accuracy.png
 
-They hold commands and cycles, but no data. index.csv gives each one's family, latency and problem.
+benchmarks/recordings has the default SoC's commands and cycles, but no data. Its index.csv gives
+each one's family, latency and problem. benchmarks/builds has a folder for each other build, whose
+index.csv gives the family, whether it is held out, and the kinds of finding that it raises.
 """
 
 import argparse
@@ -16,6 +18,7 @@ import numpy as np
 from gemmini_sim import Config, replay
 
 RECORDINGS = Path(__file__).with_name("recordings")
+BUILDS = Path(__file__).with_name("builds")
 SHORTEST = 1000
 """Cycles. In a shorter recording the host's own cache misses, which it does not hold, dominate."""
 FEWEST_SCHEDULES = 7
@@ -51,9 +54,49 @@ def simulate(folder, row):
     )
 
 
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as table:
+        return list(csv.DictReader(table))
+
+
 def simulate_all(folder=RECORDINGS):
-    with (folder / "index.csv").open(newline="", encoding="utf-8") as index:
-        return [simulate(folder, row) for row in csv.DictReader(index)]
+    return [simulate(folder, row) for row in rows_of(folder / "index.csv")]
+
+
+@dataclass(frozen=True)
+class Score:
+    errors: list[float]
+    checked_bytes: int
+    wrong_bytes: int
+
+
+def score(build):
+    """Over a build's held-out recordings, or over all of them if it has none."""
+    rows = rows_of(build / "index.csv")
+    errors, checked, wrong = [], 0, 0
+    for row in [row for row in rows if row["held_out"] == "yes"] or rows:
+        path = build / f"{row['name']}.npz"
+        result = replay(path, hazards="off")
+        with np.load(path) as recording:
+            measured = recording["accepted"][-1]
+            checked += len(recording.get("expect_data", ()))
+        wrong += result.mismatched_bytes
+        if measured >= SHORTEST:
+            errors.append(abs(result.report.cycles / measured - 1))
+    return Score(errors, checked, wrong)
+
+
+def print_builds(scores):
+    print("| Build | Recordings | Mean error | 95th percentile | Worst | Wrong bytes |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, each in scores.items():
+        figures = np.mean(each.errors), np.percentile(each.errors, 95), max(each.errors)
+        print(f"| {name} | {len(each.errors)} |", *(f"{x:.2%} |" for x in figures), end=" ")
+        print(f"{each.wrong_bytes} of {each.checked_bytes:,} |")
+
+
+def score_all():
+    return {build.name: score(build) for build in sorted(BUILDS.iterdir())}
 
 
 def by_family(runs):
@@ -112,5 +155,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     results = simulate_all(options.folder)
     print_tables(results)
+    print()
+    print_builds(score_all())
     if options.plot:
         plot(results, options.plot)
