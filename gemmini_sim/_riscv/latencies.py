@@ -14,20 +14,30 @@ LOAD = 2
 NARROW_LOAD = 3
 """A byte or halfword is extended after the bypass."""
 CSR_READ = 3
-FLOAT_LOAD = 3
-FLOAT_MOVE = 3
-"""Moves, comparisons and conversions."""
-FLOAT_MULTIPLY_ADD = (4, 5)
+FLOAT_LOAD = 4
+"""Floats have no bypass, so a result is read only after the write-back stage."""
+FLOAT_MOVE = 4
+"""Sign injections, minima and maxima, and conversions and moves to a float."""
+FLOAT_TO_INTEGER = 3
+"""Comparisons, and conversions and moves to an integer."""
+FLOAT_MULTIPLY_ADD = (4, 6)
 """Single and double precision. Halves are as singles. Sums and products use the same unit."""
-FLOAT_DIVIDE = (28, 57)
-"""One bit per cycle, and one division or square root at a time."""
-HALF_DIVIDE = 15
-"""The shortest latency of anything that uses the float divider."""
-MULDIV_STAGES = 3
-"""The cycles to enter the iterative multiplier and divider, and to write the result back."""
+FLOAT_MOVE_STAGES, FLOAT_MULTIPLY_ADD_STAGES = 2, (3, 4)
+"""The float unit's pipelines. They share one write port."""
+FLOAT_DIVIDER_STAGES = 4
+"""The cycles to enter the float divider and to write back. Between, it makes one bit a cycle."""
+FLOAT_DIVIDE = (FLOAT_DIVIDER_STAGES + 24, FLOAT_DIVIDER_STAGES + 53)
+HALF_DIVIDE = FLOAT_DIVIDER_STAGES + 11
+MULDIV_STAGES = 2
+"""The cycles to enter the iterative multiplier and divider."""
 MULTIPLIER_BITS = 8
-"""The bits of the second operand that the multiplier consumes per cycle."""
+"""The bits of the first operand that the multiplier consumes per cycle."""
 DIVIDER_SETUP = 2
+"""The steps that skip the quotient's leading zeros, and that make its spare top bit."""
+WRITE_BACK = 3
+"""From issue to the write-back stage."""
+STORE_BUFFER = 3
+"""The cycles from a store's issue until a load can read its bytes."""
 ATOMIC = 3
 """The penalty for an AMO's read and write."""
 DEVICE = 20
@@ -35,12 +45,12 @@ DEVICE = 20
 
 MISPREDICTION = 3
 """A branch resolves in the memory stage."""
-LATE_TARGET = 2
+LATE_TARGET = 1
 """A direct target that misses the branch target buffer is computed after the fetch."""
 FLUSH = 4
 """A trap, a return from one, a CSR write and fence.i fetch again from the write-back stage."""
 REPLAY = FLUSH + 1
-"""The time between two offers of a command that the accelerator refuses."""
+"""An instruction that is refused after its issue is fetched again, and issues this much later."""
 AFTER_FENCE = 3
 """A fence waits in the decode stage, three before the one that sends commands."""
 CODE_REFILL = 14
@@ -55,14 +65,14 @@ WIDE_CONSTANT = ALU + LOAD
 """A 64-bit constant is loaded from a pool."""
 MIN_OR_MAX = 3 * ALU
 """A move, a branch and a move: RV64GC has no instruction for it."""
-SHORTEST_MULTIPLY = MULDIV_STAGES + 1
-MULTIPLY = MULDIV_STAGES + 2
-"""With a second operand of one byte."""
-DIVIDE = MULDIV_STAGES + DIVIDER_SETUP + 5
-"""With a quotient of five bits."""
+SHORTEST_MULTIPLY = MULDIV_STAGES + 2
+MULTIPLY = MULDIV_STAGES + 3
+"""With a first operand of two bytes."""
+DIVIDE = MULDIV_STAGES + DIVIDER_SETUP + 6
+"""With a quotient of six bits."""
 DATA_BRANCH = 2
 """A branch on data, which is sometimes mispredicted."""
-FLOAT_COMPARE = FLOAT_MOVE + ALU
+FLOAT_COMPARE = FLOAT_TO_INTEGER + ALU
 """A comparison, and a branch on its result."""
 FLOAT_MIN_OR_MAX = FLOAT_COMPARE + FLOAT_MOVE
 """This includes the tests for NaN."""

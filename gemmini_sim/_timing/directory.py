@@ -22,7 +22,7 @@ HIT = -1
 ABSENT = -1
 TAG_LANES = 8
 """How many tags are compared at once. The tag array has this many spare at its end."""
-_LFSR_TAPS = 1 << 15 | 1 << 13 | 1 << 12 | 1 << 10
+LFSR_TAPS = 1 << 15 | 1 << 13 | 1 << 12 | 1 << 10
 
 
 def _matcher(lanes: int) -> Any:
@@ -77,9 +77,14 @@ def find(state: State, line: int) -> int:
 
 
 @compiled
+def next_lfsr(lfsr: int) -> int:
+    return (lfsr << 1 | count_ones(lfsr & LFSR_TAPS) & 1) & 0xFFFF
+
+
+@compiled
 def step_lfsr(cache: Cache) -> None:
     """Advance the LFSR that picks victims, as every look-up does."""
-    cache.lfsr = (cache.lfsr << 1 | count_ones(cache.lfsr & _LFSR_TAPS) & 1) & 0xFFFF
+    cache.lfsr = next_lfsr(cache.lfsr)
 
 
 @inlined

@@ -84,7 +84,8 @@ L2_TO_BUS = 3
 L2_TO_DMA = L2_TO_BUS + BUS_TO_DMA
 RESERVED_MSHRS = 2
 """Those kept for probes and releases."""
-HOST_WAYS = 4
+HOST_WAYS = 8
+"""The most in a set of the host's L1. With fewer, the rest stay empty."""
 HOST_PROBE = 10
 """From L2 to the host's L1 and back. The L1 answers one probe at a time."""
 VICTIM_READ = 3

@@ -161,7 +161,7 @@ def float_operand(rng, width):
 @pytest.mark.parametrize("width", [0, 1], ids=["single", "double"])
 def test_each_float_result_and_flag(both, monkeypatch, width, is_exact_so_far):
     facts, rng, cases = module.Facts, random.Random(width), 4000
-    monkeypatch.setattr(module, "Facts", lambda timing, _: facts(timing, is_exact_so_far))
+    monkeypatch.setattr(module, "Facts", lambda caches, _: facts(caches, is_exact_so_far))
     rows = [
         [float_operand(rng, width ^ (rng.random() < 0.1)) for _ in range(3)]
         + [rng.choice([programs.value(rng), rng.randint(-(2**26), 2**26) % 2**64])]

@@ -89,7 +89,9 @@ class Core:
         hart.custom_opcode = CUSTOM_OPCODES[self.custom_opcode]
         # An operating system emulates the misaligned accesses that the hardware traps on.
         hart.splits_misaligned = user_mode or self.extensions.splits_misaligned
-        hart.lfsr, hart.lowest_pc = 1, 2**63 - 1
+        hart.ways, hart.lowest_pc = simulator.config.l1_ways, 2**63 - 1
+        hart.data_lfsr = hart.code_lfsr = 1
+        hart.divider_slot = hart.dirtied_at = NOWHERE
         hart.cycle, hart.unfenced = simulator.dispatch.cycle, simulator.dispatch.taken != 0
         # An entry of zeros stands for address 0, which can only be looked for in the first.
         hart.pages[0].address = hart.decoded[0].pc = NOWHERE

@@ -51,6 +51,8 @@ def _enable(hart: Hart) -> bool:
         _report(hart)
         return False
     translations.heat[slot] = translations.threshold
+    if hart.divider_slot >= hart.cycle:
+        return False
     if entries[slot] == translations.leave:
         for index in range(block.words.length):
             this = decoded_at(hart, pc)

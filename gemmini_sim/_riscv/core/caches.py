@@ -1,4 +1,4 @@
-"""The blocking L1 caches: 16 KiB and four ways each, with random replacement. They hold no data."""
+"""The blocking L1 caches: 64 sets each, with random replacement. They hold no data."""
 
 from typing import Any
 
@@ -15,15 +15,15 @@ from gemmini_sim._riscv.core import blocks, open_lines
 from gemmini_sim._riscv.core.state import EVICTED, LINE_BITS, SETS, WAYS, Hart, decoded_at
 from gemmini_sim._riscv.core.words import shift_right
 from gemmini_sim._riscv.latencies import CODE_REFILL
+from gemmini_sim._timing.directory import next_lfsr
 from gemmini_sim._timing.host import Access
 from gemmini_sim._timing.intervals import splat
 
 DATA_REFILL = 3
 """Cycles from a line's last beat to the end of the access that missed."""
-_WRITE_BACK = 13
+_WRITE_BACK = 12
 """Cycles to release a dirty victim and hear L2's answer, before the miss goes out."""
 DIRTY = 1
-LFSR_TAPS = 0xB400
 DATA_LINES, _CODE_LINES = offset_of(Hart, "data_lines"), offset_of(Hart, "code_lines")
 
 
@@ -76,11 +76,8 @@ def has_code(hart: Hart, address: int) -> bool:
 
 
 @compiled
-def _victim(hart: Hart, address: int) -> int:
-    # Two steps, so that successive choices share no bit.
-    for _ in range(2):
-        hart.lfsr = hart.lfsr >> 1 ^ (hart.lfsr & 1) * LFSR_TAPS
-    return _first_way(address) + (hart.lfsr & (WAYS - 1))
+def _victim(hart: Hart, address: int, lfsr: int) -> int:
+    return _first_way(address) + (lfsr & (hart.ways - 1))
 
 
 @inlined
@@ -97,7 +94,8 @@ def touch_data(hart: Hart, address: int, is_store: bool) -> None:
     ways = _data_ways(hart, address, DIRTY)
     way = _first_way(address) + trailing_zeros(ways)
     if ways == 0:
-        way = _victim(hart, address)
+        way = _victim(hart, address, hart.data_lfsr)
+        hart.data_lfsr = next_lfsr(hart.data_lfsr)
         evicted, hart.data_lines[way] = hart.data_lines[way], 0
         open_lines.close_line(hart, _line_address(evicted))
         if evicted & DIRTY:
@@ -106,6 +104,8 @@ def touch_data(hart: Hart, address: int, is_store: bool) -> None:
         _ask_l2(hart, address, Access.STORE if is_store else Access.LOAD)
         hart.cycle += DATA_REFILL
         hart.data_lines[way] = _tag(address)
+    elif is_store and hart.data_lines[way] & DIRTY == 0:
+        hart.dirtied_at = hart.cycle
     hart.data_lines[way] |= int(is_store)
 
 
@@ -123,7 +123,8 @@ def _evict_code(hart: Hart, way: int) -> None:
 def touch_code(hart: Hart, address: int) -> None:
     """Stall until the instruction cache has a line."""
     if not has_code(hart, address):
-        way = _victim(hart, address)
+        way = _victim(hart, address, hart.code_lfsr)
+        hart.code_lfsr = next_lfsr(hart.code_lfsr)
         _evict_code(hart, way)
         _ask_l2(hart, address, Access.FETCH)
         hart.cycle += CODE_REFILL

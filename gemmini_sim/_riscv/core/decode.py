@@ -114,18 +114,22 @@ def _decode_float(out: Instruction, word: int, opcode: int) -> int:
     """Decode only what the scoreboard needs: the float unit decodes for itself."""
     funct5, is_double = field(word, 31, 27), field(word, 25, 25)
     out.latency = latencies.FLOAT_MULTIPLY_ADD[is_double]
+    out.immediate = latencies.FLOAT_MULTIPLY_ADD_STAGES[is_double]
     if opcode != Opcode.OP_FP:
         out.rs3, funct5 = F0 + funct5, _FMUL
     elif funct5 in (_FDIV, _FSQRT):
         is_half = field(word, 26, 25) == _HALF
         out.latency = latencies.HALF_DIVIDE if is_half else latencies.FLOAT_DIVIDE[is_double]
+        out.immediate = 0
     elif funct5 > _FMUL:
-        out.latency = latencies.FLOAT_MOVE
+        out.latency, out.immediate = latencies.FLOAT_MOVE, latencies.FLOAT_MOVE_STAGES
     if funct5 != _FCVT_FROM_INTEGER and funct5 != _FMV_FROM_INTEGER:
         out.rs1 += F0
     out.rs2 = out.rs2 + F0 if funct5 < _FCVT_FLOAT or funct5 == _FCOMPARE else 0
     if funct5 != _FCOMPARE and funct5 != _FCVT_TO_INTEGER and funct5 != _FMV_TO_INTEGER:
         out.rd = F0 + field(word, 11, 7)
+    else:
+        out.latency, out.immediate = latencies.FLOAT_TO_INTEGER, 0
     return Op.OP_FP.value
 
 
@@ -135,7 +139,7 @@ def _decode_relative(out: Instruction, word: int, opcode: int, funct3: int) -> i
     sign = sign_extend(word, 32) >> 31
     if opcode == Opcode.BRANCH:
         offset = sign << 12 | moved(word, 7, 7, 11) | moved(word, 30, 25, 5) | moved(word, 11, 8, 1)
-        out.immediate = add(out.pc, offset)
+        out.immediate, out.rd = add(out.pc, offset), DISCARD
         return _BRANCH[funct3]
     out.rs1 = out.rs2 = 0
     if opcode == Opcode.JAL:
@@ -212,5 +216,7 @@ def decode(hart: Hart, bits: int) -> None:
     out.rs1, out.rs2, out.rs3 = field(word, 19, 15), field(word, 24, 20), 0
     out.immediate, out.latency = sign_extend(word >> 20, 12), 1
     out.op = _decode_operation(out, word, hart.custom_opcode)
+    if out.rd == DISCARD:
+        out.latency = 0
     if _extensions_needed(out, word) & ~hart.extensions != 0:
         out.op = _ILLEGAL

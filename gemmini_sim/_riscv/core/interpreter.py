@@ -16,6 +16,7 @@ from gemmini_sim._riscv.core.caches import flush_code
 from gemmini_sim._riscv.core.floats import Effect
 from gemmini_sim._riscv.core.floats.formats import boxed
 from gemmini_sim._riscv.core.instructions import Atomic, Op
+from gemmini_sim._riscv.core.pipeline import buffer_mask
 from gemmini_sim._riscv.core.state import F0, NOWHERE, Hart, Instruction, illegal, slot_of
 from gemmini_sim._riscv.core.words import add, peek, poke, sign_extend, zero_extend
 
@@ -34,7 +35,7 @@ def _run_fast(hart: Hart) -> bool:
         if this.pc != pc and not memory.fetch_again(hart, pc):
             break
         op, a, b = this.op, x[this.rs1], x[this.rs2]
-        cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2])
+        cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2], ready_at[this.rd])
         next_pc, slot = pc + this.length, this.next_slot
         # Of rs2 and the immediate, the one that an instruction lacks is 0.
         if op == Op.ADD:
@@ -43,11 +44,12 @@ def _run_fast(hart: Hart) -> bool:
             x[this.rd] = instructions.compute(op, a, b | this.immediate)
         elif op <= Op.BGEU:
             taken = instructions.is_taken(op, a, b)
-            cycle += pipeline.branch_penalty(hart, pc, taken, this.immediate)
+            cycle += pipeline.branch_penalty(hart, this, taken)
             if taken:
                 next_pc, slot = this.immediate, slot_of(this.immediate)
             is_hot = blocks.is_hot(hart, slot)
         elif op <= Op.LOAD_UNSIGNED:
+            cycle = pipeline.issue_load(hart, this, add(a, this.immediate), cycle)
             pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, False)
             if pointer == 0:
                 break
@@ -59,6 +61,7 @@ def _run_fast(hart: Hart) -> bool:
             if pointer == 0:
                 break
             poke(pointer, this.size, b)
+            pipeline.note_store(hart, add(a, this.immediate), buffer_mask(this.size), cycle)
         elif op <= Op.JALR:
             x[this.rd], next_pc = next_pc, add(a, this.immediate) & ~1
             cycle += pipeline.jump_penalty(hart, this, next_pc)
@@ -67,23 +70,32 @@ def _run_fast(hart: Hart) -> bool:
         elif op <= Op.MULW:
             x[this.rd] = instructions.product(op, a, b)
             cycle = max(cycle, hart.divider_free_at)
-            ready_at[this.rd] = cycle + pipeline.multiply_latency(op, b)
-            hart.divider_free_at = ready_at[this.rd] - 1
-        elif op == Op.LOAD_FP and privileged.floats_are_dirty(hart):
-            pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, False)
-            if pointer == 0:
+            pipeline.use_divider(hart, this.rd, cycle + pipeline.multiply_latency(op, a))
+        elif Op.LOAD_FP <= op <= Op.OP_FP:
+            cycle = pipeline.await_float_divider(hart, this, max(cycle, ready_at[this.rs3]))
+            address = add(a, this.immediate)
+            if op == Op.LOAD_FP:
+                cycle = pipeline.issue_load(hart, this, address, cycle)
+            if not privileged.floats_are_dirty(hart):
                 break
-            _set_float(hart, this, peek(pointer, this.size))
-            ready_at[this.rd] = cycle + this.latency
-        elif op == Op.STORE_FP and privileged.floats_are_dirty(hart):
-            pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, True)
-            if pointer == 0:
-                break
-            poke(pointer, this.size, hart.floats.f[this.rs2 - F0])
-        elif op == Op.OP_FP and privileged.floats_are_dirty(hart) and _compute_float(hart, this):
-            cycle = _issue_float(hart, this, cycle)
+            if op == Op.OP_FP:
+                issued = _compute_float(hart, this, cycle)
+                if issued == NOWHERE:
+                    break
+                cycle = issued
+            else:
+                pointer = memory.fast_pointer(hart, address, this.size, op == Op.STORE_FP)
+                if pointer == 0:
+                    break
+                if op == Op.LOAD_FP:
+                    _set_float(hart, this, peek(pointer, this.size))
+                    ready_at[this.rd] = cycle + this.latency
+                else:
+                    poke(pointer, this.size, hart.floats.f[this.rs2 - F0])
+                    pipeline.note_store(hart, address, buffer_mask(this.size), cycle)
         else:
             break
+        pipeline.write_back(hart, this, cycle)
         pc = next_pc
         cycle += 1
         count += 1
@@ -101,8 +113,7 @@ def _divide(hart: Hart, this: Instruction) -> bool:
     )
     hart.x[this.rd] = instructions.division(this.op, a, b)
     hart.cycle = max(hart.cycle, hart.divider_free_at)
-    hart.ready_at[this.rd] = hart.cycle + pipeline.divide_latency(this.op, a, b)
-    hart.divider_free_at = hart.ready_at[this.rd] - 1
+    pipeline.use_divider(hart, this.rd, hart.cycle + pipeline.divide_latency(this.op, a, b))
     return True
 
 
@@ -121,7 +132,13 @@ def _load(hart: Hart, this: Instruction) -> bool:
 @compiled
 def _store(hart: Hart, this: Instruction) -> bool:
     value = hart.floats.f[this.rs2 - F0] if this.op == Op.STORE_FP else hart.x[this.rs2]
-    return memory.store(hart, add(hart.x[this.rs1], this.immediate), this.size, value)
+    address = add(hart.x[this.rs1], this.immediate)
+    if not memory.store(hart, address, this.size, value):
+        return False
+    # While the cache marks a line dirty, it refuses a load of any address.
+    mask = 0 if hart.dirtied_at == hart.cycle else buffer_mask(this.size)
+    pipeline.note_store(hart, address, mask, hart.cycle)
+    return True
 
 
 @compiled
@@ -130,23 +147,15 @@ def _set_float(hart: Hart, this: Instruction, loaded: int) -> None:
 
 
 @compiled
-def _compute_float(hart: Hart, this: Instruction) -> bool:
-    """False if the instruction is illegal, and then it has changed nothing."""
+def _compute_float(hart: Hart, this: Instruction, cycle: int) -> int:
+    """The cycle when a float operation issues; or NOWHERE, with no change, if it is illegal."""
+    latency = pipeline.float_latency(
+        this, hart.floats.f[this.rs1 & 31], hart.floats.f[this.rs2 & 31]
+    )
     effect = call(hart.float_unit, this.bits & 0xFFFF_FFFF, hart.x[this.rs1], 0)
     if effect == Effect.INTEGER:
         hart.x[this.rd] = hart.floats.result
-    return effect != Effect.ILLEGAL
-
-
-@compiled
-def _issue_float(hart: Hart, this: Instruction, cycle: int) -> int:
-    """The cycle when a float instruction issues, given when its first two operands are ready."""
-    cycle = max(cycle, hart.ready_at[this.rs3])
-    if this.latency >= latencies.HALF_DIVIDE:
-        cycle = max(cycle, hart.float_divider_free_at)
-        hart.float_divider_free_at = cycle + this.latency - 1
-    hart.ready_at[this.rd] = cycle + this.latency
-    return cycle
+    return NOWHERE if effect == Effect.ILLEGAL else pipeline.issue_float(hart, this, cycle, latency)
 
 
 @compiled
@@ -200,8 +209,9 @@ def _execute(hart: Hart, this: Instruction) -> bool:
     if op == Op.PRIVILEGED:
         return privileged.run_privileged(hart, this)
     if op == Op.OP_FP:
-        hart.cycle = _issue_float(hart, this, hart.cycle)
-        return _compute_float(hart, this) or illegal(hart, this)
+        issued = _compute_float(hart, this, hart.cycle)
+        hart.cycle = max(hart.cycle, issued)
+        return issued != NOWHERE or illegal(hart, this)
     if op == Op.ATOMIC:
         retires = _atomic(hart, this)
     elif op == Op.CSR:
@@ -222,6 +232,7 @@ def _step(hart: Hart) -> bool:
     else:
         hart.next_pc = hart.pc + this.length
         if _execute(hart, this):
+            pipeline.write_back(hart, this, hart.cycle)
             hart.pc = hart.next_pc
             hart.cycle += 1
             hart.instructions += 1

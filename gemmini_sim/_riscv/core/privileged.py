@@ -26,6 +26,7 @@ from gemmini_sim._riscv.core.csrs import (
     MPP,
     MPP_SHIFT,
     MPRV,
+    MSCRATCH,
     MSTATUS,
     MTVAL,
     MTVEC,
@@ -186,6 +187,9 @@ def access_csr(hart: Hart, instruction: Instruction) -> bool:
     writes = writes_csr(word)
     if not _may_access(hart, number, writes):
         return illegal(hart, instruction)
+    if number <= FCSR:
+        ports = hart.float_port_at
+        hart.cycle = max(hart.cycle, ports[0], ports[1], hart.float_divider_free_at)
     old = read_csr(hart, number)
     hart.has_read_hart_id |= number == MHARTID
     if writes:
@@ -197,7 +201,8 @@ def access_csr(hart: Hart, instruction: Instruction) -> bool:
             halt(hart, Stop.UNMODELLED)
             return False
         _write(hart, number, value)
-        hart.cycle += latencies.FLUSH
+        if not MSCRATCH <= number | MSTATUS <= MTVAL:
+            hart.cycle += latencies.FLUSH
     hart.x[instruction.rd] = old
     return True
 
@@ -249,6 +254,7 @@ def take_trap(hart: Hart) -> None:
     csrs, trap = items(hart.csrs), hart.trap
     copy(trap, hart.raised)
     trap.pc, hart.raised.cause, hart.reserved = hart.pc, 0, state.NOWHERE
+    hart.divider_slot = state.NOWHERE
     is_interrupt, code = trap.cause < 0, trap.cause & 63
     delegated = csrs[MIDELEG if is_interrupt else MEDELEG].value
     is_delegated = hart.privilege != MACHINE and delegated >> code & 1 != 0

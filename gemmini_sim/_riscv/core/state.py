@@ -7,6 +7,7 @@ from gemmini_sim._dispatch import Dispatch
 from gemmini_sim._isa.encoding import Command
 from gemmini_sim._native import Items, Link, Record, Span, compiled, i8, i32, u8
 from gemmini_sim._riscv.core.floats import FloatUnit
+from gemmini_sim._timing.latencies import HOST_WAYS
 from gemmini_sim._values.dram import Dram
 from gemmini_sim._visibility.findings import Access
 from gemmini_sim._visibility.model import State as VisibilityState
@@ -38,7 +39,8 @@ INTERRUPT = -1 << 63
 """The bit of mcause that marks an interrupt."""
 
 LINE_BITS = 6
-SETS, WAYS = 64, 4
+SETS, WAYS = 64, HOST_WAYS
+"""A set has room for this many ways, of which `Hart.ways` are used."""
 BRANCH_HISTORIES, BRANCH_TARGETS, RETURN_ADDRESSES = 512, 32, 6
 CSRS = 4096
 
@@ -85,6 +87,7 @@ class Instruction(Record):
 
     pc: int
     immediate: int
+    """For a float operation, the stages of its pipeline; 0 if it uses none."""
     bits: i32
     """As fetched, so a compressed one is not expanded."""
     next_slot: i32
@@ -256,11 +259,25 @@ class Hart(Record):
 
     predictor: Predictor
     divider_free_at: int
+    divider_slot: int
+    """An instruction that issues in this cycle takes the write port from the divider's result."""
+    divider_rd: int
     float_divider_free_at: int
+    float_port_at: Annotated[Items[int], 2]
+    """When recent float operations leave their pipelines, by `pipeline.port_of`."""
+    store_done_at: int
+    store_address: int
+    store_mask: int
+    """The latest store is in the data cache's buffer until `store_done_at`. A load is refused
+    meanwhile if its address is the same in these bits."""
+    dirtied_at: int
+    """When a store last hit a clean line."""
+    ways: int
     data_lines: Annotated[Items[int], SETS * WAYS]
     """By set and way: 0, or (line number + 1) * 2 + dirty."""
     code_lines: Annotated[Items[int], SETS * WAYS]
-    lfsr: int
+    data_lfsr: int
+    code_lfsr: int
     l2: Link
     was_probed: Annotated[Items[int], 1]
     """L2 sets this when it cleans or invalidates one of `data_lines`."""

@@ -15,6 +15,7 @@ from gemmini_sim._riscv.core.floats.unit import INEXACT
 from gemmini_sim._riscv.core.reach import reach
 from gemmini_sim._riscv.core.state import Hart, Instruction, slot_of
 from gemmini_sim._riscv.core.translator import module
+from gemmini_sim._riscv.core.translator.refill import Caches
 from gemmini_sim._timing import Timing
 
 _MOST_BLOCKS = 20_000
@@ -25,7 +26,7 @@ class Translator:
     """Owns the machine code of one hart."""
 
     def __init__(self, hart: Hart, timing: Timing | None) -> None:
-        self._timing = None if timing is None else timing.state
+        self._caches = None if timing is None else Caches(hart.ways, timing.state)
         self._hart, self._machine = hart, host.target_machine(1)
         self._known: dict[tuple[int, ...], tuple[int, Any]] = {}
         """The code and the words of each block, by its pc and the bits of its instructions."""
@@ -54,7 +55,9 @@ class Translator:
         for pc in (pcs := list(dict.fromkeys(hot))):
             if block := self._read(pc):
                 found[pc, *(this.bits for this in block)] = block
-                if len(block) == state.BLOCK_INSTRUCTIONS and not module.ends_block(block[-1].op):
+                if module.stops_early(block):
+                    pcs.append(block[-1].pc)
+                elif len(block) == state.BLOCK_INSTRUCTIONS and not module.ends_block(block[-1].op):
                     pcs.append(block[-1].pc + block[-1].length)
         new = [key for key in found if key not in self._known][: _MOST_BLOCKS - len(self._known)]
         if new:
@@ -78,17 +81,18 @@ class Translator:
             if this.pc != pc:
                 return []
             if not module.is_translatable(this.op):
-                break
+                return block
             block.append(this)
             if module.ends_block(this.op):
-                break
+                return block
             pc += this.length
-        return block
+        cuts = [end for end in range(2, len(block) + 1) if module.uses_divider(block[end - 1].op)]
+        return block[: max(cuts, default=None)]
 
     def _add(self, blocks: dict[tuple[int, ...], list[Instruction]]) -> None:
         symbols = [f"block{len(self._known) + number}" for number in range(len(blocks))]
         named = dict(zip(symbols, blocks.values(), strict=True))
-        facts = module.Facts(self._timing, not self._hart.floats.fflags & INEXACT)
+        facts = module.Facts(self._caches, not self._hart.floats.fflags & INEXACT)
         text = module.blocks(named, self._addresses, facts)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(self._compile(text)))
         self._engine.finalize_object()

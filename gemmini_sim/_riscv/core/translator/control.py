@@ -34,13 +34,16 @@ def go_on(w: Writer, pc: Value, penalty: Value = 0, history: Value | None = None
 
 
 def _knows_target(w: Writer, pc: int, target: Value) -> str:
-    place = _predictor("targets") + 8 * (pc >> 1 & state.BRANCH_TARGETS - 1)
+    place = _predictor("targets") + 8 * (pc >> 2 & state.BRANCH_TARGETS - 1)
     is_known = w.op("icmp eq", w.load(place), target)
     w.store(target, place)
     return is_known
 
 
-def _with_split_fetch(w: Writer, penalty: Value, target: Value) -> Value:
+def _redirect(
+    w: Writer, this: Instruction, target: Value, penalty: Value, hides: bool = False
+) -> Value:
+    """With `hides`, no penalty means no split either, whatever the length of the jump."""
     if isinstance(target, int) and not target & 2:
         return penalty
     instruction = w.at(w.op("mul", _slot(w, target), size_of(Instruction)))
@@ -51,6 +54,8 @@ def _with_split_fetch(w: Writer, penalty: Value, target: Value) -> Value:
     is_long = w.op("lshr", w.let(f"zext i8 {length} to i64"), 2)
     if not isinstance(target, int):
         is_long = w.op("and", is_long, w.op("lshr", target, 1))
+    if hides or this.length == 2:
+        is_long = w.intrinsic("umin", is_long, penalty)
     return w.op("add", penalty, is_long)
 
 
@@ -61,7 +66,7 @@ def branch(w: Writer, this: Instruction, repeats: Instruction | None = None) -> 
     """
     is_taken = w.op(f"icmp {RELATIONS[this.op]}", w.read(this.rs1), w.read(this.rs2))
     mixed = w.op("and", w.op("mul", w.history, 2 * pipeline.HISTORY_HASH), 0xE0 << 1)
-    entry = w.at(w.op("xor", mixed, this.pc >> 2 & state.BRANCH_HISTORIES - 1))
+    entry = w.at(w.op("xor", mixed, pipeline.history_slot(this)))
     was_taken = w.let(f"zext i8 {w.load(_predictor('was_taken'), entry, 'i8')} to i64")
     history, taken, not_taken = w.op("lshr", w.history, 1), w.name(), w.name()
     w.retire()
@@ -69,18 +74,20 @@ def branch(w: Writer, this: Instruction, repeats: Instruction | None = None) -> 
 
     w.begin(not_taken)
     w.store(0, _predictor("was_taken"), entry, "i8")
-    go_on(w, this.pc + this.length, w.op("mul", was_taken, latencies.MISPREDICTION), history)
+    following, penalty = this.pc + this.length, w.op("mul", was_taken, latencies.MISPREDICTION)
+    go_on(w, following, _redirect(w, this, following, penalty, True), history)
 
     w.begin(taken)
     w.store(1, _predictor("was_taken"), entry, "i8")
     history = w.op("or", history, 1 << 7)
     if repeats is not None:
-        most = latencies.MISPREDICTION + (repeats.pc & 2 != 0 and repeats.length == 4)
-        return w.op("sub", most, w.op("mul", was_taken, latencies.MISPREDICTION)), history
+        split = int(pipeline.is_split(repeats.pc, repeats.length))
+        most, least = latencies.MISPREDICTION + split, split * (this.length == 4)
+        return w.op("sub", most, w.op("mul", was_taken, most - least)), history
     penalty = w.select(_knows_target(w, this.pc, this.immediate), 0, latencies.LATE_TARGET)
     wrong = max(latencies.MISPREDICTION, latencies.LATE_TARGET)
     penalty = w.select(w.op("icmp eq", was_taken, 0), wrong, penalty)
-    return _with_split_fetch(w, penalty, this.immediate), history
+    return _redirect(w, this, this.immediate, penalty), history
 
 
 def jump(w: Writer, this: Instruction) -> None:
@@ -102,4 +109,4 @@ def jump(w: Writer, this: Instruction) -> None:
         w.store(this.pc + this.length, returns, w.at(w.op("shl", top, 3)))
     late = latencies.LATE_TARGET if this.op == Op.JAL else latencies.MISPREDICTION
     w.retire()
-    go_on(w, target, _with_split_fetch(w, w.select(is_known, 0, late), target))
+    go_on(w, target, _redirect(w, this, target, w.select(is_known, 0, late)))

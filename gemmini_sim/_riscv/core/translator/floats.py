@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gemmini_sim._native import offset_of
-from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.floats import Effect
 from gemmini_sim._riscv.core.floats.conversions import LONG, UNSIGNED
 from gemmini_sim._riscv.core.floats.instructions import NEGATE_ADDEND, NEGATE_PRODUCT, Operation
 from gemmini_sim._riscv.core.floats.unit import INEXACT, Rounding
 from gemmini_sim._riscv.core.formats import Opcode
 from gemmini_sim._riscv.core.state import F0, Hart, Instruction
-from gemmini_sim._riscv.core.translator.writer import FLOAT_DIVIDER, Value, Writer, place_of
+from gemmini_sim._riscv.core.translator import replays
+from gemmini_sim._riscv.core.translator.writer import Value, Writer, place_of
 
 
 class _Format(NamedTuple):
@@ -50,6 +50,7 @@ class Floats:
 
     def compute(self, this: Instruction) -> None:
         w, self._tests = self._w, []
+        latency = replays.float_latency(w, this)
         result, operand = self._result(this), w.read(this.rs1) if this.rs1 < F0 else 0
         is_usual = "false" if result is None else self._all(test for test, _ in self._tests)
         sources = [(result or 0, w.label)]
@@ -68,11 +69,7 @@ class Floats:
         w.write(this.rd, value := w.phi(sources))
         if this.bits >> 25 & 3 == 0 and this.rd >= F0:
             w.boxed.add(value)
-        w.wait(this.rs3)
-        if this.latency >= latencies.HALF_DIVIDE:
-            w.wait(FLOAT_DIVIDER)
-            w.occupy(FLOAT_DIVIDER, this.latency - 1)
-        w.occupy(this.rd, this.latency)
+        replays.issue_float(w, this, latency)
 
     def _call_unit(self, this: Instruction, operand: Value) -> str:
         w, word = self._w, this.bits & 0xFFFF_FFFF

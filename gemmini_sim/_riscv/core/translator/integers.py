@@ -153,13 +153,14 @@ def compute(w: Writer, this: Instruction) -> None:
 def _use_divider(w: Writer, this: Instruction, steps: Value, extra: int, most_steps: int) -> None:
     w.wait(DIVIDER)
     w.occupy(this.rd, steps, extra, most_steps)
-    w.occupy(DIVIDER, steps, extra - 1, most_steps)
+    w.occupy(DIVIDER, steps, extra, most_steps)
+    w.divider_rd = this.rd
 
 
 def multiply(w: Writer, this: Instruction) -> None:
     """The stall is that of `pipeline.multiply_latency`."""
-    multiplier, bits = w.read(this.rs2), 32 if this.op == Op.MULW else 64
-    w.write(this.rd, PRODUCTS[this.op](w, w.read(this.rs1), multiplier))
+    multiplier, bits = w.read(this.rs1), 32 if this.op == Op.MULW else 64
+    w.write(this.rd, PRODUCTS[this.op](w, multiplier, w.read(this.rs2)))
     most = bits // latencies.MULTIPLIER_BITS
     if this.op not in (Op.MUL, Op.MULW):
         _use_divider(w, this, 0, most + latencies.MULDIV_STAGES, 0)
@@ -192,7 +193,11 @@ def divide(w: Writer, this: Instruction) -> None:
     else:
         result = w.op(name, w.let(f"trunc i64 {a} to i32"), w.let(f"trunc i64 {b} to i32"), "i32")
         w.write(this.rd, w.let(f"sext i32 {result} to i64"))
+    negations: Value = 0
     if is_signed:
+        sign = a if name == "srem" else w.op("xor", a, b)
+        negations = w.op("add", w.op("lshr", w.op("or", a, b), 63), w.op("lshr", sign, 63))
         a, b = (w.let(f"call i64 @llvm.abs(i64 {each}, i1 false)") for each in (a, b))
-    steps = w.intrinsic("smax", w.op("sub", w.leading_zeros(b), w.leading_zeros(a)), 0)
-    _use_divider(w, this, steps, 1 + latencies.DIVIDER_SETUP + latencies.MULDIV_STAGES, 63)
+    shift = w.op("and", w.op("sub", w.leading_zeros(b), w.leading_zeros(w.op("or", a, 1))), 63)
+    steps = w.op("add", w.intrinsic("umin", shift, 62), negations)
+    _use_divider(w, this, steps, 1 + latencies.DIVIDER_SETUP + latencies.MULDIV_STAGES, 64)

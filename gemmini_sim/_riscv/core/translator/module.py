@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from gemmini_sim._native import offset_of, size_of
+from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.csrs import FS, MSTATUS
 from gemmini_sim._riscv.core.instructions import Op
-from gemmini_sim._riscv.core.state import Csr, Hart, Instruction
-from gemmini_sim._riscv.core.translator import accesses, control, integers
+from gemmini_sim._riscv.core.state import DISCARD, Csr, Hart, Instruction
+from gemmini_sim._riscv.core.translator import accesses, control, integers, replays
 from gemmini_sim._riscv.core.translator.floats import Floats
-from gemmini_sim._riscv.core.translator.writer import PARAMETERS, Value, Writer
-from gemmini_sim._timing.state import State
+from gemmini_sim._riscv.core.translator.refill import Caches
+from gemmini_sim._riscv.core.translator.writer import DIVIDER, PARAMETERS, Value, Writer
 
 _STRAIGHT: dict[int, Callable[[Writer, Instruction], None]] = {
     **dict.fromkeys(integers.ALU, integers.compute),
@@ -35,7 +36,7 @@ _RARE = '!0 = !{!"branch_weights", i32 1000, i32 1}'
 class Facts(NamedTuple):
     """What a translation is specialised to. It stays right if the flag changes."""
 
-    timing: State | None
+    caches: Caches | None
     is_exact_so_far: bool
     """The program's inexact flag is clear."""
 
@@ -46,6 +47,18 @@ def is_translatable(op: int) -> bool:
 
 def ends_block(op: int) -> bool:
     return op in control.RELATIONS or op in (Op.JAL, Op.JALR)
+
+
+def uses_divider(op: int) -> bool:
+    return op in integers.PRODUCTS or op in integers.DIVISIONS
+
+
+def stops_early(block: Sequence[Instruction]) -> bool:
+    """Whether a block leaves its last instruction, which uses the divider, to the next block.
+
+    That needs no `Hart.divider_slot`. Any other must wait for the interpreter to use it up.
+    """
+    return len(block) > 1 and uses_divider(block[-1].op)
 
 
 def _function(head: str, lines: list[str]) -> str:
@@ -60,19 +73,27 @@ def _body(w: Writer, block: Sequence[Instruction], facts: Facts, repeats: bool) 
     """
     floats = Floats(w, facts.is_exact_so_far)
     strided = accesses.strided_loads(block) if repeats else []
+    is_before_divider = stops_early(block)
     w.begin(w.start)
-    for this in block:
-        w.wait(this.rs1, this.rs2)
+    for this in block[: len(block) - is_before_divider]:
+        w.wait(this.rs1, this.rs2, this.rs3, this.rd)
         if ends_block(this.op):
+            w.divider_rd = None
             break
+        if this.op in _FLOATS:
+            replays.await_float_divider(w, this)
         if this.op == Op.OP_FP:
             floats.compute(this)
         elif this.pc in strided:
-            accesses.load(w, this, facts.timing)
+            accesses.load(w, this, facts.caches)
         else:
             _STRAIGHT[this.op](w, this)
-        w.retire()
+        w.retire(DISCARD if uses_divider(this.op) else this.rd)
     if not ends_block(this.op):
+        if w.may_hold_back() and not is_before_divider:
+            with w.unless(w.op("icmp slt", w.gap(DIVIDER), latencies.WRITE_BACK)):
+                w.go("@leave", this.pc + this.length, w.cycle())
+        w.divider_rd = None
         control.go_on(w, this.pc + this.length)
     elif this.op not in control.RELATIONS:
         control.jump(w, this)

@@ -3,22 +3,25 @@
 This is `caches.touch_data` for a clean victim, and `Shortcut.REPEATED_HIT` of the timing model.
 """
 
+from typing import NamedTuple
+
 from gemmini_sim._native import address_of, offset_of, size_of
 from gemmini_sim._riscv.core import caches, open_lines, state
 from gemmini_sim._riscv.core.open_lines import LINES_PER_PAGE
 from gemmini_sim._riscv.core.state import LINE_BITS, WAYS, Hart, RecentPage
 from gemmini_sim._riscv.core.translator.writer import Value, Writer
 from gemmini_sim._timing import latencies as l2
+from gemmini_sim._timing.directory import LFSR_TAPS
 from gemmini_sim._timing.state import State
 from gemmini_sim._timing.state.memory import Cache
 
-_LFSR = offset_of(Hart, "lfsr")
-_FEEDBACK = sum(
-    (low * (caches.LFSR_TAPS >> 1) ^ high * caches.LFSR_TAPS) << 16 * (2 * high + low)
-    for high in (0, 1)
-    for low in (0, 1)
-)
-"""What two steps of L1's LFSR feed back, in 16 bits for each value of its lowest two."""
+_LFSR = offset_of(Hart, "data_lfsr")
+
+
+class Caches(NamedTuple):
+    ways: int
+    """Of L1."""
+    timing: State
 
 
 def page_field(name: str) -> int:
@@ -47,13 +50,15 @@ def _hit_cycles(timing: State) -> int:
 
 
 def look_up(
-    w: Writer, timing: State, address: str, index: str, hit: str, otherwise: str
+    w: Writer, known: Caches, address: str, index: str, hit: str, otherwise: str
 ) -> tuple[str, int]:
     """Look in L1 for a line of a page in `Hart.pages`, and refill it if it is not there.
 
     A hit goes to the label `hit`, and any other kind of miss to `otherwise`, with nothing changed.
     Gives the label that a hit comes from, and a refill's stall.
     """
+
+    timing = known.timing
 
     def require(condition: str) -> None:
         w.do(f"br i1 {condition}, label %{(rest := w.name())}, label %{otherwise}, !prof !0")
@@ -68,7 +73,7 @@ def look_up(
     dirty_tag = w.op("add", w.op("shl", line, 1), 2 | caches.DIRTY)
     tags = w.at(caches.DATA_LINES, w.at(w.op("mul", w.op("and", line, state.SETS - 1), 8 * WAYS)))
     looked_up, missed = w.label, w.name()
-    w.do(f"br i1 {_has(w, WAYS, tags, dirty_tag)}, label %{hit}, label %{missed}")
+    w.do(f"br i1 {_has(w, known.ways, tags, dirty_tag)}, label %{hit}, label %{missed}")
 
     w.begin(missed)
     require(w.op("icmp ne", w.load(*field("lone_hit_cycles")), 0))
@@ -76,13 +81,12 @@ def look_up(
     l2_tags = w.at(w.op("mul", w.op("and", line, timing.sizes.set_mask), 8 * ways), sets)
     require(_has(w, ways, l2_tags, dirty_tag))
     lfsr = w.load(_LFSR)
-    feedback = w.op("lshr", _FEEDBACK, w.op("and", w.op("shl", lfsr, 4), 63))
-    lfsr = w.op("xor", w.op("lshr", lfsr, 2), w.op("and", feedback, 0xFFFF))
-    way = w.op("shl", w.op("and", lfsr, WAYS - 1), 3)
+    way = w.op("shl", w.op("and", lfsr, known.ways - 1), 3)
     evicted = w.load(way, tags)
     require(w.op("icmp eq", w.op("and", evicted, caches.DIRTY), 0))
 
-    w.store(lfsr, _LFSR)
+    feedback = w.op("and", w.intrinsic("ctpop", w.op("and", lfsr, LFSR_TAPS)), 1)
+    w.store(w.op("and", w.op("or", w.op("shl", lfsr, 1), feedback), 0xFFFF), _LFSR)
     w.store(w.op("sub", dirty_tag, caches.DIRTY), way, tags)
     w.store(w.op("add", w.load(*field("repeats")), 1), *field("repeats"))
     # Close the victim, which is clean, and so was not open for stores.

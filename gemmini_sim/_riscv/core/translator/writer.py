@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from gemmini_sim._native import offset_of
+from gemmini_sim._riscv import latencies
 from gemmini_sim._riscv.core.state import DISCARD, F0, LONGEST_INSTRUCTION, Hart
 
 Value = str | int
@@ -19,6 +20,13 @@ Resource = int | str
 
 PARAMETERS = "ptr %hart, i64 %pc, i64 %cycle, i64 %count, i64 %history"
 DIVIDER, FLOAT_DIVIDER = "divider_free_at", "float_divider_free_at"
+STORE_BUFFER, FLOAT_PORTS = "store_done_at", ("first float port", "second float port")
+_PORT_AT = {name: offset_of(Hart, "float_port_at") + 8 * n for n, name in enumerate(FLOAT_PORTS)}
+_BUSY_AT_MOST: dict[Resource, int] = {
+    STORE_BUFFER: latencies.STORE_BUFFER - 1,
+    **dict.fromkeys(FLOAT_PORTS, max(latencies.FLOAT_MULTIPLY_ADD_STAGES) - 1),
+}
+"""At the start of any block."""
 _X, _F = offset_of(Hart, "x"), offset_of(Hart, "floats", "f")
 _READY_AT = offset_of(Hart, "ready_at")
 
@@ -65,9 +73,15 @@ class Writer:
         """Bounds on the cycles since the block began. `most` leaves out cache misses."""
         self.boxed: set[Value] = set()
         """The values that are known to be NaN-boxed singles."""
+        self.stored: tuple[Value, Value] | None = None
+        """`Hart.store_address` and `store_mask`, once the block has made a store."""
+        self.divider_rd: int | None = None
+        """`Hart.divider_rd`, while `pipeline.write_back` may hold its result back."""
         self._registers: dict[int, Value] = {0: 0}
-        self._pending = {what: _Pending(None, cycles) for what, cycles in (busy or {}).items()}
+        bounds = _BUSY_AT_MOST if busy is None else busy
+        self._pending = {what: _Pending(None, cycles) for what, cycles in bounds.items()}
         self._unknown = _Pending(None, LONGEST_INSTRUCTION) if busy is None else _READY
+        self._sums: dict[tuple[str, str], str] = {}
         self._prefix, self._names = prefix, 0
 
     def name(self) -> str:
@@ -148,13 +162,76 @@ class Writer:
         self.least += cycles
         self.most += cycles
 
-    def retire(self) -> None:
+    def retire(self, rd: int = DISCARD) -> None:
+        if rd < DISCARD and self.may_hold_back():
+            self._hold_back()
         self.retired += 1
         self.advance(1)
 
+    def may_hold_back(self) -> bool:
+        return self.divider_rd is not None and self.left(DIVIDER) >= latencies.WRITE_BACK
+
+    def _hold_back(self) -> None:
+        """`pipeline.write_back`."""
+        (base, offset), old = self.time(DIVIDER), self._pending[DIVIDER]
+        slot = self.cycle(Time(base, offset - latencies.WRITE_BACK - self.now.offset))
+        delay = self.let(f"zext i1 {self.op('icmp eq', slot, self.now.base)} to i64")
+        time = Time(self.op("add", base, delay), offset)
+        for what in DIVIDER, self.divider_rd:
+            if what is not None and what != DISCARD:
+                self._pending[what] = old._replace(time=time, at_most=old.at_most + 1)
+
+    def left(self, what: Resource) -> int:
+        """The most cycles from now for which a register or a unit may be busy."""
+        return self._pending.get(what, self._unknown).at_most - self.least
+
+    def time(self, what: Resource) -> Time:
+        """When one that may be busy is ready."""
+        return self._pending.get(what, self._unknown).time or Time(self.load(_time_of(what)), 0)
+
+    def gap(self, what: Resource) -> Value:
+        """The cycles from now until then."""
+        base, offset = self.time(what)
+        if base == self.now.base:
+            return offset - self.now.offset
+        return self.op("sub", self.cycle(Time(base, offset - self.now.offset)), self.now.base)
+
+    def compare(self, relation: str, value: Value, constant: int) -> Value:
+        """`eq` or `sgt`, folded if the value is a constant too."""
+        if isinstance(value, str):
+            return self.op(f"icmp {relation}", value, constant)
+        return str(value == constant if relation == "eq" else value > constant).lower()
+
+    def stall_if(self, condition: Value, cycles: int) -> None:
+        if condition == "true":
+            self.advance(cycles)
+        elif condition != "false":
+            later = self.op("add", self.now.base, cycles)
+            self.now = Time(self.select(condition, later, self.now.base), self.now.offset)
+            self.most += cycles
+
+    @contextmanager
+    def rare_stall(self, unless: Value, longest: int) -> Iterator[list[Value]]:
+        """Emit a rare path, which puts its cycles of stall in the list that this yields."""
+        base, offset = self.now
+        sources, stall = [(base, self.label)], list[Value]()
+        with self.unless(unless) as rest:
+            yield stall
+            sources.append((self.op("add", base, *stall), self.label))
+            self.do(f"br label %{rest}")
+        self.now = Time(self.phi(sources), offset)
+        self.most += longest
+
+    def release(self, what: Resource) -> None:
+        """Note that a unit is ready."""
+        self._pending[what] = _READY
+
     def wait(self, *needed: Resource) -> None:
         """Stall until these registers and units are ready."""
-        pending = {each: self._pending.get(each, self._unknown) for each in needed if each != 0}
+        needed = tuple(each for each in needed if each not in (0, DISCARD))
+        if self.divider_rd in needed:
+            needed += (DIVIDER,)
+        pending = {each: self._pending.get(each, self._unknown) for each in needed}
         for each, (time, at_most, _, grown_from) in pending.items():
             if time is None or self.now.base not in (time.base, grown_from):
                 continue
@@ -162,9 +239,10 @@ class Writer:
                 self.most += max(at_most - self.least, 0)
                 self.least += time.offset - self.now.offset
                 self.now, pending[each] = time, _READY
-        base, offset = self.now
+        (base, offset), seen = self.now, set()
         for each, (time, at_most, *_) in pending.items():
-            if at_most > self.least:
+            if at_most > self.least and (time is None or time not in seen):
+                seen.add(time)
                 ready, later = time or (self.load(_time_of(each)), 0)
                 base = self.intrinsic("smax", base, self.cycle(Time(ready, later - offset)))
                 self.most += at_most - self.least
@@ -182,7 +260,9 @@ class Writer:
         if isinstance(latency, int):
             time, longest = Time(base, offset + latency + extra), latency
         else:
-            time = Time(self.op("add", base, latency), offset + extra)
+            if (base, latency) not in self._sums:
+                self._sums[base, latency] = self.op("add", base, latency)
+            time = Time(self._sums[base, latency], offset + extra)
         old = self._pending.get(what, self._unknown)
         is_stored = old.is_stored and old.at_most > self.least
         self._pending[what] = _Pending(time, self.least + longest + extra, is_stored, base)
@@ -200,6 +280,13 @@ class Writer:
         for what in self.busy:
             if not self._pending[what].is_stored:
                 self.store(self.cycle(self._pending[what].time), _time_of(what))
+        if self.stored is not None and self.left(STORE_BUFFER) > 0:
+            for value, name in zip(self.stored, ("store_address", "store_mask"), strict=True):
+                self.store(value, offset_of(Hart, name))
+        if self.may_hold_back():
+            slot = self.op("sub", self.cycle(self.time(DIVIDER)), latencies.WRITE_BACK)
+            self.store(slot, offset_of(Hart, "divider_slot"))
+            self.store(self.divider_rd or 0, offset_of(Hart, "divider_rd"))
 
     def go(self, code: str, pc: Value, cycle: Value, history: Value | None = None) -> None:
         """End with a tail call."""
@@ -215,4 +302,6 @@ def place_of(register: int) -> int:
 
 
 def _time_of(what: Resource) -> int:
-    return offset_of(Hart, what) if isinstance(what, str) else _READY_AT + 8 * what
+    if isinstance(what, int):
+        return _READY_AT + 8 * what
+    return _PORT_AT.get(what) or offset_of(Hart, what)
