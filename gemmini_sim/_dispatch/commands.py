@@ -22,11 +22,16 @@ def run_untimed(dispatch: Dispatch) -> int:
     op, found = dispatch.op, 0
     if op.kind == Kind.PRELOAD:
         dispatch.preload_rs1, dispatch.preload_rs2 = op.rs1, op.rs2
+    if (op.kind == Kind.LOAD or op.kind == Kind.STORE) and dispatch.guard.function != 0:
+        found = call(dispatch.guard, location(op), 0, 0)
+        if found > Outcome.HAZARD:
+            return found
     remember(dispatch.history, op)
     if dispatch.visibility.function != 0:
-        found = call(dispatch.visibility, location(op), 0, 0)
-        if found < 0:
-            is_over_limit = found == TOO_MANY_LOADS
+        checked = call(dispatch.visibility, location(op), 0, 0)
+        found |= checked
+        if checked < 0:
+            is_over_limit = checked == TOO_MANY_LOADS
             return Outcome.TOO_MANY_LOADS.value if is_over_limit else Outcome.OUT_OF_MEMORY.value
     if dispatch.values.function != 0 and call(dispatch.values, location(op), 0, 0) < 0:
         return Outcome.OUT_OF_MEMORY.value

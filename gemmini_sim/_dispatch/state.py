@@ -30,6 +30,11 @@ class Dispatch(Record):
     loop_visibility: Link
     values: Link
     timing: Link
+    guard: Link
+    """A host core's `call(guard, location(op))`, which sees each move first and gives an `Outcome`.
+
+    HAZARD is any error finding.
+    """
     stops_at_hazard: bool
 
     taken: int

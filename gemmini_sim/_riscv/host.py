@@ -74,6 +74,7 @@ class Memory:
         for low, high in self.within(start, end):
             self._core.check_for_races(low, high - low, is_store=True)
             self._clear(low, high - low)
+            self._core.free_frames(low, high)
 
     def unmap(self, start: int, end: int) -> None:
         self.zero(start, end)

@@ -53,6 +53,9 @@ REPLAY = FLUSH + 1
 """An instruction that is refused after its issue is fetched again, and issues this much later."""
 AFTER_FENCE = 3
 """A fence waits in the decode stage, three before the one that sends commands."""
+WALKER_HIT, WALKER_READ = 1, 4
+"""A level of a page-table walk, from the walker's own cache and through the L1. The access that
+missed its TLB is then replayed."""
 CODE_REFILL = 14
 """Detecting an instruction cache miss and refilling the pipeline, without L2's time."""
 

@@ -49,7 +49,7 @@ _FIXED_RESULTS = {
     "mremap": -Errno.ENOMEM,
     "getppid": 1,
 }
-"""Calls whose result is fixed for a single thread with no paging."""
+"""Calls whose result is fixed for a single thread whose pages are all in memory."""
 
 
 class Process:

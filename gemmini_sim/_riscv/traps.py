@@ -13,11 +13,14 @@ _CAUSES = {
     Cause.LOAD_ACCESS_FAULT: "load from the wild address {}",
     Cause.STORE_ADDRESS_MISALIGNED: "store to the misaligned address {}",
     Cause.STORE_ACCESS_FAULT: "store to the wild address {}",
+    Cause.INSTRUCTION_PAGE_FAULT: "page fault on a jump to {}",
+    Cause.LOAD_PAGE_FAULT: "page fault on a load from {}",
+    Cause.STORE_PAGE_FAULT: "page fault on a store to {}",
     **dict.fromkeys(ENVIRONMENT_CALLS, "ecall with no trap handler"),
 }
-_INTERRUPTS = "software", "timer", "external"
+_INTERRUPTS = "software", "timer", "external", "accelerator"
 _PLIC = range(0x0C00_0000, 0x0D00_0000)
-_PAGING_MODES = {8: "Sv39", 9: "Sv48", 10: "Sv57", 11: "Sv64"}
+_PAGING_MODES = {9: "Sv48", 10: "Sv57", 11: "Sv64"}
 _VECTOR_WIDTHS = 0, 5, 6, 7
 _VECTOR_CSRS = 0x008, 0x009, 0x00A, 0x00F, 0xC20, 0xC21, 0xC22
 
@@ -71,7 +74,7 @@ def _trap(trap: tuple[int, int, int], core: Core, names: BinaryNames) -> str:
 def _unmodelled(csr: int, value: int) -> tuple[str, str]:
     if csr == SATP:
         mode = _PAGING_MODES.get(value >> 60, f"mode {value >> 60}")
-        return f"turns on {mode} in satp", "paging"
+        return f"turns on {mode} in satp", "paging other than Sv39"
     return "restricts memory in pmpcfg", "physical memory protection"
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from gemmini_sim._isa import page_map
 from gemmini_sim._isa.decode import Kind, Op, Space
 from gemmini_sim._isa.extent import is_image_store
+from gemmini_sim._isa.page_map import physical_of
 from gemmini_sim._native import compiled, outlined, unaliased
 from gemmini_sim._values import dram
-from gemmini_sim._values.dram import PAGE_BITS, PAGE_BYTES, Access
+from gemmini_sim._values.dram import PAGE_BITS, PAGE_BYTES, Access, Dram
 from gemmini_sim._values.lanes import LANES, Lanes, copy_bytes, fill_bytes, splat
 from gemmini_sim._values.state import LINE_PITCH, Rows, State, local_rows, row_at
 
@@ -25,15 +27,28 @@ class Conversions(NamedTuple):
 
 
 @compiled
+def _access(state: State, memory: Dram, kind: int, address: int, line: int, length: int) -> bool:
+    """`dram.access` for a row at a virtual address."""
+    head = length
+    if state.pages.count != 0:
+        head = min(length, page_map.PAGE_BYTES - (address & page_map.PAGE_BYTES - 1))
+    if not dram.access(memory, kind, physical_of(state.pages, address), line, head):
+        return False
+    rest = physical_of(state.pages, address + head) if head < length else 0
+    return dram.access(memory, kind, rest, line + head, length - head)
+
+
+@compiled
 def _locate_rows(state: State, op: Op, length: int) -> bool:
     """Point `dram_rows` at each row's bytes in DRAM, and return whether every row could be.
 
-    A row that straddles two pages, or whose page is missing, gets its buffer in `lines` instead.
+    A row that straddles two pages, is translated, or whose page is missing, gets its buffer in
+    `lines` instead.
     """
     address, stride, pointers = op.address, op.stride, state.dram_rows
     number, page, all_in_place = ~(address >> PAGE_BITS), 0, True
     for row in range(op.local.rows):
-        if address >> PAGE_BITS != number:
+        if address >> PAGE_BITS != number and state.pages.count == 0:
             number = address >> PAGE_BITS
             if op.kind == Kind.LOAD:
                 page = dram.find_page(state.dram, address)
@@ -59,7 +74,7 @@ def _gather(state: State, op: Op) -> None:
         for row in range(op.local.rows):
             line = state.lines + row * LINE_PITCH
             if state.dram_rows[row] == line:
-                dram.access(state.dram, Access.READ, op.address + row * op.stride, line, length)
+                _access(state, state.dram, Access.READ, op.address + row * op.stride, line, length)
 
 
 @compiled
@@ -124,9 +139,9 @@ def _pool_pixel(
 @compiled
 def _scatter(state: State, address: int, line: int, length: int) -> bool:
     memory = state.delayed if state.delays_stores else state.dram
-    if not dram.access(memory, Access.WRITE, address, line, length):
+    if not _access(state, memory, Access.WRITE, address, line, length):
         return False
-    return not state.marks_stores or dram.access(state.marks, Access.MARK, address, 0, length)
+    return not state.marks_stores or _access(state, state.marks, Access.MARK, address, 0, length)
 
 
 @compiled

@@ -4,6 +4,7 @@ from typing import Annotated, NamedTuple
 
 from gemmini_sim._ignored import IgnoredSites
 from gemmini_sim._isa.decode import NORM_IDS, Space
+from gemmini_sim._isa.page_map import PageMap
 from gemmini_sim._native import Items, Link, Record, Span, compiled
 from gemmini_sim._values.dram import SLACK, Dram
 from gemmini_sim._values.tile import MAX_DIM
@@ -113,6 +114,8 @@ class State(Record):
     """A pointer to each row of the current move: into a page, or else into `lines`."""
     lines: int
     dram: Dram
+    pages: PageMap
+    """The current move's, which a host core fills in."""
     delays_stores: bool
     delayed: Dram
     """What has been stored since the last fence, if `delays_stores`."""

@@ -5,6 +5,7 @@ access falls within the `Extent`, it is flushed to a hash table of 64-byte lines
 A large table is folded: a wholly covered line becomes one bit in an entry of the next level.
 """
 
+from gemmini_sim._isa.page_map import PAGE_BYTES, PageMap, physical_of
 from gemmini_sim._native import (
     Record,
     Span,
@@ -85,6 +86,9 @@ class Pending(Record):
     lines: Span[Line]
     line_pool: Pool
     levels: int
+    pages: PageMap
+    """Those of the access in hand. The table holds physical lines, and a `Move` keeps its own
+    addresses, for messages."""
 
 
 def reset_pending(pending: Pending) -> None:
@@ -293,7 +297,9 @@ def _flush_queue(pending: Pending, state: Loads) -> None:
                 left = length
                 while left > 0:
                     bits, count = _first_line(address, left)
-                    _mark(pending, state, _line_of(address), bits, index)
+                    _mark(
+                        pending, state, _line_of(physical_of(pending.pages, address)), bits, index
+                    )
                     address += count
                     left -= count
     pending.queued = 0
@@ -374,7 +380,8 @@ def add(pending: Pending, state: Loads, access: Access, load: int) -> None:
 def _find_in_line(
     pending: Pending, state: Loads, address: int, bits: int, chains: bool, finding: Finding
 ) -> bool:
-    number, wanted = _line_of(address), bits
+    physical = physical_of(pending.pages, address)
+    number, wanted = _line_of(physical), bits
     for level in range(pending.levels + 1):
         line = _slot(pending, number)
         index = line.marks if line.epoch == pending.epoch else 0
@@ -385,6 +392,7 @@ def _find_in_line(
                 copy(finding.first, move.access)
                 shared = bits if level else bits & mark.bits
                 finding.place = (address & -LINE_BYTES) + trailing_zeros(shared)
+                finding.physical = finding.place + (physical - address)
                 finding.is_approximate = level != 0
                 return True
             index = mark.next
@@ -394,7 +402,6 @@ def _find_in_line(
 
 @compiled
 def _search(pending: Pending, state: Loads, access: Access, chains: bool, finding: Finding) -> bool:
-    _flush_queue(pending, state)
     runs, length = _runs(access)
     for plane in range(access.planes):
         for run in range(runs):
@@ -417,4 +424,32 @@ def find(pending: Pending, state: Loads, access: Access, chains: bool, finding: 
     With `chains`, skip a load that a chain of dependences orders before the latest store.
     """
     low, high = bounds(access)
-    return meets(pending.extent, low, high) and _search(pending, state, access, chains, finding)
+    if not meets(pending.extent, low, high):
+        return False
+    _flush_queue(pending, state)
+    return _search(pending, state, access, chains, finding)
+
+
+@outlined
+def add_paged(pending: Pending, state: Loads, access: Access, load: int, pages: PageMap) -> None:
+    """`add` for virtual addresses. The move cannot wait in the queue, as its map will be gone."""
+    _flush_queue(pending, state)
+    add(pending, state, access, load)
+    copy(pending.pages, pages)
+    _flush_queue(pending, state)
+    pending.pages.count = 0
+    for index in range(pages.count):
+        frame = items(pages.frames)[index].physical
+        include(pending.extent, frame, frame + PAGE_BYTES - 1)
+
+
+@outlined
+def find_paged(
+    pending: Pending, state: Loads, access: Access, chains: bool, finding: Finding, pages: PageMap
+) -> bool:
+    """`find` for virtual addresses."""
+    _flush_queue(pending, state)
+    copy(pending.pages, pages)
+    is_found = _search(pending, state, access, chains, finding)
+    pending.pages.count = 0
+    return is_found

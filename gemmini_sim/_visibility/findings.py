@@ -21,18 +21,34 @@ class Race(IntEnum):
     HOST_WRITE = 1
     LOAD_AFTER_STORE = 2
     STORE_AFTER_LOAD = 3
-    LOAD_AFTER_LOAD = 4
-    UNCLAIMED_ROWS = 5
-    SHARED_ADDER = 6
-    SCRATCHPAD_RESULT = 7
-    RESULT_OVER_OPERAND = 8
-    CONFIG_AFTER_COMPUTE = 9
-    OS_SUM_DRAINED = 10
-    LOOP_OVERLAP = 11
-    ZERO_FILL_BESIDE_LOAD = 12
-    ACCUMULATOR_PORT = 13
+    STALE_TRANSLATION = 4
+    PAGE_FAULT = 5
+    LOAD_AFTER_LOAD = 6
+    UNCLAIMED_ROWS = 7
+    SHARED_ADDER = 8
+    SCRATCHPAD_RESULT = 9
+    RESULT_OVER_OPERAND = 10
+    CONFIG_AFTER_COMPUTE = 11
+    OS_SUM_DRAINED = 12
+    LOOP_OVERLAP = 13
+    ZERO_FILL_BESIDE_LOAD = 14
+    ACCUMULATOR_PORT = 15
 
 
+class Refusal(IntEnum):
+    """Why an address may not be used."""
+
+    NONE = 0
+    INVALID = 1
+    PRIVILEGE = 2
+    PERMISSION = 3
+    UNMARKED = 4
+    """The entry's A bit is clear, or its D bit for a write."""
+    TOO_WIDE = 5
+
+
+TABLE_READ = -2
+"""The `Access.cycle` of a move's read of a page-table entry."""
 KEPT = 9
 """The findings kept of each kind. The last also counts all that match none of the others."""
 
@@ -74,6 +90,9 @@ class Finding(Record):
     second: Access
     place: int
     """A DRAM byte that both touch; on the chip a row, as `Rows` numbers them, or -1."""
+    physical: int
+    """Where that byte is, if `place` is virtual. For one move's finding, the frame that it used."""
+    refusal: int
     reader: Issued
     """For load-after-load, the command that read the row."""
 

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 from gemmini_sim._hazards import LONG_AGO, Hazard
 from gemmini_sim._isa.disassembler import disassemble
 from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa.page_map import PAGE_BYTES
 from gemmini_sim._site import Site
 from gemmini_sim._visibility import findings
-from gemmini_sim._visibility.findings import Access, Finding, Issued, Race, is_within_loop
+from gemmini_sim._visibility.extent import bounds
+from gemmini_sim._visibility.findings import Access, Finding, Issued, Race, Refusal, is_within_loop
 
 if TYPE_CHECKING:
     import numpy as np
@@ -106,6 +108,14 @@ _ON_CHIP = {
     ),
 }
 """A headline and a fix."""
+_REFUSALS = {
+    Refusal.INVALID: ("has no valid page-table entry", "map the page"),
+    Refusal.PRIVILEGE: ("is not a user's, and Gemmini always asks as user mode", "set its U bit"),
+    Refusal.PERMISSION: ("does not allow the {verb}", "set its R bit to read, and W to write"),
+    Refusal.UNMARKED: ("is not marked as accessed or dirty", "set its A bit, and D to write"),
+    Refusal.TOO_WIDE: ("lies beyond the bus's 32 address bits", "use an address in memory"),
+}
+"""What is wrong with a page, and the fix."""
 KINDS = [race.name.lower().replace("_", "-") for race in Race]
 
 
@@ -147,6 +157,8 @@ def _slices(array: Array, access: Access) -> str | None:
 def _bytes(access: Access, names: Names, shared: int | None) -> str:
     if access.address == 0 and access.planes == 0:
         return "zero fill"
+    if access.cycle == findings.TABLE_READ:
+        return f"the page-table entry at {access.address:#x}"
     start = access.address % _WORD
     array = names.buffer_at(start if shared is None else shared)
     if array is not None and (slices := _slices(array, access)) is not None:
@@ -181,6 +193,10 @@ def _verb(command: Issued) -> str:
     return "write" if command.funct in (Funct.MVOUT, findings.HOST_STORE) else "read"
 
 
+def _is_write(access: Access) -> bool:
+    return _verb(access.command) == "write" and access.cycle != findings.TABLE_READ
+
+
 def window_of(access: Access, names: Names) -> tuple[int, int] | None:
     """The first and last cycle of an access, if they are known."""
     if not _is_host(command := access.command):
@@ -194,7 +210,7 @@ def _cycles(finding: Finding, names: Names) -> str:
     if (window := window_of(second, names)) and window[0] != LONG_AGO:
         text += f", at cycle {window[0]}"
     if window := window_of(first, names):
-        ends = "the write lands" if first.command.funct == Funct.MVOUT else "the earlier read ends"
+        ends = "the write lands" if _is_write(first) else "the earlier read ends"
         if finding.race == Race.LOAD_AFTER_LOAD:
             ends = "the earlier write lands"
         text += f"; {ends} {'before' if window[0] == LONG_AGO else 'at'} cycle {window[1]}"
@@ -262,18 +278,47 @@ def _describe_on_chip(finding: Finding, names: Names, row: str) -> _Text:
     return headline.format(row), lines
 
 
+def _subject(finding: Finding, names: Names) -> str:
+    """The array that a finding is about. A program's symbols may be virtual or physical."""
+    places = [finding.place, finding.physical]
+    low, high = bounds(finding.first)
+    places += [finding.first.address] * (not low <= finding.place <= high)
+    found = (names.buffer_at(place % _WORD) for place in places)
+    array = next((each for each in found if each is not None), None)
+    return f"address {finding.place % _WORD:#x}" if array is None else _name(array)
+
+
+def _describe_translation(finding: Finding, names: Names) -> _Text:
+    move, place = finding.second, finding.place % _WORD
+    array, verb = names.buffer_at(place), _verb(move.command)
+    subject = f"address {place:#x}" if array is None else _name(array)
+    lines = [(verb, _line(move.command, _bytes(move, names, place), names))]
+    mnemonic, page = "mvout" if verb == "write" else "mvin", f"{place & -PAGE_BYTES:#x}"
+    goes_on = f"the move goes on, with the frame at {finding.physical:#x}"
+    if finding.race == Race.PAGE_FAULT:
+        problem, fix = _REFUSALS[Refusal(finding.refusal)]
+        lines += [("page", f"{page} {problem.format(verb=verb)}; {goes_on}"), ("fix", fix)]
+        return f"{mnemonic} faults on {subject}, and the hardware does not stop", lines
+    what = "has been unmapped" if finding.physical < 0 else "has had its page-table entry changed"
+    fix = "send a FLUSH (gemmini_flush(0) in C) after the change: sfence.vma does not reach Gemmini"
+    lines += [("page", f"{page} {what} since Gemmini translated it"), ("fix", fix)]
+    return f"{mnemonic} may use a stale translation of {subject}", lines
+
+
 def _describe_moves(finding: Finding, names: Names, row: str, with_margin: bool) -> _Text:
     race, first, second = Race(finding.race), finding.first, finding.second
     subject, shared = row, None
     if race != Race.LOAD_AFTER_LOAD:
-        array = names.buffer_at(shared := finding.place % _WORD)
-        subject = f"address {shared:#x}" if array is None else _name(array)
-    earlier = _line(first.command, _bytes(first, names, shared), names)
+        subject, shared = _subject(finding, names), finding.place % _WORD
+    # With paging, the first access may have had another address for the shared byte.
+    low, high = bounds(first)
+    own = shared if low <= finding.place <= high else None
+    earlier = _line(first.command, _bytes(first, names, own), names)
     later = _line(second.command, _bytes(second, names, shared), names) + _cycles(finding, names)
     if race == Race.LOAD_AFTER_LOAD:
         lines = [("write", earlier), ("write", later), ("read", _line(finding.reader, "", names))]
     else:
-        lines = [(_verb(first.command), earlier), (_verb(second.command), later)]
+        lines = [("write" if _is_write(first) else "read", earlier), (_verb(second.command), later)]
     # Without this line, cycles that happen to be in order would suggest that nothing is wrong.
     margin = _margin(first, second, names)
     if with_margin or margin.startswith(_MISSED):
@@ -281,7 +326,7 @@ def _describe_moves(finding: Finding, names: Names, row: str, with_margin: bool)
     lines.append(("fix", _fix(finding, names)))
     if finding.is_approximate:
         lines.append(("note", "the first move is long past: the one shown may be its neighbour"))
-    verb = "writing" if first.command.funct == Funct.MVOUT else "reading"
+    verb = "writing" if _is_write(first) else "reading"
     return _HEADLINES[race].format(subject, verb=verb), lines
 
 
@@ -292,6 +337,8 @@ def describe(
     row, second = _row_name(finding.place, scratchpad_rows), finding.second
     if finding.race > Race.LOAD_AFTER_LOAD:
         headline, lines = _describe_on_chip(finding, names, row)
+    elif finding.race in (Race.STALE_TRANSLATION, Race.PAGE_FAULT):
+        headline, lines = _describe_translation(finding, names)
     else:
         headline, lines = _describe_moves(finding, names, row, with_margin)
     if finding.mixed:

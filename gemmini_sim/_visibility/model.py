@@ -3,10 +3,19 @@
 from gemmini_sim._isa.decode import Kind, Op, Operand, Space, is_usual
 from gemmini_sim._isa.extent import is_image_store, result_row
 from gemmini_sim._isa.loops.state import Loop
+from gemmini_sim._isa.page_map import PageMap
 from gemmini_sim._native import Record, compiled, copy, entry, inlined, items, outlined, unaliased
 from gemmini_sim._visibility import findings, footprints, unordered
 from gemmini_sim._visibility.array import Array, on_compute, on_config, wait_until_drained
-from gemmini_sim._visibility.dram import Pending, add, find, forget, out_of_memory
+from gemmini_sim._visibility.dram import (
+    Pending,
+    add,
+    add_paged,
+    find,
+    find_paged,
+    forget,
+    out_of_memory,
+)
 from gemmini_sim._visibility.findings import Access, Findings, Issued, Race, note_issue
 from gemmini_sim._visibility.loads import (
     LOADS_PER_TILE,
@@ -48,6 +57,8 @@ class State(Record):
     place: Placement
     footprint: Footprint
     """The current move's."""
+    pages: PageMap
+    """A host core fills this in for the next move or host access alone."""
     reads: Pending
     writes: Pending
     loops: Loops
@@ -218,11 +229,43 @@ def _has_bytes(access: Access) -> bool:
 
 @compiled
 def _check(state: State, pending: Pending, access: Access, race: int) -> bool:
-    chains = race == Race.STORE_AFTER_LOAD
-    if not find(pending, state.loads, access, chains, state.findings.current):
-        return False
+    chains, finding = race == Race.STORE_AFTER_LOAD, state.findings.current
+    if state.pages.count != 0:
+        is_found = find_paged(pending, state.loads, access, chains, finding, state.pages)
+    else:
+        is_found = find(pending, state.loads, access, chains, finding)
+    if is_found:
+        findings.report(state.findings, race)
+    return is_found
+
+
+@compiled
+def _add(state: State, pending: Pending, load: int) -> None:
+    if state.pages.count != 0:
+        add_paged(pending, state.loads, state.access, load, state.pages)
+    else:
+        add(pending, state.loads, state.access, load)
+
+
+@outlined
+def report_move(state: State, op: Op, race: int, address: int, frame: int, refusal: int) -> None:
+    """Report a finding about the translation of one of a move's addresses."""
+    finding = state.findings.current
+    _describe(finding.first, op)
+    _describe(finding.second, op)
+    finding.place, finding.physical, finding.refusal = address, frame, refusal
+    finding.is_approximate = False
     findings.report(state.findings, race)
-    return True
+
+
+@outlined
+def on_table_read(state: State, op: Op, address: int) -> None:
+    """Note that a move may read a page-table entry, so that a write to it is a race."""
+    access = state.access
+    note_issue(access.command, op)
+    access.cycle, access.address, access.row_bytes = findings.TABLE_READ, address, 8
+    access.rows, access.planes, access.stride, access.plane_stride = 1, 1, 0, 0
+    add(state.reads, state.loads, access, 0)
 
 
 @outlined
@@ -249,7 +292,7 @@ def _load(state: State, op: Op) -> None:
         unordered.check_accumulator_load(loads, state.findings, place, command)
     load = begin_load(loads, place, claim_of(footprint), state.access)
     if _has_bytes(state.access):
-        add(state.reads, loads, state.access, load)
+        _add(state, state.reads, load)
         _check(state, state.writes, state.access, Race.LOAD_AFTER_STORE)
     else:
         drop(loads, load)
@@ -283,7 +326,7 @@ def _store(state: State, op: Op) -> None:
     if exceeds_claim(store.primary) or station.executes.last_unclaimed > clock.written:
         unordered.check_against_executes(loads, state.findings, clock, store.primary, store.command)
     if _has_bytes(state.access):
-        add(state.writes, loads, state.access, 0)
+        _add(state, state.writes, 0)
         _check(state, state.reads, state.access, Race.STORE_AFTER_LOAD)
 
 
@@ -311,6 +354,7 @@ def _on_other(state: State, op: Op) -> int:
             _load(state, op)
         else:
             _store(state, op)
+        state.pages.count = 0
     elif op.kind == Kind.CONFIG_EXECUTE:
         note_issue(state.command, op)
         raise_floor(loads.station)
@@ -377,4 +421,5 @@ def on_host_access(state: State, access: Access) -> int:
     raced = _check(state, state.writes, access, Race.HOST_WRITE if is_store else Race.HOST_READ)
     if is_store and not raced:
         _check(state, state.reads, access, Race.HOST_WRITE)
+    state.pages.count = 0
     return _outcome(state, errors)

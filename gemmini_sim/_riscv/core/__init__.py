@@ -29,17 +29,23 @@ from gemmini_sim._riscv.core.csrs import FS, MACHINE, MSTATUS, USER, reset_csrs
 from gemmini_sim._riscv.core.extensions import Extensions
 from gemmini_sim._riscv.core.formats import CUSTOM_OPCODES
 from gemmini_sim._riscv.core.spin import SpinDetector
-from gemmini_sim._riscv.core.state import FOREVER, NOWHERE, PAGE_BITS, Cause, Hart, Stop
+from gemmini_sim._riscv.core.state import FOREVER, NOWHERE, PAGE_BITS, UNPAGED, Cause, Hart, Stop
 
 if TYPE_CHECKING:
     from gemmini_sim._riscv.core.devices import Devices
+    from gemmini_sim._riscv.core.dma_tlb import take_frames
     from gemmini_sim._riscv.core.interpreter import run as interpret
     from gemmini_sim._riscv.core.journal import Recorder
     from gemmini_sim._riscv.core.moves import guard, reserve
+    from gemmini_sim._riscv.core.tlbs import flush as flush_tlbs
     from gemmini_sim._riscv.core.translator import Translator
+    from gemmini_sim._riscv.core.walker import walk_for_dma
 else:
     (interpret,) = entries_in(f"{__name__}.interpreter", "run")
     guard, reserve = entries_in(f"{__name__}.moves", "guard", "reserve")
+    (take_frames,) = entries_in(f"{__name__}.dma_tlb", "take_frames")
+    (flush_tlbs,) = entries_in(f"{__name__}.tlbs", "flush")
+    (walk_for_dma,) = entries_in(f"{__name__}.walker", "walk_for_dma")
 
 __all__ = ["FOREVER", "Cause", "Core", "Extensions", "Stop"]
 
@@ -94,7 +100,7 @@ class Core:
         hart.divider_slot = hart.dirtied_at = NOWHERE
         hart.cycle, hart.unfenced = simulator.dispatch.cycle, simulator.dispatch.taken != 0
         # An entry of zeros stands for address 0, which can only be looked for in the first.
-        hart.pages[0].address = hart.decoded[0].pc = NOWHERE
+        hart.pages[0].address = hart.code_pages[0].address = hart.decoded[0].pc = NOWHERE
         hart.translations.threshold = _HOT_RUNS
         self._hot: list[int] = []
         self._translator: Translator | None = None
@@ -102,8 +108,8 @@ class Core:
         attach(hart.csrs, self._csrs)
         link(hart.float_unit, floats.execute, hart.floats)
         link(hart.issue, issue, simulator.dispatch)
-        hart.values = simulator.dispatch.values
-        link(simulator.dispatch.values, guard, hart)
+        link(simulator.dispatch.guard, guard, hart)
+        self._reset_paging()
         self._spin = SpinDetector(hart, simulator.data)
         attach(hart.dispatch, simulator.dispatch)
         attach(hart.dram, simulator.data.state.dram)
@@ -115,6 +121,22 @@ class Core:
         # Run for 0 cycles to load the machine code now, so that loading is not timed as simulation.
         interpret(hart, 0, 0)
         self.cycle = hart.cycle
+
+    def _reset_paging(self) -> None:
+        hart, simulator = self._hart, self._simulator
+        hart.code_tlb.is_for_code = True
+        hart.data_tlb.privilege = hart.code_tlb.privilege = USER if hart.user_mode else UNPAGED
+        hart.has_pmp_entry = hart.dma_tlb.is_used = hart.user_mode
+        hart.dma_tlb.groups = groups = simulator.config.tlb_entries // state.GROUP_PAGES
+        # Pseudo-LRU can keep an unused entry for longer than LRU would.
+        hart.dma_tlb.lifetime = groups * (groups.bit_length() - 1) // 2 + 1
+        attach_zeros(hart.page_map.frames, state.MOST_FRAMES)
+        attach(hart.values_pages, simulator.data.state.pages)
+        if simulator.timing is not None:
+            pages = simulator.timing.pages
+            attach(hart.dma_pages, pages)
+            pages.is_on = hart.user_mode
+            link(pages.walk, walk_for_dma, hart)
 
     @property
     def pc(self) -> int:
@@ -188,12 +210,18 @@ class Core:
         self._set_mapped(below + above)
         hart = self._hart
         fill_column(hart.pages, "address", NOWHERE)
+        fill_column(hart.code_pages, "address", NOWHERE)
         if first <= hart.highest_pc >> PAGE_BITS and hart.lowest_pc >> PAGE_BITS < last:
             decoded = as_numpy(hart.decoded)["pc"]
             pages = decoded.view("u8") >> PAGE_BITS
             decoded[(first <= pages) & (pages < last)] = NOWHERE
             if self._translator is not None:
                 self._translator.disable_all()
+
+    def free_frames(self, start: int, end: int) -> None:
+        """Take the frames from some of a process's pages. Only the core's TLBs hear of it."""
+        flush_tlbs(self._hart)
+        take_frames(self._hart, start, end)
 
     def _set_mapped(self, ranges: list[tuple[int, int]]) -> None:
         self.mapped = sorted(ranges)

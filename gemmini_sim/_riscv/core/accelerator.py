@@ -2,10 +2,13 @@
 
 from gemmini_sim._dispatch import Outcome
 from gemmini_sim._isa.encoding import Funct
+from gemmini_sim._isa.loops.state import starts_loop
 from gemmini_sim._isa.rules import MAX_GAP
 from gemmini_sim._native import call, compiled, items, location
 from gemmini_sim._riscv import latencies
-from gemmini_sim._riscv.core.caches import touch_code
+from gemmini_sim._riscv.core import dma_tlb, interrupts
+from gemmini_sim._riscv.core.csrs import MIP
+from gemmini_sim._riscv.core.memory import prefetch
 from gemmini_sim._riscv.core.open_lines import close_all
 from gemmini_sim._riscv.core.state import Hart, Instruction, Stop, halt
 from gemmini_sim._riscv.core.words import add, field
@@ -20,9 +23,15 @@ _FETCH_QUEUE_BYTES = 20
 def _fetch_ahead(hart: Hart) -> int:
     """The cycle when the code after a stalled instruction arrives. A miss overlaps the stall."""
     stalled = hart.cycle
-    touch_code(hart, add(hart.pc, _FETCH_QUEUE_BYTES))
+    prefetch(hart, add(hart.pc, _FETCH_QUEUE_BYTES))
     arrives, hart.cycle = hart.cycle, stalled
     return arrives
+
+
+@compiled
+def _moves_data(funct: int, rs1: int) -> bool:
+    is_move = Funct.MVIN2 <= funct <= Funct.MVOUT or funct == Funct.MVIN3
+    return (is_move and rs1 != 0) or starts_loop(funct)
 
 
 @compiled
@@ -47,6 +56,12 @@ def _send(hart: Hart, funct: int, rs1: int, rs2: int, wants_result: int) -> bool
         hart.logged += 1
     if dispatch.work >= _SLICE_ROWS or 0 < hart.log.length == hart.logged:
         halt(hart, Stop.SLICE)
+    if funct == Funct.FLUSH:
+        dma_tlb.flush(hart)
+    elif not hart.has_pmp_entry and _moves_data(funct, rs1):
+        # Gemmini asks as user mode, which may use no memory until an entry allows it.
+        items(hart.csrs)[MIP].value |= interrupts.ACCELERATOR
+    interrupts.schedule(hart)
     hart.unfenced = funct != Funct.FENCE
     return True
 

@@ -9,6 +9,7 @@ from gemmini_sim._native import (
     inlined,
     location,
     offset_of,
+    outlined,
     trailing_zeros,
 )
 from gemmini_sim._riscv.core import blocks, open_lines
@@ -71,11 +72,6 @@ def is_hit(hart: Hart, address: int, is_store: bool) -> bool:
 
 
 @compiled
-def has_code(hart: Hart, address: int) -> bool:
-    return _ways(location(hart) + _CODE_LINES + 8 * _first_way(address), _tag(address), 0) != 0
-
-
-@compiled
 def _victim(hart: Hart, address: int, lfsr: int) -> int:
     return _first_way(address) + (lfsr & (hart.ways - 1))
 
@@ -89,15 +85,22 @@ def _ask_l2(hart: Hart, address: int, kind: int) -> None:
 
 
 @inlined
-def touch_data(hart: Hart, address: int, is_store: bool) -> None:
-    """Stall until the data cache has a line."""
+def _evict_data(hart: Hart, address: int) -> tuple[int, int]:
+    """Empty a way for an address. Gives it, and the tag that it had."""
+    way = _victim(hart, address, hart.data_lfsr)
+    hart.data_lfsr = next_lfsr(hart.data_lfsr)
+    evicted, hart.data_lines[way] = hart.data_lines[way], 0
+    open_lines.close_line(hart, hart.data_owners[way])
+    return way, evicted
+
+
+@inlined
+def touch_data(hart: Hart, address: int, is_store: bool) -> int:
+    """Stall until the data cache has the line of a physical address. Gives its way."""
     ways = _data_ways(hart, address, DIRTY)
     way = _first_way(address) + trailing_zeros(ways)
     if ways == 0:
-        way = _victim(hart, address, hart.data_lfsr)
-        hart.data_lfsr = next_lfsr(hart.data_lfsr)
-        evicted, hart.data_lines[way] = hart.data_lines[way], 0
-        open_lines.close_line(hart, _line_address(evicted))
+        way, evicted = _evict_data(hart, address)
         if evicted & DIRTY:
             _ask_l2(hart, _line_address(evicted), Access.WRITE_BACK)
             hart.cycle += _WRITE_BACK
@@ -107,31 +110,58 @@ def touch_data(hart: Hart, address: int, is_store: bool) -> None:
     elif is_store and hart.data_lines[way] & DIRTY == 0:
         hart.dirtied_at = hart.cycle
     hart.data_lines[way] |= int(is_store)
+    return way
 
 
 @compiled
-def _evict_code(hart: Hart, way: int) -> None:
-    if hart.code_lines[way] != 0:
-        start = _line_address(hart.code_lines[way])
+def install_data(hart: Hart, address: int) -> None:
+    """Put in a line that the cache lacks, with no stall and no word to L2."""
+    hart.data_lines[_evict_data(hart, address)[0]] = _tag(address)
+
+
+@compiled
+def _disown(hart: Hart, way: int) -> None:
+    if hart.code_owners[way] != 0:
+        start, hart.code_owners[way] = hart.code_owners[way] - 1, 0
         for offset in range(0, 1 << LINE_BITS, 2):
             decoded_at(hart, start + offset).pc |= EVICTED
         blocks.disable(hart, start, 1 << LINE_BITS)
-        hart.code_lines[way] = 0
+
+
+@outlined
+def forget_code(hart: Hart, address: int, mask: int) -> None:
+    """Have the instructions fetched again whose addresses match one in some bits."""
+    for way in range(SETS * WAYS):
+        if (hart.code_owners[way] ^ address) & mask == 0:
+            _disown(hart, way)
 
 
 @compiled
-def touch_code(hart: Hart, address: int) -> None:
+def claim_code(hart: Hart, address: int, physical: int) -> bool:
+    """If the instruction cache has a line, let it be decoded under a virtual address."""
+    ways = _ways(location(hart) + _CODE_LINES + 8 * _first_way(physical), _tag(physical), 0)
+    way, owner = _first_way(physical) + trailing_zeros(ways), (address & -1 << LINE_BITS) + 1
+    if ways != 0 and hart.code_owners[way] != owner:
+        _disown(hart, way)
+        hart.code_owners[way] = owner
+    return ways != 0
+
+
+@compiled
+def touch_code(hart: Hart, address: int, physical: int) -> None:
     """Stall until the instruction cache has a line."""
-    if not has_code(hart, address):
-        way = _victim(hart, address, hart.code_lfsr)
+    if not claim_code(hart, address, physical):
+        way = _victim(hart, physical, hart.code_lfsr)
         hart.code_lfsr = next_lfsr(hart.code_lfsr)
-        _evict_code(hart, way)
-        _ask_l2(hart, address, Access.FETCH)
+        _ask_l2(hart, physical, Access.FETCH)
         hart.cycle += CODE_REFILL
-        hart.code_lines[way] = _tag(address)
+        _disown(hart, way)
+        hart.code_lines[way] = _tag(physical)
+        claim_code(hart, address, physical)
 
 
 @compiled
 def flush_code(hart: Hart) -> None:
+    forget_code(hart, 0, 0)
     for way in range(SETS * WAYS):
-        _evict_code(hart, way)
+        hart.code_lines[way] = 0

@@ -15,13 +15,15 @@ MSCRATCH, MEPC, MCAUSE, MTVAL, MIP = range(0x340, 0x345)
 PMPCFG0, PMPADDR0, MVENDORID, MHARTID, MCONFIGPTR = 0x3A0, 0x3B0, 0xF11, 0xF14, 0xF15
 MCYCLE, MINSTRET, MHPMCOUNTER3, CYCLE, TIME, INSTRET = 0xB00, 0xB02, 0xB03, 0xC00, 0xC01, 0xC02
 COUNTERS = 32
+SV39 = 8
+"""The one mode of satp besides 0, so that satp is negative exactly when paging is on."""
 
 # The fields of mstatus. A mode's interrupt enable is bit `mode`, and its saved one is 4 above.
 SPP_SHIFT, MPP_SHIFT, SAVED = 8, 11, 4
 SPP, MPP, FS, XS = 1 << SPP_SHIFT, 3 << MPP_SHIFT, 3 << 13, 3 << 15
-MPRV, _SUM, _MXR, TVM, TW, TSR = (1 << bit for bit in range(17, 23))
+MPRV, SUM, MXR, TVM, TW, TSR = (1 << bit for bit in range(17, 23))
 UXL_64, _SXL_64, SD = 2 << 32, 2 << 34, -1 << 63
-SSTATUS_FIELDS = 0x22 | SPP | FS | XS | _SUM | _MXR
+SSTATUS_FIELDS = 0x22 | SPP | FS | XS | SUM | MXR
 _MSTATUS_FIELDS = SSTATUS_FIELDS | 0x88 | MPP | MPRV | TVM | TW | TSR
 _SUPERVISOR_INTERRUPTS = 0x222
 
@@ -55,7 +57,7 @@ def reset_csrs(extensions: int, *, user_mode: bool) -> Items[state.Csr]:
     """Every CSR as at reset, or as an operating system leaves them for a process."""
     csrs: Items[state.Csr] = zeros(state.Csr, state.CSRS)
     constant = [
-        *(MISA, SIP, SIE, SATP, MENVCFG, SENVCFG, MCOUNTINHIBIT),
+        *(MISA, SIP, SIE, MENVCFG, SENVCFG, MCOUNTINHIBIT),
         *range(MVENDORID, MCONFIGPTR + 1),
         *range(PMPCFG0, PMPADDR0, 2),
         *range(PMPADDR0, PMPADDR0 + 64),
@@ -74,7 +76,8 @@ def reset_csrs(extensions: int, *, user_mode: bool) -> Items[state.Csr]:
         (SSTATUS_FIELDS, [SSTATUS]),
         (0xB3FF, [MEDELEG]),
         (_SUPERVISOR_INTERRUPTS, [MIDELEG, MIP]),
-        (0xAAA, [MIE]),
+        (0x2AAA, [MIE]),
+        (-1 << 63 | 2**44 - 1, [SATP]),
     ):
         for number in numbers:
             csrs[number].exists, csrs[number].writable = True, mask
@@ -82,6 +85,7 @@ def reset_csrs(extensions: int, *, user_mode: bool) -> Items[state.Csr]:
     csrs[MSTATUS].value = UXL_64 | _SXL_64
     if user_mode:
         csrs[MSTATUS].value |= FS | XS
+        csrs[SATP].value = -1 << 63
         csrs[MCOUNTEREN].value = csrs[SCOUNTEREN].value = 2**COUNTERS - 1
     return csrs
 

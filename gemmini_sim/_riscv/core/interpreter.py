@@ -18,6 +18,7 @@ from gemmini_sim._riscv.core.floats.formats import boxed
 from gemmini_sim._riscv.core.instructions import Atomic, Op
 from gemmini_sim._riscv.core.pipeline import buffer_mask
 from gemmini_sim._riscv.core.state import F0, NOWHERE, Hart, Instruction, illegal, slot_of
+from gemmini_sim._riscv.core.walker import WRITE
 from gemmini_sim._riscv.core.words import add, peek, poke, sign_extend, zero_extend
 
 
@@ -165,6 +166,8 @@ def _atomic(hart: Hart, this: Instruction) -> bool:
     if address & (size - 1) != 0:
         return memory.misaligned(hart, address, is_store)
     if atomic == Atomic.SC and hart.reserved != address:
+        if hart.data_tlb.privilege != state.UNPAGED and not memory.may_use(hart, address, WRITE):
+            return False
         hart.x[this.rd], hart.reserved = 1, NOWHERE
         return True
     pointer = memory.begin_access(hart, address, size, is_store)

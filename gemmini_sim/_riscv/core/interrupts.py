@@ -13,7 +13,9 @@ CYCLES_PER_TICK = 100
 """As on Spike, whose timer counts at 10 MHz beside a core of 1 GHz."""
 SOFTWARE, TIMER = 1 << 3, 1 << 7
 """The bits of mip that the CLINT drives."""
-_BY_PRIORITY = 3, 7, 9, 1, 5
+ACCELERATOR = 1 << 13
+"""A move has faulted since the latest FLUSH."""
+_BY_PRIORITY = 13, 3, 7, 9, 1, 5
 
 
 @compiled

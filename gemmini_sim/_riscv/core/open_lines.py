@@ -5,7 +5,7 @@ Whatever may end one of these closes it. The interpreter never reads the bits.
 """
 
 from gemmini_sim._native import compiled, outlined
-from gemmini_sim._riscv.core.state import LINE_BITS, PAGE_BITS, Hart, page_index
+from gemmini_sim._riscv.core.state import LINE_BITS, PAGE_BITS, Hart, RecentPage, page_index
 
 LINES_PER_PAGE = 1 << (PAGE_BITS - LINE_BITS)
 CLOSED, LISTED, PLAIN = range(3)
@@ -18,23 +18,29 @@ def _bit(address: int) -> int:
 
 
 @compiled
-def open_line(hart: Hart, address: int, is_store: bool, openness: int) -> None:
-    """The line's page must be in `Hart.pages`. It becomes at least as open as `openness`."""
+def open_line(hart: Hart, address: int, way: int, is_store: bool, openness: int) -> None:
+    """The line's page must be in `Hart.pages`. It becomes at least as open as `openness`.
+
+    A line is open under one virtual address at a time, which `way` of the cache remembers.
+    """
     index, listed = page_index(address), hart.translations
-    hart.pages[index].loadable |= _bit(address)
+    page = hart.pages[index]
+    if (hart.data_owners[way] ^ address) >> LINE_BITS != 0:
+        close_line(hart, hart.data_owners[way])
+        hart.data_owners[way] = address
+    page.loadable |= _bit(address)
     if is_store:
-        hart.pages[index].storable |= _bit(address)
-    if listed.openness[index] == CLOSED:
+        page.storable |= _bit(address)
+    if page.openness == CLOSED:
         listed.open_pages[listed.open_count] = index
         listed.open_count += 1
-    listed.openness[index] = max(listed.openness[index], openness)
+    page.openness = max(page.openness, openness)
 
 
 @compiled
-def close_page(hart: Hart, address: int) -> None:
-    index, listed = page_index(address), hart.translations
-    hart.pages[index].loadable = hart.pages[index].storable = 0
-    listed.openness[index] = min(listed.openness[index], LISTED)
+def close_page(page: RecentPage) -> None:
+    page.loadable = page.storable = 0
+    page.openness = min(page.openness, LISTED)
 
 
 @compiled
@@ -49,7 +55,7 @@ def close_line(hart: Hart, address: int) -> None:
 def close_all(hart: Hart) -> None:
     listed = hart.translations
     for number in range(listed.open_count):
-        index = listed.open_pages[number]
-        hart.pages[index].loadable = hart.pages[index].storable = 0
-        listed.openness[index] = CLOSED
+        page = hart.pages[listed.open_pages[number]]
+        page.loadable = page.storable = 0
+        page.openness = CLOSED
     listed.open_count = hart.was_probed[0] = 0

@@ -1,10 +1,11 @@
-"""The CSR instructions, privilege and traps. There is no paging."""
+"""The CSR instructions, privilege and traps."""
 
 from enum import IntEnum
 
+from gemmini_sim._dispatch import catch_up
 from gemmini_sim._native import compiled, copy, items, outlined
 from gemmini_sim._riscv import latencies
-from gemmini_sim._riscv.core import interrupts, state
+from gemmini_sim._riscv.core import interrupts, state, tlbs
 from gemmini_sim._riscv.core.csrs import (
     COUNTERS,
     CYCLE,
@@ -44,6 +45,7 @@ from gemmini_sim._riscv.core.csrs import (
     SSTATUS,
     SSTATUS_FIELDS,
     SUPERVISOR,
+    SV39,
     TIME,
     TSR,
     TVM,
@@ -53,12 +55,13 @@ from gemmini_sim._riscv.core.csrs import (
     XS,
 )
 from gemmini_sim._riscv.core.formats import EBREAK, WFI, writes_csr
-from gemmini_sim._riscv.core.memory import mapping_end
+from gemmini_sim._riscv.core.mappings import mapping_end
 from gemmini_sim._riscv.core.state import Cause, Hart, Instruction, Stop, fault, halt, illegal
 from gemmini_sim._riscv.core.words import add, field, subtract
 
 _SUPERVISOR_SOFTWARE = 1 << 1
 _PMP_PERMISSIONS, _PMP_MATCHING = 0x07, 0x18
+_EVERY_BYTE = 0x0101_0101_0101_0101
 
 _ECALL, SRET, MRET = 0x0000_0073, 0x1020_0073, 0x3020_0073
 _SFENCE_VMA, _SFENCE_OPERANDS = 0x1200_0073, 0x01FF_8000
@@ -165,18 +168,26 @@ def _write(hart: Hart, number: int, value: int) -> None:
         mask = csrs[MIDELEG].value & (-1 if number == SIE else _SUPERVISOR_SOFTWARE)
     csr = csrs[held_in(number)]
     csr.value = csr.value & ~mask | value & mask
+    if PMPCFG0 <= number < PMPADDR0:
+        hart.has_pmp_entry |= value & _PMP_MATCHING * _EVERY_BYTE != 0
+    elif number == SATP:
+        catch_up(items(hart.dispatch)[0])
+        hart.dma_tlb.is_used |= csr.value < 0
+        if hart.dma_pages.length != 0:
+            items(hart.dma_pages)[0].is_on = csr.value < 0
+    tlbs.follow_mode(hart)
     interrupts.schedule(hart)
 
 
 @compiled
 def _is_unmodelled(number: int, value: int) -> bool:
-    """Whether a write turns on paging or protects memory."""
+    """Whether a write turns on another paging mode than Sv39, or protects memory."""
     if PMPCFG0 <= number < PMPADDR0:
         for shift in range(0, 64, 8):
             entry = value >> shift
             if entry & _PMP_MATCHING != 0 and entry & _PMP_PERMISSIONS != _PMP_PERMISSIONS:
                 return True
-    return number == SATP and field(value, 63, 60) != 0
+    return number == SATP and field(value, 63, 60) not in (0, SV39)
 
 
 @compiled
@@ -218,6 +229,7 @@ def _return_from_trap(hart: Hart, mode: int) -> None:
     csrs[MSTATUS].value = status if hart.privilege == MACHINE else status & ~MPRV
     hart.next_pc = csrs[MEPC if mode == MACHINE else SEPC].value
     hart.cycle += latencies.FLUSH
+    tlbs.follow_mode(hart)
     interrupts.schedule(hart)
 
 
@@ -229,7 +241,7 @@ def _supervisor_may(hart: Hart, forbidding_field: int) -> bool:
 
 @compiled
 def run_privileged(hart: Hart, instruction: Instruction) -> bool:
-    """ECALL, EBREAK, MRET, SRET, WFI, and SFENCE.VMA, which has nothing to do."""
+    """ECALL, EBREAK, MRET, SRET, WFI and SFENCE.VMA."""
     word = instruction.immediate
     if word == _ECALL:
         if not hart.user_mode:
@@ -243,7 +255,10 @@ def run_privileged(hart: Hart, instruction: Instruction) -> bool:
         _return_from_trap(hart, SUPERVISOR)
     elif word == WFI and _supervisor_may(hart, TW):
         interrupts.wait(hart)
-    elif not (word & ~_SFENCE_OPERANDS == _SFENCE_VMA and _supervisor_may(hart, TVM)):
+    elif word & ~_SFENCE_OPERANDS == _SFENCE_VMA and _supervisor_may(hart, TVM):
+        tlbs.fence(hart, hart.x[instruction.rs1], instruction.rs1 == 0)
+        hart.cycle += latencies.FLUSH
+    else:
         return illegal(hart, instruction)
     return True
 
@@ -265,7 +280,8 @@ def take_trap(hart: Hart) -> None:
     if is_interrupt and csrs[MTVEC + bank].value & 1 != 0:
         handler = add(handler, 4 * code)
     would_repeat = handler == hart.pc and mode == hart.privilege and not is_interrupt
-    if hart.user_mode or handler == 0 or would_repeat or mapping_end(hart, handler) == 0:
+    is_wild = mapping_end(hart, handler) == 0 and not (is_delegated and csrs[SATP].value < 0)
+    if hart.user_mode or handler == 0 or would_repeat or is_wild:
         halt(hart, Stop.TRAP)
         return
     csrs[MEPC + bank].value = trap.pc
@@ -277,6 +293,7 @@ def take_trap(hart: Hart) -> None:
     csrs[MSTATUS].value = kept | (status & enable) << SAVED | hart.privilege << shift
     hart.privilege, hart.pc = mode, handler
     hart.cycle += 1 + latencies.FLUSH
+    tlbs.follow_mode(hart)
 
 
 @outlined

@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 from gemmini_sim._riscv.core.formats import WFI, writes_csr
 from gemmini_sim._riscv.core.instructions import Atomic, Op
-from gemmini_sim._riscv.core.state import DISCARD, F0, Hart, Instruction, slot_of
+from gemmini_sim._riscv.core.state import (
+    DISCARD,
+    F0,
+    PAGE_BYTES,
+    UNPAGED,
+    Hart,
+    Instruction,
+    page_index,
+    slot_of,
+)
 from gemmini_sim._values import Values
 
 _FIRST_CHECK = 1 << 16
@@ -112,7 +121,13 @@ class SpinDetector:
             sources = {_CSRS}
         elif op in _LOADS or op in _STORES:
             address = (int(hart.x[this.rs1]) + (0 if op == Op.ATOMIC else this.immediate)) % 2**64
-            touched, control = set(range(address, address + this.size)), {~this.rs1}
+            physical, page = address, hart.pages[page_index(address)]
+            if hart.data_tlb.privilege != UNPAGED:
+                if (page.address ^ address) % 2**64 >= PAGE_BYTES:
+                    self.reset()
+                    return
+                physical = (address + page.to_physical) % 2**64
+            touched, control = set(range(physical, physical + this.size)), {~this.rs1}
             if op in _LOADS:
                 sources, self.polled = sources | touched, address
             if op in _STORES and (op, this.immediate) != (Op.ATOMIC, Atomic.LR):

@@ -5,8 +5,12 @@ from typing import Annotated
 
 from gemmini_sim._dispatch import Dispatch
 from gemmini_sim._isa.encoding import Command
+from gemmini_sim._isa.page_map import PAGE_BITS as PAGE_BITS
+from gemmini_sim._isa.page_map import PAGE_BYTES as PAGE_BYTES
+from gemmini_sim._isa.page_map import PageMap
 from gemmini_sim._native import Items, Link, Record, Span, compiled, i8, i32, u8
 from gemmini_sim._riscv.core.floats import FloatUnit
+from gemmini_sim._timing.host import Pages, Walk
 from gemmini_sim._timing.latencies import HOST_WAYS
 from gemmini_sim._values.dram import Dram
 from gemmini_sim._visibility.findings import Access
@@ -18,9 +22,17 @@ F0 = 64
 """f0's index in the scoreboard."""
 REGISTERS = F0 + 32
 
-PAGE_BITS = 12
-PAGE_BYTES = 1 << PAGE_BITS
-RECENT_PAGES = 8192
+RECENT_PAGES, CODE_PAGES = 8192, 64
+SUSPENDED = 8
+"""Set in the address of a recent page whose next use must ask the TLB."""
+TLB_GROUPS, TLB_SUPERPAGES, WALKER_ENTRIES = 8, 4, 8
+GROUP_PAGES = 4
+"""An entry of a TLB has one tag for this many aligned pages."""
+GROUP_BITS = PAGE_BITS + 2
+UNPAGED = -1
+DMA_ENTRIES = 512
+MOST_FRAMES = 1 << 17
+"""Two for each row of the largest pooled image."""
 DECODED = 1 << 15
 """The slots in the cache of decoded instructions: enough for 64 KiB of code."""
 NOWHERE = -1
@@ -80,6 +92,9 @@ class Cause(IntEnum):
     USER_ECALL = 8
     SUPERVISOR_ECALL = 9
     MACHINE_ECALL = 11
+    INSTRUCTION_PAGE_FAULT = 12
+    LOAD_PAGE_FAULT = 13
+    STORE_PAGE_FAULT = 15
 
 
 class Instruction(Record):
@@ -111,6 +126,76 @@ class RecentPage(Record):
     loadable: int
     storable: int
     """A bit for each open line: translated code may access it with no stall and no check."""
+    to_physical: int
+    """Added to an address in the page, it gives the physical one."""
+    is_writable: bool
+    is_entered: bool
+    """It is listed in `Hart.entered`."""
+    openness: u8
+    """CLOSED, LISTED or PLAIN."""
+    unused: Annotated[Items[int], 2]
+    """This makes the size a power of two."""
+
+
+class TlbEntry(Record):
+    start: int
+    span_bits: int
+    """log2 of the bytes that it covers; 0 if it is empty."""
+    leaves: Annotated[Items[int], GROUP_PAGES]
+    """The page-table entry of each page of a group, or 0. A superpage uses the first."""
+
+
+class Tlb(Record):
+    is_for_code: bool
+    privilege: int
+    """The mode that its accesses are made in, or UNPAGED."""
+    status: int
+    entries: Annotated[Items[TlbEntry], TLB_GROUPS + TLB_SUPERPAGES]
+    victim: int
+    spared: int
+    """How many victims have been spared since the last replacement."""
+    superpage_victim: int
+
+
+class Walker(Record):
+    """Its cache of non-leaf entries, by their addresses."""
+
+    count: int
+    uses: int
+    places: Annotated[Items[int], WALKER_ENTRIES]
+    entries: Annotated[Items[int], WALKER_ENTRIES]
+    used_at: Annotated[Items[int], WALKER_ENTRIES]
+
+
+class DmaEntry(Record):
+    address: int
+    leaf: int
+    page_bits: int
+    """0 in an empty filter."""
+    engine: int
+    """The one that last asked for it."""
+    age: int
+    """The misses of other groups since then, in program order."""
+    displaced: Annotated[Items[int], 2]
+    """By engine, those among them that come after it in every order."""
+
+
+class DmaTlb(Record):
+    is_used: bool
+    """Paging has been on."""
+    has_lost_frames: bool
+    groups: int
+    lifetime: int
+    """After this many misses of other groups, an entry is certainly gone."""
+    fences: int
+    is_stale: bool
+    entry_place: int
+    """With `is_stale`, about the latest translation: where a walk may read, or NOWHERE."""
+    fresh: DmaEntry
+    filters: Annotated[Items[DmaEntry], 2]
+    count: int
+    entries: Annotated[Items[DmaEntry], DMA_ENTRIES]
+    """All that it may hold."""
 
 
 class Block(Record):
@@ -139,8 +224,6 @@ class Translations(Record):
     """By slot: how often the interpreter has begun a block there, up to `threshold`."""
     open_pages: Annotated[Items[i32], RECENT_PAGES]
     """The `Hart.pages` that may have open lines."""
-    openness: Annotated[Items[u8], RECENT_PAGES]
-    """For each of `Hart.pages`: CLOSED, LISTED or PLAIN."""
 
 
 class Mapping(Record):
@@ -256,6 +339,18 @@ class Hart(Record):
     highest_pc: int
     """With `lowest_pc`, the bounds of the bytes that have been fetched."""
     pages: Annotated[Items[RecentPage], RECENT_PAGES]
+    entered_count: int
+    entered: Annotated[Items[i32], RECENT_PAGES]
+    """The `pages` that may be in use, and not suspended."""
+    code_pages: Annotated[Items[RecentPage], CODE_PAGES]
+    physical: int
+    """The latest address that `memory.enter_page` translated."""
+
+    data_tlb: Tlb
+    code_tlb: Tlb
+    walker: Walker
+    walk: Walk
+    has_pmp_entry: bool
 
     predictor: Predictor
     divider_free_at: int
@@ -276,6 +371,10 @@ class Hart(Record):
     data_lines: Annotated[Items[int], SETS * WAYS]
     """By set and way: 0, or (line number + 1) * 2 + dirty."""
     code_lines: Annotated[Items[int], SETS * WAYS]
+    data_owners: Annotated[Items[int], SETS * WAYS]
+    """The virtual address under which each line was last opened."""
+    code_owners: Annotated[Items[int], SETS * WAYS]
+    """The virtual address under which each line may be decoded, plus 1; or 0."""
     data_lfsr: int
     code_lfsr: int
     l2: Link
@@ -284,7 +383,15 @@ class Hart(Record):
 
     dispatch: Span[Dispatch]
     issue: Link
-    values: Link
+    dma_tlb: DmaTlb
+    dma_pages: Span[Pages]
+    """The timing model's, if it is on."""
+    page_map: PageMap
+    values_pages: Span[PageMap]
+    moves_pages: bool
+    """Some page of the current move is not at its virtual address."""
+    move_findings: int
+    """A bit for each kind of finding that the current move has had."""
     wild_move: WildMove
     command: Command
     unfenced: bool

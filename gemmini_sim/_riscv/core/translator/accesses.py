@@ -44,7 +44,7 @@ def _pointer(w: Writer, this: Instruction, is_store: bool, caches: Caches | None
         w.do(f"br i1 {is_open}, label %{rest}, label %{general}, !prof !0")
         sources = [(pointer, base, recent)]
     else:
-        hit, stall = look_up(w, caches, address, index, rest, general)
+        hit, stall = look_up(w, caches, address, page, rest, general)
         sources = [(pointer, base, hit), (pointer, w.op("add", base, stall), w.label)]
         w.most += stall
         w.do(f"br label %{rest}")

@@ -50,7 +50,7 @@ def _hit_cycles(timing: State) -> int:
 
 
 def look_up(
-    w: Writer, known: Caches, address: str, index: str, hit: str, otherwise: str
+    w: Writer, known: Caches, address: str, page: str, hit: str, otherwise: str
 ) -> tuple[str, int]:
     """Look in L1 for a line of a page in `Hart.pages`, and refill it if it is not there.
 
@@ -67,9 +67,9 @@ def look_up(
     def field(name: str) -> tuple[int, str]:
         return offset_of(Cache, name), _pointer(address_of(timing.cache))
 
-    openness = w.load(offset_of(Hart, "translations", "openness"), w.at(index), "i8")
+    openness = w.load(page_field("openness"), page, "i8")
     require(w.op("icmp eq", openness, open_lines.PLAIN, "i8"))
-    line = w.op("lshr", address, LINE_BITS)
+    line = w.op("lshr", w.op("add", address, w.load(page_field("to_physical"), page)), LINE_BITS)
     dirty_tag = w.op("add", w.op("shl", line, 1), 2 | caches.DIRTY)
     tags = w.at(caches.DATA_LINES, w.at(w.op("mul", w.op("and", line, state.SETS - 1), 8 * WAYS)))
     looked_up, missed = w.label, w.name()
@@ -90,7 +90,8 @@ def look_up(
     w.store(w.op("sub", dirty_tag, caches.DIRTY), way, tags)
     w.store(w.op("add", w.load(*field("repeats")), 1), *field("repeats"))
     # Close the victim, which is clean, and so was not open for stores.
-    old_line, loadable = w.op("sub", w.op("lshr", evicted, 1), 1), page_field("loadable")
+    owner = w.load(offset_of(Hart, "data_owners") - caches.DATA_LINES, w.at(way, tags))
+    old_line, loadable = w.op("lshr", owner, LINE_BITS), page_field("loadable")
     old_index = w.op("and", w.op("udiv", old_line, LINES_PER_PAGE), state.RECENT_PAGES - 1)
     old_page = w.at(w.op("mul", old_index, size_of(RecentPage)))
     others = w.op("xor", w.op("shl", 1, w.op("and", old_line, LINES_PER_PAGE - 1)), -1)
