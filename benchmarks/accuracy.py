@@ -15,7 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gemmini_sim import Config, replay
+from gemmini_sim import Config, Machine, Program, replay
+from gemmini_sim._host import simulator_of
+from gemmini_sim._recording import read_recording
 
 RECORDINGS = Path(__file__).with_name("recordings")
 BUILDS = Path(__file__).with_name("builds")
@@ -99,6 +101,32 @@ def score_all():
     return {build.name: score(build) for build in sorted(BUILDS.iterdir())}
 
 
+def count_events(recording, events):
+    """Eight counters at most, over one recording."""
+    machine, program = Machine(recording.config, hazards="off", values=False), Program()
+    for index, event in enumerate(events):
+        program.counter_configure(index, event)
+    program.counter_reset()
+    machine.run(program)
+    commands = recording.commands.copy()
+    commands[0, 3] = 4
+    simulator_of(machine).submit(commands)
+    return [machine.counter_read(index) for index in range(len(events))]
+
+
+def counter_errors(build=BUILDS / "chipyard"):
+    """By event, the summed error as a share of the RTL's sum. 29 to 31 include 32 to 34."""
+    rows, events = rows_of(build / "counters.csv"), range(1, 52)
+    measured = np.array([[int(row[str(event)]) for event in events] for row in rows])
+    recordings = (read_recording(build / f"{row['name']}.npz") for row in rows)
+    groups = [events[first : first + 8] for first in range(0, len(events), 8)]
+    counted = np.array([[x for g in groups for x in count_events(r, g)] for r in recordings])
+    for values in (measured, counted):
+        values[:, 28:31] += values[:, 31:34]
+    errors = abs(counted - measured).sum(0) / np.maximum(measured.sum(0), 1)
+    return {event: errors[event - 1] for event in events if not 32 <= event <= 34}
+
+
 def by_family(runs):
     """The runs that are long enough, by family, and then all of them."""
     long = [run for run in runs if run.measured >= SHORTEST]
@@ -157,5 +185,6 @@ if __name__ == "__main__":
     print_tables(results)
     print()
     print_builds(score_all())
+    print("\nCounters:", *(f"{event}: {x:.1%}," for event, x in counter_errors().items()))
     if options.plot:
         plot(results, options.plot)

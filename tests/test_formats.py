@@ -1,4 +1,4 @@
-"""Files that version 1 of each format wrote, in tests/data/formats. Never write them again.
+"""Files that each version of each format wrote, in tests/data/formats. Never write them again.
 
 A new version of a format gets a fixture of its own, beside the old one.
 """
@@ -71,9 +71,30 @@ def test_recording():
     assert (result.report.commands, result.report.fences) == (18, 2)
 
 
+def test_recording_of_version_2():
+    """A row of eight bytes through the scratchpad, on DIM 8."""
+    path = FORMATS / "recording_2.npz"
+    recording = read_recording(path)
+    assert recording.config == Config.preset("chipyard").replace(dim=8)
+    assert [run.data.tolist() for run in recording.expected] == [list(range(8))]
+    assert replay(path).mismatched_bytes == 0
+    assert replay(path).report.cycles < replay(path, Config()).report.cycles
+    for options, config in (
+        ("", recording.config),
+        ("--set dram_latency=9", recording.config.replace(dram_latency=9)),
+        ("--config default", Config()),
+    ):
+        assert command(f"replay {shutil.copy(path, 'in.npz')} --record out.npz {options}") == 0
+        assert read_recording("out.npz").config == config
+
+
+def test_a_recording_of_version_1_has_the_default_configuration():
+    assert read_recording(FORMATS / "recording.npz").config == Config()
+
+
 def test_later_recording():
-    np.savez("later.npz", version=2, something_else=[1])
-    with pytest.raises(GemminiError, match="is version 2; this release reads version 1"):
+    np.savez("later.npz", version=3, something_else=[1])
+    with pytest.raises(GemminiError, match="is version 3; this release reads 1 to 2"):
         replay("later.npz")
 
 
@@ -127,9 +148,9 @@ def test_sweep():
     table.resume()
     assert [row["cycles"] for row in table.rows()] == [1522, None, 1043]
     table.save()
-    old, added = zip(*(line.rsplit(",", 1) for line in path.read_text().splitlines()), strict=True)
+    old, *added = zip(*(line.rsplit(",", 2) for line in path.read_text().splitlines()), strict=True)
     assert list(old) == (FORMATS / "sweep.csv").read_text().splitlines()
-    assert added == ("extrapolated", "true", "", "false")
+    assert added == [("extrapolated", "false", "", "false"), ("extrapolated_parameters", "", "", "")]
 
 
 def test_later_sweep(capfd):

@@ -171,13 +171,16 @@ def _next_admission(state: State) -> int:
 @inlined
 def _try_to_admit(state: State, number: int, is_put: bool) -> bool:
     cache, now = state.cache, state.now
-    retry = _admit(state, number, is_put, now)
+    beats = state.requests[number].shape.beats if is_put else 0
+    has_room = not is_put or cache.put_beats + beats <= state.sizes.put_beats
+    retry = _admit(state, number, is_put, now) if has_room else NEVER
     cache.refused = retry > now
     if retry > now:
         wake(state, Unit.ADMIT, retry)
         return False
     cache.put_was_last = is_put
-    cache.admit_free_at = now + (state.requests[number].shape.beats if is_put else 1)
+    cache.put_beats += beats
+    cache.admit_free_at = now + (beats if is_put else 1)
     return True
 
 
@@ -264,6 +267,7 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
     elif number < HOST_REQUEST and request.whole:
         # Such a Put reads nothing, and is acknowledged before its beats are written.
         cache.respond_free_at = _write_beats(state, request, cycle)
+        cache.put_beats -= request.shape.beats
         acknowledge(state, number, cycle + to_dma)
     else:
         first, end = _read_beats(state, request, refill, cycle)
@@ -273,6 +277,7 @@ def _answer(state: State, number: int, refill: int, cycle: int) -> None:
         elif number == WALKER_REQUEST:
             go_on_walking(state, end - 1 + latencies.L2_TO_BUS + latencies.WALK_REFILL)
         else:
+            cache.put_beats -= request.shape.beats
             acknowledge(state, number, first + to_dma)
 
 

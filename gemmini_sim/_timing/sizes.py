@@ -49,9 +49,10 @@ def set_sizes(sizes: Sizes, config: Config) -> None:
     sizes.largest_request = min(config.dma_max_bytes, LINE_BYTES)
     sizes.set_mask = config.l2_sets - 1
     sizes.way_bits = log2(config.l2_ways)
-    # L2's generator derives both its MSHRs and its queue from the cycles that it is to cover.
-    mshrs = config.l2_mshrs + latencies.RESERVED_MSHRS
-    sizes.secondary_requests = max(mshrs, (config.l2_mshrs * LINE_BYTES >> sizes.beat_bits) - mshrs)
+    # L2's generator derives both its MSHRs and its queues from the cycles that it is to cover.
+    mshrs, line_beats = config.l2_mshrs + latencies.RESERVED_MSHRS, LINE_BYTES >> sizes.beat_bits
+    sizes.secondary_requests = max(mshrs, config.l2_mshrs * line_beats - mshrs)
+    sizes.put_beats = max(config.l2_mshrs, 2) * line_beats
     sizes.dram_latency = config.dram_latency
     sizes.refill_cycles = LINE_BYTES // config.dram_bus_bytes
     sizes.refill_beat_bits = log2(config.dma_bus_bytes // config.dram_bus_bytes)

@@ -33,6 +33,7 @@ class Race(IntEnum):
     LOOP_OVERLAP = 13
     ZERO_FILL_BESIDE_LOAD = 14
     ACCUMULATOR_PORT = 15
+    NORMALIZER_ORDER = 16
 
 
 class Refusal(IntEnum):

@@ -102,6 +102,11 @@ _ON_CHIP = {
         "which overflows its write queue",
         "give the computes an even number of rows and an odd C stride, or new weights each",
     ),
+    Race.NORMALIZER_ORDER: (
+        "{} may overtake an earlier row in the normaliser, whose first set of statistics has "
+        "priority, so that each lands at the other's address",
+        "{fence}, or store both with one stat_id",
+    ),
     Race.LOOP_OVERLAP: (
         "a stage of a hardware loop may reach {} while an earlier stage still uses that row",
         "{fence}, or give the two loops different halves",

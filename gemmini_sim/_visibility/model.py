@@ -62,6 +62,8 @@ class State(Record):
     reads: Pending
     writes: Pending
     loops: Loops
+    second_set: Issued
+    """The latest mvout through the second set of statistics, if its last row may still be there."""
     findings: Findings
 
 
@@ -299,6 +301,18 @@ def _load(state: State, op: Op) -> None:
 
 
 @outlined
+def _normalize(state: State, op: Op, command: Issued) -> None:
+    stores, earlier = op.local.norm_command == 0, state.second_set
+    if op.norm.id != 0:
+        copy(earlier, command)
+        earlier.funct *= stores
+    elif stores and earlier.funct != 0:
+        row = op.config.scratchpad_rows + op.local.row
+        findings.report_on_chip(state.findings, Race.NORMALIZER_ORDER, earlier, command, row)
+        earlier.funct = 0
+
+
+@outlined
 def _store(state: State, op: Op) -> None:
     unaliased(state)
     unaliased(op)
@@ -320,6 +334,8 @@ def _store(state: State, op: Op) -> None:
         _report_conflict(state, op)
     if may_race:
         unordered.check_against_loads(loads, state.findings, clock, store.command)
+    if op.config.has_normalizations and op.local.space == Space.ACCUMULATOR:
+        _normalize(state, op, store.command)
     copy(store.clock, clock)
     if exceeds_claim(store.primary):
         station.stores.last_unclaimed = station.stores.count
@@ -363,6 +379,7 @@ def _on_other(state: State, op: Op) -> int:
         finish_all(loads.station, state.preloaded)
         finish_loads(loads)
         wait_until_drained(state.array)
+        state.second_set.funct = 0
         forget(state.reads)
         forget(state.writes)
     return _outcome(state, errors)

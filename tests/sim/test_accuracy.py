@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.accuracy import by_family, print_tables, regrets, simulate_all
+from benchmarks.accuracy import by_family, print_builds, print_tables, regrets, score_all, simulate_all
+
+MANUAL = Path(__file__).parents[2] / "docs/accuracy.md"
 
 
 @pytest.fixture(scope="module")
@@ -36,4 +38,13 @@ def test_the_model_picks_the_best_schedule(runs):
 def test_the_manual_has_the_current_table(runs, capsys):
     print_tables(runs)
     table = capsys.readouterr().out.partition("\n\n")[0]
-    assert table in (Path(__file__).parents[2] / "docs/accuracy.md").read_text(encoding="utf-8")
+    assert table in MANUAL.read_text(encoding="utf-8")
+
+
+def test_every_build_is_close_on_the_recordings_that_were_held_out(capsys):
+    scores = score_all()
+    for name, score in scores.items():
+        assert np.mean(score.errors) <= 0.014, name
+        assert np.percentile(score.errors, 95) <= 0.053, name
+    print_builds(scores)
+    assert capsys.readouterr().out in MANUAL.read_text(encoding="utf-8")

@@ -18,11 +18,11 @@ POOL = {"pool_stride": 1, "pool_size": 2, "porows": 2, "pocols": 2, "orows": 3, 
 # In each case the last command is the one refused.
 CASES = [
     (Rule.FUNCT, "MVOUT_SPAD", lambda p: p.command(23)),
+    (Rule.FUNCT, "hardware_version", lambda p: p.loop_ws_spad_ab(0, 64)),
     (Rule.FUNCT, "no command has function code 127", lambda p: p.command(127)),
     (Rule.NORMALIZATION, "CONFIG norm needs", lambda p: p.command(0, 3, 1)),
     (Rule.NORMALIZATION, "IGELU", lambda p: (p.command(0, 2 | 3 << 2), p.mvout(DRAM, acc(0)))),
     (Rule.NORMALIZATION, "config_im2col from an old gemmini.h", lambda p: p.command(0, 3)),
-    (Rule.COUNTER_EVENT, "not modelled", lambda p: p.counter_configure(0, 8)),
     (Rule.LOAD_SLOT, "slots are 0, 1 and 2", lambda p: p.command(0, 1 | 3 << 3)),
     (Rule.TRANSPOSES, "transposer", lambda p: p.config_ex(a_transpose=True, b_transpose=True)),
     (Rule.TRANSPOSES, "transposer", lambda p: p.config_ex("os", b_transpose=True)),
@@ -126,7 +126,16 @@ CASES = [
 ]
 WS_ONLY, OS_ONLY = ({"dataflow": name, "has_d_operand": False} for name in ("ws", "os"))
 FULL = acc(0, full=True)
+MASTER = {"hardware_version": "master"}
 CONFIG_CASES = [
+    (MASTER, Rule.SCRATCHPAD_STORE, "the accumulator", lambda p: p.mvout_spad(acc(0), acc(16))),
+    (
+        MASTER,
+        Rule.STORE_AFTER_PRELOAD,
+        "preload",
+        lambda p: (p.preload(0, acc(0)), p.mvout_spad(8, acc(16))),
+    ),
+    ({"scratchpad_read_delay": 1}, Rule.EARLY_ROW, "hangs", lambda p: p.mvout(DRAM, 0)),
     (WS_ONLY, Rule.DATAFLOW, "only WS", lambda p: (p.config_ex("os"), p.preload(GARBAGE, acc(0)))),
     (OS_ONLY, Rule.DATAFLOW, "only OS", lambda p: (p.config_ex("ws"), p.compute_preloaded(0))),
     (WS_ONLY, Rule.D_OPERAND, "has_d_op", lambda p: (p.preload(0, 32), p.compute_preloaded(0, 16))),

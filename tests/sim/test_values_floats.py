@@ -1,4 +1,4 @@
-"""fp32 and bf16 configurations against numpy, with exact arithmetic where rounding is the point."""
+"""Float configurations against numpy, with exact arithmetic where rounding is the point."""
 
 from fractions import Fraction
 
@@ -9,7 +9,7 @@ from gemmini_sim import Config, Machine, Program
 
 GARBAGE, acc = Program.GARBAGE, Program.acc
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, -3e-39, 3.3e38, -3.4e38, 1e-20]
-PRECISION = {"fp32": 24, "bf16": 8}
+PRECISION = {"fp32": 24, "bf16": 8, "fp16": 11}
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -17,11 +17,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def rounded(values, precision, excess=0.0):
     """float64 to `precision` bits. `excess` is what the float64 itself lacks: it breaks ties."""
     values = np.asarray(values, np.float64)
-    unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - precision)
+    unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -13 if precision == 11 else -125) - precision)
     units = values / unit
     is_false_tie = (units % 1 == 0.5) & (excess != 0)
     units = np.where(is_false_tie, units + np.sign(excess) / 4, units)
-    result = (np.rint(units) * unit).astype(np.float32)
+    result = (np.rint(units) * unit).astype(np.float16 if precision == 11 else np.float32)
+    result = result.astype(np.float32)
     return np.where(np.isnan(result), np.float32(np.nan), result)
 
 
@@ -45,7 +46,7 @@ def relu(values):
 def assert_same_bits(actual, expected):
     if actual.dtype == np.uint16:
         actual = (actual.astype(np.uint32) << 16).view(np.float32)
-    np.testing.assert_array_equal(actual.view(np.uint32), expected.view(np.uint32))
+    np.testing.assert_array_equal(actual.astype(np.float32).view(np.uint32), expected.view(np.uint32))
 
 
 class Bench:
@@ -64,6 +65,8 @@ class Bench:
     def array(self, values, wide=False):
         if self.precision == 8 and not wide:
             values = (values.view(np.uint32) >> 16).astype(np.uint16)
+        if self.precision == 11 and not wide:
+            values = values.astype(np.float16)
         return self.machine.array(values)
 
     def load(self, program, values, local, wide=False, **settings):
@@ -150,6 +153,8 @@ def test_products(bench, dataflow):
 @pytest.mark.parametrize("scale", [1.0, 0.3, -1e30, 1e-38, 0.0])
 def test_loads_and_stores_scale(bench, scale):
     machine, program, precision = bench.machine, Program(bench.config), bench.precision
+    if precision == 11:
+        scale = float(np.float16(np.clip(scale, -6e4, 6e4) if scale != 1e-38 else 1e-7))
     rows, columns = bench.size(), bench.size()
     narrow, wide = bench.noise(rows, columns), bench.noise(rows, columns, wide=True)
     bench.load(program, narrow, 5, scale=scale)

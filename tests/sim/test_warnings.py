@@ -101,15 +101,27 @@ SUSPICIOUS = [
         "restarts",
         lambda p: (p.config_ex("os"), os_pair(p), p.compute_accumulated(0, 16)),
     ),
+    ("ignored-loop-bits", "runs every stage", lambda p: p.loop_ws(i=1, j=1, k=1, skip_a=1)),
+    ("dropped-store", "writes nothing", lambda p: p.mvout_spad(64, acc(0))),
+    (
+        "broken-softmax",
+        "no softmax",
+        lambda p: (p.config_st(16, activation="softmax"), p.mvout(DRAM, acc(0))),
+    ),
     ("short-a", "6 or 16", lambda p: (p.preload(0, acc(0)), p.compute_preloaded(0, a_rows=6))),
 ]
 CASES = [(Program, *case) for case in UNCONFIGURED] + [(filled, *case) for case in SUSPICIOUS]
+SETTINGS = {
+    "ignored-store-scale": {"has_store_scale": False},
+    "dropped-store": {"hardware_version": "master"},
+    "broken-softmax": {"hardware_version": "master", "has_normalizations": True},
+}
 
 
 @pytest.mark.parametrize(("start", "kind", "words", "write"), CASES)
 def test_a_warning_names_the_command_and_the_fix(start, kind, words, write):
     write(program := start())
-    (warning,) = findings(program, Config(has_store_scale=kind != "ignored-store-scale"))
+    (warning,) = findings(program, Config(**SETTINGS.get(kind, {})))
     assert (warning.kind, warning.severity) == (kind, "warning")
     assert words in warning.message
     _, place, fix = warning.message.splitlines()

@@ -44,6 +44,8 @@ class Sizes(Record):
     is_master: bool
     secondary_requests: int
     """How many can queue in L2 behind others for the same sets."""
+    put_beats: int
+    """How many beats of Puts can wait in L2 for their answers."""
     scratchpad_bank_bits: int
     accumulator_bank_bits: int
     tlb_groups: int

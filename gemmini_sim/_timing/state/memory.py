@@ -49,6 +49,7 @@ class Cache(Record):
     put_was_last: bool
     refused: bool
     secondary: int
+    put_beats: int
     respond_free_at: int
     write_free_at: int
     idle: int
