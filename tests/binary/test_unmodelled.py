@@ -47,7 +47,10 @@ def test_a_move_may_end_at_the_last_byte_of_memory(program, run, setup, size):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("li t0, 8 << 60; csrw satp, t0", "turns on Sv39 in satp in main.*paging is not modelled"),
+        (
+            "li t0, 9 << 60; csrw satp, t0",
+            "turns on Sv48 in satp in main.*paging other than Sv39 is not modelled",
+        ),
         ("li t0, 9 << 60; csrs satp, t0", "turns on Sv48"),
         ("li t0, 0x191f; csrw pmpcfg0, t0", "memory protection is not modelled"),
     ],

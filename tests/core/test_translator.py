@@ -4,6 +4,7 @@ import io
 import random
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -380,3 +381,45 @@ def test_interrupts_arrive_at_the_same_instructions(both, build_elf):
     print_number(taken), print_number(places);"""
     path = build_elf(c_program(declarations, body))
     assert int(both(lambda: outcome(path))[1].split()[0]) > 100
+
+
+PAGED = """
+#include "paging.h"
+PAGES(frames, 48);
+#define STEP(n) __attribute__((noipa, aligned(PAGE))) long f##n(long x) { return x * 3 + n; }
+STEP(1) STEP(2)
+int main(void) {
+  turn_on_paging(), become_supervisor();
+  for (int i = 0; i < 96; i++) map(i, frames + i * 7 % 48 * PAGE, i % 13 ? ALL | U : V | R | A | U);
+  for (int i = 0; i < 12; i++) map(128 + 4 * i, i % 2 ? (void *)f1 : (void *)f2, ALL);
+  sfence();
+  config_ld(PAGE);
+  long sum = 0;
+  for (int round = 0; round < 60; round++) {
+    for (int i = 0; i < 96; i++) sum += WINDOW[i * PAGE + round] + WINDOW[i];
+    for (int i = 0; i < 300; i++) WINDOW[(sum + i * i) % 40 * PAGE + i % 70] += i, sum += cause;
+    for (int i = 0; i < 40; i++) {
+      long (*step)(long) = (void *)(WINDOW + (128 + i % (round % 12 + 1) * 4) * PAGE);
+      sum = step(sum) & 0xffffff;
+    }
+    fence();
+    if (round % 9 == 0) map(round, frames, ALL | U), ({ sfence(); flush(); });
+    if (round % 5 == 0) mvin(WINDOW + 60 * PAGE, 0);
+  }
+  print_number(sum);
+  return 0;
+}"""
+
+
+@pytest.mark.parametrize("ways", [4, 8])
+def test_paged_code_and_data_with_aliases_and_faults(both, build_elf, ways):
+    path = build_elf(PAGED)
+    status, printed, *_ = both(lambda: outcome(path, config=Config(l1_ways=ways)))
+    assert (status, printed.strip().isdigit()) == (0, True)
+
+
+@pytest.mark.parametrize("name", ["softmax", "normalise", "doubles", "histogram", "hashes"])
+def test_replays_and_a_result_that_is_held_back(both, build_elf, name):
+    source = Path(__file__).with_name("host_programs.c").read_text(encoding="utf-8")
+    path = build_elf(source, flags=[f"-DPROGRAM={name}", "-funroll-loops"], user=True)
+    both(lambda: outcome(path))

@@ -132,7 +132,7 @@ def translate(hart: Hart, address: int, engine: int) -> int:
         used = _outcome(hart, last, address, engine)
         if used & PAGE_BYTES - 1 != Refusal.NONE and not hart.user_mode:
             items(hart.csrs)[MIP].value |= ACCELERATOR
-    return due if hart.user_mode else used
+    return address & -PAGE_BYTES if hart.user_mode else used
 
 
 @outlined

@@ -8,7 +8,7 @@ from gemmini_sim._isa.decode import Kind, Op
 from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._isa.page_map import add_frame
 from gemmini_sim._native import compiled, copy, entry, items, outlined
-from gemmini_sim._riscv.core import blocks, dma_tlb
+from gemmini_sim._riscv.core import blocks, dma_tlb, walker
 from gemmini_sim._riscv.core.csrs import MIP
 from gemmini_sim._riscv.core.interrupts import ACCELERATOR
 from gemmini_sim._riscv.core.mappings import mapping_end
@@ -67,9 +67,10 @@ def _use_page(hart: Hart, op: Op, address: int) -> bool:
             on_table_read(items(hart.visibility)[0], op, tlb.entry_place)
     is_faulty = outcome & PAGE_BYTES - 1 != Refusal.NONE
     if (hart.user_mode or not (is_faulty or tlb.is_stale)) and mapping_end(hart, outcome) == 0:
-        if hart.user_mode or mapping_end(hart, zero_extend(outcome, _BUS_BITS)) == 0:
+        is_address = not hart.user_mode and outcome >> walker.ADDRESS_BITS == 0
+        if not is_address or mapping_end(hart, zero_extend(outcome, _BUS_BITS)) == 0:
             wild = hart.wild_move
-            wild.address = outcome | address & PAGE_BYTES - 1
+            wild.address = address if hart.user_mode else outcome | address & PAGE_BYTES - 1
             wild.index, wild.is_store = op.index, op.kind == Kind.STORE
             return False
         outcome, is_faulty = zero_extend(outcome, _BUS_BITS) | Refusal.TOO_WIDE.value, True

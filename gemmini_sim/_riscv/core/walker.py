@@ -23,7 +23,7 @@ PRESENT, UNREADABLE = 1 << 8, 1 << 9
 second if a table lies outside memory."""
 _OPEN = VALID | READ | WRITE | EXECUTE | FOR_USER | ACCESSED | DIRTY | PRESENT
 _FLAG_BITS, _NUMBER_BITS, _LEVEL_BITS, _LEVELS = 10, 44, 9, 3
-_ADDRESS_BITS = PAGE_BITS + _LEVELS * _LEVEL_BITS
+ADDRESS_BITS = PAGE_BITS + _LEVELS * _LEVEL_BITS
 _NUMBER = (1 << _NUMBER_BITS) - 1
 _PROCESS_TABLES = 1 << 48
 """Above every address of a process."""
@@ -42,7 +42,7 @@ class Client(IntEnum):
 
 @compiled
 def is_canonical(hart: Hart, address: int) -> bool:
-    return hart.user_mode or -1 <= address >> _ADDRESS_BITS - 1 <= 0
+    return hart.user_mode or -1 <= address >> ADDRESS_BITS - 1 <= 0
 
 
 @compiled
@@ -78,7 +78,7 @@ def _entry_at(hart: Hart, place: int, address: int, page_bits: int) -> int:
     if hart.user_mode:
         if page_bits == PAGE_BITS:
             return open_entry(address)
-        table = _PROCESS_TABLES + (page_bits << _ADDRESS_BITS) + (address >> page_bits << PAGE_BITS)
+        table = _PROCESS_TABLES + (page_bits << ADDRESS_BITS) + (address >> page_bits << PAGE_BITS)
         return open_entry(table) & ~_OPEN | VALID
     if mapping_end(hart, place) == 0:
         return UNREADABLE
@@ -134,7 +134,7 @@ def walk(hart: Hart, address: int, outcome: Walk, client: int) -> tuple[int, int
     """Fill in `outcome`, and give the entry that ends the walk, valid or not, and its address."""
     table = _PROCESS_TABLES if hart.user_mode else items(hart.csrs)[SATP].value << PAGE_BITS
     outcome.reads = outcome.misses = 0
-    page_bits = _ADDRESS_BITS
+    page_bits = ADDRESS_BITS
     while True:
         page_bits -= _LEVEL_BITS
         place = table + 8 * (address >> page_bits & (1 << _LEVEL_BITS) - 1)

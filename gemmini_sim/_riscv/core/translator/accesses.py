@@ -11,7 +11,7 @@ from gemmini_sim._riscv.core.state import Hart, Instruction, RecentPage
 from gemmini_sim._riscv.core.translator.control import RELATIONS
 from gemmini_sim._riscv.core.translator.refill import Caches, look_up, page_field
 from gemmini_sim._riscv.core.translator.replays import issue_load
-from gemmini_sim._riscv.core.translator.writer import STORE_BUFFER, Time, Writer
+from gemmini_sim._riscv.core.translator.writer import STORE_BUFFER, Time, Value, Writer
 
 LOADS = Op.LOAD, Op.LOAD_UNSIGNED, Op.LOAD_FP
 _CYCLE = offset_of(Hart, "cycle")
@@ -57,7 +57,7 @@ def _pointer(w: Writer, this: Instruction, is_store: bool, caches: Caches | None
         w.go("@step", this.pc, cycle)
     if is_store:
         has_dirtied = w.op("icmp eq", w.load(offset_of(Hart, "dirtied_at")), cycle)
-        masks = [(mask, recent), (w.select(has_dirtied, 0, mask), w.label)]
+        masks: list[tuple[Value, str]] = [(mask, recent), (w.select(has_dirtied, 0, mask), w.label)]
     sources.append((reached, w.op("sub", cycle, offset), w.label))
     w.do(f"br label %{rest}")
 

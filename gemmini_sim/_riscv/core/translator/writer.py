@@ -217,7 +217,7 @@ class Writer:
         sources, stall = [(base, self.label)], list[Value]()
         with self.unless(unless) as rest:
             yield stall
-            sources.append((self.op("add", base, *stall), self.label))
+            sources.append((self.op("add", base, stall[0]), self.label))
             self.do(f"br label %{rest}")
         self.now = Time(self.phi(sources), offset)
         self.most += longest
