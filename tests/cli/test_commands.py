@@ -208,7 +208,7 @@ def test_compiling_is_announced_once(cli, monkeypatch):
         functions._announce("two")
 
     monkeypatch.setattr("gemmini_cli._replay.load_config", compile_twice)
-    assert cli("replay absent.npz")[2].count("compiling") == 1
+    assert cli("replay absent.npz --config lean")[2].count("compiling") == 1
 
 
 def test_help_imports_nothing_heavy():

@@ -6,12 +6,19 @@ from dataclasses import fields
 import numpy as np
 import pytest
 
-from gemmini_sim import Config, GemminiError, Machine, Program
+from gemmini_sim import Config, ConfigWarning, GemminiError, Machine, Program
 
 
 @pytest.mark.parametrize(
     ("name", "dim", "element_bytes"),
-    [("default", 16, 1), ("lean", 16, 1), ("fp32", 4, 4), ("bf16", 4, 2)],
+    [
+        ("default", 16, 1),
+        ("chipyard", 16, 1),
+        ("lean", 16, 1),
+        ("fp32", 4, 4),
+        ("bf16", 4, 2),
+        ("fp16", 4, 2),
+    ],
 )
 def test_presets_have_upstreams_capacities(name, dim, element_bytes):
     config = Config.preset(name)
@@ -31,6 +38,8 @@ def test_presets_have_upstreams_capacities(name, dim, element_bytes):
         ({"element": "uint8"}, "'uint8'; it must be int8 or fp32 or bf16"),
         ({"has_normalizations": 1}, "true or false"),
         ({"has_normalizations": True, "element": "fp32"}, "needs int8"),
+        ({"dim": 4, "tile_rows": 8}, "cannot exceed dim"),
+        ({"element": "fp32", "dataflow": "ws", "tile_rows": 2}, "adds in a tree"),
         ({"has_d_operand": False}, "one dataflow"),
         ({"scratchpad_bank_rows": 1 << 20}, "the simulator holds"),
         ({"dim": 64, "element": "fp32", "scratchpad_bank_rows": 1 << 18}, "256 MiB"),
@@ -41,22 +50,30 @@ def test_an_impossible_config_is_refused_with_its_rule(settings, rule):
         Config(**settings)
 
 
+@pytest.mark.parametrize("element", ["bf16", "fp16"])
+def test_an_array_that_upstream_builds_wrongly_is_warned_of(element):
+    with pytest.warns(ConfigWarning, match="computes garbage"):
+        Config.preset(element).replace(dataflow="both")
+
+
 @pytest.mark.parametrize(
-    ("settings", "extrapolated"),
+    ("settings", "names"),
     [
-        ({}, False),
-        ({"dram_latency": 8}, False),
-        ({"dram_latency": 100}, False),
-        ({"dram_latency": 7}, True),
-        ({"dram_latency": 101}, True),
-        ({"dim": 8}, True),
-        ({"l2_ways": 4}, True),
+        ({}, []),
+        ({"dram_latency": 8, "dim": 8, "has_max_pool": False}, []),
+        ({"dram_latency": 100, "hardware_version": "master"}, []),
+        ({"dram_latency": 7}, ["dram_latency"]),
+        ({"dram_latency": 101, "dim": 64}, ["dim", "dram_latency"]),
+        ({"dataflow": "os"}, ["dataflow"]),
+        ({"store_queue_entries": 4}, ["store_queue_entries"]),
     ],
 )
-def test_a_report_says_when_its_cycles_are_extrapolated(settings, extrapolated):
+def test_a_report_names_the_parameters_that_are_extrapolated(settings, names):
     report = Machine(Config(**settings)).report()
-    assert report.to_dict()["extrapolated"] is extrapolated
-    assert ("extrapolated" in str(report)) is extrapolated
+    assert report.to_dict()["extrapolated"] is bool(names)
+    assert report.to_dict()["extrapolated_parameters"] == names
+    assert ("extrapolated" in str(report)) is bool(names)
+    assert all(name in str(report) for name in names)
     assert Machine(Config(**settings), timing=False).report().extrapolated is None
 
 
@@ -72,6 +89,7 @@ def random_config(pick):
                 if not setting.metadata["power_of_two"]:
                     between = pick.randint(least, between)
                 settings[setting.name] = pick.choice([least, most, between, between])
+        settings["hardware_version"] = pick.choice(["v0.7.2", "master"])
         try:
             config = Config(**settings | {"array_output_bits": pick.randint(14, 32)})
         except GemminiError:

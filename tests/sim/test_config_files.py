@@ -94,6 +94,7 @@ def test_files_as_editors_save_them(load, newline, encoding):
     [
         (floats("float", 8, 24), "fp32"),
         (floats("uint16_t", 8, 8), "bf16"),
+        (floats("uint16_t", 5, 11), "fp16"),
         ("#define BYTE signed char\ntypedef BYTE byte;\ntypedef byte elem_t;", "int8"),
     ],
 )
@@ -132,7 +133,7 @@ BAD_HEADERS = {
     "elem_t is int16_t": header(types="typedef int16_t elem_t;"),
     "elem_t is uint16_t, which": header(types="typedef uint16_t elem_t;"),
     "elem_t is char": header(types="typedef char elem_t;"),
-    "uint16_t holding fp16": header(types=floats("uint16_t", 5, 11)),
+    "uint16_t holding a float of 6": header(types=floats("uint16_t", 6, 10)),
     "int8_t holding a float of 4": header(types=floats("int8_t", 4, 4)),
     "no typedef of elem_t": header(types="// typedef int8_t elem_t;"),
     "two different typedefs": header("typedef float elem_t;"),
@@ -168,7 +169,7 @@ def test_a_bad_header_is_refused_with_its_cause(load, cause):
         load(BAD_HEADERS[cause])
 
 
-@pytest.mark.parametrize("name", ["default", "lean", "fp32", "bf16"])
+@pytest.mark.parametrize("name", ["default", "chipyard", "lean", "fp32", "bf16", "fp16"])
 def test_toml_round_trip(tmp_path, name):
     config = Config.preset(name).replace(dram_latency=77)
     config.save(tmp_path / "config.toml")

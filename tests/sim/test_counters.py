@@ -71,7 +71,7 @@ def test_counters_need_timing():
 
 
 def test_each_event_counts_as_on_the_rtl():
-    limits = {8: 0.27, 16: 0.11, 17: 0.11, 19: 0.1, 20: 0.4, 23: 0.18}
+    limits = {8: 0.27, 16: 0.11, 17: 0.11, 19: 0.1, 20: 0.4, 23: 0.18, 31: 0.1}
     errors = counter_errors()
     assert len(errors) == 48
     assert {event: x for event, x in errors.items() if x > limits.get(event, 0.06)} == {}

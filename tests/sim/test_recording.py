@@ -88,7 +88,10 @@ def test_byte_order_and_layout_do_not_matter(path):
 @pytest.mark.parametrize(
     ("words", "changes"),
     [
-        ("version 2", {"version": 2}),
+        ("version 3", {"version": 3}),
+        ("no array called config", {"version": 2}),
+        ("config: dim is 3", {"version": 2, "config": np.frombuffer(b"dim = 3", np.uint8)}),
+        ("TOML as uint8", {"version": 2, "config": np.arange(3)}),
         ("no array called version", {"version": None}),
         ("no array called host_data", {"host_data": None}),
         ("pickled", {"gap": np.array([{}], object)}),

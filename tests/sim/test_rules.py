@@ -215,7 +215,7 @@ def test_every_rule_has_a_case():
     ],
 )
 def test_the_widest_move_follows_the_element_type(element, dim, narrow, wide_load):
-    config = Config(element=element, dim=dim)
+    config = Config(element=element, dim=dim, dataflow="ws")
     machine = Machine(config, values=False, hazards="off")
     for move, local, limit in [
         (Program.mvin, 0, narrow),

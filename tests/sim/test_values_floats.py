@@ -11,7 +11,7 @@ GARBAGE, acc = Program.GARBAGE, Program.acc
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, -3e-39, 3.3e38, -3.4e38, 1e-20]
 PRECISION = {"fp32": 24, "bf16": 8, "fp16": 11}
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:upstream's")
 
 
 def rounded(values, precision, excess=0.0):

@@ -20,7 +20,7 @@ every_dim = pytest.mark.parametrize("dim", [4, 8, 16, 32, 64])
 
 
 def normalized(dim, x, activation, scale, **constants):
-    """Two rows at a time, one for each id, with their passes interleaved."""
+    """Two rows at a time, one for each id, with the passes that gather interleaved."""
     config = Config(dim=dim, has_normalizations=True)
     machine, program = Machine(config), Program(config)
     source, output = machine.array(x), machine.alloc(x.shape, np.int8)
@@ -33,13 +33,13 @@ def normalized(dim, x, activation, scale, **constants):
         for column in range(0, width, dim):
             program.mvin(source.address_of(top, column), acc(column), min(dim, width - column), 2)
         for early, last in [*PASSES[activation], (None, None)]:
-            for column in range(0, width, chunk):
-                for row in range(2):
-                    local = acc(column + row, norm=last if column + chunk >= width else early)
-                    target = (untouched if last else output).address_of(top + row, column)
-                    program.config_norm(row)
-                    program.mvout(target, local, min(chunk, width - column), 1)
-    program.fence()
+            pieces = [(row, column) for column in range(0, width, chunk) for row in range(2)]
+            for row, column in pieces if last else sorted(pieces):
+                local = acc(column + row, norm=last if column + chunk >= width else early)
+                target = (untouched if last else output).address_of(top + row, column)
+                program.config_norm(row)
+                program.mvout(target, local, min(chunk, width - column), 1)
+        program.fence()
     machine.run(program)
     assert (untouched.numpy() == 77).all()
     return output.numpy()

@@ -14,7 +14,7 @@ from gemmini_sim._visibility.messages import KINDS
 from tests.sim import visibility_driver as d
 from tests.sim.visibility_model import LeastOrder, MostOrder, Step
 
-DEFINED = set(KINDS[:6])
+DEFINED = set(KINDS[:8]) - {"stale-translation", "page-fault"}
 """The kinds after these are within the array or the accumulator: recordings test them."""
 
 
