@@ -150,7 +150,10 @@ def test_sweep():
     table.save()
     old, *added = zip(*(line.rsplit(",", 2) for line in path.read_text().splitlines()), strict=True)
     assert list(old) == (FORMATS / "sweep.csv").read_text().splitlines()
-    assert added == [("extrapolated", "false", "", "false"), ("extrapolated_parameters", "", "", "")]
+    assert added == [
+        ("extrapolated", "false", "", "false"),
+        ("extrapolated_parameters", "", "", ""),
+    ]
 
 
 def test_later_sweep(capfd):

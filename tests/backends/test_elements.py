@@ -28,7 +28,7 @@ def samples(dtype, random):
         values = (random.standard_normal(COUNT) * 10.0 ** random.integers(-2, 12, COUNT)).astype(
             dtype
         )
-        edges = *EDGES, np.inf, -np.inf, np.nan, 1e-42, 1.00390625, 1.01171875
+        edges = *EDGES, np.inf, -np.inf, np.nan, 1e-42, 1.00390625, 1.01171875, 2049, 2051, 65520
         values[: len(edges)] = edges
     return random.permutation(values)
 
@@ -74,6 +74,9 @@ def cases(dtype, a, b, u, v):
             yield x.Unary(name, a), function(u)
     if dtype == "float32":
         yield a.astype("bfloat16").astype("float32"), to_bfloat16(u)
+        for factor in map(np.float32, (1, 1e-4, 1e-7)):
+            half = (u * factor).astype(np.float16)
+            yield (a * float(factor)).astype("float16").astype("float32"), half
     if dtype in ("int8", "int32"):
         scale = 0.5 if dtype == "int8" else 2.0**-23
         yield x.Requantize(a, scale), convert(np.rint(u.astype(np.float32) * scale), "int8")

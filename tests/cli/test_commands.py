@@ -269,7 +269,10 @@ def test_conv_refuses(cli, options, cause):
     assert cause in err
 
 
-@pytest.mark.parametrize("options", ["--config fp32", "--config bf16", "--set dataflow=os"])
+@pytest.mark.parametrize(
+    "options",
+    [*(f"--config {name}" for name in ("fp32", "bf16", "fp16", "chipyard")), "--set dataflow=os"],
+)
 def test_matmul_explains_itself_on_other_configs(cli, options):
     status, out, _ = cli(f"matmul 20 9 30 --bias --budget 2 --explain {options}")
     assert status == 0

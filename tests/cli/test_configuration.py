@@ -35,7 +35,11 @@ def test_set_overrides_a_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("leen", "the presets are default, chipyard, lean"), ("a.toml", "cannot read a.toml"), ("p.h", "uint8")],
+    [
+        ("leen", "the presets are default, chipyard, lean"),
+        ("a.toml", "cannot read a.toml"),
+        ("p.h", "uint8"),
+    ],
 )
 def test_a_bad_config_gets_one_line(cli, name, cause):
     Path("p.h").write_text(header(types="typedef uint8_t elem_t;"))

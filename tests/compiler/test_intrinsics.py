@@ -15,7 +15,12 @@ from gemmini_compiler._runtime.kernel import Executable, Kernel
 from gemmini_sim import Config, Machine
 from gemmini_sim._isa.encoding import Funct
 
-TYPES = {"int8": ("int8", "int32"), "fp32": ("float32",) * 2, "bf16": ("bfloat16", "float32")}
+TYPES = {
+    "int8": ("int8", "int32"),
+    "fp32": ("float32",) * 2,
+    "bf16": ("bfloat16", "float32"),
+    "fp16": ("float16", "float32"),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +73,8 @@ def simulate(s, tensors, config, random):
     held = [array.astype("int8" if config.element == "int8" else "float32") for array in arrays]
     if config.element == "bf16":
         held = [(array.view(np.uint32) >> 16).astype(np.uint16) for array in held]
+    elif config.element == "fp16":
+        held = [array.astype(np.float16) for array in held]
     result = machine.alloc(tensors[2].shape, tensors[2].dtype)
     lowered = lower(s, tensors, config)
     Kernel(Executable(lowered, Pipeline(config).to_commands(lowered), config))(
@@ -81,7 +88,7 @@ def simulate(s, tensors, config, random):
 @pytest.mark.parametrize("seed", range(60))
 def test_products_equal_numpy(seed):
     random = np.random.default_rng(seed)
-    dim, element = int(random.choice([4, 8, 16, 32])), ["int8", "int8", "fp32", "bf16"][seed % 4]
+    dim, element = int(random.choice([4, 8, 16, 32])), [*TYPES, "int8", "int8"][seed % 6]
     intrinsic, dataflow, transposes = [
         ("matmul", "both", ["", "a", "b"]),
         ("matmul", "ws", ["", "a", "b"]),

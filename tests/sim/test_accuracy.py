@@ -5,7 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.accuracy import by_family, print_builds, print_tables, regrets, score_all, simulate_all
+from benchmarks.accuracy import (
+    by_family,
+    print_builds,
+    print_tables,
+    regrets,
+    score_all,
+    simulate_all,
+)
 
 MANUAL = Path(__file__).parents[2] / "docs/accuracy.md"
 

@@ -44,13 +44,18 @@ def test_what_overflows_a_single_ported_accumulator_is_an_error(path):
     with pytest.raises(HazardError) as caught:
         replay(path, hazards="raise")
     assert caught.value.hazard.kind == "accumulator-port"
-    replay(path, read_recording(path).config.replace(accumulator_single_ported=False), hazards="raise")
+    replay(
+        path, read_recording(path).config.replace(accumulator_single_ported=False), hazards="raise"
+    )
 
 
 @pytest.mark.parametrize(("side", "channels", "groups"), [(15, 16, 1), (7, 32, 1), (7, 32, 32)])
 def test_the_compiler_spares_a_single_ported_accumulator(side, channels, groups):
     draw = cases.Draw(side)
-    image, weights = draw.int8(1, side, side, channels), draw.int8(3, 3, channels // groups, channels)
+    image, weights = (
+        draw.int8(1, side, side, channels),
+        draw.int8(3, 3, channels // groups, channels),
+    )
     machine = Machine(SINGLE_PORTED)
     result, report = gk.conv2d(
         image, weights, padding=1, groups=groups, dtype="int32", machine=machine, budget=8

@@ -11,13 +11,15 @@ GARBAGE, acc = Program.GARBAGE, Program.acc
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, -3e-39, 3.3e38, -3.4e38, 1e-20]
 PRECISION = {"fp32": 24, "bf16": 8, "fp16": 11}
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:upstream's")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def rounded(values, precision, excess=0.0):
     """float64 to `precision` bits. `excess` is what the float64 itself lacks: it breaks ties."""
     values = np.asarray(values, np.float64)
-    unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -13 if precision == 11 else -125) - precision)
+    unit = np.ldexp(
+        1.0, np.maximum(np.frexp(values)[1], -13 if precision == 11 else -125) - precision
+    )
     units = values / unit
     is_false_tie = (units % 1 == 0.5) & (excess != 0)
     units = np.where(is_false_tie, units + np.sign(excess) / 4, units)
@@ -46,7 +48,9 @@ def relu(values):
 def assert_same_bits(actual, expected):
     if actual.dtype == np.uint16:
         actual = (actual.astype(np.uint32) << 16).view(np.float32)
-    np.testing.assert_array_equal(actual.astype(np.float32).view(np.uint32), expected.view(np.uint32))
+    np.testing.assert_array_equal(
+        actual.astype(np.float32).view(np.uint32), expected.view(np.uint32)
+    )
 
 
 class Bench:

@@ -101,7 +101,11 @@ SUSPICIOUS = [
         "restarts",
         lambda p: (p.config_ex("os"), os_pair(p), p.compute_accumulated(0, 16)),
     ),
-    ("ignored-loop-bits", "runs every stage", lambda p: (p.mvin(0, 8176), p.loop_ws(i=1, j=1, k=1, skip_a=1))),
+    (
+        "ignored-loop-bits",
+        "runs every stage",
+        lambda p: (p.mvin(0, 8176), p.loop_ws(i=1, j=1, k=1, skip_a=1)),
+    ),
     ("dropped-store", "writes nothing", lambda p: p.mvout_spad(64, acc(0))),
     (
         "broken-softmax",

@@ -172,7 +172,10 @@ def test_a_bad_command_line_writes_nothing(command, monkeypatch, arguments, word
 
 def test_a_config_that_was_never_measured_says_so_everywhere(command):
     table = command("sweep", *MATMUL, "--set", "dram_latency=4,32").out
-    assert ["extrapolated dram_latency" in line for line in table.splitlines()[2:4]] == [True, False]
+    assert ["extrapolated dram_latency" in line for line in table.splitlines()[2:4]] == [
+        True,
+        False,
+    ]
     assert [row["extrapolated"] for row in rows()] == ["true", "false"]
     assert [row["extrapolated_parameters"] for row in rows()] == ["dram_latency", ""]
     assert "Extrapolated" in ROWS.with_suffix(".svg").read_text()
