@@ -117,6 +117,8 @@ class Plausible:
         return self._move(funct, 0 if self._chance(0.1) else self.address())
 
     def store(self):
+        if self.config.hardware_version == "master" and self._chance(0.1):
+            return self._move(Funct.MVOUT_SPAD, self._local(False) | self._upto(3, 0) << 32)
         return self._move(Funct.MVOUT, self.address())
 
     def pooled_store(self):
@@ -172,6 +174,11 @@ class Plausible:
         commands = self.config_execute((p["a_transpose"], p["b_transpose"]))
         for slot, shrunk in enumerate((p["is_resadd"], p["is_resadd"], p["low_d"])):
             commands += self.config_load(slot, shrunk)
+        if self.config.hardware_version == "master" and self._chance():
+            p |= self._flags("skip_a skip_b skip_d skip_execute skip_store spad_only", 0.3)
+            p |= {"inc_acc_addr": self._chance(), "c_spad_addr": self._local(False)}
+            if self._chance(0.3):
+                commands += [(Funct.LOOP_WS_SPAD_AB, self._local(False), self._local(False))]
         return commands + self._loop(Funct.LOOP_WS, MATMUL, p)
 
     def conv_loop(self):

@@ -15,7 +15,8 @@ from gemmini_sim._isa.rules import MAX_GAP
 from gemmini_sim._region import Region
 from tests.limits.plausible import Plausible, odd_value
 
-CONFIGS = {name: Config.preset(name) for name in ("default", "lean", "fp32", "bf16")} | {
+CONFIGS = {name: Config.preset(name) for name in ("default", "lean", "fp32", "bf16", "fp16")} | {
+    "master": Config(hardware_version="master", accumulator_single_ported=True),
     "norm": Config(has_normalizations=True),
     "os": Config(dim=8, dataflow="os"),
     "wide": Config(dim=32, scratchpad_bank_rows=256, accumulator_bank_rows=128),
@@ -42,7 +43,7 @@ def compiled_streams():
         return np.ones(shape, dtype)
 
     for name, config in CONFIGS.items():
-        element = {"int8": np.int8, "fp32": np.float32, "bf16": np.uint16}[config.element]
+        element = {"int8": "i1", "fp32": "f4", "bf16": "u2", "fp16": "f2"}[config.element]
         calls = [(gk.matmul, (ones(37, 21, dtype=element), ones(21, 40, dtype=element)), {})]
         if name in ("default", "tiny"):
             calls += [
@@ -77,7 +78,7 @@ def random_config(random):
             elif setting.name == "l2_sets":
                 most = 256
             value = random.choice((least, most, random.randint(least, most), setting.default))
-            if setting.metadata["power_of_two"]:
+            if setting.metadata["power_of_two"] and value:
                 value = 1 << value.bit_length() - 1
             settings[setting.name] = value
         with suppress(GemminiError):

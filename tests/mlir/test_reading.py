@@ -57,7 +57,7 @@ def test_every_unsupported_operation_is_listed_with_its_line(load):
     scf.yield %p, %q : i32, i32
   }
   %y = "tosa.abs"(%x#1) : (i32) -> i32
-  %z = tensor.empty() : tensor<4xf16>
+  %z = tensor.empty() : tensor<4xf128>
   return""",
     )
     with pytest.raises(GemminiError) as refusal:
@@ -66,7 +66,7 @@ def test_every_unsupported_operation_is_listed_with_its_line(load):
         "  line 27: math.tanh: not supported",
         "  line 46: scf.for: not supported",
         "  line 50: tosa.abs: not supported",
-        "  line 51: tensor.empty: the type tensor<4xf16> is not supported",
+        "  line 51: tensor.empty: the type tensor<4xf128> is not supported",
     ]
 
 
