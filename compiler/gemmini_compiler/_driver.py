@@ -28,6 +28,7 @@ from gemmini_compiler._passes.fences import MODES, place_fences
 from gemmini_compiler._passes.hoist import hoist_host_work
 from gemmini_compiler._passes.neighbours import separate_nests
 from gemmini_compiler._passes.pragmas import lower_pragmas
+from gemmini_compiler._passes.tables import tabulate
 from gemmini_compiler._passes.workspace import lift_workspace, share_workspace
 from gemmini_compiler._plugins import Plugin, load_plugins
 from gemmini_compiler._runtime import native
@@ -71,6 +72,7 @@ def lowering_passes(fences: str = "auto", host: Collection[str] = ()) -> list[Pa
         raise CompileError(f"fences is {fences!r}; it must be one of {', '.join(MODES)}")
     return [
         Pass("hoist_host_work", lambda module, _: hoist_host_work(module, host)),
+        Pass("tabulate", lambda module, _: tabulate(module)),
         Pass("lift_workspace", lambda module, _: lift_workspace(module)),
         Pass("share_workspace", lambda module, _: share_workspace(module)),
         *map(_on_gemmini, TO_INTRINSICS),

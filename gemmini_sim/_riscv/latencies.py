@@ -86,6 +86,8 @@ FLOAT16_ROUND = 20
 """Rounding from float32, in integer instructions."""
 TYPICAL_MISS = 30
 """A data miss: between the time of a line that is in L2 and that of one in DRAM."""
+MISS_TO_DRAM = 20
+"""A data miss that L2 misses too, without the latency of DRAM."""
 HOST_FUNCTION_CALL = 30
 """The call of a host function, with its arguments' descriptors."""
 EXTERN_ELEMENT = 5

@@ -72,9 +72,19 @@ class Expressions:
     def __init__(self, names: Mapping[x.Var | x.Buffer, str]) -> None:
         self._names, self._picks = names, 0
         self.helpers: dict[str, str] = {}
+        self.held: dict[int, str] = {}
+        """By id, the expressions that are already in variables."""
+
+    def hold(self, node: x.Expr, name: str) -> str:
+        """The declaration of a variable, which then stands for `node`."""
+        declaration = f"{_value_type(node.dtype)} {name} = {self.text(node)};"
+        self.held[id(node)] = name
+        return declaration
 
     def text(self, node: x.Expr) -> str:
         """A C expression, parenthesised so that it can be an operand of any operator."""
+        if id(node) in self.held:
+            return self.held[id(node)]
         match node:
             case x.Const(value):
                 return _integer(value) if value >= 0 else f"({_integer(value)})"
@@ -101,6 +111,12 @@ class Expressions:
                 return self._narrow(self._unary(op, kind, self.text(source)), node.dtype)
             case x.Pick(source, size):
                 return self._pick(self.text(source), size)
+            case x.Nearest(source, low, high):
+                value = self._float("fmax", "float", self.text(source), self._real(low, "float"))
+                value = self._float("fmin", "float", value, self._real(high, "float"))
+                return self._assembly("fcvt.w.s", ", rne", "int32_t", "float", value, name="nearest")
+            case x.Bits(table, position):
+                return f"(int64_t)((const uint32_t *){self._names[table]})[{self.text(position)}]"
             case x.Requantize():
                 return self.text(elements.requantized(node))
         raise TypeError(node)
@@ -204,13 +220,13 @@ class Expressions:
         mode = "" if name in _EXACT else ", rne"
         return self._assembly(f"{name}.{_LETTERS[kind]}", mode, result, kind, *values)
 
-    def _assembly(self, mnemonic: str, mode: str, result: str, kind: str, *values: str) -> str:
+    def _assembly(self, mnemonic: str, mode: str, result: str, kind: str, *values: str, name: str = "") -> str:
         target, source = ("f" if each in _ALL_WHOLE else "r" for each in (result, kind))
         places = ", ".join(f"%{n}" for n in range(len(values) + 1))
         inputs = ", ".join(f'"{source}"({letter})' for letter in "ab"[: len(values)])
         text = f'__asm__("{mnemonic} {places}{mode}" : "={target}"(r) : {inputs})'
         body = f"{{\n  {result} r; {text}; return r;\n}}"
-        return self._helper(mnemonic.replace(".", "_"), result, kind, body, *values)
+        return self._helper(name or mnemonic.replace(".", "_"), result, kind, body, *values)
 
     def _narrow(self, value: str, dtype: str) -> str:
         return self._from_bits(self._to_bits(value, dtype), dtype) if dtype in HALVES else value

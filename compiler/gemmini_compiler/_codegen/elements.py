@@ -1,8 +1,11 @@
 """Compound operations on elements, expanded into the simple ones that back ends emit."""
 
+from typing import Any
+
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import is_float, literal
+from gemmini_compiler._ir.traversal import children, find
 
 LARGEST_ON_STACK = 1024
 """In bytes. A larger temporary is static, since a bare-metal stack is small."""
@@ -23,6 +26,25 @@ def may_be_fresh_nan(value: x.Expr) -> bool:
 
 
 def requantized(node: x.Requantize) -> x.Expr:
-    scale = x.Real(literal(node.scale, "float32"), "float32")
-    product = x.Binary("*", x.Cast(node.value, "float32"), scale, "float32")
-    return x.Cast(x.Unary("round", product), node.dtype)
+    scale = node.scale
+    factor = scale if isinstance(scale, x.Load) else x.Real(literal(scale, "float32"), "float32")
+    product = x.Binary("*", x.Cast(node.value, "float32"), factor, "float32")
+    return x.Cast(x.Nearest(product, -128, 127), node.dtype)
+
+
+def expanded(value: x.Expr) -> x.Expr:
+    """The same value with no `Requantize`, and with equal parts as one object."""
+    known: dict[x.Expr, x.Expr] = {}
+
+    def visit(node: Any) -> Any:
+        if not isinstance(node, x.Expr) or not (parts := children(node)):
+            return node
+        if isinstance(node, x.Requantize):
+            return visit(requantized(node))
+        whole = type(node)(*map(visit, parts))
+        # -0.0 equals 0.0, so only a part without that constant can stand for an equal one.
+        has_zero = any(each.value == 0 for each in find(whole, x.Real))
+        return whole if has_zero else known.setdefault(whole, whole)
+
+    result: x.Expr = visit(value)
+    return result

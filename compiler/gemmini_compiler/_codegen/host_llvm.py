@@ -6,6 +6,7 @@ A 16-bit float is a float in a register. Rounding is written inline, so needs no
 import struct
 
 from gemmini_compiler._codegen import elements, linkage
+from gemmini_compiler._codegen.lanes import Lanes, interleave
 from gemmini_compiler._codegen.llvm import Emitter
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
@@ -146,8 +147,8 @@ def host_llvm(module: s.Module) -> str:
 class _HostEmitter(Emitter):
     def __init__(self, function: s.Function, unit: Unit) -> None:
         super().__init__()
-        self._unit, self._pointers = unit, unit.pointers(function)
-        self.block(function.body)
+        self._unit, self.pointers = unit, unit.pointers(function)
+        self.block(interleave(function.body) if unit.float_register else function.body)
         self.write("ret i32 0")
 
     def statement(self, statement: s.Stmt) -> None:
@@ -156,22 +157,27 @@ class _HostEmitter(Emitter):
                 size = size_of(buffer)
                 is_small = size <= elements.LARGEST_ON_STACK
                 place = self.stack(size) if is_small else self._unit.zeros(buffer.name, size)
-                self._pointers[buffer] = place
+                self.pointers[buffer] = place
                 self.block(body)
             case s.Transfer(body):
                 self.block(body)
             case s.Store():
-                self._store(statement)
+                self._store(statement, elements.stored_value(statement))
+            case Lanes(stores):
+                for step in statement.steps():
+                    for node in step:
+                        self.value(node)
+                for each in stores:
+                    self._store(each, each.value)
             case _:
                 raise TypeError(statement)
 
     def _element(self, buffer: x.Buffer, indices: tuple[x.Expr, ...]) -> str:
         at = self.value(x.flatten(indices, buffer.shape))
         kind = "i16" if buffer.dtype in HALVES else _kind(buffer.dtype)
-        return self.let(f"getelementptr inbounds {kind}, ptr {self._pointers[buffer]}, i64 {at}")
+        return self.let(f"getelementptr inbounds {kind}, ptr {self.pointers[buffer]}, i64 {at}")
 
-    def _store(self, store: s.Store) -> None:
-        stored = elements.stored_value(store)
+    def _store(self, store: s.Store, stored: x.Expr) -> None:
         value, kind = self.value(stored), _kind(store.buffer.dtype)
         if is_float(store.buffer.dtype):
             # LLVM may replace any NaN by any other, so canonicalise it as an integer.
@@ -208,6 +214,12 @@ class _HostEmitter(Emitter):
                 return self._checked(self._convert(self.value(source), source.dtype, INDEX), size)
             case x.Requantize():
                 return self.value(elements.requantized(index))
+            case x.Nearest(source, low, high):
+                value = self.value(source)
+                for name, limit in (("maxnum.f32", low), ("minnum.f32", high)):
+                    value = self._intrinsic(name, "float", "float", value, _real(limit))
+                whole = self._intrinsic("lrint.i64.f32", "i64", "float", value)
+                return self.let(f"trunc i64 {whole} to i32")
             case x.Cast(source, dtype):
                 return self._narrow(self._convert(self.value(source), source.dtype, dtype), dtype)
             case x.Unary(op, source):

@@ -31,6 +31,8 @@ class Emitter(ABC):
         self._registers: dict[x.Var, str] = {}
         self.bound: dict[x.Var | x.Buffer, str] = {}
         """Loop counters, and buffers' addresses."""
+        self.pointers: dict[x.Buffer, str] = {}
+        """Where the code itself can read each buffer."""
         self._known: dict[int, tuple[x.Expr, str]] = {}
         """The current statement's computed expressions, by id. LLVM finds other common ones."""
 
@@ -165,6 +167,10 @@ class Emitter(ABC):
                 return self.bound[index]
             case x.Address(buffer):
                 return self.bound[buffer]
+            case x.Bits(table, position):
+                pointer, at = self.pointers[table], self.value(position)
+                element = self.let(f"getelementptr i32, ptr {pointer}, i64 {at}")
+                return self.let(f"zext i32 {self.let(f'load i32, ptr {element}')} to i64")
             case x.Affine(terms, offset):
                 total = None
                 for term, weight in terms:

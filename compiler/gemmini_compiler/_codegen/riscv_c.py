@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gemmini_compiler._codegen import elements, linkage
 from gemmini_compiler._codegen.c_expressions import Expressions, element_type
+from gemmini_compiler._codegen.lanes import Lanes, interleave
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import is_float
@@ -86,8 +87,8 @@ class _File:
 
     def _function(self, function: s.Function) -> Iterator[str]:
         symbol, formals = self._names.functions[function.name], self._formals(function)
-        if function.target == s.Target.GEMMINI:
-            function = replace(function, body=tighten(function.body))
+        arrange = tighten if function.target == s.Target.GEMMINI else interleave
+        function = replace(function, body=arrange(function.body))
         body = [f"  {line}" for line in (*self._locals(function), *self._block(function.body))]
         if function.target == s.Target.GEMMINI:
             scope = "" if function.name == self._module.entry.name else "static "
@@ -175,6 +176,11 @@ class _File:
             case s.Store(buffer, indices):
                 value_text = self._expressions.stored(elements.stored_value(statement))
                 yield f"{self._expressions.element(buffer, indices)} = {value_text};"
+            case Lanes(stores):
+                for step in statement.steps():
+                    yield " ".join(self._expressions.hold(e, self._names.fresh("t")) for e in step)
+                yield from self._block(stores)
+                self._expressions.held.clear()
             case s.Command(Funct.FENCE):
                 yield "GS_FENCE();"
             case s.Command(funct, rs1, rs2):

@@ -49,8 +49,8 @@ class _GemminiEmitter(Emitter):
         super().__init__()
         self._unit, self._config = unit, config
         self._on_host = {each.name for each in linkage.host_functions(module)}
-        self._pointers = unit.pointers(function)
-        for buffer, pointer in self._pointers.items():
+        self.pointers = unit.pointers(function)
+        for buffer, pointer in self.pointers.items():
             self.bound[buffer] = self.let(f"ptrtoint ptr {pointer} to i64")
         calls = (call for call in linkage.calls_in(function.body) if not isinstance(call, s.Call))
         most = max((len(linkage.arguments_of(call)) for call in calls), default=0)
@@ -73,7 +73,7 @@ class _GemminiEmitter(Emitter):
             case s.CallKernel(name, arguments) if name in self._on_host:
                 self._call(self._unit.names.functions[name], self._pack(arguments))
             case s.CallKernel(name, arguments):
-                pointers = ", ".join(f"ptr {self._pointers[each]}" for each in arguments)
+                pointers = ", ".join(f"ptr {self.pointers[each]}" for each in arguments)
                 self._call(self._unit.names.functions[name], pointers)
             case _:
                 raise TypeError(statement)
@@ -88,7 +88,7 @@ class _GemminiEmitter(Emitter):
             rank = len(each.shape)
             shape = self._unit.data("shape", struct.pack(f"<{rank + 1}q", *each.shape, 0), 8)
             dtype = self._unit.data("dtype", each.dtype.encode() + b"\0", 1)
-            fields = f"ptr {self._pointers[each]}", f"ptr {shape}", f"i64 {rank}", f"ptr {dtype}"
+            fields = f"ptr {self.pointers[each]}", f"ptr {shape}", f"i64 {rank}", f"ptr {dtype}"
             for k, field in enumerate(fields):
                 at = self.let(f"getelementptr {TENSOR}, ptr {self._tensors}, i64 {n}, i32 {k}")
                 self.write(f"store {field}, ptr {at}")

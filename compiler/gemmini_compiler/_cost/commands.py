@@ -188,6 +188,8 @@ class _Run:
             case x.Binary(op, left, right):
                 operation = _OPERATIONS.get(op, latencies.MIN_OR_MAX)
                 return self._value(left) + self._value(right) + operation
+            case x.Bits(_, position):
+                return self._value(position) + 2 * latencies.ALU + latencies.LOAD
             case x.Select(test, chosen, otherwise):
                 branch = self._branch(test)
                 return branch + max(self._value(chosen), self._value(otherwise), latencies.ALU)

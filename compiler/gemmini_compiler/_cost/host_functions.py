@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Iterable
+from typing import TypeGuard
 
 from gemmini_compiler._codegen import elements
+from gemmini_compiler._codegen.lanes import Lanes, interleave
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import HALVES, INDEX, is_float
 from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.traversal import find, uses
+from gemmini_sim import Config
 from gemmini_sim._riscv import latencies
 
 _LOAD = latencies.LOAD + latencies.ALU
 _STORE = 2 * latencies.ALU
 """A load or a store includes the step of its pointer."""
 _SATURATE = 3 * latencies.FLOAT_COMPARE + latencies.FLOAT_MOVE
+_NEAREST = 2 * latencies.FLOAT_MOVE + latencies.FLOAT_COMPARE
 
 
 def _by_type(single: int, double: int) -> dict[str, int]:
@@ -26,20 +30,24 @@ _ARITHMETIC = _by_type(*latencies.FLOAT_MULTIPLY_ADD)
 _DIVIDE = _by_type(*latencies.FLOAT_DIVIDE)
 
 
-def function_cycles(function: s.Function) -> int:
+def function_cycles(function: s.Function, config: Config) -> int:
     """The cycles of a host function, assuming that each branch goes the slower way."""
     buffers = function.parameters + function.workspace + function.constants
-    return latencies.HOST_FUNCTION_CALL + _misses(buffers) + _block(function.body, None)
+    work = _block(interleave(function.body), None)
+    return latencies.HOST_FUNCTION_CALL + _misses(buffers, config) + work
 
 
-def extern_cycles(arguments: tuple[x.Buffer, ...]) -> int:
+def extern_cycles(arguments: tuple[x.Buffer, ...], config: Config) -> int:
     """The cycles of an external function, assumed to visit each element of its arguments once."""
-    count = sum(math.prod(each.shape) for each in arguments)
-    return latencies.HOST_FUNCTION_CALL + _misses(arguments) + latencies.EXTERN_ELEMENT * count
+    work = latencies.EXTERN_ELEMENT * sum(math.prod(each.shape) for each in arguments)
+    return latencies.HOST_FUNCTION_CALL + _misses(arguments, config) + work
 
 
-def _misses(buffers: Iterable[x.Buffer]) -> int:
+def _misses(buffers: Iterable[x.Buffer], config: Config) -> int:
+    """Each line misses once. More than L2 can hold must come from DRAM."""
     lines = sum(-(-size_of(each) // latencies.LINE_BYTES) for each in buffers)
+    if lines > config.l2_sets * config.l2_ways:
+        return (latencies.MISS_TO_DRAM + config.dram_latency) * lines
     return latencies.TYPICAL_MISS * lines
 
 
@@ -58,6 +66,10 @@ def _statement(statement: s.Stmt, loop: x.Var | None) -> int:
             value = elements.stored_value(statement)
             check = latencies.FLOAT_COMPARE if elements.may_be_fresh_nan(value) else 0
             return _value((statement.indices, value), loop) + check + _STORE
+        case Lanes(stores):
+            steps = sum(_step(each, loop) for each in statement.steps())
+            checks = sum(elements.may_be_fresh_nan(each.value) for each in stores)
+            return steps + len(stores) + checks * latencies.FLOAT_COMPARE + _addresses(stores, loop)
         case s.Allocate(_, body) | s.Transfer(body) | s.While(_, body):
             return _block(body, loop)
     return 1
@@ -66,6 +78,37 @@ def _statement(statement: s.Stmt, loop: x.Var | None) -> int:
 def _value(node: object, loop: x.Var | None) -> int:
     """Each distinct operation counts once, unless it is invariant in the innermost loop."""
     return sum(_operation(e) for e in set(find(node, x.Expr)) if loop is None or uses(e, loop))
+
+
+def _step(nodes: list[x.Expr], loop: x.Var | None) -> int:
+    """One operation of each lane. The first result is needed again once all have issued."""
+    nodes = [each for each in nodes if loop is None or uses(each, loop)]
+    arms = (_value((e.condition, e.chosen, e.otherwise), loop) for e in nodes if _is_select(e))
+    return max(sum(map(_issue, nodes)), *map(_operation, nodes), 0) + sum(arms)
+
+
+def _is_select(node: x.Expr) -> TypeGuard[x.Select]:
+    return isinstance(node, x.Select)
+
+
+def _addresses(stores: tuple[s.Store, ...], loop: x.Var | None) -> int:
+    """The lanes share a pointer into each buffer. An index that divides is computed by each."""
+    loads = [load for each in stores for load in find(each.value, x.Load)]
+    indices = tuple(each.indices for each in (*loads, *stores))
+    divisions = {each for each in find(indices, x.Binary) if each.dtype == INDEX}
+    return len({each.buffer for each in (*loads, *stores)}) + _value(tuple(divisions), loop)
+
+
+def _issue(node: x.Expr) -> int:
+    """The cycles for which an operation holds up others that do not need its result."""
+    match node:
+        case x.Nearest():
+            return 3
+        case x.Load() | x.Cast(_, "float32" | "float64") if node.dtype not in HALVES:
+            return 1
+        case x.Binary("+" | "-" | "*") if is_float(node.dtype):
+            return 1
+    return _operation(node)
 
 
 def _operation(node: x.Expr) -> int:
@@ -78,8 +121,10 @@ def _operation(node: x.Expr) -> int:
             return _DIVIDE[node.dtype]
         case x.Unary():
             return latencies.FLOAT_ROUND
+        case x.Nearest():
+            return _NEAREST
         case x.Requantize():
-            return latencies.FLOAT_MOVE + _ARITHMETIC["float32"] + latencies.FLOAT_ROUND + _SATURATE
+            return latencies.FLOAT_MOVE + _ARITHMETIC["float32"] + _NEAREST
         case x.Cast(source, dtype) if is_float(source.dtype) and not is_float(dtype):
             return _SATURATE
         case x.Cast(_, dtype) if is_float(dtype):

@@ -23,12 +23,18 @@ def load_options(value: Expr, tile: Buffer, config: Config) -> tuple[Load, Optio
     match inner:
         case Load():
             return inner, ()
-        case x.Requantize(Load() as source, scale) if source.dtype == narrow:
+        case x.Requantize(Load() as source, float(scale)) if source.dtype == narrow:
             return source, (("scale", scale),)
     raise CompileError(
         f"the accelerator cannot load {show(value)} into {tile.name}: it loads an element, "
         "requantize(element, scale) of an int8, or a number, and select may choose among those"
     )
+
+
+def varying_scale(value: Expr) -> Load | None:
+    """The scale of a stored value, if it comes from a table."""
+    is_varying = isinstance(value, x.Requantize) and isinstance(value.scale, Load)
+    return value.scale if is_varying else None  # type: ignore[attr-defined]
 
 
 def store_options(value: Expr, local: Load, target: Buffer, config: Config) -> Options:
@@ -64,7 +70,7 @@ def store_options(value: Expr, local: Load, target: Buffer, config: Config) -> O
 
 def _unscaled(value: Expr, narrow: str) -> tuple[Expr, float]:
     match value:
-        case x.Requantize(inner, scale):
+        case x.Requantize(inner, float(scale)):
             return inner, scale
         case x.Cast(inner, "bfloat16" | "float16"):
             return _unscaled(inner, narrow)

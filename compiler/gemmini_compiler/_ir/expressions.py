@@ -193,12 +193,31 @@ class Pick(Expr):
 
 
 @dataclass(frozen=True)
+class Nearest(Expr):
+    """The integer from `low` to `high` nearest a float32, with ties to even. NaN gives `low`."""
+
+    value: Expr
+    low: int
+    high: int
+    dtype: str = "int32"
+
+
+@dataclass(frozen=True)
 class Requantize(Expr):
     """An int8 or int32, as a float32, times a float32 scale; rounded half to even, saturated."""
 
     value: Expr
-    scale: float
+    scale: float | Load
+    """A number, or an element of a constant."""
     dtype: str = "int8"
+
+
+@dataclass(frozen=True)
+class Bits(Expr):
+    """The bits of a constant's float32 at a row-major position, for a command to hold."""
+
+    table: Buffer
+    position: Expr
 
 
 @dataclass(frozen=True)
@@ -286,6 +305,8 @@ def _bounds(index: Expr) -> tuple[int, int]:
             return 0, 1
         case Pick(_, size):
             return 0, size - 1
+        case Bits():
+            return 0, (1 << 32) - 1
         case Binary("min" | "max" as op, left, right):
             low, high = map(min if op == "min" else max, bounds(left), bounds(right))
             return low, high

@@ -175,8 +175,12 @@ def evaluate(expr: x.Expr, scope: _Scope) -> Any:
                 raise GemminiError(f"the index {index} is outside a table of {size} entries")
             return index
         case x.Requantize(operand, scale):
-            scaled = np.float32(evaluate(operand, scope)) * np.float32(scale)
-            return _cast(np.rint(scaled), "float32", "int8")
+            factor = evaluate(scale, scope) if isinstance(scale, x.Load) else np.float32(scale)
+            return _cast(np.rint(np.float32(evaluate(operand, scope)) * factor), "float32", "int8")
+        case x.Nearest(operand, low, high):
+            return np.int32(np.rint(np.fmin(np.fmax(evaluate(operand, scope), low), high)))
+        case x.Bits(table, position):
+            return int(np.asarray(table.data).flat[evaluate(position, scope)].view(np.uint32))
         case x.Address(buffer):
             return scope[buffer].address
     raise TypeError(expr)

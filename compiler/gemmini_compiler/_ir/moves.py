@@ -13,6 +13,8 @@ def _converted(values: NDArray[Any], dtype: np.dtype[Any], options: dict[str, An
     """ReLU, then the scale, and then rounding to the destination's type."""
     if options.get("relu"):
         values = np.maximum(values, 0)
+    if "scale_bits" in options:
+        options = {"scale": np.uint32(options["scale_bits"]).view(np.float32)}
     if "scale" in options:
         with np.errstate(over="ignore"):
             values = values.astype(np.float32) * np.float32(options["scale"])

@@ -140,6 +140,12 @@ class Values:
                 return x.Select(self.expr(test), self.expr(chosen), self.expr(otherwise))
             case "address", [buffer]:
                 return x.Address(self.find(buffer, x.Buffer))
+            case "nearest", [value, low, high]:
+                return x.Nearest(self.expr(value), plain(low, int), plain(high, int))
+            case "bits", [table, position]:
+                return x.Bits(self.find(table, x.Buffer), self.expr(position))
+            case "requantize", [value, ast.Subscript() as scale]:
+                return x.Requantize(self.expr(value), self.element(scale))
             case "requantize", [value, scale]:
                 return x.Requantize(self.expr(value), literal(plain(scale, float), "float32"))
             case "pick", [value, size]:

@@ -121,7 +121,12 @@ class Printer:
             case x.Pick(operand, size):
                 return f"pick({self.expr(operand)}, {size})"
             case x.Requantize(operand, scale):
-                return f"requantize({self.expr(operand)}, {scale!r})"
+                factor = self.expr(scale) if isinstance(scale, x.Load) else repr(scale)
+                return f"requantize({self.expr(operand)}, {factor})"
+            case x.Nearest(operand, low, high):
+                return f"nearest({self.expr(operand)}, {low}, {high})"
+            case x.Bits(table, position):
+                return f"bits({self.name(table)}, {self.expr(position)})"
             case x.Load(buffer, indices):
                 return f"{self.name(buffer)}[{self._list(indices) or '()'}]"
             case x.Reduce(operand, axes, op):

@@ -4,6 +4,8 @@ import keyword
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
@@ -50,6 +52,10 @@ def check_buffer(buffer: x.Buffer) -> None:
         )
 
 
+def is_table_of_scales(table: x.Buffer) -> bool:
+    return table.dtype == "float32" and table.data is not None and bool(np.isfinite(table.data).all())
+
+
 def operands(expr: x.Expr) -> Sequence[x.Expr]:
     match expr:
         case x.Affine(terms):
@@ -58,7 +64,11 @@ def operands(expr: x.Expr) -> Sequence[x.Expr]:
             return left, right
         case x.Select(test, chosen, otherwise):
             return test, chosen, otherwise
+        case x.Requantize(value, x.Load() as scale):
+            return value, scale
         case x.Unary(_, value) | x.Cast(value) | x.Pick(value) | x.Requantize(value):
+            return (value,)
+        case x.Nearest(value) | x.Bits(_, value):
             return (value,)
         case x.Load(_, indices):
             return indices
@@ -271,6 +281,11 @@ class _Checker:
             if not self._may_load:
                 raise CompileError(f"only a host function can test {show(expr)}")
             self._element(expr.buffer, expr.indices)
+        elif isinstance(expr, x.Bits):
+            self._use(expr.table)
+            self._indices([expr.position])
+            if self._on_host or not is_table_of_scales(expr.table):
+                raise CompileError(f"{show(expr)} needs a Gemmini function and a constant of scales")
         elif isinstance(expr, x.Address):
             self._use(expr.buffer)
             if expr.buffer.scope != x.Scope.DRAM:
@@ -309,6 +324,9 @@ def _is_well_typed(expr: x.Expr) -> bool:
             return value.dtype != INDEX and not is_float(value.dtype) and 0 < size <= MAX_ELEMENTS
         case x.Cast(value, dtype) if dtype == INDEX:
             return not is_float(value.dtype)
-        case x.Requantize(value):
-            return value.dtype in ("int8", "int32")
+        case x.Requantize(value, scale):
+            is_scale = not isinstance(scale, x.Load) or is_table_of_scales(scale.buffer)
+            return is_scale and value.dtype in ("int8", "int32")
+        case x.Nearest(value, low, high):
+            return value.dtype == "float32" and -(1 << 24) <= low <= high <= 1 << 24
     return not isinstance(expr, x.Reduce)

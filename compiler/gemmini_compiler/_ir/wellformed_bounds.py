@@ -50,9 +50,12 @@ def _statement(statement: s.Stmt, context: Context) -> None:
                 _expr(expr, context)
         case s.If(test):
             _expr(test, context)
-        case s.Invoke(_, tiles):
+        case s.Invoke(_, tiles, options):
             for tile in tiles:
                 _tile(tile, context)
+            for bits in find(options, x.Bits):
+                last = math.prod(bits.table.shape) - 1
+                _within(bits.position, 0, last, context, f"a position in {bits.table.name}")
 
 
 def _expr(expr: x.Expr, context: Context) -> None:

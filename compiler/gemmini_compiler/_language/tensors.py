@@ -16,7 +16,7 @@ from gemmini_compiler._ir.dtypes import HALVES, INDEX, element_type, is_float, s
 from gemmini_compiler._ir.expressions import Expr, Operand, Var
 from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.traversal import children, find, substitute
-from gemmini_compiler._ir.wellformed import MAX_ELEMENTS
+from gemmini_compiler._ir.wellformed import MAX_ELEMENTS, is_table_of_scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,10 +190,17 @@ def floor(value: Expr) -> Expr:
     return _of_float("floor", value)
 
 
-def requantize(value: Expr, scale: float = 1.0) -> Expr:
-    """An int32 or int8 as an int8: times `scale` in float32, rounded half to even, saturated."""
+def requantize(value: Expr, scale: float | Expr = 1.0) -> Expr:
+    """An int32 or int8 as an int8: times `scale` in float32, rounded half to even, saturated.
+
+    `scale` is a number, or an element of a float32 `constant`.
+    """
     if x.as_expr(value).dtype not in ("int8", "int32"):
         raise CompileError(f"requantize takes an int32 or an int8, not {x.as_expr(value).dtype}")
+    if isinstance(scale, Expr):
+        if not (isinstance(scale, x.Load) and is_table_of_scales(scale.buffer)):
+            raise CompileError(f"the scale {show(scale)} is not in a constant of finite float32s")
+        return x.Requantize(value, scale)
     limits = np.finfo(np.float32)
     number = isinstance(scale, int | float | np.integer | np.floating)
     if not (number and float(limits.tiny) <= abs(scale) <= float(limits.max)):

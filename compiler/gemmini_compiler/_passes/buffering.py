@@ -192,10 +192,8 @@ class _Tile:
         stream, pace, due = self._stream("store", self._drain, window)
         self._pipeline.before += stream.stop()
         self._pipeline.after += stream.finish()
-        own = {loop.var for loop in find(self._drain, For)}
-        capture = (Assign(saved, var) for var, saved in stream.registers.items() if var not in own)
         start = *pace, *stream.if_started(stream.start(due))
-        return start, (*stream.finish(), *capture, *stream.prepare, *stream.start())
+        return start, (*stream.finish(), *stream.capture, *stream.prepare, *stream.start())
 
     def _load_earlier(self, window: tuple[float, float]) -> Block:
         assert self._pipeline is not None

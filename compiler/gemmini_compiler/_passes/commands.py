@@ -97,7 +97,8 @@ class _Encoder:
         target, source = call.tiles
         activation = call.index_option("relu") * isa.Activation.RELU
         rs1 = word((isa.SELECTOR, Selector.STORE), (isa.STORE_ACTIVATION, activation)) + pooling
-        scale = operands.float_bits(_scale(call))
+        scale = dict(call.options).get("scale_bits", operands.float_bits(_scale(call)))
+        assert not isinstance(scale, float)
         rs2 = word((isa.STORE_STRIDE, dram_stride(target)), (isa.STORE_SCALE, scale))
         operand = operands.local_operand(source, self._allocs[source.buffer]) - unused
         operand += word((isa.FULL_WIDTH, target.buffer.dtype != self._narrow))

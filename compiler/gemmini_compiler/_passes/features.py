@@ -16,6 +16,8 @@ def _needs(call: Invoke) -> Iterator[tuple[str, str]]:
     if (scale := options.get("scale", 1.0)) != 1:
         move = "load" if call.name == "mvin" else "store"
         yield f"has_{move}_scale", f"a {move} that scales by {scale:g}"
+    if "scale_bits" in options:
+        yield "has_store_scale", "a store with a scale for each row"
     if call.name in ("layernorm", "softmax"):
         yield "has_store_scale", call.name
     if call.index_option("relu") != ZERO:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics.conversions import is_zero, load_options, store_options
+from gemmini_compiler._intrinsics.conversions import is_zero, load_options, store_options, varying_scale
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.conditions import all_of, as_padding, conjuncts, margin
@@ -19,8 +19,9 @@ from gemmini_compiler._ir.traversal import find, perfect_nest, rewrite_nests, su
 from gemmini_compiler._passes.layouts import check_column, is_multiple
 from gemmini_sim import Config
 
-_Fills = dict[Expr, Buffer]
-"""For each padding value other than 0, a constant row of it that the DMA can load."""
+_Fills = dict[Expr | Buffer, Buffer]
+"""Constants that the DMA loads in place of what it cannot repeat along a row: a padding value other
+than 0, or each element of another constant."""
 
 
 def select_moves(function: s.Function, config: Config) -> s.Function:
@@ -75,6 +76,13 @@ class _Copy:
         height = min(layout.block_rows, self._config.dim)
         if self._is_chunked and not is_multiple(substitute(row, origin), layout.block_rows):
             height = 1
+        if (scale := varying_scale(self._store.value)) is not None:
+            if uses(scale, columns.var):
+                raise CompileError(
+                    f"{show(scale)} varies along a row of {self._buffer.name}, but a store has one "
+                    "scale; give each scale rows of its own"
+                )
+            height = 1 if uses(scale, rows.var) else height
         try:
             body = self._pieces(rows, height, columns, self._width())
         except _Irregular:
@@ -126,7 +134,8 @@ class _Copy:
         extents = tuple(loop.extent for loop in self._loops)
         if not isinstance(inner.extent, x.Const) or uses((tests, extents), outer.var, inner.var):
             return False
-        accesses = self._local(self._store), *self._in_dram
+        scale = varying_scale(self._store.value)
+        accesses = self._local(self._store), *self._in_dram, *(() if scale is None else (scale,))
         tiles = (tile_of(_flat(access), outer, inner) for access in accesses)
         count = inner.extent.value
         return all(t and element_stride(t, 0) == element_stride(t, 1) * count for t in tiles)
@@ -154,11 +163,17 @@ class _Copy:
         across, left, column = cut(columns, width)
         store = substitute(self._store, {rows.var: top + row.var, columns.var: left + column.var})
         body = self._load(store, row, column) if self._is_load else self._drain(store, row, column)
-        return down(across(body))
+        # One-row stores are the most numerous, and cost the host least as the innermost loop.
+        return down(across(body)) if varying_scale(store.value) is None else across(down(body))
 
     def _drain(self, store: Store, row: For, column: For) -> Block:
         local = self._local(store)
-        options = store_options(store.value, local, store.buffer, self._config)
+        value, scale = store.value, varying_scale(store.value)
+        value = value if scale is None else replace(value, scale=1.0)  # type: ignore[type-var]
+        options = store_options(value, local, store.buffer, self._config)
+        if scale is not None:
+            position = substitute(x.flatten(scale.indices, scale.buffer.shape), {row.var: x.ZERO})
+            options = ("scale_bits", x.Bits(scale.buffer, position)), *options[1:]
         target = self._dram_tile(Load(store.buffer, store.indices), row, column)
         source = self._local_tile(local, row, column)
         return (s.Invoke("mvout", (target, source), options, store.site),)
@@ -176,6 +191,8 @@ class _Copy:
         if isinstance(value, x.Const | x.Real):
             value = Load(self._fill(value), (column.var,))
         element, options = load_options(value, self._buffer, self._config)
+        if element.buffer.data is not None and column.var.extent > 1:
+            element = element if uses(element, column.var) else self._spread(element, column)
         source = self._dram_tile(element, row, column)
         return (s.Invoke("mvin", (target, source), options, store.site),)
 
@@ -185,6 +202,15 @@ class _Copy:
             data = np.full(widest, value.value, storage(value.dtype))
             self._fills[value] = Buffer("padding", data.shape, value.dtype, data=data)
         return self._fills[value]
+
+    def _spread(self, element: Load, column: For) -> Load:
+        """The same element of a constant, in a copy that has it all along a move's row."""
+        source, size = element.buffer, ELEMENT_BYTES[element.dtype]
+        if source not in self._fills:
+            widest = max(self._config.dma_max_bytes // size, self._config.dim)
+            data = np.repeat(np.asarray(source.data)[..., None], widest, -1)
+            self._fills[source] = Buffer(f"{source.name}_rows", data.shape, source.dtype, data=data)
+        return Load(self._fills[source], (*element.indices, column.var))
 
     def _load_padded(self, store: Store, choice: x.Select, row: For, column: For) -> Block:
         """Load the rows where the select's condition holds, and the padding before and after."""

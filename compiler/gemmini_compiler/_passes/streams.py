@@ -20,6 +20,8 @@ TICK = 1024
 _IDLE = 1 << 62
 _MOST_MOVES_IN_A_STEP = 4
 """More would fill the reservation station's queue, and hold up the computes behind them."""
+_MOST_ROWS_IN_A_STEP = 8
+"""Of one-row stores, which leave the queue sooner."""
 _SMALL_OFFSET = 1 << 10
 """Offsets are split at multiples of this, so that the remainder fits `addi`."""
 
@@ -41,6 +43,8 @@ class Stream:
         self.registers = {
             var: Register(f"{name}_{var.name}", var.extent) for var in counters if var.extent > 1
         }
+        self.capture = tuple(Assign(self.registers[v], v) for v in outside if v in self.registers)
+        """Run this to make the current tile the stream's."""
         self._values: dict[Var, Expr] = {var: self.registers.get(var, x.ZERO) for var in counters}
         self.steps = _count(self._loops)
         """The most steps that one tile takes."""
@@ -104,12 +108,19 @@ def _nest(moves: Block, ticks: float) -> tuple[list[For], Block]:
         return [], moves
     loops, leaf = perfect_nest(moves[0])
     *outer, inner = loops
-    together = inner.var.extent
-    is_plain = all(isinstance(each, Command) for each in leaf) and inner.extent == x.Const(together)
-    if is_plain and together <= _MOST_MOVES_IN_A_STEP and 2 * _count(loops) >= together * ticks:
-        copies = (substitute(leaf, {inner.var: x.Const(n)}) for n in range(together))
-        return outer, tuple(command for copy in copies for command in copy)
-    return loops, leaf
+    count = inner.var.extent
+    if inner.extent != x.Const(count) or not all(isinstance(each, Command) for each in leaf):
+        return loops, leaf
+    has_scales = any(True for _ in find(leaf, x.Bits))
+    most = _MOST_ROWS_IN_A_STEP if has_scales else _MOST_MOVES_IN_A_STEP
+    sizes = (n for n in range(most, 1, -1) if count % n == 0 and 2 * _count(loops) >= n * ticks)
+    if (together := next(sizes, 1)) == 1:
+        return loops, leaf
+    turn = Var(inner.var.name, count // together)
+    first = turn * together if turn.extent > 1 else x.ZERO
+    copies = (substitute(leaf, {inner.var: first + n}) for n in range(together))
+    step = tuple(command for copy in copies for command in copy)
+    return [*outer, For(turn, x.Const(turn.extent), step)], step
 
 
 class _Invariants:

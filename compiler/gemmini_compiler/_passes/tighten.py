@@ -134,7 +134,9 @@ def _running_sum(start: x.Expr, offset: int, step: int, loops: list[_Loop]) -> x
 
 
 def _is_invariant(term: x.Expr, loop: _Loop) -> bool:
-    """A division by a variable is never hoisted, since a branch may guard it."""
+    """A division by a variable, or a read of a table, stays inside any branch that guards it."""
+    if any(True for _ in find(term, x.Bits)):
+        return False
     return loop.changes.isdisjoint(variables(term)) and (
         isinstance(term, x.Var)
         or all(isinstance(b.right, x.Const) for b in find(term, x.Binary) if b.op in ("//", "%"))

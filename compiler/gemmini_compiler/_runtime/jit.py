@@ -1,12 +1,13 @@
 """Native code that writes a function's commands into a buffer, for the simulator to take.
 
 The code is `void entry(int64 *table, Command *rows, int64 (*serve)(int64), int64 *spent)`.
-`table` holds the buffers' addresses and then the sites' ids, and `spent` the cycles since the last
-command. `serve(n)` submits the first n rows, `serve(~n)` makes the n-th call, and `serve(MISS)`
+`table` holds the buffers' addresses, the sites' ids, and pointers to the scales that the code reads.
+`spent` is the cycles since the last command. `serve(n)` submits the first n rows, `serve(~n)` makes the n-th call, and `serve(MISS)`
 stalls for a cache line. The kernel returns as soon as `serve` answers `STOP`.
 """
 
 import ctypes
+import math
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from gemmini_compiler._codegen.linkage import AnyCall, calls_in
 from gemmini_compiler._codegen.llvm import Emitter, word
 from gemmini_compiler._cost import commands as cost
+from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.tighten import tighten
@@ -52,6 +54,7 @@ class NativeCode:
         sites = (command.site for command in find(function.body, s.Command))
         self.sites = list(dict.fromkeys(site for site in sites if site))
         self.buffers = function.parameters + function.workspace + function.constants
+        self.scales = list(dict.fromkeys(each.table for each in find(function.body, x.Bits)))
         self.calls = list(dict.fromkeys(calls_in(function.body)))
         text = _RUNTIME + _Emitter(function, self).definition(_SIGNATURE)
         # Unoptimised code already writes commands many times faster than the simulator reads them.
@@ -76,7 +79,8 @@ class NativeCode:
 
         `miss(n)` gives the cycles of a cache miss that starts n cycles after the last command.
         """
-        words = np.array(table, np.uint64)
+        scales = [np.ascontiguousarray(each.data) for each in self.scales]
+        words = np.array([*table, *(each.ctypes.data for each in scales)], np.uint64)
         rows = np.empty((BUFFER_ROWS, len(_COLUMNS)), np.int64)
         failures: list[BaseException] = []
 
@@ -147,10 +151,12 @@ class _Emitter(Emitter):
         buffers = code.buffers
         entries = [
             self.let(f"load i64, ptr {self.let(f'getelementptr i64, ptr %table, i64 {n}')}")
-            for n in range(len(buffers) + len(code.sites))
+            for n in range(len(buffers) + len(code.sites) + len(code.scales))
         ]
         self.bound |= dict(zip(buffers, entries, strict=False))
-        self._sites = dict(zip(code.sites, entries[len(buffers) :], strict=True))
+        self._sites = dict(zip(code.sites, entries[len(buffers) :], strict=False))
+        for table, address in zip(code.scales[::-1], entries[::-1], strict=False):
+            self.pointers[table] = self.let(f"inttoptr i64 {address} to ptr")
         self._calls = {call: n for n, call in enumerate(code.calls)}
         self._tape = self.slot()
         self._is_cold: dict[int, str] = {}
@@ -178,6 +184,13 @@ class _Emitter(Emitter):
                 self._request(~self._calls[statement])
             case _:
                 raise TypeError(statement)
+
+    def compute(self, index: x.Expr) -> str:
+        if isinstance(index, x.Bits):
+            # A module's text could give any position, and this is the simulator's own memory.
+            at = x.Binary("%", index.position, x.Const(math.prod(index.table.shape)))
+            index = x.Bits(index.table, at)
+        return super().compute(index)
 
     def _miss(self, line: int) -> None:
         if line not in self._is_cold:

@@ -188,7 +188,7 @@ class Executable:
         site, dtypes = call.site or Site(f"in {name}"), [each.dtype for each in arguments]
         if isinstance(call, s.CallPacked):
             extern = self._externs[name]
-            cycles = extern.cycles or host_functions.extern_cycles(arguments)
+            cycles = extern.cycles or host_functions.extern_cycles(arguments, self.config)
             run = partial(calls.call_extern, name, extern, dtypes)
             return calls.HostWork(name, arguments, call.inputs, call.outputs, cycles, site, run)
         function, effects = self._effects[name]
@@ -205,7 +205,7 @@ class Executable:
         def compute(arrays: calls.Arrays) -> None:
             native.call_packed(name, self._host_address(name), arrays, dtypes, reasons)
 
-        cycles = host_functions.function_cycles(function)
+        cycles = host_functions.function_cycles(function, self.config)
         return calls.HostWork(name, arguments, reads, writes, cycles, site, compute)
 
     @cached_property

@@ -13,6 +13,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 import gemmini_compiler as gc
 from gemmini_compiler._ir import Expr, Var
 from gemmini_compiler._language import Stage
@@ -25,6 +27,8 @@ Options = tuple[dict[str, Any], dict[str, Any]]
 LINE = latencies.LINE_BYTES
 _LEAST_MOVE_CYCLES = 10
 _MOST_UNROLLED = 48
+_SHARE_OF_A_MOVE = 0.5
+"""The host's time for a one-row store, when several are issued together."""
 
 
 def ceil_div(total: int, size: int) -> int:
@@ -73,12 +77,38 @@ def unroll_computes(stage: Stage, *loops: Var) -> None:
             stage.unroll(loop)
 
 
-def store_path(total: Expr, dtype: str, scale: float, relu: bool) -> Expr:
+def store_path(total: Expr, dtype: str, scale: float | Expr, relu: bool) -> Expr:
     """The expression for what an mvout from the accumulator does: ReLU, scale and convert."""
     total = gc.maximum(total, 0) if relu else total
     if dtype == "int8":
         return gc.requantize(total, scale)
     return (total if scale == 1 else total * scale).astype(dtype)
+
+
+@dataclass(frozen=True)
+class ChannelScales:
+    """An offset for each output channel's sums, and a scale. Both are compiled in.
+
+    A store has one scale, so each channel needs accumulator rows of its own: the weights stream
+    through the array, and the result has its channels outermost.
+    """
+
+    offsets: tuple[int, ...] = (0,)
+    scales: tuple[float, ...] = (1.0,)
+    """One value stands for all the channels."""
+
+    def store_path(self, channels: int, relu: bool) -> Callable[[Expr, Expr], Expr]:
+        """The stored value, as a function of a sum and its channel."""
+        offsets = gc.constant(np.broadcast_to(np.int32(self.offsets), channels), "offsets")
+        scales = gc.constant(np.broadcast_to(np.float32(self.scales), channels), "scales")
+        return lambda total, n: store_path(total + offsets[n], "int8", scales[n], relu)
+
+
+def by_channel(grid: "Grid", blocks: float, config: Config) -> "Grid":
+    """A grid with the added work of `ChannelScales`, for a result of so many blocks."""
+    moves = grid.stored_lines * _SHARE_OF_A_MOVE + blocks
+    offsets = blocks * config.dim * config.dim * 4 / LINE
+    return replace(grid, sum_moves=moves, offset_lines=offsets)
 
 
 class Operand(NamedTuple):
@@ -167,6 +197,8 @@ class Grid:
     """Whether stores overwrite whole cache lines, which then need not be fetched."""
     repeats: int = 1
     """The number of independent problems of this shape."""
+    offset_lines: float = 0
+    """The cache lines of offsets that are loaded, nearly all from L2."""
     pitch_varies: bool = False
     """Whether tiles differ in their line pitch, so that the host multiplies for each compute."""
 
@@ -193,7 +225,7 @@ class Grid:
         miss = max(LINE / config.dram_bus_bytes, latency) * 1.12
         hit = LINE / config.dma_bus_bytes
         tiles = left.tiles * right.tiles
-        memory = self.stored_lines * (2 if self.whole_lines else miss)
+        memory = self.stored_lines * (2 if self.whole_lines else miss) + self.offset_lines * hit
         host = latencies.ISSUE_MOVE * self.sum_moves
         host += self.pitch_varies * latencies.VARYING_PITCH * self.array_cycles / config.dim
         loaded_rows = []

@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir import Expr
+from gemmini_compiler._ir import Expr, Nearest
 from gemmini_kernels._frontends.onnx.lazy import Builder, Lazy, apply
 from gemmini_kernels._frontends.onnx.narrow import carrier
 from gemmini_kernels._frontends.scalars import is_number
@@ -189,8 +189,17 @@ def clip(array: Lazy, low: float, high: float) -> Lazy:
 
 
 def _to_integers(steps: Lazy, q: Quantization) -> Lazy:
-    """`steps` rounded half to even, plus the zero point, and saturated."""
-    dtype, zero = "int8" if q.dtype == "uint8" else q.dtype, q.zero.astype("float32")
+    """`steps` rounded half to even, plus the zero point, and saturated.
+
+    As in onnxruntime, NaN becomes the least quantised value.
+    """
+    dtype = "int8" if q.dtype == "uint8" else q.dtype
+    if dtype != "int32" and (offset := uniform(q.zero)) is not None:
+        low, high = (int(end - offset) for end in (np.iinfo(dtype).min, np.iinfo(dtype).max))
+        whole = apply(lambda x: Nearest(x, low, high), steps, dtype="int32")
+        return (whole + offset if offset else whole).astype(dtype)
+    steps = apply(lambda x: gc.select(is_number(x), x, -inf), steps, uses=3)
+    zero = q.zero.astype("float32")
     if dtype == "int32":
         return (apply(gc.round, steps) + zero).astype(dtype)
     whole = steps + _ROUNDER + (zero - _ROUNDER)
@@ -205,9 +214,7 @@ def quantize(array: Lazy, target: Target) -> Lazy:
     if array.origin and q.numbers and array.origin.quantization.numbers == q.numbers:
         return target.clip(array.origin.integers)
     real = clip(array.astype("float32"), target.low, target.high)
-    # As in onnxruntime, NaN becomes the least quantised value.
-    steps = apply(lambda x: gc.select(is_number(x), x, -inf), _in_steps(real, q.scale), uses=3)
-    return _to_integers(steps, q)
+    return _to_integers(_in_steps(real, q.scale), q)
 
 
 def _in_steps(real: Lazy, scale: Lazy) -> Lazy:

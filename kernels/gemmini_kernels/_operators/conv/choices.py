@@ -55,12 +55,16 @@ class Conv(ConvShape, Problem[ConvChoice]):
         return define_conv(self, choice, config)
 
     def candidates(self, config: Config) -> list[Candidate[ConvChoice]]:
-        dim = config.dim
         found = t.ranked(
             (each for tile in self._tiles(config) for each in self._chunkings(tile, config)),
             lambda c: (c.form, c.height, c.width, c.filters),
         )
-        fallback = ConvChoice(
+        bound = self.bound(config)
+        found = t.with_hardware_loops(found, self._hardware_loops(config), bound)
+        return [*found, Candidate(self._fallback(config.dim), 8 * bound, inf)]
+
+    def _fallback(self, dim: int) -> ConvChoice:
+        return ConvChoice(
             form="lines",
             height=1,
             width=1 if self.pool else dim,
@@ -73,9 +77,6 @@ class Conv(ConvShape, Problem[ConvChoice]):
             weights_at=2,
             sum_buffers=1,
         )
-        bound = self.bound(config)
-        found = t.with_hardware_loops(found, self._hardware_loops(config), bound)
-        return [*found, Candidate(fallback, 8 * bound, inf)]
 
     def _tiles(self, config: Config) -> Iterator[ConvChoice]:
         """Every form and size of tile that makes good use of half the accumulator."""

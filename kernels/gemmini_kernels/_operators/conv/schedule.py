@@ -1,6 +1,6 @@
 """The convolution as a tensor expression, and its schedules."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -51,30 +51,39 @@ class ConvChoice(t.Details):
         yield replace(self, height=t.ceil_div(self.height, 2))
 
 
+def pixels_of(shape: ConvShape, dim: int) -> tuple[list[Tensor], Tensor, Callable[..., Expr]]:
+    """The image and any padding; the tensor to stage; and the element at (n, y, x, f, r, q, c)."""
+    image = gc.placeholder((shape.batch, *shape.size, shape.cin), "int8", "image")
+    padding = [gc.placeholder((shape.cin,), "int8", "padding")] if shape.pad_value else []
+    padded = shape.window.padded(image, lambda channel: padding[0][channel]) if padding else image
+    channels, filters = shape.block(dim)
+
+    def pixel(n: Var, y: Var, x: Var, f: Var, r: Var, q: Var, c: Var) -> Expr:
+        row, column, inside = shape.window.read(y, x, r, q, shape.size)
+        channel = gc.minimum(f // filters * channels, shape.cin - channels) + c
+        if padding:
+            top, left, *_ = shape.window.padding
+            return padded[n, row + top, column + left, channel]
+        return gc.select(inside, image[n, row, column, channel], 0)
+
+    return [image, *padding], padded, pixel
+
+
 def define_conv(shape: ConvShape, choice: ConvChoice, config: Config) -> Module:
     dim = config.dim
-    image = gc.placeholder((shape.batch, *shape.size, shape.cin), "int8", "image")
+    (image, *padding), padded, pixel = pixels_of(shape, dim)
     weights = gc.placeholder(shape.packed_shape(dim), "int8", "weights")
     bias = [gc.placeholder((shape.cout,), "int32", "bias")] if shape.bias else []
-    padding = [gc.placeholder((shape.cin,), "int8", "padding")] if shape.pad_value else []
     channels, filters = shape.block(dim)
     r, q, c = map(gc.reduce_axis, (*shape.window.size, channels), "rqc")
 
     def element(n: Var, y: Var, x: Var, f: Var) -> Expr:
-        row, column, inside = shape.window.read(y, x, r, q, shape.size)
-        channel = gc.minimum(f // filters * channels, shape.cin - channels) + c
-        if padding:
-            pixel = padded[
-                n, row + shape.window.padding[0], column + shape.window.padding[1], channel
-            ]
-        else:
-            pixel = gc.select(inside, image[n, row, column, channel], 0)
-        total = gc.sum(pixel.astype("int32") * weights[r, q, c, f].astype("int32"), [r, q, c])
+        left, right = pixel(n, y, x, f, r, q, c), weights[r, q, c, f]
+        total = gc.sum(left.astype("int32") * right.astype("int32"), [r, q, c])
         for addend in bias:
             total += addend[f]
         return t.store_path(total, shape.dtype, shape.scale, shape.relu)
 
-    padded = shape.window.padded(image, lambda channel: padding[0][channel]) if padding else image
     out = gc.compute(
         (shape.batch, *shape.convolved, shape.cout), element, "sums" if shape.pool else "out"
     )

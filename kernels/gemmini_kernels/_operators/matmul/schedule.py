@@ -59,6 +59,8 @@ class Matmul(Problem[MatmulChoice]):
     dtype: str = "int8"
     dataflow: str | None = None
     """Either "ws" or "os", if the user has chosen."""
+    channels: t.ChannelScales | None = None
+    """For each row of C, in place of the bias and the scale."""
 
     name = "matmul"
     choice_type = MatmulChoice
@@ -68,7 +70,8 @@ class Matmul(Problem[MatmulChoice]):
         return self.batch * self.m * self.n * self.k
 
     def for_timing(self) -> Self:
-        return replace(self, scale=1.0, relu=False)
+        channels = self.channels and t.ChannelScales()
+        return replace(self, scale=1.0, relu=False, channels=channels)
 
     def bound(self, config: Config) -> int:
         array = self.batch * self.m * ceil_div(self.n, config.dim) * ceil_div(self.k, config.dim)
@@ -78,7 +81,8 @@ class Matmul(Problem[MatmulChoice]):
 
     def candidates(self, config: Config) -> list[Candidate[MatmulChoice]]:
         found = t.ranked(self._tilings(config), lambda c: (c.compute_rows, c.computes, c.width))
-        loops = [] if self._intrinsic(config) != "matmul" else self._hardware_loops(config)
+        has_loops = self._intrinsic(config) == "matmul" and not self.channels
+        loops = [] if not has_loops else self._hardware_loops(config)
         smallest = MatmulChoice(compute_rows=config.dim, computes=1, width=1, depth=1)
         fallback = replace(smallest, a="single", b="single", sum_buffers=1)
         bound = self.bound(config)
@@ -137,17 +141,21 @@ class Matmul(Problem[MatmulChoice]):
         block_cycles = sum(n * group_cycles(each, tile.compute_rows, dim) for each, n in heights)
         out = ELEMENT_BYTES[self.dtype]
         across = ceil_div(self.n, columns)
-        return t.Grid(
+        weights = ceil_div(self.n, dim) * ceil_div(self.k, dim)
+        # The array takes transposed weights by way of a compute of their own.
+        turning = dim * ceil_div(self.m, rows) * ("b" in self.transposed and bool(self.channels))
+        grid = t.Grid(
             operand("a", (rows, deep), (self.m, self.k), ceil_div(self.m, rows)),
             operand("b", (deep, columns), (self.k, self.n), across),
-            array_cycles=block_cycles * ceil_div(self.n, dim) * ceil_div(self.k, dim),
-            groups=ceil_div(self.m, rows) * ceil_div(self.n, dim) * ceil_div(self.k, dim),
+            array_cycles=(block_cycles + turning) * weights,
+            groups=ceil_div(self.m, rows) * weights,
             sum_moves=ceil_div(self.m, tile.compute_rows)
             * t.sum_moves(self.n, columns, self.dtype, self.bias_shape is not None, config),
             stored_lines=self.m * across * t.lines_of(columns * out, self.n * out),
             whole_lines=not (columns * out % t.LINE or self.n * out % t.LINE),
             repeats=self.batch,
         )
+        return t.by_channel(grid, self.m * self.n / dim**2, config) if self.channels else grid
 
     def _hardware_loops(self, config: Config) -> Iterator[MatmulChoice]:
         """Tiles one or two moves wide, or nearly square, whose chunks fill half the scratchpad."""
@@ -189,6 +197,7 @@ class Matmul(Problem[MatmulChoice]):
             transposed = transposed.replace("b", "")
         bias = [gc.placeholder(self.bias_shape, wide, "bias")] if self.bias_shape else []
         k = gc.reduce_axis(self.k, "k")
+        by_channel = self.channels and self.channels.store_path(self.m, self.relu)
 
         def element(y: Var, x: Var, *which: Var) -> Expr:
             left, right = (
@@ -196,6 +205,8 @@ class Matmul(Problem[MatmulChoice]):
                 for name, tensor, at in (("a", a, (y, k)), ("b", b, (k, x)))
             )
             total = gc.sum(left.astype(wide) * right.astype(wide), k)
+            if by_channel:
+                return by_channel(total, y)
             for addend in bias:
                 total += addend[(y, x)[-len(addend.shape) :]]
             return t.store_path(total, self.dtype, self.scale, self.relu)

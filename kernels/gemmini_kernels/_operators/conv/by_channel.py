@@ -1,0 +1,167 @@
+"""The convolution with a scale for each filter: see `ChannelScales`.
+
+The image is NHWC and the result NCHW. The array holds a block of pixels, transposed, while the
+weights of several blocks of filters stream through it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+from math import gcd, prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gemmini_compiler as gc
+from gemmini_compiler._driver import to_module
+from gemmini_compiler._ir import Expr, Module, Var
+from gemmini_compiler._language import Stage, Tensor
+from gemmini_kernels._operators import tiling as t
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.conv.schedule import ConvChoice, pixels_of
+from gemmini_kernels._operators.tiling import ceil_div
+from gemmini_sim import Config
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvByChannel(Conv):
+    """In a choice, the forms say what a block of pixels holds, and `compute_rows` is DIM."""
+
+    channels: t.ChannelScales = field(default_factory=t.ChannelScales)
+
+    def for_timing(self) -> Self:
+        return replace(super().for_timing(), channels=t.ChannelScales())
+
+    def packed_shape(self, dim: int) -> tuple[int, int, int, int]:
+        rows, taps = self.window.size
+        return rows, self.cout, taps, self.block(dim)[0]
+
+    def pack(self, weights: NDArray[Any], dim: int) -> NDArray[np.int8]:
+        plain = Conv(size=self.size, cin=self.cin, cout=self.cout, window=self.window)
+        packed = replace(plain, groups=self.groups).pack(weights, dim)
+        return packed[..., : self.cout].transpose(0, 3, 1, 2)
+
+    def define(self, choice: ConvChoice, config: Config) -> Module:
+        dim = config.dim
+        channels, filters = self.block(dim)
+        inputs, image, pixel = pixels_of(self, dim)
+        weights = gc.placeholder(self.packed_shape(dim), "int8", "weights")
+        r, q, c = map(gc.reduce_axis, (*self.window.size, channels), "rqc")
+        store_path = self.channels.store_path(self.cout, self.relu)
+
+        def element(n: Var, f: Var, y: Var, x: Var) -> Expr:
+            left, right = weights[r, f, q, c], pixel(n, y, x, f, r, q, c)
+            return store_path(gc.sum(left.astype("int32") * right.astype("int32"), [r, q, c]), f)
+
+        out = gc.compute((self.batch, self.cout, *self.convolved), element, "out")
+        s = gc.create_schedule(out)
+        if image is not inputs[0]:
+            s[image].inline()
+        _schedule(s[out], image, weights, choice, filters, config)
+        return to_module(s, [inputs[0], weights, *inputs[1:], out], self.name)
+
+    def _tiles(self, config: Config) -> Iterator[ConvChoice]:
+        dim, (h, w) = config.dim, self.convolved
+        channels, filters = self.block(dim)
+        area, blocks = config.accumulator_rows // 2 // dim, ceil_div(filters, dim)
+        forms = ["lines"] * (self.window.stride[1] == 1) + ["flat"]
+        is_narrow = 2 * channels <= dim and self.window.dilation[1] == 1 < self.window.size[1]
+        if is_narrow and channels == self.cin and not any(self.window.padding[1::2]):
+            forms.append("windows")
+        counts = {t.even_share(blocks, n) for n in (*t.halvings(area, 6), area // 3, area // 5) if n}
+        for form, count in product(forms, sorted(counts)):
+            most = area // count * dim
+            whole = {min(w, most)} | {min(w, t.move_blocks(config) * dim, most)}
+            for width in sorted(whole):
+                pitch = width if form == "flat" else ceil_div(width, dim) * dim
+                tallest = min(most // pitch, h)
+                for height in {*range(max(tallest - 3, 1), tallest + 1), max(tallest // 2, 1)}:
+                    if form != "flat" or width == w or height == 1:
+                        sizes = {"height": height, "width": width, "filters": count, "depth": 1}
+                        yield ConvChoice(form=form, compute_rows=dim, **sizes)
+
+    def _fallback(self, dim: int) -> ConvChoice:
+        return replace(super()._fallback(dim), form="flat")
+
+    def _hardware_loops(self, config: Config) -> Iterator[ConvChoice]:
+        yield from ()
+
+    def _grid(self, choice: ConvChoice, config: Config) -> t.Grid:
+        dim, (h, w) = config.dim, self.convolved
+        channels, filters = self.block(dim)
+        sizes = product(t.parts(h, choice.height).items(), t.parts(w, choice.width).items())
+        blocks = stores = 0.0
+        for (rows, down), (columns, across) in sizes:
+            runs, length = (1, rows * columns) if choice.form == "flat" else (rows, columns)
+            blocks += self.batch * down * across * runs * ceil_div(length, dim)
+            stores += self.batch * down * across * runs * t.lines_of(length, gcd(length, h * w))
+        kernel_rows, taps = self.window.size
+        together = min(dim // channels, taps) if choice.form == "windows" else 1
+        depth = kernel_rows * ceil_div(taps, together) * ceil_div(channels, dim)
+        tiles = self.batch * ceil_div(h, choice.height) * ceil_div(w, choice.width)
+        height = min(choice.filters * dim, filters)
+        down, computes = ceil_div(filters, height), ceil_div(filters, dim)
+        grid = t.Grid(
+            self._image(choice, min(choice.height, h), min(choice.width, w), tiles, together, config),
+            self._streamed(choice, height, down, together, config),
+            # The array takes each block of pixels by way of a compute of its own.
+            array_cycles=int(blocks) * depth * (computes + down) * dim,
+            groups=int(blocks) * depth * down,
+            sum_moves=0,
+            stored_lines=stores * filters,
+            whole_lines=False,
+            repeats=ceil_div(self.cout, filters),
+        )
+        return t.by_channel(grid, blocks * computes, config)
+
+    def _streamed(
+        self, choice: ConvChoice, height: int, tiles: int, together: int, config: Config
+    ) -> t.Operand:
+        dim, (channels, filters) = config.dim, self.block(config.dim)
+        deep = min(choice.depth * dim, channels)
+        (rows, taps), parts = self._taps(choice.weights_at)
+        steps = rows * ceil_div(taps, together)
+        pieces = steps * ceil_div(deep, config.dma_max_bytes)
+        return t.Operand(
+            chunk_rows=steps * max(height, dim) * ceil_div(deep, dim),
+            chunks=parts * ceil_div(channels, deep),
+            tiles=tiles,
+            chunk_moves=pieces * ceil_div(height, dim),
+            chunk_requests=pieces * height,
+            lines=prod(self.window.size) * channels * filters / t.LINE,
+        )
+
+
+def _schedule(
+    stage: Stage, image: Tensor, weights: Tensor, choice: ConvChoice, group: int, config: Config
+) -> None:
+    dim = config.dim
+    n, f, y, x, r, q, c = stage.axes
+    yo, xo, y, x = stage.tile(y, x, choice.height, choice.width)
+    groups, f = stage.split(f, group)
+    fo, f = stage.split(f, choice.filters * dim)
+    fm, fi = stage.split(f, dim)
+    tiles = [groups, n, yo, xo, fo] if choice.rows_outer else [groups, fo, n, yo, xo]
+    if choice.form == "windows":
+        co, c = stage.split(c, c.extent)
+        q, taps = stage.split(q, dim // c.extent)
+        stage.reorder(*tiles, co, r, q, y, x, fm, fi, taps, c)
+        within, k = q, stage.fuse(taps, c)
+    else:
+        c, k = stage.split(c, dim)
+        co, within = stage.split(c, choice.depth)
+        stage.reorder(*tiles, co, r, q, within, y, x, fm, fi, k)
+    blocks, pixels = stage.split(stage.fuse(y, x) if choice.form == "flat" else x, dim)
+    stage.reorder(fm, fi, pixels)
+    t.unroll_computes(stage, fm)
+
+    outer, inner = tiles[1], tiles[4 if choice.rows_outer else 2]
+    stage.accumulate(tiles[-1], buffers=choice.sum_buffers, move_columns=choice.store_columns)
+    chunks = co, r, q
+    held, streamed = choice.staging((choice.image, choice.weights), outer, inner, config)
+    stage.stage(image, chunks[choice.image_at], **held)
+    stage.stage(weights, chunks[choice.weights_at], **streamed)
+    if choice.sum_buffers > 1:
+        stage.pipeline((blocks, within, fm)[choice.pipeline_at])
+    stage.tensorize(fi)
