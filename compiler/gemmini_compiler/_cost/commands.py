@@ -179,17 +179,22 @@ class _Run:
         match index:
             case x.Const(value):
                 return value and max(self._constant(value), latencies.ALU)
-            case x.Affine(terms, offset):
-                parts = sum(self._value(term) + _scaling(weight) for term, weight in terms)
-                return parts + self._constant(offset) + latencies.ALU * (len(terms) - (offset == 0))
+            case x.Affine(terms, offset) if offset:
+                return self._value(x.affine(terms)) + self._constant(offset) + latencies.ALU
+            case x.Affine(((term, weight),)):
+                return self._value(term) + _scaling(weight)
+            case x.Affine(terms):
+                parts = sum(self._value(x.affine([each])) for each in terms)
+                return parts + latencies.ALU * (len(terms) - 1)
             case x.Binary("//" | "%", left, x.Const(divisor)):
                 division = 2 * latencies.SHORTEST_MULTIPLY
                 return self._value(left) + (latencies.ALU if divisor.bit_count() == 1 else division)
             case x.Binary(op, left, right):
                 operation = _OPERATIONS.get(op, latencies.MIN_OR_MAX)
                 return self._value(left) + self._value(right) + operation
-            case x.Bits(_, position):
-                return self._value(position) + 2 * latencies.ALU + latencies.LOAD
+            case x.Bits(table, position):
+                row = x.affine(x.linear(position)[0].items())
+                return self._value(x.Address(table) + 4 * row) + latencies.LOAD
             case x.Select(test, chosen, otherwise):
                 branch = self._branch(test)
                 return branch + max(self._value(chosen), self._value(otherwise), latencies.ALU)

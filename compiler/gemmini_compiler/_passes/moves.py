@@ -76,13 +76,11 @@ class _Copy:
         height = min(layout.block_rows, self._config.dim)
         if self._is_chunked and not is_multiple(substitute(row, origin), layout.block_rows):
             height = 1
-        if (scale := varying_scale(self._store.value)) is not None:
-            if uses(scale, columns.var):
-                raise CompileError(
-                    f"{show(scale)} varies along a row of {self._buffer.name}, but a store has one "
-                    "scale; give each scale rows of its own"
-                )
-            height = 1 if uses(scale, rows.var) else height
+        if uses(scale := varying_scale(self._store.value), columns.var):
+            raise CompileError(
+                f"{show(scale)} varies along a row of {self._buffer.name}, but a store has one "
+                "scale; give each scale rows of its own"
+            )
         try:
             body = self._pieces(rows, height, columns, self._width())
         except _Irregular:
@@ -163,12 +161,14 @@ class _Copy:
         across, left, column = cut(columns, width)
         store = substitute(self._store, {rows.var: top + row.var, columns.var: left + column.var})
         body = self._load(store, row, column) if self._is_load else self._drain(store, row, column)
-        # One-row stores are the most numerous, and cost the host least as the innermost loop.
-        return down(across(body)) if varying_scale(store.value) is None else across(down(body))
+        return down(across(body))
 
     def _drain(self, store: Store, row: For, column: For) -> Block:
-        local = self._local(store)
         value, scale = store.value, varying_scale(store.value)
+        if row.var.extent > 1 and uses(scale, row.var):
+            down, top, single = cut(row, 1)
+            return down(self._drain(substitute(store, {row.var: top + single.var}), single, column))
+        local = self._local(store)
         value = value if scale is None else replace(value, scale=1.0)  # type: ignore[type-var]
         options = store_options(value, local, store.buffer, self._config)
         if scale is not None:

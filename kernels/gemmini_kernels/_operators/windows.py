@@ -48,6 +48,11 @@ class Window:
         rows, columns = integers(dilation, "dilation", 1)
         return cls((h, w), (down, across), (top, left, bottom, right), (rows, columns))
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each window is one pixel, and each pixel one window."""
+        return self.size == self.stride == (1, 1) and not any(self.padding)
+
     def reach(self, axis: int, places: int) -> int:
         """The pixels that `places` successive positions of the window span along `axis`."""
         return (places - 1) * self.stride[axis] + (self.size[axis] - 1) * self.dilation[axis] + 1

@@ -22,6 +22,7 @@ from gemmini_kernels._frontends.onnx.narrow import FLOAT16_USES, HALVES, carrier
 from gemmini_kernels._graph.network import Array, Network, Value
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_kernels._operators.problem import Problem
+from gemmini_kernels._operators.transpose import Transpose
 from gemmini_sim import GemminiError
 
 MOST_ELEMENTS = 1 << 30
@@ -30,6 +31,8 @@ _MOST_TERMS = 48
 """The limit on a formula's size when written out as a tree, which is how the compiler walks it."""
 CHEAP = 2
 """A formula of so few terms is quicker to compute again than to store."""
+_LEAST_TRANSPOSED = 1024
+"""The host transposes fewer elements in the time that the accelerator takes to start."""
 _LONG_SUM = 4096
 """A float32 sum of more terms is kept in float64, or its later terms would be lost."""
 
@@ -65,6 +68,7 @@ class Builder:
         self.shapes_only = shapes_only
         """Whether this is a float model, timed as if it were quantised."""
         self.label = Label("input", "")
+        self.uses_accelerator = False
         self._started: Label | None = None
 
     def enter(self, label: Label) -> None:
@@ -77,12 +81,19 @@ class Builder:
         return Lazy(self, data.shape, data.dtype.name, load=lambda: data)
 
     def operator(
-        self, problem: Problem[Any], operands: Sequence[Value], shape: Shape, dtype: str = "int8"
+        self,
+        problem: Problem[Any],
+        operands: Sequence[Value],
+        shape: Shape,
+        dtype: str = "int8",
+        order: Sequence[int] = (),
     ) -> Lazy:
+        """`order` is that of the result's axes in memory, if it is not row-major."""
         check_shape(shape, "the result")
         self.enter(self.label)
-        value = self.network.operator(problem, operands, shape, dtype)
-        return Lazy(self, value.shape, value.dtype, value=value)
+        self.uses_accelerator = True
+        value = self.network.operator(problem, operands, [shape[n] for n in order] or shape, dtype)
+        return Lazy(self, tuple(shape), value.dtype, value=value, order=tuple(order))
 
 
 @dataclass(eq=False)
@@ -173,7 +184,21 @@ class Lazy:
             self.label.name, shape, dtype, lambda: self.data.transpose(order).astype(dtype, "C")
         )
 
+    def _transposition(self, order: tuple[int, ...]) -> Transpose | None:
+        """The operator that puts the stored array in `order`, if that swaps two runs of axes."""
+        if self.dtype != "int8" or self.count < _LEAST_TRANSPOSED:
+            return None
+        old, new = self._key(self.order), self._key(order)
+        start = next(n for n, axis in enumerate(old) if axis != new[n])
+        middle = old.index(new[start])
+        runs = old[:start], old[start:middle], old[middle:]
+        batch, rows, columns = (prod(self.shape[axis] for axis in run) for run in runs)
+        is_swap = new == runs[0] + runs[2] + runs[1]
+        return Transpose(batch=batch, rows=rows, columns=columns) if is_swap else None
+
     def _compute(self, order: tuple[int, ...], macs: int) -> Value:
+        if self.value and self.builder.uses_accelerator and (swap := self._transposition(order)):
+            return self.builder.operator(swap, [self.value], (self.count,)).store()
         formula = self.at if self.value or not self.formula else self.formula
         shape = [self.shape[axis] for axis in order] or [1]
 

@@ -1,26 +1,31 @@
 """Convolutions and matrix products: int8 on the accelerator, and anything else on the host."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
+from typing import Any
 
 import numpy as np
 
 import gemmini_compiler as gc
 from gemmini_compiler._ir import Expr
 from gemmini_kernels._frontends.onnx import lazy, views
-from gemmini_kernels._frontends.onnx.integer_sums import Store, exact_sums, scale_sums
+from gemmini_kernels._frontends.onnx.integer_sums import Store, coarseness, exact_sums, is_row, scale_sums
 from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Read, broadcast, derive, reused
 from gemmini_kernels._frontends.onnx.node import Node, operator
-from gemmini_kernels._frontends.onnx.quantization import Quantized, as_int8, uniform
+from gemmini_kernels._frontends.onnx.quantization import Quantized, Target, as_int8, uniform
 from gemmini_kernels._frontends.onnx.views import inside, padded, remapped, reshaped, transposed
 from gemmini_kernels._frontends.onnx.windows import Slide, as_pair
 from gemmini_kernels._operators.arguments import Shape
+from gemmini_kernels._operators.conv.by_channel import ConvByChannel
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.operator import describe_matmul
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_sim import Config, GemminiError
+
+_FEW_CHANNELS = 4
 
 
 class _UncountedMatmul(Matmul):
@@ -58,6 +63,10 @@ class _Product(ABC):
         by_filter = all(each.count == (1, *each.shape)[-1] for each in parts)
         return a.quantization.is_per_tensor and by_filter
 
+    def takes_scales(self, b: Lazy) -> bool:
+        """Whether `run` can store each filter with a scale of its own."""
+        return True
+
     def compute(self, node: Node, a: Lazy, b: Lazy, bias: Lazy | None, gain: float = 1) -> Lazy:
         """`a * b * gain + bias`. Operands of int32 ask for the exact integer sums.
 
@@ -72,6 +81,10 @@ class _Product(ABC):
             return result + bias if bias else result
         weights, za, zb = _centred(right), left.quantization.zero, right.quantization.zero
         zb = zb if weights is right.integers else node.builder.constant(0, "int32")
+        unit = _unit(left, right, gain)
+        by_channel = weights.is_constant and unit.is_constant and self.takes_scales(weights)
+        if by_channel and node.target and uniform(unit) is None and uniform(zb) == 0:
+            weights, unit, bias = _coarsened(weights, unit, bias, node.target)
         # sum((a - za)(b - zb)) = sum(ab) - za sum(b) - zb sum(a) + za zb depth
         offset = za * zb * self.depth(weights) if uniform(zb) != 0 else zb
         if uniform(za) != 0:
@@ -82,10 +95,8 @@ class _Product(ABC):
             return exact_sums(run, filters, offset, correction)
         if bias and bias.dtype == "int32":
             offset, bias = offset + bias, None
-        unit, reach = _unit(left, right, gain), 128 * self.depth(weights)
-        return scale_sums(
-            run, filters, reach, unit, offset, node.target, bias=bias, correction=correction
-        )
+        more: dict[str, Any] = {"bias": bias, "correction": correction, "by_channel": by_channel}
+        return scale_sums(run, filters, 128 * self.depth(weights), unit, offset, node.target, **more)
 
 
 def _unit(a: Quantized, b: Quantized, gain: float) -> Lazy:
@@ -103,6 +114,25 @@ def _centred(b: Quantized) -> Lazy:
     return weights.builder.constant(data, "int8") if fits else weights
 
 
+def _coarsened(
+    weights: Lazy, unit: Lazy, bias: Lazy | None, target: Target
+) -> tuple[Lazy, Lazy, Lazy | None]:
+    """The weights, unit and bias after `coarseness`. An int32 bias that may wrap is left to."""
+    constant, filters = weights.builder.constant, weights.shape[-1]
+    if not target.quantization.numbers or (bias and not is_row(bias)):
+        return weights, unit, bias
+    units, added = unit.data.ravel(), bias.data.astype(np.float64).ravel() if bias else np.zeros(1)
+    is_whole = bias is not None and bias.dtype == "int32"
+    divisors = coarseness(weights.data, units, added * units if is_whole else added, target)
+    if is_whole and (divisors > 1).any():
+        reach = 255 * np.abs(weights.data, dtype=np.float64).reshape(-1, filters).sum(0)
+        divisors = np.where(np.abs(added) + reach < 2**31, divisors, 1)
+        bias = constant(np.rint(added / divisors), "int32")
+    if (divisors == 1).all():
+        return weights, unit, bias
+    return constant(np.rint(weights.data / divisors), "int8"), constant(units * divisors), bias
+
+
 def _ones(like: Lazy, shape: Shape) -> Lazy:
     return like.builder.constant(np.broadcast_to(np.int8(1), shape))
 
@@ -111,7 +141,31 @@ class _MatrixProduct(_Product):
     def depth(self, b: Lazy) -> int:
         return b.shape[-2]
 
+    def takes_scales(self, b: Lazy) -> bool:
+        return b.rank == 2
+
+    def _by_channel(self, a: Lazy, b: Lazy, store: Store) -> Lazy:
+        """The transposed product, b' a', which reads `a` in whichever order it has."""
+        *stack, row, last = range(a.rank)
+        orders = (*stack, row, last), (last, *stack, row), (*stack, last, row)
+        order = next((each for each in orders if a.is_stored_in(each)), orders[0])
+        batch = prod(a.shape[:-2]) if order is orders[2] else 1
+        problem = Matmul(
+            m=b.shape[1],
+            n=a.count // b.shape[0] // batch,
+            k=b.shape[0],
+            batch=batch,
+            batched="b",
+            transposed="b" * (order is orders[0]),
+            channels=store.channels,
+            **store.path,
+        )
+        operands, shape = (b.store((1, 0)), a.store(order)), (*a.shape[:-1], b.shape[1])
+        return b.builder.operator(problem, operands, shape, order=orders[1 + (batch > 1)])
+
     def run(self, a: Quantized, b: Lazy, store: Store) -> Lazy:
+        if store.channels:
+            return self._by_channel(a.integers, b, store)
         left, stack = a.integers, broadcast(a.integers.shape[:-2], b.shape[:-2])
         left, b = (
             each
@@ -162,10 +216,18 @@ class _Convolution(_Product):
     def run(self, a: Quantized, b: Lazy, store: Store) -> Lazy:
         image, slide, zero = a.integers, self.slide, a.quantization.zero
         window = slide.window()
-        if not zero.is_constant:
+        if store.channels and self.groups == 1 and window.is_pointwise:
+            pixels = reshaped(image, (image.shape[0], prod(image.shape[1:-1]), image.shape[-1]))
+            sums = _MatrixProduct().run(replace(a, integers=pixels), reshaped(b, b.shape[-2:]), store)
+            return reshaped(sums, (*image.shape[:-1], b.shape[-1]))
+        # A strided block of pixels can have several taps in a row only if DRAM holds its padding.
+        has_few = store.channels and window.stride[1] > 1 and image.shape[-1] <= _FEW_CHANNELS
+        if has_few or not zero.is_constant:
             image = padded(image, (0, *slide.before, 0), (0, *slide.after, 0), zero.astype("int8"))
             window = replace(window, padding=(0, 0, 0, 0))
-        problem = (Conv if store.counted else _UncountedConv)(
+        kind: Callable[..., Conv] = Conv if store.counted else _UncountedConv
+        kind = partial(ConvByChannel, channels=store.channels) if store.channels else kind
+        problem = kind(
             batch=image.shape[0],
             size=as_pair(image.shape[1:-1]),
             cin=image.shape[-1],
@@ -178,7 +240,8 @@ class _Convolution(_Product):
         )
         operands = image.store(), b.store().reshape((*window.size, *b.shape[-2:])), *store.bias
         shape = problem.batch, *slide.places, problem.cout
-        return b.builder.operator(problem, operands, shape, problem.dtype)
+        order = (0, image.rank - 1, *range(1, image.rank - 1)) if store.channels else ()
+        return b.builder.operator(problem, operands, shape, problem.dtype, order)
 
     def sums_of_a(self, a: Quantized, b: Lazy) -> Lazy:
         sums = self.run(a, _ones(b, (*b.shape[:-1], self.groups)), Store(counted=False))

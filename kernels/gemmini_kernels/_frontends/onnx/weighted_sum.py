@@ -100,8 +100,8 @@ def weighted_sum(terms: Sequence[tuple[Lazy, int]], target: Target) -> Lazy | No
     operands = [each.integers for each in quantized]
     like = max(operands, key=lambda each: each.value is not None)
     order = like.order
-    result = like.builder.operator(problem, [each.store(order) for each in operands], shape)
-    result.order = order
+    stored = [each.store(order) for each in operands]
+    result = like.builder.operator(problem, stored, shape, order=order)
     return target.real(result if store else target.clip(result))
 
 

@@ -4,13 +4,12 @@ The image is NHWC and the result NCHW. The array holds a block of pixels, transp
 weights of several blocks of filters stream through it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from math import gcd, prod
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 import gemmini_compiler as gc
@@ -33,25 +32,21 @@ class ConvByChannel(Conv):
     def for_timing(self) -> Self:
         return replace(super().for_timing(), channels=t.ChannelScales())
 
-    def packed_shape(self, dim: int) -> tuple[int, int, int, int]:
-        rows, taps = self.window.size
-        return rows, self.cout, taps, self.block(dim)[0]
-
-    def pack(self, weights: NDArray[Any], dim: int) -> NDArray[np.int8]:
-        plain = Conv(size=self.size, cin=self.cin, cout=self.cout, window=self.window)
-        packed = replace(plain, groups=self.groups).pack(weights, dim)
-        return packed[..., : self.cout].transpose(0, 3, 1, 2)
+    def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
+        image, weights, *padding = super().arrange(operands, config)
+        return [image, weights[..., : self.cout].transpose(_weight_order(config)), *padding]
 
     def define(self, choice: ConvChoice, config: Config) -> Module:
         dim = config.dim
         channels, filters = self.block(dim)
         inputs, image, pixel = pixels_of(self, dim)
-        weights = gc.placeholder(self.packed_shape(dim), "int8", "weights")
+        order, sizes = _weight_order(config), (*self.window.size, channels, self.cout)
+        weights = gc.placeholder([sizes[n] for n in order], "int8", "weights")
         r, q, c = map(gc.reduce_axis, (*self.window.size, channels), "rqc")
         store_path = self.channels.store_path(self.cout, self.relu)
 
         def element(n: Var, f: Var, y: Var, x: Var) -> Expr:
-            left, right = weights[r, f, q, c], pixel(n, y, x, f, r, q, c)
+            left, right = weights[tuple((r, q, c, f)[n] for n in order)], pixel(n, y, x, f, r, q, c)
             return store_path(gc.sum(left.astype("int32") * right.astype("int32"), [r, q, c]), f)
 
         out = gc.compute((self.batch, self.cout, *self.convolved), element, "out")
@@ -131,6 +126,11 @@ class ConvByChannel(Conv):
             chunk_requests=pieces * height,
             lines=prod(self.window.size) * channels * filters / t.LINE,
         )
+
+
+def _weight_order(config: Config) -> tuple[int, ...]:
+    """The order of (row, tap, channel, filter). OS can transpose B only together with A."""
+    return (0, 1, 2, 3) if config.dataflow == "os" else (0, 3, 1, 2)
 
 
 def _schedule(

@@ -122,7 +122,7 @@ def as_problem(conv: Conv, config: Config) -> Problem[Any]:
             return conv
         shape = conv.batch, *conv.convolved, conv.cout
         return ConvThenPool(replace(conv, pool=None), MaxPool(shape, conv.pool))
-    if conv.groups > 1 or replace(conv.window, dilation=(1, 1)) != Window((1, 1)):
+    if conv.groups > 1 or not conv.window.is_pointwise:
         return conv
     return Matmul(
         m=conv.batch * prod(conv.size),
