@@ -195,7 +195,7 @@ class Grid:
     stored_lines: float
     whole_lines: bool
     """Whether stores overwrite whole cache lines, which then need not be fetched."""
-    repeats: int = 1
+    repeats: float = 1
     """The number of independent problems of this shape."""
     offset_lines: float = 0
     """The cache lines of offsets that are loaded, nearly all from L2."""

@@ -18,9 +18,11 @@ from gemmini_compiler._ir import Expr, Module, Var
 from gemmini_compiler._language import Stage, Tensor
 from gemmini_kernels._operators import tiling as t
 from gemmini_kernels._operators.conv.choices import Conv
-from gemmini_kernels._operators.conv.schedule import ConvChoice, pixels_of
+from gemmini_kernels._operators.conv.schedule import ConvChoice, pixels_of, split_filters
 from gemmini_kernels._operators.tiling import ceil_div
 from gemmini_sim import Config
+
+_FEW_COMPUTES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +67,9 @@ class ConvByChannel(Conv):
         if is_narrow and channels == self.cin and not any(self.window.padding[1::2]):
             forms.append("windows")
         counts = {t.even_share(blocks, n) for n in (*t.halvings(area, 6), area // 3, area // 5) if n}
-        for form, count in product(forms, sorted(counts)):
-            most = area // count * dim
+        for form, count, groups in product(forms, sorted(counts), self._groups_in_a_tile(config)):
+            if not (most := area // count // groups * dim):
+                continue
             whole = {min(w, most)} | {min(w, t.move_blocks(config) * dim, most)}
             for width in sorted(whole):
                 pitch = width if form == "flat" else ceil_div(width, dim) * dim
@@ -74,7 +77,7 @@ class ConvByChannel(Conv):
                 for height in {*range(max(tallest - 3, 1), tallest + 1), max(tallest // 2, 1)}:
                     if form != "flat" or width == w or height == 1:
                         sizes = {"height": height, "width": width, "filters": count, "depth": 1}
-                        yield ConvChoice(form=form, compute_rows=dim, **sizes)
+                        yield ConvChoice(form=form, compute_rows=dim, groups=groups, **sizes)
 
     def _fallback(self, dim: int) -> ConvChoice:
         return replace(super()._fallback(dim), form="flat")
@@ -99,16 +102,16 @@ class ConvByChannel(Conv):
         down, computes = ceil_div(filters, height), ceil_div(filters, dim)
         grid = t.Grid(
             self._image(choice, min(choice.height, h), min(choice.width, w), tiles, together, config),
-            self._streamed(choice, height, down, together, config),
+            self._streamed(choice, height * choice.groups, down, together, config),
             # The array takes each block of pixels by way of a compute of its own.
-            array_cycles=int(blocks) * depth * (computes + down) * dim,
-            groups=int(blocks) * depth * down,
+            array_cycles=int(blocks) * depth * (computes + down) * dim * choice.groups,
+            groups=int(blocks) * depth * down * choice.groups,
             sum_moves=0,
-            stored_lines=stores * filters,
+            stored_lines=stores * filters * choice.groups,
             whole_lines=False,
-            repeats=ceil_div(self.cout, filters),
+            repeats=ceil_div(self.cout, filters) / choice.groups,
         )
-        return t.by_channel(grid, blocks * computes, config)
+        return t.by_channel(grid, blocks * computes * choice.groups, config)
 
     def _streamed(
         self, choice: ConvChoice, height: int, tiles: int, together: int, config: Config
@@ -124,7 +127,7 @@ class ConvByChannel(Conv):
             tiles=tiles,
             chunk_moves=pieces * ceil_div(height, dim),
             chunk_requests=pieces * height,
-            lines=prod(self.window.size) * channels * filters / t.LINE,
+            lines=prod(self.window.size) * channels * filters * choice.groups / t.LINE,
         )
 
 
@@ -139,10 +142,8 @@ def _schedule(
     dim = config.dim
     n, f, y, x, r, q, c = stage.axes
     yo, xo, y, x = stage.tile(y, x, choice.height, choice.width)
-    groups, f = stage.split(f, group)
-    fo, f = stage.split(f, choice.filters * dim)
+    tiles, (*groups, f) = split_filters(stage, (n, yo, xo, f), choice, group, dim)
     fm, fi = stage.split(f, dim)
-    tiles = [groups, n, yo, xo, fo] if choice.rows_outer else [groups, fo, n, yo, xo]
     if choice.form == "windows":
         co, c = stage.split(c, c.extent)
         q, taps = stage.split(q, dim // c.extent)
@@ -151,10 +152,15 @@ def _schedule(
     else:
         c, k = stage.split(c, dim)
         co, within = stage.split(c, choice.depth)
-        stage.reorder(*tiles, co, r, q, within, y, x, fm, fi, k)
+        stage.reorder(*tiles, co, r, q, within, *groups, y, x, fm, fi, k)
     blocks, pixels = stage.split(stage.fuse(y, x) if choice.form == "flat" else x, dim)
     stage.reorder(fm, fi, pixels)
-    t.unroll_computes(stage, fm)
+    # Looking for due moves after every few computes would take the host longer than issuing them.
+    places = [blocks, within, fm]
+    if fm.extent < _FEW_COMPUTES:
+        places = [*groups, within][:1] + [within, blocks if choice.form == "flat" else y]
+    pipelined = places[choice.pipeline_at]
+    t.unroll_computes(stage, *[blocks] * (pipelined not in (blocks, fm)), fm)
 
     outer, inner = tiles[1], tiles[4 if choice.rows_outer else 2]
     stage.accumulate(tiles[-1], buffers=choice.sum_buffers, move_columns=choice.store_columns)
@@ -163,5 +169,5 @@ def _schedule(
     stage.stage(image, chunks[choice.image_at], **held)
     stage.stage(weights, chunks[choice.weights_at], **streamed)
     if choice.sum_buffers > 1:
-        stage.pipeline((blocks, within, fm)[choice.pipeline_at])
+        stage.pipeline(pipelined)
     stage.tensorize(fi)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from math import inf, prod
+from math import exp, inf, prod
 from typing import Any, Self
 
 import numpy as np
@@ -57,7 +57,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
     def candidates(self, config: Config) -> list[Candidate[ConvChoice]]:
         found = t.ranked(
             (each for tile in self._tiles(config) for each in self._chunkings(tile, config)),
-            lambda c: (c.form, c.height, c.width, c.filters),
+            lambda c: (c.form, c.height, c.width, c.filters, c.groups),
         )
         bound = self.bound(config)
         found = t.with_hardware_loops(found, self._hardware_loops(config), bound)
@@ -92,8 +92,8 @@ class Conv(ConvShape, Problem[ConvChoice]):
             if channels == self.cin and not any(self.window.padding[1::2]):
                 forms.append("windows")
         counts = {min(blocks, n) for n in (1, wide // 2 or 1, wide, 2 * wide, 4 * wide)}
-        for form, count in product(forms, sorted(counts)):
-            most = room // count
+        for form, count, groups in product(forms, sorted(counts), self._groups_in_a_tile(config)):
+            most = room // count // groups
             fitting = [
                 (n * dim - pool.reach(1, 1)) // pool.stride[1] + 1 for n in (1, 2, 3, 4, 7, 8, 16)
             ]
@@ -111,7 +111,12 @@ class Conv(ConvShape, Problem[ConvChoice]):
                         compute_rows=best_height(rows, dim, 1 if form == "flat" else height),
                         filters=count,
                         depth=1,
+                        groups=groups,
                     )
+
+    def _groups_in_a_tile(self, config: Config) -> list[int]:
+        most = min(t.move_blocks(config), self.cin // config.dim)
+        return t.halvings(most if self.can_span_groups(config.dim) else 1, 3)
 
     def _chunkings(self, tile: ConvChoice, config: Config) -> Iterator[Candidate[ConvChoice]]:
         blocks = ceil_div(self.block(config.dim)[0], config.dim)
@@ -129,7 +134,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
 
     def _grid(self, choice: ConvChoice, config: Config) -> t.Grid:
         dim, pool = config.dim, self.pool or _NO_POOL
-        channels, filters = self.block(dim)
+        channels, filters = self.block(dim)[0], self.block(dim)[1] * choice.groups
         _, h, w, _ = self.result_shape
         heights, widths = (
             [(min(pool.reach(n, size), self.convolved[n]), count) for size, count in cuts.items()]
@@ -145,7 +150,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
         together = min(dim // channels, taps) if choice.form in SIDE_BY_SIDE else 1
         depth = kernel_rows * ceil_div(taps, together) * ceil_div(channels, dim)
         tiles = self.batch * ceil_div(h, choice.height) * ceil_div(w, choice.width)
-        columns, out = min(choice.filters * dim, filters), ELEMENT_BYTES[self.dtype]
+        columns, out = min(choice.filters * choice.groups * dim, filters), ELEMENT_BYTES[self.dtype]
         across = ceil_div(filters, columns)
         stores = ceil_div(columns, dim) if self.pool else t.lines_of(columns * out, self.cout * out)
         moves = t.sum_moves(filters, columns, self.dtype, self.bias, config)
@@ -157,7 +162,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
             sum_moves=self.batch * block_cycles / choice.compute_rows * moves,
             stored_lines=self.batch * h * w * across * stores,
             whole_lines=not (self.pool or columns * out % t.LINE or self.cout * out % t.LINE),
-            repeats=ceil_div(self.cout, filters),
+            repeats=self.cout / filters if choice.groups > 1 else ceil_div(self.cout, filters),
             pitch_varies=bool(self.pool) and len(widths) > 1,
         )
 
@@ -170,8 +175,8 @@ class Conv(ConvShape, Problem[ConvChoice]):
     def _image(
         self, choice: ConvChoice, rows: int, columns: int, tiles: int, together: int, config: Config
     ) -> t.Operand:
-        dim, channels = config.dim, self.block(config.dim)[0]
-        deep = min(choice.depth * dim, channels)
+        dim, channels = config.dim, self.block(config.dim)[0] * choice.groups
+        deep = min(choice.depth * choice.groups * dim, channels)
         part, parts = self._taps(choice.image_at)
         window = replace(self.window, size=part)
         lines = min(window.reach(0, rows), rows * part[0])
@@ -191,8 +196,16 @@ class Conv(ConvShape, Problem[ConvChoice]):
             tiles=tiles,
             chunk_moves=copies * lines * per_line * pieces,
             chunk_requests=pixels * pieces * max(min(deep, t.LINE) / t.LINE, together / 4),
-            lines=self.batch * touched * channels / t.LINE,
+            lines=self.batch * touched * self._lines_of_a_pixel(channels, touched, config),
         )
+
+    def _lines_of_a_pixel(self, channels: int, pixels: int, config: Config) -> float:
+        """Groups that share a line each fetch it from DRAM, unless the image stays in L2."""
+        lines = channels / t.LINE
+        if channels == self.cin:
+            return lines
+        kept = exp(-pixels * min(self.cin / t.LINE, 1) / (config.l2_sets * config.l2_ways))
+        return kept * lines + (1 - kept) * min(t.lines_of(channels, self.cin), self.cin / t.LINE)
 
     def _weights(self, choice: ConvChoice, columns: int, tiles: int, config: Config) -> t.Operand:
         dim, (channels, filters) = config.dim, self.block(config.dim)
@@ -206,7 +219,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
             tiles=tiles,
             chunk_moves=pieces * ceil_div(deep, dim),
             chunk_requests=pieces * deep,
-            lines=prod(self.window.size) * channels * filters / t.LINE,
+            lines=prod(self.window.size) * channels * filters * choice.groups / t.LINE,
         )
 
     def _hardware_loops(self, config: Config) -> Iterator[ConvChoice]:

@@ -1,6 +1,6 @@
 """The convolution as a tensor expression, and its schedules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -35,6 +35,8 @@ class ConvChoice(t.Details):
     filters: int
     depth: int
     """The filters of a tile and the channels of a chunk, in blocks of DIM."""
+    groups: int = 1
+    """The dense groups in a tile. If there are several, each is one block of filters."""
     rows_outer: bool = True
     image: str = "stream"
     weights: str = "stream"
@@ -109,14 +111,23 @@ def _with_hardware_loop(stage: Stage, choice: ConvChoice, dim: int) -> None:
 
 
 def _tile(stage: Stage, choice: ConvChoice, group: int, dim: int) -> tuple[list[Var], list[Var]]:
-    """Tile the result. Returns the loops over tiles, and the y, x and f loops within a tile."""
+    """Tile the result. Returns the loops over tiles, and a tile's own over y, x and filters."""
     n, y, x, f = stage.axes[:4]
     yo, xo, y, x = stage.tile(y, x, choice.height, choice.width)
+    tiles, filters = split_filters(stage, (n, yo, xo, f), choice, group, dim)
+    stage.reorder(*tiles, y, x, *filters)
+    return tiles, [y, x, *filters]
+
+
+def split_filters(
+    stage: Stage, loops: Sequence[Var], choice: ConvChoice, group: int, dim: int
+) -> tuple[list[Var], list[Var]]:
+    """From n, yo, xo and f: the loops over tiles, and those over one tile's filters."""
+    *pixels, f = loops
     groups, f = stage.split(f, group)
+    groups, *within = stage.split(groups, choice.groups) if choice.groups > 1 else [groups]
     fo, f = stage.split(f, choice.filters * dim)
-    tiles = [groups, n, yo, xo, fo] if choice.rows_outer else [groups, fo, n, yo, xo]
-    stage.reorder(*tiles, y, x, f)
-    return tiles, [y, x, f]
+    return [groups, *pixels, fo] if choice.rows_outer else [groups, fo, *pixels], [*within, f]
 
 
 def _with_computes(
@@ -125,7 +136,7 @@ def _with_computes(
     dim = config.dim
     image, weights, out, result = tensors
     stage = s[out]
-    tiles, (y, x, f) = _tile(s[result], choice, group, dim)
+    tiles, (y, x, *groups, f) = _tile(s[result], choice, group, dim)
     if result is not out:
         stage.compute_at(s[result], tiles[-1])
         _, y, x, f = stage.axes[:4]
@@ -139,7 +150,7 @@ def _with_computes(
     else:
         c, ci = stage.split(c, dim)
         co, cm = stage.split(c, choice.depth)
-        stage.reorder(co, r, q, cm, fm, y, x, fi, ci)
+        stage.reorder(co, r, q, cm, *groups, fm, y, x, fi, ci)
     lines = [] if choice.form == "flat" else [y]
     computes, rows = stage.split(x if lines else stage.fuse(y, x), choice.compute_rows)
     t.unroll_computes(stage, *lines, computes)
