@@ -104,11 +104,14 @@ class ChannelScales:
         return lambda total, n: store_path(total + offsets[n], "int8", scales[n], relu)
 
 
-def by_channel(grid: "Grid", blocks: float, config: Config) -> "Grid":
+def by_channel(grid: "Grid", blocks: float, buffers: int, config: Config) -> "Grid":
     """A grid with the added work of `ChannelScales`, for a result of so many blocks."""
     moves = grid.stored_lines * _SHARE_OF_A_MOVE + blocks
     offsets = blocks * config.dim * config.dim * 4 / LINE
-    return replace(grid, sum_moves=moves, offset_lines=offsets)
+    # With one buffer, the array waits while a tile is stored and filled again.
+    waits = (offsets + 2 * grid.stored_lines) * LINE // config.dma_bus_bytes * (buffers == 1)
+    cycles = grid.array_cycles + int(waits)
+    return replace(grid, array_cycles=cycles, sum_moves=moves, offset_lines=offsets)
 
 
 class Operand(NamedTuple):

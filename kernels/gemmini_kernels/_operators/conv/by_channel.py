@@ -23,6 +23,7 @@ from gemmini_kernels._operators.tiling import ceil_div
 from gemmini_sim import Config
 
 _FEW_COMPUTES = 4
+_MOST_FILTER_BLOCKS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,25 +60,32 @@ class ConvByChannel(Conv):
         return to_module(s, [inputs[0], weights, *inputs[1:], out], self.name)
 
     def _tiles(self, config: Config) -> Iterator[ConvChoice]:
+        """A tile that fills the whole accumulator takes each block of pixels for more filters."""
         dim, (h, w) = config.dim, self.convolved
         channels, filters = self.block(dim)
-        area, blocks = config.accumulator_rows // 2 // dim, ceil_div(filters, dim)
+        blocks = ceil_div(filters, dim)
         forms = ["lines"] * (self.window.stride[1] == 1) + ["flat"]
         is_narrow = 2 * channels <= dim and self.window.dilation[1] == 1 < self.window.size[1]
         if is_narrow and channels == self.cin and not any(self.window.padding[1::2]):
             forms.append("windows")
-        counts = {t.even_share(blocks, n) for n in (*t.halvings(area, 6), area // 3, area // 5) if n}
-        for form, count, groups in product(forms, sorted(counts), self._groups_in_a_tile(config)):
-            if not (most := area // count // groups * dim):
-                continue
-            whole = {min(w, most)} | {min(w, t.move_blocks(config) * dim, most)}
-            for width in sorted(whole):
+        counts = sorted({t.even_share(blocks, n) for n in t.halvings(_MOST_FILTER_BLOCKS, 6)})
+        shapes = product(forms, counts, self._groups_in_a_tile(config), (2, 1)[: 1 + (blocks > 4)])
+        for form, count, groups, buffers in shapes:
+            most = config.accumulator_rows // buffers // dim // count // groups * dim
+            for width in sorted({min(w, most), min(w, most, t.move_blocks(config) * dim)} - {0}):
                 pitch = width if form == "flat" else ceil_div(width, dim) * dim
-                tallest = min(most // pitch, h)
+                tallest = min(most // pitch, h if form != "flat" or width == w else 1)
                 for height in {*range(max(tallest - 3, 1), tallest + 1), max(tallest // 2, 1)}:
-                    if form != "flat" or width == w or height == 1:
-                        sizes = {"height": height, "width": width, "filters": count, "depth": 1}
-                        yield ConvChoice(form=form, compute_rows=dim, groups=groups, **sizes)
+                    yield ConvChoice(
+                        form=form,
+                        height=height,
+                        width=width,
+                        compute_rows=dim,
+                        filters=count,
+                        depth=1,
+                        groups=groups,
+                        sum_buffers=buffers,
+                    )
 
     def _fallback(self, dim: int) -> ConvChoice:
         return replace(super()._fallback(dim), form="flat")
@@ -111,7 +119,7 @@ class ConvByChannel(Conv):
             whole_lines=False,
             repeats=ceil_div(self.cout, filters) / choice.groups,
         )
-        return t.by_channel(grid, blocks * computes * choice.groups, config)
+        return t.by_channel(grid, blocks * computes * choice.groups, choice.sum_buffers, config)
 
     def _streamed(
         self, choice: ConvChoice, height: int, tiles: int, together: int, config: Config
@@ -168,6 +176,6 @@ def _schedule(
     held, streamed = choice.staging((choice.image, choice.weights), outer, inner, config)
     stage.stage(image, chunks[choice.image_at], **held)
     stage.stage(weights, chunks[choice.weights_at], **streamed)
-    if choice.sum_buffers > 1:
+    if choice.weights != "single":
         stage.pipeline(pipelined)
     stage.tensorize(fi)
