@@ -15,10 +15,16 @@ from gemmini_kernels._operators import reference
 from gemmini_kernels._operators.add import Add
 from gemmini_kernels._operators.average_pool import AveragePool, GlobalAveragePool
 from gemmini_kernels._operators.conv import operator as _conv
+from gemmini_kernels._operators.conv.by_channel import ConvByChannel
+from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul import operator as _matmul
+from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.max_pool import MaxPool
 from gemmini_kernels._operators.normalize import Normalize
 from gemmini_kernels._operators.problem import compile_problem
+from gemmini_kernels._operators.tiling import ChannelScales
+from gemmini_kernels._operators.transpose import Transpose
+from gemmini_kernels._operators.weighted_sum import WeightedSum
 from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
 
@@ -186,6 +192,61 @@ def _convolution(draw, config, window, groups, channels, filters):
     return Case(config, problem, [image, weights, *bias], expected)
 
 
+def depthwise(draw, dim):
+    """Whole blocks of channels, so that a tile can hold several."""
+    window = Window.of(3, draw.choice([1, 1, 2]), draw.choice([0, 1]))
+    channels = dim * draw.randint(2, 6)
+    return _convolution(draw, draw.config(dim), window, channels, 1, 1)
+
+
+def _by_channel(draw, sums, relu):
+    """Random offsets and scales for the second-last axis, and what they make of the sums."""
+    offsets, scales = draw.int32(sums.shape[-2]), draw.arrays.uniform(2e-4, 4e-3, sums.shape[-2])
+    channels = ChannelScales(tuple(offsets.tolist()), tuple(scales.astype(np.float32).tolist()))
+    return channels, reference.requantize(sums + offsets[:, None], scales[:, None], relu)
+
+
+def matmul_by_channel(draw, dim):
+    batch, (m, n, k) = draw.choice([1, 1, 2]), (draw.size(6 * dim) for _ in range(3))
+    a, b, relu = draw.int8(m, k), draw.int8(batch, k, n), draw.chance(0.5)
+    channels, expected = _by_channel(draw, a.astype(np.int32) @ b, relu)
+    transposed = draw.choice(["", "b"])
+    sizes = {"m": m, "n": n, "k": k, "batch": batch, "batched": "b"}
+    problem = Matmul(**sizes, transposed=transposed, relu=relu, channels=channels)
+    return Case(draw.config(dim), problem, [a, b.swapaxes(1, 2) if transposed else b], expected)
+
+
+def conv_by_channel(draw, dim):
+    while True:
+        case = draw.choice([conv2d, conv2d, first_layer, depthwise])(draw, dim)
+        if type(case.problem) is Conv:
+            break
+    conv, (image, weights, *_) = case.problem, case.operands
+    sums = reference.conv2d(image, weights, conv.window, dtype="int32", pad_value=conv.pad_value)
+    flat = sums.reshape(conv.batch, -1, conv.cout).swapaxes(1, 2)
+    channels, expected = _by_channel(draw, flat, conv.relu)
+    plain = {"bias": False, "scale": 1.0, "dtype": "int8", "pool": None}
+    problem = ConvByChannel(**vars(conv) | plain, channels=channels)
+    return Case(case.config, problem, [image, weights], expected)
+
+
+def transpose(draw, dim):
+    x = draw.int8(draw.choice([1, 1, 3]), draw.size(10 * dim), draw.size(10 * dim))
+    problem = Transpose(**dict(zip(("batch", "rows", "columns"), x.shape, strict=True)))
+    return Case(draw.config(dim), problem, [x], x.swapaxes(1, 2))
+
+
+def weighted_sum(draw, dim):
+    size = draw.size(300) * draw.choice([1, 64])
+    arrays = [draw.int8(size) for _ in range(draw.choice([1, 2, 2]))]
+    weights = tuple(draw.randint(-127, 127) for _ in arrays)
+    offset, relu = draw.randint(-1, 1) * draw.randrange(draw.choice([40_000, 400_000])), draw.chance(0.5)
+    sums = offset + sum(w * x.astype(np.int32) for w, x in zip(weights, arrays, strict=True))
+    scale = float(np.float32(100 / (abs(offset) + 10_000)))
+    problem = WeightedSum(shape=(size,), weights=weights, offset=offset, scale=scale, relu=relu)
+    return Case(draw.config(dim), problem, arrays, reference.requantize(sums, scale, relu))
+
+
 def add(draw, dim):
     shape = tuple(draw.size(most) for most in draw.choice([[3000], [90, 200], [2, 9, 9, 70]]))
     a, b = draw.int8(*shape), draw.int8(*shape)
@@ -234,6 +295,11 @@ OPERATORS = {
         float_matmul,
         conv2d,
         first_layer,
+        depthwise,
+        matmul_by_channel,
+        conv_by_channel,
+        transpose,
+        weighted_sum,
         add,
         max_pool2d,
         average_pool2d,

@@ -16,12 +16,14 @@ from gemmini_compiler._passes.scalar_loops import refuse_scalar_loops
 from gemmini_compiler._passes.simplify import simplify
 from gemmini_compiler._passes.tensorize import tensorize
 from gemmini_compiler._passes.unclaimed import fence_unclaimed_rows
+from gemmini_compiler._passes.uniform_fills import fill_by_array
 from gemmini_compiler._passes.weights import keep_weights
 from gemmini_sim import Config
 
 FunctionPass = Callable[[Function, Config], Function]
 
 TO_INTRINSICS: tuple[FunctionPass, ...] = (
+    fill_by_array,
     tensorize,
     select_pooling,
     choose_layouts,

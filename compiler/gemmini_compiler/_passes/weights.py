@@ -25,7 +25,9 @@ from gemmini_sim._isa import FEWEST_ROWS
 
 def keep_weights(function: Function, config: Config) -> Function:
     """Give a matmul the option `keeps`, which is 1 when the array already holds its weights."""
-    marked = rewrite(function.body, partial(_mark, config))
+    transfers = tuple(find(function.body, s.Transfer))
+    fills = [call for call in find(transfers, Invoke) if call.name in INTRINSICS]
+    marked = rewrite(function.body, partial(_mark, config, fills))
     return replace(function, body=rewrite(marked, _peel))
 
 
@@ -51,7 +53,8 @@ def _needs_pauses(matmul: Invoke, config: Config) -> bool:
     return config.accumulator_single_ported and not is_balanced
 
 
-def _mark(config: Config, loop: Stmt) -> Block | None:
+def _mark(config: Config, fills: list[Invoke], loop: Stmt) -> Block | None:
+    """`fills` are the computes among a tile's moves, which a pipeline puts between the others."""
     if not isinstance(loop, For):
         return None
     computes = [call for call in find(loop, Invoke) if call.name in INTRINSICS]
@@ -64,6 +67,7 @@ def _mark(config: Config, loop: Stmt) -> Block | None:
     may_skip = any(isinstance(each, s.If | s.While) for each in path)
     if (
         may_skip
+        or (fills and (matmul in fills or any(each.interleaves for each in around)))
         or _needs_pauses(matmul, config)
         or not _is_invariant(matmul.tiles[2], loop, around)
     ):

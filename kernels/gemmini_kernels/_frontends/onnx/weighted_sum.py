@@ -1,70 +1,16 @@
-"""Quantised additions and changes of scale on the accelerator.
-
-The library's add rounds each operand to an int8 first, and knows no zero points. Here the array
-multiplies the operands by integer weights, so the sum is exact and is rounded once.
-"""
-
-from __future__ import annotations
+"""Quantised additions and changes of scale, as a `WeightedSum` where that is within one step."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from math import prod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-import gemmini_compiler as gc
-from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir import Expr, Module, Var
 from gemmini_kernels._frontends.onnx import quantization
 from gemmini_kernels._frontends.onnx.lazy import Lazy
 from gemmini_kernels._frontends.onnx.quantization import StorePath, Target, as_int8, quantize
-from gemmini_kernels._operators import tiling as t
-from gemmini_kernels._operators.add import Add, AddChoice, schedule_sum
-from gemmini_sim import Config
-
-
-@dataclass(frozen=True, kw_only=True)
-class WeightedSum(Add):
-    """One or two int8 arrays, each times its weight, plus `offset`, through the store path."""
-
-    weights: tuple[int, ...]
-    offset: int = 0
-
-    def for_timing(self) -> WeightedSum:
-        return replace(self, weights=(1,) * len(self.weights), offset=0, scale=1.0, relu=False)
-
-    def bound(self, config: Config) -> int:
-        return super().bound(config) * len(self.weights) // 2
-
-    def arrange(self, operands: Sequence[NDArray[Any]], config: Config) -> list[NDArray[Any]]:
-        *arrays, identity = super().arrange(operands, config)
-        weights = np.multiply.outer(np.array(self.weights, np.int8), identity)
-        return [*arrays, weights, np.full(self.matrix[1], self.offset, np.int32)]
-
-    def define(self, choice: AddChoice, config: Config) -> Module:
-        lanes, (rows, columns), count = self._lanes(config.dim), self.matrix, len(self.weights)
-        arrays = [gc.placeholder((rows, columns), "int8", name) for name in "AB"[:count]]
-        weights = gc.placeholder((count, lanes, columns), "int8", "weights")
-        offset = gc.placeholder((columns,), "int32", "offset")
-        terms = gc.compute(
-            (count, rows, columns),
-            lambda which, y, x: gc.select(which < 1, arrays[0][y, x], arrays[-1][y, x]),
-            "terms",
-        )
-        which, k = gc.reduce_axis(count, "which"), gc.reduce_axis(lanes, "k")
-
-        def element(y: Var, x: Var) -> Expr:
-            left, right = terms[which, y, x // lanes * lanes + k], weights[which, k, x]
-            total = gc.sum(left.astype("int32") * right.astype("int32"), [which, k])
-            return t.store_path(total + offset[x], "int8", self.scale, self.relu)
-
-        c = gc.compute((rows, columns), element, "C")
-        s = gc.create_schedule(c)
-        s[terms].inline()
-        schedule_sum(s[c], terms, weights, choice, config.dim)
-        return to_module(s, [*arrays, weights, offset, c], self.name)
+from gemmini_kernels._operators.weighted_sum import WeightedSum
 
 
 def _whole_weights(scales: NDArray[np.float64]) -> tuple[NDArray[np.float64], float, float]:

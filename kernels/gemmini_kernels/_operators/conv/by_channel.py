@@ -64,7 +64,7 @@ class ConvByChannel(Conv):
         dim, (h, w) = config.dim, self.convolved
         channels, filters = self.block(dim)
         blocks = ceil_div(filters, dim)
-        forms = ["lines"] * (self.window.stride[1] == 1) + ["flat"]
+        forms = ["lines", "flat"]
         is_narrow = 2 * channels <= dim and self.window.dilation[1] == 1 < self.window.size[1]
         if is_narrow and channels == self.cin and not any(self.window.padding[1::2]):
             forms.append("windows")
@@ -74,8 +74,10 @@ class ConvByChannel(Conv):
             most = config.accumulator_rows // buffers // dim // count // groups * dim
             for width in sorted({min(w, most), min(w, most, t.move_blocks(config) * dim)} - {0}):
                 pitch = width if form == "flat" else ceil_div(width, dim) * dim
-                tallest = min(most // pitch, h if form != "flat" or width == w else 1)
-                for height in {*range(max(tallest - 3, 1), tallest + 1), max(tallest // 2, 1)}:
+                if form == "flat" and width < w:
+                    continue
+                tallest = min(most // pitch, h)
+                for height in {*range(max(tallest - 3, 1), tallest + 1), tallest // 2 or 1}:
                     yield ConvChoice(
                         form=form,
                         height=height,
@@ -87,8 +89,10 @@ class ConvByChannel(Conv):
                         sum_buffers=buffers,
                     )
 
-    def _fallback(self, dim: int) -> ConvChoice:
-        return replace(super()._fallback(dim), form="flat")
+    def _chunk_levels(self, tile: ConvChoice) -> Sequence[tuple[int, int]]:
+        """The array holds only consecutive rows, so strided pixels are loaded for each tap."""
+        is_strided = tile.form == "lines" and self.window.stride[1] > 1
+        return super()._chunk_levels(tile)[2 * is_strided :]
 
     def _hardware_loops(self, config: Config) -> Iterator[ConvChoice]:
         yield from ()

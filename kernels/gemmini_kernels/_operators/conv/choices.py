@@ -61,14 +61,11 @@ class Conv(ConvShape, Problem[ConvChoice]):
         )
         bound = self.bound(config)
         found = t.with_hardware_loops(found, self._hardware_loops(config), bound)
-        return [*found, Candidate(self._fallback(config.dim), 8 * bound, inf)]
-
-    def _fallback(self, dim: int) -> ConvChoice:
-        return ConvChoice(
+        fallback = ConvChoice(
             form="lines",
             height=1,
-            width=1 if self.pool else dim,
-            compute_rows=dim,
+            width=1 if self.pool else config.dim,
+            compute_rows=config.dim,
             filters=1,
             depth=1,
             image="single",
@@ -77,6 +74,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
             weights_at=2,
             sum_buffers=1,
         )
+        return [*found, Candidate(fallback, 8 * bound, inf)]
 
     def _tiles(self, config: Config) -> Iterator[ConvChoice]:
         """Every form and size of tile that makes good use of half the accumulator."""
@@ -118,11 +116,14 @@ class Conv(ConvShape, Problem[ConvChoice]):
         most = min(t.move_blocks(config), self.cin // config.dim)
         return t.halvings(most if self.can_span_groups(config.dim) else 1, 3)
 
+    def _chunk_levels(self, tile: ConvChoice) -> Sequence[tuple[int, int]]:
+        return (0, 1), (1, 1), (2, 2)
+
     def _chunkings(self, tile: ConvChoice, config: Config) -> Iterator[Candidate[ConvChoice]]:
         blocks = ceil_div(self.block(config.dim)[0], config.dim)
         for depth in sorted({1, min(blocks, t.move_blocks(config))}):
             # A finer chunk reloads pixels more often, so try it only if coarser ones are too big.
-            for image_at, weights_at in ((0, 1), (1, 1), (2, 2)):
+            for image_at, weights_at in self._chunk_levels(tile):
                 choice = replace(tile, depth=depth, image_at=image_at, weights_at=weights_at)
                 grid = self._grid(choice, config)
                 found = list(grid.residencies(config))
