@@ -1,7 +1,8 @@
 """The convolution with a scale for each filter: see `ChannelScales`.
 
-The image is NHWC and the result NCHW. The array holds a block of pixels, transposed, while the
-weights of several blocks of filters stream through it.
+The image is NHWC and the result NCHW, so the pixels are the array's right operand, transposed.
+Output-stationary takes that at full speed, and is used where the configuration has it.
+Weight-stationary spends a compute on turning each block of pixels.
 """
 
 from collections.abc import Iterator, Sequence
@@ -60,7 +61,6 @@ class ConvByChannel(Conv):
         return to_module(s, [inputs[0], weights, *inputs[1:], out], self.name)
 
     def _tiles(self, config: Config) -> Iterator[ConvChoice]:
-        """A tile that fills the whole accumulator takes each block of pixels for more filters."""
         dim, (h, w) = config.dim, self.convolved
         channels, filters = self.block(dim)
         blocks = ceil_div(filters, dim)
@@ -69,7 +69,9 @@ class ConvByChannel(Conv):
         if is_narrow and channels == self.cin and not any(self.window.padding[1::2]):
             forms.append("windows")
         counts = sorted({t.even_share(blocks, n) for n in t.halvings(_MOST_FILTER_BLOCKS, 6)})
-        shapes = product(forms, counts, self._groups_in_a_tile(config), (2, 1)[: 1 + (blocks > 4)])
+        # A tile that fills the whole accumulator turns each block of pixels for more filters.
+        copies = (2, 1) if config.dataflow == "ws" and blocks > _FEW_COMPUTES else (2,)
+        shapes = product(forms, counts, self._groups_in_a_tile(config), copies)
         for form, count, groups, buffers in shapes:
             most = config.accumulator_rows // buffers // dim // count // groups * dim
             for width in sorted({min(w, most), min(w, most, t.move_blocks(config) * dim)} - {0}):
@@ -112,11 +114,11 @@ class ConvByChannel(Conv):
         tiles = self.batch * ceil_div(h, choice.height) * ceil_div(w, choice.width)
         height = min(choice.filters * dim, filters)
         down, computes = ceil_div(filters, height), ceil_div(filters, dim)
+        turns = down if config.dataflow == "ws" else 0
         grid = t.Grid(
             self._image(choice, min(choice.height, h), min(choice.width, w), tiles, together, config),
             self._streamed(choice, height * choice.groups, down, together, config),
-            # The array takes each block of pixels by way of a compute of its own.
-            array_cycles=int(blocks) * depth * (computes + down) * dim * choice.groups,
+            array_cycles=int(blocks) * depth * (computes + turns) * dim * choice.groups,
             groups=int(blocks) * depth * down * choice.groups,
             sum_moves=0,
             stored_lines=stores * filters * choice.groups,
@@ -144,8 +146,8 @@ class ConvByChannel(Conv):
 
 
 def _weight_order(config: Config) -> tuple[int, ...]:
-    """The order of (row, tap, channel, filter). OS can transpose B only together with A."""
-    return (0, 1, 2, 3) if config.dataflow == "os" else (0, 3, 1, 2)
+    """The order of (row, tap, channel, filter). OS transposes both operands, or neither."""
+    return (0, 1, 2, 3) if config.dataflow != "ws" else (0, 3, 1, 2)
 
 
 def _schedule(
@@ -182,4 +184,4 @@ def _schedule(
     stage.stage(weights, chunks[choice.weights_at], **streamed)
     if choice.weights != "single":
         stage.pipeline(pipelined)
-    stage.tensorize(fi)
+    stage.tensorize(fi, "matmul" if config.dataflow == "ws" else "matmul_os")
