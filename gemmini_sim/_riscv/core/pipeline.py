@@ -153,9 +153,11 @@ def _knows_target(predictor: Predictor, pc: int, target: int) -> bool:
 def _redirect(hart: Hart, this: Instruction, target: int, penalty: int) -> int:
     """The penalty for a jump, with that of a split target.
 
-    A compressed jump leaves the instruction buffer free to take the target's first half early.
+    A compressed jump that has waited in the instruction buffer lets the target's first half in
+    early. It has if it is the second half of a word, or follows another compressed instruction.
     """
-    if penalty == 0 and this.length == 2:
+    has_waited = this.pc & 2 != 0 or state.decoded_at(hart, this.pc - 2).length == 2
+    if penalty == 0 and this.length == 2 and has_waited:
         return 0
     return penalty + int(is_split(target, state.decoded_at(hart, target).length))
 

@@ -40,23 +40,27 @@ def _knows_target(w: Writer, pc: int, target: Value) -> str:
     return is_known
 
 
-def _redirect(
-    w: Writer, this: Instruction, target: Value, penalty: Value, hides: bool = False
-) -> Value:
-    """With `hides`, no penalty means no split either, whatever the length of the jump."""
+def _length(w: Writer, pc: Value) -> str:
+    """Of the instruction in an address's slot: 0, 2 or 4."""
+    instruction = w.at(w.op("mul", _slot(w, pc), size_of(Instruction)))
+    place = offset_of(Hart, "decoded") + offset_of(Instruction, "length")
+    return w.let(f"zext i8 {w.load(place, instruction, 'i8')} to i64")
+
+
+def _is_split(w: Writer, target: Value) -> Value:
     if isinstance(target, int) and not target & 2:
-        return penalty
-    instruction = w.at(w.op("mul", _slot(w, target), size_of(Instruction)))
-    length = w.load(
-        offset_of(Hart, "decoded") + offset_of(Instruction, "length"), instruction, "i8"
-    )
-    # A length is 0, 2 or 4.
-    is_long = w.op("lshr", w.let(f"zext i8 {length} to i64"), 2)
-    if not isinstance(target, int):
-        is_long = w.op("and", is_long, w.op("lshr", target, 1))
-    if hides or this.length == 2:
-        is_long = w.intrinsic("umin", is_long, penalty)
-    return w.op("add", penalty, is_long)
+        return 0
+    is_long = w.op("lshr", _length(w, target), 2)
+    return is_long if isinstance(target, int) else w.op("and", is_long, w.op("lshr", target, 1))
+
+
+def _redirect(w: Writer, this: Instruction, is_split: Value, penalty: Value) -> Value:
+    if is_split != 0 and this.length == 2:
+        shown = penalty
+        if not this.pc & 2:
+            shown = w.op("or", penalty, w.op("xor", _length(w, this.pc - 2), 2))
+        is_split = w.intrinsic("umin", is_split, shown)
+    return w.op("add", penalty, is_split)
 
 
 def branch(w: Writer, this: Instruction, repeats: Instruction | None = None) -> tuple[Value, Value]:
@@ -74,20 +78,21 @@ def branch(w: Writer, this: Instruction, repeats: Instruction | None = None) -> 
 
     w.begin(not_taken)
     w.store(0, _predictor("was_taken"), entry, "i8")
-    following, penalty = this.pc + this.length, w.op("mul", was_taken, latencies.MISPREDICTION)
-    go_on(w, following, _redirect(w, this, following, penalty, True), history)
+    following = this.pc + this.length
+    wrong = w.op("add", _is_split(w, following), latencies.MISPREDICTION)
+    go_on(w, following, w.op("mul", was_taken, wrong), history)
 
     w.begin(taken)
     w.store(1, _predictor("was_taken"), entry, "i8")
     history = w.op("or", history, 1 << 7)
     if repeats is not None:
         split = int(pipeline.is_split(repeats.pc, repeats.length))
-        most, least = latencies.MISPREDICTION + split, split * (this.length == 4)
-        return w.op("sub", most, w.op("mul", was_taken, most - least)), history
+        penalty = w.op("mul", w.op("xor", was_taken, 1), latencies.MISPREDICTION)
+        return _redirect(w, this, split, penalty), history
     penalty = w.select(_knows_target(w, this.pc, this.immediate), 0, latencies.LATE_TARGET)
     wrong = max(latencies.MISPREDICTION, latencies.LATE_TARGET)
     penalty = w.select(w.op("icmp eq", was_taken, 0), wrong, penalty)
-    return _redirect(w, this, this.immediate, penalty), history
+    return _redirect(w, this, _is_split(w, this.immediate), penalty), history
 
 
 def jump(w: Writer, this: Instruction) -> None:
@@ -109,4 +114,4 @@ def jump(w: Writer, this: Instruction) -> None:
         w.store(this.pc + this.length, returns, w.at(w.op("shl", top, 3)))
     late = latencies.LATE_TARGET if this.op == Op.JAL else latencies.MISPREDICTION
     w.retire()
-    go_on(w, target, _redirect(w, this, target, w.select(is_known, 0, late)))
+    go_on(w, target, _redirect(w, this, _is_split(w, target), w.select(is_known, 0, late)))
