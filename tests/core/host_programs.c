@@ -119,7 +119,7 @@ WORK(machine) {
   return a + b;
 }
 
-/* These were set aside while the model was written. */
+/* These seven were not used to write the model, but for one mechanism that `searches` showed. */
 WORK(gelu) {
   EACH(i, 300) { float a = x[i], e = exponential(-1.5957691f * (a + 0.044715f * a * a * a)); z[i] = a / (1 + e); }
   return z[4] * 1000;

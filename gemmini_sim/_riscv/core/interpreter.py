@@ -36,7 +36,10 @@ def _run_fast(hart: Hart) -> bool:
         if this.pc != pc and not memory.fetch_again(hart, pc):
             break
         op, a, b = this.op, x[this.rs1], x[this.rs2]
-        cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2], ready_at[this.rd])
+        cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2])
+        if op >= Op.LOAD:
+            # An ALU result should wait for an earlier write to rd too. Its reader does so instead.
+            cycle = max(cycle, ready_at[this.rd])
         next_pc, slot = pc + this.length, this.next_slot
         # Of rs2 and the immediate, the one that an instruction lacks is 0.
         if op == Op.ADD:

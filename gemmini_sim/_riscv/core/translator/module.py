@@ -76,7 +76,7 @@ def _body(w: Writer, block: Sequence[Instruction], facts: Facts, repeats: bool) 
     is_before_divider = stops_early(block)
     w.begin(w.start)
     for this in block[: len(block) - is_before_divider]:
-        w.wait(this.rs1, this.rs2, this.rs3, this.rd)
+        w.wait(this.rs1, this.rs2, this.rs3, this.rd if this.op >= Op.LOAD else 0)
         if ends_block(this.op):
             w.divider_rd = None
             break

@@ -9,6 +9,7 @@ from gemmini_sim._riscv.core.translator.writer import (
     FLOAT_DIVIDER,
     FLOAT_PORTS,
     STORE_BUFFER,
+    Time,
     Value,
     Writer,
 )
@@ -23,12 +24,23 @@ def await_float_divider(w: Writer, this: Instruction) -> None:
 
 
 def issue_load(w: Writer, this: Instruction, address: Value) -> None:
-    if w.left(STORE_BUFFER) > 0:
+    """The test that is likelier to clear the load goes first: the time, if it may be long past."""
+
+    def has_passed() -> Value:
+        base, offset = w.time(STORE_BUFFER)
+        return w.op("icmp sle", w.cycle(Time(base, offset - w.now.offset)), w.now.base)
+
+    def differs() -> Value:
         names = "store_address", "store_mask"
         stored, mask = w.stored or (w.load(offset_of(Hart, name)) for name in names)
-        differing = w.op("and", w.op("and", w.op("xor", address, stored), mask), -this.size)
-        with w.rare_stall(w.op("icmp ne", differing, 0), replay_cycles(this)) as stall:
-            stall.append(w.select(w.compare("sgt", w.gap(STORE_BUFFER), 0), replay_cycles(this), 0))
+        return w.op(
+            "icmp ne", w.op("and", w.op("and", w.op("xor", address, stored), mask), -this.size), 0
+        )
+
+    if w.left(STORE_BUFFER) > 0:
+        first, second = (differs, has_passed) if w.stored else (has_passed, differs)
+        with w.rare_stall(first(), replay_cycles(this)) as stall:
+            stall.append(w.select(second(), 0, replay_cycles(this)))
 
 
 def float_latency(w: Writer, this: Instruction) -> Value:
