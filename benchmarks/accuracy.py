@@ -1,8 +1,10 @@
-"""Compare simulated cycles with the RTL's, over the recordings in benchmarks/recordings.
+"""Compare simulated cycles with the RTL's.
 
     python benchmarks/accuracy.py --plot docs/accuracy.png
 
-They hold commands and cycles, but no data. index.csv gives each one's family, latency and problem.
+benchmarks/recordings has the default SoC's commands and cycles, but no data. Its index.csv gives
+each one's family, latency and problem. benchmarks/builds has a folder for each other build, whose
+index.csv gives the family, whether it is held out, and the kinds of finding that it raises.
 """
 
 import argparse
@@ -13,9 +15,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gemmini_sim import Config, replay
+from gemmini_sim import Config, Machine, Program, replay
+from gemmini_sim._host import simulator_of
+from gemmini_sim._recording import read_recording
 
 RECORDINGS = Path(__file__).with_name("recordings")
+BUILDS = Path(__file__).with_name("builds")
 SHORTEST = 1000
 """Cycles. In a shorter recording the host's own cache misses, which it does not hold, dominate."""
 FEWEST_SCHEDULES = 7
@@ -51,9 +56,75 @@ def simulate(folder, row):
     )
 
 
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as table:
+        return list(csv.DictReader(table))
+
+
 def simulate_all(folder=RECORDINGS):
-    with (folder / "index.csv").open(newline="", encoding="utf-8") as index:
-        return [simulate(folder, row) for row in csv.DictReader(index)]
+    return [simulate(folder, row) for row in rows_of(folder / "index.csv")]
+
+
+@dataclass(frozen=True)
+class Score:
+    errors: list[float]
+    checked_bytes: int
+    wrong_bytes: int
+
+
+def score(build):
+    """Over a build's held-out recordings, or over all of them if it has none."""
+    rows = rows_of(build / "index.csv")
+    errors, checked, wrong = [], 0, 0
+    for row in [row for row in rows if row["held_out"] == "yes"] or rows:
+        path = build / f"{row['name']}.npz"
+        result = replay(path, hazards="off")
+        with np.load(path) as recording:
+            measured = recording["accepted"][-1]
+            checked += len(recording.get("expect_data", ()))
+        wrong += result.mismatched_bytes
+        if measured >= SHORTEST:
+            errors.append(abs(result.report.cycles / measured - 1))
+    return Score(errors, checked, wrong)
+
+
+def print_builds(scores):
+    print("| Build | Recordings | Mean error | 95th percentile | Worst | Wrong bytes |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, each in scores.items():
+        figures = np.mean(each.errors), np.percentile(each.errors, 95), max(each.errors)
+        print(f"| {name} | {len(each.errors)} |", *(f"{x:.2%} |" for x in figures), end=" ")
+        print(f"{each.wrong_bytes} of {each.checked_bytes:,} |")
+
+
+def score_all():
+    return {build.name: score(build) for build in sorted(BUILDS.iterdir())}
+
+
+def count_events(recording, events):
+    """Eight counters at most, over one recording."""
+    machine, program = Machine(recording.config, hazards="off", values=False), Program()
+    for index, event in enumerate(events):
+        program.counter_configure(index, event)
+    program.counter_reset()
+    machine.run(program)
+    commands = recording.commands.copy()
+    commands[0, 3] = 4
+    simulator_of(machine).submit(commands)
+    return [machine.counter_read(index) for index in range(len(events))]
+
+
+def counter_errors(build=BUILDS / "chipyard"):
+    """By event, the summed error as a share of the RTL's sum. 29 to 31 include 32 to 34."""
+    rows, events = rows_of(build / "counters.csv"), range(1, 52)
+    measured = np.array([[int(row[str(event)]) for event in events] for row in rows])
+    recordings = (read_recording(build / f"{row['name']}.npz") for row in rows)
+    groups = [events[first : first + 8] for first in range(0, len(events), 8)]
+    counted = np.array([[x for g in groups for x in count_events(r, g)] for r in recordings])
+    for values in (measured, counted):
+        values[:, 28:31] += values[:, 31:34]
+    errors = abs(counted - measured).sum(0) / np.maximum(measured.sum(0), 1)
+    return {event: errors[event - 1] for event in events if not 32 <= event <= 34}
 
 
 def by_family(runs):
@@ -112,5 +183,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     results = simulate_all(options.folder)
     print_tables(results)
+    print()
+    print_builds(score_all())
+    print("\nCounters:", *(f"{event}: {x:.1%}," for event, x in counter_errors().items()))
     if options.plot:
         plot(results, options.plot)
