@@ -76,6 +76,14 @@ def scattered_access(rng):
     return address + rng.choice([load, store])
 
 
+def division_among_sums(rng):
+    """So long a run with no branch is cut into blocks, with the divider's result still to come."""
+    rd, rs1, rs2 = rng.choice(FREE), rng.randrange(32), rng.randrange(32)
+    if rng.random() < 0.9:
+        return word(0x13, rd, 0, rs1, rs2)
+    return word(rng.choice([0x33, 0x3B]), rd, rng.choice([0, 0, 4, 5, 6, 7]), rs1, 1 << 5 | rs2)
+
+
 def registers(rng):
     x = [programs.value(rng) if rng.random() < 0.7 else rng.randrange(-9, 9) for _ in range(32)]
     x[0], x[SUM], x[SP], x[S0] = 0, DATA, DATA + 4096, DATA + 4096
@@ -114,6 +122,7 @@ KINDS = {
     "integers": [*programs.INTEGER, scattered_access, programs.register_operation],
     "extensions": [any_operation, any_operation, any_operation, programs.compressed],
     "floats": [scattered_access, programs.jump, *12 * [plain_float_operation]],
+    "long blocks": [programs.jump, *60 * [division_among_sums]],
     "float modes": [programs.register_operation, *3 * [programs.float_operation]],
 }
 
