@@ -37,11 +37,9 @@ def _run_fast(hart: Hart) -> bool:
             break
         op, a, b = this.op, x[this.rs1], x[this.rs2]
         cycle = max(cycle, ready_at[this.rs1], ready_at[this.rs2])
-        if op >= Op.LOAD:
-            # An ALU result should wait for an earlier write to rd too. Its reader does so instead.
-            cycle = max(cycle, ready_at[this.rd])
         next_pc, slot = pc + this.length, this.next_slot
-        # Of rs2 and the immediate, the one that an instruction lacks is 0.
+        # Of rs2 and the immediate, the one that an instruction lacks is 0. An ALU result should
+        # wait for an earlier write to rd, as the others do; its reader waits instead.
         if op == Op.ADD:
             x[this.rd] = add(a, b | this.immediate)
         elif op < Op.BEQ:
@@ -53,7 +51,9 @@ def _run_fast(hart: Hart) -> bool:
                 next_pc, slot = this.immediate, slot_of(this.immediate)
             is_hot = blocks.is_hot(hart, slot)
         elif op <= Op.LOAD_UNSIGNED:
-            cycle = pipeline.issue_load(hart, this, add(a, this.immediate), cycle)
+            cycle = pipeline.issue_load(
+                hart, this, add(a, this.immediate), max(cycle, ready_at[this.rd])
+            )
             pointer = memory.fast_pointer(hart, add(a, this.immediate), this.size, False)
             if pointer == 0:
                 break
@@ -68,15 +68,17 @@ def _run_fast(hart: Hart) -> bool:
             pipeline.note_store(hart, add(a, this.immediate), buffer_mask(this.size), cycle)
         elif op <= Op.JALR:
             x[this.rd], next_pc = next_pc, add(a, this.immediate) & ~1
-            cycle += pipeline.jump_penalty(hart, this, next_pc)
+            cycle = max(cycle, ready_at[this.rd]) + pipeline.jump_penalty(hart, this, next_pc)
             slot = slot_of(next_pc)
             is_hot = blocks.is_hot(hart, slot)
         elif op <= Op.MULW:
             x[this.rd] = instructions.product(op, a, b)
-            cycle = max(cycle, hart.divider_free_at)
+            cycle = max(cycle, ready_at[this.rd], hart.divider_free_at)
             pipeline.use_divider(hart, this.rd, cycle + pipeline.multiply_latency(op, a))
         elif Op.LOAD_FP <= op <= Op.OP_FP:
-            cycle = pipeline.await_float_divider(hart, this, max(cycle, ready_at[this.rs3]))
+            cycle = pipeline.await_float_divider(
+                hart, this, max(cycle, ready_at[this.rs3], ready_at[this.rd])
+            )
             address = add(a, this.immediate)
             if op == Op.LOAD_FP:
                 cycle = pipeline.issue_load(hart, this, address, cycle)
@@ -98,6 +100,7 @@ def _run_fast(hart: Hart) -> bool:
                     poke(pointer, this.size, hart.floats.f[this.rs2 - F0])
                     pipeline.note_store(hart, address, buffer_mask(this.size), cycle)
         else:
+            cycle = max(cycle, ready_at[this.rd])
             break
         pipeline.write_back(hart, this, cycle)
         pc = next_pc

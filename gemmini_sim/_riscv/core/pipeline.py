@@ -12,6 +12,7 @@ from gemmini_sim._riscv.core.words import subtract, zero_extend
 T0 = 5
 """The alternate link register."""
 HISTORY_HASH = 221
+_HISTORY_BITS = state.BRANCH_HISTORIES.bit_length() - 1
 IS_ROOT = 1 << 30
 """The bit that tells FSQRT from FDIV."""
 
@@ -156,17 +157,18 @@ def _redirect(hart: Hart, this: Instruction, target: int, penalty: int) -> int:
     A compressed jump that has waited in the instruction buffer lets the target's first half in
     early. It has if it is the second half of a word, or follows another compressed instruction.
     """
-    has_waited = this.pc & 2 != 0 or state.decoded_at(hart, this.pc - 2).length == 2
-    if penalty == 0 and this.length == 2 and has_waited:
-        return 0
-    return penalty + int(is_split(target, state.decoded_at(hart, target).length))
+    if not is_split(target, state.decoded_at(hart, target).length):
+        return penalty
+    if penalty != 0 or this.length != 2:
+        return penalty + 1
+    return int(this.pc & 2 == 0 and state.decoded_at(hart, this.pc - 2).length != 2)
 
 
 @compiled
 def history_slot(branch: Instruction) -> int:
     """A branch's part of the index in the history table, from the word that it ends in."""
     word = (branch.pc + branch.length - 2) >> 2
-    return word & state.BRANCH_HISTORIES - 1 ^ word // state.BRANCH_HISTORIES & 3
+    return word & state.BRANCH_HISTORIES - 1 ^ word >> _HISTORY_BITS & 3
 
 
 @compiled

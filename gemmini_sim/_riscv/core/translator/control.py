@@ -87,7 +87,7 @@ def branch(w: Writer, this: Instruction, repeats: Instruction | None = None) -> 
     history = w.op("or", history, 1 << 7)
     if repeats is not None:
         split = int(pipeline.is_split(repeats.pc, repeats.length))
-        penalty = w.op("mul", w.op("xor", was_taken, 1), latencies.MISPREDICTION)
+        penalty: Value = w.op("mul", w.op("xor", was_taken, 1), latencies.MISPREDICTION)
         return _redirect(w, this, split, penalty), history
     penalty = w.select(_knows_target(w, this.pc, this.immediate), 0, latencies.LATE_TARGET)
     wrong = max(latencies.MISPREDICTION, latencies.LATE_TARGET)
