@@ -79,8 +79,8 @@ def branch(w: Writer, this: Instruction, repeats: Instruction | None = None) -> 
     w.begin(not_taken)
     w.store(0, _predictor("was_taken"), entry, "i8")
     following = this.pc + this.length
-    wrong = w.op("add", _is_split(w, following), latencies.MISPREDICTION)
-    go_on(w, following, w.op("mul", was_taken, wrong), history)
+    refetch = w.op("add", _is_split(w, following), latencies.MISPREDICTION)
+    go_on(w, following, w.op("mul", was_taken, refetch), history)
 
     w.begin(taken)
     w.store(1, _predictor("was_taken"), entry, "i8")
