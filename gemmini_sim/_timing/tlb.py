@@ -165,18 +165,29 @@ def _start_walk(state: State, page: int) -> None:
 
 
 @compiled
+def _count_wait(state: State, number: int, cycles: int, is_miss: bool) -> None:
+    is_put = number >= FIRST_PUT
+    _count(state, Event.WRITE_TLB_WAIT.value if is_put else Event.READ_TLB_WAIT.value, cycles)
+    _count(state, Event.TLB_REQUESTS, cycles * is_miss)
+    _count(state, Event.TLB_MISS, cycles * is_miss)
+
+
+@compiled
 def _look_up(state: State, translator: Translator, number: int) -> int:
-    page = _page_of(state, number)
+    page, beats = _page_of(state, number), min(_beats_of(state, number), _STAGES)
     frame = find_frame(state, page, True) if state.pages.is_on else page
-    _count(state, Event.TLB_REQUESTS, 1)
     if frame != _NO_FRAME:
-        _count(state, Event.TLB_HITS, min(_beats_of(state, number), _STAGES))
-        _count(state, Event.TLB_REQUESTS, min(_beats_of(state, number), _STAGES) - 1)
+        _count(state, Event.TLB_HITS, beats)
+        _count(state, Event.TLB_REQUESTS, beats)
         translator.page, translator.frame = page + 1, frame
-    else:
-        _count(state, Event.TLB_MISS, 1)
-        if state.tlb.walked_page == 0:
-            _start_walk(state, page)
+        return frame
+    # A Put's beats fill both stages. The page is also asked for while the TLB takes its entry,
+    # unless a request for another page has that turn.
+    is_first, other = state.tlb.walked_page == 0, translator.first - 1
+    is_alone = other < 0 or _page_of(state, other) == page
+    _count_wait(state, number, (beats if other < 0 else 1) + (is_first and is_alone), True)
+    if is_first:
+        _start_walk(state, page)
     return frame
 
 
@@ -191,9 +202,9 @@ def _advance(state: State, is_put: int, has_tlb: bool) -> None:
         frame = second.frame
     elif number >= 0 and has_tlb:
         frame = _look_up(state, translator, number)
+    elif number >= 0:
+        _count_wait(state, number, 1, False)
     retries = number >= 0 and (frame == _NO_FRAME or second.is_overtaken)
-    if number >= 0 and frame == _NO_FRAME:
-        _count(state, Event.WRITE_TLB_WAIT.value if is_put else Event.READ_TLB_WAIT.value, 1)
     if number >= 0 and not retries:
         _forward(state, number, frame, now - _STAGES)
         if is_put and holds_up_puts(state):

@@ -299,3 +299,9 @@ def test_paged_phases_take_as_long_as_on_the_rtl(measured):
         )
     assert statistics.mean(error for each in errors.values() for error in each) < 0.04
     assert max(errors["-DSET=4"] + errors["-DSET=5"]) < 0.04
+
+
+def test_counters_count_as_on_the_rtl(measured):
+    rows = list(measured("counters.csv"))
+    assert len(rows) == 120
+    assert [row for row in rows if abs(row[2] - row[3]) > max(0.06 * row[2], 20)] == []
