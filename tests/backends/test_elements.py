@@ -74,6 +74,8 @@ def cases(dtype, a, b, u, v):
             yield x.Unary(name, a), function(u)
     if dtype == "float32":
         yield a.astype("bfloat16").astype("float32"), to_bfloat16(u)
+        nearest = np.rint(np.fmin(np.fmax(u, -128), 1000))
+        yield x.Nearest(a, -128, 1000), nearest
         for factor in map(np.float32, (1, 1e-4, 1e-7)):
             half = (u * factor).astype(np.float16)
             yield (a * float(factor)).astype("float16").astype("float32"), half

@@ -240,7 +240,10 @@ def weighted_sum(draw, dim):
     size = draw.size(300) * draw.choice([1, 64])
     arrays = [draw.int8(size) for _ in range(draw.choice([1, 2, 2]))]
     weights = tuple(draw.randint(-127, 127) for _ in arrays)
-    offset, relu = draw.randint(-1, 1) * draw.randrange(draw.choice([40_000, 400_000])), draw.chance(0.5)
+    offset, relu = (
+        draw.randint(-1, 1) * draw.randrange(draw.choice([40_000, 400_000])),
+        draw.chance(0.5),
+    )
     sums = offset + sum(w * x.astype(np.int32) for w, x in zip(weights, arrays, strict=True))
     scale = float(np.float32(100 / (abs(offset) + 10_000)))
     problem = WeightedSum(shape=(size,), weights=weights, offset=offset, scale=scale, relu=relu)

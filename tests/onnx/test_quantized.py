@@ -57,6 +57,7 @@ LOPSIDED = {"extra_options": {"WeightSymmetric": False}}
         (small_cnn, "QDQ", "QUInt8", "QUInt8", {"per_channel": True} | LOPSIDED),
         (small_cnn, "QOperator", "QUInt8", "QInt8", {"per_channel": True}),
         (small_cnn, "QOperator", "QUInt8", "QUInt8", {}),
+        (small_cnn, "QDQ", "QInt8", "QInt8", {"per_channel": True} | SYMMETRIC),
         (attention, "QDQ", "QInt8", "QInt8", {}),
         (attention, "QOperator", "QUInt8", "QInt8", {"per_channel": True}),
     ],
@@ -91,6 +92,43 @@ def test_a_whole_network_stays_on_the_accelerator(form, dim, tmp_path):
         "matmul",
     ]:
         assert places[name] == "accelerator", name
+
+
+def bottleneck(g):
+    """Each kind of convolution after each layout. Every fifth filter has nearly died."""
+
+    def conv(x, name, *shape, **attributes):
+        gains = g.random.uniform(0.3, 1, shape[0]) * np.resize([1, 1, 1, 1, 1e-7], shape[0])
+        weights = np.float32(g.normal(*shape, scale=0.2) * gains[:, None, None, None])
+        return g.Conv(x, weights, g.normal(shape[0]), name=name, **attributes)
+
+    x = g.Relu(conv(g.input(2, 3, 23, 23), "stem", 32, 3, 5, 5, pads=[2] * 4, strides=[2, 2]))
+    y = g.Relu(conv(x, "reduce", 20, 32, 1, 1))
+    y = g.Relu(conv(y, "spatial", 32, 20, 3, 3, pads=[1] * 4, strides=[2, 2]))
+    y = conv(y, "depthwise", 32, 1, 3, 3, group=32, pads=[1] * 4)
+    y = conv(conv(y, "project", 24, 32, 1, 1), "expand", 40, 24, 1, 1)
+    x = g.Relu(g.Add(y, conv(x, "shortcut", 40, 32, 1, 1, strides=[2, 2]), name="residual"))
+    x = g.Flatten(g.GlobalAveragePool(x, name="global"))
+    return g.Gemm(x, g.normal(10, 40), g.normal(10), transB=1, name="gemm")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [Config(), Config.preset("lean"), Config(dim=8, dataflow="os")],
+    ids=["default", "lean", "os"],
+)
+def test_a_scale_for_each_channel_stays_on_the_accelerator(config, tmp_path):
+    g = Graph()
+    output = bottleneck(g)
+    path = quantize(g.save(output, tmp_path), [g.feeds], "QDQ", "QInt8", per_channel=True)
+    result = simulate(path, g.feeds, config)
+    assert cosine(result.outputs[output], reference(path, g.feeds)[output]) > 0.999
+    products = [layer for layer in result.layers if layer.macs and layer.name != "stem"]
+    assert [layer.runs_on for layer in products] == ["accelerator"] * 7
+    layers, feeds, expected = cut_into_layers(path, g.feeds)
+    result = simulate(layers, feeds, config)
+    for name, array in expected.items():
+        assert steps_apart(result.outputs[name], array).max() <= 1, name
 
 
 @pytest.mark.parametrize(("build", "weights"), [(small_cnn, "QUInt8"), (attention, "QInt8")])

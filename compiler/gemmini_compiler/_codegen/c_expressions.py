@@ -114,7 +114,9 @@ class Expressions:
             case x.Nearest(source, low, high):
                 value = self._float("fmax", "float", self.text(source), self._real(low, "float"))
                 value = self._float("fmin", "float", value, self._real(high, "float"))
-                return self._assembly("fcvt.w.s", ", rne", "int32_t", "float", value, name="nearest")
+                return self._assembly(
+                    "fcvt.w.s", ", rne", "int32_t", "float", value, name="nearest"
+                )
             case x.Bits(table, position):
                 return f"(int64_t)((const uint32_t *){self._names[table]})[{self.text(position)}]"
             case x.Requantize():
@@ -220,7 +222,9 @@ class Expressions:
         mode = "" if name in _EXACT else ", rne"
         return self._assembly(f"{name}.{_LETTERS[kind]}", mode, result, kind, *values)
 
-    def _assembly(self, mnemonic: str, mode: str, result: str, kind: str, *values: str, name: str = "") -> str:
+    def _assembly(
+        self, mnemonic: str, mode: str, result: str, kind: str, *values: str, name: str = ""
+    ) -> str:
         target, source = ("f" if each in _ALL_WHOLE else "r" for each in (result, kind))
         places = ", ".join(f"%{n}" for n in range(len(values) + 1))
         inputs = ", ".join(f'"{source}"({letter})' for letter in "ab"[: len(values)])

@@ -35,7 +35,9 @@ def finish_of(stored: Expr, total: Load, target: Buffer, config: Config) -> Opti
 def igelu_options(stored: Expr, value: Expr, config: Config) -> Options:
     """The options if `stored` is `requantize(igelu(value, qb, qc), scale)`; otherwise none."""
     match stored:
-        case x.Requantize(x.Binary("*", _, x.Binary("+", _, x.Const(qc, "int32"))) as inner, float(scale)):
+        case x.Requantize(
+            x.Binary("*", _, x.Binary("+", _, x.Const(qc, "int32"))) as inner, float(scale)
+        ):
             for qb in {each.value for each in find(inner, x.Const) if -(2**31) < each.value <= 0}:
                 if value.dtype == "int32" and inner == igelu(value, qb, qc):
                     check_normalizer(config)

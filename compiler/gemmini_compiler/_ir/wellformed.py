@@ -53,7 +53,9 @@ def check_buffer(buffer: x.Buffer) -> None:
 
 
 def is_table_of_scales(table: x.Buffer) -> bool:
-    return table.dtype == "float32" and table.data is not None and bool(np.isfinite(table.data).all())
+    return (
+        table.dtype == "float32" and table.data is not None and bool(np.isfinite(table.data).all())
+    )
 
 
 def operands(expr: x.Expr) -> Sequence[x.Expr]:
@@ -285,7 +287,9 @@ class _Checker:
             self._use(expr.table)
             self._indices([expr.position])
             if self._on_host or not is_table_of_scales(expr.table):
-                raise CompileError(f"{show(expr)} needs a Gemmini function and a constant of scales")
+                raise CompileError(
+                    f"{show(expr)} needs a Gemmini function and a constant of scales"
+                )
         elif isinstance(expr, x.Address):
             self._use(expr.buffer)
             if expr.buffer.scope != x.Scope.DRAM:

@@ -5,7 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._intrinsics.conversions import is_zero, load_options, store_options, varying_scale
+from gemmini_compiler._intrinsics.conversions import (
+    is_zero,
+    load_options,
+    store_options,
+    varying_scale,
+)
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.conditions import all_of, as_padding, conjuncts, margin

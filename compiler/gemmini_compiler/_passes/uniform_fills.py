@@ -36,8 +36,12 @@ def _filled(nest: s.Stmt, config: Config) -> tuple[s.Stmt, tuple[Buffer, ...]]:
     if len(sums) != 1 or sums[0].copy is None or depth > _MOST_DEPTH * dim or not has_room:
         return nest, ()
     match sums[0].body[0]:
-        case Transfer((For(body=(For(body=(Store(value=Load(source)) as store,)) as columns,)) as rows,)):
-            is_number = source.data is not None and source.data.size == 1 and source.dtype == "int32"
+        case Transfer(
+            (For(body=(For(body=(Store(value=Load(source)) as store,)) as columns,)) as rows,)
+        ):
+            is_number = (
+                source.data is not None and source.data.size == 1 and source.dtype == "int32"
+            )
         case _:
             return nest, ()
     factors = _factors(np.asarray(source.data).item(), dim) if is_number else None

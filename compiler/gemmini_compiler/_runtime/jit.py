@@ -1,9 +1,10 @@
 """Native code that writes a function's commands into a buffer, for the simulator to take.
 
 The code is `void entry(int64 *table, Command *rows, int64 (*serve)(int64), int64 *spent)`.
-`table` holds the buffers' addresses, the sites' ids, and pointers to the scales that the code reads.
-`spent` is the cycles since the last command. `serve(n)` submits the first n rows, `serve(~n)` makes the n-th call, and `serve(MISS)`
-stalls for a cache line. The kernel returns as soon as `serve` answers `STOP`.
+`table` holds the buffers' addresses, the sites' ids, and pointers to the scales that the code
+reads. `spent` is the cycles since the last command. `serve(n)` submits the first n rows,
+`serve(~n)` makes the n-th call, and `serve(MISS)` stalls for a cache line. The kernel returns as
+soon as `serve` answers `STOP`.
 """
 
 import ctypes

@@ -66,7 +66,9 @@ class Transpose(Problem[TransposeChoice]):
             lambda n, y, x: gc.select(y < self.rows, source[n, y, x], 0),
             "padded",
         )
-        identities = gc.compute((lanes, self.rows), lambda k, x: identity[k, x % lanes], "identities")
+        identities = gc.compute(
+            (lanes, self.rows), lambda k, x: identity[k, x % lanes], "identities"
+        )
         k = gc.reduce_axis(lanes, "k")
 
         def element(n: Var, y: Var, x: Var) -> Expr:

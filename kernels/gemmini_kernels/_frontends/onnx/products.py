@@ -12,7 +12,13 @@ import numpy as np
 import gemmini_compiler as gc
 from gemmini_compiler._ir import Expr
 from gemmini_kernels._frontends.onnx import lazy, views
-from gemmini_kernels._frontends.onnx.integer_sums import Store, coarseness, exact_sums, is_row, scale_sums
+from gemmini_kernels._frontends.onnx.integer_sums import (
+    Store,
+    coarseness,
+    exact_sums,
+    is_row,
+    scale_sums,
+)
 from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Read, broadcast, derive, reused
 from gemmini_kernels._frontends.onnx.node import Node, operator
 from gemmini_kernels._frontends.onnx.quantization import Quantized, Target, as_int8, uniform
@@ -96,7 +102,9 @@ class _Product(ABC):
         if bias and bias.dtype == "int32":
             offset, bias = offset + bias, None
         more: dict[str, Any] = {"bias": bias, "correction": correction, "by_channel": by_channel}
-        return scale_sums(run, filters, 128 * self.depth(weights), unit, offset, node.target, **more)
+        return scale_sums(
+            run, filters, 128 * self.depth(weights), unit, offset, node.target, **more
+        )
 
 
 def _unit(a: Quantized, b: Quantized, gain: float) -> Lazy:
@@ -218,7 +226,9 @@ class _Convolution(_Product):
         window = slide.window()
         if store.channels and self.groups == 1 and window.is_pointwise:
             pixels = reshaped(image, (image.shape[0], prod(image.shape[1:-1]), image.shape[-1]))
-            sums = _MatrixProduct().run(replace(a, integers=pixels), reshaped(b, b.shape[-2:]), store)
+            sums = _MatrixProduct().run(
+                replace(a, integers=pixels), reshaped(b, b.shape[-2:]), store
+            )
             return reshaped(sums, (*image.shape[:-1], b.shape[-1]))
         # A strided block of pixels can have several taps in a row only if DRAM holds its padding.
         has_few = store.channels and window.stride[1] > 1 and image.shape[-1] <= _FEW_CHANNELS

@@ -116,7 +116,9 @@ class ConvByChannel(Conv):
         down, computes = ceil_div(filters, height), ceil_div(filters, dim)
         turns = down if config.dataflow == "ws" else 0
         grid = t.Grid(
-            self._image(choice, min(choice.height, h), min(choice.width, w), tiles, together, config),
+            self._image(
+                choice, min(choice.height, h), min(choice.width, w), tiles, together, config
+            ),
             self._streamed(choice, height * choice.groups, down, together, config),
             array_cycles=int(blocks) * depth * (computes + turns) * dim * choice.groups,
             groups=int(blocks) * depth * down * choice.groups,
@@ -172,7 +174,7 @@ def _schedule(
     # Looking for due moves after every few computes would take the host longer than issuing them.
     places = [blocks, within, fm]
     if fm.extent < _FEW_COMPUTES:
-        places = [*groups, within][:1] + [within, blocks if choice.form == "flat" else y]
+        places = [(*groups, within)[0], within, blocks if choice.form == "flat" else y]
     pipelined = places[choice.pipeline_at]
     t.unroll_computes(stage, *[blocks] * (pipelined not in (blocks, fm)), fm)
 

@@ -48,8 +48,10 @@ class ConvShape:
         return together * channels, together * filters
 
     def can_span_groups(self, dim: int) -> bool:
-        """Whether a tile can hold several dense groups, so that its moves are several blocks wide."""
-        return self.block(dim) == (dim, dim) and self.cin % dim == 0 < self.cin - dim and not self.pool
+        """Whether a tile can hold several dense groups, which makes its moves wider."""
+        return (
+            self.block(dim) == (dim, dim) and self.cin % dim == 0 < self.cin - dim and not self.pool
+        )
 
     def packed_shape(self, dim: int) -> tuple[int, int, int, int]:
         """The shape that `pack` returns. Rows are padded so no mvin row straddles a cache line."""

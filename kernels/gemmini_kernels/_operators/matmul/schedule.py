@@ -155,7 +155,11 @@ class Matmul(Problem[MatmulChoice]):
             whole_lines=not (columns * out % t.LINE or self.n * out % t.LINE),
             repeats=self.batch,
         )
-        return t.by_channel(grid, self.m * self.n / dim**2, tile.sum_buffers, config) if self.channels else grid
+        return (
+            t.by_channel(grid, self.m * self.n / dim**2, tile.sum_buffers, config)
+            if self.channels
+            else grid
+        )
 
     def _hardware_loops(self, config: Config) -> Iterator[MatmulChoice]:
         """Tiles one or two moves wide, or nearly square, whose chunks fill half the scratchpad."""
