@@ -44,7 +44,7 @@ _FROM_BITS = {
     "float16": """{
   uint32_t size = (a & 0x7fffu) << 13, exponent = size >= 0x0f800000 ? 0x70000000 : 0x38000000;
   for (; size && size < 0x800000; size <<= 1) exponent -= 0x800000;
-  size += size ? exponent + (a & 0x7c00 ? 0 : 0x800000) : 0;
+  size += size ? exponent : 0;
   return (union { uint32_t bits; float value; }){(a & 0x8000u) << 16 | size}.value;
 }""",
 }
