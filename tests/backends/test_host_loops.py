@@ -41,7 +41,7 @@ def function_of_a_byte():
     return module_of(source, source.shape, element), source, values / np.sqrt(values * values + 1)
 
 
-@pytest.mark.parametrize(("case", "most_cycles"), [(padded_image, 14), (function_of_a_byte, 11)])
+@pytest.mark.parametrize(("case", "most_cycles"), [(padded_image, 13), (function_of_a_byte, 11)])
 def test_results_and_cycles(case, most_cycles, via, cli, tmp_path):
     module, source, expected = case()
     machine, pipeline = Machine(), Pipeline(Config())
@@ -51,6 +51,6 @@ def test_results_and_cycles(case, most_cycles, via, cli, tmp_path):
     status, output, _ = cli("run", "host.elf")
     assert (status, output.splitlines()[1:]) == (0, ["verified"]), output
     cycles = int(output.split()[2])
-    print(cycles / expected.size, machine.report().cycles / expected.size)
     assert cycles < most_cycles * expected.size
-    assert machine.report().cycles == pytest.approx(cycles, rel=0.25)
+    # The estimate takes buffers this small to be partly in L2, and here the caches are cold.
+    assert 0.6 * cycles < machine.report().cycles < cycles

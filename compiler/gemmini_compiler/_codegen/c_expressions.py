@@ -111,16 +111,15 @@ class Expressions:
                 return self._narrow(self._unary(op, kind, self.text(source)), node.dtype)
             case x.Pick(source, size):
                 return self._pick(self.text(source), size)
-            case x.Nearest(source, low, high):
-                value = self._float("fmax", "float", self.text(source), self._real(low, "float"))
-                value = self._float("fmin", "float", value, self._real(high, "float"))
-                return self._assembly(
-                    "fcvt.w.s", ", rne", "int32_t", "float", value, name="nearest"
-                )
+            case elements.Limit(op, source, limit):
+                return self._float(f"f{op}", "float", self.text(source), self.text(limit))
+            case elements.Whole(source):
+                value = self.text(source)
+                return self._assembly("fcvt.w.s", ", rne", "int32_t", "float", value, name="whole")
             case x.Bits(table, position):
                 return f"(int64_t)((const uint32_t *){self._names[table]})[{self.text(position)}]"
-            case x.Requantize():
-                return self.text(elements.requantized(node))
+            case x.Requantize() | x.Nearest():
+                return self.text(elements.simpler(node))
         raise TypeError(node)
 
     def element(self, buffer: x.Buffer, indices: tuple[x.Expr, ...]) -> str:

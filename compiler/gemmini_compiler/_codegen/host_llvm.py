@@ -212,13 +212,13 @@ class _HostEmitter(Emitter):
                 return self.choose(index, _kind(index.dtype))
             case x.Pick(source, size):
                 return self._checked(self._convert(self.value(source), source.dtype, INDEX), size)
-            case x.Requantize():
-                return self.value(elements.requantized(index))
-            case x.Nearest(source, low, high):
-                value = self.value(source)
-                for name, limit in (("maxnum.f32", low), ("minnum.f32", high)):
-                    value = self._intrinsic(name, "float", "float", value, _real(limit))
-                whole = self._intrinsic("lrint.i64.f32", "i64", "float", value)
+            case x.Requantize() | x.Nearest():
+                return self.value(elements.simpler(index))
+            case elements.Limit(op, source, limit):
+                values = self.value(source), self.value(limit)
+                return self._intrinsic(f"{op}num.f32", "float", "float", *values)
+            case elements.Whole(source):
+                whole = self._intrinsic("lrint.i64.f32", "i64", "float", self.value(source))
                 return self.let(f"trunc i64 {whole} to i32")
             case x.Cast(source, dtype):
                 return self._narrow(self._convert(self.value(source), source.dtype, dtype), dtype)

@@ -18,7 +18,7 @@ from gemmini_compiler._ir.wellformed import operands
 _MOST_LANES = 8
 _LEAST_LANES = 4
 """For a long formula, whose intermediate values would otherwise spill."""
-_SHORT_FORMULA = 12
+_SHORT_FORMULA = 14
 _LEAST_ELEMENTS = 32
 """A shorter nest would not repay the fetching of more code."""
 _MOST_PIECES = 3
@@ -44,7 +44,10 @@ def operations(value: x.Expr) -> list[x.Expr]:
     def visit(node: x.Expr) -> None:
         if id(node) in found or isinstance(node, x.Const | x.Real | x.Var):
             return
-        for operand in (node.condition,) if isinstance(node, x.Select) else operands(node):
+        inner = (
+            [node.value] if isinstance(node, elements.Limit | elements.Whole) else operands(node)
+        )
+        for operand in (node.condition,) if isinstance(node, x.Select) else inner:
             visit(operand)
         if node.dtype != INDEX:
             found[id(node)] = node
@@ -107,7 +110,7 @@ def _in_lanes(loops: list[x.Var], store: s.Store) -> s.Block:
     whole: list[x.Var] = []
     while outer and outer[-1].extent <= room:
         whole.insert(0, outer.pop())
-        room //= whole[0].extent
+        room = -(-room // whole[0].extent)
     places = product(*(map(x.Const, range(var.extent)) for var in whole))
     stores = [substitute(store, dict(zip(whole, place, strict=True))) for place in places]
     if not outer or room == 1:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import TypeGuard
 
 from gemmini_compiler._codegen import elements
@@ -18,7 +19,6 @@ _LOAD = latencies.LOAD + latencies.ALU
 _STORE = 2 * latencies.ALU
 """A load or a store includes the step of its pointer."""
 _SATURATE = 3 * latencies.FLOAT_COMPARE + latencies.FLOAT_MOVE
-_NEAREST = 2 * latencies.FLOAT_MOVE + latencies.FLOAT_COMPARE
 
 
 def _by_type(single: int, double: int) -> dict[str, int]:
@@ -61,13 +61,13 @@ def _statement(statement: s.Stmt, loop: x.Var | None) -> int:
             return min(x.bounds(extent)[1], var.extent) * (latencies.LOOP + _block(body, var))
         case s.If(condition, body, otherwise):
             slower = max(_block(body, loop), _block(otherwise, loop))
-            return _value(condition, loop) + latencies.DATA_BRANCH + slower
+            return _value(elements.expanded(condition), loop) + latencies.DATA_BRANCH + slower
         case s.Store():
-            value = elements.stored_value(statement)
+            value = elements.expanded(elements.stored_value(statement))
             check = latencies.FLOAT_COMPARE if elements.may_be_fresh_nan(value) else 0
             return _value((statement.indices, value), loop) + check + _STORE
         case Lanes(stores):
-            steps = sum(_step(each, loop) for each in statement.steps())
+            steps = sum(_step(each, loop) for each in statement.steps()) + _clashes(statement)
             checks = sum(elements.may_be_fresh_nan(each.value) for each in stores)
             return steps + len(stores) + checks * latencies.FLOAT_COMPARE + _addresses(stores, loop)
         case s.Allocate(_, body) | s.Transfer(body) | s.While(_, body):
@@ -87,23 +87,33 @@ def _step(nodes: list[x.Expr], loop: x.Var | None) -> int:
     return max(sum(map(_issue, nodes)), *map(_operation, nodes), 0) + sum(arms)
 
 
+def _clashes(lanes: Lanes) -> int:
+    """After a step on doubles, a shorter operation meets a result at the write port, and replays."""
+    is_slow = [
+        isinstance(first, x.Binary) and first.dtype == "float64" for first, *_ in lanes.steps()
+    ]
+    return latencies.REPLAY * sum(this and not following for this, following in pairwise(is_slow))
+
+
 def _is_select(node: x.Expr) -> TypeGuard[x.Select]:
     return isinstance(node, x.Select)
 
 
 def _addresses(stores: tuple[s.Store, ...], loop: x.Var | None) -> int:
-    """The lanes share a pointer into each buffer. An index that divides is computed by each."""
+    """The lanes share a pointer into each buffer. Each computes an index that divides, or is data."""
     loads = [load for each in stores for load in find(each.value, x.Load)]
     indices = tuple(each.indices for each in (*loads, *stores))
     divisions = {each for each in find(indices, x.Binary) if each.dtype == INDEX}
-    return len({each.buffer for each in (*loads, *stores)}) + _value(tuple(divisions), loop)
+    entries = 2 * latencies.ALU * len(set(find(indices, x.Pick)))
+    pointers = len({each.buffer for each in (*loads, *stores)})
+    return pointers + entries + _value(tuple(divisions), loop)
 
 
 def _issue(node: x.Expr) -> int:
     """The cycles for which an operation holds up others that do not need its result."""
     match node:
-        case x.Nearest():
-            return 3
+        case elements.Limit() | elements.Whole():
+            return 1
         case x.Load() | x.Cast(_, "float32" | "float64") if node.dtype not in HALVES:
             return 1
         case x.Binary("+" | "-" | "*") if is_float(node.dtype):
@@ -121,10 +131,10 @@ def _operation(node: x.Expr) -> int:
             return _DIVIDE[node.dtype]
         case x.Unary():
             return latencies.FLOAT_ROUND
-        case x.Nearest():
-            return _NEAREST
-        case x.Requantize():
-            return latencies.FLOAT_MOVE + _ARITHMETIC["float32"] + _NEAREST
+        case elements.Limit():
+            return latencies.FLOAT_MOVE
+        case elements.Whole():
+            return latencies.FLOAT_TO_INTEGER
         case x.Cast(source, dtype) if is_float(source.dtype) and not is_float(dtype):
             return _SATURATE
         case x.Cast(_, dtype) if is_float(dtype):

@@ -87,7 +87,8 @@ class Transpose(Problem[TransposeChoice]):
         stage.reorder(outer, inner, xm, ym, yi, xi, k)
         stage.accumulate(inner, buffers=choice.buffers)
         stage.stage(padded, inner, buffers=choice.buffers)
-        stage.stage(identities, inner, keep=n)
+        fits = choice.buffers > 1 and padded.shape[1] <= config.scratchpad_rows // 4
+        stage.stage(identities, inner, keep=n if fits else None)
         if choice.buffers > 1 and outer.extent * inner.extent * n.extent > 1:
             stage.pipeline(xm)
         t.unroll_computes(stage, ym)
