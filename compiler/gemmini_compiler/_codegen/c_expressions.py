@@ -114,8 +114,8 @@ class Expressions:
             case elements.Limit(op, source, limit):
                 return self._float(f"f{op}", "float", self.text(source), self.text(limit))
             case elements.Whole(source):
-                value = self.text(source)
-                return self._assembly("fcvt.w.s", ", rne", "int32_t", "float", value, name="whole")
+                real = self.text(source)
+                return self._assembly("fcvt.w.s", ", rne", "int32_t", "float", real, name="whole")
             case x.Bits(table, position):
                 return f"(int64_t)((const uint32_t *){self._names[table]})[{self.text(position)}]"
             case x.Requantize() | x.Nearest():

@@ -88,7 +88,7 @@ def _step(nodes: list[x.Expr], loop: x.Var | None) -> int:
 
 
 def _clashes(lanes: Lanes) -> int:
-    """After a step on doubles, a shorter operation meets a result at the write port, and replays."""
+    """After a step on doubles, a shorter one meets a result at the write port, and is replayed."""
     is_slow = [
         isinstance(first, x.Binary) and first.dtype == "float64" for first, *_ in lanes.steps()
     ]
@@ -100,12 +100,13 @@ def _is_select(node: x.Expr) -> TypeGuard[x.Select]:
 
 
 def _addresses(stores: tuple[s.Store, ...], loop: x.Var | None) -> int:
-    """The lanes share a pointer into each buffer. Each computes an index that divides, or is data."""
-    loads = [load for each in stores for load in find(each.value, x.Load)]
-    indices = tuple(each.indices for each in (*loads, *stores))
+    """Lanes share a pointer into each buffer, unless an index divides or is data."""
+    accesses = [*find(tuple(each.value for each in stores), x.Load)]
+    accesses += (x.Load(each.buffer, each.indices) for each in stores)
+    indices = tuple(each.indices for each in accesses)
     divisions = {each for each in find(indices, x.Binary) if each.dtype == INDEX}
     entries = 2 * latencies.ALU * len(set(find(indices, x.Pick)))
-    pointers = len({each.buffer for each in (*loads, *stores)})
+    pointers = len({each.buffer for each in accesses})
     return pointers + entries + _value(tuple(divisions), loop)
 
 

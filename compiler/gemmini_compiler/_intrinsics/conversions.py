@@ -33,8 +33,10 @@ def load_options(value: Expr, tile: Buffer, config: Config) -> tuple[Load, Optio
 
 def varying_scale(value: Expr) -> Load | None:
     """The scale of a stored value, if it comes from a table."""
-    is_varying = isinstance(value, x.Requantize) and isinstance(value.scale, Load)
-    return value.scale if is_varying else None  # type: ignore[attr-defined]
+    match value:
+        case x.Requantize(_, Load() as scale):
+            return scale
+    return None
 
 
 def store_options(value: Expr, local: Load, target: Buffer, config: Config) -> Options:

@@ -81,7 +81,8 @@ class _Copy:
         height = min(layout.block_rows, self._config.dim)
         if self._is_chunked and not is_multiple(substitute(row, origin), layout.block_rows):
             height = 1
-        if uses(scale := varying_scale(self._store.value), columns.var):
+        scale = varying_scale(self._store.value)
+        if scale is not None and uses(scale, columns.var):
             raise CompileError(
                 f"{show(scale)} varies along a row of {self._buffer.name}, but a store has one "
                 "scale; give each scale rows of its own"

@@ -99,8 +99,8 @@ class ChannelScales:
 
     def store_path(self, channels: int, relu: bool) -> Callable[[Expr, Expr], Expr]:
         """The stored value, as a function of a sum and its channel."""
-        offsets = gc.constant(np.broadcast_to(np.int32(self.offsets), channels), "offsets")
-        scales = gc.constant(np.broadcast_to(np.float32(self.scales), channels), "scales")
+        offsets = gc.constant(np.full(channels, self.offsets, np.int32), "offsets")
+        scales = gc.constant(np.full(channels, self.scales, np.float32), "scales")
         return lambda total, n: store_path(total + offsets[n], "int8", scales[n], relu)
 
 
