@@ -64,6 +64,20 @@ def _value(state: State, counter: Counter, is_external: bool) -> int:
     return entries
 
 
+@compiled
+def _watched(state: State) -> int:
+    """A bit for each event to count, which slows the model. External counters need none.
+
+    But a snapshot through an incremental counter takes their codes for events. The vendor's
+    library takes it through the first counter, configured or not.
+    """
+    events, is_needed = 0, not state.counters.each[0].is_external
+    for counter in state.counters.each:
+        events |= 1 << counter.code & ~1
+        is_needed = is_needed or (counter.code != 0 and not counter.is_external)
+    return events if is_needed else 0
+
+
 @outlined
 def access(state: State, rs1: int) -> None:
     """Carry out a COUNTER command. It returns the value from before its own effect."""
@@ -78,9 +92,7 @@ def access(state: State, rs1: int) -> None:
             counter.snapshot = _value(state, counter, chosen.is_external)
     if get(rs1, c.CONFIGURE):
         chosen.code, chosen.is_external = get(rs1, c.EVENT), get(rs1, c.EXTERNAL) != 0
-        chosen.base, counters.events = _total(state, chosen.code), 0
-        for counter in counters.each:
-            counters.events |= 1 << counter.code & ~1
+        chosen.base, counters.events = _total(state, chosen.code), _watched(state)
         if not (counters.enabled or state.pages.is_on):
             recall_filters(state)
         counters.enabled = counters.events != 0

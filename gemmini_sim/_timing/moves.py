@@ -59,19 +59,14 @@ def fit(state: State, request: Request, address: int, length: int) -> None:
     request.whole = length == window
 
 
-@outlined
-def _send_slowly(state: State, channel: Channel, number: int, cycle: int) -> None:
-    beats = state.requests[number].shape.beats
-    channel.counted_bytes += (beats << state.sizes.beat_bits) * (beats if number < FIRST_PUT else 1)
-    translate(state, number, cycle)
-
-
 @inlined
 def send(state: State, channel: Channel, number: int, length: int, cycle: int) -> None:
     """Send a request that carries `length` useful bytes."""
     channel.payload_bytes += length
+    beats = state.requests[number].shape.beats
+    channel.counted_bytes += (beats << state.sizes.beat_bits) * (beats if number < FIRST_PUT else 1)
     if state.pages.is_on | state.counters.enabled:
-        _send_slowly(state, channel, number, cycle)
+        translate(state, number, cycle)
     else:
         put_on_bus(state, channel, number, cycle)
 
