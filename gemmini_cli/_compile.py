@@ -15,12 +15,18 @@ from gemmini_cli._command import OperatorOrFile, SimulatorCommand
 from gemmini_cli._configuration import load_config
 from gemmini_cli._conv import conv_job, conv_options
 from gemmini_cli._matmul import matmul_job, matmul_options
-from gemmini_cli._network_file import network_options, read_network
+from gemmini_cli._network_file import (
+    by_name,
+    input_option,
+    network_options,
+    read_inputs,
+    read_network,
+)
 from gemmini_cli._status import Status
 
 if TYPE_CHECKING:
     from gemmini_cli._operator import Job
-    from gemmini_compiler._driver import Example, Pipeline
+    from gemmini_compiler._driver import Example, Pipeline, Weights
     from gemmini_compiler._ir import Module
 
 _SUFFIXES = {"ir": ".ir", "llvm": ".ll", "c": ".c", "elf": ".elf", "so": ".so", "bundle": ".bundle"}
@@ -99,26 +105,47 @@ def _module(file: Path, **shared: Any) -> Status:
 
 @compile_group.command("net", cls=SimulatorCommand)
 @network_options
+@input_option
 @_shared_options
-def _net(source: str, shapes: tuple[str, ...], budget: int | None, **shared: Any) -> Status:
+def _net(
+    source: str, shapes: tuple[str, ...], budget: int | None, inputs: tuple[str, ...], **shared: Any
+) -> Status:
     """Compile a network that `gemmini-sim net` runs.
 
-    The entry function takes the inputs and then the outputs, each as a flat array. The word `net`
-    may be left out before a .onnx or .mlir file.
+    The entry function takes the inputs and then the outputs, each as a flat array. With -o NAME.c,
+    a model also gets NAME.h and NAME_weights.bin. An ELF runs on --input. The word `net` may be
+    left out before a .onnx or .mlir file.
     """
+    from gemmini_cli._library import Library
     from gemmini_cli._outputs import check_outputs
+    from gemmini_compiler._driver import Example
+    from gemmini_kernels import _runner as runner
     from gemmini_kernels._operators import DEFAULT_BUDGET
-    from gemmini_kernels._runner import Options, assemble, check_memory
     from gemmini_sim._host import local_cores
 
+    form, output = _form(shared), shared["output"]
+    if inputs and form != "elf":
+        raise click.UsageError(f"--input has no effect on {form}; it is for elf")
     pipeline, network = _pipeline(shared), read_network(source, shapes)
     network.check_compilable()
-    check_outputs({"--output": shared["output"]}, network.files)
+    sources = by_name("input", inputs, list(network.inputs))
+    is_library = form == "c" and output and output.suffix.lower() == ".c" and not network.is_list
+    library = Library(output) if is_library else None
+    files = {"--output": output} | (library.files if library else {})
+    check_outputs(files, [*network.files, *sources.values()])
+    arrays = read_inputs(network, sources)
+    runner.check_inputs(network, arrays)
     budget = DEFAULT_BUDGET if budget is None else budget
-    how = Options(config=pipeline.config, budget=budget, workers=local_cores())
-    check_memory(network, how, as_one_program=True)
-    module = assemble(network, how, lambda stage, done: None).module
-    return _write(module, pipeline, shared)
+    how = runner.Options(config=pipeline.config, budget=budget, workers=local_cores())
+    runner.check_memory(network, how, as_one_program=True)
+    assembled = runner.assemble(network, how, lambda stage, done: None)
+    if library:
+        code = _emit(assembled.module, pipeline, shared, weights=library.weights)
+        library.write(code, runner.header(network, assembled, output.stem))
+        return Status.FINE
+    places = {name: assembled.arguments.index(network.inputs[name].memory) for name in arrays}
+    given = {places[name]: runner.as_argument(network, name, x) for name, x in arrays.items()}
+    return _write(assembled.module, pipeline, shared, Example(given, {}))
 
 
 def _add_operator(name: str, own_options: options.Decorator, job: Callable[..., Job]) -> None:
@@ -187,14 +214,27 @@ def _form(shared: dict[str, Any]) -> str:
     return forms[suffix]
 
 
+def _emit(
+    module: Module,
+    pipeline: Pipeline,
+    shared: dict[str, Any],
+    example: Example | None = None,
+    weights: Weights | None = None,
+) -> bytes:
+    from gemmini_compiler._driver import emit_module, linked
+    from gemmini_sim._files import read_text
+
+    form, via = _form(shared), shared["via"]
+    with linked(module, tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"])):
+        return emit_module(module, pipeline, form, via=via, example=example, weights=weights)
+
+
 def _write(
     module: Module, pipeline: Pipeline, shared: dict[str, Any], example: Example | None = None
 ) -> Status:
-    from gemmini_compiler._driver import emit_module, linked
-    from gemmini_sim._files import open_output, read_text
+    from gemmini_sim._files import open_output
 
-    with linked(module, tuple(read_text(path, _MOST_C_BYTES) for path in shared["link"])):
-        data = emit_module(module, pipeline, _form(shared), via=shared["via"], example=example)
+    data = _emit(module, pipeline, shared, example)
     if shared["output"]:
         with open_output(shared["output"]) as stream:
             stream.write(data)

@@ -7,7 +7,7 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
-from gemmini_cli._network_file import network_options
+from gemmini_cli._network_file import input_option, network_options
 from gemmini_cli._status import Status
 
 
@@ -22,12 +22,7 @@ class _NetCommand(SimulatorCommand):
 @network_options
 @click.option("--list", "only_list", is_flag=True, help="Only list the layers and their MACs.")
 @click.option("--timing-only", is_flag=True, help="Only count cycles, and allocate no data.")
-@options.repeated(
-    "--input",
-    "inputs",
-    metavar="[NAME=]X.npy",
-    help="An input's data. Files with no NAME go in order; other inputs are seeded and random.",
-)
+@input_option
 @options.repeated(
     "-o", "--output", "outputs", metavar="[NAME=]Y.npy", help="Save output NAME, or the next one."
 )

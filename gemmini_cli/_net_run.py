@@ -1,20 +1,19 @@
 """Run a network for `gemmini-sim net`, and write what was asked for."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
 from gemmini_cli import _net_table as table
-from gemmini_cli._arrays import read_array, write_array
+from gemmini_cli._arrays import write_array
 from gemmini_cli._configuration import load_config
-from gemmini_cli._network_file import read_network
+from gemmini_cli._network_file import by_name, read_inputs, read_network
 from gemmini_cli._outputs import check_outputs
 from gemmini_cli._status import Status, complain, note
 from gemmini_cli._trace_files import TraceFiles
-from gemmini_compiler._ir import storage
 from gemmini_compiler._tuning import progress_bar
 from gemmini_kernels._operators import DEFAULT_BUDGET
 from gemmini_kernels._runner import Network, Options, run_with, timeline_of
@@ -39,8 +38,8 @@ def run_net(given: dict[str, Any]) -> Status:
     network = read_network(given["source"], given["shapes"])
     if network.is_list and (given["inputs"] or given["outputs"]):
         raise click.UsageError(f"{network.name} lists separate layers, with no input or output")
-    sources = _by_name("input", given["inputs"], list(network.inputs))
-    targets = _by_name("output", given["outputs"], list(network.outputs))
+    sources = by_name("input", given["inputs"], list(network.inputs))
+    targets = by_name("output", given["outputs"], list(network.outputs))
     files = {"--csv": None if given["csv"] == _STDOUT else given["csv"], "--record": record}
     files |= trace_files.by_option | {f"output {name!r}": path for name, path in targets.items()}
     check_outputs(files, [*network.files, *sources.values()])
@@ -48,10 +47,7 @@ def run_net(given: dict[str, Any]) -> Status:
         _show(_listing(network), given)
         return Status.FINE
 
-    inputs = {
-        name: read_array(path, storage(network.inputs[name].dtype).name)
-        for name, path in sources.items()
-    }
+    inputs = read_inputs(network, sources)
     try:
         with progress_bar("starting") as progress:
             result = run_with(network, options, inputs, progress, record)
@@ -84,30 +80,6 @@ def _check_combination(given: Mapping[str, Any]) -> None:
                 raise click.UsageError(f"{option} cannot go with {flag}")
     if given["as_json"] and given["csv"] == _STDOUT:
         raise click.UsageError("--json is printed, so --csv needs a file")
-
-
-def _by_name(what: str, words: Sequence[str], names: Sequence[str]) -> dict[str, Path]:
-    """Parse each [NAME=]FILE. Unnamed files go, in order, to the names that have no file."""
-    known = ", ".join(map(repr, names)) or "none"
-    found: dict[str, Path] = {}
-    unnamed = []
-    for word in words:
-        name = max((each for each in names if word.startswith(f"{each}=")), key=len, default=None)
-        stem, equals, _ = word.partition("=")
-        if name in found:
-            raise click.UsageError(f"{what} {name!r} is given twice")
-        if name is not None:
-            found[name] = Path(word[len(name) + 1 :])
-        elif equals and "/" not in stem and not Path(word).exists():
-            raise click.UsageError(f"the network has no {what} {stem!r}; it has {known}")
-        else:
-            unnamed.append(Path(word))
-    free = [each for each in names if each not in found]
-    if len(unnamed) > len(free):
-        raise click.UsageError(
-            f"{unnamed[len(free)]} has no {what} to go with; the network's {what}s are {known}"
-        )
-    return found | dict(zip(free, unnamed, strict=False))
 
 
 def _listing(network: Network) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +14,8 @@ from gemmini_cli import _workloads as workloads
 from gemmini_cli._status import note
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from gemmini_kernels._runner import Network
 
 network_options = options.together(
@@ -24,6 +28,12 @@ network_options = options.together(
     ),
     workloads.budget,
 )
+input_option = options.repeated(
+    "--input",
+    "inputs",
+    metavar="[NAME=]X.npy",
+    help="An input's data. Files with no NAME go in order; other inputs are seeded and random.",
+)
 
 
 def read_network(source: str, shapes: tuple[str, ...]) -> Network:
@@ -34,6 +44,40 @@ def read_network(source: str, shapes: tuple[str, ...]) -> Network:
     for warning in network.warnings:
         note(f"warning: {source}, {warning}")
     return network
+
+
+def by_name(what: str, words: Sequence[str], names: Sequence[str]) -> dict[str, Path]:
+    """Parse each [NAME=]FILE. Unnamed files go, in order, to the names that have no file."""
+    known = ", ".join(map(repr, names)) or "none"
+    found: dict[str, Path] = {}
+    unnamed = []
+    for word in words:
+        name = max((each for each in names if word.startswith(f"{each}=")), key=len, default=None)
+        stem, equals, _ = word.partition("=")
+        if name in found:
+            raise click.UsageError(f"{what} {name!r} is given twice")
+        if name is not None:
+            found[name] = Path(word[len(name) + 1 :])
+        elif equals and "/" not in stem and not Path(word).exists():
+            raise click.UsageError(f"the network has no {what} {stem!r}; it has {known}")
+        else:
+            unnamed.append(Path(word))
+    free = [each for each in names if each not in found]
+    if len(unnamed) > len(free):
+        raise click.UsageError(
+            f"{unnamed[len(free)]} has no {what} to go with; the network's {what}s are {known}"
+        )
+    return found | dict(zip(free, unnamed, strict=False))
+
+
+def read_inputs(network: Network, sources: Mapping[str, Path]) -> dict[str, NDArray[Any]]:
+    from gemmini_cli._arrays import read_array
+    from gemmini_compiler._ir import storage
+
+    return {
+        name: read_array(path, storage(network.inputs[name].dtype).name)
+        for name, path in sources.items()
+    }
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:

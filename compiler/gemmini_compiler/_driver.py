@@ -9,7 +9,8 @@ from typing import Any
 from gemmini_compiler._codegen import linkage
 from gemmini_compiler._codegen.elf import Example, build_elf, extern_sources
 from gemmini_compiler._codegen.host_llvm import host_llvm
-from gemmini_compiler._codegen.riscv_c import emit_c
+from gemmini_compiler._codegen.riscv_c import BANNER as C_BANNER
+from gemmini_compiler._codegen.riscv_c import WEIGHTS_TAG, Weights, c_entry, emit_c
 from gemmini_compiler._codegen.riscv_llvm import emit_llvm
 from gemmini_compiler._codegen.toolchain import find_toolchain
 from gemmini_compiler._errors import CompileError
@@ -42,9 +43,13 @@ from gemmini_sim._files import open_output
 from gemmini_sim._isa import Funct
 
 __all__ = [
+    "C_BANNER",
+    "WEIGHTS_TAG",
     "Example",
     "Executable",
     "Pipeline",
+    "Weights",
+    "c_entry",
     "emit_module",
     "linked",
     "load_plugins",
@@ -244,11 +249,18 @@ def export(
 
 
 def emit_module(
-    module: Module, pipeline: Pipeline, emit: str, *, via: str = "c", example: Example | None = None
+    module: Module,
+    pipeline: Pipeline,
+    emit: str,
+    *,
+    via: str = "c",
+    example: Example | None = None,
+    weights: Weights | None = None,
 ) -> bytes:
     """The contents of the file that `export` writes.
 
-    `example` is what an ELF runs on and expects. By default it is simulated from seeded inputs.
+    `example` is what an ELF runs on and expects. If it expects nothing, the outputs are simulated,
+    and the inputs that it lacks are seeded. `weights` takes the constants out of C.
     """
     config, optimize = pipeline.config, pipeline.optimize
     module = pipeline.lower(to_module(module))
@@ -268,13 +280,15 @@ def emit_module(
     if is_llvm:
         code = emit_llvm(commands, config, optimize)
     else:
-        code = emit_c(module, commands, config, optimize)
+        code = emit_c(module, commands, config, optimize, weights)
     if emit != "elf":
         return code.encode()
     toolchain, sources = find_toolchain(reads_llvm=is_llvm), extern_sources(commands)
-    if example is None:
+    if not (example and example.expected):
         kernel = Executable(module, _without_pragmas(commands), config)
-        example = simulated_example(kernel, may_race=pipeline.fences == "none")
+        example = simulated_example(
+            kernel, example.given if example else {}, pipeline.fences == "none"
+        )
     file = "kernel.ll" if is_llvm else "kernel.c"
     return build_elf(commands, (file, code), sources, example, toolchain)
 

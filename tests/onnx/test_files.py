@@ -2,6 +2,7 @@
 
 import tracemalloc
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -155,3 +156,9 @@ def test_a_damaged_file_is_read_or_refused(form, tmp_path):
         with suppress(GemminiError):
             read += gk.load_network(path).macs > 0
     assert 0 < read < 60
+
+
+def test_the_models_in_the_onnx_package_load():
+    paths = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
+    assert len(paths) == 9
+    assert all(gk.load_network(path).macs > 100e6 for path in paths)

@@ -1,5 +1,7 @@
 """The operators that run on the host, against onnxruntime, in models of many outputs."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ def unary(g):
     x, wide = g.input(2, 3, 5), g.input(np.float32([-200, -80, -9, -1e-3, 0, 1e-3, 2.5, 9, 80]))
     simple = "Abs Ceil Floor Round Neg Relu Reciprocal HardSwish HardSigmoid LeakyRelu Elu"
     yield from (getattr(g, name)(x) for name in simple.split())
-    smooth = "Exp", "Sigmoid", "Tanh", "Erf", "Gelu", "Softplus"
+    smooth = "Exp", "Sigmoid", "Tanh", "Erf", "Gelu", "Softplus", "Mish"
     yield from (getattr(g, name)(wide) for name in smooth)
     yield g.Gelu(x, approximate="tanh")
     yield g.BiasGelu(x, g.normal(5), domain="com.microsoft")
@@ -53,7 +55,45 @@ def moves(g):
     yield g.Gather(x, np.int64(-1), axis=2)
     yield g.Gather(x, [[4, 0], [-2, 1]], axis=3)
     yield g.Gather(g.normal(50, 6), g.input(np.int64([[49, 0, -3]])))
-    yield g.Resize(x, None, np.float32([1, 1, 2, 3]))
+    yield g.Gather(turned, [[2, 0], [1, 1]], axis=1)
+    yield from (g.DepthToSpace(g.input(2, 8, 3, 2), blocksize=2, mode=m) for m in ("DCR", "CRD"))
+    yield g.SpaceToDepth(g.input(1, 2, 6, 9), blocksize=3)
+
+
+def resizing(g):
+    """Small values: onnxruntime's cubic weights are float32, so are a few bits off."""
+    x = g.input(g.normal(1, 2, 7, 10, scale=0.25))
+    origins = "half_pixel half_pixel_symmetric pytorch_half_pixel asymmetric align_corners"
+    for origin, mode in product(origins.split(), ("nearest", "linear", "cubic")):
+        how = {"coordinate_transformation_mode": origin, "mode": mode}
+        yield g.Resize(x, None, np.float32([1, 1, 1.7, 0.65]), **how)
+        yield g.Resize(x, None, None, [1, 2, 14, 3], **how)
+    for mode in "linear", "cubic":
+        yield g.Resize(x, None, None, [1, 2, 3, 4], mode=mode, antialias=1)
+    yield g.Resize(x, None, np.float32([1, 1, 2, 2]), mode="cubic", exclude_outside=1)
+    yield g.Resize(x, None, None, [5, 5], axes=[2, 3], keep_aspect_ratio_policy="not_larger")
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 9.0}
+    roi = np.float32([0, 0, 0.2, -0.3, 1, 1, 1.2, 0.8])
+    yield g.Resize(x, roi, None, [1, 2, 4, 6], mode="linear", **crop)
+
+
+def resizing_in_opset_10(g):
+    g.opset, x = 10, g.input(1, 2, 7, 10)
+    yield from (g.Resize(x, np.float32([1, 1, 1.7, 0.65]), mode=m) for m in ("nearest", "linear"))
+
+
+def transposed_convolutions(g):
+    x, w = g.input(2, 4, 3, 5), g.normal(4, 3, 3, 2)
+    yield g.ConvTranspose(x, w)
+    yield g.ConvTranspose(x, w, g.normal(6), group=2, strides=[2, 3], pads=[1, 0, 2, 1])
+    yield g.ConvTranspose(x, w, strides=[3, 2], dilations=[2, 3], output_padding=[2, 1])
+    yield g.ConvTranspose(x, w, strides=[2, 2], output_shape=[6, 9])
+    for mode in "SAME_UPPER", "SAME_LOWER":
+        yield g.ConvTranspose(x, w, strides=[2, 3], auto_pad=mode)
+    yield g.ConvTranspose(x, g.input(4, 1, 3, 3), g.input(4), group=4, strides=[2, 2])
+    yield g.ConvTranspose(g.input(1, 2, 5), g.normal(2, 3, 4), strides=[2], pads=[1, 1])
+    yield g.ConvTranspose(g.input(1, 2, 2, 3, 2), g.normal(2, 1, 2, 3, 2), strides=[2, 1, 2])
+    yield g.QuantizeLinear(x, 0.1)
 
 
 def reductions(g):
@@ -68,6 +108,13 @@ def reductions(g):
     yield g.LayerNormalization(x, g.normal(4, 5), g.normal(4, 5), axis=2)
     yield g.InstanceNormalization(x, g.normal(3), g.normal(3))
     yield g.BatchNormalization(x, g.normal(3), g.normal(3), g.normal(3), g.normal(3) ** 2)
+    yield g.LRN(g.input(1, 7, 2, 3), size=5, alpha=0.5)
+    yield g.LRN(x, size=9, alpha=0.5, beta=0.6, bias=2.0)
+
+
+def group_normalization(g):
+    g.opset = 21
+    yield g.GroupNormalization(g.input(2, 6, 3, 4), g.normal(6), g.normal(6), num_groups=3)
 
 
 def pools(g):
@@ -103,9 +150,12 @@ def old_opset(g):
     yield from (g.Softmax(x), g.Clip(x, min=-0.5, max=0.5), g.Unsqueeze(x, axes=[0]))
     yield from (g.Slice(x, starts=[1], ends=[3], axes=[2]), g.ReduceMean(x, axes=[1]))
     yield g.Pad(x, pads=[0, 1, 0, 0, 0, 2], value=3.0)
+    scales = np.float32([1, 1, 2, 1.5])
+    yield from (g.Upsample(g.input(1, 2, 3, 4), scales, mode=m) for m in ("nearest", "linear"))
 
 
-GROUPS = unary, binary, moves, reductions, pools
+GROUPS = unary, binary, moves, reductions, group_normalization, pools
+GROUPS += resizing, resizing_in_opset_10, transposed_convolutions
 GROUPS += products_beside_quantised_ones, shape_arithmetic, old_opset
 
 

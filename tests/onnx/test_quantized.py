@@ -1,5 +1,7 @@
 """Quantised models, as onnxruntime's quantiser writes them and as written here."""
 
+import re
+
 import numpy as np
 import pytest
 from onnxruntime import quantization
@@ -33,6 +35,15 @@ def small_cnn(g):
     return g.Softmax(g.MatMul(x, g.normal(12, 10, scale=0.1), name="matmul"))
 
 
+def decoder(g):
+    w = g.normal(8, 6, 3, 3, scale=0.2) * np.float32(np.linspace(0.3, 1, 6))[:, None, None]
+    window = {"strides": [2, 2], "pads": [1] * 4, "output_padding": [1, 1]}
+    x = g.Relu(g.ConvTranspose(g.input(1, 8, 5, 6), w, g.normal(6), **window))
+    x = g.Resize(x, None, np.float32([1, 1, 1.5, 0.7]), mode="linear")
+    x = g.ConvTranspose(x, g.normal(6, 4, 2, 2), strides=[2, 2])
+    return g.DepthToSpace(g.Resize(x, None, None, [1, 4, 7, 9]), blocksize=2)
+
+
 def attention(g):
     x = g.Gather(g.normal(40, 16), g.input(np.int64([[3, 39, 0, 17, 8, 21]])))
 
@@ -58,6 +69,9 @@ LOPSIDED = {"extra_options": {"WeightSymmetric": False}}
         (small_cnn, "QOperator", "QUInt8", "QInt8", {"per_channel": True}),
         (small_cnn, "QOperator", "QUInt8", "QUInt8", {}),
         (small_cnn, "QDQ", "QInt8", "QInt8", {"per_channel": True} | SYMMETRIC),
+        (decoder, "QDQ", "QInt8", "QInt8", {}),
+        (decoder, "QDQ", "QUInt8", "QInt8", {"per_channel": True}),
+        (decoder, "QDQ", "QUInt8", "QUInt8", {"per_channel": True} | LOPSIDED),
         (attention, "QDQ", "QInt8", "QInt8", {}),
         (attention, "QOperator", "QUInt8", "QInt8", {"per_channel": True}),
     ],
@@ -232,3 +246,21 @@ def test_a_float_model_is_timed_as_int8(tmp_path):
     assert result.accelerator_macs == result.macs == 144 * 8 * (27 + 8) + 40
     kinds = [layer.kind for layer in result.layers if layer.runs_on != "host"]
     assert kinds == ["Conv", "Conv", "Add", "MaxPool", "GlobalAveragePool", "MatMul"]
+
+
+def test_high_host_time_is_explained(tmp_path):
+    g = Graph()
+    x = g.QuantizeLinear(g.input(64, 64), 0.05, np.int8(0), name="start")
+    y = g.MatMul(g.DequantizeLinear(x, 0.05), g.DequantizeLinear(g.integers(np.int8, 64, 64), 0.01))
+    y = g.DequantizeLinear(g.QuantizeLinear(y, 0.5, np.int8(0)), 0.5)
+    y = g.MatMul(g.Softmax(y, name="soft"), g.normal(64, 8), name="floats")
+    notes = "\n".join(simulate(g.save(y, tmp_path), g.feeds).notes)
+    assert "in start: it quantises an input" in notes
+    assert re.search("in soft[^:]*: the array has no such operation", notes)
+    assert "in floats: the array cannot take these products" in notes
+
+
+def test_low_host_time_is_not_explained(tmp_path):
+    g = Graph()
+    a, b = g.input(g.integers(np.int8, 64, 64)), g.integers(np.int8, 64, 64)
+    assert not simulate(g.save(g.MatMulInteger(a, b), tmp_path), g.feeds).notes

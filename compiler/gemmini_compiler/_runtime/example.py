@@ -28,9 +28,11 @@ def seeded_inputs(kernel: Executable) -> dict[int, NDArray[Any]]:
     return {n: _random_array(each, random, entries.get(each.dtype)) for n, each in inputs}
 
 
-def simulated_example(kernel: Executable, may_race: bool) -> Example:
-    """Seeded inputs, and the JIT's outputs in program order."""
-    given = dict(enumerate(map(_unwritten, kernel.parameters))) | seeded_inputs(kernel)
+def simulated_example(
+    kernel: Executable, inputs: dict[int, NDArray[Any]], may_race: bool
+) -> Example:
+    """`inputs`, the others seeded, and the JIT's outputs in program order."""
+    given = dict(enumerate(map(_unwritten, kernel.parameters))) | seeded_inputs(kernel) | inputs
     machine = Machine(kernel.config, hazards="off" if may_race else "raise", timing=False)
     return Example(given, kernel.run_on(machine, given))
 

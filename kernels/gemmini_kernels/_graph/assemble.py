@@ -92,7 +92,7 @@ class _Builder:
         else:
             function = self._host(step.work)
             operands = [self._buffer(each.memory) for each in step.operands]
-        site = Site(f"in layer {layer + 1}, {_identifier(self._network.layers[layer].name)}")
+        site = Site(f"in layer {layer + 1}, {identifier(self._network.layers[layer].name)}")
         self._layer_at[site] = layer
         arguments = *operands, self._buffer(step.result.memory)
         self._calls.append(CallKernel(function.name, arguments, site))
@@ -177,7 +177,7 @@ class _Builder:
         if memory not in self._buffers:
             if not prod(memory.shape):
                 raise GemminiError(f"{memory.name!r} is empty: its shape is {memory.shape}")
-            buffer = Buffer(_identifier(memory.name), (prod(memory.shape),), memory.dtype)
+            buffer = Buffer(identifier(memory.name), (prod(memory.shape),), memory.dtype)
             if memory.is_constant:
                 data = contents(memory, len(self._buffers)) if self._options.values else None
                 buffer = self._constant(buffer, data)
@@ -207,7 +207,7 @@ def _pack(conv: Conv, weights: Tensor, dim: int) -> Tensor:
     return gc.compute(conv.packed_shape(dim), element, "packed")
 
 
-def _identifier(name: str) -> str:
+def identifier(name: str) -> str:
     """Reduce a user's name to a safe identifier. Generated code sees names only in this form."""
     word = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[-48:]
     return word if word.isidentifier() else f"v{word}"

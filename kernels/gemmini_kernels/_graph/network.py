@@ -89,6 +89,8 @@ class Network:
         """The external files that hold the network's weights."""
         self.input_types: dict[str, str] = {}
         """For each input that is stored in a wider type, numpy's name for its type in the file."""
+        self.scales: dict[str, tuple[float, int]] = {}
+        """The scale and zero point of each quantised input and output."""
         self.table_sizes: dict[str, int] = {}
         """For each input that indexes tables, the least table size. Seeded data is below it."""
         self.why_no_values: str | None = None

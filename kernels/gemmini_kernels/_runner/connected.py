@@ -83,6 +83,12 @@ def check_inputs(network: Network, inputs: Mapping[str, Array]) -> None:
             raise GemminiError(f"input {name!r} holds {outside[0]}, which is not a {own}")
 
 
+def as_argument(network: Network, name: str, data: Array) -> Array:
+    """An input that `check_inputs` passed, as the compiled entry takes it."""
+    data = data.astype(network.input_types.get(name, data.dtype), copy=False)
+    return np.asarray(data, storage(network.inputs[name].dtype)).reshape(-1)
+
+
 def _place(
     network: Network,
     arguments: list[Memory],
@@ -96,9 +102,7 @@ def _place(
         if values and each in names:
             name = names[each]
             data = inputs[name] if name in inputs else _seeded(network, name, seed)
-            data = data.astype(network.input_types.get(name, data.dtype), copy=False)
-            flat = np.asarray(data, storage(each.dtype)).reshape(-1)
-            buffers[each] = machine.array(flat, each.name)
+            buffers[each] = machine.array(as_argument(network, name, data), each.name)
         else:
             buffers[each] = machine.alloc(prod(each.shape), storage(each.dtype), each.name)
     return buffers

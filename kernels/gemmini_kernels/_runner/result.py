@@ -7,6 +7,7 @@ from typing import Any
 
 from gemmini_kernels._graph.network import Array, Layer, Network
 from gemmini_kernels._operators.problem import Problem
+from gemmini_kernels._runner.advice import host_advice
 from gemmini_sim import Config, Hazard, Report
 from gemmini_sim._host import combine_reports
 from gemmini_sim._trace import Layer as Span
@@ -118,6 +119,8 @@ def network_result(
     macs = sum(map(_accelerator_macs, network.layers))
     utilization = macs / (max(total.cycles or 0, 1) * config.dim**2)
     total, timeline = replace(total, macs=macs, utilization=utilization), None
+    on_host = [each.host_function_cycles or 0 for each in shares]
+    notes = [*notes, *host_advice(network, on_host, total.cycles or 0)]
     starts = accumulate((each.cycles for each in layers), initial=0)
     spans = [_span(*each) for each in zip(layers, shares, starts, strict=False)]
     if trace:

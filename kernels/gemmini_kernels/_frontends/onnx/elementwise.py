@@ -41,6 +41,12 @@ def _softplus(x: Lazy) -> Lazy:
     return f.log1p(decay).astype(x.dtype) + clip(x, 0, inf)
 
 
+def _mish(x: Lazy) -> Lazy:
+    """`tanh(softplus(x))` is `n / (n + 2)`, where `n = exp(x) * (exp(x) + 2)`."""
+    n = apply(lambda e: e * (e + 2), f.exp(clip(reused(x), -inf, 20)), uses=2)
+    return apply(lambda v: v / (v + 2), n, uses=2).astype(x.dtype) * x
+
+
 _UNARY: dict[str, Callable[[Lazy], Lazy]] = {
     "Abs": f.absolute,
     "Ceil": partial(apply, lambda x: -gc.floor(-x)),
@@ -49,6 +55,7 @@ _UNARY: dict[str, Callable[[Lazy], Lazy]] = {
     "Floor": partial(apply, gc.floor),
     "HardSwish": lambda x: clip(reused(x) * (1 / 6) + 0.5, 0, 1) * x,
     "Log": f.log,
+    "Mish": _mish,
     "Neg": partial(apply, op.neg),
     "Not": partial(apply, lambda x: 1 - x),
     "Reciprocal": f.reciprocal,

@@ -23,6 +23,7 @@ _NEVER_FOLDED = ["Conv", "Gemm", "MatMul", "Pool", "Resize", "Dequantize", "Shap
 """Substrings of names: operators whose work outgrows their data or needs none; other domains."""
 # The evaluator has one meaning for these at every opset, or computes them in too few bits.
 _NEVER_FOLDED += ["Softmax", "Normalization", "Dropout", "Erf", "Gelu"]
+_NEVER_FOLDED += ["LRN", "Mish", "Upsample"]
 # Before opset 13 the evaluator inserts the axes in the order given.
 _NEVER_FOLDED += ["Unsqueeze"]
 _UNDEFINED_ON_NAN = "ArgMax", "ArgMin", "QuantizeLinear"
@@ -64,8 +65,11 @@ class ConstantFolder:
         names = [name for name in node.output if name]
         try:
             types = self._types(node, arrays)
+            if node.op_type == "ConstantOfShape":
+                return [self._filled(node, types[names[0]].tensor_type)]
             for name in names:
-                self._reserve(types[name].tensor_type)
+                kind = types[name].tensor_type
+                self._reserve(kind, helper.tensor_dtype_to_np_dtype(kind.elem_type).itemsize)
             # The evaluator heeds `opsets` for a graph, and not for a node by itself.
             ins, outs = ([onnx.ValueInfoProto(name=n) for n in each] for each in (arrays, names))
             graph = helper.make_graph([node], "fold", ins, outs)
@@ -86,18 +90,25 @@ class ConstantFolder:
         opsets = [helper.make_opsetid("", self._opset)]
         return shape_inference.infer_node_outputs(schema, node, types, small, opset_imports=opsets)
 
-    def _reserve(self, result: onnx.TypeProto.Tensor) -> None:
+    def _filled(self, node: onnx.NodeProto, kind: onnx.TypeProto.Tensor) -> Array:
+        """A view of one element. Such arrays stand in for weights, so each counts as int8."""
+        value = numpy_helper.to_array(node.attribute[0].t) if node.attribute else np.float32(0)
+        return np.broadcast_to(value.reshape(()), self._reserve(kind, 1))
+
+    def _reserve(self, result: onnx.TypeProto.Tensor, itemsize: int) -> list[int]:
+        """Returns the shape."""
         sizes = result.shape.dim
         if not result.HasField("shape") or not all(each.HasField("dim_value") for each in sizes):
             raise GemminiError("the size of its result cannot be known before it is computed")
         shape = [each.dim_value for each in sizes]
         check_shape(shape, "its result", least=0)
-        self._room -= prod(shape) * helper.tensor_dtype_to_np_dtype(result.elem_type).itemsize
+        self._room -= prod(shape) * itemsize
         if self._room < 0:
             raise GemminiError(
                 f"with its result of shape {tuple(shape)}, computed constants pass the limit of "
                 f"{SPARE_BYTES >> 20} MiB and {GROWTH} bytes for each element in the file"
             )
+        return shape
 
 
 def _as_declared(result: Array, kind: onnx.TypeProto.Tensor) -> Array:

@@ -9,7 +9,8 @@ from math import inf
 import numpy as np
 import onnx
 
-from gemmini_kernels._frontends.onnx import products  # noqa: F401 - registers its operators
+from gemmini_kernels._frontends.onnx import conv_transpose, resize  # noqa: F401 - register operators
+from gemmini_kernels._frontends.onnx.boundary import boundary_scales
 from gemmini_kernels._frontends.onnx.elementwise import clip_bounds
 from gemmini_kernels._frontends.onnx.file import Model, dtype_of, name_of, operator_of
 from gemmini_kernels._frontends.onnx.folding import ConstantFolder, can_fold, is_undefined_on_nan
@@ -25,7 +26,7 @@ from gemmini_kernels._operators.arguments import Shape
 from gemmini_sim import GemminiError
 
 FLOAT_NOTE = "This is a float model, timed by its shapes as int8. It has no outputs."
-_PRODUCTS = "Conv", "Gemm", "MatMul"
+_PRODUCTS = "Conv", "ConvTranspose", "Gemm", "MatMul"
 _POOLS = "AveragePool", "GlobalAveragePool", "ReduceMean"
 _CLIPS = "Relu", "Clip"
 _KEEP_QUANTIZED = "Identity", "Reshape", "Transpose"
@@ -96,6 +97,7 @@ class Importer:
             if not builder.shapes_only:
                 network.output(name, value)
         network.files = sorted(model.data_files)
+        network.scales = boundary_scales(model, self._tensors)
         network.table_sizes = self._table_sizes()
         if builder.shapes_only:
             network.note(FLOAT_NOTE)
@@ -250,7 +252,10 @@ class Importer:
             if after.operator in _CLIPS:
                 node.target = node.target.clipped(0, inf)
             elif is_product and node.target.low < 0 and is_affine:
-                filters = node[1].shape[0] if node.operator == "Conv" else 1
+                shape = node[1].shape
+                filters = shape[0] if node.operator == "Conv" else 1
+                if node.operator == "ConvTranspose":
+                    filters = shape[1] * node.get("group", 1)
                 node.inputs = [*node.inputs[:2], self._builder.constant(np.zeros(filters, "f"))]
             else:
                 break

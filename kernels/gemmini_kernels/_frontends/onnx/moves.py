@@ -1,6 +1,6 @@
 """Operators that move elements and compute nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from math import prod
 
@@ -16,19 +16,6 @@ from gemmini_sim import GemminiError
 
 _MOST_PARTS = 8
 """The most arrays that one formula concatenates. Each one nests another `select`."""
-_ORIGINS: dict[str, Callable[[int], int]] = {
-    **dict.fromkeys(("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"), lambda n: 1 - n),
-    "asymmetric": lambda n: 0,
-    "tf_half_pixel_for_nn": lambda n: 1,
-}
-"""Enlarged `n` times, element `i` lies at `(2 * i + origin(n)) / (2 * n)` in the source."""
-_ROUNDINGS: dict[str, Callable[[int], int]] = {
-    "round_prefer_floor": lambda n: n - 1,
-    "round_prefer_ceil": lambda n: n,
-    "floor": lambda n: 0,
-    "ceil": lambda n: 2 * n - 1,
-}
-"""What is added to that numerator, before it is rounded down."""
 
 
 @operator("Identity", "Dropout", exact=True)
@@ -207,13 +194,13 @@ def _pad_source(index: Expr, before: int, size: int, mode: str) -> Expr:
 
 @operator("Gather", exact=True)
 def _gather(node: Node) -> Lazy:
-    return _gathered(node[0], node[1], axis_of(node.get("axis", 0), node[0].rank))
+    return gathered(node[0], node[1], axis_of(node.get("axis", 0), node[0].rank))
 
 
-def _gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
+def gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
     """Index `table` along `axis`. A computed index that is out of range stops the run."""
     if quantized := per_tensor(table):
-        return quantized.moved(lambda integers: _gathered(integers, picks, axis))
+        return quantized.moved(lambda integers: gathered(integers, picks, axis))
     size, end = table.shape[axis], axis + picks.rank
     shape = (*table.shape[:axis], *picks.shape, *table.shape[axis + 1 :])
     if "int" not in picks.dtype:
@@ -223,36 +210,43 @@ def _gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
     if picks.is_constant and picks.count == 1:
         start = picks.data.item() % size
         return reshaped(_sliced(table, {axis: range(start, start + 1)}), shape)
-    value, picks = table.store(), reused(picks)
+    order = table.order
+    value, picks = table.store(order), reused(picks)
 
     def formula(read: Read, index: Index) -> Expr:
         pick = picks.at(read, index[axis:end]).astype("int64")
         row = Pick(gc.select(pick < 0, pick + size, pick), size)
+        source = *index[:axis], row, *index[end:]
         # `Tensor[...]` refuses a data-dependent index, which no DMA can follow, but the host can.
-        return Load(read(value), (*index[:axis], row, *index[end:]))
+        return Load(read(value), tuple(source[n] for n in order))
 
-    return derive(shape, formula, [picks], table.dtype, uses=3)
+    result = derive(shape, formula, [picks], table.dtype, uses=3)
+    places = [[n if n < axis else n + picks.rank - 1] for n in range(table.rank)]
+    places[axis] = [*range(axis, end)]
+    result.order = tuple(place for n in order for place in places[n])
+    return result
 
 
-@operator("Resize", exact=True)
-def _resize(node: Node) -> Lazy:
-    x = node[0]
-    axes = [axis_of(n, x.rank) for n in node.get("axes", range(x.rank))]
-    old = [x.shape[n] for n in axes]
-    sizes = node.get("sizes", None, 3)
-    factors = np.divide(sizes, old) if sizes else node.need("scales", 2 if node.opset > 10 else 1)
-    if node.get("mode", "nearest") != "nearest" or any(n < 1 or n % 1 for n in factors):
-        raise GemminiError("only nearest-neighbour enlargement by whole factors is supported")
-    node.choice("keep_aspect_ratio_policy", "stretch")
-    # These are for interpolating, and for cropping.
-    node.ignore("antialias", "cubic_coeff_a", "exclude_outside", "extrapolation_value")
-    origin = _ORIGINS[node.choice("coordinate_transformation_mode", *_ORIGINS)]
-    rounding = _ROUNDINGS[node.choice("nearest_mode", *_ROUNDINGS)]
-    by = [int(dict(zip(axes, factors, strict=True)).get(n, 1)) for n in range(x.rank)]
+def _blocks(node: Node) -> int:
+    if node[0].rank != 4 or (size := int(node.need("blocksize"))) < 1:
+        raise GemminiError("it needs an input of 4 dimensions, and a blocksize of at least 1")
+    return size
 
-    def nearest(index: Expr, size: int, n: int) -> Expr:
-        shift = (origin(n) + rounding(n)) // 2 if n > 1 else 0
-        return gc.minimum(gc.maximum(index + shift, 0) // n, size - 1)
 
-    shape = [size * n for size, n in zip(x.shape, by, strict=True)]
-    return remapped(x, shape, lambda index: [*map(nearest, index, x.shape, by)])
+@operator("DepthToSpace", exact=True)
+def _depth_to_space(node: Node) -> Lazy:
+    b, (n, depth, h, w) = _blocks(node), node[0].shape
+    c = depth // b**2
+    if node.choice("mode", "DCR", "CRD") == "DCR":
+        spread = transposed(reshaped(node[0], (n, b, b, c, h, w)), (0, 3, 4, 1, 5, 2))
+    else:
+        spread = transposed(reshaped(node[0], (n, c, b, b, h, w)), (0, 1, 4, 2, 5, 3))
+    return reshaped(spread, (n, c, h * b, w * b))
+
+
+@operator("SpaceToDepth", exact=True)
+def _space_to_depth(node: Node) -> Lazy:
+    b, (n, c, h, w) = _blocks(node), node[0].shape
+    axes = (0, 3, 5, 1, 2, 4) if node.choice("mode", "DCR", "CRD") == "DCR" else (0, 1, 3, 5, 2, 4)
+    stacked = transposed(reshaped(node[0], (n, c, h // b, b, w // b, b)), axes)
+    return reshaped(stacked, (n, c * b * b, h // b, w // b))

@@ -211,7 +211,7 @@ class _MatrixProduct(_Product):
 
 
 @dataclass(frozen=True)
-class _Convolution(_Product):
+class Convolution(_Product):
     slide: Slide
     groups: int
 
@@ -288,7 +288,7 @@ def _conv(node: Node) -> Lazy:
         raise GemminiError(f"the bias has shape {bias.shape}; it must be {w.shape[:1]}")
     as_int8(x)  # In a float model, this quantises the input.
     operands = views.channels_last(x), transposed(w, [*range(2, w.rank), 1, 0])
-    return views.channels_first(_Convolution(slide, groups).compute(node, *operands, bias))
+    return views.channels_first(Convolution(slide, groups).compute(node, *operands, bias))
 
 
 def _multiply(node: Node, a: Lazy, b: Lazy, bias: Lazy | None = None, gain: float = 1) -> Lazy:

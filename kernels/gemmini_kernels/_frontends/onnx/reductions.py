@@ -11,7 +11,7 @@ from gemmini_kernels._frontends.onnx.moves import as_matrix
 from gemmini_kernels._frontends.onnx.node import Node, axis_of, operator
 from gemmini_kernels._frontends.onnx.pools import global_average
 from gemmini_kernels._frontends.onnx.quantization import per_tensor
-from gemmini_kernels._frontends.onnx.views import reshaped
+from gemmini_kernels._frontends.onnx.views import along, padded, remapped, reshaped
 from gemmini_kernels._frontends.scalars import equal, is_number
 from gemmini_sim import GemminiError
 
@@ -79,7 +79,7 @@ def _position(node: Node) -> Lazy:
     x = reused(node[0])
     axis = axis_of(node.get("axis", 0), x.rank)
     size, sign = x.shape[axis], 1 if node.get("select_last_index") else -1
-    ranks = _along(node.builder.constant(range(0, sign * size, sign), "int64"), axis, x.rank)
+    ranks = along(node.builder.constant(range(0, sign * size, sign), "int64"), axis, x.rank)
     extreme, worst = (_greatest, -inf) if node.operator == "ArgMax" else (least, inf)
 
     def candidate(value: Expr, rank: Expr) -> Expr:
@@ -112,12 +112,8 @@ def _softmax(node: Node) -> Lazy:
     return reshaped(powers * f.reciprocal(total).keep(), node[0].shape)
 
 
-def _along(vector: Lazy, axis: int, rank: int) -> Lazy:
-    return reshaped(vector, (vector.count, *[1] * (rank - axis - 1)))
-
-
-def _standardized(node: Node, axes: Sequence[int]) -> Lazy:
-    centred = reused(node[0]) - _mean(node[0], axes).keep()
+def _standardized(node: Node, x: Lazy, axes: Sequence[int]) -> Lazy:
+    centred = reused(x) - _mean(x, axes).keep()
     variance = _mean(f.square(centred), axes) + node.get("epsilon", 1e-5)
     return centred * f.reciprocal(apply(gc.sqrt, variance))
 
@@ -125,14 +121,45 @@ def _standardized(node: Node, axes: Sequence[int]) -> Lazy:
 @operator("LayerNormalization")
 def _layer_norm(node: Node) -> Lazy:
     rank, bias = node[0].rank, node.optional(2)
-    scaled = _standardized(node, range(axis_of(node.get("axis", -1), rank), rank)) * node[1]
+    axes = range(axis_of(node.get("axis", -1), rank), rank)
+    scaled = _standardized(node, node[0], axes) * node[1]
     return scaled + bias if bias else scaled
 
 
 @operator("InstanceNormalization")
 def _instance_norm(node: Node) -> Lazy:
-    gain, bias = (_along(node[n], 1, node[0].rank) for n in (1, 2))
-    return _standardized(node, range(2, node[0].rank)) * gain + bias
+    gain, bias = (along(node[n], 1, node[0].rank) for n in (1, 2))
+    return _standardized(node, node[0], range(2, node[0].rank)) * gain + bias
+
+
+@operator("GroupNormalization")
+def _group_norm(node: Node) -> Lazy:
+    x, groups = node[0], node.need("num_groups")
+    if groups < 1 or x.shape[1] % groups:
+        raise GemminiError(f"{x.shape[1]} channels do not make {groups} groups")
+    split = groups, x.shape[1] // groups
+    # Before opset 21, a whole group shares its scale and bias.
+    own = split if node.opset >= 21 else (groups, 1)
+    gain, bias = (reshaped(node[n], (*own, *[1] * (x.rank - 2))) for n in (1, 2))
+    grouped = reshaped(x, (x.shape[0], *split, *x.shape[2:]))
+    return reshaped(_standardized(node, grouped, range(2, grouped.rank)) * gain + bias, x.shape)
+
+
+@operator("LRN")
+def _local_response_norm(node: Node) -> Lazy:
+    x, size, beta = reused(node[0]), node.need("size"), node.get("beta", 0.75)
+    if size < 1:
+        raise GemminiError(f"its size is {size}, and must be at least 1")
+    reaches = (min(n, x.shape[1] - 1) for n in ((size - 1) // 2, size // 2))
+    before, after = ([0, n, *[0] * (x.rank - 2)] for n in reaches)
+    squares = padded(f.square(x), before, after, node.builder.constant(0, x.dtype)).keep()
+    shape = *x.shape, before[1] + 1 + after[1]
+    windows = remapped(squares, shape, lambda at: [at[0], at[1] + at[-1], *at[2:-1]])
+    sums = reshaped(reduce(gc.sum, windows, [x.rank]), x.shape)
+    base = sums * (node.get("alpha", 1e-4) / size) + node.get("bias", 1)
+    if beta == 0.75:
+        return x / apply(lambda v: gc.sqrt(v) * gc.sqrt(gc.sqrt(v)), base, uses=2)
+    return x / f.power(base, node.builder.constant(beta)).astype(x.dtype)
 
 
 @operator("BatchNormalization")
@@ -142,7 +169,7 @@ def _batch_norm(node: Node) -> Lazy:
         raise GemminiError("training mode is not supported")
     node.ignore("momentum")
     x = node[0]
-    gain, bias, mean, variance = (_along(node[n].astype(x.dtype), 1, x.rank) for n in range(1, 5))
+    gain, bias, mean, variance = (along(node[n].astype(x.dtype), 1, x.rank) for n in range(1, 5))
     variance += node.get("epsilon", 1e-5)
     constant = variance.is_constant
     gain /= node.builder.constant(variance.data**0.5) if constant else apply(gc.sqrt, variance)

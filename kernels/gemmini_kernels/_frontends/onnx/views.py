@@ -90,6 +90,11 @@ def reshaped(array: Lazy, sizes: Sequence[int]) -> Lazy:
     return _as_view(remapped(array, shape, source), array, order)
 
 
+def along(vector: Lazy, axis: int, rank: int) -> Lazy:
+    """`vector`, shaped to broadcast along `axis` of an array of `rank` dimensions."""
+    return reshaped(vector, (vector.count, *[1] * (rank - axis - 1)))
+
+
 def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     """The shortest runs of old and of new axes that hold the same elements, without sizes of 1."""
     left, right = ([n for n, size in enumerate(shape) if size > 1] for shape in (old, new))
