@@ -146,6 +146,16 @@ def test_a_scale_for_each_channel_stays_on_the_accelerator(config, tmp_path):
         assert steps_apart(result.outputs[name], array).max() <= 1, name
 
 
+def test_a_dead_filter_beside_one_whose_bias_may_wrap(tmp_path):
+    g = Graph()
+    x, w = g.input(g.integers(np.uint8, 1, 8, 4, 4)), g.integers(np.int8, 3, 8, 1, 1)
+    w[0], scales = 0, np.float32([1e-8, 1e-8, 0.002])
+    bias, zero = np.int32([-(2**31) + 1000, -(2**31) + 1000, 50]), np.uint8(100)
+    y = g.QLinearConv(x, 0.1, np.uint8(0), w, scales, np.int8([0] * 3), 0.1, zero, bias)
+    path = g.save(y, tmp_path)
+    assert steps_apart(simulate(path, g.feeds).outputs[y], reference(path, g.feeds)[y]).max() <= 1
+
+
 @pytest.mark.parametrize(("build", "weights"), [(small_cnn, "QUInt8"), (attention, "QInt8")])
 def test_dynamic_quantisation(build, weights, tmp_path):
     g = Graph()

@@ -138,7 +138,8 @@ def _coarsened(
         bias = constant(np.rint(added / divisors), "int32")
     if (divisors == 1).all():
         return weights, unit, bias
-    return constant(np.rint(weights.data / divisors), "int8"), constant(units * divisors), bias
+    coarse = constant(np.rint(weights.data / divisors), "int8")
+    return coarse, constant(units * divisors, unit.dtype), bias
 
 
 def _ones(like: Lazy, shape: Shape) -> Lazy:
