@@ -75,6 +75,13 @@ def _makes_many_constants(g):
     [
         (_claims_a_huge_constant, "its data is of another size"),
         (_makes_many_constants, "computed constants pass the limit"),
+        (
+            lambda g: g.ConvTranspose(
+                g.input(1, 1, 2, 2), g.normal(1, 1, 2, 2), strides=[9999] * 2
+            ),
+            "spread its weights past 16,777,216 elements",
+        ),
+        (lambda g: g.DepthToSpace(g.input(1, 3, 2, 2), blocksize=2), "3 channels do not make"),
         (lambda g: g.ConstantOfShape([1 << 20, 1 << 20]), "the limit is 1,073,741,824 elements"),
         (lambda g: g.Range(0.0, 1e9, 1.0), "limit"),
         (lambda g: g.Tile(g.input(2), [1 << 40]), "the limit is"),

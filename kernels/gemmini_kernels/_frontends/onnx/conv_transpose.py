@@ -27,6 +27,8 @@ from gemmini_kernels._graph.network import Array
 from gemmini_kernels._operators.arguments import Shape
 from gemmini_sim import GemminiError
 
+_SMALL, _MOST_GROWTH = 1 << 24, 16
+
 
 def _crop(node: Node, slide: Slide) -> tuple[list[int], list[int]]:
     """Where the result starts in the whole transposed convolution, and its size."""
@@ -55,7 +57,8 @@ def _places(shape: Shape, slide: Slide, taps: Shape, groups: int) -> Array:
     rank, old = len(taps), np.arange(prod(shape), dtype=np.int32).reshape(groups, -1, *shape[1:])
     pairs = [*zip(taps, slide.stride, strict=True)]
     wide = (*old.shape[:3], *map(prod, pairs))
-    check_shape(wide, "its kernel, once dilated,")
+    if prod(wide) > (most := max(_SMALL, _MOST_GROWTH * old.size)):
+        raise GemminiError(f"its strides and dilations spread its weights past {most:,} elements")
     new = np.full(wide, -1, np.int32)
     dilated = [slice(0, slide.span(n), slide.dilation[n]) for n in range(rank)]
     new[tuple([slice(None)] * 3 + dilated)] = old

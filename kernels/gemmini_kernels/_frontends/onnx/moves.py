@@ -236,7 +236,9 @@ def _blocks(node: Node) -> int:
 @operator("DepthToSpace", exact=True)
 def _depth_to_space(node: Node) -> Lazy:
     b, (n, depth, h, w) = _blocks(node), node[0].shape
-    c = depth // b**2
+    c, rest = divmod(depth, b**2)
+    if rest:
+        raise GemminiError(f"its {depth} channels do not make blocks of {b} by {b}")
     if node.choice("mode", "DCR", "CRD") == "DCR":
         spread = transposed(reshaped(node[0], (n, b, b, c, h, w)), (0, 3, 4, 1, 5, 2))
     else:
