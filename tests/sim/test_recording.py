@@ -89,7 +89,7 @@ def test_byte_order_and_layout_do_not_matter(path):
     ("words", "changes"),
     [
         ("version 3", {"version": 3}),
-        ("no array called config", {"version": 2}),
+        ("no array called config", {"config": None}),
         ("config: dim is 3", {"version": 2, "config": np.frombuffer(b"dim = 3", np.uint8)}),
         ("TOML as uint8", {"version": 2, "config": np.arange(3)}),
         ("no array called version", {"version": None}),
