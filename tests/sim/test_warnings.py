@@ -132,7 +132,7 @@ def test_a_warning_names_the_command_and_the_fix(start, kind, words, write):
     assert f"command {len(program) - 1} ({str(program).splitlines()[-1]})" in place
     assert "at test_warnings.py:" in place
     assert fix.startswith("  fix ")
-    assert not findings(program, hazards="off")
+    assert not findings(program, Config(**SETTINGS.get(kind, {})), hazards="off")
 
 
 def test_every_suspicion_has_a_case():
