@@ -16,7 +16,7 @@ from gemmini_sim._files import open_output, read_bytes
 _MOST_BYTES = 8 << 30
 
 
-def read_array(path: Path, dtype: str) -> NDArray[Any]:
+def read_array(path: Path, dtype: str | None = None) -> NDArray[Any]:
     """The array in a file or a pipe. Its header is never trusted to size an allocation."""
     data = read_bytes(path, _MOST_BYTES, npy.MAGIC_PREFIX)
     if not data.startswith(npy.MAGIC_PREFIX):
@@ -31,8 +31,8 @@ def read_array(path: Path, dtype: str) -> NDArray[Any]:
             raise ValueError(shape)
     except (ValueError, SyntaxError, TypeError, TokenError, RecursionError):
         raise GemminiError(f"{path} has a damaged or truncated header") from None
-    if found.name != dtype:
-        raise GemminiError(f"{path} holds {found}; it must hold {dtype}")
+    if found.name != dtype if dtype else found.kind not in "biuf":
+        raise GemminiError(f"{path} holds {found}; it must hold {dtype or 'numbers'}")
     count, present = math.prod(shape), len(data) - stream.tell()
     if not count:
         raise GemminiError(f"{path} is empty: its shape is {shape}")

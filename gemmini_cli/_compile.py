@@ -15,14 +15,8 @@ from gemmini_cli._command import OperatorOrFile, SimulatorCommand
 from gemmini_cli._configuration import load_config
 from gemmini_cli._conv import conv_job, conv_options
 from gemmini_cli._matmul import matmul_job, matmul_options
-from gemmini_cli._network_file import (
-    by_name,
-    input_option,
-    network_options,
-    read_inputs,
-    read_network,
-)
-from gemmini_cli._status import Status
+from gemmini_cli._network_file import NetworkFiles, input_option, network_options
+from gemmini_cli._status import Status, note
 
 if TYPE_CHECKING:
     from gemmini_cli._operator import Job
@@ -107,9 +101,7 @@ def _module(file: Path, **shared: Any) -> Status:
 @network_options
 @input_option
 @_shared_options
-def _net(
-    source: str, shapes: tuple[str, ...], budget: int | None, inputs: tuple[str, ...], **shared: Any
-) -> Status:
+def _net(budget: int | None, **shared: Any) -> Status:
     """Compile a network that `gemmini-sim net` runs.
 
     The entry function takes the inputs and then the outputs, each as a flat array. With -o NAME.c,
@@ -119,32 +111,37 @@ def _net(
     from gemmini_cli._library import Library
     from gemmini_cli._outputs import check_outputs
     from gemmini_compiler._driver import Example
+    from gemmini_compiler._ir import storage
     from gemmini_kernels import _runner as runner
     from gemmini_kernels._operators import DEFAULT_BUDGET
     from gemmini_sim._host import local_cores
 
     form, output = _form(shared), shared["output"]
-    if inputs and form != "elf":
-        raise click.UsageError(f"--input has no effect on {form}; it is for elf")
-    pipeline, network = _pipeline(shared), read_network(source, shapes)
-    network.check_compilable()
-    sources = by_name("input", inputs, list(network.inputs))
-    is_library = form == "c" and output and output.suffix.lower() == ".c" and not network.is_list
+    pipeline, read = _pipeline(shared), NetworkFiles(shared)
+    network, model, config = read.network, read.model, pipeline.config
+    arrays = runner.checked_inputs(network, read.inputs)
+    if model:
+        network = model = runner.calibrated_on(model, config, arrays)
+        model.check_compilable(config)
+    is_library = form == "c" and output and output.suffix.lower() == ".c" and model
     library = Library(output) if is_library else None
-    files = {"--output": output} | (library.files if library else {})
-    check_outputs(files, [*network.files, *sources.values()])
-    arrays = read_inputs(network, sources)
-    runner.check_inputs(network, arrays)
+    check_outputs({"--output": output} | (library.files if library else {}), read.paths)
     budget = DEFAULT_BUDGET if budget is None else budget
-    how = runner.Options(config=pipeline.config, budget=budget, workers=local_cores())
-    runner.check_memory(network, how, as_one_program=True)
-    assembled = runner.assemble(network, how, lambda stage, done: None)
-    if library:
+    how = runner.Options(config=config, budget=budget, workers=local_cores())
+    program = (lowered := network.lowered(config)).program
+    for each in lowered.notes if model else ():
+        note(f"note: {each}")
+    runner.check_memory(program, how, as_one_program=True)
+    assembled = runner.assemble(program, how, lambda stage, done: None)
+    if library and model:
         code = _emit(assembled.module, pipeline, shared, weights=library.weights)
-        library.write(code, runner.header(network, assembled, output.stem))
+        library.write(code, runner.header(program, model.scales, assembled, output.stem))
         return Status.FINE
-    places = {name: assembled.arguments.index(network.inputs[name].memory) for name in arrays}
-    given = {places[name]: runner.as_argument(network, name, x) for name, x in arrays.items()}
+    values = {program.inputs[name]: array for name, array in arrays.items()}
+    given = {
+        assembled.arguments.index(value.memory): array.astype(storage(value.dtype)).ravel()
+        for value, array in values.items()
+    }
     return _write(assembled.module, pipeline, shared, Example(given, {}))
 
 
@@ -182,6 +179,7 @@ def _pipeline(shared: dict[str, Any]) -> Pipeline:
     via_source = click.get_current_context().get_parameter_source("via")
     for option, is_given, forms in (
         ("--via", via_source != ParameterSource.DEFAULT, ["elf"]),
+        ("--input", shared.get("inputs"), ["elf"]),
         ("--link", shared["link"], ["elf", "bundle"]),
         ("--disable-optimization-passes", not shared["optimize"], [*_SUFFIXES][1:]),
     ):

@@ -7,7 +7,18 @@ import click
 
 from gemmini_cli._status import Status, complain, note
 
-_COMMANDS = "call", "compile", "conv", "disasm", "matmul", "net", "replay", "run", "sweep"
+_COMMANDS = (
+    "call",
+    "compile",
+    "conv",
+    "disasm",
+    "matmul",
+    "net",
+    "quantize",
+    "replay",
+    "run",
+    "sweep",
+)
 
 
 class _Commands(click.Group):

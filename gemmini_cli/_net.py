@@ -34,6 +34,7 @@ class _NetCommand(SimulatorCommand):
     metavar="[FILE]",
     help="Save the table of layers as CSV. With no FILE, print the CSV instead of the table.",
 )
+@click.option("--check", is_flag=True, help="Compare each layer's values with onnxruntime's.")
 @options.workers
 @options.configuration
 @options.hazards(default="raise")

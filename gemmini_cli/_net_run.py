@@ -10,14 +10,14 @@ import click
 from gemmini_cli import _net_table as table
 from gemmini_cli._arrays import write_array
 from gemmini_cli._configuration import load_config
-from gemmini_cli._network_file import by_name, read_inputs, read_network
+from gemmini_cli._network_file import NetworkFiles, by_name
 from gemmini_cli._outputs import check_outputs
 from gemmini_cli._status import Status, complain, note
 from gemmini_cli._trace_files import TraceFiles
 from gemmini_compiler._tuning import progress_bar
 from gemmini_kernels._operators import DEFAULT_BUDGET
 from gemmini_kernels._runner import Network, Options, run_with, timeline_of
-from gemmini_sim import HazardError
+from gemmini_sim import Config, HazardError
 from gemmini_sim._files import open_output
 from gemmini_sim._host import local_cores
 
@@ -35,26 +35,27 @@ def run_net(given: dict[str, Any]) -> Status:
         workers=given["workers"] or local_cores(),
         trace=bool(trace_files),
     )
-    network = read_network(given["source"], given["shapes"])
-    if network.is_list and (given["inputs"] or given["outputs"]):
-        raise click.UsageError(f"{network.name} lists separate layers, with no input or output")
-    sources = by_name("input", given["inputs"], list(network.inputs))
-    targets = by_name("output", given["outputs"], list(network.outputs))
+    read = NetworkFiles(given)
+    network, model = read.network, read.model
+    if given["outputs"] and not model:
+        raise click.UsageError(f"{network.name} lists separate layers, with no output")
+    if given["outputs"] and model and not read.inputs and model.needs_samples(options.config):
+        raise click.UsageError(f"{network.name} is a float model: for outputs, --calibrate it")
+    targets = by_name("output", given["outputs"], [*model.outputs] if model else [])
     files = {"--csv": None if given["csv"] == _STDOUT else given["csv"], "--record": record}
     files |= trace_files.by_option | {f"output {name!r}": path for name, path in targets.items()}
-    check_outputs(files, [*network.files, *sources.values()])
+    check_outputs(files, read.paths)
     if given["only_list"]:
-        _show(_listing(network), given)
+        _show(_listing(network, options.config), given)
         return Status.FINE
 
-    inputs = read_inputs(network, sources)
     try:
         with progress_bar("starting") as progress:
-            result = run_with(network, options, inputs, progress, record)
+            result = run_with(network, options, read.inputs, progress, record, given["check"])
     except HazardError as error:
         if given["as_json"]:
             stopped = {"cycles": None, "hazards": [error.hazard.to_dict()]}
-            click.echo(json.dumps(_listing(network) | stopped))
+            click.echo(json.dumps(_listing(network, options.config) | stopped))
         complain(f"a race stopped the run, and no file was written: {error}")
         return Status.HAZARD
     for name, path in targets.items():
@@ -69,7 +70,12 @@ def run_net(given: dict[str, Any]) -> Status:
 
 
 def _check_combination(given: Mapping[str, Any]) -> None:
-    of_values = {"--input": "inputs", "--output": "outputs", "--record": "record"}
+    of_values = {
+        "--input": "inputs",
+        "--output": "outputs",
+        "--record": "record",
+        "--check": "check",
+    }
     of_runs = of_values | {"--trace": "trace", "--html": "html"}
     for flag, key, others in (
         ("--list", "only_list", of_runs),
@@ -82,9 +88,10 @@ def _check_combination(given: Mapping[str, Any]) -> None:
         raise click.UsageError("--json is printed, so --csv needs a file")
 
 
-def _listing(network: Network) -> dict[str, Any]:
-    layers = [{"name": each.name, "kind": each.kind, "macs": each.macs} for each in network.layers]
-    return {"name": network.name, "macs": network.macs, "notes": network.notes, "layers": layers}
+def _listing(network: Network, config: Config) -> dict[str, Any]:
+    lowered = network.lowered(config)
+    layers = [{"name": x.name, "kind": x.kind, "macs": x.macs} for x in lowered.program.layers]
+    return {"name": network.name, "macs": network.macs, "notes": lowered.notes, "layers": layers}
 
 
 def _show(fields: dict[str, Any], given: Mapping[str, Any], footer: str = "") -> None:

@@ -50,7 +50,8 @@ def layers_text(fields: Fields) -> str:
         total += f", {fields['accelerator_macs'] / macs:.1%} of them on the accelerator"
     lines = [_labelled("network", f"{fields['name']}: {total}")]
     if (verified := fields.get("verified")) is not None:
-        lines.append(_labelled("result", "verified against numpy" if verified else "WRONG"))
+        judge = "onnxruntime" if fields["checked"] else "numpy"
+        lines.append(_labelled("result", f"verified against {judge}" if verified else "WRONG"))
     notes = (_labelled("note", each) for each in fields["notes"])
     return "\n".join([*_table(fields["layers"]), "", *lines, *notes])
 

@@ -1,9 +1,10 @@
-"""The options that name a network, which `net`, `compile` and `sweep` share."""
+"""The options that name a network, which `net`, `compile`, `quantize` and `sweep` share."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +17,7 @@ from gemmini_cli._status import note
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gemmini_kernels._runner import Network
-
-network_options = options.together(
+file_options = options.together(
     click.argument("source", metavar="FILE"),
     options.repeated(
         "--shape",
@@ -26,8 +25,15 @@ network_options = options.together(
         metavar="[NAME=]AxBx...",
         help="The shape of an input that has a dynamic dimension, such as input=1x3x224x224.",
     ),
-    workloads.budget,
+    options.repeated(
+        "--calibrate",
+        "samples",
+        metavar="[NAME=]X.npy",
+        help="Quantise a float model, on samples of an input along the file's first axis.",
+    ),
+    click.option("--entry", metavar="NAME", help="The MLIR function to run."),
 )
+network_options = options.together(file_options, workloads.budget)
 input_option = options.repeated(
     "--input",
     "inputs",
@@ -36,14 +42,38 @@ input_option = options.repeated(
 )
 
 
-def read_network(source: str, shapes: tuple[str, ...]) -> Network:
-    """Load the network that `network_options` name, and print its warnings on stderr."""
-    from gemmini_kernels import load_network
+class NetworkFiles:
+    """The network that `file_options` name, and the arrays that go with it."""
 
-    network = load_network(source, dict(map(_shape, shapes)))
-    for warning in network.warnings:
-        note(f"warning: {source}, {warning}")
-    return network
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        """Prints the network's warnings on stderr."""
+        from gemmini_kernels._runner import Model, load_with
+
+        self._arrays: dict[Path, NDArray[Any]] = {}
+        self._words, shapes = given.get("inputs", ()), dict(map(_shape, given["shapes"]))
+        samples = partial(self._read, given["samples"]) if given["samples"] else None
+        inputs = partial(self._read, self._words)
+        self.network = load_with(given["source"], shapes, inputs, samples, given["entry"])
+        for warning in self.network.warnings:
+            note(f"warning: {given['source']}, {warning}")
+        self.model = self.network if isinstance(self.network, Model) else None
+        if self._words and not self.model:
+            raise click.UsageError(f"{self.network.name} lists separate layers, with no input")
+        self.inputs = self._read(self._words, [*self.model.inputs]) if self.model else {}
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that were read, besides the network's own."""
+        return [*self.network.files, *self._arrays]
+
+    def _read(self, words: Sequence[str], names: Sequence[str]) -> dict[str, NDArray[Any]]:
+        from gemmini_cli._arrays import read_array
+
+        paths = by_name("input", words, names)
+        for path in paths.values():
+            if path not in self._arrays:
+                self._arrays[path] = read_array(path)
+        return {name: self._arrays[path] for name, path in paths.items()}
 
 
 def by_name(what: str, words: Sequence[str], names: Sequence[str]) -> dict[str, Path]:
@@ -68,16 +98,6 @@ def by_name(what: str, words: Sequence[str], names: Sequence[str]) -> dict[str, 
             f"{unnamed[len(free)]} has no {what} to go with; the network's {what}s are {known}"
         )
     return found | dict(zip(free, unnamed, strict=False))
-
-
-def read_inputs(network: Network, sources: Mapping[str, Path]) -> dict[str, NDArray[Any]]:
-    from gemmini_cli._arrays import read_array
-    from gemmini_compiler._ir import storage
-
-    return {
-        name: read_array(path, storage(network.inputs[name].dtype).name)
-        for name, path in sources.items()
-    }
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:

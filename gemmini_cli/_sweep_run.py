@@ -12,7 +12,7 @@ import click
 from gemmini_cli._configuration import load_config, parse_setting
 from gemmini_cli._conv import conv_job
 from gemmini_cli._matmul import matmul_job
-from gemmini_cli._network_file import read_network
+from gemmini_cli._network_file import NetworkFiles
 from gemmini_cli._outputs import check_outputs
 from gemmini_cli._status import Status, note
 from gemmini_kernels import _sweep as sweeps
@@ -43,7 +43,7 @@ def run(kind: str, given: dict[str, Any]) -> Status:
     plot = _check_files(request)
     base = load_config(request.preset, ())
     grid = sweeps.points(base, _axes(base, request.settings))
-    workload, files = _workload(kind, given, base)
+    workload, files = _workload(kind, given, base, [p.config for p in grid if p.config])
     check_outputs({"-o": request.output, "--plot": plot}, files)
     table = Table(request.output, grid, workload.identity)
     rows = sweeps.sweep(
@@ -79,13 +79,15 @@ def _axes(base: Config, settings: tuple[str, ...]) -> dict[str, list[int | str]]
     return axes
 
 
-def _workload(kind: str, given: dict[str, Any], base: Config) -> tuple[Workload, list[Path]]:
+def _workload(
+    kind: str, given: dict[str, Any], base: Config, configs: list[Config]
+) -> tuple[Workload, list[Path]]:
     """The workload, and the files that hold its weights."""
     budget = given.pop("budget")
     budget = DEFAULT_BUDGET if budget is None else budget
     if kind == "net":
-        network = read_network(given["source"], given["shapes"])
-        return sweeps.network_workload(network, budget), network.files
+        read = NetworkFiles(given)
+        return sweeps.network_workload(read.network, configs, budget), read.paths
     # The default configuration runs every operator, so an error here is in the user's arguments.
     job = _JOBS[kind](base if given.get("a") else Config(), **given)
     if given.get("a"):

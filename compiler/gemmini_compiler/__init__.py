@@ -14,7 +14,10 @@ from gemmini_compiler._language.tensors import (
     cast,
     compute,
     constant,
+    erf,
+    exp,
     floor,
+    log,
     max,
     maximum,
     minimum,
@@ -25,6 +28,7 @@ from gemmini_compiler._language.tensors import (
     select,
     sqrt,
     sum,
+    tanh,
 )
 from gemmini_compiler._runtime.bundle import load_bundle
 
@@ -36,10 +40,13 @@ __all__ = [
     "compute",
     "constant",
     "create_schedule",
+    "erf",
+    "exp",
     "export",
     "floor",
     "load_bundle",
     "load_module",
+    "log",
     "lower",
     "max",
     "maximum",
@@ -54,4 +61,5 @@ __all__ = [
     "select",
     "sqrt",
     "sum",
+    "tanh",
 ]

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gemmini_kernels._operators.normalize import igelu, layernorm, softmax
     from gemmini_kernels._runner.result import NetworkResult
     from gemmini_kernels._runner.run import load_network, run_network
+    from gemmini_kernels._runner.saving import save_quantized
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
@@ -25,6 +26,7 @@ else:
             "gemmini_kernels._operators.normalize": "igelu layernorm softmax",
             "gemmini_kernels._runner.result": "NetworkResult",
             "gemmini_kernels._runner.run": "load_network run_network",
+            "gemmini_kernels._runner.saving": "save_quantized",
         },
     )
 del TYPE_CHECKING, lazy_names
@@ -41,5 +43,6 @@ __all__ = [
     "matmul",
     "max_pool2d",
     "run_network",
+    "save_quantized",
     "softmax",
 ]

@@ -1,8 +1,12 @@
 """Every operation on elements gives numpy's bits, on every back end."""
 
+import math
+from functools import partial
+
 import numpy as np
 import pytest
 
+import gemmini_compiler as gc
 from gemmini_compiler import _driver
 from gemmini_compiler._codegen import elf
 from gemmini_compiler._codegen.toolchain import find_toolchain
@@ -10,12 +14,13 @@ from gemmini_compiler._driver import Example, Pipeline, emit_module
 from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.interpreter import interpret
+from gemmini_compiler._ir.interpreter import evaluate, interpret
 from gemmini_sim import Config, Machine
 
 COUNT = 96
 INTEGERS = "int8", "uint8", "int16", "int32", "int64"
 FLOATS = "float32", "float64"
+FUNCTIONS = [(f, t) for f in ("exp", "log", "tanh") for t in FLOATS] + [("erf", "float32")]
 EDGES = 0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -0.3, 127.5, -128.5, 255.9, 2.0**31, -(2.0**63), 2.0**23 + 1
 
 
@@ -52,6 +57,12 @@ def lesser_zero(u, v):
     return np.where(np.isnan(u + v), np.nan, np.where(np.signbit(u), u, v))
 
 
+def interpreted(make, *arrays):
+    rows = zip(*(each.tolist() for each in arrays), strict=True)
+    dtype = arrays[0].dtype.name
+    return np.array([evaluate(make(*(x.Real(n, dtype) for n in row)), {}) for row in rows])
+
+
 def cases(dtype, a, b, u, v):
     """Pairs of an expression of `a` and `b`, and its value for the arrays `u` and `v`."""
     yield a, u
@@ -61,7 +72,18 @@ def cases(dtype, a, b, u, v):
     yield x.select(a <= b, a + 1, b * 3), np.where(u <= v, u + 1, v * 3)
     for other in sorted({*INTEGERS, *FLOATS} - {dtype}):
         yield a.astype(other), convert(u, other)
+    if dtype in INTEGERS:
+        count = v & (8 * v.itemsize - 1)
+        for name, expected in zip(
+            x.BITWISE, (u & v, u | v, u ^ v, u << count, u >> count), strict=True
+        ):
+            yield x.binary(name, a, b), expected
     if dtype in FLOATS:
+        yield x.MultiplyAdd(a, b, -(a * b)), interpreted(x.MultiplyAdd, u, v, -(u * v))
+        for name in [name for name, kind in FUNCTIONS if kind == dtype]:
+            yield x.Unary(name, a), interpreted(partial(x.Unary, name), u)
+        power = interpreted(lambda n: gc.exp(gc.log(gc.tanh(n))), u)
+        yield x.select(a < b, gc.exp(gc.log(gc.tanh(a))), b), np.where(u < v, power, v)
         yield a / b, u / v
         yield a / 3.0, u / 3
         yield (a + 1e10) - 1e10 + (b - b) + a * 0.0, (u + 1e10) - 1e10 + (v - v) + u * 0
@@ -153,3 +175,26 @@ def test_on_riscv(everything, optimize, options, is_clang, via, cli, tmp_path, m
     )
     status, output, _ = cli("run", "all.elf")
     assert (status, output.splitlines()[1:]) == (0, ["verified"]), output
+
+
+@pytest.mark.parametrize(("name", "dtype"), FUNCTIONS)
+def test_functions_are_within_three_ulp(name, dtype):
+    random, count = np.random.default_rng(0), 100_000
+    bits = random.integers(0, 256, count * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    near = random.standard_normal((4, count)) * [[0.3], [2], [40], [300]]
+    values = np.concatenate([bits, near.ravel(), [np.inf, -np.inf, 0, 1]], dtype=dtype)
+    given = gc.placeholder(values.shape, dtype)
+    result = gc.compute(values.shape, lambda i: getattr(gc, name)(given[i]))
+    kernel = Pipeline(Config()).build(
+        _driver.to_module(gc.create_schedule(result), [given, result])
+    )
+    (found,) = kernel.run_on(Machine(), {0: values}).values()
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name, np.vectorize(math.erf))(values.astype(np.longdouble))
+        nearest = exact.astype(dtype)
+    is_finite = np.isfinite(nearest)
+    np.testing.assert_array_equal(found[~is_finite], nearest[~is_finite])
+    np.testing.assert_array_equal(found[np.isinf(values)], nearest[np.isinf(values)])
+    errors = np.abs(found[is_finite] - exact[is_finite]) / np.spacing(np.abs(nearest[is_finite]))
+    print(f"{name} of {dtype}: {errors.max():.2f} ulp")
+    assert errors.max() <= 3

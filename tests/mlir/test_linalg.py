@@ -119,11 +119,14 @@ def test_what_the_accelerator_cannot_multiply_goes_to_the_host(run):
     result, macs = run(function("matmul", a, b, c), a, b, c)
     assert_allclose(result, c + a @ b, atol=1e-5)
     assert macs == 0
+
+
+def test_unsigned_factors_go_on_the_accelerator(run):
     a, b, c = integers(4, 6), integers(6, 5), integers(4, 5, dtype=np.int32)
     cast = "{cast = #linalg.type_fn<cast_unsigned>}"
     result, macs = run(function("matmul", a, b, c, before=cast), a, b, c)
     assert_array_equal(result, c + a.view(np.uint8).astype(int) @ b.view(np.uint8))
-    assert macs == 0
+    assert macs == 120
 
 
 @pytest.mark.parametrize(

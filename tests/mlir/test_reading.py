@@ -50,7 +50,7 @@ def test_a_file_from_windows_reads_alike(tmp_path, load, encoding):
 
 
 def test_every_unsupported_operation_is_listed_with_its_line(load):
-    text = LAYER.replace("math.roundeven", "math.tanh").replace(
+    text = LAYER.replace("math.roundeven", "math.atan").replace(
         "  return",
         """  %x:2 = scf.for %i = %none to %za step %za
           iter_args(%p = %za, %q = %za) -> (i32, i32) {
@@ -63,17 +63,11 @@ def test_every_unsupported_operation_is_listed_with_its_line(load):
     with pytest.raises(GemminiError) as refusal:
         load(text)
     assert str(refusal.value).splitlines()[1:] == [
-        "  line 27: math.tanh: not supported",
+        "  line 27: math.atan: not supported",
         "  line 46: scf.for: not supported",
         "  line 50: tosa.abs: not supported",
         "  line 51: tensor.empty: the type tensor<4xf128> is not supported",
     ]
-
-
-def doubling(count):
-    steps = "".join(f"%v{n + 1} = arith.addf %v{n}, %v{n} : f32\n" for n in range(count))
-    body = f"(%v0: f32, %w: f32) {{\n{steps}linalg.yield %v{count} : f32 }}"
-    return ADD.replace("linalg.add", "linalg.map").replace("-> tensor<32x32xf32>\n", body + "\n")
 
 
 @pytest.mark.parametrize(
@@ -94,7 +88,6 @@ def doubling(count):
         (LAYER.replace("[1, 0]", "[0, 1]"), "with 64 where an earlier one has 5"),
         ("#a = " + "[" * 1000, "limit of 64 deep"),
         ("!a = " + "tuple<" * 5000, "nests too deep"),
-        (doubling(60), "limit of 4,000 terms"),
         ("func.func @f() {\ncall @f() : () -> ()\nreturn\n}", "limit of 16 deep"),
     ],
     ids=lambda each: each[:20],

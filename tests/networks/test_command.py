@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import gemmini_compiler as gc
-import gemmini_kernels
+import gemmini_kernels._runner
 from gemmini_cli import main
 from gemmini_compiler import _driver
-from gemmini_kernels._graph.network import Network
+from gemmini_kernels._graph import ir as g
+from gemmini_kernels._graph.network import Model
 from gemmini_kernels._operators import reference as _reference
-from gemmini_kernels._operators.matmul.schedule import Matmul
 
 NAMES = ["=cmd|1", 'a "b",\n<i>c\x1b', "x_DP", "again"]
 SIZES = [7, 40, 1, 40, 1, 9, 1], [10, 10, 3, 3, 5, 20, 2], [9, 9, 3, 3, 20, 2, 1]
@@ -36,14 +35,11 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def connected(monkeypatch):
     """Any file is then a matmul of two inputs, and a transpose on the host."""
-    network = Network("two")
-    network.layer("product", "matmul")
-    operands = network.input("a", (4, 8)), network.input("b", (8, 3))
-    c = network.operator(Matmul(m=4, n=3, k=8, dtype="int32"), operands, (4, 3), "int32")
-    network.layer("flip", "transpose")
-    network.output("c", c)
-    network.output("t", network.host(lambda x: gc.compute((3, 4), lambda i, j: x[j, i], "t"), [c]))
-    monkeypatch.setattr(gemmini_kernels, "load_network", lambda *_: network)
+    inputs = {"a": g.placeholder("a", (4, 8), "int8"), "b": g.placeholder("b", (8, 3), "int8")}
+    with g.labelled(g.Label("product", "matmul")):
+        c = g.matmul(*(each.astype("int32") for each in inputs.values()))
+    network = Model(name="two", graph=g.Graph(inputs, {"c": c, "t": g.transposed(c, (1, 0))}))
+    monkeypatch.setattr(gemmini_kernels._runner, "load_with", lambda *_: network)
 
 
 def test_a_list_is_the_same_with_any_workers_and_without_values(cli):
@@ -104,7 +100,7 @@ def test_a_network_compiles_to_a_bundle(cli):
     assert cli("compile net m --budget 0 -o m.bundle")[0] == 0
     np.save("a.npy", np.ones(32, np.int8))
     np.save("b.npy", np.ones(24, np.int8))
-    assert cli("call m.bundle --input a=a.npy --input b=b.npy -o flip=t.npy")[0] == 0
+    assert cli("call m.bundle --input a=a.npy --input b=b.npy -o t=t.npy")[0] == 0
     assert np.load("t.npy").tolist() == [8] * 12
 
 
@@ -131,7 +127,7 @@ def test_a_run_that_cannot_fit_in_memory_is_refused(cli):
         ("resnet51", "built-in networks are resnet50"),
         ("t.csv --csv t.csv", "same file"),
         ("t.csv --json --csv", "needs a file"),
-        ("t.csv -o y.npy", "no input or output"),
+        ("t.csv -o y.npy", "no output"),
         ("t.csv --timing-only --input x.npy", "cannot go with"),
         ("t.csv --shape x=1x0", "--shape takes"),
         ("t.csv --shape x=1x2", "fixed"),

@@ -7,15 +7,18 @@ import pytest
 
 import gemmini_compiler as gc
 from gemmini_kernels import load_network, run_network
+from gemmini_kernels._graph import ir as g
 from gemmini_kernels._graph.assemble import assemble
-from gemmini_kernels._graph.network import Network
+from gemmini_kernels._graph.network import Model
 from gemmini_kernels._graph.options import Options
+from gemmini_kernels._graph.program import Program
 from gemmini_kernels._operators import reference
 from gemmini_kernels._operators.add import Add
 from gemmini_kernels._operators.average_pool import AveragePool, GlobalAveragePool
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.windows import Window
+from gemmini_kernels._runner.connected import run_connected
 from gemmini_kernels._runner.result import shares_between
 from gemmini_sim import Config, GemminiError, Machine
 from tests.conftest import TIMED_RECORDINGS
@@ -25,13 +28,18 @@ SHAPE, SAME = (1, 6, 6, 20), Window.of(3, 1, 1)
 X, W, FC = (RANDOM.integers(-99, 99, s, np.int8) for s in (SHAPE, (3, 3, 20, 20), (20, 10)))
 
 
+def run(program, values=True, **inputs):
+    options = Options(config=Config(), values=values, budget=0)
+    return run_connected(program, (), options, inputs, lambda *_: None)
+
+
 def residual_network():
-    network = Network("small")
+    network = Program("small")
     x = y = network.input("x", SHAPE)
     conv = Conv(size=(6, 6), cin=20, cout=20, window=SAME, scale=0.002)
     for name in "first", "second":
         network.layer(name, "conv2d")
-        y = network.operator(conv, [y, network.array("w", W)], SHAPE)
+        y = network.operator(conv, [y, network.constant("w", W.shape, load=lambda: W)], SHAPE)
     network.layer("add", "add")
     y = network.operator(Add(shape=SHAPE), [x, y], SHAPE)
     network.layer("pools", "pool")
@@ -40,7 +48,12 @@ def residual_network():
     network.layer("flatten", "reshape")
     network.layer("fc", "matmul")
     dense = Matmul(m=1, n=10, k=20, dtype="int32")
-    y = network.operator(dense, [y.reshape((1, 20)), network.array("fc", FC)], (1, 10), "int32")
+    y = network.operator(
+        dense,
+        [y.reshape((1, 20)), network.constant("fc", FC.shape, load=lambda: FC)],
+        (1, 10),
+        "int32",
+    )
     network.layer("to float", "cast")
     y = network.host(
         lambda a: gc.compute((2, 5), lambda i, j: a[i, j].astype("float32") * 0.5, "half"),
@@ -53,7 +66,7 @@ def residual_network():
 
 @pytest.fixture(scope="module")
 def result():
-    return run_network(residual_network(), inputs={"x": X}, budget=0)
+    return run(residual_network(), x=X)
 
 
 def test_a_connected_network_gives_numpys_values(result):
@@ -76,7 +89,7 @@ def test_the_layers_add_up(result):
 
 
 def test_timing_alone_gives_the_same_layers(result):
-    assert run_network(residual_network(), values=False, budget=0).layers == result.layers
+    assert run(residual_network(), values=False).layers == result.layers
 
 
 def test_layers_of_one_shape_share_a_function():
@@ -87,12 +100,12 @@ def test_layers_of_one_shape_share_a_function():
 
 @pytest.mark.parametrize("groups", [1, 4, 20])
 def test_weights_that_are_inputs_are_packed_by_the_host(groups):
-    network, weights = Network("packed"), W[:, :, : 20 // groups]
+    network, weights = Program("packed"), W[:, :, : 20 // groups]
     network.layer("conv", "conv2d")
     conv = Conv(size=(6, 6), cin=20, cout=20, window=SAME, groups=groups, scale=0.004)
     operands = network.input("x", SHAPE), network.input("w", weights.shape)
     network.output("y", network.operator(conv, operands, SHAPE))
-    result = run_network(network, inputs={"x": X, "w": weights}, budget=0)
+    result = run(network, x=X, w=weights)
     assert (result.outputs["y"] == reference.conv2d(X, weights, SAME, scale=0.004)).all()
     assert result.layers[0].runs_on == "both"
 
@@ -102,8 +115,9 @@ def test_weights_that_are_inputs_are_packed_by_the_host(groups):
     [({"z": X}, "no input 'z'"), ({"x": X[0]}, "must be .1, 6"), ({"x": X * 1.0}, "hold int8")],
 )
 def test_a_wrong_input_is_named(inputs, message):
+    x = g.placeholder("x", SHAPE, "int8")
     with pytest.raises(GemminiError, match=message):
-        run_network(residual_network(), inputs=inputs)
+        run_network(Model(name="copy", graph=g.Graph({"x": x}, {"y": x})), inputs=inputs)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
 import gemmini_kernels as gk
-from gemmini_sim import GemminiError
+from gemmini_sim import Config, GemminiError
 from tests.onnx.models import reference
 
 TWO_STEPS = {"bfloat16": 2**-6, "float16": 2**-9}
@@ -41,9 +41,10 @@ def run(case, constants, path):
             feeds[name] = np.asarray(array) if isinstance(array, np.generic) else array
     onnx.save(model, path)
     network = gk.load_network(path)
-    network.check_compilable()
+    # A float model is exact on a float array. On the default one it would be quantised.
+    config = Config.preset("fp32" if network.needs_samples(Config()) else "default")
     feeds = {name: array for name, array in feeds.items() if name in network.inputs}
-    result = gk.run_network(network, budget=0, inputs=feeds)
+    result = gk.run_network(network, config, budget=0, inputs=feeds)
     assert not result.hazards
     return [result.outputs[each.name] for each in model.graph.output]
 

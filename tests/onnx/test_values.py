@@ -238,13 +238,12 @@ def test_what_is_not_honoured_is_refused(opset, build, words, tmp_path):
         gk.load_network(tmp_path / "model.onnx")
 
 
-def test_a_float_model_gives_no_values(tmp_path):
+def test_a_float_model_without_data_is_only_timed(tmp_path):
     g = Graph()
     network = gk.load_network(g.save(g.MatMul(g.input(4, 4), g.normal(4, 4)), tmp_path))
     assert gk.run_network(network, budget=0).accelerator_macs == 64
-    for use in network.check_compilable, lambda: gk.run_network(network, inputs=g.feeds):
-        with pytest.raises(GemminiError, match=r"MatMul.*quantize_static"):
-            use()
+    with pytest.raises(GemminiError, match="--calibrate"):
+        network.check_compilable()
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])

@@ -6,16 +6,19 @@ reorder, contract or drop C's own operators, and no pragma stops both gcc and cl
 
 import math
 from collections.abc import Mapping
+from itertools import count
 
 import numpy as np
 
 from gemmini_compiler._codegen import elements, linkage
+from gemmini_compiler._codegen.lanes import operations
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir.dtypes import HALVES, INDEX, is_float, storage
 
 _FLOATS = {"bfloat16": "float", "float16": "float", "float32": "float", "float64": "double"}
 _INLINE = "static inline __attribute__((always_inline))"
 _INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "<": "flt", "<=": "fle"}
+_SIGNS = {"bit_and": "&", "bit_or": "|", "bit_xor": "^", "shift_left": "<<"}
 _COMPARISONS = "flt", "fle", "feq"
 _EXACT = *_COMPARISONS, "fmin", "fmax", "fabs", "fsgnj"
 """The instructions that take no rounding mode."""
@@ -70,7 +73,7 @@ class Expressions:
     """`names` gives variables' and buffers' C names. `helpers` collects the functions needed."""
 
     def __init__(self, names: Mapping[x.Var | x.Buffer, str]) -> None:
-        self._names, self._picks = names, 0
+        self._names, self._numbers = names, count(1)
         self.helpers: dict[str, str] = {}
         self.held: dict[int, str] = {}
         """By id, the expressions that are already in variables."""
@@ -99,28 +102,48 @@ class Expressions:
             case x.Binary():
                 return self._narrow(self._binary(node), node.dtype)
             case x.Select(condition, chosen, otherwise):
-                return f"({self.text(condition)} ? {self.text(chosen)} : {self.text(otherwise)})"
+                arms = self._in_steps(chosen), self._in_steps(otherwise)
+                return f"({self.text(condition)} ? {arms[0]} : {arms[1]})"
             case x.Load(buffer, indices) if buffer.dtype in HALVES:
                 return self._from_bits(self.element(buffer, indices), buffer.dtype)
             case x.Load(buffer, indices):
                 return self.element(buffer, indices)
             case x.Cast(source, dtype):
                 return self._narrow(self._convert(source, dtype), dtype)
+            case _ if elements.is_compound(node):
+                return self._in_steps(elements.expanded(node))
+            case x.MultiplyAdd(left, right, addend):
+                values = map(self.text, (left, right, addend))
+                return self._float("fmadd", _value_type(node.dtype), *values)
+            case x.Reinterpret(source):
+                old, new = _value_type(source.dtype), _value_type(node.dtype)
+                letter = "w" if node.dtype.endswith("32") else "d"
+                mnemonic = f"fmv.{letter}.x" if is_float(node.dtype) else f"fmv.x.{letter}"
+                return self._assembly(mnemonic, "", new, old, self.text(source), name=f"as_{new}")
             case x.Unary(op, source):
                 kind = _value_type(node.dtype)
                 return self._narrow(self._unary(op, kind, self.text(source)), node.dtype)
             case x.Pick(source, size):
                 return self._pick(self.text(source), size)
-            case elements.Limit(op, source, limit):
-                return self._float(f"f{op}", "float", self.text(source), self.text(limit))
+            case x.Limit(op, source, limit):
+                kind = _value_type(node.dtype)
+                return self._float(f"f{op}", kind, self.text(source), self.text(limit))
             case elements.Whole(source):
                 real = self.text(source)
                 return self._assembly("fcvt.w.s", ", rne", "int32_t", "float", real, name="whole")
             case x.Bits(table, position):
                 return f"(int64_t)((const uint32_t *){self._names[table]})[{self.text(position)}]"
-            case x.Requantize() | x.Nearest():
-                return self.text(elements.simpler(node))
         raise TypeError(node)
+
+    def _in_steps(self, node: x.Expr) -> str:
+        """As `text`. A polynomial gets a variable for each step, or its parts would repeat."""
+        steps = [each for each in operations(node) if id(each) not in self.held]
+        if not any(isinstance(each, x.MultiplyAdd) for each in steps):
+            return self.text(node)
+        before = dict(self.held)
+        lines = [self.hold(each, f"gs_step{next(self._numbers)}") for each in steps]
+        result, self.held = self.text(node), before
+        return f"({{ {' '.join(lines)} {result}; }})"
 
     def element(self, buffer: x.Buffer, indices: tuple[x.Expr, ...]) -> str:
         return f"{self._names[buffer]}[{self.text(x.flatten(indices, buffer.shape))}]"
@@ -137,8 +160,7 @@ class Expressions:
 
     def _pick(self, value: str, size: int) -> str:
         """A checked table index. The enclosing C function returns if it is out of range."""
-        self._picks += 1
-        at = f"gs_at{self._picks}"
+        at = f"gs_at{next(self._numbers)}"
         test = f"if (GS_SELDOM({at} >= {size})) return {linkage.OUTSIDE_TABLE};"
         return f"({{ uint64_t {at} = {value}; {test} (int64_t){at}; }})"
 
@@ -159,8 +181,12 @@ class Expressions:
             return self._helper(f"{op}_{kind}", kind, kind, body, a, b)
         if op in ("<", "<="):
             return f"({a} {op} {b})"
+        if op.startswith("shift_"):
+            b = f"({b} & {8 * storage(node.dtype).itemsize - 1})"
+        if op == "shift_right":
+            return f"({kind})(({kind}){a} >> {b})"
         unsigned = "uint64_t" if node.dtype in (INDEX, "int64") else "uint32_t"
-        return f"({kind})(({unsigned}){a} {op[0]} ({unsigned}){b})"
+        return f"({kind})(({unsigned}){a} {_SIGNS.get(op, op[0])} ({unsigned}){b})"
 
     def _float_binary(self, op: str, kind: str, a: str, b: str) -> str:
         if op in _INSTRUCTIONS:
@@ -226,7 +252,7 @@ class Expressions:
     ) -> str:
         target, source = ("f" if each in _ALL_WHOLE else "r" for each in (result, kind))
         places = ", ".join(f"%{n}" for n in range(len(values) + 1))
-        inputs = ", ".join(f'"{source}"({letter})' for letter in "ab"[: len(values)])
+        inputs = ", ".join(f'"{source}"({letter})' for letter in "abc"[: len(values)])
         text = f'__asm__("{mnemonic} {places}{mode}" : "={target}"(r) : {inputs})'
         body = f"{{\n  {result} r; {text}; return r;\n}}"
         return self._helper(name or mnemonic.replace(".", "_"), result, kind, body, *values)
@@ -241,6 +267,6 @@ class Expressions:
         return self._helper(f"from_{dtype}", "float", "uint16_t", _FROM_BITS[dtype], bits)
 
     def _helper(self, name: str, result: str, kind: str, body: str, *values: str) -> str:
-        formals = ", ".join(f"{kind} {letter}" for letter in "ab"[: len(values)])
+        formals = ", ".join(f"{kind} {letter}" for letter in "abc"[: len(values)])
         self.helpers[name] = f"{_INLINE} {result} gs_{name}_({formals}) {body}"
         return f"gs_{name}_({', '.join(values)})"

@@ -212,11 +212,15 @@ class _HostEmitter(Emitter):
                 return self.choose(index, _kind(index.dtype))
             case x.Pick(source, size):
                 return self._checked(self._convert(self.value(source), source.dtype, INDEX), size)
-            case x.Requantize() | x.Nearest():
+            case _ if elements.is_compound(index):
                 return self.value(elements.simpler(index))
-            case elements.Limit(op, source, limit):
-                values = self.value(source), self.value(limit)
-                return self._intrinsic(f"{op}num.f32", "float", "float", *values)
+            case x.Limit(op, source, limit):
+                return self._on_floats(f"{op}num", source, limit)
+            case x.MultiplyAdd(left, right, addend):
+                return self._on_floats("fma", left, right, addend)
+            case x.Reinterpret(source):
+                old, new = _kind(source.dtype), _kind(index.dtype)
+                return self.let(f"bitcast {old} {self.value(source)} to {new}")
             case elements.Whole(source):
                 whole = self._intrinsic("lrint.i64.f32", "i64", "float", self.value(source))
                 return self.let(f"trunc i64 {whole} to i32")
@@ -229,6 +233,10 @@ class _HostEmitter(Emitter):
                 result = self._binary(op, left.dtype, self.value(left), self.value(right))
                 return self._narrow(result, index.dtype)
         return super().compute(index)
+
+    def _on_floats(self, name: str, *operands: x.Expr) -> str:
+        kind, bits = _kind(operands[0].dtype), operands[0].dtype[-2:]
+        return self._intrinsic(f"{name}.f{bits}", kind, kind, *map(self.value, operands))
 
     def _checked(self, index: str, size: int) -> str:
         inside, outside = self.labels("inside", "outside")
@@ -257,6 +265,12 @@ class _HostEmitter(Emitter):
                 # With -ffp-contract=fast, clang fuses even a product that the IR does not mark.
                 return self.let(f'call {kind} asm "", "={register},0"({kind} {result})')
             return result
+        if op.startswith("bit_"):
+            return self.let(f"{op.removeprefix('bit_')} {kind} {a}, {b}")
+        if op.startswith("shift_"):
+            name = "shl" if op == "shift_left" else "lshr" if dtype == "uint8" else "ashr"
+            count = self.let(f"and {kind} {b}, {int(kind[1:]) - 1}")
+            return self.let(f"{name} {kind} {a}, {count}")
         if op in ("min", "max") and is_float(dtype):
             return self._extreme(op, kind, a, b)
         order = "fcmp o" if is_float(dtype) else "icmp u" if dtype == "uint8" else "icmp s"

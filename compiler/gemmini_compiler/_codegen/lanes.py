@@ -44,9 +44,7 @@ def operations(value: x.Expr) -> list[x.Expr]:
     def visit(node: x.Expr) -> None:
         if id(node) in found or isinstance(node, x.Const | x.Real | x.Var):
             return
-        inner = (
-            [node.value] if isinstance(node, elements.Limit | elements.Whole) else operands(node)
-        )
+        inner = [node.value] if isinstance(node, elements.Whole) else operands(node)
         for operand in (node.condition,) if isinstance(node, x.Select) else inner:
             visit(operand)
         if node.dtype != INDEX:

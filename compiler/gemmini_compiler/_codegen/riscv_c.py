@@ -13,7 +13,6 @@ from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import is_float
 from gemmini_compiler._ir.effects import Callees, module_effects, size_of
-from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._passes.tighten import is_hidden, tighten
 from gemmini_sim import Config
 from gemmini_sim._isa import Funct
@@ -171,7 +170,8 @@ class _File:
             if each.data is not None and is_float(each.dtype):
                 # Under -ffast-math a compiler may drop an infinity or a NaN that it can see.
                 yield f"GS_HIDE({self._local[each]});"
-        for register in dict.fromkeys(find(function.body, x.Register)):
+        used = elements.distinct(function.body)
+        for register in (each for each in used if isinstance(each, x.Register)):
             yield f"int64_t {self._bind(register)} = 0;"
 
     def _constant(self, buffer: x.Buffer) -> str:

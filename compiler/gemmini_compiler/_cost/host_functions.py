@@ -77,7 +77,8 @@ def _statement(statement: s.Stmt, loop: x.Var | None) -> int:
 
 def _value(node: object, loop: x.Var | None) -> int:
     """Each distinct operation counts once, unless it is invariant in the innermost loop."""
-    return sum(_operation(e) for e in set(find(node, x.Expr)) if loop is None or uses(e, loop))
+    parts = elements.distinct(node)
+    return sum(_operation(each) for each in parts if loop is None or uses(each, loop))
 
 
 def _step(nodes: list[x.Expr], loop: x.Var | None) -> int:
@@ -90,7 +91,8 @@ def _step(nodes: list[x.Expr], loop: x.Var | None) -> int:
 def _clashes(lanes: Lanes) -> int:
     """After a step on doubles, a shorter one meets a result at the write port, and is replayed."""
     is_slow = [
-        isinstance(first, x.Binary) and first.dtype == "float64" for first, *_ in lanes.steps()
+        isinstance(first, x.Binary | x.MultiplyAdd) and first.dtype == "float64"
+        for first, *_ in lanes.steps()
     ]
     return latencies.REPLAY * sum(this and not following for this, following in pairwise(is_slow))
 
@@ -101,7 +103,8 @@ def _is_select(node: x.Expr) -> TypeGuard[x.Select]:
 
 def _addresses(stores: tuple[s.Store, ...], loop: x.Var | None) -> int:
     """Lanes share a pointer into each buffer, unless an index divides or is data."""
-    accesses = [*find(tuple(each.value for each in stores), x.Load)]
+    parts = elements.distinct(tuple(each.value for each in stores))
+    accesses = [each for each in parts if isinstance(each, x.Load)]
     accesses += (x.Load(each.buffer, each.indices) for each in stores)
     indices = tuple(each.indices for each in accesses)
     divisions = {each for each in find(indices, x.Binary) if each.dtype == INDEX}
@@ -113,7 +116,7 @@ def _addresses(stores: tuple[s.Store, ...], loop: x.Var | None) -> int:
 def _issue(node: x.Expr) -> int:
     """The cycles for which an operation holds up others that do not need its result."""
     match node:
-        case elements.Limit() | elements.Whole():
+        case x.Limit() | elements.Whole() | x.MultiplyAdd() | x.Reinterpret():
             return 1
         case x.Load() | x.Cast(_, "float32" | "float64") if node.dtype not in HALVES:
             return 1
@@ -132,7 +135,9 @@ def _operation(node: x.Expr) -> int:
             return _DIVIDE[node.dtype]
         case x.Unary():
             return latencies.FLOAT_ROUND
-        case elements.Limit():
+        case x.MultiplyAdd():
+            return _ARITHMETIC[node.dtype]
+        case x.Limit() | x.Reinterpret():
             return latencies.FLOAT_MOVE
         case elements.Whole():
             return latencies.FLOAT_TO_INTEGER

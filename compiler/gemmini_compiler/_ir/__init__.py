@@ -10,11 +10,14 @@ from gemmini_compiler._ir.expressions import (
     Const,
     Expr,
     Load,
+    MultiplyAdd,
     Nearest,
     Operand,
     Pick,
+    Select,
     Var,
     as_expr,
+    binary,
     bounds,
     ceil_div,
     flatten,
@@ -22,6 +25,7 @@ from gemmini_compiler._ir.expressions import (
     linear,
     select,
 )
+from gemmini_compiler._ir.printer import show
 from gemmini_compiler._ir.statements import Block, CallKernel, For, Function, Module, Stmt
 from gemmini_compiler._ir.traversal import children, find, rewrite, substitute, uses
 from gemmini_compiler._ir.wellformed import check_module
@@ -42,12 +46,15 @@ __all__ = [
     "Function",
     "Load",
     "Module",
+    "MultiplyAdd",
     "Nearest",
     "Operand",
     "Pick",
+    "Select",
     "Stmt",
     "Var",
     "as_expr",
+    "binary",
     "bounds",
     "ceil_div",
     "check_module",
@@ -59,6 +66,7 @@ __all__ = [
     "linear",
     "rewrite",
     "select",
+    "show",
     "storage",
     "substitute",
     "types_of",

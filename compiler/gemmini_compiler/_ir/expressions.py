@@ -135,7 +135,8 @@ class Binary(Expr):
 
     Integer elements wrap. Each float operation rounds to its type. A dividend of // or % is never
     negative. On floats, `min` and `max` are IEEE 754's minimum and maximum: NaN if either operand
-    is, and -0 is below +0. A comparison gives an index, 0 or 1.
+    is, and -0 is below +0. A comparison gives an index, 0 or 1. The `BITWISE` operations are on
+    integer elements: a shift's count is taken modulo the width, and a right shift keeps the sign.
     """
 
     op: str
@@ -144,9 +145,12 @@ class Binary(Expr):
     dtype: str = INDEX
 
 
+BITWISE = "bit_and", "bit_or", "bit_xor", "shift_left", "shift_right"
+
+
 @dataclass(frozen=True)
 class Unary(Expr):
-    """One of the `UNARY` functions of a float. `round` takes ties to even."""
+    """One of the `UNARY` functions of a float. `round` takes ties to even; `erf` is of float32."""
 
     op: str
     value: Expr
@@ -155,7 +159,42 @@ class Unary(Expr):
         object.__setattr__(self, "dtype", self.value.dtype)
 
 
-UNARY = "sqrt", "round", "floor"
+UNARY = "sqrt", "round", "floor", "exp", "log", "tanh", "erf"
+
+
+@dataclass(frozen=True)
+class MultiplyAdd(Expr):
+    """`left * right + addend` on floats, rounded once."""
+
+    left: Expr
+    right: Expr
+    addend: Expr
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", self.left.dtype)
+
+
+@dataclass(frozen=True)
+class Reinterpret(Expr):
+    """A float's bits as an integer of its size, or the reverse. Only expansions hold one."""
+
+    value: Expr
+
+    def __post_init__(self) -> None:
+        old, new = ("float", "int") if is_float(self.value.dtype) else ("int", "float")
+        object.__setattr__(self, "dtype", self.value.dtype.replace(old, new))
+
+
+@dataclass(frozen=True)
+class Limit(Expr):
+    """The "max" or "min" of a float and a number, which NaN gives. Only expansions hold one."""
+
+    op: str
+    value: Expr
+    limit: Real
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", self.value.dtype)
 
 
 @dataclass(frozen=True)

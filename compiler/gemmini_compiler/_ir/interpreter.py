@@ -6,6 +6,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import INDEX, is_float, storage
 from gemmini_compiler._ir.effects import module_effects, size_of
 from gemmini_compiler._ir.moves import MOVES
+from gemmini_compiler._ir.transcendental import DEFINITIONS
+from gemmini_compiler._ir.traversal import children
 from gemmini_sim import GemminiError
 from gemmini_sim._host import simulator_of
 from gemmini_sim._isa import Funct
@@ -40,7 +43,13 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "max": lambda left, right: max(left, right, key=lambda each: _rank(each, nan=1)),
     "<": lambda left, right: int(left < right),
     "<=": lambda left, right: int(left <= right),
+    "bit_and": operator.and_,
+    "bit_or": operator.or_,
+    "bit_xor": operator.xor,
+    "shift_left": lambda left, right: left << (right & (8 * right.itemsize - 1)),
+    "shift_right": lambda left, right: left >> (right & (8 * right.itemsize - 1)),
 }
+_OVERFLOW = 2**1024 - 2**970
 _Meanings = Callable[[str], Callable[..., None]]
 _UNARY = {"sqrt": np.sqrt, "round": np.rint, "floor": np.floor}
 
@@ -168,8 +177,18 @@ def evaluate(expr: x.Expr, scope: _Scope) -> Any:
             return _cast(evaluate(operand, scope), operand.dtype, dtype)
         case x.Select(test, chosen, otherwise):
             return evaluate(chosen if evaluate(test, scope) else otherwise, scope)
+        case x.Unary(op, operand) if op in DEFINITIONS:
+            number = x.Real(float(evaluate(operand, scope)), operand.dtype)
+            return evaluate(_folded(DEFINITIONS[op](number), {}), scope)
         case x.Unary(op, operand):
             return _UNARY[op](evaluate(operand, scope))
+        case x.MultiplyAdd(left, right, addend):
+            return _multiply_add(*(evaluate(each, scope) for each in (left, right, addend)))
+        case x.Reinterpret(operand):
+            return evaluate(operand, scope).view(expr.dtype)
+        case x.Limit(op, operand, limit):
+            choose = np.fmin if op == "min" else np.fmax
+            return choose(evaluate(operand, scope), evaluate(limit, scope))
         case x.Pick(operand, size):
             if not 0 <= (index := int(evaluate(operand, scope))) < size:
                 raise GemminiError(f"the index {index} is outside a table of {size} entries")
@@ -184,6 +203,29 @@ def evaluate(expr: x.Expr, scope: _Scope) -> Any:
         case x.Address(buffer):
             return scope[buffer].address
     raise TypeError(expr)
+
+
+def _folded(part: Any, known: dict[int, x.Expr]) -> Any:
+    """An expression of constants as one constant. A part with several users is evaluated once."""
+    if not isinstance(part, x.Expr) or not (inner := children(part)):
+        return part
+    if id(part) not in known:
+        value = evaluate(type(part)(*(_folded(each, known) for each in inner)), {})
+        known[id(part)] = x.as_expr(value, part.dtype)
+    return known[id(part)]
+
+
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    if not (np.isfinite(a) and np.isfinite(b) and a and b):
+        return a * b + c
+    if not np.isfinite(c):
+        return c
+    exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
+    near = float(exact) if abs(exact) < _OVERFLOW else math.inf if exact > 0 else -math.inf
+    if a.dtype == np.float32 and near != exact and not np.float64(near).view(np.int64) & 1:
+        # An odd last bit keeps a second rounding from seeing a tie.
+        near = math.nextafter(near, math.inf if exact > near else -math.inf)
+    return a.dtype.type(near)
 
 
 def _rank(value: Any, nan: int) -> tuple[int, Any, float]:

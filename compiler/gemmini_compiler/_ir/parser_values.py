@@ -134,8 +134,10 @@ class Values:
 
     def _call(self, node: ast.expr, name: str, arguments: list[ast.expr]) -> x.Expr:
         match name, arguments:
-            case "min" | "max", [left, right]:
+            case _, [left, right] if name in ("min", "max", *x.BITWISE):
                 return _binary(name, self.expr(left), self.expr(right))
+            case "fma", [_, _, _]:
+                return x.MultiplyAdd(*map(self.expr, arguments))
             case "select", [test, chosen, otherwise]:
                 return x.Select(self.expr(test), self.expr(chosen), self.expr(otherwise))
             case "address", [buffer]:

@@ -112,6 +112,8 @@ class Printer:
                 return f"{op}({self._list((left, right))})"
             case x.Unary(op, operand):
                 return f"{op}({self.expr(operand)})"
+            case x.MultiplyAdd(left, right, addend):
+                return f"fma({self._list((left, right, addend))})"
             case x.Select(test, chosen, otherwise):
                 return f"select({self._list((test, chosen, otherwise))})"
             case x.Cast(x.Const(value, source), dtype) if source == INDEX:

@@ -70,8 +70,10 @@ def operands(expr: x.Expr) -> Sequence[x.Expr]:
             return value, scale
         case x.Unary(_, value) | x.Cast(value) | x.Pick(value) | x.Requantize(value):
             return (value,)
-        case x.Nearest(value) | x.Bits(_, value):
+        case x.Nearest(value) | x.Bits(_, value) | x.Reinterpret(value) | x.Limit(_, value):
             return (value,)
+        case x.MultiplyAdd(left, right, addend):
+            return left, right, addend
         case x.Load(_, indices):
             return indices
     return ()
@@ -316,12 +318,16 @@ def _check_runs_on_host(statement: s.Stmt) -> None:
 
 def _is_well_typed(expr: x.Expr) -> bool:
     match expr:
+        case x.Binary(op, left, right) if op in x.BITWISE:
+            return "int" in left.dtype and left.dtype == right.dtype
+        case x.MultiplyAdd():
+            return {each.dtype for each in operands(expr)} in ({"float32"}, {"float64"})
         case x.Binary(op, left, right):
             suits = is_float(left.dtype) if op == "/" else op not in ("//", "%")
             suits = op != "/" if left.dtype == INDEX else suits
             return suits and left.dtype == right.dtype not in HALVES
-        case x.Unary(_, value):
-            return value.dtype in ("float32", "float64")
+        case x.Unary(op, value):
+            return value.dtype == "float32" or (value.dtype == "float64" and op != "erf")
         case x.Select(test, chosen, otherwise):
             return test.dtype == INDEX and chosen.dtype == otherwise.dtype
         case x.Pick(value, size):

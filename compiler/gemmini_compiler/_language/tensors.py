@@ -190,6 +190,24 @@ def floor(value: Expr) -> Expr:
     return _of_float("floor", value)
 
 
+def exp(value: Expr) -> Expr:
+    return _of_float("exp", value)
+
+
+def log(value: Expr) -> Expr:
+    return _of_float("log", value)
+
+
+def tanh(value: Expr) -> Expr:
+    return _of_float("tanh", value)
+
+
+def erf(value: Expr) -> Expr:
+    if x.as_expr(value).dtype != "float32":
+        raise CompileError(f"erf takes a float32, not {x.as_expr(value).dtype}")
+    return _of_float("erf", value)
+
+
 def requantize(value: Expr, scale: float | Expr = 1.0) -> Expr:
     """An int32 or int8 as an int8: times `scale` in float32, rounded half to even, saturated.
 

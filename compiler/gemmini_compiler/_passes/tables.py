@@ -49,7 +49,8 @@ def _functions_of_a_byte(value: x.Expr) -> dict[x.Expr, x.Load]:
         return {k: v for each in operands(value) for k, v in _functions_of_a_byte(each).items()}
     is_common = prod(var.extent for var in variables(element)) >= _LEAST_USES
     steps = {each for each in find(value, x.Expr) if each.dtype != INDEX and operands(each)}
-    return {value: element} if is_common and len(steps - {element}) >= _LEAST_OPERATIONS else {}
+    is_costly = len(steps - {element}) >= _LEAST_OPERATIONS or [*find(value, x.Unary)]
+    return {value: element} if is_common and is_costly else {}
 
 
 def _of(value: x.Expr, element: x.Load, number: int) -> x.Expr:

@@ -14,11 +14,12 @@ import numpy as np
 import gemmini_compiler as gc
 from gemmini_compiler import _ir as ir
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir import Buffer, CallKernel, Function, Module, is_float, storage
+from gemmini_compiler._ir import Buffer, CallKernel, Function, Module, storage
 from gemmini_compiler._language import Tensor
 from gemmini_compiler._tuning import Progress, Tuned
-from gemmini_kernels._graph.network import Array, Memory, Network, Step, Value, new_value
+from gemmini_kernels._graph.ir import Array
 from gemmini_kernels._graph.options import Options, for_config, in_layer, problems_of
+from gemmini_kernels._graph.program import Memory, Program, Step, Value, new_value, seeded
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.conv.operator import ConvThenPool
 from gemmini_kernels._operators.problem import Problem, is_tuned, tune
@@ -38,19 +39,19 @@ class Assembled:
     """The layer of each of the entry's calls."""
 
 
-def assemble(network: Network, options: Options, progress: Progress) -> Assembled:
+def assemble(program: Program, options: Options, progress: Progress) -> Assembled:
     """Tune each distinct problem, and emit one call for each step. The compiler adds the fences."""
-    builder = _Builder(network, options, _tune_all(network, options, progress))
-    for number, layer in enumerate(network.layers):
+    builder = _Builder(program, options, _tune_all(program, options, progress))
+    for number, layer in enumerate(program.layers):
         with in_layer(layer.name):
             for step in layer.steps:
                 builder.add(step, number)
     return builder.finish()
 
 
-def _tune_all(network: Network, options: Options, progress: Progress) -> _Choices:
+def _tune_all(program: Program, options: Options, progress: Progress) -> _Choices:
     config, budget = options.config, options.budget
-    names = {each.for_timing(): layer.name for layer, each in problems_of(network, config)[::-1]}
+    names = {each.for_timing(): layer.name for layer, each in problems_of(program, config)[::-1]}
     new = [each for each in names if not is_tuned(each, config, budget)]
     jobs = [partial(_tune, each, names[each], options) for each in new]
     found = run_jobs(jobs, [1] * len(jobs), options.workers, partial(progress, "tuning"))
@@ -65,18 +66,14 @@ def _tune(problem: Problem[Any], name: str, options: Options, _: Advance) -> Tun
 
 def contents(memory: Memory, seed: int) -> Array:
     """The data of a constant that has some, and otherwise seeded random data."""
-    dtype, random = storage(memory.dtype), np.random.default_rng(seed)
     if memory.load:
-        return np.asarray(memory.load(), dtype)
-    if is_float(memory.dtype):
-        return np.asarray(random.standard_normal(memory.shape, np.float32), dtype)
-    low = max(np.iinfo(dtype).min, -128)
-    return np.asarray(random.integers(low, low + 256, memory.shape, dtype))
+        return np.asarray(memory.load(), storage(memory.dtype))
+    return seeded(memory.shape, memory.dtype, seed)
 
 
 class _Builder:
-    def __init__(self, network: Network, options: Options, choices: _Choices) -> None:
-        self._network, self._options, self._choices = network, options, choices
+    def __init__(self, program: Program, options: Options, choices: _Choices) -> None:
+        self._program, self._options, self._choices = program, options, choices
         self._functions: list[Function] = []
         self._defined: dict[object, Function] = {}
         self._buffers: dict[Memory, Buffer] = {}
@@ -86,20 +83,20 @@ class _Builder:
 
     def add(self, step: Step, layer: int) -> None:
         if isinstance(step.work, Problem):
-            problem = for_config(step.work, self._options.config)
+            problem = for_config(step, self._options.config)
             function = self._operator(problem)
             operands = self._arranged(problem, self._packed(problem, step, layer), function)
         else:
             function = self._host(step.work)
             operands = [self._buffer(each.memory) for each in step.operands]
-        site = Site(f"in layer {layer + 1}, {identifier(self._network.layers[layer].name)}")
+        site = Site(f"in layer {layer + 1}, {identifier(self._program.layers[layer].name)}")
         self._layer_at[site] = layer
         arguments = *operands, self._buffer(step.result.memory)
         self._calls.append(CallKernel(function.name, arguments, site))
 
     def finish(self) -> Assembled:
-        network = self._network
-        ends = (each.memory for each in (*network.inputs.values(), *network.outputs.values()))
+        program = self._program
+        ends = (each.memory for each in (*program.inputs.values(), *program.outputs.values()))
         arguments = [each for each in dict.fromkeys(ends) if not each.is_constant]
         parameters = tuple(map(self._buffer, arguments))
         rest = (each for each in self._buffers.values() if each not in parameters)
@@ -144,9 +141,9 @@ class _Builder:
         shape = *conv.window.size, conv.cin // conv.groups, conv.cout
         if conv.groups == 1 and shape == conv.packed_shape(self._options.config.dim):
             return step.operands
-        source = gc.placeholder(shape, "int8", "weights")
+        source = gc.placeholder(shape, weights.dtype, "weights")
         packed = _pack(conv, source, self._options.config.dim)
-        result = new_value("packed", packed.shape, "int8")
+        result = new_value("packed", packed.shape, weights.dtype)
         self.add(Step((source, packed), (weights,), result), layer)
         return image, result, *bias
 

@@ -1,11 +1,11 @@
 """The C header of a compiled network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import prod
 
 from gemmini_compiler._driver import C_BANNER, c_entry
 from gemmini_kernels._graph.assemble import Assembled, identifier
-from gemmini_kernels._graph.network import Memory, Network, Value
+from gemmini_kernels._graph.program import Memory, Program, Value
 
 _PREAMBLE = """
 #ifndef {prefix}_H
@@ -27,11 +27,13 @@ int {symbol}({formals});
 """
 
 
-def header(network: Network, assembled: Assembled, stem: str) -> str:
+def header(
+    program: Program, scales: Mapping[str, tuple[float, int]], assembled: Assembled, stem: str
+) -> str:
     """Declares the entry, with macros for each input and output that start with `stem`."""
     prefix, taken = identifier(stem).upper(), set[str]()
     lines, formals = [], dict[Memory, str]()
-    for role, values in ("in", network.inputs), ("out", network.outputs):
+    for role, values in ("in", program.inputs), ("out", program.outputs):
         for name, value in values.items():
             word = f"{role}_{identifier(name)}"
             while word.upper() in taken:
@@ -42,7 +44,7 @@ def header(network: Network, assembled: Assembled, stem: str) -> str:
                 continue
             held = formals.setdefault(value.memory, word)
             lines.append(f"\n/* {word}{f' is the array {held}' * (held != word)} */")
-            macros = _macros(value, network.scales.get(name))
+            macros = _macros(value, scales.get(name))
             lines += (f"#define {prefix}_{word.upper()}_{each}" for each in macros)
     symbol, types = c_entry(assembled.module)
     pairs = zip(types, assembled.arguments, strict=True)

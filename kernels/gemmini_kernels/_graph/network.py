@@ -1,180 +1,172 @@
-"""A network as front ends describe it: values and layers, independent of any configuration."""
+"""What a front end reads from a file: a model as a graph, or a list of separate layers."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from math import prod
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from gemmini_compiler._ir import types_of
+from gemmini_kernels._graph import ir as g
+from gemmini_kernels._graph import pipeline
+from gemmini_kernels._graph.lower import lower
+from gemmini_kernels._graph.passes.calibrate import Sample
+from gemmini_kernels._graph.passes.fold import fold
+from gemmini_kernels._graph.passes.quantize import Approximation, float_products, narrow, quantize
+from gemmini_kernels._graph.program import MOST_LAYERS, Layer, Program, Step, new_value
+from gemmini_sim import Config, GemminiError
 
-import gemmini_compiler as gc
-from gemmini_compiler._language import Tensor
-from gemmini_kernels._operators.arguments import Shape
-from gemmini_kernels._operators.problem import Problem
-from gemmini_sim import GemminiError
-
-Array = NDArray[Any]
-Work = Problem[Any] | tuple[Tensor, ...]
-"""An operator, or the placeholders and then the result of a computation on the host."""
-Loader = Callable[[], Array]
-MOST_LAYERS = 100_000
-
-
-@dataclass(frozen=True, eq=False)
-class Memory:
-    """The elements that a value and its reshapes share."""
-
-    name: str
-    shape: Shape
-    dtype: str
-    is_constant: bool = False
-    load: Loader | None = None
-    """Returns a constant's elements. If None, they are seeded random numbers."""
+_NOT_CALIBRATED = "it is a float model, and the array takes int8; give it samples with --calibrate"
 
 
 @dataclass(frozen=True)
-class Value:
-    """A dense row-major array. Its shape may be `()`."""
+class Lowered:
+    """A network, made ready for one kind of array."""
 
-    memory: Memory
-    shape: Shape
-
-    @property
-    def dtype(self) -> str:
-        return self.memory.dtype
-
-    def reshape(self, shape: Sequence[int]) -> Value:
-        """The same elements, at no cost."""
-        if prod(shape) != prod(self.shape):
-            name = self.memory.name
-            raise GemminiError(f"cannot reshape {name} from {self.shape} to {tuple(shape)}")
-        return Value(self.memory, tuple(map(int, shape)))
+    program: Program
+    notes: Sequence[str]
+    approximation: Approximation | None = None
+    has_values: bool = True
+    """False for a float model that is only timed."""
 
 
-@dataclass(frozen=True)
-class Step:
-    work: Work
-    operands: tuple[Value, ...]
-    result: Value
+def kind_of(config: Config) -> object:
+    """All that `Network.lowered` reads of a configuration."""
+    return config.element, config.has_full_width_reads
 
 
-@dataclass
-class Layer:
+@dataclass(kw_only=True)
+class Network(ABC):
     name: str
-    kind: str
-    macs: int = 0
-    steps: list[Step] = field(default_factory=list)
-
-
-class Network:
-    """Layers in running order. A front end starts each with `layer`, and then adds its steps.
-
-    With `is_list`, the layers are independent: each has one step, on inputs and constants of its
-    own, and is timed from cold caches.
-    """
-
-    def __init__(self, name: str, *, is_list: bool = False) -> None:
-        self.name, self.is_list = name, is_list
-        self.inputs: dict[str, Value] = {}
-        self.outputs: dict[str, Value] = {}
-        self.layers: list[Layer] = []
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
-        """Warnings from reading the file. Unlike notes, they do not appear in a result."""
-        self.files: list[Path] = []
-        """The external files that hold the network's weights."""
-        self.input_types: dict[str, str] = {}
-        """For each input that is stored in a wider type, numpy's name for its type in the file."""
-        self.scales: dict[str, tuple[float, int]] = {}
-        """The scale and zero point of each quantised input and output."""
-        self.table_sizes: dict[str, int] = {}
-        """For each input that indexes tables, the least table size. Seeded data is below it."""
-        self.why_no_values: str | None = None
-        """If the network can only be timed, with made-up weights, the reason."""
-
-    def check_compilable(self) -> None:
-        if reason := self.why_no_values:
-            raise GemminiError(f"{self.name} cannot be compiled: {reason}")
-
-    @property
-    def macs(self) -> int:
-        return sum(layer.macs for layer in self.layers)
-
-    def input(self, name: str, shape: Sequence[int], dtype: str = "int8") -> Value:
-        """Declare an input. If the user gives no data for it, it gets seeded random numbers."""
-        if name in self.inputs:
-            raise GemminiError(f"the network has two inputs called {name!r}")
-        self.inputs[name] = new_value(name, shape, dtype)
-        return self.inputs[name]
-
-    def constant(
-        self, name: str, shape: Sequence[int], dtype: str = "int8", load: Loader | None = None
-    ) -> Value:
-        """`load` is called only by a run with values. Without it, the data is seeded and random."""
-        shape = tuple(map(int, shape))
-        return Value(Memory(name, shape, dtype, True, load), shape)
-
-    def array(self, name: str, array: Array) -> Value:
-        """A constant with the contents of `array`."""
-        return self.constant(name, np.shape(array), array.dtype.name, lambda: array)
-
-    def output(self, name: str, value: Value) -> None:
-        self.outputs[name] = value
+    notes: list[str] = field(default_factory=list)
+    """Caveats to print with the results."""
+    warnings: list[str] = field(default_factory=list)
+    """Warnings from reading the file. Unlike notes, they do not appear in a result."""
+    files: list[Path] = field(default_factory=list)
+    """The external files that hold the network's weights."""
 
     def note(self, text: str) -> None:
-        """Add a caveat to print with the results. Duplicates are dropped."""
         if text not in self.notes:
             self.notes.append(text)
 
-    def layer(self, name: str, kind: str) -> Layer:
-        """Start a row of the report. The steps that follow belong to it, and add to its MACs."""
-        if len(self.layers) == MOST_LAYERS:
+    @property
+    @abstractmethod
+    def macs(self) -> int: ...
+
+    @abstractmethod
+    def lowered(self, config: Config) -> Lowered: ...
+
+    @property
+    def layers(self) -> list[Layer]:
+        """The rows of its report on the default configuration."""
+        return self.lowered(Config()).program.layers
+
+
+@dataclass(kw_only=True)
+class LayerList(Network):
+    rows: list[tuple[str, g.Graph]] = field(default_factory=list)
+    """Each layer's name, and a graph that becomes one operator. Equal layers share a graph."""
+
+    def add(self, name: str, graph: g.Graph) -> None:
+        if len(self.rows) == MOST_LAYERS:
             raise GemminiError(f"{self.name} has more than the limit of {MOST_LAYERS:,} layers")
-        self.layers.append(Layer(name, kind))
-        return self.layers[-1]
+        self.rows.append((name, graph))
 
-    def operator(
-        self,
-        problem: Problem[Any],
-        operands: Sequence[Value],
-        shape: Sequence[int],
-        dtype: str = "int8",
-    ) -> Value:
-        """Run `problem` on the accelerator, for a result of that shape and type.
+    @property
+    def macs(self) -> int:
+        return sum(g.macs_of(node) for _, graph in self.rows for node in graph.nodes)
 
-        The operands are those that its `arrange` takes, in any shapes of the right sizes, except
-        that a convolution's weights are (height, width, channels / groups, filters). Give a
-        convolution as a plain `Conv`: the runner applies `as_problem`.
-        """
-        return self._add(problem, operands, shape, dtype, problem.macs)
+    def lowered(self, config: Config) -> Lowered:
+        @cache
+        def layer_of(graph: g.Graph) -> Layer:
+            placed = pipeline.run(graph, pipeline.SIMPLIFYING + pipeline.placing("int8"))
+            lower(placed, own := Program(self.name))
+            return own.layers[0]
 
-    def host(
-        self, function: Callable[..., Tensor], operands: Sequence[Value], macs: int = 0
-    ) -> Value:
-        """Add a host step. `function` takes a placeholder for each operand, and returns a tensor.
-
-        That may have several stages. The placeholder of a value of shape `()` has shape `(1,)`.
-        """
-        placeholders = [
-            gc.placeholder(each.shape or (1,), each.dtype, f"operand{n}")
-            for n, each in enumerate(operands)
-        ]
-        result = function(*placeholders)
-        return self._add((*placeholders, result), operands, result.shape, result.dtype, macs)
-
-    def _add(
-        self, work: Work, operands: Sequence[Value], shape: Sequence[int], dtype: str, macs: int
-    ) -> Value:
-        layer = self.layers[-1]
-        layer.steps.append(Step(work, tuple(operands), new_value(layer.name, shape, dtype)))
-        layer.macs += macs
-        return layer.steps[-1].result
+        program = Program(self.name, is_list=True)
+        for number, (name, graph) in enumerate(self.rows, 1):
+            like = layer_of(graph)
+            (step,), layer = like.steps, program.layer(name, like.kind)
+            x = program.input(f"x{number}", step.operands[0].shape)
+            constants = (program.constant("weights", v.shape, v.dtype) for v in step.operands[1:])
+            result = new_value(name, step.result.shape, step.result.dtype)
+            layer.macs, layer.steps = like.macs, [Step(step.work, (x, *constants), result)]
+            program.output(f"y{number}", result)
+        return Lowered(program, self.notes)
 
 
-def new_value(name: str, shape: Sequence[int], dtype: str) -> Value:
-    shape = tuple(map(int, shape))
-    return Value(Memory(name, shape, dtype), shape)
+@dataclass(kw_only=True)
+class Model(Network):
+    graph: g.Graph
+    source: Path | None = None
+    """The file, if it is ONNX."""
+    tensors: Mapping[str, g.Node] = field(default_factory=dict)
+    """An ONNX file's tensors, by name."""
+    input_types: dict[str, str] = field(default_factory=dict)
+    """For each input that is held in a wider type, numpy's name for its type in the file."""
+    scales: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """The scale and zero point of each quantised input and output."""
+    printed: list[str] = field(default_factory=list)
+    """The outputs that the file prints."""
+    why_no_values: str | None = None
+    """If the file lacks some of its weights, the reason to give."""
+    samples: Sequence[Sample] | None = None
+    """The data to calibrate on."""
+
+    @property
+    def inputs(self) -> Mapping[str, g.Node]:
+        return self.graph.inputs
+
+    @property
+    def outputs(self) -> Mapping[str, g.Node]:
+        return self.graph.outputs
+
+    @property
+    def macs(self) -> int:
+        return sum(map(g.macs_of, self.graph.nodes))
+
+    def needs_samples(self, config: Config) -> bool:
+        """Whether this is an ONNX float model, which an int8 array can only time without them."""
+        if not self.source or self.samples or config.element != "int8":
+            return False
+        kinds = g.Quantize | g.Dequantize
+        is_quantized = any(isinstance(x.op, kinds) and not x.is_constant for x in self.graph.nodes)
+        return not is_quantized and bool(float_products(self.graph))
+
+    def check_compilable(self, config: Config | None = None) -> None:
+        if reason := self.why_no_values or (
+            self.needs_samples(config or Config()) and _NOT_CALIBRATED
+        ):
+            raise GemminiError(f"{self.name} cannot be compiled: {reason}")
+
+    def approximated(self, config: Config) -> tuple[g.Graph, Approximation | None]:
+        """The simplified graph, with float products in the array's type where that is wanted."""
+        graph, element = pipeline.run(self.graph, pipeline.SIMPLIFYING), types_of(config)[0]
+        if self.samples and not float_products(graph):
+            raise GemminiError(f"{self.name} has no product of floats, so nothing to calibrate")
+        if self.samples and element != "int8":
+            raise GemminiError(
+                f"an array of {config.element} takes floats, so needs no calibration"
+            )
+        if self.samples or self.needs_samples(config):
+            found = quantize(graph, self.samples, config.has_full_width_reads)
+        elif element in g.HALVES and float_products(graph):
+            found = narrow(graph, element, config.has_full_width_reads)
+        else:
+            return graph, None
+        return fold(found.graph), found
+
+    def lowered(self, config: Config) -> Lowered:
+        graph, approximation = self.approximated(config)
+        graph = pipeline.run(graph, pipeline.placing(types_of(config)[0]))
+        # An MLIR function has an argument for each result.
+        lower(graph, program := Program(self.name), copies_outputs=not self.source)
+        lowered = Lowered(program, self.notes, approximation)
+        if self.needs_samples(config):
+            note = (
+                "This is a float model, timed by its shapes as int8. For outputs, --calibrate it."
+            )
+            return replace(lowered, notes=[*self.notes, note], approximation=None, has_values=False)
+        return lowered

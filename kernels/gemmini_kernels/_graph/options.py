@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from gemmini_kernels._graph.network import Layer, Network
+from gemmini_kernels._graph.program import Layer, Program, Step
 from gemmini_kernels._operators.arguments import check_int8
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.conv.operator import as_problem
@@ -27,16 +27,19 @@ class Options:
         return Machine(self.config, hazards=self.hazards, values=self.values, **more)
 
 
-def for_config(problem: Problem[Any], config: Config) -> Problem[Any]:
-    """The problem that is compiled for a step on this configuration."""
-    check_int8(config, "a network")
+def for_config(step: Step, config: Config) -> Problem[Any]:
+    """The problem that is compiled for an operator's step on this configuration."""
+    problem = step.work
+    assert isinstance(problem, Problem)
+    if step.operands[0].dtype == "int8":
+        check_int8(config, "a quantised network")
     return as_problem(problem, config) if type(problem) is Conv else problem
 
 
-def problems_of(network: Network, config: Config) -> list[tuple[Layer, Problem[Any]]]:
+def problems_of(program: Program, config: Config) -> list[tuple[Layer, Problem[Any]]]:
     """Every step that is an operator, in order."""
-    steps = ((layer, step.work) for layer in network.layers for step in layer.steps)
-    return [(layer, for_config(work, config)) for layer, work in steps if isinstance(work, Problem)]
+    steps = ((layer, step) for layer in program.layers for step in layer.steps)
+    return [(layer, for_config(s, config)) for layer, s in steps if isinstance(s.work, Problem)]
 
 
 @contextmanager

@@ -2,21 +2,26 @@
 
 from gemmini_kernels._graph.assemble import assemble
 from gemmini_kernels._graph.header import header
-from gemmini_kernels._graph.network import Network
+from gemmini_kernels._graph.network import Model, Network
 from gemmini_kernels._graph.options import Options
-from gemmini_kernels._runner.connected import as_argument, check_inputs
+from gemmini_kernels._graph.program import Program, carrier
+from gemmini_kernels._runner.inputs import checked_inputs
 from gemmini_kernels._runner.memory import check_memory
 from gemmini_kernels._runner.result import timeline_of
-from gemmini_kernels._runner.run import run_with
+from gemmini_kernels._runner.run import calibrated_on, load_with, run_with
 
 __all__ = [
+    "Model",
     "Network",
     "Options",
-    "as_argument",
+    "Program",
     "assemble",
-    "check_inputs",
+    "calibrated_on",
+    "carrier",
     "check_memory",
+    "checked_inputs",
     "header",
+    "load_with",
     "run_with",
     "timeline_of",
 ]

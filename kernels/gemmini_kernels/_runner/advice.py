@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gemmini_compiler._ir import is_float
-from gemmini_kernels._graph.network import Layer, Network, Step
+from gemmini_kernels._graph.program import Layer, Memory, Program
 from gemmini_kernels._operators.problem import Problem
 
 _NOTABLE = 0.1
@@ -13,14 +13,11 @@ _NEGLIGIBLE = 0.01
 _MOST_NAMES = 3
 
 
-def _reason(network: Network, layer: Layer) -> str:
+def _reason(layer: Layer, sums: set[Memory], floats: set[Memory]) -> str:
     own = [step for step in layer.steps if not isinstance(step.work, Problem)]
-    array_macs = sum(step.work.macs for step in layer.steps if isinstance(step.work, Problem))
-    sums = {step.result.memory for step in layer.steps if _gives_sums(step)}
     read = {each.memory for step in own for each in step.operands}
-    floats = {each.memory for each in network.inputs.values() if is_float(each.dtype)}
-    if layer.macs > array_macs:
-        return "the array cannot take these products. Quantise both operands to 8 bits"
+    if layer.macs > layer.accelerator_macs:
+        return "the array cannot take these products. Quantise both operands, as --calibrate does"
     if read & sums:
         return "it rescales the array's sums. Use static scales and constant, symmetric weights"
     if read & floats and any(step.result.dtype in ("int8", "uint8") for step in own):
@@ -30,18 +27,18 @@ def _reason(network: Network, layer: Layer) -> str:
     return "the array has no such operation. Use fewer or smaller ones, or Relu as the activation"
 
 
-def _gives_sums(step: Step) -> bool:
-    return isinstance(step.work, Problem) and step.result.dtype == "int32"
-
-
-def host_advice(network: Network, host_cycles: Sequence[int], total: int) -> list[str]:
+def host_advice(program: Program, host_cycles: Sequence[int], total: int) -> list[str]:
     """A note for each cause of host time, the costliest first. `host_cycles` is by layer."""
     if sum(host_cycles) <= _NOTABLE * total:
         return []
+    steps = (step for layer in program.layers for step in layer.steps)
+    results = (step.result for step in steps if isinstance(step.work, Problem))
+    sums = {each.memory for each in results if each.dtype == "int32"}
+    floats = {each.memory for each in program.inputs.values() if is_float(each.dtype)}
     causes: dict[str, list[tuple[int, str]]] = defaultdict(list)
-    for layer, cycles in zip(network.layers, host_cycles, strict=True):
+    for layer, cycles in zip(program.layers, host_cycles, strict=True):
         if cycles:
-            causes[_reason(network, layer)].append((cycles, layer.name))
+            causes[_reason(layer, sums, floats)].append((cycles, layer.name))
     shares = {reason: sum(n for n, _ in layers) / total for reason, layers in causes.items()}
     notes = []
     for reason in sorted(shares, key=shares.__getitem__, reverse=True):

@@ -4,16 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from gemmini_compiler._driver import Pipeline
 from gemmini_compiler._tuning import Progress
-from gemmini_kernels._frontends.layer_lists.layers import Listed, has_bias, shapes_of
-from gemmini_kernels._graph.network import Array, Network
+from gemmini_kernels._graph.ir import Array
 from gemmini_kernels._graph.options import Options, for_config, in_layer
+from gemmini_kernels._graph.program import Layer, Program, Step
 from gemmini_kernels._operators import reference
+from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.problem import is_tuned, run, tune
 from gemmini_kernels._operators.seeded import random_operands
@@ -28,7 +30,8 @@ _TUNING_CYCLES = 20_000_000
 """Roughly the cycles that could be simulated in the time of one search. Only weights progress."""
 
 
-def _expected(problem: Listed, a: Array, b: Array, bias: Array | None = None) -> Array:
+def _expected(problem: object, a: Array, b: Array, bias: Array | None = None) -> Array:
+    assert isinstance(problem, Conv | Matmul)
     store: dict[str, Any] = {"bias": bias, "scale": problem.scale, "relu": problem.relu}
     if isinstance(problem, Matmul):
         return np.stack([reference.matmul(*pair, **store) for pair in zip(a, b, strict=True)])
@@ -43,9 +46,11 @@ class _Outcome:
     trace: Trace | None = None
 
 
-def run_list(network: Network, options: Options, progress: Progress) -> results.NetworkResult:
+def run_list(
+    program: Program, notes: Sequence[str], options: Options, progress: Progress
+) -> results.NetworkResult:
     """Each layer runs on a new machine. Layers of one shape share a kernel."""
-    layers, workers = network.layers, options.workers
+    layers, workers = program.layers, options.workers
     if options.values:
         largest = max(memory_needed([layer]) for layer in layers)
         workers = min(workers, memory_limit() // largest)
@@ -53,10 +58,10 @@ def run_list(network: Network, options: Options, progress: Progress) -> results.
     for number, layer in enumerate(layers):
         groups[layer.steps[0].work].append(number)
     jobs = [
-        partial(_run_group, problem, layers[numbers[0]].name, numbers, options, 1 / len(layers))
-        for problem, numbers in groups.items()
+        partial(_run_group, layers[numbers[0]], numbers, options, 1 / len(layers))
+        for numbers in groups.values()
     ]
-    weights = [_weight(problem, len(numbers), options) for problem, numbers in groups.items()]
+    weights = [_weight(layers[each[0]].steps[0], len(each), options) for each in groups.values()]
     # Load the simulator's machine code before forking, so that workers do not each compile it.
     options.machine()
     found = run_jobs(jobs, weights, workers, partial(progress, "running"))
@@ -65,18 +70,17 @@ def run_list(network: Network, options: Options, progress: Progress) -> results.
         for numbers, group in zip(groups.values(), found, strict=True)
         for number, outcome in zip(numbers, group, strict=True)
     }
-    return _result(network, [outcomes[n] for n in range(len(layers))], options)
+    return _result(program, notes, [outcomes[n] for n in range(len(layers))], options)
 
 
-def _weight(listed: Listed, repeats: int, options: Options) -> float:
-    problem = for_config(listed, options.config)
+def _weight(step: Step, repeats: int, options: Options) -> float:
+    problem = for_config(step, options.config)
     tuning = 0 if is_tuned(problem, options.config, options.budget) else _TUNING_CYCLES
     return tuning + problem.bound(options.config) * (repeats if options.values else 1)
 
 
 def _run_group(
-    listed: Listed,
-    name: str,
+    layer: Layer,
     numbers: Sequence[int],
     options: Options,
     share: float,
@@ -86,10 +90,11 @@ def _run_group(
 
     `share` is the fraction of a trace's capacity that each layer may use.
     """
-    config, problem = options.config, for_config(listed, options.config)
+    (step,) = layer.steps
+    config, problem = options.config, for_config(step, options.config)
     runs = numbers if options.values else numbers[:1]
     outcomes: list[_Outcome] = []
-    with in_layer(name):
+    with in_layer(layer.name):
         tuned = tune(problem, config, options.budget, quiet=True)
         module = problem.define(tuned.choice, config)
         kernel = Pipeline(config, checks=False).build_cached(module)
@@ -101,11 +106,14 @@ def _run_group(
             )
             wrong = 0
             if options.values:
-                shapes, depth, (*_, columns) = shapes_of(listed)
-                bias = columns * has_bias(listed)
+                shapes = [each.shape for each in step.operands[:2]]
+                depth, bias = (
+                    prod(shapes[1][isinstance(step.work, Matmul) : -1]),
+                    shapes[1][-1] * len(step.operands[2:]),
+                )
                 operands = random_operands(shapes, "int8", depth, bias, seed=number)
                 result = run(problem, kernel, machine, operands)
-                expected = _expected(listed, *operands)
+                expected = _expected(step.work, *operands)
                 wrong = int(np.count_nonzero(result.reshape(expected.shape) != expected))
             else:
                 kernel.run(machine)
@@ -116,8 +124,10 @@ def _run_group(
     return outcomes + [repeat] * (len(numbers) - len(runs))
 
 
-def _result(network: Network, outcomes: list[_Outcome], options: Options) -> results.NetworkResult:
-    config, pairs = options.config, list(zip(network.layers, outcomes, strict=True))
+def _result(
+    program: Program, notes: Sequence[str], outcomes: list[_Outcome], options: Options
+) -> results.NetworkResult:
+    config, pairs = options.config, list(zip(program.layers, outcomes, strict=True))
     total = combine_reports(config, [(1, each.report) for each in outcomes])
     hazards = [
         replace(hazard, message=f"in layer {layer.name!r}: {hazard.message}")
@@ -129,8 +139,8 @@ def _result(network: Network, outcomes: list[_Outcome], options: Options) -> res
         for layer, each in pairs
         if each.wrong
     ]
-    notes = [*network.notes, "the layers run one at a time, each from cold caches", *wrong]
+    notes = [*notes, "the layers run one at a time, each from cold caches", *wrong]
     trace = chain(each.trace for each in outcomes if each.trace) if options.trace else None
     total, shares = replace(total, hazards=hazards), [each.report for each in outcomes]
-    result = results.network_result(network, config, total, shares, notes, trace)
+    result = results.network_result(program, config, total, shares, notes, trace)
     return replace(result, verified=not wrong if options.values else None)

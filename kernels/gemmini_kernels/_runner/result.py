@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
-from gemmini_kernels._graph.network import Array, Layer, Network
-from gemmini_kernels._operators.problem import Problem
+from gemmini_kernels._graph.ir import Array
+from gemmini_kernels._graph.program import Layer, Program
+from gemmini_kernels._runner.accuracy import Accuracy
 from gemmini_kernels._runner.advice import host_advice
 from gemmini_sim import Config, Hazard, Report
 from gemmini_sim._host import combine_reports
@@ -39,7 +40,11 @@ class NetworkResult:
     notes: Sequence[str]
     outputs: Mapping[str, Array] = field(default_factory=dict, repr=False)
     verified: bool | None = None
-    """Whether a layer list's results equal numpy's. None if nothing was compared."""
+    """Whether a list's results equal numpy's, or a checked model's agree with onnxruntime's."""
+    accuracy: Accuracy | None = None
+    """How far the outputs are from a float model's, if the array approximates that."""
+    checked: Sequence[Mapping[str, Any]] = ()
+    """Each tensor that was compared with onnxruntime's."""
     _spans: Sequence[Span] = field(default=(), repr=False)
     _timeline: Timeline | None = field(default=None, repr=False)
 
@@ -65,13 +70,11 @@ class NetworkResult:
             "macs": self.macs,
             "accelerator_macs": self.accelerator_macs,
             "verified": self.verified,
+            "accuracy": self.accuracy and asdict(self.accuracy),
+            "checked": list(self.checked),
             "notes": list(self.notes),
             "layers": [asdict(layer) for layer in self.layers],
         }
-
-
-def _accelerator_macs(layer: Layer) -> int:
-    return sum(step.work.macs for step in layer.steps if isinstance(step.work, Problem))
 
 
 def _layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
@@ -85,7 +88,7 @@ def _layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
         kind=layer.kind,
         macs=layer.macs,
         cycles=cycles,
-        utilization=_accelerator_macs(layer) / (max(cycles, 1) * config.dim**2),
+        utilization=layer.accelerator_macs / (max(cycles, 1) * config.dim**2),
         loaded_bytes=traffic["loaded_bytes"],
         stored_bytes=traffic["stored_bytes"],
         dram_bytes=traffic["dram_read_bytes"] + traffic["dram_written_bytes"],
@@ -106,7 +109,7 @@ def shares_between(config: Config, marks: Sequence[Report]) -> list[Report]:
 
 
 def network_result(
-    network: Network,
+    program: Program,
     config: Config,
     total: Report,
     shares: Sequence[Report],
@@ -114,19 +117,19 @@ def network_result(
     trace: Trace | None,
 ) -> NetworkResult:
     """`shares` has a report for each layer."""
-    layers = [_layer_result(*each, config) for each in zip(network.layers, shares, strict=True)]
+    layers = [_layer_result(*each, config) for each in zip(program.layers, shares, strict=True)]
     # The array also multiplies padding, and adds by identities. No layer needs those MACs.
-    macs = sum(map(_accelerator_macs, network.layers))
+    macs = sum(layer.accelerator_macs for layer in program.layers)
     utilization = macs / (max(total.cycles or 0, 1) * config.dim**2)
     total, timeline = replace(total, macs=macs, utilization=utilization), None
     on_host = [each.host_function_cycles or 0 for each in shares]
-    notes = [*notes, *host_advice(network, on_host, total.cycles or 0)]
+    notes = [*notes, *host_advice(program, on_host, total.cycles or 0)]
     starts = accumulate((each.cycles for each in layers), initial=0)
     spans = [_span(*each) for each in zip(layers, shares, starts, strict=False)]
     if trace:
-        timeline = make_timeline(trace, config, total, network.name, spans, notes)
+        timeline = make_timeline(trace, config, total, program.name, spans, notes)
     return NetworkResult(
-        name=network.name,
+        name=program.name,
         layers=layers,
         report=total,
         accelerator_macs=macs,

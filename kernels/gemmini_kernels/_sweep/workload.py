@@ -3,15 +3,19 @@
 import io
 import pickle
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import Pipeline, to_module
-from gemmini_kernels._graph.network import Memory, Network
+from gemmini_kernels._graph.network import Network, kind_of
+from gemmini_kernels._graph.options import Options
+from gemmini_kernels._graph.program import Memory, Program
 from gemmini_kernels._operators.problem import Problem, sources_stamp, tune
-from gemmini_kernels._runner.run import run_network
+from gemmini_kernels._runner.connected import run_connected
+from gemmini_kernels._runner.lists import run_list
 from gemmini_sim import Config, GemminiError, Machine, Report
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -31,8 +35,9 @@ class Outcome:
 @dataclass(frozen=True)
 class Workload:
     title: str
-    source: bytes | Callable[[Config], Problem[Any]]
-    """A pickled network without its constants' data, or a function that returns a problem."""
+    source: dict[object, bytes | str] | Callable[[Config], Problem[Any]]
+    """A function that returns a problem; or for each kind of array, a network's pickled program
+    without its constants' data, or why it has none."""
     structure: str
     """Text that differs between any two workloads whose cycles could differ."""
     budget: int
@@ -50,10 +55,21 @@ def operator_workload(
     return Workload(title, problem_for, repr(example.for_timing()), budget)
 
 
-def network_workload(network: Network, budget: int) -> Workload:
-    stream = io.BytesIO()
-    _WithoutData(stream).dump(network)
-    return Workload(network.name, stream.getvalue(), _structure(network), budget)
+def network_workload(network: Network, configs: Iterable[Config], budget: int) -> Workload:
+    programs: dict[object, bytes | str] = {}
+    structures = set()
+    for kind, config in {kind_of(each): each for each in configs}.items():
+        try:
+            program = network.lowered(config).program
+        except GemminiError as error:
+            programs[kind] = str(error)
+            continue
+        _WithoutData(stream := io.BytesIO()).dump(program)
+        programs[kind] = stream.getvalue()
+        structures.add(_structure(program))
+    if programs and not structures:
+        raise GemminiError(str(programs.popitem()[1]))
+    return Workload(network.name, programs, "\n".join(sorted(structures)), budget)
 
 
 class _WithoutData(pickle.Pickler):
@@ -63,11 +79,11 @@ class _WithoutData(pickle.Pickler):
         return NotImplemented
 
 
-def _structure(network: Network) -> str:
+def _structure(program: Program) -> str:
     """The steps and their connections as text, independent of the file's name and encoding."""
     numbers: dict[Memory, int] = {}
-    lines = [f"{network.is_list}"]
-    for step in (step for layer in network.layers for step in layer.steps):
+    lines = [f"{program.is_list}"]
+    for step in (step for layer in program.layers for step in layer.steps):
         work: object = step.work
         if not isinstance(step.work, Problem):
             work = to_module(gc.create_schedule(step.work[-1]), step.work, "host").entry
@@ -91,9 +107,13 @@ def measure(workload: Workload, config: Config) -> Outcome:
 
 
 def _run(workload: Workload, config: Config) -> tuple[int, Report]:
-    if isinstance(workload.source, bytes):
-        network = pickle.loads(workload.source)
-        result = run_network(network, config, values=False, budget=workload.budget, hazards="off")
+    if isinstance(workload.source, dict):
+        if isinstance(pickled := workload.source[kind_of(config)], str):
+            raise GemminiError(pickled)
+        program = pickle.loads(pickled)
+        options = Options(config=config, values=False, budget=workload.budget, hazards="off")
+        run = run_list if program.is_list else partial(run_connected, inputs={})
+        result = run(program, (), options, progress=lambda stage, done: None)
         return result.accelerator_macs, result.report
     problem = workload.source(config)
     tuned = tune(problem, config, workload.budget, quiet=True)

@@ -1,41 +1,52 @@
-"""A convolution or a matmul as a layer with operands of its own."""
+"""An int8 convolution or matmul as a graph, with a scale that suits random data."""
 
-from dataclasses import replace
-from math import prod
+from functools import lru_cache
+from math import inf
 
-from gemmini_kernels._graph.network import Network
-from gemmini_kernels._operators.arguments import Shape
-from gemmini_kernels._operators.conv.choices import Conv
-from gemmini_kernels._operators.matmul.schedule import Matmul
+import numpy as np
+
+from gemmini_kernels._graph import ir as g
 from gemmini_kernels._operators.seeded import filling_scale
 
-Listed = Conv | Matmul
+
+def _zeros(dtype: str, *shape: int) -> g.Node:
+    """Stands for a constant. The runner gives each layer seeded data of its own."""
+    return g.deferred(shape, dtype, lambda: np.broadcast_to(np.zeros((), dtype), shape))
 
 
-def add_layer(network: Network, name: str, problem: Listed) -> None:
-    """Append a layer with operands of its own, and a scale that suits random data."""
-    factors, depth, result = shapes_of(problem)
-    kind = problem.name
-    if isinstance(problem, Conv) and problem.groups > 1:
-        kind = "depthwise" if problem.groups == problem.cin else "grouped"
-    network.layer(name, kind)
-    number = len(network.layers)
-    operands = [network.input(f"x{number}", factors[0]), network.constant("weights", factors[1])]
-    if has_bias(problem):
-        operands.append(network.constant("bias", result[-1:], "int32"))
-    scaled = replace(problem, scale=filling_scale(depth))
-    network.output(f"y{number}", network.operator(scaled, operands, result))
+def _quantized(sums: g.Node, relu: bool) -> g.Node:
+    real = sums.astype("float32") * filling_scale(g.macs_of(sums) // sums.count)
+    return g.Quantization.of().quantize(g.clip(real, 0 if relu else -inf))
 
 
-def shapes_of(problem: Listed) -> tuple[list[Shape], int, Shape]:
-    """The two operands' shapes, the number of terms in each sum, and the result's shape."""
-    if isinstance(problem, Matmul):
-        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
-        return [(batch, m, k), (batch, k, n)], k, (batch, m, n)
-    weights = *problem.window.size, problem.cin // problem.groups, problem.cout
-    image = problem.batch, *problem.size, problem.cin
-    return [image, weights], prod(weights[:3]), problem.result_shape
+@lru_cache
+def dense(
+    m: int, n: int, k: int, batch: int = 1, bias: bool = False, relu: bool = False
+) -> g.Graph:
+    with g.labelled(g.Label("", "matmul")):
+        x, weights = g.placeholder("x", (batch, m, k), "int8"), _zeros("int8", batch, k, n)
+        row = _zeros("int32", n) if bias else None
+        sums = g.matmul(x.astype("int32"), weights.astype("int32"), row)
+        return g.Graph({"x": x}, {"y": _quantized(sums, relu)})
 
 
-def has_bias(problem: Listed) -> bool:
-    return problem.bias if isinstance(problem, Conv) else problem.bias_shape is not None
+@lru_cache
+def conv(
+    batch: int,
+    channels: int,
+    filters: int,
+    slide: g.Slide,
+    groups: int = 1,
+    bias: bool = False,
+    relu: bool = False,
+    pool: g.Slide | None = None,
+) -> g.Graph:
+    kind = "conv2d" if groups == 1 else "depthwise" if groups == channels else "grouped"
+    with g.labelled(g.Label("", kind)):
+        x = g.placeholder("x", (batch, *slide.image, channels), "int8")
+        weights = _zeros("int8", filters, channels // groups, *slide.size).astype("int32")
+        row = _zeros("int32", filters, 1, 1) if bias else None
+        y = _quantized(
+            g.conv(g.channels_first(x).astype("int32"), weights, slide, groups, row), relu
+        )
+        return g.Graph({"x": x}, {"y": g.channels_last(g.pool("max", y, pool) if pool else y)})

@@ -6,11 +6,10 @@ from itertools import takewhile
 from pathlib import Path
 
 from gemmini_kernels._frontends.layer_lists.cells import Row, read_rows, shown
-from gemmini_kernels._frontends.layer_lists.layers import Listed, add_layer
-from gemmini_kernels._graph.network import MOST_LAYERS, Network
-from gemmini_kernels._operators.conv.choices import Conv
-from gemmini_kernels._operators.matmul.schedule import Matmul
-from gemmini_kernels._operators.windows import Window
+from gemmini_kernels._frontends.layer_lists.layers import conv, dense
+from gemmini_kernels._graph.ir import Graph, Slide
+from gemmini_kernels._graph.network import LayerList
+from gemmini_kernels._graph.program import MOST_LAYERS
 from gemmini_sim import GemminiError
 
 _GEMM = "M", "N", "K"
@@ -55,9 +54,9 @@ class _Columns:
         return range(self.name + 1, self.name + 1 + len(self.sizes))
 
 
-def read_topology(path: Path) -> Network:
+def read_topology(path: Path) -> LayerList:
     """Every row becomes a layer, is the header, is named in a warning, or is refused."""
-    network, rows = Network(path.stem, is_list=True), read_rows(path)
+    network, rows = LayerList(name=path.stem), read_rows(path)
     margin = min((next(n for n, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     first_header = next((row.line for row in rows if _is_header(row) and not row.is_comment), 0)
     columns: _Columns | None = None
@@ -77,7 +76,7 @@ def read_topology(path: Path) -> Network:
             columns = columns or _from_numbers(row, margin)
             _add(network, row, columns)
             added.append(row)
-    if not network.layers:
+    if not network.rows:
         raise GemminiError(
             f"{path} has no layer. A row is a name and then M, N, K, or a convolution's seven "
             "sizes, between commas, semicolons or tabs"
@@ -178,7 +177,7 @@ def _meaning(heading: str, columns: _Columns) -> str | None:
     return None if found in _ONLY_OF_CONVS and columns.sizes != _CONV else found
 
 
-def _further(network: Network, row: Row, columns: _Columns) -> dict[str, int]:
+def _further(network: LayerList, row: Row, columns: _Columns) -> dict[str, int]:
     """The options in the columns after the sizes. A cell that cannot be honoured is refused."""
     given: dict[str, int] = {}
     after = columns.positions.stop
@@ -212,7 +211,7 @@ def _further(network: Network, row: Row, columns: _Columns) -> dict[str, int]:
     return given
 
 
-def _note_sparsity(network: Network, row: Row, column: int) -> None:
+def _note_sparsity(network: LayerList, row: Row, column: int) -> None:
     if row[column] == "1:1":
         return
     if not network.notes:
@@ -220,25 +219,24 @@ def _note_sparsity(network: Network, row: Row, column: int) -> None:
     network.note("sparse layers are simulated dense")
 
 
-def _add(network: Network, row: Row, columns: _Columns) -> None:
+def _add(network: LayerList, row: Row, columns: _Columns) -> None:
     sizes = [row.size(*each) for each in zip(columns.positions, columns.sizes, strict=True)]
     given = _further(network, row, columns)
-    name, count = row[columns.name] or f"layer{len(network.layers) + 1}", given.get("count", 1)
+    name, count = row[columns.name] or f"layer{len(network.rows) + 1}", given.get("count", 1)
     if count > MOST_LAYERS:
         raise row.error(columns.name, f"its count is over the limit of {MOST_LAYERS:,} layers")
-    problem: Listed
     if columns.sizes != _CONV:
         m, n, k = (sizes[columns.sizes.index(letter)] for letter in _GEMM)
-        problem = Matmul(m=given.get("batch", 1) * m, n=n, k=k)
+        problem = dense(m=given.get("batch", 1) * m, n=n, k=k)
     else:
         if "groups" not in given and _is_depthwise(network, row, name):
             given["groups"], sizes[5] = sizes[4], sizes[4] * sizes[5]
         problem = _convolution(row, columns, sizes, given)
     for number in range(1, count + 1):
-        add_layer(network, name if count == 1 else f"{name} ({number})", problem)
+        network.add(name if count == 1 else f"{name} ({number})", problem)
 
 
-def _is_depthwise(network: Network, row: Row, name: str) -> bool:
+def _is_depthwise(network: LayerList, row: Row, name: str) -> bool:
     """As in SCALE-Sim, whether the name contains "DP". Warns if the name suggests otherwise."""
     is_depthwise = "DP" in name
     if not _MARKED_DEPTHWISE.search(name) and (is_depthwise or _SOUNDS_DEPTHWISE.search(name)):
@@ -250,25 +248,25 @@ def _is_depthwise(network: Network, row: Row, name: str) -> bool:
     return is_depthwise
 
 
-def _convolution(row: Row, columns: _Columns, sizes: list[int], given: dict[str, int]) -> Listed:
+def _convolution(row: Row, columns: _Columns, sizes: list[int], given: dict[str, int]) -> Graph:
     """With no padding given, the result's size rounds up: the bottom and right may be padded."""
     h, w, r, q, channels, filters, stride = sizes
     batch, groups, dilation = (given.get(key, 1) for key in ("batch", "groups", "dilation"))
     if channels % groups or filters % groups:
         raise row.error(columns.positions[4], f"{groups} groups must divide channels and filters")
     pads = [given.get("padding", 0)] * 4
-    window = Window.of((r, q), (stride, given.get("stride", stride)), 0, dilation)
+    strides = stride, given.get("stride", stride)
     for axis in 0, 1:
-        span = sizes[axis] - window.reach(axis, 1)
+        span = sizes[axis] - (sizes[axis + 2] - 1) * dilation - 1
         if "padding" not in given:
-            pads[axis + 2] = -span % window.stride[axis]
+            pads[axis + 2] = -span % strides[axis]
         if span + pads[axis] + pads[axis + 2] < 0:
             problem = f"a filter of {sizes[axis + 2]} does not fit in an input of {sizes[axis]}"
             raise row.error(columns.positions[axis + 2], problem)
     if groups == dilation == 1 and not any(pads):
         if (r, q) == (h, w):
-            return Matmul(m=batch, n=filters, k=h * w * channels)
-        if r == 1 and window.stride == (1, 1) and q in (1, w):
-            return Matmul(m=batch * h * w // q, n=filters, k=q * channels)
-    window = Window.of(window.size, window.stride, pads, dilation)
-    return Conv(batch=batch, size=(h, w), cin=channels, cout=filters, window=window, groups=groups)
+            return dense(m=batch, n=filters, k=h * w * channels)
+        if r == 1 and strides == (1, 1) and q in (1, w):
+            return dense(m=batch * h * w // q, n=filters, k=q * channels)
+    slide = Slide((h, w), (r, q), strides, (dilation,) * 2, tuple(pads[:2]), tuple(pads[2:]))
+    return conv(batch, channels, filters, slide, groups)

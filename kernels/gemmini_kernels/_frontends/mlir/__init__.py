@@ -1,21 +1,22 @@
-"""MLIR's linalg dialect as a network.
+"""MLIR's linalg dialect as a graph.
 
 `parser` reads the text, and `functions` walks the entry function. `linalg` makes a loop nest of
-each operation, which `contractions` puts on the accelerator, or else `nests` on the host.
+each operation, which is one of the `contractions`, or else elementwise arithmetic and a reduction.
 """
 
 from importlib.util import find_spec
 from pathlib import Path
 
-from gemmini_kernels._graph.network import Network
-from gemmini_kernels._operators.arguments import Shape
+from gemmini_kernels._frontends.shapes import Suggest
+from gemmini_kernels._graph.ir import Shape
+from gemmini_kernels._graph.network import Model
 from gemmini_sim import GemminiError
 from gemmini_sim._files import read_text
 
 MOST_BYTES = 512 << 20
 
 
-def read(path: Path, shapes: dict[str, Shape]) -> Network:
+def read(path: Path, shapes: dict[str, Shape], suggest: Suggest, entry: str | None) -> Model:
     """The file's entry function. `shapes` gives those of arguments with dynamic dimensions."""
     if find_spec("xdsl") is None:
         raise GemminiError("reading MLIR needs xdsl: pip install 'gemmini-sim[mlir]'")
@@ -23,7 +24,7 @@ def read(path: Path, shapes: dict[str, Shape]) -> Network:
     from gemmini_kernels._frontends.mlir.parser import parse
 
     try:
-        return translate(parse(_text(path), str(path)), path, shapes)
+        return translate(parse(_text(path), str(path)), path, shapes, suggest, entry)
     except RecursionError:
         raise GemminiError(f"{path} has an attribute or a type that nests too deep") from None
 

@@ -144,11 +144,14 @@ class AttributeReader(Parser):
 def _type(parsed: Attribute) -> Type:
     if isinstance(parsed, _SCALARS):
         return Type(str(parsed), "scalar", str(parsed))
+    if isinstance(parsed, builtin.UnrankedTensorType | builtin.UnrankedMemRefType):
+        kind = "tensor" if isinstance(parsed, builtin.UnrankedTensorType) else "memref"
+        return Type(str(parsed), kind, str(parsed.element_type), is_ranked=False)
     if not isinstance(parsed, builtin.TensorType | builtin.MemRefType | builtin.VectorType):
         return Type("", "other")
     is_memref = isinstance(parsed, builtin.MemRefType)
     layout = getattr(parsed, "layout" if is_memref else "encoding", builtin.NoneAttr())
-    # Only a view could give a strided memref other elements than its own, and views are refused.
+    # A strided layout only describes a subview, whose elements its own operation gives.
     plain = isinstance(layout, builtin.NoneAttr | builtin.StridedLayoutAttr)
     if not (plain and isinstance(parsed.element_type, _SCALARS)):
         return Type("", "other")
@@ -181,10 +184,10 @@ def _bytes(digits: str, kind: Type) -> NDArray[Any]:
     except ValueError:
         raise GemminiError(f"its hexadecimal data is not that of a {kind.text}") from None
     if kind.element == "i1" and array.size != count:
-        array = np.unpackbits(array, bitorder="little")[:count]
+        array = np.unpackbits(array.view(np.uint8), bitorder="little")[:count]
     if array.size not in (1, count):
         raise GemminiError(f"it has {array.size:,} elements, and {kind.text} has {count:,}")
-    return array
+    return array.view(np.uint8) > 0 if kind.element == "i1" else array
 
 
 def _numbers(words: list[str], kind: Type) -> NDArray[Any]:

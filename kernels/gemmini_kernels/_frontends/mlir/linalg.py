@@ -1,16 +1,17 @@
-"""What each linalg operation means, as one `Nest` for each result."""
+"""What each linalg operation means: a `Nest` for each result, and that as nodes of the graph."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from math import inf, nan
 
+import numpy as np
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-import gemmini_compiler as gc
-from gemmini_compiler._ir import Expr, is_float
-from gemmini_kernels._frontends.mlir import scalars
+from gemmini_compiler._ir import is_float
+from gemmini_kernels._frontends.mlir import contractions, scalars
 from gemmini_kernels._frontends.mlir.nests import REDUCTIONS, Access, Nest, accesses
-from gemmini_kernels._frontends.mlir.syntax import Block, Op, Type
-from gemmini_kernels._frontends.mlir.tensors import Data
+from gemmini_kernels._frontends.mlir.syntax import Block, Op
+from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
 # Each operand's indices, a letter a loop. H is stride * h + dilation * y; W likewise of w and x.
@@ -55,6 +56,7 @@ _ARITHMETIC = {
     **{name: (f"arith.{name}i", f"arith.{name}f") for name in ("add", "sub", "mul")},
     **{name: (f"arith.{name}si", f"arith.{name}imumf") for name in ("max", "min")},
     **{name: (f"math.{name}",) * 2 for name in ("sqrt", "rsqrt", "floor", "ceil", "round")},
+    **{name: (f"math.{name}",) * 2 for name in ("exp", "log", "tanh", "erf", "powf")},
     "div": ("arith.divsi", "arith.divf"),
     "abs": ("math.absi", "math.absf"),
     "negf": ("arith.negf",) * 2,
@@ -80,37 +82,79 @@ def count_inputs(op: Op) -> int:
     return count
 
 
-def nests(op: Op, operands: Sequence[Data], outer: Mapping[str, tuple[Data, Type]]) -> list[Nest]:
-    """A nest for each result. `outer` has the scalars that the body captures from outside."""
+def nests(
+    op: Op, operands: Sequence[g.Node], outer: Mapping[str, g.Node]
+) -> tuple[list[Nest], list[g.Node]]:
+    """A nest for each result, and the body's checks. `outer` has what the body captures."""
     name, count = op.name.removeprefix("linalg."), count_inputs(op)
     loops, found = accesses(operands, *_maps(op, name, operands, count))
-    ins, outs = tuple(found[:count]), found[count:]
-    if op.name in WITH_BODIES:
-        body = _body(op, count)
-        reads = (*found, *(Access(data, ()) for data, _ in outer.values()))
-        kinds = dict(zip(body.arguments, op.operand_types, strict=False))
-        names = [*kinds, *[""] * (len(found) - len(kinds)), *outer]
-        kinds |= {key: kind for key, (_, kind) in outer.items()}
+    outs = found[count:]
+    found += (
+        Access(g.deferred([v.extent], "int64", partial(np.arange, v.extent)), (v,)) for v in loops
+    )
+    elements = [g.placeholder("", (), each.data.dtype) if each.at else each.data for each in found]
+    reads = {x: each for x, each in zip(elements, found, strict=True) if each.at}
+    if op.name not in WITH_BODIES:
+        dtype = outs[0].data.dtype
+        term_of, combine = _named(op, name, dtype)
+        cast = scalars.unsigned if op.attributes.get("cast") == "cast_unsigned" else g.Node.astype
+        term = term_of(*(cast(x, dtype) for x in elements[:count]))
+        return [Nest(loops, reads, outs[0], term, combine)], []
+    body = _body(op, count)
+    known = dict(zip(body.arguments, elements, strict=False))
+    values, checks = scalars.evaluate(body, {**outer, **known}, elements[len(operands) :])
+    result = []
+    for n, out in enumerate(outs):
+        yielded, combine = body.ops[-1].operands[n], None
+        if any(loop.reduces for loop in loops):
+            yielded, combine = _split_reduction(body, yielded, [*known, ""][count + n])
+        if values[yielded].rank:
+            raise GemminiError(f"it yields {yielded}, which is not a scalar")
+        result.append(Nest(loops, reads, out, values[yielded], combine))
+    tests = [(op, g.unbroadcast(result[0].everywhere(test))) for op, test in checks]
+    return result, [check for op, test in tests for check in scalars.assertion(op, [test])]
 
-        def term(yielded: str, elements: Sequence[Expr], indices: Sequence[Expr]) -> Expr:
-            given = zip(names, elements, strict=True)
-            known = {key: scalars.loaded(element, kinds[key]) for key, element in given if key}
-            return scalars.evaluate(body, known, indices)[yielded]
 
-        result = []
-        for n, out in enumerate(outs):
-            yielded, combine = body.ops[-1].operands[n], None
-            if any(loop.reduces for loop in loops):
-                yielded, combine = _split_reduction(body, yielded, names[count + n])
-            result.append(Nest(loops, reads, out, partial(term, yielded), combine))
-        return result
-    dtype = outs[0].data.dtype
-    term_of, combine = _named(op, name, dtype)
-    cast = scalars.unsigned if op.attributes.get("cast") == "cast_unsigned" else Expr.astype
-    return [Nest(loops, ins, outs[0], lambda e, _: term_of(*(cast(x, dtype) for x in e)), combine)]
+def kind_of(op: Op, nest: Nest) -> str:
+    """A name for what the nest does."""
+    if op.name not in WITH_BODIES or not op.body:
+        return op.name.removeprefix("linalg.")
+    if nest.combine:
+        return (
+            "contraction" if nest.term.applies("mul") else f"{REDUCTIONS[nest.combine]} reduction"
+        )
+    inner = [each.name.partition(".")[2] for each in op.body.ops if each.name in scalars.ARITY]
+    return "+".join([*dict.fromkeys(inner)][:4]) or "copy"
 
 
-def _named(op: Op, name: str, dtype: str) -> tuple[Callable[..., Expr], str | None]:
+def result_of(nest: Nest) -> g.Node:
+    if not nest.combine:
+        return nest.everywhere(nest.term)
+    name, old = REDUCTIONS[nest.combine], nest.out.data
+    if old.dtype in (*g.HALVES, "bool"):
+        raise GemminiError(f"a reduction of {old.dtype} is not supported")
+    if not (total := _recognised(nest, name)):
+        terms = nest.everywhere(nest.term)
+        axes = range(old.rank, terms.rank)
+        if nest.combine.endswith("numf"):
+            # These skip a NaN, unless every term is one.
+            is_number = g.equal(terms, terms)
+            total = g.reduce(name, g.where(is_number, terms, -inf if name == "max" else inf), axes)
+            total = g.where(g.reduce("max", is_number, axes), total, nan)
+        total = g.reshaped(total or g.reduce(name, terms, axes), old.shape)
+    neutral = {"arith.addi": 0, "arith.addf": 0, "arith.maximumf": -inf}.get(nest.combine, nan)
+    return total if old.number == neutral else scalars.BINARY[nest.combine](total, old)
+
+
+def _recognised(nest: Nest, name: str) -> g.Node | None:
+    if name == "add":
+        return contractions.product(nest) or contractions.pool(nest, name)
+    return (
+        contractions.pool(nest, name) if name == "max" and nest.combine != "arith.maxnumf" else None
+    )
+
+
+def _named(op: Op, name: str, dtype: str) -> tuple[Callable[..., g.Node], str | None]:
     """A named operation's term, from operands cast to the result's type, and its reduction."""
     if name in _PRODUCTS or name == "contract":
         return _product, _ARITHMETIC["add"][is_float(dtype)]
@@ -126,19 +170,19 @@ def _named(op: Op, name: str, dtype: str) -> tuple[Callable[..., Expr], str | No
     if name not in _ARITHMETIC:
         raise GemminiError(f"the function {name} is not supported")
     if name == "select" and len(op.operands) == 4:
-        return lambda test, a, b: gc.select(test > 0, a, b), None
+        return lambda test, a, b: g.where(test.astype("bool"), a, b), None
     scalar = Op(_ARITHMETIC[name][is_float(dtype)], op.line)
     return lambda *elements: scalars.apply(scalar, elements), None
 
 
-def _product(*elements: Expr) -> Expr:
+def _product(*elements: g.Node) -> g.Node:
     if len(elements) not in (2, 4):
         raise GemminiError("it takes two factors")
     a, b, *zero_points = elements
     return (a - zero_points[0]) * (b - zero_points[1]) if zero_points else a * b
 
 
-def _maps(op: Op, name: str, operands: Sequence[Data], count: int) -> tuple[object, list[bool]]:
+def _maps(op: Op, name: str, operands: Sequence[g.Node], count: int) -> tuple[object, list[bool]]:
     """The indexing maps, and whether each loop is a reduction."""
     maps, rank = op.attributes.get("indexing_maps"), len(operands[-1].shape)
     if name == "generic":

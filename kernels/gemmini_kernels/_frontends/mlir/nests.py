@@ -1,30 +1,21 @@
-"""A linalg operation as loops, an access for each operand, and a body; and how the host runs it."""
+"""A linalg operation as loops, an access for each operand, and a body."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import inf, nan, prod
 
 from xdsl.ir import affine
 
-import gemmini_compiler as gc
 from gemmini_compiler import _ir as ir
-from gemmini_compiler._ir import INDEX, ZERO, Binary, Const, Expr, Load, Var, substitute
-from gemmini_kernels._frontends.mlir.scalars import BINARY, stored
+from gemmini_compiler._ir import Const, Expr, Var
 from gemmini_kernels._frontends.mlir.syntax import MOST_DIMENSIONS
-from gemmini_kernels._frontends.mlir.tensors import Data, Read, Splat, is_zero, on_host, spread
-from gemmini_kernels._frontends.scalars import is_number
-from gemmini_kernels._graph.network import Network, Value
+from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
-REDUCTIONS: dict[str, Callable[[Expr, Sequence[Var]], Expr]] = {
-    **dict.fromkeys(("arith.addi", "arith.addf"), gc.sum),
-    **{f"arith.max{kind}": gc.max for kind in ("si", "f", "imumf", "numf")},
-    **{f"arith.min{kind}": lambda v, k: -gc.max(-v, k) for kind in ("f", "imumf", "numf")},
-    "arith.minsi": lambda value, axes: -1 - gc.max(-1 - value, axes),
+REDUCTIONS = {
+    **dict.fromkeys(("arith.addi", "arith.addf"), "add"),
+    **{f"arith.{op}{kind}": op for op in ("max", "min") for kind in ("si", "f", "imumf", "numf")},
 }
-_IN_PLACE_OF_NAN = {"arith.maxnumf": -inf, "arith.minnumf": inf}
-"""These reductions skip a NaN, unless every term is NaN."""
 _AFFINE: dict[affine.AffineBinaryOpKind, Callable[..., Expr]] = {
     affine.AffineBinaryOpKind.Add: operator.add,
     affine.AffineBinaryOpKind.Mul: operator.mul,
@@ -36,7 +27,7 @@ _AFFINE: dict[affine.AffineBinaryOpKind, Callable[..., Expr]] = {
 
 @dataclass(frozen=True)
 class Access:
-    data: Data
+    data: g.Node
     at: tuple[Expr, ...]
 
     @property
@@ -49,25 +40,77 @@ class Nest:
     """The loops for one result. Each iteration's `term` is stored, or reduced into `out`."""
 
     loops: tuple[Var, ...]
-    reads: tuple[Access, ...]
+    reads: Mapping[g.Node, Access]
+    """A scalar placeholder for each element that an iteration reads."""
     out: Access
-    term: Callable[[Sequence[Expr], Sequence[Expr]], Expr]
-    """Takes an element of each of `reads`, and the loops' indices."""
+    term: g.Node
     combine: str | None = None
     """One of `REDUCTIONS`."""
 
-    @property
-    def steps(self) -> int:
-        return prod(loop.extent for loop in self.loops)
+    def __post_init__(self) -> None:
+        if (dtype := self.term.dtype) != self.out.data.dtype:
+            raise GemminiError(f"it computes {dtype}, and its result holds {self.out.data.dtype}")
+        written = [i for i, size in zip(self.out.at, self.out.shape, strict=True) if size > 1]
+        parallel = [loop for loop in self.loops if not loop.reduces and loop.extent > 1]
+        if len(written) != len(parallel) or set(written) != set(parallel):
+            raise GemminiError("the map of its result must be a permutation of the parallel loops")
 
-    def sample(self) -> tuple[Expr, dict[Expr, Access]]:
-        """The term over placeholder loads, and the access that each load stands for."""
-        loads = {gc.placeholder((1,), each.data.dtype)[0]: each for each in self.reads}
-        return self.term(list(loads), self.loops), loads
+    @staticmethod
+    def bound(term: g.Node, tensors: Mapping[g.Node, g.Node]) -> g.Node:
+        """`term`, with whole tensors in place of its placeholders."""
+        new = dict(tensors)
+        for node in parts(term):
+            inputs = [new.get(each, each) for each in node.inputs]
+            if tuple(inputs) == node.inputs:
+                continue
+            if isinstance(node.op, g.Gather):
+                new[node] = g.gathered(inputs[0], inputs[1])
+            else:
+                new[node] = g.elementwise(node.op, inputs, node.dtype)
+        return new.get(term, term)
+
+    def everywhere(self, term: g.Node) -> g.Node:
+        """`term` for each iteration: the result's axes, and then one for each reduction."""
+        axes = [*self.out.at, *(loop for loop in self.loops if loop.reduces)]
+        shape = [*self.out.shape, *(loop.extent for loop in self.loops if loop.reduces)]
+        used = {term, *(each for node in parts(term) for each in node.inputs)}
+        tensors = {x: _spread(each, axes, shape) for x, each in self.reads.items() if x in used}
+        return g.broadcast(self.bound(term, tensors), shape)
+
+
+def parts(term: g.Node) -> list[g.Node]:
+    """The nodes of the operation that made `term`, but none that it took from earlier ones."""
+    return g.ordered([term], _Others(term.label))
+
+
+@dataclass(frozen=True)
+class _Others:
+    label: g.Label
+
+    def __contains__(self, node: object) -> bool:
+        return isinstance(node, g.Node) and node.label.number < self.label.number
+
+
+def _spread(access: Access, axes: Sequence[Expr], shape: Sequence[int]) -> g.Node:
+    """The elements that `access` reads, shaped to broadcast against loops along `axes`."""
+    data, used = access.data, set(ir.find(access.at, Var))
+    shape = [size if axis in used else 1 for axis, size in zip(axes, shape, strict=True)]
+    kept = [index for index, size in zip(access.at, data.shape, strict=True) if size > 1]
+    if len(set(kept)) == len(kept) and all(isinstance(i, Var) and i in axes for i in kept):
+        places = [axes.index(i) if i in axes else -1 for i in access.at]
+        return g.reshaped(
+            g.transposed(data, sorted(range(data.rank), key=places.__getitem__)), shape
+        )
+
+    def source(index: g.Index) -> g.Index:
+        given = {axis: i for axis, i in zip(axes, index, strict=True) if axis in used}
+        return ir.substitute(access.at, dict.fromkeys(used, ir.ZERO) | given)
+
+    return g.remapped(data, shape, source)
 
 
 def accesses(
-    operands: Sequence[Data], maps: object, reduces: Sequence[bool]
+    operands: Sequence[g.Node], maps: object, reduces: Sequence[bool]
 ) -> tuple[tuple[Var, ...], list[Access]]:
     """The loops, with extents from the operands' shapes, and each operand's access."""
     if not (isinstance(maps, list) and all(isinstance(m, affine.AffineMap) for m in maps)):
@@ -119,68 +162,3 @@ def _index(index: affine.AffineExpr, loops: Sequence[Var]) -> Expr:
             if isinstance(right, Const) or index.kind == affine.AffineBinaryOpKind.Add:
                 return _AFFINE[index.kind](left, right)
     raise GemminiError(f"the index {index} is not supported")
-
-
-def check(nest: Nest) -> None:
-    """Refuse a nest whose term does not suit its result, or that does not fill that result."""
-    dtype = stored(nest.sample()[0]).dtype
-    if dtype != nest.out.data.dtype:
-        raise GemminiError(f"it computes {dtype}, and its result holds {nest.out.data.dtype}")
-    sized = zip(nest.out.at, nest.out.shape, strict=True)
-    written = [index for index, size in sized if size > 1]
-    parallel = [loop for loop in nest.loops if not loop.reduces and loop.extent > 1]
-    if len(written) != len(parallel) or set(written) != set(parallel):
-        raise GemminiError("the map of its result must be a permutation of the parallel loops")
-
-
-def as_view(nest: Nest) -> Data | None:
-    """The result of a nest that only fills, transposes or broadcasts."""
-    term, loads = nest.sample()
-    if nest.combine or not isinstance(term, Load):
-        return None
-    data, at, out = loads[term].data, loads[term].at, nest.out
-    if isinstance(data, Value):
-        kept = [n for n, size in enumerate(data.shape) if size > 1]
-        data, at = data.reshape([data.shape[n] for n in kept]), tuple(at[n] for n in kept)
-    if isinstance(data, Splat):
-        return spread(data, (), out.shape)
-    if len(set(at)) == len(at) and all(isinstance(i, Var) and i in out.at for i in at):
-        return spread(data, [out.at.index(index) for index in at], out.shape)
-    return None
-
-
-def multiplies(nest: Nest) -> bool:
-    """Whether each iteration is a multiply-accumulate."""
-    term = nest.sample()[0]
-    adds = nest.combine in ("arith.addi", "arith.addf")
-    return adds and isinstance(term, Binary) and term.op == "*" and term.dtype != INDEX
-
-
-def run_on_host(network: Network, nest: Nest) -> Value:
-    axes = [loop for loop in nest.loops if loop.reduces]
-
-    def term(read: Read, at: Sequence[Expr]) -> Expr:
-        place = {loop: ZERO for loop in nest.loops if not loop.reduces}
-        place |= {i: new for i, new in zip(nest.out.at, at, strict=True) if i in place}  # type: ignore[misc]
-        elements = [read(each.data, substitute(each.at, place)) for each in nest.reads]
-        return stored(nest.term(elements, substitute(nest.loops, place)))
-
-    def has_number(read: Read, at: Sequence[Expr]) -> Expr:
-        return gc.max(stored(is_number(term(read, at))), axes)
-
-    shape, combine = nest.out.shape, nest.combine
-    if combine is None:
-        return on_host(network, shape, term)
-    numbers = on_host(network, shape, has_number) if combine in _IN_PLACE_OF_NAN else None
-
-    def element(read: Read, at: Sequence[Expr]) -> Expr:
-        reduce, value = REDUCTIONS[combine], term(read, at)
-        if numbers is not None:
-            value = gc.select(is_number(value), value, _IN_PLACE_OF_NAN[combine])
-            value = gc.select(read(numbers, at) > 0, value, nan)
-        total = reduce(value, axes)
-        if reduce is gc.sum and is_zero(nest.out.data):
-            return total
-        return BINARY[combine](read(nest.out.data, at), total)
-
-    return on_host(network, shape, element, nest.steps if multiplies(nest) else 0)

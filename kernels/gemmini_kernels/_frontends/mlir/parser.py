@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Token
 
 from gemmini_kernels._frontends.mlir.attributes import AttributeReader
-from gemmini_kernels._frontends.mlir.syntax import Block, Op, Type
+from gemmini_kernels._frontends.mlir.syntax import DYNAMIC, Block, Op, Type
 from gemmini_sim import GemminiError
 
 MOST_NESTING = 64
@@ -24,6 +24,10 @@ _SHORT = {"module": "builtin.module", "return": "func.return", "call": "func.cal
 _SHORT |= {"func": "func.func", "util.return": "func.return", "util.call": "func.call"}
 _SIMPLE = "arith", "math", "tensor", "memref", "bufferization", "func", "linalg"
 """Dialects whose usual syntax is operands and keywords, a colon, and types."""
+_ALSO_SIMPLE = "cf.assert", "tosa.apply_scale", "vector.print", "gemmini.print"
+_ROUNDING = re.compile(r"{\s*rounding_mode\s*=\s*(\w+)\s*}")
+"""A bare word, which no other attribute is."""
+_SLICING = "static_offsets", "static_sizes", "static_strides"
 _BRACKETS = re.compile(r'"(?:[^"\\\n\v\f]++|\\["\\nt]|\\[0-9a-fA-F]{2})*+"|//[^\n]*|[][(){}"]')
 _NEXT = re.compile(r'[}^]|\Z|%[\w.$:%, -]+=|"\w+\.[\w.]+"\(|(?:\w+\.\w|return\b|call\b)')
 """Matches the start of a line that does not continue the previous operation."""
@@ -180,7 +184,7 @@ class _Parser(AttributeReader):
             self._global(op)
         elif dialect == "linalg" and own not in ("yield", "index", "pack", "unpack", "softmax"):
             self._structured(op)
-        elif dialect in _SIMPLE:
+        elif dialect in _SIMPLE or op.name in _ALSO_SIMPLE:
             self._simple(op)
         else:
             while not self._at_next():
@@ -272,10 +276,19 @@ class _Parser(AttributeReader):
         while self.token != ":" and not self._at_next():
             if self.token.startswith("%"):
                 op.operands.append(self._operand())
+            elif mode := _ROUNDING.match(self.text, self.pos):
+                op.attributes["rounding_mode"] = mode[1]
+                self.skip()
             elif self.token == "{":
                 self._braces(op)
+            elif self.token == "[" and op.name.endswith(("_slice", ".subview")):
+                op.attributes[next((n for n in _SLICING if n not in op.attributes), key)] = (
+                    self._sizes(op)
+                )
             elif self.token == "[":
-                op.attributes[key] = self._sizes()
+                op.attributes[key] = self._sizes(op)
+            elif op.name == "cf.assert" and self.token.startswith('"'):
+                op.attributes["msg"] = self.parse_str_literal()
             elif self.token == "loc":
                 return
             elif symbol := self.parse_optional_symbol_name():
@@ -289,13 +302,16 @@ class _Parser(AttributeReader):
         if self.accept(":"):
             self._simple_types(op)
 
-    def _sizes(self) -> list[object]:
-        """Integers, operands and lists of them."""
+    def _sizes(self, op: Op) -> list[object]:
+        """Integers and lists of them. As in the generic form, an operand joins the others."""
 
         def item() -> object:
             if self.token == "[":
-                return self._sizes()
-            return self._operand() if self.token.startswith("%") else self.parse_integer()
+                return self._sizes(op)
+            if not self.token.startswith("%"):
+                return self.parse_integer()
+            op.operands.append(self._operand())
+            return DYNAMIC
 
         return self.parse_comma_separated_list(self.Delimiter.SQUARE, item)
 
@@ -308,5 +324,5 @@ class _Parser(AttributeReader):
             types.append(self.type())
         if op.name in ("func.return", "linalg.yield"):
             op.operand_types = types
-        elif not op.name.endswith(".dim"):
+        elif not op.name.endswith((".dim", ".extract", ".load")):
             op.types = types[-1:]

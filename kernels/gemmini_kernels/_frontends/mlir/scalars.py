@@ -1,207 +1,251 @@
-"""The arith and math operations, on elements. An i1 is a condition, and a uint8 in memory."""
+"""The arith and math operations, and `tosa.apply_scale`, as operations of the graph."""
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from math import log
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-import gemmini_compiler as gc
-from gemmini_compiler._ir import ELEMENT_BYTES, INDEX, ONE, ZERO, Expr, as_expr, children, is_float
-from gemmini_kernels._frontends.mlir.syntax import BOOL, Block, Literal, Op, Type
-from gemmini_kernels._frontends.scalars import absolute, is_number, quotient
+from gemmini_kernels._frontends.mlir.syntax import Block, Literal, Op
+from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
-MOST_TERMS, MOST_DEPTH = 4000, 80
-"""The limits on an element's expression as a tree: a value that is used twice counts twice."""
+_Function = Callable[..., g.Node]
 
 
-def number(array: NDArray[Any], dtype: str) -> Expr:
-    """The one element of an array."""
-    if dtype == "bfloat16":
-        wide = (array.astype(np.uint32) << 16).view(np.float32)
-        return as_expr(wide.item(), "float32").astype(dtype)
-    return as_expr(array.item(), "float32" if dtype == "float16" else dtype).astype(dtype)
-
-
-def loaded(element: Expr, kind: Type) -> Expr:
-    return element > 0 if kind.element == "i1" else element
-
-
-def stored(element: Expr) -> Expr:
-    return gc.select(element, gc.cast(1, BOOL), 0) if element.dtype == INDEX else element
-
-
-def unsigned(value: Expr, dtype: str) -> Expr:
+def unsigned(x: g.Node, dtype: str) -> g.Node:
     """An integer's bits, taken as unsigned, as a `dtype`."""
-    if value.dtype == INDEX:
-        return gc.select(value, gc.cast(1, dtype), 0)
-    if is_float(value.dtype) or value.dtype == dtype:
-        return value.astype(dtype)
-    if value.dtype == "int64" and is_float(dtype):
+    if x.dtype == "int64" and "float" in dtype:
         raise GemminiError("an unsigned i64 cannot be converted to a float")
-    bits = 8 * ELEMENT_BYTES[value.dtype]
-    if bits in (8, 64):
-        return (value.astype("uint8") if bits == 8 else value).astype(dtype)
-    wide = value.astype("int64")
-    return gc.select(wide < 0, wide + (1 << bits), wide).astype(dtype)
+    is_narrow = x.dtype in ("int8", "int16", "int32") and x.dtype != dtype
+    return (x.astype(f"u{x.dtype}") if is_narrow else x).astype(dtype)
 
 
-def _signed(value: Expr, dtype: str) -> Expr:
-    return -unsigned(value, dtype) if value.dtype == INDEX else value.astype(dtype)
+def _signed(x: g.Node, dtype: str) -> g.Node:
+    """As a signed number, a true i1 is -1."""
+    if dtype == "bool":
+        return g.apply("bit_and", x, 1).astype(dtype)
+    return -x.astype(dtype) if x.dtype == "bool" else x.astype(dtype)
 
 
-def _without_nan(choose: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
-    return lambda a, b: gc.select(is_number(a), gc.select(is_number(b), choose(a, b), a), b)
+def _to_unsigned(x: g.Node, dtype: str) -> g.Node:
+    return x.astype("int64").astype(dtype)
 
 
-def _divide(a: Expr, b: Expr) -> Expr:
+def _ranked(x: g.Node) -> g.Node:
+    """Flipping the sign bit turns the unsigned order into the signed one."""
+    return x if x.dtype == "bool" else x + np.iinfo(x.dtype).min
+
+
+def _as_unsigned(function: _Function, a: g.Node, b: g.Node) -> g.Node:
     if a.dtype == "int64":
-        raise GemminiError("a division of 64-bit integers is not supported")
-    return quotient(a, b)
+        raise GemminiError("an unsigned division of 64-bit integers is not supported")
+    return function(unsigned(a, "int64"), unsigned(b, "int64")).astype(a.dtype)
 
 
-def _round_away(value: Expr) -> Expr:
-    size = absolute(value)
-    whole = gc.floor(size)
-    rounded = gc.select(size - whole < 0.5, whole, whole + 1)
-    return gc.select(value < 0, -rounded, rounded)
+def _without_nan(name: str, a: g.Node, b: g.Node) -> g.Node:
+    return g.where(g.equal(a, a), g.where(g.equal(b, b), g.apply(name, a, b), a), b)
 
 
-_UNARY: dict[str, Callable[..., Expr]] = {
+def _remainder(a: g.Node, b: g.Node) -> g.Node:
+    return a - a / b * b
+
+
+def _shift_in_zeros(a: g.Node, count: g.Node) -> g.Node:
+    signs = g.apply("shift_right", np.iinfo(a.dtype).min, count) * 2
+    return g.apply("shift_right", a, count) & g.apply("bit_xor", signs, -1)
+
+
+def _with_sign(size: g.Node, x: g.Node) -> g.Node:
+    return g.where(x < 0, -size, size)
+
+
+def _round_away(x: g.Node) -> g.Node:
+    whole = g.apply("floor", size := g.apply("abs", x))
+    return _with_sign(g.where(size - whole < 0.5, whole, whole + 1), x)
+
+
+def _expm1(x: g.Node) -> g.Node:
+    half = g.apply("tanh", x * 0.5)
+    return g.where(x < 0.5, half * 2 / (-half + 1), g.apply("exp", x) - 1)
+
+
+def _in_float64(function: _Function, *operands: g.Node) -> g.Node:
+    return function(*(x.astype("float64") for x in operands)).astype(operands[0].dtype)
+
+
+def _logarithm(base: int, x: g.Node) -> g.Node:
+    return _in_float64(lambda wide: g.apply("log", wide) / log(base), x)
+
+
+_SAME = "sqrt", "floor", "exp", "log", "log1p", "tanh", "erf"
+_UNARY: dict[str, _Function] = {
+    **{f"math.{name}": partial(g.apply, name) for name in _SAME},
+    **dict.fromkeys(("math.absf", "math.absi"), partial(g.apply, "abs")),
     "arith.negf": operator.neg,
-    "math.absf": absolute,
-    "math.absi": absolute,
-    "math.sqrt": gc.sqrt,
-    "math.rsqrt": lambda a: 1 / gc.sqrt(a),
-    "math.floor": gc.floor,
-    "math.ceil": lambda a: -gc.floor(-a),
-    "math.roundeven": gc.round,
+    "math.rsqrt": lambda x: 1 / g.apply("sqrt", x),
+    "math.ceil": lambda x: -g.apply("floor", -x),
+    "math.trunc": lambda x: _with_sign(g.apply("floor", g.apply("abs", x)), x),
+    "math.roundeven": partial(g.apply, "round"),
     "math.round": _round_away,
+    "math.exp2": partial(_in_float64, lambda x: g.apply("exp", x * log(2))),
+    "math.expm1": _expm1,
+    "math.log2": partial(_logarithm, 2),
+    "math.log10": partial(_logarithm, 10),
 }
-BINARY: dict[str, Callable[..., Expr]] = {
+BINARY: dict[str, _Function] = {
     **{f"arith.{op}{kind}": getattr(operator, op) for op in ("add", "sub", "mul") for kind in "if"},
-    "arith.divf": operator.truediv,
-    "arith.divsi": _divide,
-    "arith.remsi": lambda a, b: a - _divide(a, b) * b,
-    "arith.maxsi": gc.maximum,
-    "arith.minsi": gc.minimum,
-    **dict.fromkeys(("arith.maximumf", "arith.maxf"), gc.maximum),
-    **dict.fromkeys(("arith.minimumf", "arith.minf"), gc.minimum),
-    "arith.maxnumf": _without_nan(gc.maximum),
-    "arith.minnumf": _without_nan(gc.minimum),
-    "arith.andi": operator.and_,
-    "arith.ori": operator.or_,
-    "arith.xori": lambda a, b: (a | b) & ~(a & b),
+    **{
+        f"arith.{op}{kind}": partial(g.apply, op)
+        for op in ("max", "min")
+        for kind in ("si", "f", "imumf")
+    },
+    **{f"arith.{op}numf": partial(_without_nan, op) for op in ("max", "min")},
+    **{f"arith.{op}i": partial(g.apply, f"bit_{op}") for op in ("and", "or", "xor")},
+    **dict.fromkeys(("arith.divf", "arith.divsi"), operator.truediv),
+    **dict.fromkeys(("math.powf", "math.ipowi"), partial(g.apply, "pow")),
+    "math.fpowi": lambda a, n: g.apply("pow", a, n.astype(a.dtype)),
+    "arith.maxui": lambda a, b: g.where(_ranked(a) < _ranked(b), b, a),
+    "arith.minui": lambda a, b: g.where(_ranked(a) < _ranked(b), a, b),
+    "arith.divui": partial(_as_unsigned, operator.truediv),
+    "arith.remsi": _remainder,
+    "arith.remui": partial(_as_unsigned, _remainder),
+    "arith.shli": partial(g.apply, "shift_left"),
+    "arith.shrsi": partial(g.apply, "shift_right"),
+    "arith.shrui": _shift_in_zeros,
 }
-_CASTS: dict[str, Callable[[Expr, str], Expr]] = {
+_TERNARY: dict[str, _Function] = {"math.fma": partial(_in_float64, lambda a, b, c: a * b + c)}
+_CASTS: dict[str, Callable[[g.Node, str], g.Node]] = {
     **{f"arith.{name}": _signed for name in ("extsi", "trunci", "extf", "truncf", "sitofp")},
     **{f"arith.{name}": _signed for name in ("fptosi", "index_cast")},
     **{f"arith.{name}": unsigned for name in ("extui", "uitofp", "index_castui")},
+    "arith.fptoui": _to_unsigned,
 }
 _PREDICATES = {
     "arith.cmpi": "eq ne slt sle sgt sge ult ule ugt uge",
     "arith.cmpf": "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true",
 }
 """In the order that the generic form numbers them."""
-_ORDERED: dict[str, Callable[[Expr, Expr], Expr]] = {
+_ORDERED: dict[str, _Function] = {
     **{name: getattr(operator, name) for name in ("lt", "le", "gt", "ge")},
-    "eq": lambda a, b: (a <= b) & (b <= a),
+    "eq": g.equal,
     "ne": lambda a, b: (a < b) | (b < a),
-    "rd": lambda a, b: is_number(a) & is_number(b),
+    "rd": lambda a, b: g.equal(a, a) & g.equal(b, b),
 }
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq", "no": "rd"}
 ARITY = dict.fromkeys((*_UNARY, *_CASTS), 1) | dict.fromkeys((*BINARY, *_PREDICATES), 2)
-ARITY["arith.select"] = 3
+ARITY |= dict.fromkeys((*_TERNARY, "arith.select", "tosa.apply_scale"), 3)
 IN_BODIES = {*ARITY, "arith.constant", "linalg.index", "linalg.yield", "tensor.yield"}
+IN_BODIES |= {"cf.assert", "tensor.extract"}
 
 
-def _integer(op: Op, key: str) -> Any:
+def integer(op: Op, key: str) -> Any:
     value = op.attributes.get(key)
     array = value.load() if isinstance(value, Literal) else None
     return value if array is None else array.flat[0].item()
 
 
-def _compare(op: Op, a: Expr, b: Expr) -> Expr:
-    names, given = _PREDICATES[op.name].split(), _integer(op, "predicate")
+def _compare(op: Op, a: g.Node, b: g.Node) -> g.Node:
+    names, given = _PREDICATES[op.name].split(), integer(op, "predicate")
     name = names[given] if given in range(len(names)) else given
     if name not in names:
         raise GemminiError(f"{op.name} has no predicate {name}")
     if name in ("true", "false"):
-        return ONE if name == "true" else ZERO
+        return g.broadcast(g.constant(name == "true"), a.shape)
     if op.name == "arith.cmpf":
         return _ORDERED[name[1:]](a, b) if name[0] == "o" else ~_ORDERED[_OPPOSITE[name[1:]]](a, b)
     if name[0] == "u":
-        # Flipping the sign bits turns the unsigned order into the signed one.
-        flip = int(np.iinfo(a.dtype).min) if a.dtype != INDEX else 0
-        a, b = a + flip, b + flip
-    elif a.dtype == INDEX:
-        # As a signed number, a true i1 is -1.
-        a, b = b, a
-    return _ORDERED[name[-2:]](a, b)
+        return _ORDERED[name[1:]](_ranked(a), _ranked(b))
+    return _ORDERED[name[-2:]](*((b, a) if a.dtype == "bool" else (a, b)))
 
 
-def apply(op: Op, operands: Sequence[Expr]) -> Expr:
-    """Apply one of the operations in `ARITY` to elements."""
+def _apply_scale(op: Op, value: g.Node, multiplier: g.Node, shift: g.Node) -> g.Node:
+    mode = op.attributes.get("rounding_mode", "SINGLE_ROUND")
+    if not any(known in str(mode) for known in ("SINGLE_ROUND", "DOUBLE_ROUND")):
+        raise GemminiError(f"the rounding mode {mode} is not supported")
+    value, multiplier, shift = (x.astype("int64") for x in (value, multiplier, shift))
+    total = value * multiplier + g.apply("shift_left", 1, shift - 1)
+    if integer(op, "double_round") or "DOUBLE_ROUND" in str(mode):
+        total += _with_sign((shift > 31).astype("int64") * (1 << 30), value)
+    return g.apply("shift_right", total, shift).astype("int32")
+
+
+def apply(op: Op, operands: Sequence[g.Node]) -> g.Node:
+    """One of the operations in `ARITY`. Those on 16-bit floats compute in float32."""
     if len(operands) != ARITY[op.name]:
         raise GemminiError(f"{op.name} takes {ARITY[op.name]} operands, not {len(operands)}")
-    if op.name in _PREDICATES:
-        return _compare(op, *operands)
     if op.name == "arith.select":
-        return gc.select(*operands)
+        return g.where(*operands)
+    if op.name == "tosa.apply_scale":
+        return _apply_scale(op, *operands)
     if op.name in _CASTS:
-        if op.type.element == "i1":
-            raise GemminiError(f"{op.name} to i1 is not supported")
         return _CASTS[op.name](operands[0], op.type.dtype)
-    if op.name in ("arith.andi", "arith.ori", "arith.xori"):
-        if operands[0].dtype != INDEX:
-            raise GemminiError("andi, ori and xori are supported on i1 only")
-    elif operands[0].dtype == INDEX:
+    dtype, wide = operands[0].dtype, [widened(x) for x in operands]
+    if op.name in _PREDICATES:
+        return _compare(op, *wide)
+    if dtype == "bool" and op.name not in ("arith.andi", "arith.ori", "arith.xori"):
         raise GemminiError(f"{op.name} on i1 is not supported")
-    result = (_UNARY | BINARY)[op.name](*operands)
-    if op.types and stored(result).dtype != op.type.dtype:
-        raise GemminiError(
-            f"{op.name} is of {op.type.element}, and its operands are {result.dtype}"
-        )
-    return result
+    is_whole = op.name.endswith("i") and op.name != "math.fpowi"
+    if (op.types and dtype != op.type.dtype) or is_whole == ("float" in dtype):
+        raise GemminiError(f"{op.name} does not suit operands of {dtype}")
+    return (_UNARY | BINARY | _TERNARY)[op.name](*wide).astype(dtype)
 
 
-def evaluate(body: Block, known: Mapping[str, Expr], loops: Sequence[Expr]) -> dict[str, Expr]:
-    """Every value of a body, from its arguments and what it takes from outside."""
-    values = dict(known)
-    sizes: dict[int, tuple[int, int, object]] = {}
+def widened(x: g.Node) -> g.Node:
+    return x.astype("float32") if x.dtype in g.HALVES else x
+
+
+def extract(table: g.Node, indices: Sequence[g.Node]) -> g.Node:
+    if len(indices) != table.rank or any(each.dtype != "int64" for each in indices):
+        raise GemminiError(f"it needs {table.rank} indices")
+    position = g.constant(0, "int64")
+    for index, size in zip(indices, table.shape, strict=True):
+        position = position * size + index
+    return g.gathered(g.reshaped(table, [table.count]), position)
+
+
+def assertion(op: Op, operands: Sequence[g.Node]) -> list[g.Node]:
+    """The check that the program must make, unless the condition is known to hold."""
+    if [each.dtype for each in operands] != ["bool"]:
+        raise GemminiError("it takes one i1")
+    message = f"{op.attributes.get('msg', '')}, line {op.line}"
+    if operands[0].is_constant and not operands[0].data.all():
+        raise GemminiError(f"it always fails: {message}")
+    with g.labelled(g.Label(message, "assert")):
+        return [] if operands[0].is_constant else [g.elementwise(g.Check(), operands, "bool")]
+
+
+def evaluate(
+    body: Block, known: Mapping[str, g.Node], indices: Sequence[g.Node]
+) -> tuple[dict[str, g.Node], list[tuple[Op, g.Node]]]:
+    """Every value of a body, from those that are `known`; and what it asserts."""
+    values, checks = dict(known), []
     for op in body.ops[:-1]:
-        if len(op.results) != 1:
-            raise GemminiError(f"{op.name}, on line {op.line}, must have one result")
         if missing := [name for name in op.operands if name not in values]:
             raise GemminiError(f"{missing[0]}, on line {op.line}, is not defined")
-        value = _value(op, [values[name] for name in op.operands], loops)
-        terms, depth, _ = _size(value, sizes)
-        if terms > MOST_TERMS or depth > MOST_DEPTH:
-            raise GemminiError(
-                f"its body is over the limit of {MOST_TERMS:,} terms, {MOST_DEPTH} deep"
-            )
-        values[op.results[0]] = value
-    return values
+        operands = [values[name] for name in op.operands]
+        if any(each.rank for each in operands[op.name == "tensor.extract" :]):
+            raise GemminiError(f"{op.name}, on line {op.line}, must take scalars")
+        if op.name == "cf.assert":
+            checks += [(op, each) for each in operands]
+        elif len(op.results) != 1:
+            raise GemminiError(f"{op.name}, on line {op.line}, must have one result")
+        else:
+            values[op.results[0]] = _value(op, operands, indices)
+    return values, checks
 
 
-def _value(op: Op, operands: list[Expr], loops: Sequence[Expr]) -> Expr:
+def _value(op: Op, operands: list[g.Node], indices: Sequence[g.Node]) -> g.Node:
     if op.name in ARITY:
         return apply(op, operands)
-    if op.name == "linalg.index" and (loop := _integer(op, "dim")) in range(len(loops)):
-        return loops[loop].astype("int64")  # type: ignore[no-any-return]
+    if op.name == "tensor.extract" and operands:
+        return extract(operands[0], operands[1:])
+    if op.name == "linalg.index" and (loop := integer(op, "dim")) in range(len(indices)):
+        return indices[int(loop)]
     literal = op.attributes.get("value")
     array = literal.load() if isinstance(literal, Literal) and not literal.type.sizes else None
     if array is None or literal is None:
         raise GemminiError(f"{op.name}, on line {op.line}, does not give an element")
-    return loaded(number(array, literal.type.dtype), literal.type)
-
-
-def _size(value: object, known: dict[int, tuple[int, int, object]]) -> tuple[int, int, object]:
-    """The terms and depth of `value` as a tree, and `value`, kept so that its id is not reused."""
-    if id(value) not in known:
-        parts = [_size(child, known) for child in children(value)]
-        terms, depth = sum(each[0] for each in parts), max((each[1] for each in parts), default=0)
-        known[id(value)] = terms + 1, depth + 1, value
-    return known[id(value)]
+    return g.deferred((), literal.type.dtype, lambda: array.reshape(()))

@@ -9,18 +9,18 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gemmini_compiler._ir import ELEMENT_BYTES
-from gemmini_kernels._operators.arguments import Shape
+from gemmini_compiler._ir import storage
+from gemmini_kernels._graph.ir import Shape
 from gemmini_sim import GemminiError
 
 MOST_TENSOR_BYTES = 1 << 32
 MOST_DIMENSIONS = 16
-BOOL = "uint8"
-"""An i1 in memory, as 0 or 1."""
+DYNAMIC = -(1 << 63)
+"""In a list of sizes, stands for one that an operand gives."""
 _ELEMENTS = {
     **{f"{sign}i{bits}": f"int{bits}" for sign in ("", "s") for bits in (8, 16, 32, 64)},
     "ui8": "uint8",
-    "i1": BOOL,
+    "i1": "bool",
     "index": "int64",
     "f16": "float16",
     "bf16": "bfloat16",
@@ -37,6 +37,7 @@ class Type:
     element: str = ""
     sizes: tuple[int | None, ...] = ()
     """None stands for a dynamic size."""
+    is_ranked: bool = True
 
     @property
     def dtype(self) -> str:
@@ -45,13 +46,13 @@ class Type:
         return _ELEMENTS[self.element]
 
     def admits(self, shape: Shape) -> bool:
-        return len(shape) == len(self.sizes) and all(
-            size in (None, actual) for size, actual in zip(self.sizes, shape, strict=True)
-        )
+        pairs = zip(self.sizes, shape, strict=False)
+        fits = len(shape) == len(self.sizes) and all(size in (None, own) for size, own in pairs)
+        return fits or not self.is_ranked
 
     def shape(self, dynamic: Shape = ()) -> Shape:
         """The shape, with the dynamic sizes taken from `dynamic`."""
-        if len(dynamic) != self.sizes.count(None):
+        if len(dynamic) != self.sizes.count(None) or not self.is_ranked:
             raise GemminiError(f"the dynamic sizes of {self.text} are not known")
         given = iter(dynamic)
         shape = tuple(next(given) if size is None else size for size in self.sizes)
@@ -64,7 +65,7 @@ def checked(shape: Shape, dtype: str) -> Shape:
         raise GemminiError(f"a tensor has {len(shape)} dimensions; the limit is {MOST_DIMENSIONS}")
     if min(shape, default=1) < 1:
         raise GemminiError(f"a tensor of shape {shape} has no elements")
-    if prod(shape) * ELEMENT_BYTES[dtype] > MOST_TENSOR_BYTES:
+    if prod(shape) * storage(dtype).itemsize > MOST_TENSOR_BYTES:
         raise GemminiError(
             f"a tensor of shape {shape} is larger than the limit of {MOST_TENSOR_BYTES >> 30} GiB"
         )

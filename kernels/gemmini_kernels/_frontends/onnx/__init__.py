@@ -1,24 +1,32 @@
 """The ONNX importer: see docs/importers.md.
 
-`file` reads and checks a model, and `importer` walks its nodes. Each operator is a function from a
-`Node` to `Lazy` arrays, which become steps of the network only when something needs them in memory.
+`file` reads and checks a model, and `importer` walks its nodes. Each operator is a function from an
+`OnnxNode` to nodes of the graph.
 """
 
 from importlib.util import find_spec
 from pathlib import Path
 
-from gemmini_kernels._graph.network import Network
+from gemmini_kernels._frontends.shapes import Suggest
+from gemmini_kernels._graph.ir import Shape
+from gemmini_kernels._graph.network import Model
 from gemmini_sim import GemminiError
 
 
-def read(path: Path, shapes: dict[str, tuple[int, ...]]) -> Network:
-    """The network in an ONNX file. `shapes` gives those of inputs with dynamic dimensions."""
+def require_onnx(purpose: str) -> None:
     if find_spec("onnx") is None:
-        raise GemminiError("reading ONNX needs the onnx extra: pip install 'gemmini-sim[onnx]'")
-    from gemmini_kernels._frontends.onnx.file import Model
+        raise GemminiError(f"{purpose} ONNX needs the onnx extra: pip install 'gemmini-sim[onnx]'")
+
+
+def read(path: Path, shapes: dict[str, Shape], suggest: Suggest) -> Model:
+    """The model in an ONNX file. `shapes` gives those of inputs with dynamic dimensions."""
+    require_onnx("reading")
+    from gemmini_kernels._frontends.onnx.file import File
     from gemmini_kernels._frontends.onnx.importer import Importer
 
     try:
-        return Importer(Model(Path(path))).run(shapes)
+        importer = Importer(file := File(Path(path)))
+        importer.refuse_unsupported()
+        return importer.run(file.input_shapes(shapes, suggest))
     except GemminiError as error:
         raise GemminiError(f"{path}: {error}") from error

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx
 
-from gemmini_kernels._frontends.onnx.file import Model
-from gemmini_kernels._frontends.onnx.lazy import Lazy
+from gemmini_kernels._frontends.onnx.file import File
+from gemmini_kernels._graph import ir as g
 
 _MOVES = "Flatten", "Identity", "MaxPool", "Reshape", "Squeeze", "Transpose", "Unsqueeze"
 _RESULT_SCALE = {"QuantizeLinear": 1, "QLinearConcat": 0, "QLinearConv": 6, "QGemm": 7}
 """The input that holds it. In the other QLinear operators, it is the last scale."""
 
 
-def boundary_scales(model: Model, tensors: Mapping[str, Lazy]) -> dict[str, tuple[float, int]]:
+def boundary_scales(model: File, tensors: Mapping[str, g.Node]) -> dict[str, tuple[float, int]]:
     """The scale and zero point of each input or output that has exactly one."""
     read: dict[str, set[tuple[float, int] | None]] = {}
     made: dict[str, tuple[float, int] | None] = {}
@@ -40,11 +40,11 @@ def _is_quantized_form(node: onnx.NodeProto) -> bool:
     return node.op_type.startswith(("QLinear", "QGemm"))
 
 
-def _is_float(tensor: Lazy | None) -> bool:
+def _is_float(tensor: g.Node | None) -> bool:
     return tensor is not None and "float" in tensor.dtype
 
 
-def _pair(names: Sequence[str], tensors: Mapping[str, Lazy]) -> tuple[float, int] | None:
+def _pair(names: Sequence[str], tensors: Mapping[str, g.Node]) -> tuple[float, int] | None:
     """The first two of `names` as a scale and a zero point, if each is one constant number."""
     parts = [tensors.get(name) for name in names[:2] if name]
     arrays = [each.data for each in parts if each and each.is_constant]

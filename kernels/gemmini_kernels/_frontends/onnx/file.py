@@ -13,20 +13,32 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from gemmini_kernels._frontends.onnx.lazy import check_shape
-from gemmini_kernels._graph.network import Array
-from gemmini_kernels._operators.arguments import Shape
+from gemmini_kernels._frontends.shapes import Suggest
+from gemmini_kernels._graph.ir import Array, Shape
 from gemmini_sim import GemminiError
 from gemmini_sim._files import read_bytes
 
 MOST_FILE_BYTES = 2**31 - 1
 """Protobuf's own limit. Its parser also refuses messages nested more than 100 deep."""
 MOST_NODES = 100_000
+MOST_ELEMENTS = 1 << 30
+MOST_DIMENSIONS = 16
 OLDEST_OPSET = 7
 """Earlier opsets have other rules for broadcasting."""
 NEWEST_OPSET = 29
 """A later opset may change what an operator means."""
 _BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
+
+
+def check_shape(shape: Sequence[int], what: str, least: int = 1) -> None:
+    if len(shape) > MOST_DIMENSIONS:
+        raise GemminiError(f"{what} has {len(shape)} dimensions; the limit is {MOST_DIMENSIONS}")
+    if min(shape, default=1) < least:
+        raise GemminiError(f"{what} has shape {tuple(shape)}, so no elements")
+    if prod(max(size, 1) for size in shape) > MOST_ELEMENTS:
+        raise GemminiError(
+            f"{what} has shape {tuple(shape)}; the limit is {MOST_ELEMENTS:,} elements"
+        )
 
 
 def dtype_of(code: int, what: str = "a tensor") -> str:
@@ -46,7 +58,7 @@ def operator_of(node: onnx.NodeProto) -> str:
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
-class Model:
+class File:
     def __init__(self, path: Path) -> None:
         self.path = path
         proto = _parse(path)
@@ -98,11 +110,12 @@ class Model:
             name = name_of(nodes[error.args[1][0]])
             raise GemminiError(f"node {name!r} depends on its own result") from None
 
-    def input_shapes(self, given: dict[str, Shape]) -> dict[str, Shape]:
+    def input_shapes(self, given: dict[str, Shape], suggest: Suggest) -> dict[str, Shape]:
         """Each input's shape. In `given`, "" is a sole input; a named dimension is needed once."""
         declared = {each.name: _dimensions(each) for each in self.inputs}
         if "" in given and len(declared) == 1:
             given = dict.fromkeys(declared, given[""])
+        given = suggest(declared, given) | given
         stated: set[tuple[int | str, int]] = set()
         for name, shape in given.items():
             if name not in declared:

@@ -8,22 +8,21 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
-from gemmini_kernels._frontends.onnx.file import operator_of
-from gemmini_kernels._frontends.onnx.lazy import Lazy, check_shape
-from gemmini_kernels._frontends.onnx.node import OPERATORS, Node
-from gemmini_kernels._graph.network import Array
+from gemmini_kernels._frontends.onnx.file import check_shape, operator_of
+from gemmini_kernels._frontends.onnx.node import OPERATORS, OnnxNode
+from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
 SPARE_BYTES = 256 << 20
 """What all folded results may take together, beyond `GROWTH` times the model's own constants."""
 GROWTH = 16
-_ONLY_FOLDED = {"ConstantOfShape", "Cos", "CumSum", "EyeLike", "GatherElements", "GatherND", "Mod"}
+_ONLY_FOLDED = {"Cos", "CumSum", "EyeLike", "GatherElements", "GatherND", "Mod"}
 _ONLY_FOLDED |= {"OneHot", "Range", "ReduceProd", "ScatterND", "Sign", "Sin", "Trilu", "Xor"}
 _NEVER_FOLDED = ["Conv", "Gemm", "MatMul", "Pool", "Resize", "Dequantize", "Shape", "Size", "."]
 """Substrings of names: operators whose work outgrows their data or needs none; other domains."""
 # The evaluator has one meaning for these at every opset, or computes them in too few bits.
 _NEVER_FOLDED += ["Softmax", "Normalization", "Dropout", "Erf", "Gelu"]
-_NEVER_FOLDED += ["LRN", "Mish", "Upsample"]
+_NEVER_FOLDED += ["LRN", "Mish", "Upsample", "ConstantOfShape"]
 # Before opset 13 the evaluator inserts the axes in the order given.
 _NEVER_FOLDED += ["Unsqueeze"]
 _UNDEFINED_ON_NAN = "ArgMax", "ArgMin", "QuantizeLinear"
@@ -39,7 +38,7 @@ def can_fold(node: onnx.NodeProto) -> bool:
     )
 
 
-def is_undefined_on_nan(node: Node) -> bool:
+def is_undefined_on_nan(node: OnnxNode) -> bool:
     """Whether a node of constants has a NaN on which it is undefined, so is left to the host."""
     return node.operator in _UNDEFINED_ON_NAN and bool(np.isnan(node[0].data).any())
 
@@ -49,11 +48,11 @@ class ConstantFolder:
         self._opset = opset
         self._room = SPARE_BYTES
 
-    def allow_for(self, constant: Lazy) -> None:
+    def allow_for(self, constant: g.Node) -> None:
         """Raise the limit on folded bytes, in proportion to a constant in the file."""
         self._room += GROWTH * constant.count
 
-    def fold(self, node: onnx.NodeProto, inputs: dict[str, Lazy]) -> list[Array]:
+    def fold(self, node: onnx.NodeProto, inputs: dict[str, g.Node]) -> list[g.Array]:
         """The node's named outputs. Their sizes are checked before they are computed."""
         if any(each.t.data_location == onnx.TensorProto.EXTERNAL for each in node.attribute):
             raise GemminiError("an attribute is in an external file")
@@ -61,15 +60,12 @@ class ConstantFolder:
         node = onnx.NodeProto(
             op_type=node.op_type, input=node.input, output=node.output, attribute=node.attribute
         )
-        arrays = {name: each.data for name, each in inputs.items()}
+        arrays = {name: each.data.view(each.dtype) for name, each in inputs.items()}
         names = [name for name in node.output if name]
         try:
             types = self._types(node, arrays)
-            if node.op_type == "ConstantOfShape":
-                return [self._filled(node, types[names[0]].tensor_type)]
             for name in names:
-                kind = types[name].tensor_type
-                self._reserve(kind, helper.tensor_dtype_to_np_dtype(kind.elem_type).itemsize)
+                self._reserve(types[name].tensor_type)
             # The evaluator heeds `opsets` for a graph, and not for a node by itself.
             ins, outs = ([onnx.ValueInfoProto(name=n) for n in each] for each in (arrays, names))
             graph = helper.make_graph([node], "fold", ins, outs)
@@ -80,7 +76,7 @@ class ConstantFolder:
             raise GemminiError(f"its constant inputs are not valid: {error}") from error
         return [_as_declared(x, types[n].tensor_type) for x, n in zip(results, names, strict=True)]
 
-    def _types(self, node: onnx.NodeProto, arrays: dict[str, Array]) -> dict[str, onnx.TypeProto]:
+    def _types(self, node: onnx.NodeProto, arrays: dict[str, g.Array]) -> dict[str, onnx.TypeProto]:
         types = {
             name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
             for name, a in arrays.items()
@@ -90,28 +86,24 @@ class ConstantFolder:
         opsets = [helper.make_opsetid("", self._opset)]
         return shape_inference.infer_node_outputs(schema, node, types, small, opset_imports=opsets)
 
-    def _filled(self, node: onnx.NodeProto, kind: onnx.TypeProto.Tensor) -> Array:
-        """A view of one element. Such arrays stand in for weights, so each counts as int8."""
-        value = numpy_helper.to_array(node.attribute[0].t) if node.attribute else np.float32(0)
-        return np.broadcast_to(value.reshape(()), self._reserve(kind, 1))
-
-    def _reserve(self, result: onnx.TypeProto.Tensor, itemsize: int) -> list[int]:
-        """Returns the shape."""
+    def _reserve(
+        self,
+        result: onnx.TypeProto.Tensor,
+    ) -> None:
         sizes = result.shape.dim
         if not result.HasField("shape") or not all(each.HasField("dim_value") for each in sizes):
             raise GemminiError("the size of its result cannot be known before it is computed")
         shape = [each.dim_value for each in sizes]
         check_shape(shape, "its result", least=0)
-        self._room -= prod(shape) * itemsize
+        self._room -= prod(shape) * helper.tensor_dtype_to_np_dtype(result.elem_type).itemsize
         if self._room < 0:
             raise GemminiError(
                 f"with its result of shape {tuple(shape)}, computed constants pass the limit of "
                 f"{SPARE_BYTES >> 20} MiB and {GROWTH} bytes for each element in the file"
             )
-        return shape
 
 
-def _as_declared(result: Array, kind: onnx.TypeProto.Tensor) -> Array:
+def _as_declared(result: g.Array, kind: onnx.TypeProto.Tensor) -> g.Array:
     shape = tuple(each.dim_value for each in kind.shape.dim)
     if np.shape(result) != shape:
         raise GemminiError(f"its constant result has shape {np.shape(result)}, and not {shape}")

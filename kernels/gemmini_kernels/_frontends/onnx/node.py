@@ -4,36 +4,32 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gemmini_kernels._frontends.onnx.lazy import Builder, Lazy
-from gemmini_kernels._frontends.onnx.quantization import Target
+from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
 
 @dataclass
-class Node:
-    builder: Builder
+class OnnxNode:
     operator: str
-    inputs: Sequence[Lazy | None]
+    inputs: Sequence[g.Node | None]
     attributes: dict[str, Any]
     opset: int
     outputs: int = 1
-    target: Target | None = None
-    """A fused quantisation. The importer applies it, unless the operator returns `target.real`."""
     is_quantized_form: bool = False
     """Whether the node in the file is a QLinear or other integer form of `operator`."""
     used: set[str] = field(default_factory=set)
     """Attributes that the operator has read. The importer refuses others, unless default."""
 
-    def __getitem__(self, n: int) -> Lazy:
+    def __getitem__(self, n: int) -> g.Node:
         if (found := self.optional(n)) is None:
             raise GemminiError(f"its input {n} is missing")
         return found
 
-    def optional(self, n: int) -> Lazy | None:
+    def optional(self, n: int) -> g.Node | None:
         return self.inputs[n] if n < len(self.inputs) else None
 
     @property
-    def operands(self) -> list[Lazy]:
+    def operands(self) -> list[g.Node]:
         return [self[n] for n in range(len(self.inputs))]
 
     def get(self, name: str, default: Any = None, input: int | None = None) -> Any:
@@ -69,10 +65,10 @@ def axis_of(axis: int, rank: int) -> int:
     return axis % rank
 
 
-Operator = Callable[[Node], Lazy | Sequence[Lazy]]
+Operator = Callable[[OnnxNode], g.Node | Sequence[g.Node]]
 OPERATORS: dict[str, Operator] = {}
 EXACT: set[str] = set()
-"""Operators whose results already fit their type, so that a narrow type needs no rounding."""
+"""Operators that take 16-bit floats as they are. The others compute in float32."""
 
 
 def operator(*names: str, exact: bool = False) -> Callable[[Operator], Operator]:

@@ -1,65 +1,59 @@
 """Operators on quantised tensors. Most dequantise, run the float operator, and quantise."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
 import numpy as np
 from onnx import TensorProto
 
-import gemmini_compiler as gc
-from gemmini_kernels._frontends.onnx import quantization as quant
 from gemmini_kernels._frontends.onnx.file import dtype_of
-from gemmini_kernels._frontends.onnx.lazy import Lazy, apply, reduce, reused
-from gemmini_kernels._frontends.onnx.narrow import HALVES
-from gemmini_kernels._frontends.onnx.node import OPERATORS, Node, axis_of, operator
-from gemmini_kernels._frontends.onnx.quantization import Quantization, Quantized, Target, clip
-from gemmini_kernels._frontends.onnx.reductions import least
-from gemmini_kernels._frontends.onnx.views import channels_first, channels_last, reshaped
-from gemmini_kernels._frontends.onnx.weighted_sum import to_target
+from gemmini_kernels._frontends.onnx.node import OPERATORS, OnnxNode, axis_of, operator
+from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
 MICROSOFT = "com.microsoft."
-QUANTIZE = "QuantizeLinear", MICROSOFT + "QuantizeLinear"
-DEQUANTIZE = "DequantizeLinear", MICROSOFT + "DequantizeLinear"
 _UNARY = "AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"
 
 
-def _along_axis(part: Lazy, over: Lazy | None, axis: int) -> Lazy:
+def _along_axis(part: g.Node, over: g.Node, axis: int) -> g.Node:
     """A scale or a zero point, shaped to broadcast along `axis`."""
     if part.count == 1:
-        return reused(reshaped(part, ()))
-    if over is None or part.shape != (over.shape[axis_of(axis, over.rank)],):
+        return g.reshaped(part, ())
+    if part.shape != (over.shape[axis_of(axis, over.rank)],):
         raise GemminiError(
             f"a scale or zero point has shape {part.shape}; it must be one number, "
             "or one for each place along an axis"
         )
-    if quant.uniform(part) is not None:
-        return part.builder.constant(part.data[0])
-    return reshaped(part, (part.count, *[1] * (over.rank - 1 - axis % over.rank)))
+    if part.number is not None:
+        return g.constant(part.data[0])
+    return g.along(part, axis, over.rank)
 
 
 def _quantization(
-    scale: Lazy, zero: Lazy | None, dtype: str, over: Lazy | None = None, axis: int = 1
-) -> Quantization:
-    zero = zero and _along_axis(zero, over, axis)
-    return Quantization.of(_along_axis(scale, over, axis), zero, dtype)
+    scale: g.Node, zero: g.Node | None, dtype: str, over: g.Node, axis: int
+) -> g.Quantization:
+    if dtype not in ("int8", "uint8", "int16", "uint16", "int32"):
+        raise GemminiError(f"quantisation to {dtype} is not supported")
+    parts = scale.astype("float32"), zero.astype("int32") if zero else g.constant(0, "int32")
+    if scale.is_constant and not (np.isfinite(parts[0].data).all() and parts[0].data.all()):
+        raise GemminiError("a scale is 0, infinite or not a number")
+    return g.Quantization(*(_along_axis(each, over, axis) for each in parts))
 
 
-def _real(x: Lazy, scale: Lazy, zero: Lazy | None, axis: int = 1, dtype: str = "float32") -> Lazy:
-    if x.is_constant and x.dtype in ("int4", "uint4"):
-        x = x.astype("int8")
-    integers = quant.integers_of(x)
-    return Quantized(integers, _quantization(scale, zero, x.dtype, x, axis), dtype).real()
+def _real(
+    x: g.Node, scale: g.Node, zero: g.Node | None, axis: int = 1, dtype: str = "float32"
+) -> g.Node:
+    x = x.astype("int8") if x.is_constant and x.dtype in ("int4", "uint4") else x
+    return _quantization(scale, zero, x.dtype, x, axis).dequantize(x, dtype)
 
 
-def _dequantized(node: Node, first: int, axis: int = 1) -> Lazy:
+def _dequantized(node: OnnxNode, first: int, axis: int = 1) -> g.Node:
     """The real values of input `first`, whose scale and zero point are the next two inputs."""
     return _real(node[first], node[first + 1], node.optional(first + 2), axis)
 
 
-def target_of(node: Node) -> Target:
-    """A QuantizeLinear's target. The node's first input is needed only for per-axis scales."""
+@operator("QuantizeLinear", MICROSOFT + "QuantizeLinear", exact=True)
+def _quantize(node: OnnxNode) -> g.Node:
     zero, asked = node.optional(2), node.get("output_dtype")
     dtype = zero.dtype if zero else dtype_of(asked or TensorProto.UINT8)
     if asked and dtype_of(asked) != dtype:
@@ -68,126 +62,132 @@ def target_of(node: Node) -> Target:
         raise GemminiError(f"a precision of {dtype_of(precision)} is not supported")
     node.ignore("saturate")  # It is for float8, which is refused.
     _refuse_blocks(node)
-    return Target(_quantization(node[1], zero, dtype, node.optional(0), node.get("axis", 1)))
+    q = _quantization(node[1], zero, dtype, node[0], node.get("axis", 1))
+    return q.quantize(node[0], dtype)
 
 
-def output_of(result: Lazy, target: Target) -> Lazy:
-    """The tensor that QuantizeLinear makes of `result`."""
-    return quant.tensor_of(to_target(result, target), target.quantization.dtype)
-
-
-@operator(*QUANTIZE, exact=True)
-def _quantize(node: Node) -> Lazy:
-    return output_of(node[0], target_of(node))
-
-
-@operator(*DEQUANTIZE, exact=True)
-def _dequantize(node: Node) -> Lazy:
+@operator("DequantizeLinear", MICROSOFT + "DequantizeLinear", exact=True)
+def _dequantize(node: OnnxNode) -> g.Node:
     _refuse_blocks(node)
     dtype = dtype_of(asked) if (asked := node.get("output_dtype")) else node[1].dtype
-    if dtype not in ("float32", *HALVES):
+    if dtype not in ("float32", *g.HALVES):
         raise GemminiError(f"dequantising to {dtype} is not supported")
     return _real(node[0], node[1], node.optional(2), node.get("axis", 1), dtype)
 
 
-def _refuse_blocks(node: Node) -> None:
+def _refuse_blocks(node: OnnxNode) -> None:
     if node.get("block_size") and node[1].count > 1:
         raise GemminiError("its block_size asks for quantisation in blocks, which is not supported")
 
 
-def _dynamic(x: Lazy) -> tuple[Quantized, Lazy]:
-    """`x` quantised to uint8 over its own range, and the zero point."""
-    axes, x = range(x.rank), reused(x)
-    low = reshaped(clip(least(x, axes), -inf, 0), ())
-    span = reshaped(clip(reduce(gc.max, x, axes), 0, inf), ()) - low
-    scale = apply(lambda width: gc.select(width <= 0, 1, width / 255), span, uses=2).keep()
-    zero = apply(gc.round, low * -1 / scale).astype("uint8").keep()
-    quantization = Quantization.of(scale, zero, "uint8")
-    return Quantized(quant.quantize(x, Target(quantization)), quantization), zero
+def _dynamic_quantize(node: OnnxNode) -> list[g.Node]:
+    """The input as uint8 over its own range, the scale and the zero point."""
+    x = node[0]
+    low, high = (g.reshaped(g.reduce(name, x, range(x.rank)), ()) for name in ("min", "max"))
+    low = g.clip(low, -inf, 0)
+    span = g.clip(high, 0) - low
+    scale = g.where(span <= 0, 1, span / 255)
+    zero = g.apply("round", -low / scale).astype("uint8")
+    return [g.Quantization(scale, zero.astype("int32")).quantize(x, "uint8"), scale, zero]
 
 
-@operator("DynamicQuantizeLinear")
-def _dynamic_quantize(node: Node) -> list[Lazy]:
-    quantized, zero = _dynamic(node[0])
-    return [quant.tensor_of(quantized.integers, "uint8"), quantized.quantization.scale, zero]
+operator("DynamicQuantizeLinear")(_dynamic_quantize)
 
 
-def _lower(node: Node, name: str, inputs: Sequence[Lazy | None], output: int | None = None) -> Lazy:
-    """Run the float operator `name`. `output` is the input that holds the result's scale."""
-    if output is not None:
-        zero = node.optional(output + 1)
-        dtype = (zero or next(each for each in node.inputs if each and "int8" in each.dtype)).dtype
-        node = replace(node, target=Target(_quantization(node[output], zero, dtype)))
+def _as(name: str, node: OnnxNode, *inputs: g.Node | None) -> g.Node:
+    """The result of the plain operator `name`, with the attributes of `node`."""
     result = OPERATORS[name](replace(node, operator=name, inputs=inputs, is_quantized_form=True))
-    assert isinstance(result, Lazy)
-    return output_of(result, node.target) if node.target and output is not None else result
+    assert isinstance(result, g.Node)
+    return result
+
+
+def _quantized(node: OnnxNode, result: g.Node, first: int) -> g.Node:
+    """Quantise by the scale and zero point that start at input `first`."""
+    zero = node.optional(first + 1)
+    dtype = (zero or next(each for each in node.inputs if each and "int8" in each.dtype)).dtype
+    if node[first].count > 1:
+        raise GemminiError("the scale of its result must be one number")
+    return _quantization(node[first], zero, dtype, result, 1).quantize(result, dtype)
+
+
+def _with_whole_bias(name: str, node: OnnxNode, axis: int, bias: g.Node | None) -> g.Node:
+    """A product of inputs 0 and 3. The int32 bias is added before any scale, and may wrap."""
+    one = g.constant(1, "float32")
+    a, b = (_real(node[n], one, node.optional(n + 2), axis, "int32") for n in (0, 3))
+    sums = _as(name, replace(node, attributes=node.attributes | {"alpha": 1}), a, b, bias)
+    unit = g.reshaped(node[1], ()) * node[4] * node.get("alpha", 1)
+    return _real(sums, unit, None)
 
 
 @operator("QLinearConv")
-def _conv(node: Node) -> Lazy:
-    inputs = _dequantized(node, 0), _dequantized(node, 3, 0), node.optional(8)
-    return _lower(node, "Conv", inputs, 6)
-
-
-@operator("QLinearMatMul")
-def _matmul(node: Node) -> Lazy:
-    return _lower(node, "MatMul", [_dequantized(node, 0, -2), _dequantized(node, 3, -1)], 6)
+def _conv(node: OnnxNode) -> g.Node:
+    return _quantized(node, _with_whole_bias("Conv", node, 0, node.optional(8)), 6)
 
 
 @operator(MICROSOFT + "QGemm")
-def _gemm(node: Node) -> Lazy:
-    b = _dequantized(node, 3, 0 if node.get("transB") else 1)
-    inputs = _dequantized(node, 0), b, node.optional(6)
-    return _lower(node, "Gemm", inputs, 7 if node.optional(7) else None)
+def _gemm(node: OnnxNode) -> g.Node:
+    result = _with_whole_bias("Gemm", node, 0 if node.get("transB") else 1, node.optional(6))
+    return _quantized(node, result, 7) if node.optional(7) else result
+
+
+@operator("QLinearMatMul")
+def _matmul(node: OnnxNode) -> g.Node:
+    a, b = _dequantized(node, 0, -2), _dequantized(node, 3, -1)
+    return _quantized(node, _as("MatMul", node, a, b), 6)
 
 
 @operator("ConvInteger", "MatMulInteger")
-def _integer(node: Node) -> Lazy:
-    name, one = node.operator.removesuffix("Integer"), node.builder.constant(np.float32(1))
+def _integer(node: OnnxNode) -> g.Node:
+    name, one = node.operator.removesuffix("Integer"), g.constant(1, "float32")
     axes = (1, 0) if name == "Conv" else (-2, -1)
-    inputs = [_real(node[n], one, node.optional(n + 2), axes[n], "int32") for n in (0, 1)]
-    return _lower(node, name, inputs)
+    return _as(
+        name, node, *(_real(node[n], one, node.optional(n + 2), axes[n], "int32") for n in (0, 1))
+    )
 
 
-@operator(MICROSOFT + "MatMulIntegerToFloat", exact=True)
-def _matmul_to_float(node: Node) -> Lazy:
+@operator(MICROSOFT + "MatMulIntegerToFloat")
+def _matmul_to_float(node: OnnxNode) -> g.Node:
     a, b = (_real(node[n], node[n + 2], node.optional(n + 4), n - 2) for n in (0, 1))
-    bias = node.optional(6)
-    result = _lower(node, "MatMul", [a, b, bias and bias.astype("float32")])
-    return result if node.target else result.astype(node[2].dtype)
+    result = _as("MatMul", node, a, b)
+    return result + bias if (bias := node.optional(6)) else result
 
 
 @operator(MICROSOFT + "DynamicQuantizeMatMul")
-def _dynamic_matmul(node: Node) -> Lazy:
-    inputs = _dynamic(node[0])[0].real(), _dequantized(node, 1, -1), node.optional(4)
-    return _lower(node, "MatMul", inputs)
+def _dynamic_matmul(node: OnnxNode) -> g.Node:
+    x, scale, zero = _dynamic_quantize(node)
+    result = _as("MatMul", node, _real(x, scale, zero), _dequantized(node, 1, -1))
+    return result + bias if (bias := node.optional(4)) else result
 
 
-def _float_name(node: Node) -> str:
+def _float_name(node: OnnxNode) -> str:
     return node.operator.removeprefix(MICROSOFT + "QLinear")
 
 
 @operator(MICROSOFT + "QLinearAdd", MICROSOFT + "QLinearMul")
-def _binary(node: Node) -> Lazy:
-    return _lower(node, _float_name(node), [_dequantized(node, 0), _dequantized(node, 3)], 6)
+def _binary(node: OnnxNode) -> g.Node:
+    return _quantized(
+        node, _as(_float_name(node), node, _dequantized(node, 0), _dequantized(node, 3)), 6
+    )
 
 
 @operator(*(MICROSOFT + "QLinear" + name for name in _UNARY))
-def _unary(node: Node) -> Lazy:
+def _unary(node: OnnxNode) -> g.Node:
     x, node = _dequantized(node, 0), replace(node, opset=node.get("opset", node.opset))
     if node.operator.endswith("Softmax"):
         node = replace(node, attributes={"axis": -1} | node.attributes)
     if node.get("channels_last"):
-        return channels_last(_lower(node, _float_name(node), [channels_first(x)], 3))
-    return _lower(node, _float_name(node), [x], 3)
+        return _quantized(
+            node, g.channels_last(_as(_float_name(node), node, g.channels_first(x))), 3
+        )
+    return _quantized(node, _as(_float_name(node), node, x), 3)
 
 
 @operator(MICROSOFT + "QLinearConcat")
-def _concat(node: Node) -> Lazy:
+def _concat(node: OnnxNode) -> g.Node:
     parts = [_dequantized(node, n) for n in range(2, len(node.inputs), 3)]
-    return _lower(node, "Concat", parts, 0)
+    return _quantized(node, _as("Concat", node, *parts), 0)
 
 
 @operator(MICROSOFT + "QLinearWhere")
-def _where(node: Node) -> Lazy:
-    return _lower(node, "Where", [node[0], _dequantized(node, 1), _dequantized(node, 4)], 7)
+def _where(node: OnnxNode) -> g.Node:
+    return _quantized(node, g.where(node[0], _dequantized(node, 1), _dequantized(node, 4)), 7)

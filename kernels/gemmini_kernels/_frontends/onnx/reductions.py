@@ -1,125 +1,93 @@
 """Reductions, and the normalisations that are made of them."""
 
 from collections.abc import Callable, Sequence
-from math import inf, prod
+from functools import partial
+from math import inf
 
-import gemmini_compiler as gc
-from gemmini_compiler._ir import Expr
-from gemmini_kernels._frontends.onnx import functions as f
-from gemmini_kernels._frontends.onnx.lazy import Lazy, apply, reduce, reused
+import numpy as np
+
 from gemmini_kernels._frontends.onnx.moves import as_matrix
-from gemmini_kernels._frontends.onnx.node import Node, axis_of, operator
-from gemmini_kernels._frontends.onnx.pools import global_average
-from gemmini_kernels._frontends.onnx.quantization import per_tensor
-from gemmini_kernels._frontends.onnx.views import along, padded, remapped, reshaped
-from gemmini_kernels._frontends.scalars import equal, is_number
+from gemmini_kernels._frontends.onnx.node import OnnxNode, axis_of, operator
+from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
-
-def _mean(x: Lazy, axes: Sequence[int]) -> Lazy:
-    # The mean of integers fits their type, though their sum may not.
-    wide = x.dtype if "float" in x.dtype else "int64"
-    total, count = reduce(gc.sum, x.astype(wide), axes), prod(x.shape[n] for n in axes)
-    return f.divide(total, x.builder.constant(count, wide)).astype(x.dtype)
-
-
-def _greatest(x: Lazy, axes: Sequence[int]) -> Lazy:
-    if quantized := per_tensor(x):
-        return quantized.moved(lambda integers: reduce(gc.max, integers, axes))
-    return reduce(gc.max, x, axes)
-
-
-def least(x: Lazy, axes: Sequence[int]) -> Lazy:
-    def reverse(value: Expr) -> Expr:
-        """Reverses the ordering of values, with no overflow."""
-        return -value if "float" in x.dtype else -value - 1
-
-    return apply(reverse, reduce(gc.max, apply(reverse, x), axes))
-
-
-_REDUCTIONS: dict[str, Callable[[Lazy, Sequence[int]], Lazy]] = {
-    "ReduceL1": lambda x, axes: reduce(gc.sum, f.absolute(x), axes),
-    "ReduceL2": lambda x, axes: apply(gc.sqrt, reduce(gc.sum, f.square(x), axes)),
-    "ReduceMax": _greatest,
-    "ReduceMean": _mean,
-    "ReduceMin": least,
-    "ReduceSum": lambda x, axes: reduce(gc.sum, x, axes),
-    "ReduceSumSquare": lambda x, axes: reduce(gc.sum, f.square(x), axes),
+_REDUCTIONS: dict[str, Callable[[g.Node, Sequence[int]], g.Node]] = {
+    "ReduceL1": lambda x, axes: g.reduce("add", g.apply("abs", x), axes),
+    "ReduceL2": lambda x, axes: _root(g.reduce("add", x * x, axes)),
+    "ReduceMax": partial(g.reduce, "max"),
+    "ReduceMean": g.mean,
+    "ReduceMin": partial(g.reduce, "min"),
+    "ReduceSum": partial(g.reduce, "add"),
+    "ReduceSumSquare": lambda x, axes: g.reduce("add", x * x, axes),
 }
 
 
-def _apply_keepdims(node: Node, result: Lazy, axes: Sequence[int]) -> Lazy:
+def _root(x: g.Node) -> g.Node:
+    return g.apply("sqrt", x if "float" in x.dtype else x.astype("float64")).astype(x.dtype)
+
+
+def _apply_keepdims(node: OnnxNode, result: g.Node, axes: Sequence[int]) -> g.Node:
     if node.get("keepdims", 1):
         return result
-    return reshaped(result, [size for n, size in enumerate(result.shape) if n not in axes])
+    return g.reshaped(result, [size for n, size in enumerate(result.shape) if n not in axes])
 
 
 @operator(*_REDUCTIONS)
-def _reduce(node: Node) -> Lazy:
+def _reduce(node: OnnxNode) -> g.Node:
     x = node[0]
     every = () if node.get("noop_with_empty_axes") else range(x.rank)
     axes = sorted({axis_of(n, x.rank) for n in node.get("axes", None, 1) or every})
-    pooled = global_average(x, axes, node.target) if node.operator == "ReduceMean" else None
-    return _apply_keepdims(node, pooled or _REDUCTIONS[node.operator](x, axes), axes)
+    return _apply_keepdims(node, _REDUCTIONS[node.operator](x, axes), axes)
 
 
 @operator("GlobalAveragePool")
-def _global_average_pool(node: Node) -> Lazy:
-    axes = range(2, node[0].rank)
-    return global_average(node[0], axes, node.target) or _mean(node[0], axes)
+def _global_average_pool(node: OnnxNode) -> g.Node:
+    return g.mean(node[0], range(2, node[0].rank))
 
 
 @operator("GlobalMaxPool")
-def _global_max_pool(node: Node) -> Lazy:
-    return _greatest(node[0], range(2, node[0].rank))
+def _global_max_pool(node: OnnxNode) -> g.Node:
+    return g.reduce("max", node[0], range(2, node[0].rank))
 
 
 @operator("ArgMax", "ArgMin")
-def _position(node: Node) -> Lazy:
-    x = reused(node[0])
+def _position(node: OnnxNode) -> g.Node:
+    x = candidates = node[0]
     axis = axis_of(node.get("axis", 0), x.rank)
     size, sign = x.shape[axis], 1 if node.get("select_last_index") else -1
-    ranks = along(node.builder.constant(range(0, sign * size, sign), "int64"), axis, x.rank)
-    extreme, worst = (_greatest, -inf) if node.operator == "ArgMax" else (least, inf)
-
-    def candidate(value: Expr, rank: Expr) -> Expr:
-        """As in onnxruntime, a NaN wins at index 0, and is skipped at any other."""
-        return gc.select(is_number(value) | equal(rank, 0), value, worst)
-
-    candidates = apply(candidate, x, ranks, uses=3) if "float" in x.dtype else x
-    best = extreme(candidates, [axis])
-    found = apply(lambda n, a, b: gc.select(equal(a, b), n, -size), ranks, x, best, uses=2)
-    top = reduce(gc.max, found, [axis])
-    place = apply(lambda n: gc.select(n > -size, n * sign, 0), top, uses=2)
-    return _apply_keepdims(node, place, [axis])
+    ranks = g.along(g.deferred([size], "int64", lambda: np.arange(size) * sign), axis, x.rank)
+    extreme, worst = ("max", -inf) if node.operator == "ArgMax" else ("min", inf)
+    if "float" in x.dtype:
+        # As in onnxruntime, a NaN wins at index 0, and is skipped at any other.
+        candidates = g.where(g.equal(x, x) | g.equal(ranks, 0), x, worst)
+    found = g.where(g.equal(x, g.reduce(extreme, candidates, [axis])), ranks, -size)
+    top = g.reduce("max", found, [axis])
+    return _apply_keepdims(node, g.where(top > -size, top * sign, 0), [axis])
 
 
 @operator("Softmax", "LogSoftmax")
-def _softmax(node: Node) -> Lazy:
+def _softmax(node: OnnxNode) -> g.Node:
     x = node[0]
     axis = axis_of(node.get("axis", -1 if node.opset >= 13 else 1), x.rank)
     if node.opset < 13:
-        x, axis = reshaped(x, as_matrix(x, axis)), 1
-    centred = reused(x) - reduce(gc.max, x, [axis])
-    powers = f.exp(centred).astype(x.dtype).keep()
-    if node.operator == "LogSoftmax":
-        # The greatest power is 1, and a sum that held it would lose the small ones.
-        small = apply(lambda p: gc.select(p < 1, p, 0), powers, uses=2)
-        ones = reduce(gc.sum, apply(gc.floor, powers), [axis])
-        logarithm = f.log1p(reduce(gc.sum, small, [axis]) + (ones - 1))
-        return reshaped(centred - logarithm.astype(x.dtype), node[0].shape)
-    total = reduce(gc.sum, powers, [axis])
-    return reshaped(powers * f.reciprocal(total).keep(), node[0].shape)
+        x, axis = g.reshaped(x, as_matrix(x, axis)), 1
+    centred = x - g.reduce("max", x, [axis])
+    powers = g.apply("exp", centred)
+    if node.operator == "Softmax":
+        return g.reshaped(powers * (1 / g.reduce("add", powers, [axis])), node[0].shape)
+    # The greatest power is 1, and a sum that held it would lose the small ones.
+    small = g.reduce("add", g.where(powers < 1, powers, 0), [axis])
+    ones = g.reduce("add", g.apply("floor", powers), [axis])
+    return g.reshaped(centred - g.apply("log1p", small + (ones - 1)), node[0].shape)
 
 
-def _standardized(node: Node, x: Lazy, axes: Sequence[int]) -> Lazy:
-    centred = reused(x) - _mean(x, axes).keep()
-    variance = _mean(f.square(centred), axes) + node.get("epsilon", 1e-5)
-    return centred * f.reciprocal(apply(gc.sqrt, variance))
+def _standardized(node: OnnxNode, x: g.Node, axes: Sequence[int]) -> g.Node:
+    centred = x - g.mean(x, axes)
+    return centred * (1 / _root(g.mean(centred * centred, axes) + node.get("epsilon", 1e-5)))
 
 
 @operator("LayerNormalization")
-def _layer_norm(node: Node) -> Lazy:
+def _layer_norm(node: OnnxNode) -> g.Node:
     rank, bias = node[0].rank, node.optional(2)
     axes = range(axis_of(node.get("axis", -1), rank), rank)
     scaled = _standardized(node, node[0], axes) * node[1]
@@ -127,50 +95,48 @@ def _layer_norm(node: Node) -> Lazy:
 
 
 @operator("InstanceNormalization")
-def _instance_norm(node: Node) -> Lazy:
-    gain, bias = (along(node[n], 1, node[0].rank) for n in (1, 2))
+def _instance_norm(node: OnnxNode) -> g.Node:
+    gain, bias = (g.along(node[n], 1, node[0].rank) for n in (1, 2))
     return _standardized(node, node[0], range(2, node[0].rank)) * gain + bias
 
 
 @operator("GroupNormalization")
-def _group_norm(node: Node) -> Lazy:
+def _group_norm(node: OnnxNode) -> g.Node:
     x, groups = node[0], node.need("num_groups")
     if groups < 1 or x.shape[1] % groups:
         raise GemminiError(f"{x.shape[1]} channels do not make {groups} groups")
     split = groups, x.shape[1] // groups
     # Before opset 21, a whole group shares its scale and bias.
     own = split if node.opset >= 21 else (groups, 1)
-    gain, bias = (reshaped(node[n], (*own, *[1] * (x.rank - 2))) for n in (1, 2))
-    grouped = reshaped(x, (x.shape[0], *split, *x.shape[2:]))
-    return reshaped(_standardized(node, grouped, range(2, grouped.rank)) * gain + bias, x.shape)
+    gain, bias = (g.reshaped(node[n], (*own, *[1] * (x.rank - 2))) for n in (1, 2))
+    grouped = g.reshaped(x, (x.shape[0], *split, *x.shape[2:]))
+    return g.reshaped(_standardized(node, grouped, range(2, grouped.rank)) * gain + bias, x.shape)
 
 
 @operator("LRN")
-def _local_response_norm(node: Node) -> Lazy:
-    x, size, beta = reused(node[0]), node.need("size"), node.get("beta", 0.75)
+def _local_response_norm(node: OnnxNode) -> g.Node:
+    x, size, beta = node[0], node.need("size"), node.get("beta", 0.75)
     if size < 1:
         raise GemminiError(f"its size is {size}, and must be at least 1")
     reaches = (min(n, x.shape[1] - 1) for n in ((size - 1) // 2, size // 2))
     before, after = ([0, n, *[0] * (x.rank - 2)] for n in reaches)
-    squares = padded(f.square(x), before, after, node.builder.constant(0, x.dtype)).keep()
+    squares = g.padded(x * x, before, after)
     shape = *x.shape, before[1] + 1 + after[1]
-    windows = remapped(squares, shape, lambda at: [at[0], at[1] + at[-1], *at[2:-1]])
-    sums = reshaped(reduce(gc.sum, windows, [x.rank]), x.shape)
+    windows = g.remapped(squares, shape, lambda at: [at[0], at[1] + at[-1], *at[2:-1]])
+    sums = g.reshaped(g.reduce("add", windows, [x.rank]), x.shape)
     base = sums * (node.get("alpha", 1e-4) / size) + node.get("bias", 1)
     if beta == 0.75:
-        return x / apply(lambda v: gc.sqrt(v) * gc.sqrt(gc.sqrt(v)), base, uses=2)
-    return x / f.power(base, node.builder.constant(beta)).astype(x.dtype)
+        return x / ((root := _root(base)) * _root(root))
+    return x / g.apply("pow", base, beta)
 
 
 @operator("BatchNormalization")
-def _batch_norm(node: Node) -> Lazy:
+def _batch_norm(node: OnnxNode) -> g.Node:
     # Before opset 14, further outputs ask for training.
     if node.get("training_mode") or node.outputs > 1:
         raise GemminiError("training mode is not supported")
     node.ignore("momentum")
     x = node[0]
-    gain, bias, mean, variance = (along(node[n].astype(x.dtype), 1, x.rank) for n in range(1, 5))
-    variance += node.get("epsilon", 1e-5)
-    constant = variance.is_constant
-    gain /= node.builder.constant(variance.data**0.5) if constant else apply(gc.sqrt, variance)
+    gain, bias, mean, variance = (g.along(node[n].astype(x.dtype), 1, x.rank) for n in range(1, 5))
+    gain /= _root(variance + node.get("epsilon", 1e-5))
     return x * gain + (bias - mean * gain)

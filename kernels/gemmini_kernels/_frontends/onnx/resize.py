@@ -6,12 +6,9 @@ from math import ceil, floor, inf
 
 import numpy as np
 
-import gemmini_compiler as gc
-from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, apply, check_shape, reduce
-from gemmini_kernels._frontends.onnx.moves import gathered
-from gemmini_kernels._frontends.onnx.node import Node, axis_of, operator
-from gemmini_kernels._frontends.onnx.views import along, remapped, reshaped
-from gemmini_kernels._graph.network import Array
+from gemmini_kernels._frontends.onnx.file import check_shape
+from gemmini_kernels._frontends.onnx.node import OnnxNode, axis_of, operator
+from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
 _LONGEST = 1 << 22
@@ -27,7 +24,7 @@ class _Axis:
     scale: float
     crop: tuple[float, float]
 
-    def coordinates(self, mode: str) -> Array:
+    def coordinates(self, mode: str) -> g.Array:
         """Where each new element lies among the old. In float32, so ties fall as onnxruntime's."""
         i, scale = np.arange(self.new, dtype=np.float32), np.float32(self.scale)
         if mode == "asymmetric":
@@ -47,7 +44,7 @@ class _Axis:
 
 _MODES = "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn"
 _MODES_FROM_CORNERS = "asymmetric", "align_corners", _CROP
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+_ROUNDINGS: dict[str, Callable[[g.Array], g.Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
@@ -55,7 +52,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _axes(node: Node, crops: bool) -> list[_Axis]:
+def _axes(node: OnnxNode, crops: bool) -> list[_Axis]:
     """The axes that change, those that shrink most first."""
     x = node[0]
     numbers = [axis_of(n, x.rank) for n in node.get("axes", range(x.rank))]
@@ -79,19 +76,19 @@ def _axes(node: Node, crops: bool) -> list[_Axis]:
     return sorted(changed, key=lambda each: each.scale)
 
 
-def _nearest(x: Lazy, axis: _Axis, places: Array) -> Lazy:
+def _nearest(x: g.Node, axis: _Axis, places: g.Array) -> g.Node:
     picks, n = places.clip(0, axis.old - 1).astype(np.int32), axis.number
     factor = max(axis.new // axis.old, 1)
     if (picks != np.arange(axis.new) // factor).any():
-        return gathered(x, x.builder.constant(picks), n)
+        return g.gathered(x, g.constant(picks), n)
 
-    def source(index: Index) -> Index:
+    def source(index: g.Index) -> g.Index:
         return [*index[:n], index[n] // factor, *index[n + 1 :]]
 
-    return remapped(x, (*x.shape[:n], axis.new, *x.shape[n + 1 :]), source)
+    return g.remapped(x, (*x.shape[:n], axis.new, *x.shape[n + 1 :]), source)
 
 
-def _taps(node: Node, axis: _Axis, places: Array, is_cubic: bool) -> tuple[Array, Array]:
+def _taps(node: OnnxNode, axis: _Axis, places: g.Array, is_cubic: bool) -> tuple[g.Array, g.Array]:
     """For each new element, a row of old ones and a row of their weights."""
     shrink = min(axis.scale, 1) if node.get("antialias") else 1
     reach = ceil((2 if is_cubic else 1) / shrink)
@@ -109,16 +106,16 @@ def _taps(node: Node, axis: _Axis, places: Array, is_cubic: bool) -> tuple[Array
     return inside.astype(np.int32), weights / weights.sum(1, keepdims=True)
 
 
-def _interpolated(x: Lazy, axis: _Axis, picks: Array, weights: Array) -> Lazy:
+def _interpolated(x: g.Node, axis: _Axis, picks: g.Array, weights: g.Array) -> g.Node:
     n, dtype = axis.number, x.dtype if "float" in x.dtype else "float64"
-    factors = x.builder.constant(weights.reshape(*picks.shape, *[1] * (x.rank - n - 1)), dtype)
-    terms = gathered(x, x.builder.constant(picks), n).astype(dtype) * factors
-    return reshaped(reduce(gc.sum, terms, [n + 1]), (*x.shape[:n], axis.new, *x.shape[n + 1 :]))
+    factors = g.constant(weights.reshape(*picks.shape, *[1] * (x.rank - n - 1)), dtype)
+    terms = g.gathered(x, g.constant(picks), n).astype(dtype) * factors
+    return g.reshaped(g.reduce("add", terms, [n + 1]), (*x.shape[:n], axis.new, *x.shape[n + 1 :]))
 
 
 @operator("Resize", "Upsample")
-def _resize(node: Node) -> Lazy:
-    x, constant, is_old = node[0], node.builder.constant, node.opset < 11
+def _resize(node: OnnxNode) -> g.Node:
+    x, is_old = node[0], node.opset < 11
     how = node.choice("mode", "nearest", "linear", "cubic")
     mode = node.choice("coordinate_transformation_mode", *_MODES, *_MODES_FROM_CORNERS)
     rounding = node.choice("nearest_mode", *_ROUNDINGS)
@@ -127,14 +124,14 @@ def _resize(node: Node) -> Lazy:
     for axis in _axes(node, mode == _CROP):
         places = axis.coordinates("asymmetric" if is_old else mode)
         if mode == _CROP and (is_outside := (places < 0) | (places > axis.old - 1)).any():
-            outside.append(along(constant(is_outside, "uint8"), axis.number, x.rank))
+            outside.append(g.along(g.constant(is_outside), axis.number, x.rank))
         if how == "nearest":
             rounding = ("ceil" if axis.scale < 1 else "floor") if is_old else rounding
             x = _nearest(x, axis, _ROUNDINGS[rounding](places))
         else:
             x = _interpolated(x, axis, *_taps(node, axis, places, how == "cubic"))
     if x.dtype != node[0].dtype:
-        x = apply(gc.round, x).astype(node[0].dtype)
+        x = g.apply("round", x).astype(node[0].dtype)
     for mask in outside:
-        x = apply(lambda v, f, m: gc.select(m > 0, f, v), x, constant(fill, x.dtype), mask)
+        x = g.where(mask, fill, x)
     return x

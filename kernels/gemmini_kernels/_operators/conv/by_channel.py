@@ -43,7 +43,7 @@ class ConvByChannel(Conv):
     def define(self, choice: ConvChoice, config: Config) -> Module:
         dim = config.dim
         channels, filters = self.block(dim)
-        inputs, image, pixel = pixels_of(self, dim)
+        inputs, image, pixel = pixels_of(self, config)
         order, sizes = _weight_order(config), (*self.window.size, channels, self.cout)
         weights = gc.placeholder([sizes[n] for n in order], "int8", "weights")
         r, q, c = map(gc.reduce_axis, (*self.window.size, channels), "rqc")

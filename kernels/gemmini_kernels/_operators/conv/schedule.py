@@ -6,7 +6,7 @@ from typing import Self
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir import Expr, Module, Var
+from gemmini_compiler._ir import Expr, Module, Var, types_of
 from gemmini_compiler._language import Schedule, Stage, Tensor
 from gemmini_kernels._operators import tiling as t
 from gemmini_kernels._operators.computes import ragged_first
@@ -53,12 +53,12 @@ class ConvChoice(t.Details):
         yield replace(self, height=t.ceil_div(self.height, 2))
 
 
-def pixels_of(shape: ConvShape, dim: int) -> tuple[list[Tensor], Tensor, Callable[..., Expr]]:
+def pixels_of(shape: ConvShape, config: Config) -> tuple[list[Tensor], Tensor, Callable[..., Expr]]:
     """The image and any padding; the tensor to stage; and the element at (n, y, x, f, r, q, c)."""
-    image = gc.placeholder((shape.batch, *shape.size, shape.cin), "int8", "image")
+    image = gc.placeholder((shape.batch, *shape.size, shape.cin), types_of(config)[0], "image")
     padding = [gc.placeholder((shape.cin,), "int8", "padding")] if shape.pad_value else []
     padded = shape.window.padded(image, lambda channel: padding[0][channel]) if padding else image
-    channels, filters = shape.block(dim)
+    channels, filters = shape.block(config.dim)
 
     def pixel(n: Var, y: Var, x: Var, f: Var, r: Var, q: Var, c: Var) -> Expr:
         row, column, inside = shape.window.read(y, x, r, q, shape.size)
@@ -72,16 +72,16 @@ def pixels_of(shape: ConvShape, dim: int) -> tuple[list[Tensor], Tensor, Callabl
 
 
 def define_conv(shape: ConvShape, choice: ConvChoice, config: Config) -> Module:
-    dim = config.dim
-    (image, *padding), padded, pixel = pixels_of(shape, dim)
-    weights = gc.placeholder(shape.packed_shape(dim), "int8", "weights")
-    bias = [gc.placeholder((shape.cout,), "int32", "bias")] if shape.bias else []
+    dim, (narrow, wide) = config.dim, types_of(config)
+    (image, *padding), padded, pixel = pixels_of(shape, config)
+    weights = gc.placeholder(shape.packed_shape(dim), narrow, "weights")
+    bias = [gc.placeholder((shape.cout,), wide, "bias")] if shape.bias else []
     channels, filters = shape.block(dim)
     r, q, c = map(gc.reduce_axis, (*shape.window.size, channels), "rqc")
 
     def element(n: Var, y: Var, x: Var, f: Var) -> Expr:
         left, right = pixel(n, y, x, f, r, q, c), weights[r, q, c, f]
-        total = gc.sum(left.astype("int32") * right.astype("int32"), [r, q, c])
+        total = gc.sum(left.astype(wide) * right.astype(wide), [r, q, c])
         for addend in bias:
             total += addend[f]
         return t.store_path(total, shape.dtype, shape.scale, shape.relu)

@@ -58,14 +58,14 @@ class ConvShape:
         unit = min(LINE, 1 << (self.cout - 1).bit_length())
         return *self.window.size, self.block(dim)[0], ceil_div(self.cout, unit) * unit
 
-    def pack(self, weights: NDArray[Any], dim: int) -> NDArray[np.int8]:
+    def pack(self, weights: NDArray[Any], dim: int) -> NDArray[Any]:
         channels, filters = self.block(dim)
         own = self.cin // self.groups
         f = np.arange(self.cout)
         # A last block with fewer groups starts at an earlier channel, so all are equally deep.
         first = f // (self.cout // self.groups) * own
         first -= np.minimum(f // filters * channels, self.cin - channels)
-        packed = np.zeros(self.packed_shape(dim), np.int8)
+        packed = np.zeros(self.packed_shape(dim), weights.dtype)
         if self.groups == 1:
             packed[..., : self.cout] = weights
         else:

@@ -1,42 +1,33 @@
-"""Transposes, reshapes and padding. Where possible, an array stays quantised or constant."""
+"""Moves. A transpose or a reshape shares its operand's memory where it can."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import reduce
+from itertools import accumulate
 from math import prod
 from operator import and_
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir import ONE, ZERO, Expr, flatten
-from gemmini_kernels._frontends.onnx.lazy import Index, Lazy, Read, derive
-from gemmini_kernels._frontends.onnx.quantization import Quantized, per_tensor
-from gemmini_kernels._operators.arguments import Shape
-from gemmini_sim import GemminiError
+from gemmini_compiler._ir import ONE, ZERO, Expr, Load, Pick, flatten
+from gemmini_kernels._graph.ir import Index, Shape
+from gemmini_kernels._graph.lower.lazy import Lazy, Read, derive, reused
+
+_MOST_PARTS = 8
+"""The most arrays that one formula concatenates. Each one nests another `select`."""
 
 
 def remapped(array: Lazy, shape: Sequence[int], source: Callable[[Index], Index]) -> Lazy:
     """An array of `shape` whose element at `index` is that of `array` at `source(index)`."""
-    if quantized := per_tensor(array):
-        return quantized.moved(lambda integers: remapped(integers, shape, source))
     return derive(shape, lambda read, index: array.at(read, source(index)), [array])
 
 
+def expanded(array: Lazy, shape: Sequence[int]) -> Lazy:
+    return remapped(reused(array), shape, lambda index: index)
+
+
 def transposed(array: Lazy, axes: Sequence[int]) -> Lazy:
-    axes = list(axes)
-    if sorted(axes) != list(range(array.rank)):
-        raise GemminiError(f"{axes} is not an order of {array.rank} axes")
-
-    def permuted(part: Lazy) -> Lazy:
-        padded = (1,) * (len(axes) - part.rank) + part.shape
-        return transposed(reshaped(part, padded), axes) if part.rank else part
-
-    if origin := array.origin:
-        q = origin.quantization
-        q = replace(q, scale=permuted(q.scale), zero=permuted(q.zero))
-        return Quantized(transposed(origin.integers, axes), q, origin.dtype).real()
     shape = tuple(array.shape[n] for n in axes)
-    if array.is_constant:
-        return Lazy(array.builder, shape, array.dtype, load=lambda: array.data.transpose(axes))
+    if array.load:
+        return array.builder.constant(shape, array.dtype, lambda: array.data.transpose(axes))
     result = remapped(array, shape, lambda index: [index[axes.index(n)] for n in range(array.rank)])
     return _as_view(result, array, lambda: tuple(axes.index(n) for n in array.order))
 
@@ -45,30 +36,18 @@ def _as_view(result: Lazy, array: Lazy, order: Callable[[], tuple[int, ...] | No
     """Share `array`'s memory, if possible. `order` gives `result`'s axis order in it, or None."""
     if array.is_shared and array.value is None:
         array.keep()
-    result.label, result.order = array.label, order() or tuple(range(result.rank))
+    result.order = order() or tuple(range(result.rank))
     if order() is not None:
         result.value = array.value
     return result
 
 
-def channels_last(array: Lazy) -> Lazy:
-    return transposed(array, [0, *range(2, array.rank), 1])
-
-
-def channels_first(array: Lazy) -> Lazy:
-    return transposed(array, [0, array.rank - 1, *range(1, array.rank - 1)])
-
-
 def reshaped(array: Lazy, sizes: Sequence[int]) -> Lazy:
     shape = tuple(sizes)
-    if prod(shape) != array.count or min(shape, default=1) < 1:
-        raise GemminiError(f"an array of shape {array.shape} cannot take the shape {shape}")
     if shape == array.shape:
         return array
-    if quantized := per_tensor(array):
-        return quantized.moved(lambda integers: reshaped(integers, shape))
-    if array.is_constant:
-        return Lazy(array.builder, shape, array.dtype, load=lambda: array.data.reshape(shape))
+    if array.load:
+        return array.builder.constant(shape, array.dtype, lambda: array.data.reshape(shape))
     groups = _groups(array.shape, shape)
 
     def source(index: Index) -> Index:
@@ -88,11 +67,6 @@ def reshaped(array: Lazy, sizes: Sequence[int]) -> Lazy:
         return (*ones, *(n for _, new in ranked for n in new))
 
     return _as_view(remapped(array, shape, source), array, order)
-
-
-def along(vector: Lazy, axis: int, rank: int) -> Lazy:
-    """`vector`, shaped to broadcast along `axis` of an array of `rank` dimensions."""
-    return reshaped(vector, (vector.count, *[1] * (rank - axis - 1)))
 
 
 def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
@@ -116,13 +90,47 @@ def inside(index: Index, shape: Sequence[int]) -> Expr:
 
 
 def padded(array: Lazy, before: Sequence[int], after: Sequence[int], fill: Lazy) -> Lazy:
-    """Pad each axis with `fill`, by `before` and `after` elements. A negative count crops."""
-    if not any((*before, *after)):
-        return array
-
     def formula(read: Read, index: Index) -> Expr:
         source = [each - count for each, count in zip(index, before, strict=True)]
         return gc.select(inside(source, array.shape), array.at(read, source), fill.at(read, index))
 
     shape = [sum(sizes) for sizes in zip(before, array.shape, after, strict=True)]
     return derive(shape, formula, [array, fill])
+
+
+def joined(parts: Sequence[Lazy], axis: int) -> Lazy:
+    if len(parts) > _MOST_PARTS:
+        runs = [parts[n : n + _MOST_PARTS] for n in range(0, len(parts), _MOST_PARTS)]
+        return joined([joined(run, axis).keep() for run in runs], axis)
+    *starts, total = 0, *accumulate(each.shape[axis] for each in parts)
+
+    def formula(read: Read, index: Index) -> Expr:
+        def element(n: int) -> Expr:
+            own = parts[n].at(read, [*index[:axis], index[axis] - starts[n], *index[axis + 1 :]])
+            if n + 1 == len(parts):
+                return own
+            return gc.select(index[axis] < starts[n + 1], own, element(n + 1))
+
+        return element(0)
+
+    shape = parts[0].shape
+    return derive((*shape[:axis], total, *shape[axis + 1 :]), formula, parts)
+
+
+def gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
+    size, end, order = table.shape[axis], axis + picks.rank, table.order
+    value, picks = table.store(order), reused(picks)
+
+    def formula(read: Read, index: Index) -> Expr:
+        pick = picks.at(read, index[axis:end]).astype("int64")
+        row = Pick(gc.select(pick < 0, pick + size, pick), size)
+        source = *index[:axis], row, *index[end:]
+        # `Tensor[...]` refuses a data-dependent index, which no DMA can follow, but the host can.
+        return Load(read(value), tuple(source[n] for n in order))
+
+    shape = (*table.shape[:axis], *picks.shape, *table.shape[axis + 1 :])
+    result = derive(shape, formula, [picks], table.dtype, uses=3)
+    places = [[n if n < axis else n + picks.rank - 1] for n in range(table.rank)]
+    places[axis] = [*range(axis, end)]
+    result.order = tuple(place for n in order for place in places[n])
+    return result

@@ -1,0 +1,196 @@
+"""The accelerator's operations as the library's operators, each with the layouts that it takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gemmini_kernels._graph import ir as g
+from gemmini_kernels._graph.lower.lazy import Lazy
+from gemmini_kernels._graph.lower.views import expanded, padded, reshaped, transposed
+from gemmini_kernels._graph.program import Value
+from gemmini_kernels._operators.average_pool import AveragePool, GlobalAveragePool
+from gemmini_kernels._operators.conv.by_channel import ConvByChannel
+from gemmini_kernels._operators.conv.choices import Conv
+from gemmini_kernels._operators.matmul.operator import describe_matmul
+from gemmini_kernels._operators.matmul.schedule import Matmul
+from gemmini_kernels._operators.max_pool import MaxPool
+from gemmini_kernels._operators.tiling import ChannelScales
+from gemmini_kernels._operators.weighted_sum import WeightedSum
+from gemmini_kernels._operators.windows import Pair, Window
+from gemmini_sim import Config
+
+_FEW_CHANNELS = 4
+
+
+class _UncountedMatmul(Matmul):
+    macs = 0
+
+
+class _UncountedConv(Conv):
+    macs = 0
+
+
+def _pair(sizes: g.Shape, first: int = 1) -> Pair:
+    """A 1-D image is one pixel high."""
+    return (first, *sizes)[-2], sizes[-1]
+
+
+def _window(slide: g.Slide) -> Window:
+    padding = *_pair(slide.before, 0), *_pair(slide.after, 0)
+    return Window(_pair(slide.size), _pair(slide.stride), padding, _pair(slide.dilation))
+
+
+def _channels_last(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
+
+
+@dataclass(frozen=True)
+class _Step:
+    node: g.Node
+    op: g.OnArray
+    bias: Lazy
+
+    @property
+    def path(self) -> dict[str, Any]:
+        """The fields of the operator's `Problem` that describe its store."""
+        scale = self.op.scales[0] if len(self.op.scales) == 1 else 1.0
+        return {"dtype": self.node.dtype, "scale": scale, "relu": self.op.relu}
+
+    @property
+    def channels(self) -> ChannelScales | None:
+        if not self.op.scales[1:]:
+            return None
+        return ChannelScales(tuple(self.bias.data.ravel().tolist()), self.op.scales)
+
+    @property
+    def addends(self) -> list[Value]:
+        has_one = g.is_bias(self.node.inputs[-1]) and not self.op.scales[1:]
+        return [self.bias.store()] if has_one else []
+
+    def matmul(self, a: Lazy, b: Lazy) -> Lazy:
+        if self.channels:
+            return self._by_channel(a, b)
+        stack = self.node.shape[:-2]
+        a, b = (
+            x if prod(x.shape[:-2]) in (1, prod(stack)) else expanded(x, (*stack, *x.shape[-2:]))
+            for x in (a, b)
+        )
+        is_b_swapped = _is_swapped(b)
+        swaps = _is_swapped(a) and not is_b_swapped, is_b_swapped
+        operands = [x.store(_swapped(x) if s else None) for x, s in zip((a, b), swaps, strict=True)]
+        names = "a" * swaps[0] + "b" * swaps[1]
+        plain, shape = describe_matmul(
+            operands[0].shape, operands[1].shape, Config(), transposed=names
+        )
+        bias_shape = shape[-1 if self.bias.count == shape[-1] else -2 :] if self.addends else None
+        problem = replace(plain, bias_shape=bias_shape, **self.path)
+        problem = problem if self.op.counted else _UncountedMatmul(**vars(problem))
+        return b.builder.operator(problem, operands + self.addends, self.node.shape, problem.dtype)
+
+    def _by_channel(self, a: Lazy, b: Lazy) -> Lazy:
+        """The transposed product, b' a', which reads `a` in whichever order it has."""
+        *stack, row, last = range(a.rank)
+        orders = (*stack, row, last), (last, *stack, row), (*stack, last, row)
+        order = next((each for each in orders if a.is_stored_in(each)), orders[0])
+        batch = prod(a.shape[:-2]) if order is orders[2] else 1
+        problem = Matmul(
+            m=b.shape[1],
+            n=a.count // b.shape[0] // batch,
+            k=b.shape[0],
+            batch=batch,
+            batched="b",
+            transposed="b" * (order is orders[0]),
+            channels=self.channels,
+            **self.path,
+        )
+        operands, shape = (b.store((1, 0)), a.store(order)), (*a.shape[:-1], b.shape[1])
+        return b.builder.operator(problem, operands, shape, order=orders[1 + (batch > 1)])
+
+    def conv(self, op: g.Conv, image: Lazy, weights: Lazy) -> Lazy:
+        slide, (batch, cin, *_), cout = op.slide, image.shape, weights.shape[0]
+        if self.channels and op.groups == 1 and _window(slide).is_pointwise:
+            pixels = transposed(reshaped(image, (batch, cin, prod(slide.image))), (0, 2, 1))
+            sums = self._by_channel(pixels, transposed(reshaped(weights, (cout, cin)), (1, 0)))
+            return reshaped(transposed(sums, (0, 2, 1)), self.node.shape)
+        # A strided block of pixels can have several taps in a row only if DRAM holds its padding.
+        if self.channels and slide.is_padded and slide.stride[-1] > 1 and cin <= _FEW_CHANNELS:
+            fill = image.builder.constant((), "int8", lambda: np.array(op.fill))
+            image = padded(image, (0, 0, *slide.before), (0, 0, *slide.after), fill)
+            slide = slide.unpadded()
+        kind: Callable[..., Conv] = Conv if self.op.counted else _UncountedConv
+        kind = partial(ConvByChannel, channels=self.channels) if self.channels else kind
+        problem = kind(
+            batch=batch,
+            size=_pair(slide.image),
+            cin=cin,
+            cout=cout,
+            window=_window(slide),
+            groups=op.groups,
+            bias=bool(self.addends),
+            pad_value=op.fill if slide.is_padded else 0,
+            pool=self.op.pool and _window(self.op.pool),
+            **self.path,
+        )
+        order = _channels_last(image.rank)
+        kernel = weights.store([*order[1:], 0]).reshape(
+            (*problem.window.size, cin // op.groups, cout)
+        )
+        operands = image.store(order), kernel, *self.addends
+        own = () if self.channels else order
+        return image.builder.operator(problem, operands, self.node.shape, problem.dtype, own)
+
+    def pool(self, op: g.Pool, x: Lazy) -> Lazy:
+        shape, order = (x.shape[0], *_pair(op.slide.image), x.shape[1]), _channels_last(x.rank)
+        problem: Any = MaxPool(shape, _window(op.slide))
+        if op.name == "add":
+            plain = AveragePool.of(shape, _window(op.slide))
+            problem = replace(plain, pad_value=op.fill, bias=bool(self.addends), **self.path)
+        operands = x.store(order), *self.addends
+        return x.builder.operator(problem, operands, self.node.shape, self.node.dtype, order)
+
+    def reduce(self, op: g.Reduce, x: Lazy) -> Lazy:
+        (axis,) = set(range(1, x.rank)) - set(op.axes)
+        plain = GlobalAveragePool.of((x.shape[0], 1, x.count // self.node.count, x.shape[axis]))
+        problem = replace(plain, bias_shape=(plain.n,) if self.addends else None, **self.path)
+        operands = x.store([0, *op.axes, axis]), *self.addends
+        return x.builder.operator(problem, operands, self.node.shape, self.node.dtype)
+
+    def weighted_sum(self, op: g.WeightedSum, *terms: Lazy) -> Lazy:
+        like = max(terms, key=lambda each: each.value is not None)
+        order, offset = like.order, self.bias.data.item()
+        problem = WeightedSum(
+            shape=(like.count,),
+            weights=op.weights,
+            offset=offset,
+            scale=self.op.scales[0],
+            relu=self.op.relu,
+        )
+        operands = [each.store(order) for each in terms]
+        return like.builder.operator(problem, operands, self.node.shape, order=order)
+
+
+def _swapped(x: Lazy) -> list[int]:
+    return [*range(x.rank - 2), x.rank - 1, x.rank - 2]
+
+
+def _is_swapped(x: Lazy) -> bool:
+    return x.is_stored_in(_swapped(x)) and not x.is_stored_in(range(x.rank))
+
+
+def on_array(node: g.Node, op: g.OnArray, inputs: list[Lazy]) -> Lazy:
+    *operands, bias = inputs
+    step = _Step(node, op, bias)
+    match op.op:
+        case g.Conv():
+            return step.conv(op.op, *operands)
+        case g.Pool():
+            return step.pool(op.op, *operands)
+        case g.Reduce():
+            return step.reduce(op.op, *operands)
+        case g.WeightedSum():
+            return step.weighted_sum(op.op, *operands)
+    return step.matmul(*operands)
