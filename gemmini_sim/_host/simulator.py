@@ -28,6 +28,7 @@ from gemmini_sim._region import Region
 from gemmini_sim._report import Report, make_report, until_host_ends
 from gemmini_sim._site import Site, caller_site
 from gemmini_sim._timing import Timing
+from gemmini_sim._timing.latencies import LINE_BYTES
 from gemmini_sim._values import WRAPS, Values, memory_limit
 from gemmini_sim._visibility import Names, Visibility
 from gemmini_sim._visibility.loads import LOADS_PER_TILE
@@ -96,6 +97,8 @@ class Simulator:
             self._tape = Tape()
         self._seconds = 0.0
         self._host_cycles = 0
+        self.host_misses = 0
+        """The lines that the host has had to fetch from DRAM. Before any command, all are cold."""
 
         self.dispatch = dispatch = new(Dispatch)
         reset(dispatch.op, config)
@@ -245,6 +248,7 @@ class Simulator:
         """Check a host access for races, which may raise, and bring its lines into L2."""
         index, cycle = self.dispatch.taken, self.dispatch.cycle
         if index == 0:
+            self.host_misses += sum(-(-region.nbytes // LINE_BYTES) for region in regions)
             return
         if self.visibility is not None:
             for region in regions:
@@ -254,7 +258,7 @@ class Simulator:
         if self.timing is not None:
             for region in regions:
                 for address in region.row_addresses:
-                    self.timing.host_access(address, region.row_bytes, is_store)
+                    self.host_misses += self.timing.host_access(address, region.row_bytes, is_store)
 
     def work(self, name: str, cycles: int) -> None:
         """Let the host spend time in a function, while the accelerator carries on."""

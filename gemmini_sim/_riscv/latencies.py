@@ -84,10 +84,8 @@ FLOAT_ROUND = 18
 BFLOAT16_ROUND = 8
 FLOAT16_ROUND = 20
 """Rounding from float32, in integer instructions."""
-TYPICAL_MISS = 30
-"""A data miss: between the time of a line that is in L2 and that of one in DRAM."""
-MISS_TO_DRAM = 20
-"""A data miss that L2 misses too, without the latency of DRAM."""
+MISS_TO_L2 = 20
+"""A data miss that L2 answers. If L2 misses too, the latency of DRAM is added."""
 HOST_FUNCTION_CALL = 30
 """The call of a host function, with its arguments' descriptors."""
 EXTERN_ELEMENT = 5

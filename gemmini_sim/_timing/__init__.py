@@ -194,9 +194,9 @@ class Timing:
         """The links to the loop generators, which must be connected before a loop is offered."""
         return self.state.front.links
 
-    def host_access(self, address: int, length: int, is_store: bool) -> None:
-        """Bring the lines of a host load or store into L2."""
-        touch(self.state, address, length, is_store)
+    def host_access(self, address: int, length: int, is_store: bool) -> int:
+        """Bring the lines of a host load or store into L2. Returns how many were not there."""
+        return touch(self.state, address, length, is_store)
 
     def counter_result(self, cycle: int) -> tuple[int, int]:
         """What the latest COUNTER command returns, and when a host waiting from `cycle` has it."""

@@ -7,7 +7,7 @@ from gemmini_sim._isa.encoding import Command, Funct
 from gemmini_sim._native import compiled, entry, inlined, items, outlined, unaliased
 from gemmini_sim._timing import l2
 from gemmini_sim._timing.counters import count_until
-from gemmini_sim._timing.directory import line_of, look_up
+from gemmini_sim._timing.directory import HIT, line_of, look_up
 from gemmini_sim._timing.execute import step_execute
 from gemmini_sim._timing.front import host_room_at, step_front, take_from_host
 from gemmini_sim._timing.host import BATCH, HOST_ACCESS, Access
@@ -198,7 +198,10 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
 
 
 @entry
-def touch(state: State, address: int, length: int, writes: int) -> None:
-    """Bring the lines of a host access into L2. Its time is part of the next command's gap."""
+def touch(state: State, address: int, length: int, writes: int) -> int:
+    """Bring the lines of a host access into L2, and count those that it lacked."""
+    misses = 0
     for line in range((address % LINE_BYTES + length + LINE_BYTES - 1) >> LINE_BITS):
-        look_up(state, line_of(address + (line << LINE_BITS)), writes != 0)
+        if look_up(state, line_of(address + (line << LINE_BITS)), writes != 0) != HIT:
+            misses += 1
+    return misses

@@ -15,10 +15,10 @@ from gemmini_compiler._ir.dtypes import INDEX
 from gemmini_compiler._ir.traversal import find, perfect_nest, rewrite_nests, substitute
 from gemmini_compiler._ir.wellformed import operands
 
-_MOST_LANES = 8
+_LANES = {6: 16, 14: 8}
+"""By the most operations in a formula."""
 _LEAST_LANES = 4
 """For a long formula, whose intermediate values would otherwise spill."""
-_SHORT_FORMULA = 14
 _LEAST_ELEMENTS = 32
 """A shorter nest would not repay the fetching of more code."""
 _MOST_PIECES = 3
@@ -103,8 +103,8 @@ def _around(loops: list[x.Var], body: s.Block) -> s.Block:
 
 def _in_lanes(loops: list[x.Var], store: s.Store) -> s.Block:
     """Unroll the innermost loops into lanes, the outermost of them perhaps in part."""
-    is_short = len(operations(store.value)) <= _SHORT_FORMULA
-    room, outer = _MOST_LANES if is_short else _LEAST_LANES, list(loops)
+    length, outer = len(operations(elements.expanded(store.value))), list(loops)
+    room = next((count for most, count in _LANES.items() if length <= most), _LEAST_LANES)
     whole: list[x.Var] = []
     while outer and outer[-1].extent <= room:
         whole.insert(0, outer.pop())

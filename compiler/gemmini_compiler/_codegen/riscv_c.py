@@ -39,6 +39,8 @@ _HEADER = r""" Compile it with -O2; no option changes its results.
 #define GS_SELDOM(test) __builtin_expect(test, 0)
 /* Keep a value in a register, rather than have it worked out again inside a loop. */
 #define GS_HIDE(value) __asm__("" : "+r"(value))
+/* Keep interleaved operations in their order, which a compiler changes to save registers. */
+#define GS_READY(...) __asm__ volatile("" :: __VA_ARGS__)
 /* The barrier lets buffers of different types take turns in the same workspace.
    After a failure, the fence leaves no move under way in the caller's buffers. */
 #define GS_CALL(call) do { \
@@ -227,7 +229,12 @@ class _File:
                 yield f"{self._expressions.element(buffer, indices)} = {value_text};"
             case Lanes(stores):
                 for step in statement.steps():
-                    yield " ".join(self._expressions.hold(e, self._names.fresh("t")) for e in step)
+                    names = [self._names.fresh("t") for _ in step]
+                    yield " ".join(map(self._expressions.hold, step, names))
+                    floats = [
+                        f'"f"({t})' for t, e in zip(names, step, strict=True) if is_float(e.dtype)
+                    ]
+                    yield from [f"GS_READY({', '.join(floats)});"] if floats else ()
                 yield from self._block(stores)
                 self._expressions.held.clear()
             case s.Command(Funct.FENCE):

@@ -1,7 +1,6 @@
 """The cycles that host functions and external calls take on Rocket: see docs/backends.md."""
 
 import math
-from collections.abc import Iterable
 from itertools import pairwise
 from typing import TypeGuard
 
@@ -9,9 +8,9 @@ from gemmini_compiler._codegen import elements
 from gemmini_compiler._codegen.lanes import Lanes, interleave
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.dtypes import HALVES, INDEX, is_float
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, HALVES, INDEX, is_float
 from gemmini_compiler._ir.effects import size_of
-from gemmini_compiler._ir.traversal import find, uses
+from gemmini_compiler._ir.traversal import find, uses, variables
 from gemmini_sim import Config
 from gemmini_sim._riscv import latencies
 
@@ -31,24 +30,37 @@ _DIVIDE = _by_type(*latencies.FLOAT_DIVIDE)
 
 
 def function_cycles(function: s.Function, config: Config) -> int:
-    """The cycles of a host function, assuming that each branch goes the slower way."""
-    buffers = function.parameters + function.workspace + function.constants
-    work = _block(interleave(function.body), None)
-    return latencies.HOST_FUNCTION_CALL + _misses(buffers, config) + work
+    """A host function's cycles if L2 has its arguments. Each branch goes the slower way."""
+    own = sum(
+        _lines(each) * visited(function, each) for each in function.workspace + function.constants
+    )
+    given = sum(_lines(each) * visited(function, each) for each in function.parameters)
+    misses = round(latencies.MISS_TO_L2 * (given + own) + config.dram_latency * own)
+    return latencies.HOST_FUNCTION_CALL + misses + _block(interleave(function.body), None)
 
 
-def extern_cycles(arguments: tuple[x.Buffer, ...], config: Config) -> int:
-    """The cycles of an external function, assumed to visit each element of its arguments once."""
+def extern_cycles(arguments: tuple[x.Buffer, ...]) -> int:
+    """The same for an external function, assumed to visit each element of its arguments once."""
     work = latencies.EXTERN_ELEMENT * sum(math.prod(each.shape) for each in arguments)
-    return latencies.HOST_FUNCTION_CALL + _misses(arguments, config) + work
+    return latencies.HOST_FUNCTION_CALL + latencies.MISS_TO_L2 * sum(map(_lines, arguments)) + work
 
 
-def _misses(buffers: Iterable[x.Buffer], config: Config) -> int:
-    """Each line misses once. More than L2 can hold must come from DRAM."""
-    lines = sum(-(-size_of(each) // latencies.LINE_BYTES) for each in buffers)
-    if lines > config.l2_sets * config.l2_ways:
-        return (latencies.MISS_TO_DRAM + config.dram_latency) * lines
-    return latencies.TYPICAL_MISS * lines
+def _lines(buffer: x.Buffer) -> int:
+    return -(-size_of(buffer) // latencies.LINE_BYTES)
+
+
+def visited(function: s.Function, buffer: x.Buffer) -> float:
+    """The share of a buffer's lines that the function touches, as in a look-up or a slice."""
+    stores = (each for each in find(function.body, s.Store) if each.buffer is buffer)
+    loads = (each for each in find(function.body, x.Load) if each.buffer is buffer)
+    lines = 0.0
+    for indices in {*(each.indices for each in stores), *(each.indices for each in loads)}:
+        terms, _ = x.linear(x.flatten(indices, buffer.shape))
+        steps = (abs(step) for term, step in terms.items() if not [*find(term, x.Pick)])
+        pitch = min(steps, default=latencies.LINE_BYTES) * ELEMENT_BYTES[buffer.dtype]
+        places = math.prod(var.extent for var in variables(indices))
+        lines += max(places * min(pitch / latencies.LINE_BYTES, 1), 1)
+    return min(lines / _lines(buffer), 1)
 
 
 def _block(block: s.Block, loop: x.Var | None) -> int:

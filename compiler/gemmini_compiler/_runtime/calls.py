@@ -31,6 +31,8 @@ class HostWork:
     reads: Collection[Buffer]
     writes: Collection[Buffer]
     cycles: int
+    miss_cycles: Mapping[Buffer, float]
+    """What each line of an argument adds if L2 lacks it."""
     site: Site
     compute: Callable[[Arrays], None]
 
@@ -38,21 +40,24 @@ class HostWork:
         regions = {each: Region.run(addresses[each], size_of(each)) for each in self.arguments}
         site, has_values = simulator.site_id(self.site), simulator.values is not None
         data: dict[Region, NDArray[np.uint8]] = {}
-        for region in map(regions.__getitem__, self.reads):
-            if has_values:
-                data[region] = simulator.load([region], site)
+
+        def access(buffer: Buffer, is_store: bool) -> int:
+            region, before = regions[buffer], simulator.host_misses
+            if not has_values:
+                simulator.check_access([region], is_store=is_store, site=site)
+            elif is_store:
+                simulator.store([region], data[region], site)
             else:
-                simulator.check_access([region], is_store=False, site=site)
+                data[region] = simulator.load([region], site)
+            return round((simulator.host_misses - before) * self.miss_cycles[buffer])
+
+        waits = sum(access(each, is_store=False) for each in self.reads)
         if has_values:
             # An element that the function does not write keeps its value.
             data |= {r: simulator.data.read(r) for r in regions.values() if r not in data}
             self.compute([self._view(each, data[regions[each]]) for each in self.arguments])
-        simulator.work(self.name, self.cycles)
-        for region in map(regions.__getitem__, self.writes):
-            if has_values:
-                simulator.store([region], data[region], site)
-            else:
-                simulator.check_access([region], is_store=True, site=site)
+        simulator.work(self.name, self.cycles + waits)
+        simulator.work(self.name, sum(access(each, is_store=True) for each in self.writes))
 
     def _view(self, buffer: Buffer, data: NDArray[np.uint8]) -> NDArray[Any]:
         array = data.view(storage(buffer.dtype)).reshape(buffer.shape)

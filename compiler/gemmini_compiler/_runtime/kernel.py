@@ -188,9 +188,12 @@ class Executable:
         site, dtypes = call.site or Site(f"in {name}"), [each.dtype for each in arguments]
         if isinstance(call, s.CallPacked):
             extern = self._externs[name]
-            cycles = extern.cycles or host_functions.extern_cycles(arguments, self.config)
+            cycles = extern.cycles or host_functions.extern_cycles(arguments)
+            prices = dict.fromkeys(arguments, 0 if extern.cycles else self.config.dram_latency)
             run = partial(calls.call_extern, name, extern, dtypes)
-            return calls.HostWork(name, arguments, call.inputs, call.outputs, cycles, site, run)
+            return calls.HostWork(
+                name, arguments, call.inputs, call.outputs, cycles, prices, site, run
+            )
         function, effects = self._effects[name]
         pairs = list(zip(function.parameters, arguments, strict=True))
         reads = [argument for formal, argument in pairs if formal in effects.reads]
@@ -206,7 +209,10 @@ class Executable:
             native.call_packed(name, self._host_address(name), arrays, dtypes, reasons)
 
         cycles = host_functions.function_cycles(function, self.config)
-        return calls.HostWork(name, arguments, reads, writes, cycles, site, compute)
+        latency = self.config.dram_latency
+        shares = {given: host_functions.visited(function, formal) for formal, given in pairs}
+        costs = {buffer: latency * share for buffer, share in shares.items()}
+        return calls.HostWork(name, arguments, reads, writes, cycles, costs, site, compute)
 
     @cached_property
     def _host_address(self) -> Callable[[str], int]:

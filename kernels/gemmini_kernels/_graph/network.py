@@ -82,7 +82,7 @@ class LayerList(Network):
         @cache
         def layer_of(graph: g.Graph) -> Layer:
             placed = pipeline.run(graph, pipeline.SIMPLIFYING + pipeline.placing("int8"))
-            lower(placed, own := Program(self.name))
+            lower(placed, own := Program(self.name, is_list=True))
             return own.layers[0]
 
         program = Program(self.name, is_list=True)

@@ -31,7 +31,7 @@ def for_config(step: Step, config: Config) -> Problem[Any]:
     """The problem that is compiled for an operator's step on this configuration."""
     problem = step.work
     assert isinstance(problem, Problem)
-    if step.operands[0].dtype == "int8":
+    if step.result.dtype in ("int8", "int32"):
         check_int8(config, "a quantised network")
     return as_problem(problem, config) if type(problem) is Conv else problem
 

@@ -8,6 +8,7 @@ from gemmini_kernels._graph.passes.fold import fold
 from gemmini_kernels._graph.passes.fuse import fuse, fuse_stores
 from gemmini_kernels._graph.passes.recognize import recognize
 from gemmini_kernels._graph.place import place
+from gemmini_kernels._graph.place.quick import quicken
 
 Pass = Callable[[Graph], Graph]
 SIMPLIFYING: tuple[Pass, ...] = recognize, fold
@@ -16,7 +17,7 @@ SIMPLIFYING: tuple[Pass, ...] = recognize, fold
 
 def placing(element: str) -> tuple[Pass, ...]:
     """The passes for an array of this element type."""
-    return fuse, partial(place, element=element), fuse_stores
+    return fuse, partial(place, element=element), fuse_stores, quicken
 
 
 def run(graph: Graph, passes: tuple[Pass, ...]) -> Graph:

@@ -122,14 +122,16 @@ class Program:
         operands: Sequence[Value],
         shape: Sequence[int],
         dtype: str = "int8",
+        into: Value | None = None,
     ) -> Value:
-        """Run `problem` on the accelerator, for a result of that shape and type.
+        """Run `problem` on the accelerator, for a result of that shape and type, perhaps `into` one.
 
         The operands are those that its `arrange` takes, in any shapes of the right sizes, except
         that a convolution's weights are (height, width, channels / groups, filters). Give a
         convolution as a plain `Conv`: the runner applies `as_problem`.
         """
-        return self._add(problem, operands, shape, dtype, problem.macs)
+        result = into.reshape(shape) if into else new_value(self.layers[-1].name, shape, dtype)
+        return self._add(Step(problem, tuple(operands), result), problem.macs)
 
     def host(
         self, function: Callable[..., Tensor], operands: Sequence[Value], macs: int = 0
@@ -143,15 +145,13 @@ class Program:
             for n, each in enumerate(operands)
         ]
         result = function(*placeholders)
-        return self._add((*placeholders, result), operands, result.shape, result.dtype, macs)
+        value = new_value(self.layers[-1].name, result.shape, result.dtype)
+        return self._add(Step((*placeholders, result), tuple(operands), value), macs)
 
-    def _add(
-        self, work: Work, operands: Sequence[Value], shape: Sequence[int], dtype: str, macs: int
-    ) -> Value:
-        layer = self.layers[-1]
-        layer.steps.append(Step(work, tuple(operands), new_value(layer.name, shape, dtype)))
-        layer.macs += macs
-        return layer.steps[-1].result
+    def _add(self, step: Step, macs: int) -> Value:
+        self.layers[-1].steps.append(step)
+        self.layers[-1].macs += macs
+        return step.result
 
 
 def new_value(name: str, shape: Sequence[int], dtype: str) -> Value:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,8 @@ class AddChoice:
     width: int
     """The height and width of a tile, in blocks of DIM."""
     buffers: int = 2
+    together: bool = False
+    """Whether both terms of a tile are loaded as one chunk."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +77,8 @@ class Add(Problem[AddChoice]):
     name = "add"
     choice_type = AddChoice
     macs = 0
+    is_memory_bound: ClassVar[bool] = False
+    """Otherwise the loads' multipliers set the pace."""
 
     @property
     def matrix(self) -> tuple[int, int]:
@@ -103,7 +107,10 @@ class Add(Problem[AddChoice]):
         width = min(t.move_blocks(config), max(columns // dim, 1), max(blocks, 1))
         width = width if self._lanes(dim) == dim else 1
         heights = (min(n, ceil_div(rows, dim)) for n in t.halvings(blocks // width, 4))
-        choices = [AddChoice(computes=n, width=width) for n in dict.fromkeys(heights)]
+        choices = [
+            AddChoice(computes=n, width=width, together=self.is_memory_bound)
+            for n in dict.fromkeys(heights)
+        ]
         fallback = AddChoice(computes=1, width=1, buffers=1)
         return [Candidate(choice, self.bound(config)) for choice in (*choices, fallback)]
 
@@ -138,11 +145,12 @@ def schedule_sum(
     y, x, which, k = stage.axes
     (y, yi), (x, xi) = stage.split(y, dim), stage.split(x, k.extent)
     (yo, ym), (xo, xm) = stage.split(y, choice.computes), stage.split(x, choice.width)
-    stage.reorder(yo, xo, which, xm, ym, yi, xi, k)
+    blocks = (ym, xm) if choice.together else (xm, ym)
+    stage.reorder(yo, xo, which, *blocks, yi, xi, k)
     stage.accumulate(xo, buffers=choice.buffers)
-    stage.stage(terms, which, buffers=choice.buffers)
+    stage.stage(terms, xo if choice.together else which, buffers=choice.buffers)
     stage.stage(identity, xo, keep=yo if choice.buffers > 1 else None)
     if choice.buffers > 1:
         stage.pipeline(xm)
-    t.unroll_computes(stage, ym)
+    t.unroll_computes(stage, blocks[1])
     stage.tensorize(yi)

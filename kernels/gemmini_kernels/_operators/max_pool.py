@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from math import prod
+from math import isqrt, prod
 from typing import Any
 
 from numpy.typing import NDArray
@@ -56,6 +56,8 @@ class PoolChoice:
     """The most pixels in one tile of the image. With 0 the host does the pooling."""
     depth: int = 1
     """The channels of a tile, in blocks of DIM."""
+    is_square: bool = False
+    """Otherwise it is as wide as can be. Squares load fewer pixels twice where windows overlap."""
 
     def tile(self, window: Window, result: Pair) -> Pair:
         """The height and width of a tile of the result."""
@@ -64,7 +66,8 @@ class PoolChoice:
         def places(pixels: int) -> int:
             return (min(pixels, MOST_POOLED_PIXELS) - size) // stride + 1
 
-        width = t.even_share(result[1], places(self.pixels // size))
+        side = max(isqrt(self.pixels), size) if self.is_square else self.pixels // size
+        width = t.even_share(result[1], places(side))
         return t.even_share(result[0], places(self.pixels // window.reach(1, width))), width
 
 
@@ -104,8 +107,9 @@ class MaxPool(Problem[PoolChoice]):
         for depth in sorted({1, max(wide, 1)}):
             for pixels in t.halvings(config.scratchpad_rows // 2 // depth, 6):
                 if windows and pixels >= max(prod(each.size) for each in windows):
-                    choice = PoolChoice(pixels=pixels, depth=depth)
-                    yield Candidate(choice, self._estimate(choice, windows, config))
+                    for is_square in (False, True)[: 1 + (self.window.size > self.window.stride)]:
+                        choice = PoolChoice(pixels=pixels, depth=depth, is_square=is_square)
+                        yield Candidate(choice, self._estimate(choice, windows, config))
 
     def _estimate(self, choice: PoolChoice, windows: list[Window], config: Config) -> float:
         batch, h, w, channels = self.shape

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import gemmini_compiler as gc
 from gemmini_compiler._driver import to_module
-from gemmini_compiler._ir import Expr, Module, Var
+from gemmini_compiler._ir import Expr, Load, Module, Var, find, substitute
 from gemmini_kernels._operators import tiling as t
 from gemmini_kernels._operators.add import Add, AddChoice, schedule_sum
 from gemmini_sim import Config
@@ -27,6 +27,10 @@ class WeightedSum(Add):
 
     weights: tuple[int, ...]
     offset: int = 0
+    in_place: bool = False
+    """Whether the result replaces the first array, which is then no operand. L2 has less to do."""
+
+    is_memory_bound = True
 
     def for_timing(self) -> WeightedSum:
         return replace(self, weights=(1,) * len(self.weights), offset=0, scale=1.0, relu=False)
@@ -60,4 +64,9 @@ class WeightedSum(Add):
         s = gc.create_schedule(c)
         s[terms].inline()
         schedule_sum(s[c], terms, weights, choice, config.dim)
-        return to_module(s, [*arrays, weights, c], self.name)
+        entry = to_module(s, [*arrays, weights, c], self.name).entry
+        if self.in_place:
+            loads = (each for each in find(entry.body, Load) if each.buffer is arrays[0])
+            body = substitute(entry.body, {each: Load(c, each.indices) for each in loads})
+            entry = replace(entry, parameters=entry.parameters[1:], body=body)
+        return Module((entry,))

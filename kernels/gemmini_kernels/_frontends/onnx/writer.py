@@ -62,7 +62,7 @@ class _Writer:
         self._names = {node: name for name, node in graph.inputs.items()}
         self._taken, self._label = {*graph.inputs, *graph.outputs}, ""
         self._counts: Counter[str] = Counter()
-        users = Counter([*graph.roots, *(each for node in graph.nodes for each in node.inputs)])
+        users = graph.users()
         means = [node for node in graph.nodes if _is_mean(node) and users[node.inputs[0]] == 1]
         self._means, inside = set(means), {node.inputs[0] for node in means}
         for node in graph.nodes:

@@ -67,10 +67,14 @@ class Quantize(Elementwise):
     """`round(clip(x) / scale) + zero` in float32, saturated. NaN gives the least value."""
 
     clip: Clip = Clip()
+    is_quick: bool = False
+    """Whether it multiplies by `1 / scale` and adds `zero` in one step, so a near tie may differ."""
 
     def evaluate(self, node: Node, *arrays: Array) -> Array:
         x, scale, zero = arrays
         steps = np.rint(np.clip(x, self.clip.low, self.clip.high) / scale) + zero
+        if self.is_quick:
+            steps = np.rint((x * (1 / scale).astype(np.float64) + zero).astype(np.float32))
         return converted(np.fmax(steps, -inf), "float64", node.dtype)
 
 

@@ -32,13 +32,16 @@ class Graph:
         """In the file's order, as far as dependences allow."""
         return ordered(sorted(ordered(self.roots), key=lambda node: node.label.number))
 
+    def users(self) -> Counter[Node]:
+        return Counter([*self.roots, *(each for node in self.nodes for each in node.inputs)])
+
     def evaluate(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         values = evaluate(self.roots, {node: inputs[name] for name, node in self.inputs.items()})
         return dict(zip(self.outputs, values, strict=False))
 
     def rewrite(self, rule: Rule, shared: set[Node] | None = None) -> Graph:
         """Apply `rule` to each node in turn. `shared` receives the new nodes with several users."""
-        users = Counter([*self.roots, *(each for node in self.nodes for each in node.inputs)])
+        users = self.users()
         new: dict[Node, Node] = {}
         for old in self.nodes:
             inputs = tuple(new[each] for each in old.inputs)

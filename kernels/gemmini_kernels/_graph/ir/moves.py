@@ -202,7 +202,7 @@ def gathered(table: Node, picks: Node, axis: int = 0) -> Node:
         raise GemminiError(f"its indices are {picks.dtype}, and must be integers")
     if picks.is_constant:
         _check_picks(picks.data, size)
-    if picks.is_constant and picks.count == 1:
-        start = picks.data.item() % size
-        return reshaped(sliced(table, {axis: range(start, start + 1)}), shape)
+        places = picks.data.ravel().astype(np.int64) % size
+        if (np.diff(places) == 1).all():
+            return reshaped(sliced(table, {axis: range(places[0], places[-1] + 1)}), shape)
     return Node(Gather(axis), (table, picks), shape, table.dtype)

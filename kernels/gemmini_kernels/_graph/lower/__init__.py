@@ -22,6 +22,7 @@ def lower(graph: g.Graph, program: Program, copies_outputs: bool = False) -> Non
     """With `copies_outputs`, no output shares memory with an input, a constant or another."""
     builder, shared = Builder(program), _shared(graph)
     arrays: dict[g.Node, Lazy] = {}
+    users = graph.users()
     for name, node in graph.inputs.items():
         value = program.input(name, node.shape, carrier(node.dtype))
         arrays[node] = Lazy(builder, node.shape, value.dtype, value=value)
@@ -31,6 +32,7 @@ def lower(graph: g.Graph, program: Program, copies_outputs: bool = False) -> Non
             with g.blamed(node.label):
                 arrays[node] = _lowered(node, [arrays[x] for x in node.inputs], builder)
         arrays[node].is_shared |= node in shared and arrays[node].cost > CHEAP
+        arrays[node].is_spent = isinstance(node.op, g.OnArray) and users[node] == 1
         if node in graph.effects:
             arrays[node].keep()
     taken = {each.memory for each in program.inputs.values()}
@@ -47,7 +49,7 @@ def lower(graph: g.Graph, program: Program, copies_outputs: bool = False) -> Non
 
 def _weight(node: g.Node) -> int:
     """A host loop of several nodes is named for the heaviest."""
-    if isinstance(node.op, g.Product | g.Pool | g.Reduce):
+    if isinstance(node.op, g.Product | g.Pool | g.Reduce | g.Check):
         return 4
     if isinstance(node.op, g.Apply | g.Clip):
         return 2 + node.applies(*_COSTLY)

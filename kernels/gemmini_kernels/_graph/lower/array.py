@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gemmini_compiler._ir import ELEMENT_BYTES
 from gemmini_kernels._graph import ir as g
 from gemmini_kernels._graph.lower.lazy import Lazy
 from gemmini_kernels._graph.lower.views import expanded, padded, reshaped, transposed
@@ -18,12 +19,13 @@ from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.operator import describe_matmul
 from gemmini_kernels._operators.matmul.schedule import Matmul
 from gemmini_kernels._operators.max_pool import MaxPool
-from gemmini_kernels._operators.tiling import ChannelScales
+from gemmini_kernels._operators.tiling import LINE, ChannelScales
 from gemmini_kernels._operators.weighted_sum import WeightedSum
 from gemmini_kernels._operators.windows import Pair, Window
 from gemmini_sim import Config
 
 _FEW_CHANNELS = 4
+_LEAST_LINES = 4
 
 
 class _UncountedMatmul(Matmul):
@@ -88,6 +90,8 @@ class _Step:
         )
         bias_shape = shape[-1 if self.bias.count == shape[-1] else -2 :] if self.addends else None
         problem = replace(plain, bias_shape=bias_shape, **self.path)
+        if (wide := _in_whole_lines(b)) is not b and not b.builder.program.is_list:
+            operands[1], problem = wide.store(), replace(problem, b_pitch=wide.shape[-1])
         problem = problem if self.op.counted else _UncountedMatmul(**vars(problem))
         return b.builder.operator(problem, operands + self.addends, self.node.shape, problem.dtype)
 
@@ -161,16 +165,30 @@ class _Step:
 
     def weighted_sum(self, op: g.WeightedSum, *terms: Lazy) -> Lazy:
         like = max(terms, key=lambda each: each.value is not None)
-        order, offset = like.order, self.bias.data.item()
+        order, pairs = like.order, [*zip(terms, op.weights, strict=True)]
+        pairs.sort(key=lambda pair: not pair[0].is_spent)
         problem = WeightedSum(
             shape=(like.count,),
-            weights=op.weights,
-            offset=offset,
+            weights=tuple(weight for _, weight in pairs),
+            offset=self.bias.data.item(),
             scale=self.op.scales[0],
             relu=self.op.relu,
+            in_place=pairs[0][0].is_spent,
         )
-        operands = [each.store(order) for each in terms]
-        return like.builder.operator(problem, operands, self.node.shape, order=order)
+        operands = [each.store(order) for each, _ in pairs]
+        into = operands.pop(0) if problem.in_place else None
+        return like.builder.operator(problem, operands, self.node.shape, order=order, into=into)
+
+
+def _in_whole_lines(weights: Lazy) -> Lazy:
+    """Constant weights with each row padded, so that no row of a load straddles a cache line."""
+    *rows, columns = weights.shape
+    unit = LINE // ELEMENT_BYTES[weights.dtype]
+    if not weights.load or columns < _LEAST_LINES * unit or not columns % unit:
+        return weights
+    sides = [(0, 0)] * len(rows) + [(0, -columns % unit)]
+    shape = *rows, columns + sides[-1][1]
+    return weights.builder.constant(shape, weights.dtype, lambda: np.pad(weights.data, sides))
 
 
 def _swapped(x: Lazy) -> list[int]:

@@ -58,11 +58,13 @@ class Builder:
         shape: g.Shape,
         dtype: str = "int8",
         order: Sequence[int] = (),
+        into: Value | None = None,
     ) -> Lazy:
         """`order` is that of the result's axes in memory, if it is not row-major."""
         self.enter(self.label)
-        self.uses_int8_array |= operands[0].dtype == "int8"
-        value = self.program.operator(problem, operands, [shape[n] for n in order] or shape, dtype)
+        self.uses_int8_array |= dtype in ("int8", "int32")
+        stored = [shape[n] for n in order] or shape
+        value = self.program.operator(problem, operands, stored, dtype, into)
         return Lazy(self, tuple(shape), dtype, value=value, order=tuple(order))
 
 
@@ -81,6 +83,8 @@ class Lazy:
     value: Value | None = None
     is_shared: bool = False
     """Whether several loops use the array. If so, it is stored at its first use."""
+    is_spent: bool = False
+    """Whether its one reader may write over it."""
     _copies: dict[tuple[int, ...], Value] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

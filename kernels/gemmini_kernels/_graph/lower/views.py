@@ -66,6 +66,10 @@ def reshaped(array: Lazy, sizes: Sequence[int]) -> Lazy:
         ones = (n for n, size in enumerate(shape) if size == 1)
         return (*ones, *(n for _, new in ranked for n in new))
 
+    if order() is None:
+        # A copy in the right order is quicker than dividing for each index.
+        value = array.store().reshape(shape)
+        return Lazy(array.builder, shape, array.dtype, value=value)
     return _as_view(remapped(array, shape, source), array, order)
 
 

@@ -103,8 +103,8 @@ def _source(x: g.Node) -> g.Node:
     return x
 
 
-def _rounded_results(graph: g.Graph, keeps_sums: bool) -> set[g.Node]:
-    """The results that the accelerator's stores round: of products and of sums of these."""
+def _rounded_results(graph: g.Graph, keeps_sums: bool) -> dict[g.Node, g.Label]:
+    """The results that the accelerator's stores round: of products and of their sums, by layer."""
     users: dict[g.Node, list[g.Node | None]] = defaultdict(list)
     for root in graph.roots:
         users[root].append(None)
@@ -114,7 +114,7 @@ def _rounded_results(graph: g.Graph, keeps_sums: bool) -> set[g.Node]:
             users[each].append(node)
         if node in feeding or _is_float_product(node):
             feeding.update(node.inputs)
-    found: set[g.Node] = set()
+    found: dict[g.Node, g.Label] = {}
     for node in graph.nodes:
         terms = node.inputs if node.applies("add", "sub") else ()
         is_sum = terms and all(x.shape == node.shape and _source(x) in found for x in terms)
@@ -124,13 +124,13 @@ def _rounded_results(graph: g.Graph, keeps_sums: bool) -> set[g.Node]:
                 if not (is_view(user) or isinstance(user.op, g.Clip)):
                     break
                 last, step = last if is_view(user) else user, user
-            found.add(last)
+            found[last] = node.label
     return found
 
 
 def _approximated(
     graph: g.Graph,
-    results: set[g.Node],
+    results: dict[g.Node, g.Label],
     rounded: Callable[[g.Node, g.Node], g.Node],
     product: Callable[[g.Node], g.Node],
 ) -> Approximation:
@@ -157,7 +157,9 @@ def _approximated(
         if _is_float_product(old):
             a, b = map(operand, node.inputs[:2], old.inputs)
             node = product(replace(node, inputs=(a, b, node.inputs[2])))
-        node = rounded(node, old) if old in results else node
+        if old in results:
+            with g.labelled(results[old]):
+                node = rounded(node, old)
         if old in results or _is_float_product(old):
             twins[node] = old
         return node
@@ -176,7 +178,7 @@ def narrow(graph: g.Graph, element: str, keeps_sums: bool) -> Approximation:
         return replace(node, inputs=(narrowed(a), narrowed(b), bias))
 
     graph = _into_weights(_in_float32(graph))
-    results = set() if keeps_sums else _rounded_results(graph, keeps_sums=False)
+    results = {} if keeps_sums else _rounded_results(graph, keeps_sums=False)
     return _approximated(
         graph, results, lambda x, old: narrowed(x) if old in results else x, product
     )
@@ -190,7 +192,7 @@ def quantize(graph: g.Graph, samples: Iterable[Sample] | None, keeps_sums: bool)
     graph = _into_weights(_in_float32(graph))
     results = _rounded_results(graph, keeps_sums and samples is not None)
     products = float_products(graph)
-    tensors = results | {_source(x) for node in products for x in node.inputs[:2]}
+    tensors = results.keys() | {_source(x) for node in products for x in node.inputs[:2]}
     # A zero point would need sums of the other operand, which only a constant gives for free.
     pairs = (node.inputs[:2] for node in products if not node.inputs[1].is_constant)
     symmetric = {_source(x) for pair in pairs for x in pair}

@@ -80,11 +80,11 @@ def _is_whole(x: g.Node) -> bool:
 
 def _centred(x: g.Node) -> g.Node | None:
     """`x` as a dequantisation with a scale of 1, if it is 8-bit integers less a zero point."""
-    dtype, zero = x.dtype, g.constant(0, "int32")
+    x, shape, dtype, zero = g.unbroadcast(x), x.shape, x.dtype, g.constant(0, "int32")
     if dtype not in ("int32", "float32"):
         return None
     x = x.inputs[0] if isinstance(x.op, g.Cast) and x.inputs[0].dtype == "int32" else x
-    if x.applies("sub") and x.inputs[1].count < x.count == x.inputs[0].count:
+    if x.applies("sub") and x.inputs[1].count < max(x.count, 2) and x.shape == x.inputs[0].shape:
         if not _is_whole(x.inputs[1]):
             return None
         x, zero = x.inputs[0], _narrowest(x.inputs[1]).astype("int32")
@@ -92,15 +92,19 @@ def _centred(x: g.Node) -> g.Node | None:
         x = x.inputs[0]
     if x.dtype not in ("int8", "uint8"):
         return None
-    return g.Quantization(g.constant(1, "float32"), zero).dequantize(x, dtype)
+    return g.Quantization(g.constant(1, "float32"), zero).dequantize(g.broadcast(x, shape), dtype)
 
 
 def _narrowest(x: g.Node) -> g.Node:
+    if x.count > 1 and x.number is not None:
+        return g.constant(x.number, x.dtype)
     return g.reshaped(x, ()) if x.count == 1 else x
 
 
 def _dequantization(x: g.Node, scale: g.Node) -> g.Node | None:
-    is_smaller = scale.count < x.count or (scale.count == 1 and not x.is_constant)
+    is_smaller = scale.count < x.count or (
+        (scale.count == 1 or scale.is_constant) and not x.is_constant
+    )
     if not is_smaller or g.common_shape(x.shape, scale.shape) != x.shape:
         return None
     if found := g.origin(_centred(x) or x):

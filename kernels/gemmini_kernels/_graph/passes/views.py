@@ -10,7 +10,8 @@ from gemmini_kernels._graph import ir as g
 
 
 def is_view(node: g.Node) -> bool:
-    return isinstance(node.op, g.Transpose | g.Reshape | g.Remap)
+    is_fixed = isinstance(node.op, g.Gather) and node.inputs[1].is_constant
+    return is_fixed or isinstance(node.op, g.Transpose | g.Reshape | g.Remap)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Viewed:
     def around(self, core: g.Node) -> g.Node:
         """The same views of another core."""
         for view in reversed(self.views):
-            core = replace(view, inputs=(core,), dtype=core.dtype)
+            core = replace(view, inputs=(core, *view.inputs[1:]), dtype=core.dtype)
         return core
 
 

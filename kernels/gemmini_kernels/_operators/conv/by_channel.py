@@ -94,7 +94,7 @@ class ConvByChannel(Conv):
     def _chunk_levels(self, tile: ConvChoice) -> Sequence[tuple[int, int]]:
         """The array holds only consecutive rows, so strided pixels are loaded for each tap."""
         is_strided = tile.form == "lines" and self.window.stride[1] > 1
-        return super()._chunk_levels(tile)[2 * is_strided :]
+        return ((0, 1), (1, 1), (2, 2))[2 * is_strided :]
 
     def _hardware_loops(self, config: Config) -> Iterator[ConvChoice]:
         yield from ()

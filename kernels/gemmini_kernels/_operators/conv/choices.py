@@ -102,7 +102,7 @@ class Conv(ConvShape, Problem[ConvChoice]):
                 tallest = (most // dim * dim // pitch - pool.reach(0, 1)) // pool.stride[0] + 1
                 for height in sorted({t.even_share(h, n) for n in t.halvings(max(tallest, 0), 3)}):
                     rows = height * line if form == "flat" else line
-                    yield ConvChoice(
+                    tile = ConvChoice(
                         form=form,
                         height=height,
                         width=width,
@@ -111,13 +111,17 @@ class Conv(ConvShape, Problem[ConvChoice]):
                         depth=1,
                         groups=groups,
                     )
+                    yield tile
+                    if form == "flat" and height == h > tallest // 2 and blocks > count:
+                        # A small image is loaded half as often if one tile fills the accumulator.
+                        yield replace(tile, filters=2 * count, sum_buffers=1)
 
     def _groups_in_a_tile(self, config: Config) -> list[int]:
         most = min(t.move_blocks(config), self.cin // config.dim)
         return t.halvings(most if self.can_span_groups(config.dim) else 1, 3)
 
     def _chunk_levels(self, tile: ConvChoice) -> Sequence[tuple[int, int]]:
-        return (0, 1), (1, 1), (2, 2)
+        return (0, 1 + (tile.sum_buffers == 1)), (1, 1), (2, 2)
 
     def _chunkings(self, tile: ConvChoice, config: Config) -> Iterator[Candidate[ConvChoice]]:
         blocks = ceil_div(self.block(config.dim)[0], config.dim)

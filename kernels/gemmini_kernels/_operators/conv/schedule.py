@@ -162,6 +162,6 @@ def _with_computes(
     left, right = choice.staging((choice.image, choice.weights), outer, inner, config)
     stage.stage(image, chunks[choice.image_at], pixel_repeats=repeats, **left)
     stage.stage(weights, chunks[choice.weights_at], **right)
-    if choice.sum_buffers > 1:
+    if choice.weights != "single":
         stage.pipeline((fm, q if side_by_side else cm, (*lines, computes)[0])[choice.pipeline_at])
     stage.tensorize(rows)

@@ -61,6 +61,8 @@ class Matmul(Problem[MatmulChoice]):
     """Either "ws" or "os", if the user has chosen."""
     channels: t.ChannelScales | None = None
     """For each row of C, in place of the bias and the scale."""
+    b_pitch: int | None = None
+    """The length of B's rows in DRAM, if they are padded."""
 
     name = "matmul"
     choice_type = MatmulChoice
@@ -146,7 +148,7 @@ class Matmul(Problem[MatmulChoice]):
         turning = dim * ceil_div(self.m, rows) * ("b" in self.transposed and bool(self.channels))
         grid = t.Grid(
             operand("a", (rows, deep), (self.m, self.k), ceil_div(self.m, rows)),
-            operand("b", (deep, columns), (self.k, self.n), across),
+            operand("b", (deep, columns), (self.k, self.b_pitch or self.n), across),
             array_cycles=(block_cycles + turning) * weights,
             groups=ceil_div(self.m, rows) * weights,
             sum_moves=ceil_div(self.m, tile.compute_rows)
@@ -192,7 +194,7 @@ class Matmul(Problem[MatmulChoice]):
             shape = shape[::-1] if name in self.transposed else shape
             return gc.placeholder((*(lead * (name in self.batched)), *shape), narrow, name.upper())
 
-        a, given = declare("a", (self.m, self.k)), declare("b", (self.k, self.n))
+        a, given = declare("a", (self.m, self.k)), declare("b", (self.k, self.b_pitch or self.n))
         b, transposed = given, self.transposed
         if "b" in transposed and ("a" in transposed) == (self._intrinsic(config) == "matmul"):
             # The only transposer is in use for A, so the host transposes B.
