@@ -110,7 +110,19 @@ class Maker:
     def graph(self, layers):
         with g.labelled(g.Label("start", "Quantize")):
             x = self.rounded(self.x)
-        kinds = "conv conv conv dense attention residual pool pool function move move".split()
+        kinds = [
+            "conv",
+            "conv",
+            "conv",
+            "dense",
+            "attention",
+            "residual",
+            "pool",
+            "pool",
+            "function",
+            "move",
+            "move",
+        ]
         for number in range(layers):
             kind = self.pick(*kinds) if number else "conv"
             with g.labelled(g.Label(f"layer{number}", kind)):

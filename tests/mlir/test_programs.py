@@ -24,7 +24,9 @@ def on_tensors(op, result, *arrays):
       return %r : {result} }}"""
 
 
-@pytest.mark.parametrize("name", "exp exp2 expm1 log log2 log10 log1p tanh erf trunc".split())
+@pytest.mark.parametrize(
+    "name", ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh", "erf", "trunc"]
+)
 def test_math(run, name):
     x = floats(200) * np.float32(10.0 ** np.resize([-6, -1, 0, 1], 200))
     x = np.abs(x) if "log" in name else x
@@ -83,7 +85,7 @@ def test_slices(run):
     y[1:, 5], m[1::2, 1::3] = x[1, ::2], x[1, 1]
     assert_array_equal(joined, np.concatenate([y, x]))
     assert_array_equal(written, m)
-    with pytest.raises(GemminiError, match="line 3: .*reaches outside"):
+    with pytest.raises(GemminiError, match=r"line 3: .*reaches outside"):
         run(text.replace("[1, 2] :", "[1, 3] :"), x, m)
 
 
@@ -93,7 +95,8 @@ LOOK_UP = """func.func @f(%table: tensor<5x3xf32>, %ids: tensor<4xi32>) -> tenso
   %four = arith.constant 4 : i32
   %e = tensor.empty() : tensor<4x3xf32>
   %r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
-      iterator_types = ["parallel", "parallel"]} ins(%ids : tensor<4xi32>) outs(%e : tensor<4x3xf32>) {
+      iterator_types = ["parallel", "parallel"]}
+      ins(%ids : tensor<4xi32>) outs(%e : tensor<4x3xf32>) {
   ^bb0(%id: i32, %out: f32):
     %small = arith.cmpi slt, %id, %four : i32
     cf.assert %small, "the id is too large"
@@ -108,7 +111,7 @@ LOOK_UP = """func.func @f(%table: tensor<5x3xf32>, %ids: tensor<4xi32>) -> tenso
 def test_assertions_hold_or_stop_the_run(run):
     table, ids = floats(5, 3), np.int32([3, 0, 0, 2])
     assert_array_equal(run(LOOK_UP, table, ids)[0], table[ids])
-    with pytest.raises(GemminiError, match="assertion failed: the id is too large, line 10"):
+    with pytest.raises(GemminiError, match="assertion failed: the id is too large, line 11"):
         run(LOOK_UP, table, ids + 1)
     with pytest.raises(GemminiError, match="always fails: inference only"):
         run(LOOK_UP.replace("constant true", "constant false"), table, ids)

@@ -124,7 +124,7 @@ class Program:
         dtype: str = "int8",
         into: Value | None = None,
     ) -> Value:
-        """Run `problem` on the accelerator, for a result of that shape and type, perhaps `into` one.
+        """Run `problem` on the accelerator, for a result of that shape and type, or `into` one.
 
         The operands are those that its `arrange` takes, in any shapes of the right sizes, except
         that a convolution's weights are (height, width, channels / groups, filters). Give a

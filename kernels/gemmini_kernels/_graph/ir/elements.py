@@ -68,7 +68,7 @@ class Quantize(Elementwise):
 
     clip: Clip = Clip()
     is_quick: bool = False
-    """Whether it multiplies by `1 / scale` and adds `zero` in one step, so a near tie may differ."""
+    """Whether it is `round(x * (1 / scale) + zero)`, so that a near tie may differ."""
 
     def evaluate(self, node: Node, *arrays: Array) -> Array:
         x, scale, zero = arrays

@@ -123,7 +123,9 @@ class Conv(Product):
         batch, channels, total = len(a), b.shape[1], np.zeros((), a.dtype)
         multiply = np.multiply if channels == 1 else np.matmul
         for tap, pixels in self.slide.under_taps(a, self.fill):
-            weights = np.ascontiguousarray(b[:, :, *tap]).reshape(self.groups, -1, channels)
+            weights = np.ascontiguousarray(b[:, :, *map(int, tap)]).reshape(
+                self.groups, -1, channels
+            )
             total = total + multiply(weights, pixels.reshape(batch, self.groups, channels, -1))
         return total.reshape(batch, len(b), *self.slide.places)
 

@@ -39,7 +39,7 @@ def quantized(node: g.Node, op: g.Quantize, x: Lazy, scale: Lazy, zero: Lazy) ->
         return apply(element, clipped(op.clip, x), scale, zero, dtype=carrier(node.dtype))
     step, offset = numbers
     if op.is_quick:
-        inverse, zero_point = (gc.cast(n, "float32") for n in (1 / np.float32(step), offset))
+        inverse, zero_point = (gc.cast(n, "float32") for n in (float(1 / np.float32(step)), offset))
         steps = apply(lambda value: MultiplyAdd(value, inverse, zero_point), x)
         return apply(lambda value: Nearest(value, -128, 127).astype("int8"), steps, dtype="int8")
     with np.errstate(over="ignore"):

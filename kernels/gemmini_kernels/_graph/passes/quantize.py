@@ -4,13 +4,14 @@ For int8, weights get a symmetric scale for each filter. Any other tensor gets o
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gemmini_kernels._graph import ir as g
-from gemmini_kernels._graph.passes.calibrate import Sample, histograms
+from gemmini_kernels._graph.passes.calibrate import Channels, Histogram, Sample, observe
+from gemmini_kernels._graph.passes.equalize import by_channel, channel_axis, equalize, has_weights
 from gemmini_kernels._graph.passes.views import behind, is_view
 from gemmini_sim import GemminiError
 
@@ -132,9 +133,9 @@ def _approximated(
     graph: g.Graph,
     results: dict[g.Node, g.Label],
     rounded: Callable[[g.Node, g.Node], g.Node],
-    product: Callable[[g.Node], g.Node],
+    product: Callable[[g.Node, g.Node], g.Node],
 ) -> Approximation:
-    """`rounded` takes a node and the old one that it comes from. `product` finishes a product."""
+    """`rounded` and `product` take a new node, and the old one that it comes from."""
     twins: dict[g.Node, g.Node] = {}
     operands: dict[g.Node, g.Node] = {}
     olds = iter(graph.nodes)
@@ -156,7 +157,7 @@ def _approximated(
         old = next(olds)
         if _is_float_product(old):
             a, b = map(operand, node.inputs[:2], old.inputs)
-            node = product(replace(node, inputs=(a, b, node.inputs[2])))
+            node = product(replace(node, inputs=(a, b, node.inputs[2])), old)
         if old in results:
             with g.labelled(results[old]):
                 node = rounded(node, old)
@@ -173,7 +174,7 @@ def narrow(graph: g.Graph, element: str, keeps_sums: bool) -> Approximation:
     def narrowed(x: g.Node) -> g.Node:
         return x.astype(element).astype("float32")
 
-    def product(node: g.Node) -> g.Node:
+    def product(node: g.Node, _: g.Node) -> g.Node:
         a, b, bias = node.inputs
         return replace(node, inputs=(narrowed(a), narrowed(b), bias))
 
@@ -184,28 +185,37 @@ def narrow(graph: g.Graph, element: str, keeps_sums: bool) -> Approximation:
     )
 
 
-def quantize(graph: g.Graph, samples: Iterable[Sample] | None, keeps_sums: bool) -> Approximation:
+def quantize(graph: g.Graph, samples: Sequence[Sample] | None, keeps_sums: bool) -> Approximation:
     """With no samples the values are made up, and no weight is read.
 
     With `keeps_sums`, a result that no product needs is scaled from int32, and never rounded.
     """
     graph = _into_weights(_in_float32(graph))
+    graph = equalize(graph, samples) if samples else graph
     results = _rounded_results(graph, keeps_sums and samples is not None)
     products = float_products(graph)
     tensors = results.keys() | {_source(x) for node in products for x in node.inputs[:2]}
     # A zero point would need sums of the other operand, which only a constant gives for free.
     pairs = (node.inputs[:2] for node in products if not node.inputs[1].is_constant)
     symmetric = {_source(x) for pair in pairs for x in pair}
+    channels = {x: Channels(channel_axis(x.op)) for x in products if has_weights(x)}
     if samples is None:
         chosen = dict.fromkeys(tensors, g.Quantization.of(_UNCALIBRATED_STEP))
     else:
-        seen = histograms(graph, [x for x in tensors if not x.is_constant], samples)
-        chosen = {x: each.quantization(x in symmetric) for x, each in seen.items()}
+        seen = {x: Histogram() for x in tensors if not x.is_constant}
+        observe(graph, [*seen.items(), *((x.inputs[0], c) for x, c in channels.items())], samples)
+        chosen = {
+            x: each.quantization(x in symmetric, x.op if isinstance(x.op, g.Clip) else g.Clip())
+            for x, each in seen.items()
+        }
 
     def rounded(x: g.Node, old: g.Node) -> g.Node:
         return chosen[old].dequantize(chosen[old].quantize(x))
 
-    return _approximated(graph, results, rounded, _made_up if samples is None else _with_constants)
+    def product(node: g.Node, old: g.Node) -> g.Node:
+        return _made_up(node) if samples is None else _with_constants(node, channels.get(old))
+
+    return _approximated(graph, results, rounded, product)
 
 
 def _made_up(node: g.Node) -> g.Node:
@@ -216,32 +226,28 @@ def _made_up(node: g.Node) -> g.Node:
     return replace(node, inputs=(a, b, g.constant([0], "float32") if g.is_bias(bias) else bias))
 
 
-def _with_constants(node: g.Node) -> g.Node:
+def _with_constants(node: g.Node, channels: Channels | None) -> g.Node:
     """The product, with its constant operands quantised."""
     (a, b, bias), op = node.inputs, node.op
     assert isinstance(op, g.Product)
-    if a.is_constant:
-        a = _symmetric(a, np.abs(a.data).max() / 127)
-    if not b.is_constant:
-        return replace(node, inputs=(a, b, bias))
-    axis, found = op.weights_axis(b.rank), g.origin(_source(a))
-    step = found and found[1].scale.number
-    others = tuple(n for n in range(b.rank) if n != axis or (b.rank > 2 and op == g.MatMul()))
-    scales = np.abs(b.data).max(others).astype(np.float64) / 127
-    if not np.isfinite(scales).all() or not np.isfinite(bias.data).all():
+    if not all(np.isfinite(x.data).all() for x in node.inputs if x.is_constant):
         raise GemminiError("its weights hold infinity or NaN")
+    found = g.origin(_source(a))
+    if not (channels and found and (step := found[1].scale.number)):
+        a, b = (_symmetric(x, np.abs(x.data).max() / 127) if x.is_constant else x for x in (a, b))
+        return replace(node, inputs=(a, b, bias))
+    exact, added = by_channel(op, b.data), bias.data.ravel()
+    scales = np.abs(exact).max((2, 3)).ravel() / 127
     # A filter that is nearly zero needs no fine scale, and its offset would not fit an int32.
     scales = np.maximum(scales, (scales.max() or 1) * _FINEST)
-    if step and g.is_bias(bias) and scales.ndim:
-        added = np.broadcast_to(bias.data.ravel(), scales.shape)
-        scales = np.maximum(scales, np.abs(added) / step / _MOST_OFFSET).astype(np.float32)
-        units = scales * np.float32(step)
-        whole = g.constant(np.rint(added / units), "int32")
-        bias = g.along(
-            g.Quantization.of(units).dequantize(whole), op.filter_axis(node.rank), node.rank
-        )
-    scales = scales.reshape(-1, *[1] * (b.rank - 1 - axis)) if scales.ndim else scales
-    return replace(node, inputs=(a, _symmetric(b, scales), bias))
+    scales = np.maximum(scales, np.abs(added) / step / _MOST_OFFSET).astype(np.float32)
+    b = _symmetric(b, scales.reshape(-1, *[1] * (b.rank - 1 - op.weights_axis(b.rank))))
+    # The bias takes back the mean error that rounding the weights makes.
+    errors = (by_channel(op, b.data) - exact).sum(3)
+    added = added - (errors @ channels.means.reshape(len(errors), -1, 1)).ravel()
+    units = scales * np.float32(step)
+    bias = g.Quantization.of(units).dequantize(g.constant(np.rint(added / units), "int32"))
+    return replace(node, inputs=(a, b, g.along(bias, op.filter_axis(node.rank), node.rank)))
 
 
 def _symmetric(x: g.Node, scales: g.Array) -> g.Node:
