@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/gemmini-sim matmul 512 512 512
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 # These download their models.
 test-models: .venv/installed-dev

@@ -9,6 +9,7 @@ from gemmini_compiler._externs import register_extern
 from gemmini_compiler._ir.parser import load_module, parse_module
 from gemmini_compiler._language.declared import register_intrinsic
 from gemmini_compiler._language.modules import ModuleBuilder
+from gemmini_compiler._language.normalizing import layernorm, softmax
 from gemmini_compiler._language.schedule import create_schedule
 from gemmini_compiler._language.tensors import (
     cast,
@@ -18,6 +19,7 @@ from gemmini_compiler._language.tensors import (
     exp,
     floor,
     log,
+    lookup,
     max,
     maximum,
     minimum,
@@ -44,9 +46,11 @@ __all__ = [
     "exp",
     "export",
     "floor",
+    "layernorm",
     "load_bundle",
     "load_module",
     "log",
+    "lookup",
     "lower",
     "max",
     "maximum",
@@ -59,6 +63,7 @@ __all__ = [
     "requantize",
     "round",
     "select",
+    "softmax",
     "sqrt",
     "sum",
     "tanh",

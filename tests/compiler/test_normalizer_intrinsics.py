@@ -8,8 +8,6 @@ import pytest
 import gemmini_compiler as gc
 from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._intrinsics.finish import igelu
-from gemmini_compiler._intrinsics.normalizer import normalization
-from gemmini_compiler._ir.statements import Module
 from gemmini_sim import Config, Machine
 
 STEP = 0.05
@@ -39,6 +37,15 @@ def run(source, tensors, dim, shape, dtype):
     values = result.numpy()
     assert machine.report().hazards == []
     return data, values
+
+
+def normalized(name, shape, dtype, argument, tensorized=True):
+    x = gc.placeholder(shape, dtype, "X")
+    y = getattr(gc, name)(x, argument)
+    s = gc.create_schedule(y)
+    if tensorized:
+        s[y].tensorize(s[y].axes[0], name)
+    return s, [x, y]
 
 
 def by_meaning(name, arrays, shape, **options):
@@ -80,9 +87,11 @@ def test_igelu_of_a_hardware_loop_s_sums(kit):
 
 
 @pytest.mark.parametrize(("dim", "shape", "dtype"), CASES)
-def test_layernorm(dim, shape, dtype):
-    function = normalization("layernorm", gc.placeholder(shape, dtype), 32.0)
-    data, result = run(Module((function,)), None, dim, shape, dtype)
+@pytest.mark.parametrize("tensorized", [True, False])
+def test_layernorm(dim, shape, dtype, tensorized):
+    data, result = run(
+        *normalized("layernorm", shape, dtype, 1 / 32, tensorized), dim, shape, dtype
+    )
     np.testing.assert_array_equal(result, by_meaning("layernorm", [data], shape, scale=32.0))
     centred = data - data.mean(1, keepdims=True)
     np.testing.assert_allclose(
@@ -91,9 +100,9 @@ def test_layernorm(dim, shape, dtype):
 
 
 @pytest.mark.parametrize(("dim", "shape", "dtype"), CASES)
-def test_softmax(dim, shape, dtype):
-    function = normalization("softmax", gc.placeholder(shape, dtype), **SOFTMAX)
-    data, result = run(Module((function,)), None, dim, shape, dtype)
+@pytest.mark.parametrize("tensorized", [True, False])
+def test_softmax(dim, shape, dtype, tensorized):
+    data, result = run(*normalized("softmax", shape, dtype, STEP, tensorized), dim, shape, dtype)
     np.testing.assert_array_equal(
         result, by_meaning("softmax", [data], shape, scale=1.0, **SOFTMAX)
     )
@@ -107,4 +116,4 @@ def test_softmax(dim, shape, dtype):
 )
 def test_what_the_normaliser_cannot_do_is_refused(columns, config, cause):
     with pytest.raises(gc.CompileError, match=cause):
-        gc.build(Module((normalization("layernorm", gc.placeholder((2, columns))),)), None, config)
+        gc.build(*normalized("layernorm", (2, columns), "int8", 1.0), config)

@@ -98,7 +98,6 @@ def test_a_graph_prints_after_each_pass():
     assert str(pipeline.run(g.Graph({"x": x}, {"y": y}), PASSES)).splitlines() == [
         "%0: int8[4, 8] = Input(name='x')",
         "%1: int8[8, 2] = Constant",
-        "%2: int8[4, 2] = OnArray(op=MatMul(), scales=(0.25,), relu=True, pool=None, counted=True)"
-        " %0 %1 0  # fc",
+        "%2: int8[4, 2] = OnArray(op=MatMul(), scales=(0.25,), relu=True, pool=None) %0 %1 0  # fc",
         "y = %2",
     ]

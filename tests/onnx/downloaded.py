@@ -8,8 +8,10 @@ import pytest
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 from skimage import data, transform
+from tokenizers import Tokenizer
 
 import gemmini_kernels as gk
+from gemmini_sim import Config
 from tests.onnx.models import (
     Graph,
     cosine,
@@ -23,6 +25,18 @@ from tests.onnx.models import (
 MACS = 1_814_073_344
 CATS = range(281, 286)
 """ImageNet's classes of the domestic cat."""
+MINILM = "Xenova/all-MiniLM-L6-v2"
+SENTENCES = [
+    "The ferry leaves the harbour at seven, unless the wind is too strong.",
+    "How do I reset the password of my account?",
+    "Prices rose by 3.2% in March, mostly because rents and fuel cost more than a year ago.",
+    "Stir the onions over a low flame until they are soft, then add the rice and a cup of stock.",
+    "A cache keeps recently used data close to the processor.",
+    "She had never seen snow before that winter, and she stood outside for an hour to watch it.",
+    "The committee will vote on the new bridge next week.",
+    "Which planet has the most moons?",
+    "Take one tablet twice a day with water, and see a doctor if the fever lasts.",
+]
 
 
 def photograph(pixels):
@@ -102,16 +116,39 @@ def test_resnet18(float_model, form, activations, per_channel):
     assert logits.argmax() in CATS
 
 
+def tokenized(sentences):
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
+    tokenizer.enable_padding(length=128)
+    ids = np.int64([each.ids for each in tokenizer.encode_batch(sentences)])
+    return {"input_ids": ids, "attention_mask": np.int64(ids != 0), "token_type_ids": 0 * ids}
+
+
 def test_minilm_runs_as_its_publisher_quantised_it():
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
-    tokens = np.int64([[101, 1996, 4937, 2938, 2006, 1996, 13523, 1012, 102, 0, 0, 0]])
-    mask = (tokens != 0).astype(np.int64)
-    feeds = {"input_ids": tokens, "attention_mask": mask, "token_type_ids": 0 * tokens}
-    network = gk.load_network(path, {"input_ids": tokens.shape})
+    path, feeds = hf_hub_download(MINILM, "onnx/model_quantized.onnx"), tokenized(SENTENCES[:1])
+    network = gk.load_network(path, {"input_ids": (1, 128)})
     result = gk.run_network(network, budget=0, inputs=feeds)
     ((name, states),) = result.outputs.items()
     similarity = cosine(states, reference(path, feeds)[name])
     print(f"\nMiniLM: {result.cycles:,} cycles; cosine {similarity:.4f}")
     assert not result.hazards
-    assert min(layer.cycles for layer in result.layers) >= 0
-    assert similarity >= 0.99
+    assert result.cycles <= 450e6
+    assert similarity >= 0.999
+
+
+@pytest.mark.parametrize(
+    ("has_normalizations", "most_cycles", "least_cosine"), [(False, 75e6, 0.97), (True, 30e6, 0.95)]
+)
+def test_minilm_quantised_here(has_normalizations, most_cycles, least_cosine):
+    path = hf_hub_download(MINILM, "onnx/model.onnx")
+    network = gk.load_network(path, calibrate=tokenized(SENTENCES[:6]))
+    config, cosines = Config(has_normalizations=has_normalizations), []
+    for sentence in SENTENCES[6:]:
+        feeds = tokenized([sentence])
+        result = gk.run_network(network, config, budget=0, inputs=feeds)
+        ((name, states),) = result.outputs.items()
+        real = feeds["attention_mask"] > 0
+        cosines.append(cosine(states[real].mean(0), reference(path, feeds)[name][real].mean(0)))
+        assert (result.hazards, result.accelerator_macs) == ([], result.macs)
+    print(f"\nMiniLM: {result.cycles:,} cycles; cosines of embeddings {np.round(cosines, 4)}")
+    assert result.cycles <= most_cycles
+    assert min(cosines) >= least_cosine

@@ -80,7 +80,7 @@ def expected_of(case, path):
 
 @pytest.mark.parametrize(
     ("constants", "least"),
-    [(range(0), 500), (range(1, 99), 400), (range(99), 1000)],
+    [(range(0), 1000), (range(1, 99), 400), (range(99), 1000)],
     ids=["computed", "first computed", "constant"],
 )
 def test_each_passes_or_is_refused_by_name(cases, constants, least, tmp_path):

@@ -151,7 +151,7 @@ class Expressions:
     def stored(self, node: x.Expr) -> str:
         """A value in the form in which it is stored: NaN is canonical, and a half is 16 bits."""
         text, kind = self.text(node), _value_type(node.dtype)
-        if elements.may_be_fresh_nan(node):
+        if elements.may_be_fresh_nan(node, on_riscv=True):
             body = f"{{ return {self._is_number(kind, 'a')} ? a : {self._real(math.nan, kind)}; }}"
             text = self._helper(f"canonical_{kind}", kind, kind, body, text)
         if node.dtype == "bfloat16":

@@ -5,7 +5,7 @@ from typing import Any
 
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.dtypes import is_float, literal
+from gemmini_compiler._ir.dtypes import HALVES, is_float, literal
 from gemmini_compiler._ir.transcendental import DEFINITIONS
 from gemmini_compiler._ir.traversal import children
 
@@ -21,18 +21,36 @@ class Whole(x.Expr):
     dtype: str = "int32"
 
 
+class Held(x.Buffer):
+    """One element of a reduction so far, which lives in a register."""
+
+
+def combined(op: str, old: x.Expr, value: x.Expr) -> x.Expr:
+    if op == "fma" and isinstance(value, x.Binary):
+        return x.MultiplyAdd(value.left, value.right, old)
+    return x.Binary(op, old, value, value.dtype)
+
+
 def stored_value(store: s.Store) -> x.Expr:
     """The value that a store writes, after any reduction with the element's old value."""
     old = x.Load(store.buffer, store.indices)
-    combined = x.Binary(store.op, old, store.value, store.value.dtype)
-    return x.select(store.adds, combined, store.value)
+    return x.select(store.adds, combined(store.op, old, store.value), store.value)
 
 
-def may_be_fresh_nan(value: x.Expr) -> bool:
-    """Whether this can be a computed NaN, whose bits vary by processor. Stores canonicalise it."""
+def may_be_fresh_nan(value: x.Expr, on_riscv: bool = False) -> bool:
+    """Whether this can be a computed NaN, whose bits vary by processor. Stores canonicalise it.
+
+    An instruction of RISC-V's that computes a NaN gives the canonical one.
+    """
     if isinstance(value, x.Select):
-        return may_be_fresh_nan(value.chosen) or may_be_fresh_nan(value.otherwise)
-    return is_float(value.dtype) and not isinstance(value, x.Load | x.Real)
+        return any(may_be_fresh_nan(each, on_riscv) for each in (value.chosen, value.otherwise))
+    if on_riscv:
+        keeps_bits = isinstance(value, x.Unary) and value.op in ("round", "floor")
+        return keeps_bits or (
+            isinstance(value, x.Cast) and bool({value.dtype, value.value.dtype} & {*HALVES})
+        )
+    is_copy = isinstance(value, x.Load) and not isinstance(value.buffer, Held)
+    return is_float(value.dtype) and not (is_copy or isinstance(value, x.Real))
 
 
 def is_compound(node: x.Expr) -> bool:
@@ -56,6 +74,10 @@ def simpler(node: x.Expr) -> x.Expr:
 
 def expanded(value: x.Expr) -> x.Expr:
     """The same value in simple operations, and with equal parts as one object."""
+    return expanded_together([value])[0]
+
+
+def expanded_together(values: list[x.Expr]) -> list[x.Expr]:
     known: dict[object, x.Expr] = {}
     visited: dict[int, tuple[x.Expr, x.Expr]] = {}
 
@@ -77,8 +99,7 @@ def expanded(value: x.Expr) -> x.Expr:
             visited[id(node)] = node, expand(node)
         return visited[id(node)][1]
 
-    result: x.Expr = visit(value)
-    return result
+    return [*map(visit, values)]
 
 
 def distinct(node: object) -> list[x.Expr]:

@@ -6,7 +6,8 @@ A 16-bit float is a float in a register. Rounding is written inline, so needs no
 import struct
 
 from gemmini_compiler._codegen import elements, linkage
-from gemmini_compiler._codegen.lanes import Lanes, interleave
+from gemmini_compiler._codegen.interleave import interleave
+from gemmini_compiler._codegen.lanes import Lanes
 from gemmini_compiler._codegen.llvm import Emitter
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
@@ -179,7 +180,7 @@ class _HostEmitter(Emitter):
 
     def _store(self, store: s.Store, stored: x.Expr) -> None:
         value, kind = self.value(stored), _kind(store.buffer.dtype)
-        if is_float(store.buffer.dtype):
+        if is_float(store.buffer.dtype) and not isinstance(store.buffer, elements.Held):
             # LLVM may replace any NaN by any other, so canonicalise it as an integer.
             real, (kind, nan) = f"{kind} {value}", _NAN_BITS[kind]
             value = self.let(f"bitcast {real} to {kind}")

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from gemmini_compiler._codegen import elements, linkage
 from gemmini_compiler._codegen.c_expressions import Expressions, element_type
-from gemmini_compiler._codegen.lanes import Lanes, interleave
+from gemmini_compiler._codegen.interleave import interleave
+from gemmini_compiler._codegen.lanes import Lanes
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import is_float

@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import TypeGuard
 
 from gemmini_compiler._codegen import elements
-from gemmini_compiler._codegen.lanes import Lanes, interleave
+from gemmini_compiler._codegen.interleave import interleave
+from gemmini_compiler._codegen.lanes import Lanes
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
 from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, HALVES, INDEX, is_float
@@ -76,12 +77,15 @@ def _statement(statement: s.Stmt, loop: x.Var | None) -> int:
             return _value(elements.expanded(condition), loop) + latencies.DATA_BRANCH + slower
         case s.Store():
             value = elements.expanded(elements.stored_value(statement))
-            check = latencies.FLOAT_COMPARE if elements.may_be_fresh_nan(value) else 0
+            check = (
+                latencies.FLOAT_COMPARE if elements.may_be_fresh_nan(value, on_riscv=True) else 0
+            )
             return _value((statement.indices, value), loop) + check + _STORE
         case Lanes(stores):
             steps = sum(_step(each, loop) for each in statement.steps()) + _clashes(statement)
-            checks = sum(elements.may_be_fresh_nan(each.value) for each in stores)
-            return steps + len(stores) + checks * latencies.FLOAT_COMPARE + _addresses(stores, loop)
+            checks = sum(elements.may_be_fresh_nan(each.value, on_riscv=True) for each in stores)
+            writes = sum(not isinstance(each.buffer, elements.Held) for each in stores)
+            return steps + writes + checks * latencies.FLOAT_COMPARE + _addresses(stores, loop)
         case s.Allocate(_, body) | s.Transfer(body) | s.While(_, body):
             return _block(body, loop)
     return 1
@@ -121,7 +125,7 @@ def _addresses(stores: tuple[s.Store, ...], loop: x.Var | None) -> int:
     indices = tuple(each.indices for each in accesses)
     divisions = {each for each in find(indices, x.Binary) if each.dtype == INDEX}
     entries = 2 * latencies.ALU * len(set(find(indices, x.Pick)))
-    pointers = len({each.buffer for each in accesses})
+    pointers = len({each.buffer for each in accesses if each.indices})
     return pointers + entries + _value(tuple(divisions), loop)
 
 
@@ -134,13 +138,15 @@ def _issue(node: x.Expr) -> int:
             return 1
         case x.Binary("+" | "-" | "*") if is_float(node.dtype):
             return 1
+        case x.Cast(x.Binary("<" | "<=")):
+            return 1
     return _operation(node)
 
 
 def _operation(node: x.Expr) -> int:
     match node:
-        case x.Load():
-            return _LOAD
+        case x.Load(buffer):
+            return 0 if isinstance(buffer, elements.Held) else _LOAD
         case x.Select() | x.Pick():
             return latencies.DATA_BRANCH
         case x.Binary("/") | x.Unary("sqrt"):

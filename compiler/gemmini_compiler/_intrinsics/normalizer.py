@@ -1,8 +1,7 @@
 """iGELU, layernorm and softmax, from a matrix of int8 or int32 in DRAM to one of int8.
 
 The rows pass through the accumulator a few at a time, since only a store from there reaches the
-normaliser. iGELU replaces loops like any intrinsic. The other two need several reductions for each
-element, which one stage cannot hold, so `normalization` gives each as a function for a module.
+normaliser.
 """
 
 from functools import partial
@@ -11,20 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmini_compiler._errors import CompileError, identifier
+from gemmini_compiler._errors import CompileError
 from gemmini_compiler._intrinsics import finish, pattern
 from gemmini_compiler._intrinsics.commands import Expansion, Operand
 from gemmini_compiler._intrinsics.intrinsic import Intrinsic, constant, most
 from gemmini_compiler._intrinsics.pattern import ANY_SIZE, Pattern
 from gemmini_compiler._ir import expressions as x
-from gemmini_compiler._ir.dtypes import literal
 from gemmini_compiler._ir.expressions import Buffer, Expr, Load, Var
 from gemmini_compiler._ir.operands import element_stride
 from gemmini_compiler._ir.printer import show
-from gemmini_compiler._ir.statements import Function, Invoke, Options, Span, Stmt, Store, Tile
+from gemmini_compiler._ir.statements import Invoke, Options, Stmt, Store
 from gemmini_compiler._ir.traversal import find
 from gemmini_sim import Config
-from gemmini_sim._host import Site
 
 _NORM_COMMANDS = {
     "layernorm": (("sum", "mean"), ("variance", "inv_stddev")),
@@ -34,29 +31,6 @@ _NORM_COMMANDS = {
 _CONSTANTS = {"layernorm": (), "softmax": ("qb", "qc", "qln2", "qln2_inv")}
 _MOST_COLUMNS = 0xFFFF
 """The normaliser counts a row's elements in 16 bits."""
-
-
-def normalization(
-    kind: str, source: Buffer, scale: float = 1.0, name: str | None = None, **constants: int
-) -> Function:
-    """A function `(source, result)` that puts each row through "layernorm" or "softmax".
-
-    Softmax takes the constants qb, qc, qln2 and qln2_inv.
-    """
-    if kind not in _NORM_COMMANDS:
-        raise CompileError(f"the normalisation is {kind!r}; it must be layernorm or softmax")
-    if set(constants) != set(_CONSTANTS[kind]):
-        raise CompileError(f"{kind} takes {', '.join(_CONSTANTS[kind]) or 'no constants'}")
-    if len(source.shape) != 2 or source.dtype not in ("int8", "int32"):
-        raise CompileError(f"{kind} takes a matrix of int8 or int32, which {source.name} is not")
-    source = Buffer(source.name, source.shape, source.dtype)
-    result = Buffer(kind, source.shape, "int8")
-    spans = tuple(map(Span, ((1, 0), (0, 1)), map(x.Const, source.shape)))
-    tiles = tuple(Tile(buffer, (x.ZERO, x.ZERO), spans) for buffer in (result, source))
-    numbers = ((key, x.Const(int(literal(value, "int32")))) for key, value in constants.items())
-    options: Options = ("scale", float(literal(scale, "float32"))), *numbers
-    call = Invoke(kind, tiles, options, Site(f"in {kind}"))
-    return Function(identifier(name or f"{kind}_rows"), (source, result), (), (call,))
 
 
 def _match_igelu(loop: Stmt, config: Config) -> Invoke:
@@ -78,7 +52,7 @@ def _match_igelu(loop: Stmt, config: Config) -> Invoke:
 
 
 def _refuse(kind: str, loop: Stmt, config: Config) -> Invoke:
-    raise CompileError(f"no single stage computes {kind}; it is a function of its own")
+    raise CompileError(f"only a tensor from the function {kind} is, from its outermost loop")
 
 
 class _Band(NamedTuple):

@@ -187,11 +187,11 @@ class Reinterpret(Expr):
 
 @dataclass(frozen=True)
 class Limit(Expr):
-    """The "max" or "min" of a float and a number, which NaN gives. Only expansions hold one."""
+    """The "max" or "min" of a float and a limit, which NaN gives. Only expansions hold one."""
 
     op: str
     value: Expr
-    limit: Real
+    limit: Expr
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", self.value.dtype)
@@ -270,7 +270,7 @@ class Load(Expr):
 
 @dataclass(frozen=True)
 class Reduce(Expr):
-    """The sum ("+") or maximum ("max") of `value` over `axes`. The loop IR has loops instead."""
+    """`value` over `axes`, combined by one of a `Store`'s operations. The loop IR has loops."""
 
     value: Expr
     axes: tuple[Var, ...]

@@ -92,7 +92,11 @@ class _Interpreter:
         match statement:
             case s.Store(buffer, indices, value, adds, _, op):
                 place, new = _place(buffer, indices, scope), evaluate(value, scope)
-                if evaluate(adds, scope):
+                if evaluate(adds, scope) and op == "fma":
+                    assert isinstance(value, x.Binary)
+                    old = x.Load(buffer, indices)
+                    new = evaluate(x.MultiplyAdd(value.left, value.right, old), scope)
+                elif evaluate(adds, scope):
                     new = _BINARY[op](scope[buffer][place], new)
                 scope[buffer][place] = new
             case s.For(var, extent, body, prologue, epilogue):

@@ -98,7 +98,10 @@ class Transfer(Stmt):
 
 @dataclass(frozen=True)
 class Store(Stmt):
-    """Write one element, or where `adds` is 1 combine it with the old one: `old op value`."""
+    """Write one element, or where `adds` is 1 combine it with the old one: `old op value`.
+
+    `op` is "+", "max", or "fma", which adds a product of floats and rounds once.
+    """
 
     buffer: Buffer
     indices: tuple[Expr, ...]

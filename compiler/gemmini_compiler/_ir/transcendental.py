@@ -17,8 +17,8 @@ _BIAS = {"float32": 127, "float64": 1023}
 _LN2_HIGH = 0.693359375
 """It has so few bits that its product with any exponent is exact."""
 _LN2_LOW = -2.1219444005469058e-4
-_ERF_IS_ONE = 4.0
-_ERF_DEGREE = 19
+_ERF_IS_ONE = 3.92
+_ERF_DEGREE = 16
 
 
 def _fma(a: Expr, b: Operand, c: Operand) -> Expr:
@@ -87,12 +87,10 @@ def _log(value: Expr) -> Expr:
 @cache
 def _erf_series() -> list[float]:
     """`erf(x) / x`, as a polynomial in a `t` that runs from -1 to 1 with `x * x`."""
-
-    def ratio(t: float) -> float:
-        place = _ERF_IS_ONE * math.sqrt((t + 1) / 2)
-        return math.erf(place) / place
-
-    series = np.polynomial.chebyshev.chebinterpolate(np.vectorize(ratio), _ERF_DEGREE)
+    ts = np.cos(np.linspace(0, math.pi, 400)[:-1])
+    places = _ERF_IS_ONE * np.sqrt((ts + 1) / 2)
+    ratios = np.vectorize(math.erf)(places) / places
+    series = np.polynomial.chebyshev.chebfit(ts, ratios, _ERF_DEGREE, w=1 / ratios)
     # The last digits depend on the computer's library.
     return [*map(float, np.polynomial.chebyshev.cheb2poly(series.round(11)))]
 

@@ -62,7 +62,7 @@ def operands(expr: x.Expr) -> Sequence[x.Expr]:
     match expr:
         case x.Affine(terms):
             return [term for term, _ in terms]
-        case x.Binary(_, left, right):
+        case x.Binary(_, left, right) | x.Limit(_, left, right):
             return left, right
         case x.Select(test, chosen, otherwise):
             return test, chosen, otherwise
@@ -70,7 +70,7 @@ def operands(expr: x.Expr) -> Sequence[x.Expr]:
             return value, scale
         case x.Unary(_, value) | x.Cast(value) | x.Pick(value) | x.Requantize(value):
             return (value,)
-        case x.Nearest(value) | x.Bits(_, value) | x.Reinterpret(value) | x.Limit(_, value):
+        case x.Nearest(value) | x.Bits(_, value) | x.Reinterpret(value):
             return (value,)
         case x.MultiplyAdd(left, right, addend):
             return left, right, addend
@@ -196,8 +196,11 @@ class _Checker:
         self._indices([store.adds])
         if value.dtype != buffer.dtype:
             raise CompileError(f"{buffer.name} holds {buffer.dtype}, not {value.dtype}")
-        if store.op not in ("+", "max"):
-            raise CompileError(f'op is {store.op!r}; it must be "+" or "max"')
+        is_product = isinstance(value, x.Binary) and value.op == "*" and is_float(value.dtype)
+        if store.op not in ("+", "max", *["fma"] * is_product):
+            raise CompileError(
+                f'op is {store.op!r}; it must be "+" or "max", or "fma" of a product'
+            )
         if buffer.dtype in HALVES and store.adds != x.ZERO:
             raise CompileError(f"a {buffer.dtype} is only stored and converted")
 

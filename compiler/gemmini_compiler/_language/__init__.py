@@ -3,7 +3,7 @@
 from gemmini_compiler._intrinsics import meaning
 from gemmini_compiler._intrinsics.finish import check_normalizer
 from gemmini_compiler._intrinsics.finish import igelu as igelu_expression
-from gemmini_compiler._intrinsics.normalizer import normalization
+from gemmini_compiler._language.normalizing import softmax_constants
 from gemmini_compiler._language.schedule import Schedule, Stage
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_compiler._passes.pooling import MOST_POOL_WINDOW, MOST_POOLED_PIXELS
@@ -17,5 +17,5 @@ __all__ = [
     "check_normalizer",
     "igelu_expression",
     "meaning",
-    "normalization",
+    "softmax_constants",
 ]

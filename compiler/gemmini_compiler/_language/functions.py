@@ -6,12 +6,15 @@ from gemmini_compiler._errors import CompileError, identifier
 from gemmini_compiler._ir.expressions import ONE, Buffer, Load, Scope, Var
 from gemmini_compiler._ir.statements import Block, For, Function, Stmt, Store
 from gemmini_compiler._ir.traversal import find, rewrite, substitute
+from gemmini_compiler._language.epilogues import split_epilogue
 from gemmini_compiler._language.nests import Nest
+from gemmini_compiler._language.normalizing import Normalized
 from gemmini_compiler._language.plan import Plan
 from gemmini_compiler._language.repack import Repacked
 from gemmini_compiler._language.sources import inline
 from gemmini_compiler._language.tensors import Tensor
 from gemmini_compiler._passes.simplify import decide, unrolled
+from gemmini_sim._host import Site
 
 
 def lower_plans(
@@ -22,26 +25,51 @@ def lower_plans(
     name: str,
 ) -> Function:
     """One nest for each stage. Without `arguments`, the inputs come first and then the outputs."""
+    normalized = {plan.tensor: found for plan in plans if (found := _on_normalizer(plan))}
+    unneeded = {
+        each
+        for tensor in normalized
+        if isinstance(tensor, Normalized)
+        for each in tensor.statistics
+    }
     computed: set[Buffer] = {plan.tensor for plan in plans}
     read = dict.fromkeys(load.buffer for plan in plans for load in find(plan.value, Load))
     inputs = [each for each in read if each not in computed and each.data is None]
     parameters = _parameters([*inputs, *outputs], arguments)
     for plan in plans:
         _check_placement(plan, plans, parameters)
-    whole = [plan for plan in plans if not (plan.inlined or plan.attached)]
-    body: Block = tuple(step for plan in whole for step in _nest(plan, plans))
+    hosts = {plan.attached[0].tensor for plan in plans if plan.attached}
+    plans = [
+        p for plan in plans for p in ([plan] if plan.tensor in hosts else split_epilogue(plan))
+    ]
+    whole = [p for p in plans if not (p.inlined or p.attached or p.tensor in unneeded)]
+    body: Block = tuple(step for p in whole for step in normalized.get(p.tensor) or _nest(p, plans))
 
     if repacked:
         loads = (load for load in find(body, Load) if load.buffer in repacked)
         body = substitute(body, {e: repacked[e.buffer].load(e.indices) for e in loads})
-    written = {store.buffer for store in find(body, Store)}
-    workspace = tuple(p.tensor for p in plans if p.tensor in written - set(parameters))
+    written = {store.buffer for store in find(body, Store)} | normalized.keys()
+    workspace = tuple(dict.fromkeys(p.tensor for p in plans if p.tensor in written - {*parameters}))
     constants = (
         repacked[each].buffer if each in repacked else each
         for each in read
         if each.data is not None and each.scope == Scope.DRAM
     )
     return Function(identifier(name), parameters, workspace, body, tuple(constants))
+
+
+def _on_normalizer(plan: Plan) -> Block:
+    """The intrinsic for a whole `softmax` or `layernorm`, if the schedule asks for it."""
+    tensor = plan.tensor
+    if not (isinstance(tensor, Normalized) and plan.tensorized):
+        return ()
+    axis, kind, source = plan.tensorized
+    if (axis, kind) != (plan.loops[0], tensor.kind) or plan.attached or any(plan.attachments()):
+        raise CompileError(
+            f"{tensor.name} is tensorized as {tensor.kind!r}, from its outermost loop, "
+            "and with no other tile, pragma or compute_at"
+        )
+    return (tensor.invoke(Site(f"in loop {axis.name} ({source})")),)
 
 
 def _nest(plan: Plan, plans: list[Plan]) -> Block:

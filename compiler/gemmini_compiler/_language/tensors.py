@@ -165,6 +165,15 @@ def select(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
     return x.select(x.condition(condition), chosen, otherwise)
 
 
+def lookup(table: Tensor, index: Expr) -> Expr:
+    """The entry of a 1-D table at an integer element, on the host. One outside it stops the run."""
+    if not isinstance(table, Tensor) or len(table.shape) != 1:
+        raise CompileError(f"lookup takes a tensor of one dimension, not {table!r}")
+    if "int" not in x.as_expr(index).dtype:
+        raise CompileError("lookup takes an integer element as its index; convert with astype")
+    return x.Load(table, (x.Pick(index, table.shape[0]),))
+
+
 def cast(value: Operand, dtype: Any) -> Expr:
     """`value.astype(dtype)`, or a number of that type."""
     element = element_type(dtype)

@@ -12,10 +12,10 @@ from gemmini_compiler._ir import types_of
 from gemmini_kernels._graph import ir as g
 from gemmini_kernels._graph import pipeline
 from gemmini_kernels._graph.lower import lower
-from gemmini_kernels._graph.passes.calibrate import Sample
 from gemmini_kernels._graph.passes.fold import fold
-from gemmini_kernels._graph.passes.quantize import Approximation, float_products, narrow, quantize
 from gemmini_kernels._graph.program import MOST_LAYERS, Layer, Program, Step, new_value
+from gemmini_kernels._graph.quantize import Approximation, Recipe, float_products, narrow, quantize
+from gemmini_kernels._graph.quantize.calibrate import Sample
 from gemmini_sim import Config, GemminiError
 
 _NOT_CALIBRATED = "it is a float model, and the array takes int8; give it samples with --calibrate"
@@ -34,7 +34,15 @@ class Lowered:
 
 def kind_of(config: Config) -> object:
     """All that `Network.lowered` reads of a configuration."""
-    return config.element, config.has_full_width_reads
+    return config.element, _recipe(config)
+
+
+def _recipe(config: Config) -> Recipe:
+    if not (config.has_normalizations and config.has_full_width_reads):
+        return Recipe(config.has_full_width_reads)
+    # Master's normaliser has no exponential.
+    kinds = *["softmax"] * (config.hardware_version != "master"), "layernorm", "igelu"
+    return Recipe(True, kinds, min(config.accumulator_rows * config.dim, 0xFFFF))
 
 
 @dataclass(kw_only=True)
@@ -114,6 +122,7 @@ class Model(Network):
     """If the file lacks some of its weights, the reason to give."""
     samples: Sequence[Sample] | None = None
     """The data to calibrate on."""
+    _quantized: dict[Recipe, Approximation] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def inputs(self) -> Mapping[str, g.Node]:
@@ -151,7 +160,9 @@ class Model(Network):
                 f"an array of {config.element} takes floats, so needs no calibration"
             )
         if self.samples or self.needs_samples(config):
-            found = quantize(graph, self.samples, config.has_full_width_reads)
+            if (recipe := _recipe(config)) not in self._quantized:
+                self._quantized[recipe] = quantize(graph, self.samples or (), recipe)
+            found = self._quantized[recipe]
         elif element in g.HALVES and float_products(graph):
             found = narrow(graph, element, config.has_full_width_reads)
         else:

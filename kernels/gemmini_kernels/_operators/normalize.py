@@ -17,7 +17,7 @@ from gemmini_compiler._language import (
     check_normalizer,
     igelu_expression,
     meaning,
-    normalization,
+    softmax_constants,
 )
 from gemmini_compiler._tuning import Candidate
 from gemmini_kernels._operators.arguments import Shape, as_scale, machine_or_new, shape_of
@@ -97,7 +97,8 @@ def softmax(
     rescaled = replace(Normalize.softmax(shape, dtype, finest), rescaling=(step / finest, 2**21))
     powers = np.exp((x - x.max(-1, keepdims=True).astype(float)) * step)
     real = 127 * powers / powers.sum(-1, keepdims=True)
-    return _solve((Normalize.softmax(shape, dtype, step), rescaled), x, real, machine, budget)
+    direct = [Normalize.softmax(shape, dtype, step)] * (step >= math.sqrt(3 * shape[-1] / 2**31))
+    return _solve((*direct, rescaled), x, real, machine, budget)
 
 
 def _shape_and_type(x: NDArray[Any]) -> tuple[Shape, str]:
@@ -152,6 +153,7 @@ class Normalize(Problem[OnlyChoice]):
     shape: Shape
     dtype: str
     scale: float
+    """For softmax, a step of the input. Otherwise the factor that the store applies."""
     constants: tuple[tuple[str, int], ...] = ()
     rescaling: tuple[float, float] | None = None
     """A factor by which the host first multiplies each element, and a limit on the product."""
@@ -173,10 +175,7 @@ class Normalize(Problem[OnlyChoice]):
 
     @classmethod
     def softmax(cls, shape: Shape, dtype: str, input_scale: float) -> Normalize:
-        step = input_scale
-        qb, qc, qln2 = int(1.353 / step), int(0.344 / (0.3585 * step**2)), int(0.693147 / step)
-        constants = ("qb", qb), ("qc", qc), ("qln2", qln2), ("qln2_inv", 65536 // qln2)
-        return cls("softmax", shape, dtype, 1.0, constants)
+        return cls("softmax", shape, dtype, input_scale, (*softmax_constants(input_scale).items(),))
 
     def bound(self, config: Config) -> int:
         return math.prod(self.shape) * ELEMENT_BYTES[self.dtype] // config.dram_bus_bytes
@@ -194,7 +193,7 @@ class Normalize(Problem[OnlyChoice]):
             factor, limit = map(np.float32, self.rescaling)
             x = np.rint(np.clip(x.astype(np.float32) * factor, -limit, limit)).astype(np.int32)
         result = np.empty(self._matrix, np.int8)
-        options = {"scale": self.scale, **dict(self.constants)}
+        options = {"scale": 1.0 if self.kind == "softmax" else self.scale, **dict(self.constants)}
         meaning(self.kind)([result, x.reshape(self._matrix)], options)
         return result.reshape(self.shape)
 
@@ -215,52 +214,19 @@ class Normalize(Problem[OnlyChoice]):
 
     def _normalizing(self, source: Tensor, config: Config) -> Module:
         constants = dict(self.constants)
-        if self.kind == "softmax" and config.hardware_version == "master":
-            out = _softmax_on_host(source, **constants)
-            return to_module(gc.create_schedule(out), [source, out], "softmax_rows")
-        if self.kind != "igelu":
-            return Module((normalization(self.kind, source, self.scale, None, **constants),))
 
         def element(i: Var, j: Var) -> Expr:
-            return gc.requantize(
-                igelu_expression(source[i, j].astype("int32"), **constants), self.scale
-            )
+            polynomial = igelu_expression(source[i, j].astype("int32"), **constants)
+            return gc.requantize(polynomial, self.scale)
 
-        out = gc.compute(self._matrix, element, "out")
+        if self.kind == "softmax":
+            out = gc.softmax(source, self.scale)
+        elif self.kind == "layernorm":
+            out = gc.layernorm(source, 1 / self.scale)
+        else:
+            out = gc.compute(self._matrix, element, "out")
         s = gc.create_schedule(out)
-        s[out].tensorize(s[out].axes[0], "igelu")
-        return to_module(s, [source, out], "igelu_rows")
-
-
-def _softmax_on_host(source: Tensor, qb: int, qc: int, qln2: int, qln2_inv: int) -> Tensor:
-    """What v0.7.2's normaliser computes, for master, whose own has no exponential."""
-    rows, columns = source.shape
-    j, k = gc.reduce_axis(columns, "j"), gc.reduce_axis(columns, "k")
-    largest = gc.compute((rows,), lambda i: gc.max(source[i, j].astype("int32"), j), "largest")
-
-    def halving(i: Var, n: Var) -> Expr:
-        below = (largest[i] - source[i, n].astype("int32")).astype("float64")
-        return gc.minimum(below * (qln2_inv / 65536), 32.0).astype("int8")
-
-    def halved(times: Expr, first: int, last: int) -> Expr:
-        """0.5 ** times, by a search from `first` to `last`. A shift by 32 leaves nothing."""
-        if first == last:
-            return gc.cast(0.5**first if first < 32 else 0.0, "float64")
-        middle = (first + last) // 2
-        lower, upper = halved(times, first, middle), halved(times, middle + 1, last)
-        return gc.select(times <= middle, lower, upper)
-
-    def power(i: Var, n: Var) -> Expr:
-        times = halvings[i, n].astype("int32")
-        offset = (source[i, n].astype("int32") - largest[i] + times * qln2 + qb).astype("float64")
-        return ((offset * offset + qc) * halved(times, 0, 32)).astype("int32")
-
-    halvings = gc.compute(source.shape, halving, "halvings")
-    powers = gc.compute(source.shape, power, "powers")
-    totals = gc.compute((rows,), lambda i: gc.sum(powers[i, k], k), "totals")
-    scales = gc.compute((rows,), lambda i: 127.0 / totals[i].astype("float32"), "scales")
-    return gc.compute(
-        source.shape,
-        lambda i, n: gc.round(powers[i, n].astype("float32") * scales[i]).astype("int8"),
-        "softmax",
-    )
+        # Master's normaliser has no exponential, so the host computes what v0.7.2's does.
+        if (self.kind, config.hardware_version) != ("softmax", "master"):
+            s[out].tensorize(s[out].axes[0], self.kind)
+        return to_module(s, [source, out], f"{self.kind}_rows")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemmini_kernels._graph import ir as g
-from gemmini_kernels._graph.passes.quantize import Approximation
+from gemmini_kernels._graph.quantize import Approximation
 
 _MOST_LAYERS = 5
 
@@ -54,22 +54,22 @@ def accuracy_of(
     """`outputs` are the run's. A layer adds what its squared error has over its operands' worst."""
     given = {node: inputs[name] for name, node in found.exact.inputs.items()}
     wanted = [*found.exact.outputs.values(), *found.twins.values()]
-    exact = dict(zip(wanted, g.evaluate(wanted, given), strict=True))
+    exact = found.exact_values(wanted, inputs)
+
+    def against(ours: g.Array, node: g.Node) -> dict[str, float | None]:
+        theirs, real = exact[node]
+        return compare(*(g.converted(x[real], node.dtype, "float64") for x in (ours, theirs)))
+
     squares: dict[g.Node, float] = defaultdict(float)
     added: dict[str, float] = defaultdict(float)
 
     def observe(node: g.Node, values: g.Array) -> None:
         squares[node] = before = max((squares[each] for each in node.inputs), default=0)
         if node in found.twins:
-            squares[node] = (compare(values, exact[found.twins[node]])["relative_error"] or 0) ** 2
+            squares[node] = (against(values, found.twins[node])["relative_error"] or 0) ** 2
             added[node.label.name] += max(squares[node] - before, 0)
 
-    g.evaluate(found.graph.roots, given, observe)
+    g.visit(found.graph.roots, given, observe)
     worst = sorted(filter(added.get, added), key=added.__getitem__, reverse=True)[:_MOST_LAYERS]
-    figures = {
-        name: compare(
-            *(g.converted(x, node.dtype, "float64") for x in (outputs[name], exact[node]))
-        )
-        for name, node in found.exact.outputs.items()
-    }
+    figures = {name: against(outputs[name], x) for name, x in found.exact.outputs.items()}
     return Accuracy(figures, [{"name": name, "added_error": added[name] ** 0.5} for name in worst])

@@ -19,12 +19,15 @@ def _reason(layer: Layer, sums: set[Memory], floats: set[Memory]) -> str:
     if layer.macs > layer.accelerator_macs:
         return "the array cannot take these products. Quantise both operands, as --calibrate does"
     if read & sums:
-        return "it rescales the array's sums. Use static scales and constant, symmetric weights"
+        return (
+            "it works on the array's sums in floats. A store can rescale them only with static "
+            "scales and constant, symmetric weights, and no norm or softmax after them"
+        )
     if read & floats and any(step.result.dtype in ("int8", "uint8") for step in own):
         return "it quantises an input. Give the model an 8-bit input"
     if len(own) < len(layer.steps):
         return "it rearranges or clips the array's operands or results. Use fewer moves and clips"
-    return "the array has no such operation. Use fewer or smaller ones, or Relu as the activation"
+    return "the array has no such operation. Use Relu, fewer or smaller ones, or a normaliser"
 
 
 def host_advice(program: Program, host_cycles: Sequence[int], total: int) -> list[str]:

@@ -7,8 +7,8 @@ import numpy as np
 from gemmini_compiler._ir import storage
 from gemmini_kernels._graph import ir as g
 from gemmini_kernels._graph.network import Model, Network
-from gemmini_kernels._graph.passes.calibrate import Sample
 from gemmini_kernels._graph.program import carrier, seeded
+from gemmini_kernels._graph.quantize.calibrate import Sample
 from gemmini_kernels._operators.arguments import shape_of
 from gemmini_sim import GemminiError
 

@@ -80,7 +80,7 @@ def _logarithm(base: int, x: g.Node) -> g.Node:
     return _in_float64(lambda wide: g.apply("log", wide) / log(base), x)
 
 
-_SAME = "sqrt", "floor", "exp", "log", "log1p", "tanh", "erf"
+_SAME = "sqrt", "floor", "exp", "log", "log1p", "tanh", "erf", "sin", "cos"
 _UNARY: dict[str, _Function] = {
     **{f"math.{name}": partial(g.apply, name) for name in _SAME},
     **dict.fromkeys(("math.absf", "math.absi"), partial(g.apply, "abs")),

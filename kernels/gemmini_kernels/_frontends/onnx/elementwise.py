@@ -32,13 +32,15 @@ def _mish(x: g.Node) -> g.Node:
 
 _PRIMITIVES = "Abs", "Erf", "Exp", "Floor", "Log", "Neg", "Round", "Sigmoid", "Sqrt", "Tanh"
 _UNARY: dict[str, Callable[[g.Node], g.Node]] = {
-    **{name: partial(g.apply, name.lower()) for name in _PRIMITIVES},
+    **{name: partial(g.apply, name.lower()) for name in (*_PRIMITIVES, "Sin", "Cos", "Log1p")},
     "Ceil": lambda x: -g.apply("floor", -x),
     "HardSwish": lambda x: g.clip(x * (1 / 6) + 0.5, 0, 1) * x,
+    "IsNaN": lambda x: ~g.equal(x, x),
     "Mish": _mish,
     "Not": op.invert,
     "Reciprocal": lambda x: 1 / x,
     "Relu": lambda x: g.clip(x, 0),
+    "Sign": lambda x: g.where(x > 0, 1, g.where(x < 0, -g.constant(1, x.dtype), x)),
     "Softplus": lambda x: g.apply("log1p", g.apply("exp", -g.apply("abs", x))) + g.clip(x, 0),
     "com.microsoft.Gelu": _gelu,
 }
@@ -46,6 +48,8 @@ _BINARY: dict[str, Callable[[g.Node, g.Node], g.Node]] = {
     **{name: partial(g.apply, name.lower()) for name in ("Add", "Sub", "Mul", "Max", "Min")},
     "And": op.and_,
     "Or": op.or_,
+    "Xor": partial(g.apply, "bit_xor"),
+    **{f"Bitwise{name}": partial(g.apply, f"bit_{name.lower()}") for name in ("And", "Or", "Xor")},
     "Sum": op.add,
     "Equal": g.equal,
     "Greater": op.gt,
@@ -68,9 +72,38 @@ def _binary(node: OnnxNode) -> g.Node:
 
 @operator("Div")
 def _divide(node: OnnxNode) -> g.Node:
+    return _quotient(node)
+
+
+def _quotient(node: OnnxNode) -> g.Node:
     if "int" in node[1].dtype and node[1].is_constant and not node[1].data.all():
         raise GemminiError("it divides an integer by 0")
     return node[0] / node[1]
+
+
+@operator("Mod")
+def _remainder(node: OnnxNode) -> g.Node:
+    """It has the divisor's sign, or with `fmod` the dividend's."""
+    a, b = node[0], node[1]
+    if "float" in a.dtype:
+        raise GemminiError("a remainder of computed floats is not supported")
+    rest = a - _quotient(node) * b
+    is_across = (rest < 0) & (b > 0) | (rest > 0) & (b < 0)
+    return rest if node.get("fmod") else g.where(is_across, rest + b, rest)
+
+
+@operator("IsInf")
+def _is_infinite(node: OnnxNode) -> g.Node:
+    signs = [
+        sign for sign, key in ((1, "detect_positive"), (-1, "detect_negative")) if node.get(key, 1)
+    ]
+    return reduce(op.or_, (g.equal(node[0], sign * inf) for sign in signs), node[0] < node[0])
+
+
+@operator("Swish", "com.microsoft.QuickGelu")
+def _swish(node: OnnxNode) -> g.Node:
+    alpha = float(node.get("alpha", 1 if node.operator == "Swish" else 1.702))
+    return g.apply("sigmoid", node[0] * alpha) * node[0]
 
 
 @operator("Pow")

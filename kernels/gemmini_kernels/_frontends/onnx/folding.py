@@ -16,13 +16,12 @@ from gemmini_sim import GemminiError
 SPARE_BYTES = 256 << 20
 """What all folded results may take together, beyond `GROWTH` times the model's own constants."""
 GROWTH = 16
-_ONLY_FOLDED = {"Cos", "CumSum", "EyeLike", "GatherElements", "GatherND", "Mod"}
-_ONLY_FOLDED |= {"OneHot", "Range", "ReduceProd", "ScatterND", "Sign", "Sin", "Trilu", "Xor"}
+_ONLY_FOLDED = {"EyeLike", "OneHot", "Range", "ReduceProd"}
 _NEVER_FOLDED = ["Conv", "Gemm", "MatMul", "Pool", "Resize", "Dequantize", "Shape", "Size", "."]
 """Substrings of names: operators whose work outgrows their data or needs none; other domains."""
 # The evaluator has one meaning for these at every opset, or computes them in too few bits.
 _NEVER_FOLDED += ["Softmax", "Normalization", "Dropout", "Erf", "Gelu"]
-_NEVER_FOLDED += ["LRN", "Mish", "Upsample", "ConstantOfShape"]
+_NEVER_FOLDED += ["LRN", "Mish", "Upsample", "ConstantOfShape", "Attention", "Einsum", "TopK"]
 # Before opset 13 the evaluator inserts the axes in the order given.
 _NEVER_FOLDED += ["Unsqueeze"]
 _UNDEFINED_ON_NAN = "ArgMax", "ArgMin", "QuantizeLinear"

@@ -9,10 +9,12 @@ import onnx
 
 from gemmini_kernels._frontends.onnx import (  # noqa: F401 - these register their operators
     conv_transpose,
+    einsum,
     elementwise,
     quantized,
     reductions,
     resize,
+    transformers,
 )
 from gemmini_kernels._frontends.onnx.boundary import boundary_scales
 from gemmini_kernels._frontends.onnx.file import File, check_shape, dtype_of, name_of, operator_of
@@ -97,14 +99,14 @@ class Importer:
             self._define(proto.output, [self._literal(node)])
         elif self._folds(proto, node):
             inputs = {name: self._tensors[name] for name in proto.input if name}
-            results = [*map(g.constant, self._folder.fold(proto, inputs))]
-            self._define([name for name in proto.output if name], results)
+            folded = [*map(g.constant, self._folder.fold(proto, inputs))]
+            self._define([name for name in proto.output if name], folded)
         elif node.operator not in OPERATORS:
             raise GemminiError("it is supported only on constants")
         else:
             results = _results(node)
             _refuse_unused_attributes(node)
-            for each in results:
+            for each in filter(None, results):
                 check_shape(each.shape, "its result", least=0 if each.is_constant else 1)
             self._define(proto.output, results)
 
@@ -122,10 +124,10 @@ class Importer:
         constant = all(each is None or each.is_constant for each in node.inputs)
         return can_fold(proto) and constant and not is_undefined_on_nan(node)
 
-    def _define(self, names: Sequence[str], results: Sequence[g.Node]) -> None:
+    def _define(self, names: Sequence[str], results: Sequence[g.Node | None]) -> None:
         for n, name in enumerate(names):
-            if n < len(results) and name:
-                self._tensors[name] = results[n]
+            if n < len(results) and name and (result := results[n]):
+                self._tensors[name] = result
             elif name in self._used:
                 raise GemminiError(f"its output {n}, {name!r}, is not supported")
 
@@ -134,14 +136,14 @@ def _at_boundary(dtype: str) -> str:
     return "float32" if dtype in g.HALVES else dtype
 
 
-def _results(node: OnnxNode) -> list[g.Node]:
+def _results(node: OnnxNode) -> list[g.Node | None]:
     """An operator on 16-bit floats computes in float32, and its results are rounded."""
     halves = [x for x in node.inputs if x and x.dtype in g.HALVES and node.operator not in EXACT]
     inputs = [_widened(x) if x and x in halves else x for x in node.inputs]
     result = OPERATORS[node.operator](replace(node, inputs=inputs))
-    results = [result] if isinstance(result, g.Node) else list(result)
+    results: list[g.Node | None] = [result] if isinstance(result, g.Node) else [*result]
     if halves and node[0].dtype != "float32":
-        return [x.astype(halves[0].dtype) if x.dtype == "float32" else x for x in results]
+        return [x.astype(halves[0].dtype) if x and x.dtype == "float32" else x for x in results]
     return results
 
 

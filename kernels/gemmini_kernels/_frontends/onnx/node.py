@@ -65,7 +65,8 @@ def axis_of(axis: int, rank: int) -> int:
     return axis % rank
 
 
-Operator = Callable[[OnnxNode], g.Node | Sequence[g.Node]]
+Operator = Callable[[OnnxNode], g.Node | Sequence[g.Node | None]]
+"""None stands for an output that is not supported."""
 OPERATORS: dict[str, Operator] = {}
 EXACT: set[str] = set()
 """Operators that take 16-bit floats as they are. The others compute in float32."""

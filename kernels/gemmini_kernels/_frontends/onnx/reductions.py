@@ -6,14 +6,17 @@ from math import inf
 
 import numpy as np
 
+from gemmini_kernels._frontends.onnx.indexing import elements_at
 from gemmini_kernels._frontends.onnx.moves import as_matrix
 from gemmini_kernels._frontends.onnx.node import OnnxNode, axis_of, operator
 from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
 
+_MOST_TOP = 1024
 _REDUCTIONS: dict[str, Callable[[g.Node, Sequence[int]], g.Node]] = {
     "ReduceL1": lambda x, axes: g.reduce("add", g.apply("abs", x), axes),
     "ReduceL2": lambda x, axes: _root(g.reduce("add", x * x, axes)),
+    "ReduceLogSum": lambda x, axes: g.apply("log", g.reduce("add", x, axes)),
     "ReduceMax": partial(g.reduce, "max"),
     "ReduceMean": g.mean,
     "ReduceMin": partial(g.reduce, "min"),
@@ -65,16 +68,58 @@ def _position(node: OnnxNode) -> g.Node:
     return _apply_keepdims(node, g.where(top > -size, top * sign, 0), [axis])
 
 
+@operator("TopK")
+def _top(node: OnnxNode) -> list[g.Node]:
+    """Picks the best that is left, once for each result. Ties go to the lower index."""
+    x, count = node[0], int(np.ravel(node.need("k", 1))[0])
+    axis = axis_of(node.get("axis", -1), x.rank)
+    node.ignore("sorted")
+    if not 0 < count <= min(size := x.shape[axis], _MOST_TOP):
+        raise GemminiError(f"its k is {count}; it must be from 1 to {min(size, _MOST_TOP)}")
+    ranks = g.along(g.deferred([size], "int64", lambda: np.arange(size)), axis, x.rank)
+    name = "max" if node.get("largest", 1) else "min"
+    # A NaN counts as the greatest.
+    keys = g.where(g.equal(x, x), x, inf) if "float" in x.dtype else x
+    worst, is_left, places = (
+        g.reduce("min" if name == "max" else "max", keys, [axis]),
+        g.constant(True),
+        [],
+    )
+    for _ in range(count):
+        best = g.reduce(name, g.where(is_left, keys, worst), [axis])
+        places.append(g.reduce("min", g.where(is_left & g.equal(keys, best), ranks, size), [axis]))
+        is_left &= ~g.equal(ranks, places[-1])
+    indices = g.joined(places, axis)
+    return [elements_at(x, indices, axis), indices]
+
+
+@operator("CumSum")
+def _running_sum(node: OnnxNode) -> g.Node:
+    """Each round adds what lies twice as far back as in the round before."""
+    x, axis = node[0], axis_of(int(np.ravel(node.need("axis", 1))[0]), node[0].rank)
+    size, is_reversed = x.shape[axis], node.get("reverse")
+
+    def shifted(part: g.Node, count: int) -> g.Node:
+        before = [(-count if is_reversed else count) * (n == axis) for n in range(x.rank)]
+        return g.padded(part, before, [-each for each in before])
+
+    if node.get("exclusive"):
+        x = shifted(x, 1) if size > 1 else g.broadcast(g.constant(0, x.dtype), x.shape)
+    for power in range((size - 1).bit_length()):
+        x += shifted(x, 1 << power)
+    return x
+
+
 @operator("Softmax", "LogSoftmax")
 def _softmax(node: OnnxNode) -> g.Node:
     x = node[0]
     axis = axis_of(node.get("axis", -1 if node.opset >= 13 else 1), x.rank)
-    if node.opset < 13:
+    if node.opset < 13 and axis < x.rank - 1:
         x, axis = g.reshaped(x, as_matrix(x, axis)), 1
+    if node.operator == "Softmax":
+        return g.reshaped(g.softmax(x, axis), node[0].shape)
     centred = x - g.reduce("max", x, [axis])
     powers = g.apply("exp", centred)
-    if node.operator == "Softmax":
-        return g.reshaped(powers * (1 / g.reduce("add", powers, [axis])), node[0].shape)
     # The greatest power is 1, and a sum that held it would lose the small ones.
     small = g.reduce("add", g.where(powers < 1, powers, 0), [axis])
     ones = g.reduce("add", g.apply("floor", powers), [axis])
@@ -82,16 +127,19 @@ def _softmax(node: OnnxNode) -> g.Node:
 
 
 def _standardized(node: OnnxNode, x: g.Node, axes: Sequence[int]) -> g.Node:
-    centred = x - g.mean(x, axes)
-    return centred * (1 / _root(g.mean(centred * centred, axes) + node.get("epsilon", 1e-5)))
+    return g.normalized(x, axes, node.get("epsilon", 1e-5))
 
 
-@operator("LayerNormalization")
-def _layer_norm(node: OnnxNode) -> g.Node:
-    rank, bias = node[0].rank, node.optional(2)
-    axes = range(axis_of(node.get("axis", -1), rank), rank)
-    scaled = _standardized(node, node[0], axes) * node[1]
-    return scaled + bias if bias else scaled
+@operator("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+def _layer_norm(node: OnnxNode) -> list[g.Node]:
+    x, bias, centres = node[0], node.optional(2), node.operator == "LayerNormalization"
+    axes, epsilon = range(axis_of(node.get("axis", -1), x.rank), x.rank), node.get("epsilon", 1e-5)
+    if node.get("stash_type", 1) != 1:
+        raise GemminiError("its stash_type is not float32, which alone is supported")
+    scaled, mean = g.normalized(x, axes, epsilon, centres) * node[1], g.mean(x, axes)
+    centred = x - mean if centres else x
+    factor = 1 / _root(g.mean(centred * centred, axes) + epsilon)
+    return [scaled + bias if bias else scaled, *[mean] * centres, factor]
 
 
 @operator("InstanceNormalization")

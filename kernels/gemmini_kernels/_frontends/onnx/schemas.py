@@ -9,7 +9,8 @@ from gemmini_sim import GemminiError
 
 def attributes_of(node: onnx.NodeProto, opset: int) -> dict[str, Any]:
     """The node's attributes. Refuses a standard operator that breaks its schema at `opset`."""
-    if node.domain in ("", "ai.onnx"):
+    # onnxruntime puts one of its own operators in the standard domain.
+    if node.domain in ("", "ai.onnx") and node.op_type != "SimplifiedLayerNormalization":
         _check(node, opset)
     return {each.name: _value(each) for each in node.attribute}
 

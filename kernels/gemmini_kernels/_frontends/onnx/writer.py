@@ -113,6 +113,20 @@ class _Writer:
                 return self._product(node)
             case g.Quantize() | g.Dequantize():
                 return self._quantization(node)
+            case g.Softmax(axis):
+                return self._add("Softmax", x, axis=axis)
+            case g.Normalize(axes, epsilon, True) if axes == tuple(range(axes[0], x.rank)):
+                ones = np.ones(x.shape[axes[0] :], x.dtype)
+                return self._add("LayerNormalization", x, ones, axis=axes[0], epsilon=epsilon)
+            case g.Composite():
+                with g.labelled(node.label):
+                    return self.name(node.op.expand(node))
+            case g.Normalizer():
+                raise GemminiError(
+                    "ONNX cannot express the normaliser's arithmetic: use a build without it"
+                )
+            case g.Gather(axis) if others[0].dtype not in ("int32", "int64"):
+                return self._add("Gather", x, others[0].astype("int32"), axis=axis)
             case g.Apply(name):
                 return self._apply(name, node)
             case g.Clip():

@@ -13,8 +13,16 @@ from gemmini_kernels._graph.ir.elements import (
     origin,
     where,
 )
-from gemmini_kernels._graph.ir.fused import Fused, OnArray, Quantized, Scaled, WeightedSum
+from gemmini_kernels._graph.ir.fused import (
+    Fused,
+    Normalizer,
+    OnArray,
+    Quantized,
+    Scaled,
+    WeightedSum,
+)
 from gemmini_kernels._graph.ir.graph import Graph, Rule, blamed
+from gemmini_kernels._graph.ir.layers import Attention, Normalize, Softmax, normalized, softmax
 from gemmini_kernels._graph.ir.moves import (
     Concat,
     Gather,
@@ -59,6 +67,7 @@ from gemmini_kernels._graph.ir.nodes import (
     ordered,
     placeholder,
     unbroadcast,
+    visit,
 )
 from gemmini_kernels._graph.ir.sums import (
     Conv,
@@ -81,6 +90,7 @@ __all__ = [
     "HALVES",
     "Apply",
     "Array",
+    "Attention",
     "Broadcast",
     "Cast",
     "Check",
@@ -99,6 +109,8 @@ __all__ = [
     "Label",
     "MatMul",
     "Node",
+    "Normalize",
+    "Normalizer",
     "OnArray",
     "Op",
     "Pad",
@@ -114,6 +126,7 @@ __all__ = [
     "Scaled",
     "Shape",
     "Slide",
+    "Softmax",
     "Transpose",
     "WeightedSum",
     "along",
@@ -141,6 +154,7 @@ __all__ = [
     "macs_of",
     "matmul",
     "mean",
+    "normalized",
     "ordered",
     "origin",
     "padded",
@@ -150,8 +164,10 @@ __all__ = [
     "remapped",
     "reshaped",
     "sliced",
+    "softmax",
     "transposed",
     "unbroadcast",
+    "visit",
     "where",
     "with_rank",
 ]

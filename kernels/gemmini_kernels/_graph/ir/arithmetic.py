@@ -49,6 +49,8 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "log": np.log,
     "log1p": np.log1p,
     "tanh": np.tanh,
+    "sin": np.sin,
+    "cos": np.cos,
     "erf": np.vectorize(math.erf, [float]),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "where": np.where,

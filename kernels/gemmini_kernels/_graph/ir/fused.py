@@ -8,6 +8,7 @@ from gemmini_kernels._graph.ir.arithmetic import Array, converted
 from gemmini_kernels._graph.ir.elements import Quantize
 from gemmini_kernels._graph.ir.nodes import Composite, Node, Op
 from gemmini_kernels._graph.ir.sums import Pool, Product, Slide, is_bias
+from gemmini_kernels._operators.normalize import Normalize
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,6 @@ class OnArray(Op):
     relu: bool = False
     pool: Slide | None = None
     """The window of a max pool that follows a convolution."""
-    counted: bool = True
-    """Whether the MACs are the layer's. Those that correct for a zero point are not."""
     folds = False
 
     def evaluate(self, node: Node, *arrays: Array) -> Array:
@@ -78,3 +77,14 @@ class OnArray(Op):
             sums, wide = np.rint(sums.astype(np.float32) * scales), "float32"
         result = converted(sums, wide, node.dtype)
         return Pool("max", self.pool).evaluate(node, result) if self.pool else result
+
+
+@dataclass(frozen=True)
+class Normalizer(Op):
+    """A store through the normaliser, of rows along the last axis."""
+
+    problem: Normalize
+    folds = False
+
+    def evaluate(self, node: Node, *arrays: Array) -> Array:
+        return replace(self.problem, shape=arrays[0].shape).evaluate(arrays[0])

@@ -279,21 +279,24 @@ class _Known(dict[Node, Array]):
         return node.data
 
 
-def evaluate(
-    results: Sequence[Node],
-    given: Mapping[Node, Array],
-    observe: Callable[[Node, Array], object] = lambda node, array: None,
-) -> list[Array]:
-    """The values of `results`. `observe` sees each that is computed, before it is dropped."""
+def visit(
+    roots: Iterable[Node], given: Mapping[Node, Array], show: Callable[[Node, Array], object]
+) -> None:
+    """Compute and show all that `roots` need. A value is dropped after its last use."""
     values = _Known(given)
-    nodes = ordered(results, values)
-    users = Counter([*results, *(each for node in nodes for each in node.inputs)])
+    nodes = ordered(roots, values)
+    users = Counter(each for node in nodes for each in node.inputs)
     for node in nodes:
         with np.errstate(all="ignore"):
             values[node] = np.asarray(node.op.evaluate(node, *(values[x] for x in node.inputs)))
-            observe(node, values[node])
+            show(node, values[node])
         users.subtract(node.inputs)
-        for each in node.inputs:
+        for each in node, *node.inputs:
             if not users[each]:
                 values.pop(each, None)
-    return [values[each] for each in results]
+
+
+def evaluate(results: Sequence[Node], given: Mapping[Node, Array]) -> list[Array]:
+    found, wanted = _Known(given), set(results)
+    visit(results, given, lambda node, array: found.update({node: array} if node in wanted else {}))
+    return [found[each] for each in results]

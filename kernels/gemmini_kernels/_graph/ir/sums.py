@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf, prod
 from typing import Any
 
@@ -67,6 +67,8 @@ class Slide:
 class Product(Op):
     """Sums of products of the first two inputs, plus the third, which broadcasts."""
 
+    counted: bool = field(default=True, kw_only=True, repr=False)
+    """Whether its MACs are the model's, and not a way to add or scale on the array."""
     folds = False
 
     def filter_axis(self, rank: int) -> int:
@@ -123,9 +125,7 @@ class Conv(Product):
         batch, channels, total = len(a), b.shape[1], np.zeros((), a.dtype)
         multiply = np.multiply if channels == 1 else np.matmul
         for tap, pixels in self.slide.under_taps(a, self.fill):
-            weights = np.ascontiguousarray(b[:, :, *map(int, tap)]).reshape(
-                self.groups, -1, channels
-            )
+            weights = b[:, :, *tap].copy().reshape(self.groups, -1, channels)
             total = total + multiply(weights, pixels.reshape(batch, self.groups, channels, -1))
         return total.reshape(batch, len(b), *self.slide.places)
 
@@ -180,11 +180,11 @@ def _product(op: Product, a: Node, b: Node, bias: Node | None, shape: Shape) -> 
     return Node(op, (a, b, bias), shape, a.dtype)
 
 
-def matmul(a: Node, b: Node, bias: Node | None = None) -> Node:
+def matmul(a: Node, b: Node, bias: Node | None = None, counted: bool = True) -> Node:
     if min(a.rank, b.rank) < 2 or a.shape[-1] != b.shape[-2]:
         raise GemminiError(f"matrices of shapes {a.shape} and {b.shape} cannot be multiplied")
     stack = common_shape(a.shape[:-2], b.shape[:-2])
-    return _product(MatMul(), a, b, bias, (*stack, a.shape[-2], b.shape[-1]))
+    return _product(MatMul(counted=counted), a, b, bias, (*stack, a.shape[-2], b.shape[-1]))
 
 
 def conv(x: Node, w: Node, slide: Slide, groups: int = 1, bias: Node | None = None) -> Node:
@@ -209,4 +209,5 @@ def mean(x: Node, axes: Sequence[int]) -> Node:
 
 
 def macs_of(node: Node) -> int:
-    return node.count * node.op.depth(node.inputs[1]) if isinstance(node.op, Product) else 0
+    op = node.op
+    return node.count * op.depth(node.inputs[1]) if isinstance(op, Product) and op.counted else 0

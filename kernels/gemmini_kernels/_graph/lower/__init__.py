@@ -9,18 +9,19 @@ from collections import defaultdict
 from gemmini_compiler._ir import substitute
 from gemmini_kernels._graph import ir as g
 from gemmini_kernels._graph.lower import sums, views
-from gemmini_kernels._graph.lower.array import on_array
+from gemmini_kernels._graph.lower.array import on_array, on_normalizer
 from gemmini_kernels._graph.lower.elements import converted, elementwise
 from gemmini_kernels._graph.lower.lazy import CHEAP, Builder, Lazy, apply, derive
 from gemmini_kernels._graph.lower.quantization import dequantized, quantized
 from gemmini_kernels._graph.program import Program, carrier
 
-_COSTLY = "exp", "log", "log1p", "tanh", "erf", "sigmoid", "pow"
+_COSTLY = "exp", "log", "log1p", "tanh", "erf", "sigmoid", "pow", "sin", "cos"
 
 
 def lower(graph: g.Graph, program: Program, copies_outputs: bool = False) -> None:
     """With `copies_outputs`, no output shares memory with an input, a constant or another."""
-    builder, shared = Builder(program), _shared(graph)
+    is_int8 = any(isinstance(x.op, g.OnArray) and "int" in x.dtype for x in graph.nodes)
+    builder, shared = Builder(program, is_int8), _shared(graph)
     arrays: dict[g.Node, Lazy] = {}
     users = graph.users()
     for name, node in graph.inputs.items():
@@ -82,6 +83,8 @@ def _lowered(node: g.Node, inputs: list[Lazy], builder: Builder) -> Lazy:
     match op := node.op:
         case g.OnArray():
             return on_array(node, op, inputs)
+        case g.Normalizer():
+            return on_normalizer(node, op, *inputs)
         case g.Quantize():
             return quantized(node, op, *inputs)
         case g.Dequantize():
@@ -117,6 +120,12 @@ def _moved(node: g.Node, x: Lazy, *others: Lazy) -> Lazy:
         case g.Concat(axis):
             return views.joined([x, *others], axis)
         case g.Gather(axis):
-            return views.gathered(x, others[0], axis)
+            return views.gathered(x, others[0], axis, _may_be_negative(node.inputs[1]))
     assert isinstance(node.op, g.Reshape), node.op
     return views.reshaped(x, node.shape)
+
+
+def _may_be_negative(x: g.Node) -> bool:
+    x = x.inputs[0] if isinstance(x.op, g.Cast) and x.inputs[0].dtype == "uint8" else x
+    is_masked = x.applies("bit_and") and (x.inputs[1].number or 0) > 0
+    return not (is_masked or x.dtype.startswith("u") or (x.is_constant and x.data.min() >= 0))

@@ -73,9 +73,22 @@ class _Step:
         has_one = g.is_bias(self.node.inputs[-1]) and not self.op.scales[1:]
         return [self.bias.store()] if has_one else []
 
-    def matmul(self, a: Lazy, b: Lazy) -> Lazy:
+    def matmul(self, op: g.MatMul, a: Lazy, b: Lazy) -> Lazy:
+        a, b = _in_own_order(a), _in_own_order(b)
         if self.channels:
             return self._by_channel(a, b)
+        is_uniform = self.node.inputs[-1].number is not None
+        if _is_swapped(b) and prod(b.shape[:-2]) > 1 and is_uniform and not _is_swapped(a):
+            # Each head's result then lies as its `b` does, so that the heads join with no copy.
+            turned = replace(self.node, shape=(*self.node.shape[:-2], *self.node.shape[:-3:-1]))
+            a, b = (transposed(each, _swapped(each)) for each in (b, a.keep()))
+            row = turned.shape[-1:]
+            bias = b.builder.constant(row, self.bias.dtype, lambda: np.resize(self.bias.data, row))
+            result = replace(self, node=turned, bias=bias).plain(op, a, b)
+            return transposed(result, _swapped(result))
+        return self.plain(op, a, b)
+
+    def plain(self, op: g.MatMul, a: Lazy, b: Lazy) -> Lazy:
         stack = self.node.shape[:-2]
         a, b = (
             x if prod(x.shape[:-2]) in (1, prod(stack)) else expanded(x, (*stack, *x.shape[-2:]))
@@ -85,14 +98,14 @@ class _Step:
         swaps = _is_swapped(a) and not is_b_swapped, is_b_swapped
         operands = [x.store(_swapped(x) if s else None) for x, s in zip((a, b), swaps, strict=True)]
         names = "a" * swaps[0] + "b" * swaps[1]
-        plain, shape = describe_matmul(
+        bare, shape = describe_matmul(
             operands[0].shape, operands[1].shape, Config(), transposed=names
         )
         bias_shape = shape[-1 if self.bias.count == shape[-1] else -2 :] if self.addends else None
-        problem = replace(plain, bias_shape=bias_shape, **self.path)
+        problem = replace(bare, bias_shape=bias_shape, **self.path)
         if (wide := _in_whole_lines(b)) is not b and not b.builder.program.is_list:
             operands[1], problem = wide.store(), replace(problem, b_pitch=wide.shape[-1])
-        problem = problem if self.op.counted else _UncountedMatmul(**vars(problem))
+        problem = problem if op.counted else _UncountedMatmul(**vars(problem))
         return b.builder.operator(problem, operands + self.addends, self.node.shape, problem.dtype)
 
     def _by_channel(self, a: Lazy, b: Lazy) -> Lazy:
@@ -125,7 +138,7 @@ class _Step:
             fill = image.builder.constant((), "int8", lambda: np.array(op.fill))
             image = padded(image, (0, 0, *slide.before), (0, 0, *slide.after), fill)
             slide = slide.unpadded()
-        kind: Callable[..., Conv] = Conv if self.op.counted else _UncountedConv
+        kind: Callable[..., Conv] = Conv if op.counted else _UncountedConv
         kind = partial(ConvByChannel, channels=self.channels) if self.channels else kind
         problem = kind(
             batch=batch,
@@ -199,6 +212,17 @@ def _is_swapped(x: Lazy) -> bool:
     return x.is_stored_in(_swapped(x)) and not x.is_stored_in(range(x.rank))
 
 
+def _in_own_order(x: Lazy) -> Lazy:
+    """A formula of transposed matrices is stored so, since the array reads either way."""
+    return x.keep() if x.formula and x.would_be_in(_swapped(x)) else x
+
+
+def on_normalizer(node: g.Node, op: g.Normalizer, x: Lazy) -> Lazy:
+    order = x.order if op.problem.kind == "igelu" else range(x.rank)
+    problem = replace(op.problem, shape=(source := x.store(order)).shape)
+    return x.builder.operator(problem, [source], node.shape, order=order)
+
+
 def on_array(node: g.Node, op: g.OnArray, inputs: list[Lazy]) -> Lazy:
     *operands, bias = inputs
     step = _Step(node, op, bias)
@@ -211,4 +235,5 @@ def on_array(node: g.Node, op: g.OnArray, inputs: list[Lazy]) -> Lazy:
             return step.reduce(op.op, *operands)
         case g.WeightedSum():
             return step.weighted_sum(op.op, *operands)
-    return step.matmul(*operands)
+    assert isinstance(op.op, g.MatMul)
+    return step.matmul(op.op, *operands)

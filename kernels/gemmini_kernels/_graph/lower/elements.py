@@ -2,16 +2,31 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
-from math import inf, nan
+from functools import partial, reduce
+from math import factorial, inf, nan, pi
+
+import numpy as np
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir import ELEMENT_BYTES, Const, Expr, Operand, Pick, Select, binary, is_float
+from gemmini_compiler._ir import (
+    ELEMENT_BYTES,
+    Const,
+    Expr,
+    MultiplyAdd,
+    Operand,
+    Pick,
+    Select,
+    binary,
+    is_float,
+)
 from gemmini_kernels._graph import ir as g
 from gemmini_kernels._graph.lower.lazy import Lazy, apply, reused
 from gemmini_kernels._graph.program import carrier
 
 _TRUE, _FALSE = Const(1, "uint8"), Const(0, "uint8")
+_PI = pi, 1.2246467991473532e-16
+"""The float64 nearest to it, and the rest."""
+_LARGEST_ANGLE = 2.0**44
 _EXPONENT_BITS = 6
 """A higher power of anything but 0, 1 and -1 overflows int64."""
 
@@ -81,6 +96,39 @@ def _whole_power(x: Lazy, exponent: Lazy) -> Lazy:
     return apply(finish, result, x, exponent, uses=6)
 
 
+def divided(x: Lazy, divisor: Lazy) -> Lazy:
+    """A float32 quotient, by a product. None is so near a tie that a float64's error crosses it."""
+    if divisor.load:
+        inverse = x.builder.constant(divisor.shape, "float64", lambda: _inverse(divisor.data))
+    else:
+        inverse = apply(lambda v: 1 / v.astype("float64"), divisor, dtype="float64").keep()
+    return apply(lambda a, b: (a.astype("float64") * b).astype("float32"), x, inverse)
+
+
+def _inverse(array: g.Array) -> g.Array:
+    with np.errstate(divide="ignore"):
+        return np.asarray(1 / array.astype(np.float64))
+
+
+def _sine(x: Lazy, turn: float) -> Lazy:
+    """`sin(x + turn * pi)`. Beyond `_LARGEST_ANGLE` the remainder is not known, so it gives NaN."""
+
+    def remainder(angle: Expr, n: Expr) -> Expr:
+        rest, sign = angle.astype("float64"), (gc.floor(n * 0.5) * 2 - n) * 2 + 1
+        for part in _PI:
+            rest = MultiplyAdd(n - turn, gc.cast(-part, "float64"), rest)
+        return gc.select(n * n < _LARGEST_ANGLE**2, rest * sign, nan)
+
+    def series(r: Expr) -> Expr:
+        terms = ((-1) ** n / factorial(2 * n + 1) for n in range(10, -1, -1))
+        total = reduce(lambda high, c: high * (r * r) + c, terms, gc.cast(0, "float64"))
+        return (total * r).astype(x.dtype)
+
+    halves = apply(lambda v: gc.round(v.astype("float64") / pi + turn), reused(x), dtype="float64")
+    rest = apply(remainder, x, halves.keep(), dtype="float64", uses=7).keep()
+    return apply(series, rest, dtype=x.dtype, uses=23)
+
+
 _FUNCTIONS: dict[str, tuple[Callable[..., Expr], int]] = {
     # With how often each reads an operand.
     **{name: (getattr(operator, name), 1) for name in ("add", "sub", "mul", "neg")},
@@ -133,6 +181,10 @@ def elementwise(node: g.Node, operands: list[Lazy]) -> Lazy:
     if not isinstance(op, g.Apply):
         uses = 2 if node.dtype == "bool" else 1
         return apply(lambda x: converted(x, node.dtype), *operands, dtype=dtype, uses=uses)
+    if op.name in ("sin", "cos"):
+        return _sine(operands[0], 0.5 * (op.name == "cos"))
+    if (op.name, dtype) == ("div", "float32") and operands[1].count < node.count:
+        return divided(*operands)
     function, uses = _FUNCTIONS[op.name]
     if op.name == "pow" and not is_float(dtype):
         result = _whole_power(*operands)

@@ -36,11 +36,11 @@ Formula = Callable[[Read, g.Index], Expr]
 class Builder:
     """Adds steps to a program, and starts a layer wherever the label changes."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, uses_int8_array: bool) -> None:
         self.program = program
         self.label, self.weight = g.Label("input", ""), 0
         """The current node's label, and its claim to name a host loop that it is part of."""
-        self.uses_int8_array = False
+        self.uses_int8_array = uses_int8_array
         self._started: g.Label | None = None
 
     def enter(self, label: g.Label) -> None:
@@ -62,7 +62,6 @@ class Builder:
     ) -> Lazy:
         """`order` is that of the result's axes in memory, if it is not row-major."""
         self.enter(self.label)
-        self.uses_int8_array |= dtype in ("int8", "int32")
         stored = [shape[n] for n in order] or shape
         value = self.program.operator(problem, operands, stored, dtype, into)
         return Lazy(self, tuple(shape), dtype, value=value, order=tuple(order))
@@ -127,7 +126,10 @@ class Lazy:
         return tuple(axis for axis in order if self.shape[axis] > 1)
 
     def is_stored_in(self, order: Sequence[int]) -> bool:
-        return self.value is not None and self._key(order) == self._key(self.order)
+        return self.value is not None and self.would_be_in(order)
+
+    def would_be_in(self, order: Sequence[int]) -> bool:
+        return self._key(order) == self._key(self.order)
 
     def store(self, order: Sequence[int] | None = None, macs: int = 0) -> Value:
         """The array in memory with its axes in `order`, which is row-major unless given."""
@@ -142,10 +144,10 @@ class Lazy:
                 self.value, self.order = value, order
         return self._copies[self._key(order)].reshape(shape)
 
-    def keep(self, macs: int = 0) -> Lazy:
+    def keep(self) -> Lazy:
         """Store the array now, unless it is a constant, and return it."""
         if not self.load:
-            self.store(self.order, macs)
+            self.store(self.order)
         return self
 
     def _as_constant(self, order: tuple[int, ...]) -> Value:

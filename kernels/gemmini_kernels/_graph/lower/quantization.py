@@ -8,7 +8,7 @@ import numpy as np
 import gemmini_compiler as gc
 from gemmini_compiler._ir import Expr, MultiplyAdd, Nearest
 from gemmini_kernels._graph import ir as g
-from gemmini_kernels._graph.lower.elements import clipped, converted
+from gemmini_kernels._graph.lower.elements import clipped, converted, divided
 from gemmini_kernels._graph.lower.lazy import Lazy, apply
 from gemmini_kernels._graph.program import carrier
 
@@ -29,14 +29,14 @@ def quantized(node: g.Node, op: g.Quantize, x: Lazy, scale: Lazy, zero: Lazy) ->
     limits, numbers = np.iinfo(node.dtype), g.Quantization(*node.inputs[1:]).numbers
     if not numbers or limits.bits > 16:
 
-        def element(real: Expr, by: Expr, offset: Expr) -> Expr:
+        def element(real: Expr, offset: Expr) -> Expr:
             if limits.bits > 16:
-                steps = gc.round(real / by).astype("float64") + offset.astype("float64")
+                steps = gc.round(real).astype("float64") + offset.astype("float64")
                 return gc.select(real <= real, steps, -inf).astype(node.dtype)
-            whole = Nearest(real / by, -(1 << 20), 1 << 20) + offset
+            whole = Nearest(real, -(1 << 20), 1 << 20) + offset
             return converted(gc.minimum(gc.maximum(whole, limits.min), limits.max), node.dtype)
 
-        return apply(element, clipped(op.clip, x), scale, zero, dtype=carrier(node.dtype))
+        return apply(element, divided(clipped(op.clip, x), scale), zero, dtype=carrier(node.dtype))
     step, offset = numbers
     if op.is_quick:
         inverse, zero_point = (gc.cast(n, "float32") for n in (float(1 / np.float32(step)), offset))
@@ -63,8 +63,7 @@ def _divided(x: Lazy, scale: float, low: int, high: int) -> Lazy:
         found = (near.astype(np.float64) * float(first) + near * rest).astype(np.float32)
         is_exact = np.array_equal(np.rint(found), np.rint(near / np.float32(scale)))
     if not (is_exact and 1e-20 < scale < 1e20):
-        # No quotient of two float32s is so near a tie that a float64's error could cross it.
-        return apply(lambda v: (v.astype("float64") * (1 / scale)).astype("float32"), x)
+        return divided(x, x.builder.constant((), "float32", lambda: np.array(scale, np.float32)))
     if not rest:
         return apply(lambda v: v * first, x)
     return apply(partial(_in_two_parts, float(first), float(rest)), x, uses=2)

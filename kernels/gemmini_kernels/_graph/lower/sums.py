@@ -1,14 +1,16 @@
 """Products, pools and reductions on the host."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import prod
 
 import gemmini_compiler as gc
-from gemmini_compiler._ir import Expr, Var, is_float
+from gemmini_compiler._ir import Expr, Reduce, Var, is_float
 from gemmini_kernels._graph import ir as g
 from gemmini_kernels._graph.lower.lazy import Lazy, Read, derive, reused
 from gemmini_kernels._graph.lower.views import inside
 
+_MANY_ROWS = 16
 _LONG_SUM = 4096
 """A float32 sum of more terms is kept in float64, or its later terms would be lost."""
 
@@ -32,6 +34,11 @@ _REDUCTIONS: dict[str, Callable[[Expr, Sequence[Var]], Expr]] = {
 
 
 def reduced(node: g.Node, op: g.Reduce, x: Lazy) -> Lazy:
+    *others, last = [n for n in x.order if n in op.axes and x.shape[n] > 1] or op.axes
+    if others and node.count == 1 and op.name != "add":
+        # Several rows at a time keep the host busy.
+        rows = replace(node, shape=(*x.shape[:last], 1, *x.shape[last + 1 :]))
+        x, op = reduced(rows, g.Reduce(op.name, (last,)), x), g.Reduce(op.name, tuple(others))
     over = {n: gc.reduce_axis(x.shape[n], f"k{n}") for n in x.order if n in op.axes}
 
     def formula(read: Read, index: g.Index) -> Expr:
@@ -67,6 +74,10 @@ def multiplied(node: g.Node, op: g.Product, a: Lazy, b: Lazy, bias: Lazy) -> Laz
     a, b = reused(a), reused(b)
     k = gc.reduce_axis(b.shape[1 if isinstance(op, g.Conv) else -2])
     taps = _taps(op.slide) if isinstance(op, g.Conv) else []
+    if not taps and a.shape[-2] >= _MANY_ROWS and not b.load and b.count > b.shape[-1]:
+        # Each factor is then read along its cache lines.
+        order = (*range(b.rank - 2), b.rank - 1, b.rank - 2)
+        b = Lazy(b.builder, b.shape, b.dtype, value=b.store(order), order=order)
 
     def term(read: Read, index: g.Index) -> Expr:
         if not isinstance(op, g.Conv):
@@ -80,7 +91,9 @@ def multiplied(node: g.Node, op: g.Product, a: Lazy, b: Lazy, bias: Lazy) -> Laz
         )
 
     def formula(read: Read, index: g.Index) -> Expr:
-        total = gc.sum(term(read, index), [k, *taps])
+        total = Reduce(term(read, index), (k, *taps), "fma" if is_float(a.dtype) else "+")
         return total + bias.at(read, index) if g.is_bias(node.inputs[2]) else total
 
-    return derive(node.shape, formula, [a, b, bias]).keep(g.macs_of(node))
+    result = derive(node.shape, formula, [a, b, bias])
+    result.store(macs=g.macs_of(node))
+    return result

@@ -121,20 +121,22 @@ def joined(parts: Sequence[Lazy], axis: int) -> Lazy:
     return derive((*shape[:axis], total, *shape[axis + 1 :]), formula, parts)
 
 
-def gathered(table: Lazy, picks: Lazy, axis: int) -> Lazy:
+def gathered(table: Lazy, picks: Lazy, axis: int, may_be_negative: bool) -> Lazy:
     size, end, order = table.shape[axis], axis + picks.rank, table.order
-    value, picks = table.store(order), reused(picks)
+    value, picks = table.store(order), reused(picks) if table.rank > 1 else picks
 
     def formula(read: Read, index: Index) -> Expr:
-        pick = picks.at(read, index[axis:end]).astype("int64")
-        row = Pick(gc.select(pick < 0, pick + size, pick), size)
+        pick = picks.at(read, index[axis:end])
+        if may_be_negative:
+            pick = gc.select(pick < 0, pick.astype("int64") + size, pick.astype("int64"))
+        row = Pick(pick, size)
         source = *index[:axis], row, *index[end:]
         # `Tensor[...]` refuses a data-dependent index, which no DMA can follow, but the host can.
         return Load(read(value), tuple(source[n] for n in order))
 
     shape = (*table.shape[:axis], *picks.shape, *table.shape[axis + 1 :])
-    result = derive(shape, formula, [picks], table.dtype, uses=3)
+    result = derive(shape, formula, [picks], table.dtype, uses=1 + 2 * may_be_negative)
     places = [[n if n < axis else n + picks.rank - 1] for n in range(table.rank)]
-    places[axis] = [*range(axis, end)]
+    places[axis] = [axis + n for n in picks.order]
     result.order = tuple(place for n in order for place in places[n])
     return result

@@ -1,4 +1,4 @@
-"""Find the clips, quantisations and dequantisations that a file spells out in arithmetic."""
+"""Find the clips, quantisations and normalisations that a file spells out in arithmetic."""
 
 from dataclasses import replace
 from math import inf, isfinite
@@ -6,6 +6,7 @@ from math import inf, isfinite
 import numpy as np
 
 from gemmini_kernels._graph import ir as g
+from gemmini_kernels._graph.passes.normalizations import normalization
 
 _DEEPEST = 16
 
@@ -28,6 +29,8 @@ def _rule(node: g.Node) -> g.Node | None:
         return g.clip(pair[0], *((pair[1], inf) if node.applies("max") else (-inf, pair[1])))
     if node.applies("where"):
         return _choice(node.shape, *node.inputs)
+    if node.applies("mul", "div") and "float" in node.dtype and (found := normalization(node)):
+        return found
     if node.applies("mul") and node.dtype == "float32":
         return _dequantization(*node.inputs) or _dequantization(*node.inputs[::-1])
     return None

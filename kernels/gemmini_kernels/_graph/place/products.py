@@ -90,7 +90,7 @@ def _ones(*shape: int) -> g.Node:
 
 def _sums_of_a(sums: Sums, op: g.Product) -> g.Node:
     """For each of the result's sums, the total of the values of the left operand in it."""
-    (a, b), uncounted = sums.operands, replace(sums, counted=False)
+    (a, b), uncounted = sums.operands, replace(sums, op=replace(op, counted=False))
     if not isinstance(op, g.Conv):
         operands = a, _ones(op.depth(b), 1)
         return replace(uncounted, operands=operands, shape=(*a.shape[:-1], 1)).stored(None)
@@ -108,7 +108,7 @@ def _sums_of_b(sums: Sums, op: g.Product) -> g.Node:
     if b.is_constant:
         return g.reduce("add", b.astype("int32"), [b.rank - 2])
     operands, shape = (_ones(1, op.depth(b)), b), (*b.shape[:-2], 1, b.shape[-1])
-    return replace(sums, operands=operands, shape=shape, counted=False).stored(None)
+    return replace(sums, op=replace(op, counted=False), operands=operands, shape=shape).stored(None)
 
 
 def _coarsened(

@@ -99,7 +99,6 @@ class Sums:
     """No sum is larger."""
     by_channel: bool = False
     """Whether each filter can have a scale of its own."""
-    counted: bool = True
 
     def is_vector(self, x: g.Node) -> bool:
         """Whether `x` is the same for all the sums of a filter."""
@@ -113,15 +112,18 @@ class Sums:
         return g.along(whole, self.axis, len(self.shape))
 
     def takes(self, bias: g.Node) -> bool:
-        is_matrix = isinstance(self.op, g.MatMul) and prod(self.shape[:-2]) == 1
-        return self.is_vector(bias) or (is_matrix and bias.count == prod(self.shape))
+        is_tall = prod(self.shape[:-2]) > prod(self.operands[-1].shape[:-2])
+        is_matrix = (
+            isinstance(self.op, g.MatMul) and not is_tall and bias.shape[-2:] == self.shape[-2:]
+        )
+        return self.is_vector(bias) or (is_matrix and bias.count == prod(self.shape[-2:]))
 
     def stored(self, bias: g.Node | None, paths: Sequence[StorePath] = ()) -> g.Node:
         """The accelerator's operation. With no store path, it gives the sums."""
         wide = "int32" if self.operands[0].dtype == "int8" else "float32"
         bias = self.row(bias) if bias and self.is_vector(bias) else bias or g.constant(0, wide)
         scales, relu = tuple(each.scale for each in paths), any(each.relu for each in paths)
-        op = g.OnArray(self.op, scales, relu, counted=self.counted)
+        op = g.OnArray(self.op, scales, relu)
         return g.Node(op, (*self.operands, bias), self.shape, "int8" if paths else wide)
 
     def plus(self, offset: g.Node) -> g.Node:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gemmini_kernels._graph import ir as g
-from gemmini_kernels._graph.passes.calibrate import Channels, Sample, observe
+from gemmini_kernels._graph.quantize.calibrate import Channels, Sample, observe
 
 _MOST_FACTOR = 2.0
 """How far a quiet channel is raised. On other data it may not be quiet."""
