@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/gemmini-sim matmul 512 512 512
 
+# Two processes that each start a thread for every core are many times slower at numpy's products.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 # These download their models.
 test-models: .venv/installed-dev

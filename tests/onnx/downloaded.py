@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 from skimage import data, transform
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer
 
 import gemmini_kernels as gk
 from gemmini_sim import Config
@@ -117,9 +117,8 @@ def test_resnet18(float_model, form, activations, per_channel):
 
 
 def tokenized(sentences):
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    tokenizer.enable_padding(length=128)
-    ids = np.int64([each.ids for each in tokenizer.encode_batch(sentences)])
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
+    ids = np.int64([tokenizer.encode(each, padding=Padding(length=128)).ids for each in sentences])
     return {"input_ids": ids, "attention_mask": np.int64(ids != 0), "token_type_ids": 0 * ids}
 
 

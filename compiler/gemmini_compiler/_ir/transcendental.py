@@ -32,7 +32,7 @@ def _horner(value: Expr, coefficients: Sequence[Operand]) -> Expr:
 
 
 def _within(value: Expr, bound: float) -> Expr:
-    low, high = x.Real(-bound, value.dtype), x.Real(bound, value.dtype)
+    low, high = x.as_expr(-bound, value.dtype), x.as_expr(bound, value.dtype)
     return Limit("min", Limit("max", value, low), high)
 
 
