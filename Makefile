@@ -1,18 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-models lint bench
+# Two processes that each start a thread for every core are many times slower at numpy's products.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
+
+.PHONY: demo test test-long test-models lint bench
 
 demo: .venv/installed
 	$(BIN)/gemmini-sim matmul 512 512 512
 
-# Two processes that each start a thread for every core are many times slower at numpy's products.
 test: .venv/installed-dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=worksteal
+	$(PYTEST) -m "not long"
+
+test-long: .venv/installed-dev
+	$(PYTEST) -m long
 
 # These download their models.
 test-models: .venv/installed-dev
-	$(BIN)/pytest --capture=no tests/onnx/downloaded.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --capture=no tests/onnx/downloaded.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

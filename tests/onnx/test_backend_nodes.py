@@ -78,6 +78,7 @@ def expected_of(case, path):
     return ReferenceEvaluator(case.model).run(None, {case.model.graph.input[0].name: inputs[0]})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("constants", "least"),
     [(range(0), 1000), (range(1, 99), 400), (range(99), 1000)],

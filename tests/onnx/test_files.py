@@ -30,9 +30,9 @@ def test_unsupported_operators_are_all_listed(tmp_path):
     g = Graph()
     x = g.input(4)
     g.Atan(x, name="unused")
-    y = g.Mystery(g.Sin(g.Add(x, g.Sin(1.0, name="folded")), name="wave"), name="own", domain="my")
+    y = g.Mystery(g.Tan(g.Add(x, g.Sin(1.0, name="folded")), name="wave"), name="own", domain="my")
     message = refusal(saved(g.model(y), tmp_path))
-    assert message.endswith("not supported:\n  wave: Sin\n  own: my.Mystery")
+    assert message.endswith("not supported:\n  wave: Tan\n  own: my.Mystery")
 
 
 def test_dynamic_dimensions(tmp_path):

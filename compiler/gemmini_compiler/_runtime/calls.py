@@ -1,7 +1,7 @@
 """Host functions and external calls, as a simulated machine sees them.
 
-A call is modelled as a host load of each whole argument that it reads, its cycles, and then a host
-store of each whole argument that it writes. Without the values model, no code runs.
+A call is modelled as a host load of each whole argument that it reads, a host store of each whole
+argument that it writes, and its cycles. Without the values model, no code runs.
 """
 
 import ctypes
@@ -56,8 +56,8 @@ class HostWork:
             # An element that the function does not write keeps its value.
             data |= {r: simulator.data.read(r) for r in regions.values() if r not in data}
             self.compute([self._view(each, data[regions[each]]) for each in self.arguments])
+        waits += sum(access(each, is_store=True) for each in self.writes)
         simulator.work(self.name, self.cycles + waits)
-        simulator.work(self.name, sum(access(each, is_store=True) for each in self.writes))
 
     def _view(self, buffer: Buffer, data: NDArray[np.uint8]) -> NDArray[Any]:
         array = data.view(storage(buffer.dtype)).reshape(buffer.shape)
