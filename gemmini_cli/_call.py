@@ -11,8 +11,8 @@ import click
 
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
+from gemmini_cli._reporting import Reporting
 from gemmini_cli._status import Status, complain, note
-from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 )
 @options.hazards(default="raise")
 @options.findings
-@options.trace_files
+@options.reporting
 @options.as_json
 def call(
     bundle: Path,
@@ -44,9 +44,8 @@ def call(
     hazards: Any,
     ignore: tuple[str, ...],
     verbose: bool,
-    trace: Path | None,
-    html: Path | None,
     as_json: bool,
+    **reported: Any,
 ) -> Status:
     """Simulate a bundle that `compile` wrote.
 
@@ -61,11 +60,11 @@ def call(
 
     kernel = read_bundle(bundle)
     results = _files(outputs, kernel, kernel.effects.writes, "an output")
-    trace_files = TraceFiles(trace, html)
+    reporting = Reporting(**reported)
     named = {f"the output of argument {n + 1}": path for n, path in results.items()}
     sources = [Path(each.partition("=")[2]) for each in inputs]
-    check_outputs({**named, **trace_files.by_option}, sources)
-    machine = Machine(kernel.config, hazards=hazards, trace=bool(trace_files), ignore=ignore)
+    check_outputs({**named, **reporting.by_option}, sources)
+    machine = Machine(kernel.config, hazards=hazards, ignore=ignore, **reporting.settings)
     status = Status.FINE
     try:
         arrays = kernel.run_on(machine, _inputs(inputs, kernel))
@@ -77,8 +76,8 @@ def call(
             write_array(path, arrays[n])
     report = machine.report()
     click.echo(json.dumps(report.to_dict()) if as_json else report.text(verbose=verbose))
-    if trace_files:
-        trace_files.write(simulator_of(machine).timeline(bundle.name))
+    if reporting.is_traced:
+        reporting.write(simulator_of(machine).timeline(bundle.name))
     return status
 
 

@@ -10,7 +10,9 @@ from gemmini_cli._status import Status, complain, note
 _COMMANDS = (
     "call",
     "compile",
+    "config",
     "conv",
+    "costs",
     "disasm",
     "matmul",
     "net",

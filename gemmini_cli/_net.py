@@ -39,7 +39,7 @@ class _NetCommand(SimulatorCommand):
 @options.configuration
 @options.hazards(default="raise")
 @options.record
-@options.trace_files
+@options.reporting
 @options.as_json
 def net(**given: Any) -> Status:
     """Compile and simulate a network, and show what each layer costs.

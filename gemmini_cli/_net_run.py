@@ -12,8 +12,8 @@ from gemmini_cli._arrays import write_array
 from gemmini_cli._configuration import load_config
 from gemmini_cli._network_file import NetworkFiles, by_name
 from gemmini_cli._outputs import check_outputs
+from gemmini_cli._reporting import Reporting
 from gemmini_cli._status import Status, complain, note
-from gemmini_cli._trace_files import TraceFiles
 from gemmini_compiler._tuning import progress_bar
 from gemmini_kernels._operators import DEFAULT_BUDGET
 from gemmini_kernels._runner import Network, Options, run_with, timeline_of
@@ -25,7 +25,8 @@ _STDOUT = Path("-")
 
 
 def run_net(given: dict[str, Any]) -> Status:
-    trace_files, record = TraceFiles(given["trace"], given["html"]), given["record"]
+    reporting = Reporting(given["trace"], given["html"], given["profile"], given["costs"])
+    record = given["record"]
     _check_combination(given)
     options = Options(
         config=load_config(given["preset"], given["settings"]),
@@ -33,7 +34,7 @@ def run_net(given: dict[str, Any]) -> Status:
         budget=DEFAULT_BUDGET if given["budget"] is None else given["budget"],
         hazards=given["hazards"],
         workers=given["workers"] or local_cores(),
-        trace=bool(trace_files),
+        **reporting.settings,
     )
     read = NetworkFiles(given)
     network, model = read.network, read.model
@@ -43,7 +44,7 @@ def run_net(given: dict[str, Any]) -> Status:
         raise click.UsageError(f"{network.name} is a float model: for outputs, --calibrate it")
     targets = by_name("output", given["outputs"], [*model.outputs] if model else [])
     files = {"--csv": None if given["csv"] == _STDOUT else given["csv"], "--record": record}
-    files |= trace_files.by_option | {f"output {name!r}": path for name, path in targets.items()}
+    files |= reporting.by_option | {f"output {name!r}": path for name, path in targets.items()}
     check_outputs(files, read.paths)
     if given["only_list"]:
         _show(_listing(network, options.config), given)
@@ -62,7 +63,7 @@ def run_net(given: dict[str, Any]) -> Status:
         write_array(path, result.outputs[name])
     _show(result.to_dict(), given, f"\n{result.report}")
     if timeline := timeline_of(result):
-        trace_files.write(timeline)
+        reporting.write(timeline)
     if result.verified is False:
         complain("the result is wrong")
         return Status.WRONG_RESULT
@@ -76,7 +77,12 @@ def _check_combination(given: Mapping[str, Any]) -> None:
         "--record": "record",
         "--check": "check",
     }
-    of_runs = of_values | {"--trace": "trace", "--html": "html"}
+    of_runs = of_values | {
+        "--trace": "trace",
+        "--html": "html",
+        "--profile": "profile",
+        "--costs": "costs",
+    }
     for flag, key, others in (
         ("--list", "only_list", of_runs),
         ("--timing-only", "timing_only", of_values),
@@ -86,6 +92,8 @@ def _check_combination(given: Mapping[str, Any]) -> None:
                 raise click.UsageError(f"{option} cannot go with {flag}")
     if given["as_json"] and given["csv"] == _STDOUT:
         raise click.UsageError("--json is printed, so --csv needs a file")
+    if given["profile"] and given["csv"] == _STDOUT:
+        raise click.UsageError("--profile is printed, so --csv needs a file")
 
 
 def _listing(network: Network, config: Config) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from gemmini_sim._trace import size_text
+from gemmini_sim._report import columns_of, scaled_text, size_text
 
 Fields = Mapping[str, Any]
 
@@ -19,6 +19,7 @@ _COLUMNS: dict[str, tuple[str, Any]] = {
     "utilization": ("util.", "{:.1%}".format),
     "loaded_bytes": ("loaded", size_text),
     "stored_bytes": ("stored", size_text),
+    "energy_joules": ("energy", lambda joules: scaled_text(joules, "J")),
     "bound": ("bound by", None),
     "runs_on": ("runs on", None),
 }
@@ -35,7 +36,7 @@ def csv_bytes(layers: Sequence[Fields]) -> bytes:
         is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
         return f"'{value}" if is_formula or str(value).startswith(("\t", "\r")) else value
 
-    stream = io.StringIO()
+    stream, layers = io.StringIO(), [*map(columns_of, layers)]
     writer = csv.writer(stream)
     writer.writerow(layers[0] if layers else ("name", "kind", "macs"))
     writer.writerows(map(cell, layer.values()) for layer in layers)

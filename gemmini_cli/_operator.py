@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from gemmini_cli._arrays import write_array
 from gemmini_cli._configuration import load_config
 from gemmini_cli._outputs import check_outputs
+from gemmini_cli._reporting import Reporting
 from gemmini_cli._status import Status, complain, note
-from gemmini_cli._trace_files import TraceFiles
 from gemmini_compiler._driver import Executable
 from gemmini_kernels import _operators as operators
 from gemmini_sim import Config, HazardError, Machine
@@ -57,18 +57,18 @@ def run_job(
     explain: bool,
     trace: Path | None,
     html: Path | None,
+    profile: bool,
+    costs: Path | None,
     **job_options: Any,
 ) -> Status:
     job = make_job(load_config(preset, settings), **job_options)
-    trace_files = TraceFiles(trace, html)
-    check_outputs({"--output": output, "--record": record} | trace_files.by_option)
+    reporting = Reporting(trace, html, profile, costs)
+    check_outputs({"--output": output, "--record": record} | reporting.by_option)
     started = time.perf_counter()
     compiled = job.compile("none" if no_fence else "auto")
     compile_seconds = time.perf_counter() - started
 
-    machine = Machine(
-        job.config, hazards=hazards, record=record is not None, trace=bool(trace_files)
-    )
+    machine = Machine(job.config, hazards=hazards, record=record is not None, **reporting.settings)
     if job.problem.macs >= _LONG_RUN_MACS:
         note(f"simulating {job.problem.macs:,} MACs, which will take a while")
     try:
@@ -100,8 +100,8 @@ def run_job(
     if explain:
         words = operators.explain_schedule(job.problem, compiled.tuned, job.config, report)
         click.echo(words if as_json else f"\n{words}", err=as_json)
-    if trace_files:
-        trace_files.write(simulator_of(machine).timeline(job.title))
+    if reporting.is_traced:
+        reporting.write(simulator_of(machine).timeline(job.title))
     if status:
         errors = ", ".join(each.kind for each in report.hazards if each.severity == "error")
         problem = "a race stopped the run" if status == Status.HAZARD else "the result is wrong"

@@ -50,9 +50,17 @@ def hazards(default: str) -> Decorator:
     )
 
 
-trace_files = together(
+costs = click.option(
+    "--costs",
+    type=INPUT,
+    metavar="FILE.toml",
+    help="Your own energies and areas, in place of those that `gemmini-sim costs` prints.",
+)
+reporting = together(
+    click.option("--profile", is_flag=True, help="Say where the cycles went, and what to change."),
+    costs,
     click.option("--trace", type=OUTPUT, metavar="FILE.json", help="Save a trace for Perfetto."),
-    click.option("--html", type=OUTPUT, metavar="FILE", help="Save a profile as an HTML page."),
+    click.option("--html", type=OUTPUT, metavar="FILE", help="Save the report as an HTML page."),
 )
 findings = together(
     repeated(

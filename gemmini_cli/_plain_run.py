@@ -6,7 +6,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-_FLAGS = {"--json": "as_json", "--verbose": "verbose"}
+_FLAGS = {"--json": "as_json", "--profile": "profile", "--verbose": "verbose"}
 _SINGLE = {"--config": "preset", "--isa": "isa"}
 _REPEATED = {"--set": "settings", "--ignore": "ignore", "--mount": "mount"}
 

@@ -13,8 +13,8 @@ import click
 from gemmini_cli import _options as options
 from gemmini_cli._command import SimulatorCommand
 from gemmini_cli._configuration import load_config
+from gemmini_cli._reporting import Reporting
 from gemmini_cli._status import Status, complain
-from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
     from gemmini_sim import Config, Machine
@@ -29,7 +29,7 @@ _PRECEDENCE = Status.FINE, Status.WRONG_RESULT, Status.HAZARD, Status.BAD_INPUT
 @options.hazards(default="warn")
 @options.findings
 @options.record
-@options.trace_files
+@options.reporting
 @options.as_json
 def replay(
     files: tuple[Path, ...],
@@ -39,9 +39,8 @@ def replay(
     ignore: tuple[str, ...],
     verbose: bool,
     record: Path | None,
-    trace: Path | None,
-    html: Path | None,
     as_json: bool,
+    **reported: Any,
 ) -> Status:
     """Run recordings, and compare DRAM with the bytes that they expect.
 
@@ -52,8 +51,8 @@ def replay(
     from gemmini_cli._outputs import check_outputs
     from gemmini_sim import Machine
 
-    trace_files = TraceFiles(trace, html)
-    outputs = {"--record": record} | trace_files.by_option
+    reporting = Reporting(**reported)
+    outputs = {"--record": record} | reporting.by_option
     for option, output in outputs.items():
         if output and len(files) > 1:
             raise click.UsageError(f"{option} saves one run, and there are {len(files)} files")
@@ -63,11 +62,11 @@ def replay(
 
     def new_machine(recorded: Config) -> Machine:
         config = given or load_config(recorded, settings)
-        return Machine(config, hazards=hazards, trace=bool(trace_files), ignore=ignore)
+        return Machine(config, hazards=hazards, ignore=ignore, **reporting.settings)
 
     worst = Status.FINE
     for path in files:
-        status, fields, text = _replay(path, new_machine, record, trace_files, verbose)
+        status, fields, text = _replay(path, new_machine, record, reporting, verbose)
         if as_json or text:
             click.echo(json.dumps(fields) if as_json else text)
         worst = max(worst, status, key=_PRECEDENCE.index)
@@ -78,7 +77,7 @@ def _replay(
     path: Path,
     new_machine: Callable[[Config], Machine],
     record: Path | None,
-    trace_files: TraceFiles,
+    reporting: Reporting,
     verbose: bool,
 ) -> tuple[Status, dict[str, Any], str]:
     from gemmini_sim import GemminiError, HazardError, _host
@@ -105,8 +104,8 @@ def _replay(
     except GemminiError as error:
         return refuse(error)
     finally:
-        if trace_files and machine.report().commands:
-            trace_files.write(simulator.timeline(path.name))
+        if reporting.is_traced and machine.report().commands:
+            reporting.write(simulator.timeline(path.name))
     fields = {"name": result.name, "mismatched_bytes": result.mismatched_bytes}
     text = f"{result.name}\n{'mismatched':<14}{result.mismatched_bytes:,} bytes\n"
     text += f"{result.report.text(verbose=verbose)}\n"

@@ -40,7 +40,7 @@ class _RunCommand(SimulatorCommand):
     metavar="DIR",
     help="Let the program use the files under DIR, besides the current folder's. Repeatable.",
 )
-@options.trace_files
+@options.reporting
 @options.as_json
 @click.option(
     "--extension",

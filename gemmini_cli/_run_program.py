@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gemmini_cli._configuration import load_config
+from gemmini_cli._reporting import Reporting
 from gemmini_cli._spike import SpikeCommand
 from gemmini_cli._status import Status, complain, note, settle_stdout, usage_error
-from gemmini_cli._trace_files import TraceFiles
 
 if TYPE_CHECKING:
     from gemmini_sim._host import HazardMode
@@ -46,6 +46,8 @@ def _run(
     mount: tuple[str, ...] = (),
     trace: Path | None = None,
     html: Path | None = None,
+    profile: bool = False,
+    costs: Path | None = None,
     as_json: bool = False,
     isa: str | None = None,
 ) -> int:
@@ -55,11 +57,11 @@ def _run(
     extensions, program = Extensions() if isa is None else Extensions.parse(isa), spike.program
     if spike.allows_misaligned:
         extensions = Extensions(extensions.letters, extensions.names, splits_misaligned=True)
-    trace_files = TraceFiles(trace, html)
-    if report or log or trace_files:
+    reporting = Reporting(trace, html, profile, costs)
+    if report or log or reporting.is_traced:
         from gemmini_cli._outputs import check_outputs
 
-        check_outputs({"--report": report, "--log": log} | trace_files.by_option, [program])
+        check_outputs({"--report": report, "--log": log} | reporting.by_option, [program])
     config, image = load_config(preset, settings), read_image(program)
     places = {path: os.path.realpath(path) for path in (report, trace, html) if path}
     captured = io.BytesIO()
@@ -77,8 +79,8 @@ def _run(
             ram=spike.memory,
             user_mode=spike.has_pk,
             log=None if spike.logs_instructions or spike.logs_commits else stream,
-            trace=bool(trace_files),
             ignore=ignore,
+            **reporting.settings,
         )
         spike.prepare(runner, stream or console.stderr)
         status, ending = _finish(runner, max_cycles, is_interrupted)
@@ -104,9 +106,9 @@ def _run(
     with _output(report) as stream:
         if stream is not None:
             stream.write(_json({"version": 1} | fields, indent=2).encode() + b"\n")
-    if trace_files:
+    if reporting.is_traced:
         notes = [ending["error"]] if "error" in ending else []
-        trace_files.write(runner.simulator.timeline(program.name, totals, notes))
+        reporting.write(runner.simulator.timeline(program.name, totals, notes))
     return status
 
 

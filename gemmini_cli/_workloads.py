@@ -26,7 +26,7 @@ run_options = options.together(
     options.configuration,
     options.hazards(default="raise"),
     options.record,
-    options.trace_files,
+    options.reporting,
     options.as_json,
 )
 

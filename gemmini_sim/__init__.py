@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gemmini_sim._host.replay import Replay, replay
     from gemmini_sim._machine import Machine
     from gemmini_sim._program import Program
-    from gemmini_sim._report import Report
+    from gemmini_sim._report import Costs, Report
     from gemmini_sim._riscv.execution import Execution, run_elf
 else:
     __getattr__, __dir__ = lazy_names(
@@ -24,7 +24,7 @@ else:
             "gemmini_sim._host.replay": "Replay replay",
             "gemmini_sim._machine": "Machine",
             "gemmini_sim._program": "Program",
-            "gemmini_sim._report": "Report",
+            "gemmini_sim._report": "Costs Report",
             "gemmini_sim._riscv.execution": "Execution run_elf",
         },
     )
@@ -35,6 +35,7 @@ __all__ = [
     "CommandError",
     "Config",
     "ConfigWarning",
+    "Costs",
     "Execution",
     "GemminiError",
     "Hazard",

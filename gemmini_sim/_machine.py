@@ -19,7 +19,7 @@ from gemmini_sim._isa.encoding import Funct
 from gemmini_sim._program import Program, commands_for, counter_request
 from gemmini_sim._recording import write_recording
 from gemmini_sim._region import Region
-from gemmini_sim._report import Report
+from gemmini_sim._report import Costs, Report
 from gemmini_sim._site import caller_site
 
 _FIRST_ADDRESS = 0x8100_0000
@@ -33,8 +33,9 @@ class Machine(Simulated):
     `hazards` is what a race does: "raise", "warn" (report it), "stale" (report it, and land stores
     only at a fence) or "off". `values` and `timing` switch those parts of the simulation off.
     `record` keeps all that `save_recording` needs, and `trace` all that `save_trace` and
-    `save_html` need. `ignore` lists the kinds of finding to drop. One thread at a time may use a
-    machine.
+    `save_html` need. `profile`, or a trace, adds a profile to reports. `costs` replaces the table
+    of energies and areas. `ignore` lists the kinds of finding to drop. One thread at a time may use
+    a machine.
     """
 
     def __init__(
@@ -46,6 +47,8 @@ class Machine(Simulated):
         timing: bool = True,
         record: bool = False,
         trace: bool = False,
+        profile: bool = False,
+        costs: Costs | None = None,
         ignore: Sequence[str] = (),
     ) -> None:
         simulator = Simulator(
@@ -55,6 +58,8 @@ class Machine(Simulated):
             timing=timing,
             record=record,
             trace=trace,
+            profile=profile or trace,
+            costs=costs,
             ignore=ignore,
         )
         for function in simulator.ignored.functions:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
-from gemmini_sim._config import Config, format_toml, parse_toml
+from gemmini_sim._config import Config, format_config, parse_toml
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._files import check_archive, open_output
 from gemmini_sim._isa.encoding import Funct
@@ -213,7 +213,7 @@ def write_recording(path: str | PathLike[str], recording: Recording) -> None:
     gap[:1] = 0
     arrays: dict[str, Any] = {
         "version": np.int64(VERSION),
-        "config": np.frombuffer(format_toml(recording.config).encode(), np.uint8),
+        "config": np.frombuffer(format_config(recording.config).encode(), np.uint8),
         "commands": recording.commands[:, :3].astype(np.uint64),
         "gap": gap,
         **_run_arrays("host", sorted(recording.stores, key=lambda run: run.at)),

@@ -18,6 +18,18 @@ class Site(Frozen):
     """How to put a fence after it: 's[C].pragma(yo, "epilogue", "gemmini_fence")'."""
 
 
+class TileSite(Site, kw_only=True):
+    """A move or a product of a schedule, with what a profile says of it."""
+
+    tile: str
+    tensor: str = ""
+    """For a move, its buffer in DRAM."""
+    reloaded_by: str = ""
+    """The outermost loop whose iterations load the same part of the tensor again."""
+    has_spare: bool = False
+    """Whether the next tile has rows of its own."""
+
+
 @lru_cache(maxsize=4096)
 def _site_at(file: str, line: int, fence_after: str | None) -> Site:
     return Site(f"at {Path(file).name}:{line}", fence_after)

@@ -134,7 +134,9 @@ class Pipeline:
             functions = (each for each in commands.functions if each.target == Target.GEMMINI)
             return lowered, commands, {f.name: NativeCode(f, is_kept=True) for f in functions}
 
-        settings = repr((self.config, self.fences, sorted(self.host), self.checks))
+        settings = repr(
+            (self.config.replace(clock_mhz=1), self.fences, sorted(self.host), self.checks)
+        )
         lowered, commands, code = cached_build(module, settings, parts)
         return Executable(lowered, commands, self.config, self.optimize, code=code)
 

@@ -8,10 +8,13 @@ from gemmini_sim._config.expressions import MOST_NESTING, evaluate
 from gemmini_sim._config.preprocessor import Source
 from gemmini_sim._errors import GemminiError
 
+PREFIX = "GEMMINI_SIM_"
+"""With a parameter's name in capitals, a macro for what upstream's headers do not say."""
+WORDS = {"true": True, "false": False, "v0_7_2": "v0.7.2"}
 _SIZES = {"dim": "DIM", "scratchpad_banks": "BANK_NUM", "scratchpad_bank_rows": "BANK_ROWS"}
 _OPTIONAL = {"dma_max_bytes": "MAX_BYTES", "custom_opcode": "XCUSTOM_ACC"}
 _MACROS = _SIZES | _OPTIONAL | {"accumulator_bank_rows": "ACC_ROWS"}
-_FLOATS = {(8, 24): "fp32", (8, 8): "bf16", (5, 11): "fp16", (11, 53): "fp64"}
+FLOATS = {(8, 24): "fp32", (8, 8): "bf16", (5, 11): "fp16", (11, 53): "fp64"}
 """The names of float formats, by the bits of the exponent and of the significand."""
 _ELEMENTS = {("int8_t", None): "int8", ("float", "fp32"): "fp32"} | {
     ("uint16_t", half): half for half in ("bf16", "fp16")
@@ -70,6 +73,11 @@ class _Header:
         except GemminiError as error:
             raise GemminiError(f"{self.place(macro)}: {error}") from error
 
+    def setting(self, macro: str) -> Any:
+        """The value of a macro that is a word or an integer."""
+        word = " ".join(self.source.macros[macro].body)
+        return WORDS.get(word, word) if word.isidentifier() else self.integer(macro)
+
     def place(self, macro: str) -> str:
         return f"line {self.source.macros[macro].line}: {macro}"
 
@@ -81,7 +89,7 @@ def _element(header: _Header) -> str:
     meaning = "fp32" if declared == "float" else None
     if "ELEM_T_EXP_BITS" in header or "ELEM_T_IS_LOWPREC_FLOAT" in header:
         bits = header.integer("ELEM_T_EXP_BITS"), header.integer("ELEM_T_SIG_BITS")
-        meaning = _FLOATS.get(bits, f"a float of {bits[0]} exponent and {bits[1]} significand bits")
+        meaning = FLOATS.get(bits, f"a float of {bits[0]} exponent and {bits[1]} significand bits")
     if (declared, meaning) not in _ELEMENTS:
         raise GemminiError(
             f"elem_t is {declared}{f' holding {meaning}' if meaning else ''}, which is not "
@@ -142,9 +150,16 @@ def parse_header(text: str, preset: Callable[[str], _Config]) -> tuple[_Config, 
     _check_fixed(header, element)
     base = "default" if element == "int8" else element
     rows = header.integer("ACC_ROWS")
+    for macro in (each for each in header.source.macros if each.startswith(PREFIX)):
+        if (name := macro.removeprefix(PREFIX).lower()) in (*settings, "accumulator_bank_rows"):
+            raise GemminiError(f"{header.place(macro)} repeats what upstream's macros say")
+        settings[name] = header.setting(macro)
     banks = preset(base).accumulator_banks
     if rows % banks or rows < banks * settings["dim"]:
         banks = 1
+    banks = settings.pop("accumulator_banks", banks)
+    if type(banks) is not int or banks < 1 or rows % banks:
+        raise GemminiError(f"{header.place('ACC_ROWS')} {rows} does not make {banks!r} equal banks")
     settings["accumulator_bank_rows"] = rows // banks
     try:
         config = preset(base).replace(**settings, accumulator_banks=banks)
@@ -154,7 +169,7 @@ def parse_header(text: str, preset: Callable[[str], _Config]) -> tuple[_Config, 
         if macro not in header:
             raise
         raise GemminiError(f"{header.place(macro)} {header.integer(macro)}: {error}") from error
-    lacking = [name for name in vars(config) if name not in settings]
+    lacking = [n for n in vars(config) if n not in settings and PREFIX + n.upper() not in header]
     others = "hardware_version", "dataflow", "array_output_bits", "custom_opcode"
     features = [name for name in lacking if name in others or name.startswith("has_")]
     timing = [name for name in lacking if name not in features]
@@ -166,4 +181,4 @@ def parse_header(text: str, preset: Callable[[str], _Config]) -> tuple[_Config, 
         f"{header.place(macro)} is defined again; as in C, this last definition counts"
         for macro in sorted(header.source.redefined & header.source.macros.keys())
     ]
-    return config, [defaulted, *redefined]
+    return config, [defaulted] * bool(lacking) + redefined

@@ -7,6 +7,7 @@ from gemmini_sim._config.parameters import Config
 UNTIMED = frozenset(
     {
         "array_output_bits",
+        "clock_mhz",
         "custom_opcode",
         "has_d_operand",
         "has_full_width_reads",

@@ -5,16 +5,26 @@ from __future__ import annotations
 import os
 import re
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gemmini_sim._config.presets import FLOAT_PIPELINES, PRESETS
+from gemmini_sim._config.toml import format_settings, parse_settings
 from gemmini_sim._errors import ConfigWarning, GemminiError
 from gemmini_sim._files import open_output, read_text
-from gemmini_sim._frozen import Frozen, field, fields_of, replace
+from gemmini_sim._frozen import Frozen, field, fields_of
 
 ELEMENT_BYTES = {"int8": 1, "fp32": 4, "bf16": 2, "fp16": 2}
 ACCUMULATOR_BYTES = 4
+CAPACITIES = {
+    "scratchpad_kib": "scratchpad_bank_rows",
+    "accumulator_kib": "accumulator_bank_rows",
+    "l2_kib": "l2_sets",
+}
+"""A memory's size may be given in place of the parameter that follows from it."""
+_LINE_BYTES = 64
+_MOST_DIM = 64
 _MOST_LOCAL_ROWS = 1 << 21
 _MOST_LOCAL_BYTES = 1 << 28
 _MOST_FILE_BYTES = 1 << 20
@@ -35,8 +45,10 @@ class Config(Frozen, kw_only=True):
     docs/configuration.md says what each one means.
     """
 
+    __slots__ = ("_capacities",)
+
     hardware_version: Literal["v0.7.2", "master"] = _choice("v0.7.2", "master")
-    dim: int = _quantity(16, 4, 64, power_of_two=True)
+    dim: int = _quantity(16, 4, _MOST_DIM, power_of_two=True)
     element: Literal["int8", "fp32", "bf16", "fp16"] = _choice(*ELEMENT_BYTES)
     dataflow: Literal["both", "ws", "os"] = _choice("both", "ws", "os")
     array_output_bits: int = _quantity(20, 8, 32)
@@ -87,6 +99,41 @@ class Config(Frozen, kw_only=True):
     l2_mshrs: int = _quantity(10, 1, 64)
     dram_latency: int = _quantity(32, 1, 100_000)
     dram_bus_bytes: int = _quantity(8, 4, 64, power_of_two=True)
+    clock_mhz: int = _quantity(1000, 1, 100_000)
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, **settings):
+            stated = {name: settings.pop(name) for name in CAPACITIES if name in settings}
+            object.__setattr__(self, "_capacities", stated)
+            if stated:
+                with warnings.catch_warnings(action="ignore"):
+                    sample = Config(**settings | {CAPACITIES[name]: _MOST_DIM for name in stated})
+                for name, kib in stated.items():
+                    settings[CAPACITIES[name]] = sample._count_for(name, kib, settings)
+            super().__init__(**settings)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def _count_for(self, name: str, kib: Any, settings: dict[str, Any]) -> int:
+        """The rows of a bank, or the sets of L2, that give a memory its stated size."""
+        counted = CAPACITIES[name]
+        if isinstance(kib, bool) or not hasattr(kib, "__index__"):
+            raise GemminiError(f"{name} is {kib!r}; it must be an integer")
+        each, kib = getattr(self, name) / getattr(self, counted), int(kib)
+        least, most = fields_of(Config)[counted].metadata["range"]
+        least = max(least if name == "l2_kib" else self.dim, 1 / each) * each
+        if kib & (kib - 1) or not least <= kib <= most * each:
+            raise GemminiError(
+                f"{name} is {kib if kib.bit_length() <= 64 else 'huge'}; in this configuration it "
+                f"must be a power of two from {least:.0f} to {most * each:.0f}"
+            )
+        if settings.get(counted, count := int(kib / each)) != count:
+            raise GemminiError(
+                f"{name} is {kib}, so {counted} is {count}, not {settings[counted]!r}"
+            )
+        return count
 
     def __post_init__(self) -> None:
         for name, setting in fields_of(Config).items():
@@ -148,7 +195,7 @@ class Config(Frozen, kw_only=True):
                 "its PEs pass sums between 16 and 32 bits without converting them; "
                 "this simulates an array in which they are converted"
             )
-            warnings.warn(message, ConfigWarning, stacklevel=4)
+            warnings.warn(message, ConfigWarning, stacklevel=5)
 
     def _check_memories(self) -> None:
         for memory in ("scratchpad", "accumulator"):
@@ -191,22 +238,31 @@ class Config(Frozen, kw_only=True):
         return config
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write every parameter as TOML, whole or not at all."""
-        if Path(path).suffix.lower() == ".h":
-            raise GemminiError(f"cannot write {path}: a Config is saved as TOML, not as a header")
+        """Write a `.h` as a `gemmini_params.h`, a `.scala` as Chisel, and anything else as TOML."""
+        text = format_config(self, form_of(path))
         with open_output(path) as stream:
-            stream.write(format_toml(self).encode())
+            stream.write(text.encode())
 
     def replace(self, /, **settings: Any) -> Config:
-        """A copy with some parameters changed."""
-        known = list(vars(self))
-        for name in settings.keys() - known:
-            import difflib
+        """A copy with some parameters changed. A memory that was given in KiB keeps its size."""
+        check_names(settings)
+        stated: dict[str, Any] = getattr(self, "_capacities", {})
+        kept = {name: kib for name, kib in stated.items() if CAPACITIES[name] not in settings}
+        derived = {CAPACITIES[name] for name in CAPACITIES if name in kept or name in settings}
+        others = {name: value for name, value in vars(self).items() if name not in derived}
+        return Config(**others | kept | settings)
 
-            close = difflib.get_close_matches(name, known, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"they are {', '.join(known)}"
-            raise GemminiError(f"no parameter is called {name!r}; {hint}")
-        return replace(self, **settings)
+    @property
+    def scratchpad_kib(self) -> float:
+        return self.scratchpad_rows * self.dim * ELEMENT_BYTES[self.element] / 1024
+
+    @property
+    def accumulator_kib(self) -> float:
+        return self.accumulator_rows * self.dim * ACCUMULATOR_BYTES / 1024
+
+    @property
+    def l2_kib(self) -> float:
+        return self.l2_sets * self.l2_ways * _LINE_BYTES / 1024
 
     @property
     def scratchpad_rows(self) -> int:
@@ -217,16 +273,32 @@ class Config(Frozen, kw_only=True):
         return self.accumulator_banks * self.accumulator_bank_rows
 
 
-def parse_toml(text: str) -> Config:
-    from gemmini_sim._config import toml
+def check_names(names: Iterable[str]) -> None:
+    known = [*fields_of(Config), *CAPACITIES]
+    for name in (each for each in names if each not in known):
+        import difflib
 
-    settings = toml.parse_settings(text)
+        close = difflib.get_close_matches(str(name), known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"they are {', '.join(known)}"
+        raise GemminiError(f"no parameter is called {name!r}; {hint}")
+
+
+def parse_toml(text: str) -> Config:
+    settings = parse_settings(text)
     if "preset" not in settings and settings.get("element", "int8") != "int8":
         settings = FLOAT_PIPELINES | settings
     return Config.preset(settings.pop("preset", "default")).replace(**settings)
 
 
-def format_toml(config: Config) -> str:
-    from gemmini_sim._config import toml
+def form_of(path: str | os.PathLike[str]) -> str:
+    return {".h": "header", ".scala": "chisel"}.get(Path(path).suffix.lower(), "toml")
 
-    return toml.format_settings(vars(config))
+
+def format_config(config: Config, form: str = "toml") -> str:
+    """A configuration as "toml", "header" or "chisel"."""
+    if form == "toml":
+        return format_settings(vars(config))
+    from gemmini_sim._config import chisel, header_writer
+
+    writer = header_writer.format_header if form == "header" else chisel.format_chisel
+    return writer(vars(config))

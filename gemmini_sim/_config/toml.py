@@ -1,7 +1,5 @@
-"""A configuration's TOML file, as a dictionary of its settings."""
+"""Versioned TOML files, and a configuration's as a dictionary of its settings."""
 
-import json
-import tomllib
 from typing import Any
 
 from gemmini_sim._errors import GemminiError
@@ -9,7 +7,9 @@ from gemmini_sim._errors import GemminiError
 _VERSION = 1
 
 
-def parse_settings(text: str) -> dict[str, Any]:
+def parse_versioned(text: str) -> dict[str, Any]:
+    import tomllib
+
     try:
         settings = tomllib.loads(text)
     except ValueError as error:
@@ -19,6 +19,11 @@ def parse_settings(text: str) -> dict[str, Any]:
     version = settings.pop("version", _VERSION)
     if type(version) is not int or version != _VERSION:
         raise GemminiError(f"its version is {version!r}; this release reads `version = {_VERSION}`")
+    return settings
+
+
+def parse_settings(text: str) -> dict[str, Any]:
+    settings = parse_versioned(text)
     for name, value in settings.items():
         if isinstance(value, dict):
             raise GemminiError(f"{name!r} is a table; parameters go at the top level")
@@ -26,6 +31,8 @@ def parse_settings(text: str) -> dict[str, Any]:
 
 
 def format_settings(settings: dict[str, Any]) -> str:
+    import json
+
     # JSON spells integers, booleans and plain words as TOML does.
     settings = {"version": _VERSION} | settings
     return "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())

@@ -10,8 +10,7 @@ from gemmini_sim._native import on_compile
 from gemmini_sim._native.loader import load_code, processor_identity
 from gemmini_sim._native.sources import hash_of_folder
 from gemmini_sim._region import Region
-from gemmini_sim._report import combine_reports
-from gemmini_sim._site import Site
+from gemmini_sim._site import Site, TileSite
 from gemmini_sim._values import memory_limit
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ __all__ = [
     "Region",
     "Simulator",
     "Site",
-    "combine_reports",
+    "TileSite",
     "hash_of_folder",
     "lazy_names",
     "load_code",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._frozen import Frozen
+from gemmini_sim._isa.encoding import signed
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
 
@@ -68,11 +69,21 @@ class ScriptNames:
     def __init__(self, timing: Timing | None) -> None:
         self._timing = timing
         self._layouts: dict[Layout, None] = {}
+        self._boundaries: list[int] = []
+        self._bounded = 0
         self._sites: list[Site] = []
         self._site_ids: dict[Site, int] = {}
 
     def add_buffer(self, layout: Layout) -> None:
         self._layouts[layout] = None
+
+    def boundaries(self) -> list[int]:
+        """The addresses at which buffers begin and end, in rising order."""
+        if self._bounded < len(self._layouts):
+            ends = (each.address + n for each in self._layouts for n in (0, each.nbytes))
+            self._boundaries = sorted({signed(end % 2**64) for end in ends})
+            self._bounded = len(self._layouts)
+        return self._boundaries
 
     def site_id(self, site: Site) -> int:
         """The id by which a `Command` names a site. It is never 0."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from gemmini_sim._config import Config
 from gemmini_sim._dispatch import Dispatch, Outcome
 from gemmini_sim._errors import CommandError, GemminiError
+from gemmini_sim._frozen import replace
 from gemmini_sim._hazards import Hazard, HazardError
 from gemmini_sim._host.names import ScriptNames
 from gemmini_sim._host.worker_thread import WorkerThread
@@ -25,7 +26,7 @@ from gemmini_sim._isa.loops.state import starts_loop
 from gemmini_sim._isa.rules import Rule, prepare
 from gemmini_sim._native import alias, attach, dtype_of, link, new
 from gemmini_sim._region import Region
-from gemmini_sim._report import Report, make_report, until_host_ends
+from gemmini_sim._report import Costs, Report, checked_costs, make_report, with_host
 from gemmini_sim._site import Site, caller_site
 from gemmini_sim._timing import Timing
 from gemmini_sim._timing.latencies import LINE_BYTES
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from gemmini_sim._host.tape import Tape
     from gemmini_sim._recording import Recording
     from gemmini_sim._trace import Timeline, Trace, Tracer
+    from gemmini_sim._trace.profiler import Profiler
 
 HazardMode = Literal["raise", "warn", "stale", "off"]
 
@@ -66,6 +68,8 @@ class Simulator:
         timing: bool = True,
         record: bool = False,
         trace: bool = False,
+        profile: bool = False,
+        costs: Costs | None = None,
         ignore: Sequence[str] = (),
         logs: bool = False,
     ) -> None:
@@ -77,7 +81,10 @@ class Simulator:
             raise GemminiError("a recording holds data, so record=True needs values=True")
         if trace and not timing:
             raise GemminiError("a trace holds cycles, so trace=True needs timing=True")
+        if profile and not timing:
+            raise GemminiError("a profile holds cycles, so profile=True needs timing=True")
         self.config = config = config or Config()
+        self.costs = checked_costs(costs)
         self.identity = os.urandom(16)
         """Lets a `Program` remember whose buffers it names, even if it is copied."""
         self.values = Values(config, delays_stores=hazards == "stale") if values else None
@@ -89,6 +96,11 @@ class Simulator:
         """Findings are described with these. A host that runs a binary replaces them."""
         self.on_progress: Callable[[int], object] | None = None
         """Called with the host's cycle after each batch of commands."""
+        self.profiler: Profiler | None = None
+        if profile and self.timing is not None:
+            from gemmini_sim._trace.profiler import Profiler
+
+            self.profiler = Profiler(self.timing, config)
         self._tracer: Tracer | None = None
         self._tape: Tape | None = None
         if record:
@@ -96,7 +108,7 @@ class Simulator:
 
             self._tape = Tape()
         self._seconds = 0.0
-        self._host_cycles = 0
+        self._host_cycles = self._work_misses = 0
         self.host_misses = 0
         """The lines that the host has had to fetch from DRAM. Before any command, all are cold."""
 
@@ -148,6 +160,8 @@ class Simulator:
             accepted = np.zeros(0 if self._tape is None else count, np.int64)
         if len(accepted) not in (0, count):
             raise TypeError(f"{count} commands need as many cycles, not {len(accepted)}")
+        if self.profiler is not None:
+            self.profiler.set_boundaries(self.script.boundaries())
         dispatch, follower = self.dispatch, self._follower
         attach(dispatch.commands, np.ascontiguousarray(commands).view(dtype_of(Command)))
         attach(follower.accepted, accepted)
@@ -260,8 +274,14 @@ class Simulator:
                 for address in region.row_addresses:
                     self.host_misses += self.timing.host_access(address, region.row_bytes, is_store)
 
-    def work(self, name: str, cycles: int) -> None:
-        """Let the host spend time in a function, while the accelerator carries on."""
+    def work(self, name: str, cycles: int, site: Site | None = None, misses: int = 0) -> None:
+        """Let the host spend time in a function, while the accelerator carries on.
+
+        `misses` is how many lines the function reads from DRAM.
+        """
+        if self.profiler is not None:
+            self.profiler.add_function(site or Site(f"in {name}"), cycles)
+        self._work_misses += misses
         if self._tracer is not None and cycles:
             self._tracer.add_function(name, self.dispatch.cycle, self.dispatch.cycle + cycles)
         self._host_cycles += cycles
@@ -300,16 +320,28 @@ class Simulator:
                 self._tape.store(self.dispatch.taken, region, part)
 
     def report(self) -> Report:
+        return self.profiled(self.totals())
+
+    def totals(self) -> Report:
+        """The report without a profile."""
         return self.report_at(self.dispatch.cycle if self._host_cycles else None, self._seconds)
 
-    def report_at(self, host_cycle: int | None, seconds: float) -> Report:
-        """The report of a host that ran on to `host_cycle` after its last command."""
+    def profiled(self, report: Report) -> Report:
+        if self.profiler is None:
+            return report
+        return replace(report, profile=self.profiler.finished(self.names, report.cycles or 0))
+
+    def report_at(
+        self, host_cycle: int | None, seconds: float, instructions: int | None = None
+    ) -> Report:
+        """The totals of a host that ran on to `host_cycle` after its last command."""
         self.worker.catch_up()
         summary = None if self.timing is None else self.timing.summary()
-        if summary is not None and host_cycle is not None:
-            summary = until_host_ends(summary, host_cycle)
+        if summary is not None:
+            summary = with_host(summary, host_cycle, instructions, self._work_misses)
         return make_report(
             self.config,
+            self.costs,
             summary,
             commands=self.dispatch.taken,
             fences=self.dispatch.fences,

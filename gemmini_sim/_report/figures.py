@@ -1,10 +1,18 @@
 """A report's figures, and the table that shows them."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from gemmini_sim._frozen import Frozen
 from gemmini_sim._hazards import Hazard
+from gemmini_sim._report.units import scaled_text, size_text
 
+if TYPE_CHECKING:
+    from gemmini_sim._report.profile import Profile
+
+ESTIMATES = "for comparing configurations, never checked against silicon"
 ACTIVITIES = {
     "busy": "busy",
     "load": "waiting for loads",
@@ -36,6 +44,15 @@ class Figures(Frozen, kw_only=True):
     fences: int
     hazards: list[Hazard]
     sim_seconds: float
+    seconds: float | None
+    energy_joules: float | None
+    area_mm2: float
+    seconds_by_component: Mapping[str, float]
+    energy_by_component: Mapping[str, float]
+    area_by_component: Mapping[str, float]
+    events: Mapping[str, int]
+    process_nm: float
+    profile: Profile | None = None
 
 
 def table_rows(report: Figures) -> list[tuple[str, str]]:
@@ -52,6 +69,10 @@ def table_rows(report: Figures) -> list[tuple[str, str]]:
             ("utilisation", f"{report.utilization:.1%} ({report.macs:,} MACs)"),
             *((unit, _shares(spent, cycles)) for unit, spent in report.units.items()),
             ("moved", _traffic(report.traffic)),
+            ("time", scaled_text(report.seconds or 0, "s")),
+            ("energy", _parts(report.energy_by_component, lambda total: scaled_text(total, "J"))),
+            ("area", _parts(report.area_by_component, "{:.2f} mm2".format)),
+            ("", f"energy and area are estimates at {report.process_nm:g} nm, {ESTIMATES}"),
         ]
     return [
         *rows,
@@ -72,11 +93,12 @@ def _shares(spent: Mapping[str, int], cycles: int) -> str:
     return ", ".join(f"{spent[name] / max(cycles, 1):.1%} {ACTIVITIES[name]}" for name in shown)
 
 
-def size_text(count: int) -> str:
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if count >> power:
-            return f"{count / (1 << power):,.1f} {unit}"
-    return f"{count} B"
+def _parts(parts: Mapping[str, float], write: Callable[[float], str]) -> str:
+    total = sum(parts.values())
+    large = (name for name in parts if parts[name] * 200 > total)
+    names = sorted(large, key=parts.__getitem__, reverse=True)
+    shares = ", ".join(f"{parts[name] / total:.0%} {name}" for name in names)
+    return write(total) + (shares and f": {shares}")
 
 
 def _traffic(traffic: Mapping[str, int]) -> str:

@@ -10,7 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 
-from gemmini_sim._report.figures import ACTIVITIES, Figures, size_text, table_rows
+from gemmini_sim._report.figures import ACTIVITIES, Figures, table_rows
+from gemmini_sim._report.profile import advice_lines, tables
+from gemmini_sim._report.units import size_text
 
 COLOURS = {
     "busy": "#2f9e6e",
@@ -116,11 +118,15 @@ def _layer_cells(layer: Layer, total: int) -> list[str]:
     ]
 
 
+def _cell(tag: str, style: str, text: str) -> str:
+    return f'<{tag} style="{style}">{escape(text)}</{tag}>'
+
+
 def _layer_row(tag: str, cells: Sequence[str], attributes: str) -> str:
     name, words = "left;min-width:9em;overflow-wrap:anywhere", "left;white-space:nowrap"
     aligns = [name, words, words, *["right;white-space:nowrap"] * (len(cells) - 3)]
     row = "".join(
-        f'<{tag} style="{_CELL};{_RULE};text-align:{align}">{escape(text)}</{tag}>'
+        _cell(tag, f"{_CELL};{_RULE};text-align:{align}", text)
         for text, align in zip(cells, aligns, strict=True)
     )
     return f"<tr {attributes}>{row}</tr>"
@@ -153,8 +159,29 @@ def bullets(notes: Sequence[str]) -> str:
     return items and f'<ul style="margin:.3em 0;padding-left:1.2em">{items}</ul>'
 
 
+def profile(report: Figures, most_rows: int) -> str:
+    """The advice, and then the largest rows of each of the profile's tables."""
+    if report.profile is None:
+        return ""
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        style = f"{_CELL};{_RULE};overflow-wrap:break-word;text-align:"
+        aligned = (
+            (text, "right;white-space:nowrap" if n < 2 else "left") for n, text in enumerate(cells)
+        )
+        return f"<tr>{''.join(_cell(tag, style + align, text) for text, align in aligned)}</tr>"
+
+    return bullets(advice_lines(report.profile)) + "".join(
+        f'<div style="overflow-x:auto;margin-top:.8em"><table style="{_TABLE};font-size:.9em">'
+        f'<caption style="text-align:left;opacity:.7">{title}</caption>{row("th", headings)}'
+        f"{''.join(row('td', each) for each in rows)}</table></div>"
+        for title, headings, rows in tables(report.profile, most_rows)
+    )
+
+
 def notebook_card(report: Figures, layers: Sequence[Layer] = (), notes: Sequence[str] = ()) -> str:
     """The HTML for a `_repr_html_` method."""
-    parts = summary(report), bullets(notes), stalls(report), findings(report), layer_table(layers)
+    parts = [summary(report), bullets(notes), stalls(report), findings(report)]
+    parts += profile(report, 8), layer_table(layers)
     body = "".join(f'<div style="margin:.6em 0">{part}</div>' for part in parts if part)
     return f'<div style="max-width:60em;line-height:1.4">{body}</div>'

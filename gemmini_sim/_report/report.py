@@ -1,11 +1,13 @@
 """What a run cost, what it found, and what bounds it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from gemmini_sim._config import Config, extrapolated_parameters
 from gemmini_sim._frozen import replace
 from gemmini_sim._hazards import Hazard, paragraphs
+from gemmini_sim._report.costs import Costs, area_of, cost_fields
 from gemmini_sim._report.figures import Figures, table_rows
 from gemmini_sim._timing import Summary
 
@@ -30,12 +32,17 @@ class Report(Figures, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `--json` prints it."""
-        return vars(self) | {
-            "extrapolated_parameters": list(self.extrapolated_parameters),
-            "units": {unit: dict(spent) for unit, spent in self.units.items()},
-            "traffic": dict(self.traffic),
-            "hazards": [hazard.to_dict() for hazard in self.hazards],
-        }
+        tables = {name: dict(each) for name, each in vars(self).items() if isinstance(each, dict)}
+        return (
+            vars(self)
+            | tables
+            | {
+                "extrapolated_parameters": list(self.extrapolated_parameters),
+                "units": {unit: dict(spent) for unit, spent in self.units.items()},
+                "profile": self.profile and self.profile.to_dict(),
+                "hazards": [hazard.to_dict() for hazard in self.hazards],
+            }
+        )
 
     def _repr_html_(self) -> str:
         from gemmini_sim._report.panels import notebook_card
@@ -45,7 +52,8 @@ class Report(Figures, kw_only=True):
     def text(self, *, verbose: bool = False) -> str:
         """The report as text. Unless `verbose`, a warning within a hardware loop is one line."""
         table = "\n".join(f"{label:<14}{text}" for label, text in table_rows(self))
-        return "\n\n".join([table, *paragraphs(self.hazards, verbose=verbose)])
+        profile = [f"profile\n{self.profile}"] if self.profile else []
+        return "\n\n".join([table, *profile, *paragraphs(self.hazards, verbose=verbose)])
 
     def __str__(self) -> str:
         return self.text()
@@ -74,7 +82,7 @@ def _verdict(config: Config, summary: Summary, utilization: float) -> str:
     return f"{unit}-bound: the {name} is busy in {busy[unit] / cycles:.0%} of cycles"
 
 
-def until_host_ends(summary: Summary, host_cycle: int) -> Summary:
+def _until_host_ends(summary: Summary, host_cycle: int) -> Summary:
     """The totals of a run whose host works on after its last command, up to `host_cycle`."""
     cycles, units = max(summary.cycles, host_cycle), {}
     for unit, spent in summary.units.items():
@@ -86,8 +94,26 @@ def until_host_ends(summary: Summary, host_cycle: int) -> Summary:
     return replace(summary, cycles=cycles, units=units)
 
 
+def with_host(summary: Summary, end: int | None, instructions: int | None, misses: int) -> Summary:
+    """Add what the timing model does not see: the host's work, and its `misses` in L2.
+
+    Without a count of instructions, each cycle in which the host is busy counts as one.
+    """
+    summary = summary if end is None else _until_host_ends(summary, end)
+    events, busy = summary.events, summary.units["execute"]["busy"]
+    added = {name: events[name] + misses for name in ("l2_lines", "dram_lines")} | {
+        "host_instructions": summary.units["host"]["busy"]
+        if instructions is None
+        else instructions,
+        "busy_cycles": busy,
+        "idle_cycles": summary.cycles - busy,
+    }
+    return replace(summary, events=events | added)
+
+
 def make_report(
     config: Config,
+    costs: Costs,
     summary: Summary | None,
     *,
     commands: int,
@@ -97,12 +123,21 @@ def make_report(
     host_function_cycles: int = 0,
 ) -> Report:
     """Combine the models' results. `summary` is None with timing off."""
-    timed: dict[str, Any] = dict.fromkeys(("cycles", "extrapolated", "macs", "utilization"))
-    timed |= {"units": {}, "traffic": {}, "verdict": "unknown, since timing is off"}
-    if summary is not None:
+    timed: dict[str, Any]
+    if summary is None:
+        areas = area_of(config, costs)
+        unknown = "cycles", "extrapolated", "macs", "utilization", "seconds", "energy_joules"
+        empty = "units", "traffic", "events", "seconds_by_component", "energy_by_component"
+        timed = dict.fromkeys(unknown) | {name: {} for name in empty}
+        timed |= {"area_mm2": math.fsum(areas.values()), "area_by_component": areas}
+        timed["verdict"] = "unknown, since timing is off"
+    else:
+        hertz = config.clock_mhz * 1e6
         utilization = summary.macs / (max(summary.cycles, 1) * config.dim**2)
         outside = tuple(extrapolated_parameters(config))
         timed = vars(summary) | {
+            **cost_fields(config, costs, summary.cycles, summary.events),
+            "seconds_by_component": {n: each["busy"] / hertz for n, each in summary.units.items()},
             "extrapolated": bool(outside),
             "extrapolated_parameters": outside,
             "host_function_cycles": host_function_cycles,
@@ -110,12 +145,17 @@ def make_report(
             "verdict": _verdict(config, summary, utilization),
         }
     return Report(
-        **timed, commands=commands, fences=fences, hazards=list(hazards), sim_seconds=sim_seconds
+        **timed,
+        process_nm=costs.figures["process_nm"],
+        commands=commands,
+        fences=fences,
+        hazards=list(hazards),
+        sim_seconds=sim_seconds,
     )
 
 
-def combine_reports(config: Config, terms: Sequence[tuple[int, Report]]) -> Report:
-    """The sum of reports, each multiplied by its sign (1 or -1). Findings are left out."""
+def combine_reports(config: Config, costs: Costs, terms: Sequence[tuple[int, Report]]) -> Report:
+    """The sum of reports, each multiplied by its sign (1 or -1). It has no findings or profile."""
 
     def total(figure: str) -> Any:
         return sum(sign * getattr(each, figure) for sign, each in terms)
@@ -126,9 +166,11 @@ def combine_reports(config: Config, terms: Sequence[tuple[int, Report]]) -> Repo
         for unit, spent in first.units.items()
     }
     traffic = {key: sum(sign * each.traffic[key] for sign, each in terms) for key in first.traffic}
+    events = {key: sum(sign * each.events[key] for sign, each in terms) for key in first.events}
     return make_report(
         config,
-        Summary(total("cycles"), total("macs"), units, traffic),
+        costs,
+        Summary(total("cycles"), total("macs"), units, traffic, events),
         commands=total("commands"),
         fences=total("fences"),
         hazards=[],

@@ -10,7 +10,7 @@ from pathlib import Path
 from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._host import HazardMode
-from gemmini_sim._report import Report
+from gemmini_sim._report import Costs, Report
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,8 @@ def run_elf(
     stdin: bytes = b"",
     max_cycles: int | None = None,
     mounts: Sequence[str | PathLike[str]] = (),
+    profile: bool = False,
+    costs: Costs | None = None,
 ) -> Execution:
     """Run a static RV64 executable: bare metal with HTIF, or a Linux or pk program.
 
@@ -65,7 +67,14 @@ def run_elf(
     stdout, stderr = io.BytesIO(), io.BytesIO()
     console = Console(io.BytesIO(stdin), stdout, stderr)
     runner = Runner(
-        read_image(Path(path)), config, console, hazards=hazards, args=args, mounts=mounts
+        read_image(Path(path)),
+        config,
+        console,
+        hazards=hazards,
+        args=args,
+        mounts=mounts,
+        profile=profile,
+        costs=costs,
     )
     try:
         status = runner.run(max_cycles)

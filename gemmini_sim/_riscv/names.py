@@ -1,5 +1,7 @@
 """Maps a binary's addresses to symbols, functions and source lines, for messages."""
 
+import re
+
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._isa.encoding import signed
 from gemmini_sim._riscv.elf import Image
@@ -8,6 +10,8 @@ from gemmini_sim._riscv.symbols import Symbol
 from gemmini_sim._site import Site
 from gemmini_sim._timing import Timing
 from gemmini_sim._visibility.messages import CodeSite
+
+_IN_HEADER = r"\.h(pp)?:\d+$"
 
 
 class BinaryNames:
@@ -27,7 +31,21 @@ class BinaryNames:
             return None
         pc = -id % 2**64
         lines = tuple(frame.line for frame in reversed(self._frames_at(pc)))
-        return CodeSite(self.where(pc), lines=lines or (f"pc {pc:#x}",))
+        function, line = self.line_at(pc)
+        return CodeSite(
+            self.where(pc), lines=lines or (f"pc {pc:#x}",), function=function, line=line
+        )
+
+    def line_at(self, pc: int) -> tuple[str, str]:
+        """The innermost function and line that are not a header's. The line may be empty."""
+        frames = self._frames_at(pc)
+        own = next((each for each in frames if not re.search(_IN_HEADER, each.line)), None)
+        function, line = own or (frames[-1] if frames else (None, ""))
+        return function or (self.symbol(pc) or f"pc {pc:#x}").partition("+")[0], line
+
+    def boundaries(self) -> list[int]:
+        """The addresses at which data symbols begin and end, in rising order."""
+        return sorted({signed(each % 2**64) for each in self._image.symbols.boundaries()})
 
     def sites_in(self, function: str) -> list[tuple[int, int]]:
         """The first and last id of each run of sites in a function, inlined or not."""

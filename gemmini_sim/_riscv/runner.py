@@ -11,7 +11,7 @@ from gemmini_sim._config import Config
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._host import HazardMode, Simulator
 from gemmini_sim._region import Region
-from gemmini_sim._report import Report
+from gemmini_sim._report import Costs, Report
 from gemmini_sim._riscv.core import FOREVER, Core, Extensions, Stop
 from gemmini_sim._riscv.elf import Image, read_image
 from gemmini_sim._riscv.files import Files
@@ -23,6 +23,7 @@ from gemmini_sim._riscv.names import BinaryNames
 if TYPE_CHECKING:
     from gemmini_sim._riscv.linux import Process
     from gemmini_sim._riscv.log import CommandLog
+    from gemmini_sim._riscv.sampler import Sampler
 
 __all__ = ["Console", "Extensions", "Runner", "read_image"]
 
@@ -52,6 +53,8 @@ class Runner:
         user_mode: bool = False,
         log: BinaryIO | None = None,
         trace: bool = False,
+        profile: bool = False,
+        costs: Costs | None = None,
         ignore: Sequence[str] = (),
     ) -> None:
         is_in_ram = any(image.entry in region for region in ram or [RAM])
@@ -60,7 +63,13 @@ class Runner:
         self._warnings: set[str] = set()
         self._seconds = 0.0
         self.simulator = simulator = Simulator(
-            config, hazards=hazards, trace=trace, ignore=ignore, logs=True
+            config,
+            hazards=hazards,
+            trace=trace,
+            profile=profile,
+            costs=costs,
+            ignore=ignore,
+            logs=True,
         )
         timing, ignored = simulator.timing, simulator.ignored
         assert timing is not None
@@ -69,6 +78,12 @@ class Runner:
             ignored.place(function, self._names.sites_in(function))
         self.core = core = Core(simulator, extensions, user_mode=self.user_mode)
         self._margins = Margins(simulator)
+        self._sampler: Sampler | None = None
+        if simulator.profiler is not None:
+            from gemmini_sim._riscv.sampler import Sampler
+
+            simulator.profiler.set_boundaries(self._names.boundaries())
+            self._sampler = Sampler(simulator, core, self._names)
         self._log: CommandLog | None = None
         if log is not None:
             from gemmini_sim._riscv.log import CommandLog
@@ -113,7 +128,10 @@ class Runner:
         return self._names.where(self.core.pc)
 
     def report(self) -> Report:
-        return self.simulator.report_at(self.core.cycle, self._seconds)
+        if self._sampler is not None:
+            self._sampler.hand_in()
+        report = self.simulator.report_at(self.core.cycle, self._seconds, self.core.instructions)
+        return self.simulator.profiled(report)
 
     def run(
         self, max_cycles: int | None = None, *, is_interrupted: Callable[[], bool] = lambda: False
@@ -147,7 +165,9 @@ class Runner:
                 f"the program is still running after {limit:,} cycles, {self.where()}"
             )
         # A slice is short enough that the timing model still has the moves of each new finding.
-        stop = core.run(limit)
+        stop = core.run(limit if self._sampler is None else min(limit, self._sampler.due))
+        if self._sampler is not None and core.cycle >= self._sampler.due:
+            self._sampler.sample()
         self._margins.end_slice()
         if dispatch.late_outcome:
             raise self.simulator.failure(dispatch.late_outcome)

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ class Source:
 
     def __init__(self, image: Image) -> None:
         self._image = image
+        self._rows: dict[int, list[tuple[int, int, int, int]]] = {}
+        self._runs: dict[int, list[range]] = {}
 
     @cached_property
     def _dwarf(self) -> Any:
@@ -55,18 +58,23 @@ class Source:
 
     def _frames_in(self, unit: Any, pc: int) -> list[Frame]:
         program = self._dwarf.line_program_for_CU(unit)
-        rows = [entry.state for entry in program.get_entries() if entry.state is not None]
-        for row, following in itertools.pairwise(rows):
-            if not row.end_sequence and row.address <= pc < following.address:
-                break
-        else:
+        if unit.cu_offset not in self._rows:
+            states = [entry.state for entry in program.get_entries() if entry.state is not None]
+            self._rows[unit.cu_offset] = sorted(
+                (row.address, following.address, row.file, row.line)
+                for row, following in itertools.pairwise(states)
+                if not row.end_sequence and row.address < following.address
+            )
+        rows = self._rows[unit.cu_offset]
+        found = bisect_right(rows, pc, key=lambda row: row[0]) - 1
+        if found < 0 or rows[found][1] <= pc:
             return []
 
         def place(file: int, line: int) -> str:
             name = program["file_entry"][file - (program["version"] < 5)].name
             return f"{printable(name.rpartition(b'/')[2])}:{line}"
 
-        frames, line = [], place(row.file, row.line)
+        frames, line = [], place(*rows[found][2:])
         for scope in reversed(list(self._functions(unit.get_top_DIE(), pc))):
             frames.append(Frame(_name(scope), line))
             if "DW_AT_call_line" not in (attributes := scope.attributes):
@@ -95,7 +103,9 @@ class Source:
             return []
 
     def _covers(self, scope: Any, pc: int) -> bool:
-        return any(pc in run for run in self._code(scope))
+        if scope.offset not in self._runs:
+            self._runs[scope.offset] = list(self._code(scope))
+        return any(pc in run for run in self._runs[scope.offset])
 
     def _code(self, scope: Any) -> Iterator[range]:
         attributes = scope.attributes

@@ -113,6 +113,10 @@ class Symbols:
         symbol = next(self._at_or_below(pc, _FUNCTION, _LABEL, _OBJECT), None)
         return None if symbol is None or 0 < symbol.nbytes <= pc - symbol.address else symbol
 
+    def boundaries(self) -> Iterator[int]:
+        for entry in (each for each in self._entries if each.info & 15 == _OBJECT):
+            yield from (entry.address, entry.address + entry.size)
+
     def object_at(self, address: int) -> Symbol | None:
         symbol = next(self._at_or_below(address, _OBJECT), None)
         if symbol is None or address - symbol.address >= symbol.nbytes:

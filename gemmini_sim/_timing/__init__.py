@@ -45,6 +45,7 @@ from gemmini_sim._timing.sizes import log2, set_sizes
 from gemmini_sim._timing.state import LANDING_LAG, Logged, State
 from gemmini_sim._timing.state.controllers import FIRST_PUT
 from gemmini_sim._timing.state.front import CONV_UNIT, MATMUL_UNIT, NO_UNIT, Unroller
+from gemmini_sim._timing.state.profile import OWNER_BITS, Profile
 from gemmini_sim._timing.state.station import Cause, Queue, Unit
 from gemmini_sim._timing.summary import Summary, summarize
 
@@ -157,13 +158,13 @@ class Timing:
             self._parts = present
 
     def _copy(self, log: Items[Logged]) -> State:
-        """A copy of the model that writes to `log`, and leaves the host's L1 alone."""
+        """A copy of the model that writes to `log`, and leaves the L1 and the profile alone."""
         original, lines, owners = self._parts
         state = clone(original)
         attach(state.cache.lines, clone(lines))
         attach(state.cache.owners, clone(owners))
         attach(state.log, log)
-        state.cache.host_lines.length = 0
+        state.cache.host_lines.length = state.profile.length = 0
         return state
 
     def connect(self, target: Link) -> None:
@@ -205,9 +206,24 @@ class Timing:
         arrives = offer(self.state, request, cycle, 0)
         return request.rs1, arrives
 
-    def _drained(self, log: Items[Logged]) -> State:
+    def start_profile(self) -> Profile:
+        """Count every command from now on, in a new record."""
+        profile, config = new(Profile), self.state.front.op.config
+        profile.owner_shift = max(config.dim_bits, log2(config.scratchpad_rows) - OWNER_BITS)
+        profile.fence = -1
+        attach(self.state.profile, profile)
+        return profile
+
+    def finished_profile(self, profile: Profile) -> Profile:
+        """A copy of it, once all accepted commands have ended. The model does not advance."""
+        self._drained(zeros(Logged, len(self._log)), finished := clone(profile))
+        return finished
+
+    def _drained(self, log: Items[Logged], profile: Profile | None = None) -> State:
         """`_copy`, run until all accepted commands have ended."""
         state, fence = self._copy(log), new(Command)
+        if profile is not None:
+            attach(state.profile, profile)
         fence.funct = Funct.FENCE
         host_cycle, fence_stall = state.host_cycle, state.host_fence_stall
         offer(state, fence, host_cycle, 0)

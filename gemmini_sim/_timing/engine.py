@@ -13,6 +13,7 @@ from gemmini_sim._timing.front import host_room_at, step_front, take_from_host
 from gemmini_sim._timing.host import BATCH, HOST_ACCESS, Access
 from gemmini_sim._timing.latencies import COUNTER_RESPONSE, LINE_BITS, LINE_BYTES
 from gemmini_sim._timing.load import step_load
+from gemmini_sim._timing.profile import note_fence
 from gemmini_sim._timing.resources import NEVER
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
@@ -140,8 +141,10 @@ def _serve_host(state: State, address: int, kind: int, cycle: int) -> int:
 
 
 @outlined
-def _fence(state: State, cycle: int) -> int:
+def _fence(state: State, command: Command, cycle: int) -> int:
     _run(state, _Goal.IDLE)
+    if state.profile.length:
+        note_fence(state, command.site)
     ends = max(cycle, state.idle_at)
     for unroller in state.front.unrollers:
         ends = max(ends, unroller.empty_at)
@@ -157,7 +160,8 @@ def _take_batch(state: State) -> None:
             _run(state, _Goal.BATCH_TAKEN)
         if batch.place == batch.commands.length:
             return
-        state.host_cycle = _fence(state, state.host_cycle + items(batch.commands)[batch.place].gap)
+        fence = items(batch.commands)[batch.place]
+        state.host_cycle = _fence(state, fence, state.host_cycle + fence.gap)
         if batch.accepted.address != 0:
             items(batch.accepted)[batch.place] = state.host_cycle
         batch.place += 1
@@ -188,7 +192,7 @@ def offer(state: State, command: Command, cycle: int, index: int) -> int:
         _take_batch(state)
         accepted = state.host_cycle
     elif funct == Funct.FENCE:
-        accepted = _fence(state, cycle)
+        accepted = _fence(state, command, cycle)
     else:
         if host_room_at(state.front) == NEVER:
             _run(state, _Goal.ROOM)

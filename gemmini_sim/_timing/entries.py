@@ -31,6 +31,23 @@ def _locate(stream: Stream, operand: Operand, sizes: Sizes) -> None:
 
 
 @compiled
+def _count_reads(state: State, stream: Stream, rows: int) -> None:
+    if stream.port < ACCUMULATOR_WRITE_PORTS:
+        state.rows.scratchpad_reads += rows
+    elif stream.port != NO_PORT:
+        state.rows.accumulator_reads += rows
+
+
+@compiled
+def _count_writes(state: State, stream: Stream, rows: int, accumulates: bool) -> None:
+    if stream.port < ACCUMULATOR_WRITE_PORTS:
+        state.rows.scratchpad_writes += rows
+    elif stream.port != NO_PORT:
+        state.rows.accumulator_writes += rows
+        state.rows.accumulator_reads += rows * accumulates
+
+
+@compiled
 def _describe_execute(state: State, entry: Entry, op: Op) -> tuple[Claim, Claim]:
     registers, sizes = op.execute, state.sizes
     entry.weight_stationary = registers.weight_stationary
@@ -43,6 +60,8 @@ def _describe_execute(state: State, entry: Entry, op: Op) -> tuple[Claim, Claim]
         entry.accumulates = op.c.accumulates
         if registers.transpose_b and registers.weight_stationary:
             entry.first.rows = op.stationary.columns
+        _count_reads(state, entry.first, entry.first.rows)
+        _count_writes(state, entry.second, entry.second.rows, entry.accumulates)
         return claims.claim_of_c(op), claims.claim_of_b_or_d(op, op.stationary)
     _locate(entry.first, op.a, sizes)
     _locate(entry.second, op.streamed, sizes)
@@ -50,6 +69,8 @@ def _describe_execute(state: State, entry: Entry, op: Op) -> tuple[Claim, Claim]
     entry.new_weights = op.funct == Funct.COMPUTE_PRELOADED
     if registers.transpose_b and not registers.weight_stationary:
         entry.second.rows = op.streamed.columns
+    _count_reads(state, entry.first, entry.first.rows)
+    _count_reads(state, entry.second, entry.second.rows)
     if op.a.space != Space.GARBAGE:
         columns = op.c.columns if registers.weight_stationary else op.streamed.columns
         state.macs += op.a.rows * op.a.columns * min(columns, sizes.dim)
@@ -97,6 +118,7 @@ def describe_plain(
     entry.is_plain = True
     if kind == Kind.COMPUTE:
         state.macs += get(rs1, ROWS) * get(rs1, COLUMNS) * min(op.c.columns, sizes.dim)
+        state.rows.scratchpad_reads += get(rs1, ROWS)
         a = _locate_plain(entry.first, rs1, 0, rows, 0, bits)
         if op.execute.a_stride != 1:
             spanned = get(rs1, ROWS) * op.execute.a_stride
@@ -105,8 +127,11 @@ def describe_plain(
     op.c.columns, entry.accumulates = get(rs2, COLUMNS), get(rs2, ACCUMULATE) != 0
     size, c_bits = op.config.accumulator_rows, sizes.accumulator_bank_bits
     c = _locate_plain(entry.second, rs2, rows, size, ACCUMULATOR_WRITE_PORTS, c_bits)
+    state.rows.accumulator_writes += get(rs2, ROWS)
+    state.rows.accumulator_reads += get(rs2, ROWS) * get(rs2, ACCUMULATE)
     if get(rs1, IN_ACCUMULATOR):
         return c, _locate_garbage(entry.first, rs1)
+    state.rows.scratchpad_reads += get(rs1, ROWS)
     return c, _locate_plain(entry.first, rs1, 0, rows, 0, bits)
 
 
@@ -171,7 +196,10 @@ def describe(state: State, entry: Entry, op: Op) -> tuple[Claim, Claim]:
     _locate(entry.first, op.local, state.sizes)
     if op.kind == Kind.LOAD:
         _describe_load(entry, op, state.sizes)
+        writes = entry.rows * entry.blocks * entry.copies
+        _count_writes(state, entry.first, writes, entry.accumulates)
         return claims.claim_of_load(op), nothing
     _describe_store(entry, op)
+    _count_reads(state, entry.first, entry.rows * entry.blocks)
     state.has_scratchpad_stores |= op.funct == Funct.MVOUT_SPAD
     return claims.claim_of_store(op), claims.claim_of_destination(op)

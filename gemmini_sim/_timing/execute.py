@@ -8,7 +8,7 @@ OS), so when nothing follows, the controller flushes the array with empty comput
 
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, count_ones, inlined, outlined
-from gemmini_sim._timing import latencies
+from gemmini_sim._timing import latencies, profile
 from gemmini_sim._timing.resources import NEVER, taken
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, occupy_for_write, occupy_some_for_write, wake
@@ -274,12 +274,14 @@ def results_known_at(state: State, cycle: int) -> int:
 
 
 @inlined
-def _count_cycles(queue: Queue, array: Array, computes: bool) -> None:
+def _count_cycles(state: State, queue: Queue, array: Array, computes: bool) -> None:
     working = min(max(queue.entries[array.compute].first.rows, 1), array.rows) if computes else 0
     queue.busy += working
+    loads_weights = array.compute == _NONE or array.d.rows > 0
     if working != array.rows:
-        padding = Cause.WEIGHTS if array.compute == _NONE or array.d.rows > 0 else Cause.PIPELINE
-        queue.stalls[padding] += array.rows - working
+        queue.stalls[Cause.WEIGHTS if loads_weights else Cause.PIPELINE] += array.rows - working
+    if state.profile.length:
+        profile.note_compute_end(state, working, loads_weights)
     queue.stalls[Cause.PIPELINE] += array.started - queue.busy_until
     queue.stalls[Cause.BANK_CONFLICT] += array.cursor - array.started - array.rows
     queue.busy_until = array.cursor
@@ -305,7 +307,7 @@ def _end_compute(state: State, is_plain: bool) -> None:
     array, queue = state.array, state.queues[Unit.EXECUTE]
     array.streaming = False
     computes = is_plain or (array.compute != _NONE and not array.unrolling)
-    _count_cycles(queue, array, computes)
+    _count_cycles(state, queue, array, computes)
     end = array.cursor - 1
     reads = array.a.rows + array.b.rows + array.d.rows > 0
     latency = state.sizes.scratchpad_read if reads else 1

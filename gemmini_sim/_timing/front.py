@@ -8,6 +8,7 @@ from gemmini_sim._timing.counters import access
 from gemmini_sim._timing.entries import describe, describe_plain, has_plain_operands, unit_of
 from gemmini_sim._timing.fifos import head, head_at, push, remove, room_at
 from gemmini_sim._timing.latencies import FRONT_QUEUE_DEPTH, FRONT_QUEUES, HOST_QUEUES
+from gemmini_sim._timing.profile import note_entry, note_origin
 from gemmini_sim._timing.resources import NEVER, SHORT_RING, take
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
@@ -62,6 +63,8 @@ def _dispatch_plain(state: State, kind: int, command: Queued, cycle: int) -> int
     entry = queue.entries[slot]
     primary, secondary = describe_plain(state, entry, kind, command.rs1, command.rs2)
     entry.unit = command.unit
+    if state.profile.length:
+        note_entry(state, entry, command)
     entry.log = _log(state, command, cycle) if state.logs_all else -1
     enter(state, Unit.EXECUTE.value, kind, slot, cycle, primary, secondary)
     return cycle
@@ -90,6 +93,8 @@ def _dispatch_any(state: State, command: Queued, cycle: int) -> int:
     entry = state.queues[unit].entries[slot]
     primary, secondary = describe(state, entry, op)
     entry.unit = command.unit
+    if state.profile.length:
+        note_entry(state, entry, command)
     is_move = op.kind == Kind.LOAD or op.kind == Kind.STORE
     entry.log = _log(state, command, cycle) if state.logs_all or is_move else -1
     configure(op)
@@ -216,6 +221,8 @@ def _push_from_host(
 @inlined
 def take_from_host(state: State, command: Command, index: int, cycle: int) -> None:
     front = state.front
+    if state.profile.length:
+        note_origin(state, command.site, index)
     if not (front.has_loops or is_loop_command(command.funct) or command.funct == Funct.COUNTER):
         _push_from_host(state, front.unrolled, FRONT_QUEUES, command, index, cycle)
         return

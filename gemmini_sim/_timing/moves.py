@@ -3,7 +3,7 @@
 from gemmini_sim._isa.counter_fields import Event
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, inlined, leading_zeros, outlined
-from gemmini_sim._timing import station
+from gemmini_sim._timing import profile, station
 from gemmini_sim._timing.resources import NEVER, give, size, take
 from gemmini_sim._timing.state import State, wake
 from gemmini_sim._timing.state.controllers import FIRST_PUT, Channel, Request
@@ -37,6 +37,8 @@ def start_move(state: State, unit: int) -> int:
 def finish_move(state: State, unit: int, slot: int, cycle: int) -> None:
     """Complete a move whose last SRAM access is at `cycle`."""
     queue = state.queues[unit]
+    if state.profile.length:
+        profile.note_move_end(state, unit, queue.entries[slot])
     station.note_busy(queue, cycle + 1)
     give(queue.trackers, cycle + 2, 0)
     station.complete(state, unit, slot, cycle + 1)
@@ -64,6 +66,7 @@ def send(state: State, channel: Channel, number: int, length: int, cycle: int) -
     """Send a request that carries `length` useful bytes."""
     channel.payload_bytes += length
     beats = state.requests[number].shape.beats
+    channel.beats += beats
     channel.counted_bytes += (beats << state.sizes.beat_bits) * (beats if number < FIRST_PUT else 1)
     if state.pages.is_on | state.counters.enabled:
         translate(state, number, cycle)

@@ -8,6 +8,7 @@ from gemmini_sim._isa.claims import Claim
 from gemmini_sim._isa.decode import Kind
 from gemmini_sim._native import compiled, inlined, items, outlined, trailing_zeros
 from gemmini_sim._timing.intervals import hold, meeting
+from gemmini_sim._timing.profile import note_beginning
 from gemmini_sim._timing.resources import NEVER, give, size
 from gemmini_sim._timing.shortcuts import Shortcut, is_on
 from gemmini_sim._timing.state import State, wake
@@ -236,6 +237,8 @@ def pop(state: State, unit: int, cycle: int) -> None:
 @compiled
 def note_start(state: State, queue: Queue, entry: Entry, cycle: int) -> None:
     """Charge a unit's idle time before a command starts to whatever delayed that command."""
+    if state.profile.length:
+        note_beginning(state, entry, cycle)
     if cycle > queue.busy_until:
         absent = min(max(entry.entered, queue.busy_until), cycle)
         queue.stalls[entry.held_by] += absent - queue.busy_until

@@ -1,9 +1,9 @@
 """The timing model's totals, for a report."""
 
 from gemmini_sim._frozen import Frozen
-from gemmini_sim._native import view
+from gemmini_sim._native import fields_of, view
 from gemmini_sim._timing.latencies import LINE_BYTES
-from gemmini_sim._timing.state import State
+from gemmini_sim._timing.state import Rows, State
 from gemmini_sim._timing.state.station import Cause, Queue, Unit
 
 
@@ -13,6 +13,8 @@ class Summary(Frozen):
     units: dict[str, dict[str, int]]
     """For each unit, its cycles by activity. They add up to `cycles`."""
     traffic: dict[str, int]
+    events: dict[str, int]
+    """The counts that cost energy, apart from those of idle time and of the host's instructions."""
 
 
 def _unit_cycles(state: State, unit: Unit, cycles: int) -> dict[str, int]:
@@ -26,6 +28,19 @@ def _unit_cycles(state: State, unit: Unit, cycles: int) -> dict[str, int]:
         stalls[Cause.PIPELINE] -= max(queue.busy_until - cycles, 0)
     spent = {"busy": queue.busy} | {cause.name.lower(): count for cause, count in stalls.items()}
     return spent | {"done": cycles - sum(spent.values())}
+
+
+def _events(state: State) -> dict[str, int]:
+    requests = state.cache.hits + state.cache.misses
+    refills = requests - state.gets.admitted - state.puts.admitted
+    beats = state.gets.beats + state.puts.beats + refills * (LINE_BYTES >> state.sizes.beat_bits)
+    return {
+        "macs": state.macs,
+        **{name: getattr(state.rows, name) for name in fields_of(Rows)},
+        "bus_beats": beats,
+        "l2_lines": requests,
+        "dram_lines": state.memory.lines_read + state.memory.lines_written,
+    }
 
 
 def summarize(state: State) -> Summary:
@@ -50,4 +65,4 @@ def summarize(state: State) -> Summary:
         "l2_hits": cache.hits,
         "l2_misses": cache.misses,
     }
-    return Summary(cycles, state.macs, {"host": host, **units}, traffic)
+    return Summary(cycles, state.macs, {"host": host, **units}, traffic, _events(state))

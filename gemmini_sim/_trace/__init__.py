@@ -5,8 +5,8 @@
 `write_trace` and `write_html` save the result.
 """
 
-from gemmini_sim._report.figures import size_text
 from gemmini_sim._report.panels import Layer, notebook_card
+from gemmini_sim._report.profile import join_profiles
 from gemmini_sim._trace.chrome import write_trace
 from gemmini_sim._trace.page import write_html
 from gemmini_sim._trace.timeline import Timeline, make_timeline
@@ -18,9 +18,9 @@ __all__ = [
     "Trace",
     "Tracer",
     "chain",
+    "join_profiles",
     "make_timeline",
     "notebook_card",
-    "size_text",
     "write_html",
     "write_trace",
 ]

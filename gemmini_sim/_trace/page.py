@@ -13,6 +13,7 @@ from gemmini_sim._report import panels
 from gemmini_sim._trace.roofline import roofline
 from gemmini_sim._trace.timeline import Timeline
 
+_PROFILE_ROWS = 12
 _TRACK_COLOURS = {
     "layers": "queue_full",
     "host functions": "host",
@@ -66,6 +67,7 @@ def _body(timeline: Timeline) -> str:
             f'<h1>{escape(timeline.title)}</h1><p class="hint">{array}</p>',
             _section("Summary", panels.summary(report)),
             _section("Findings", panels.findings(report)),
+            _section("Profile", panels.profile(report, _PROFILE_ROWS)),
             _section("Timeline", f'{_TIMELINE}<div class="hint">{notes}</div>'),
             '<div class="pair">',
             _section("Where each unit's cycles go", panels.stalls(report)),

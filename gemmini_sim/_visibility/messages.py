@@ -43,6 +43,9 @@ class CodeSite(Site, kw_only=True):
 
     lines: tuple[str, ...]
     """Each inlined call that leads to it, outermost first, and then its own line or PC."""
+    function: str = ""
+    line: str = ""
+    """For a profile: the innermost function and line that are not in a header."""
 
 
 class Names(Protocol):

@@ -202,6 +202,7 @@ class Printer:
                 return [f"{self._head(statement)}:", *self._block(statement.body)]
         line, site = self._simple(statement), getattr(statement, "site", None)
         if site and self._sites is not None:
+            site = Site(site.where, site.fence_after)
             line += f"; site({self._sites.setdefault(site, len(self._sites) + 1)})"
         return [line]
 

@@ -15,6 +15,7 @@ from gemmini_compiler._passes.rows import assign_rows
 from gemmini_compiler._passes.scalar_loops import refuse_scalar_loops
 from gemmini_compiler._passes.simplify import simplify
 from gemmini_compiler._passes.tensorize import tensorize
+from gemmini_compiler._passes.tile_sites import name_tiles
 from gemmini_compiler._passes.unclaimed import fence_unclaimed_rows
 from gemmini_compiler._passes.uniform_fills import fill_by_array
 from gemmini_compiler._passes.weights import keep_weights
@@ -35,6 +36,7 @@ TO_INTRINSICS: tuple[FunctionPass, ...] = (
 """Lower scalar loops to intrinsics on tiles with local rows. Fences are placed on the result."""
 
 TO_COMMANDS: tuple[FunctionPass, ...] = (
+    name_tiles,
     keep_weights,
     fence_unclaimed_rows,
     expand_intrinsics,

@@ -16,7 +16,7 @@ from gemmini_compiler._ir.parser import MAX_BYTES, parse_module, stored_text
 from gemmini_compiler._ir.statements import Module
 from gemmini_compiler._runtime.kernel import Executable, Kernel
 from gemmini_sim import Config, GemminiError
-from gemmini_sim._config import format_toml, parse_toml
+from gemmini_sim._config import format_config, parse_toml
 from gemmini_sim._files import check_archive
 
 _VERSION = 1
@@ -45,7 +45,7 @@ def bundle_bytes(lowered: Module, commands: Module, config: Config, optimize: bo
             for name, each in externs.items()
         },
     }
-    members = json.dumps(manifest, indent=1), format_toml(config)
+    members = json.dumps(manifest, indent=1), format_config(config)
     texts = *members, stored_text(commands), host_llvm(commands)
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:

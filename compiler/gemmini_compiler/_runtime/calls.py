@@ -19,7 +19,7 @@ from gemmini_compiler._ir.effects import size_of
 from gemmini_compiler._ir.expressions import Buffer
 from gemmini_compiler._runtime import native
 from gemmini_sim import GemminiError, Machine
-from gemmini_sim._host import Region, Simulator, Site, simulator_of
+from gemmini_sim._host import Region, Simulator, Site, TileSite, simulator_of
 
 Arrays = Sequence[NDArray[Any]]
 
@@ -57,7 +57,10 @@ class HostWork:
             data |= {r: simulator.data.read(r) for r in regions.values() if r not in data}
             self.compute([self._view(each, data[regions[each]]) for each in self.arguments])
         waits += sum(access(each, is_store=True) for each in self.writes)
-        simulator.work(self.name, self.cycles + waits)
+        results = TileSite(self.site.where, tile=", ".join(each.name for each in self.writes))
+        simulator.work(
+            self.name, self.cycles + waits, results, waits // simulator.config.dram_latency
+        )
 
     def _view(self, buffer: Buffer, data: NDArray[np.uint8]) -> NDArray[Any]:
         array = data.view(storage(buffer.dtype)).reshape(buffer.shape)

@@ -9,6 +9,7 @@ from gemmini_sim._timing.resources import Port, occupy, occupy_some
 from gemmini_sim._timing.state import controllers
 from gemmini_sim._timing.state.front import Counters, Front
 from gemmini_sim._timing.state.memory import Cache, Memory
+from gemmini_sim._timing.state.profile import Profile
 from gemmini_sim._timing.state.station import Queue, Unit
 from gemmini_sim._timing.state.tlb import Tlb
 
@@ -75,6 +76,15 @@ class Logged(Record):
     """When a move landed: when its last request was answered."""
 
 
+class Rows(Record):
+    """The rows of each SRAM that commands have read and written."""
+
+    scratchpad_reads: int
+    scratchpad_writes: int
+    accumulator_reads: int
+    accumulator_writes: int
+
+
 class Batch(Record):
     """The host's place in the latest `BATCH`."""
 
@@ -94,6 +104,9 @@ class State(Record):
     lone_preload: bool
     has_scratchpad_stores: bool
     macs: int
+    rows: Rows
+    profile: Span[Profile]
+    """Empty unless the run is profiled."""
     host_cycle: int
     host_queue_stall: int
     host_fence_stall: int

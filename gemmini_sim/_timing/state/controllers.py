@@ -103,6 +103,7 @@ class Channel(Record):
     requests: Annotated[Items[int], POOL_SIZE]
     free_at: int
     payload_bytes: int
+    beats: int
     counted_bytes: int
     """As the counters have them: a Get's size for each of its beats, and a Put's size."""
     latency: int

@@ -62,8 +62,12 @@ class Entry(Record):
     waiters: Annotated[Items[int], 3]
     """By queue, a bit for each entry that waits for this one."""
     log: int
-    unit: int
+    unit: i32
     """The loop unit that emitted it, or NO_UNIT."""
+    tally: i32
+    first_tile: i32
+    second_tile: i32
+    """For a profile: its own tally, and those that wrote its two operands."""
 
     # Execute commands.
     first: Stream
@@ -90,9 +94,9 @@ class Entry(Record):
     """SRAM accesses for each row in DRAM."""
     copies: int
     """A load's writes for each block that it fetches: pixel repeats, and rows at a stride of 0."""
-    scaler_copies: int
+    scaler_copies: i32
     """How many of the copies go through the scaler."""
-    row_bits: int
+    row_bits: i32
     """log2 of the bytes in DRAM that make one local row of a load."""
     pace: int
     """The cycles that shared multipliers take for a row."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gemmini_kernels._graph.program import Layer, Program, Step
@@ -10,8 +10,9 @@ from gemmini_kernels._operators.arguments import check_int8
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.conv.operator import as_problem
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET, Problem
-from gemmini_sim import Config, GemminiError, HazardError, Machine
+from gemmini_sim import Config, Costs, GemminiError, HazardError, Machine
 from gemmini_sim._host import HazardMode
+from gemmini_sim._report import checked_costs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +23,18 @@ class Options:
     hazards: HazardMode = "raise"
     workers: int = 1
     trace: bool = False
+    profile: bool = False
+    costs: Costs = field(default_factory=lambda: checked_costs(None))
 
     def machine(self, **more: Any) -> Machine:
-        return Machine(self.config, hazards=self.hazards, values=self.values, **more)
+        return Machine(
+            self.config,
+            hazards=self.hazards,
+            values=self.values,
+            profile=self.profile,
+            costs=self.costs,
+            **more,
+        )
 
 
 def for_config(step: Step, config: Config) -> Problem[Any]:

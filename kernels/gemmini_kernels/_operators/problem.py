@@ -106,7 +106,7 @@ def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
 def _cached(
     problem: Problem[Choice], config: Config, budget: int, find: Callable[[], Tuned[Choice]]
 ) -> Tuned[Choice]:
-    key = f"{problem!r} {config!r} {budget}"
+    key = f"{problem!r} {config.replace(clock_mhz=1)!r} {budget}"
     return _tuning.cached(key, sources_stamp(), problem.choice_type, find)
 
 

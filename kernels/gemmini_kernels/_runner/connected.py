@@ -42,7 +42,7 @@ def run_connected(
 
     def reach(layer: int) -> None:
         if layer >= len(starts):
-            starts.extend([machine.report()] * (layer + 1 - len(starts)))
+            starts.extend([simulator_of(machine).totals()] * (layer + 1 - len(starts)))
             progress("simulating", before[layer] / max(before[-1], 1))
 
     reach(0)
@@ -57,11 +57,12 @@ def run_connected(
     outputs = _outputs(program, buffers) if options.values else {}
     if record:
         machine.save_recording(record)
-    shares = results.shares_between(config, starts)
+    shares = results.shares_between(options, starts)
     if program.is_list:
         notes = [*notes, "the layers run as one program, so they overlap and share the caches"]
     trace = simulator_of(machine).trace(starts[-1]) if options.trace else None
-    result = results.network_result(program, config, starts[-1], shares, notes, trace)
+    total = simulator_of(machine).profiled(starts[-1])
+    result = results.network_result(program, config, total, shares, notes, trace)
     return replace(result, outputs=outputs)
 
 

@@ -23,8 +23,9 @@ from gemmini_kernels._runner import result as results
 from gemmini_kernels._runner.memory import memory_needed
 from gemmini_kernels._workers import Advance, run_jobs
 from gemmini_sim import Report
-from gemmini_sim._host import combine_reports, memory_limit, simulator_of
-from gemmini_sim._trace import Trace, chain
+from gemmini_sim._host import memory_limit, simulator_of
+from gemmini_sim._report import combine_reports
+from gemmini_sim._trace import Trace, chain, join_profiles
 
 _TUNING_CYCLES = 20_000_000
 """Roughly the cycles that could be simulated in the time of one search. Only weights progress."""
@@ -128,7 +129,9 @@ def _result(
     program: Program, notes: Sequence[str], outcomes: list[_Outcome], options: Options
 ) -> results.NetworkResult:
     config, pairs = options.config, list(zip(program.layers, outcomes, strict=True))
-    total = combine_reports(config, [(1, each.report) for each in outcomes])
+    total = combine_reports(config, options.costs, [(1, each.report) for each in outcomes])
+    if profiles := [(layer.name, x.report.profile) for layer, x in pairs if x.report.profile]:
+        total = replace(total, profile=join_profiles(profiles))
     hazards = [
         replace(hazard, message=f"in layer {layer.name!r}: {hazard.message}")
         for layer, each in pairs

@@ -6,11 +6,12 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from gemmini_kernels._graph.ir import Array
+from gemmini_kernels._graph.options import Options
 from gemmini_kernels._graph.program import Layer, Program
 from gemmini_kernels._runner.accuracy import Accuracy
 from gemmini_kernels._runner.advice import host_advice
 from gemmini_sim import Config, Hazard, Report
-from gemmini_sim._host import combine_reports
+from gemmini_sim._report import combine_reports
 from gemmini_sim._trace import Layer as Span
 from gemmini_sim._trace import Timeline, Trace, make_timeline, notebook_card
 
@@ -27,6 +28,17 @@ class LayerResult:
     dram_bytes: int
     bound: str
     runs_on: str
+    seconds: float
+    energy_joules: float
+    area_mm2: float
+    seconds_by_component: Mapping[str, float]
+    energy_by_component: Mapping[str, float]
+    area_by_component: Mapping[str, float]
+    events: Mapping[str, int]
+
+
+_TOTALS = "seconds", "energy_joules", "area_mm2", "events"
+_COSTS = *_TOTALS, *(f"{name}_by_component" for name in ("seconds", "energy", "area"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,10 +106,11 @@ def _layer_result(layer: Layer, report: Report, config: Config) -> LayerResult:
         dram_bytes=traffic["dram_read_bytes"] + traffic["dram_written_bytes"],
         bound=bound if cycles else "none",
         runs_on="both" if len(places) == 2 else "".join(places) or "none",
+        **{name: getattr(report, name) for name in _COSTS},
     )
 
 
-def shares_between(config: Config, marks: Sequence[Report]) -> list[Report]:
+def shares_between(options: Options, marks: Sequence[Report]) -> list[Report]:
     """The difference between each pair of successive reports from one machine.
 
     A report's cycles run until all commands so far would end. Later traffic can make them end a
@@ -105,7 +118,8 @@ def shares_between(config: Config, marks: Sequence[Report]) -> list[Report]:
     """
     ends = accumulate((each.cycles or 0 for each in reversed(marks)), min)
     marks = [replace(each, cycles=end) for each, end in zip(marks, [*ends][::-1], strict=True)]
-    return [combine_reports(config, [(1, end), (-1, start)]) for start, end in pairwise(marks)]
+    terms = ([(1, end), (-1, start)] for start, end in pairwise(marks))
+    return [combine_reports(options.config, options.costs, each) for each in terms]
 
 
 def network_result(

@@ -23,8 +23,9 @@ from gemmini_kernels._runner.inputs import checked_inputs, samples_of, seeded_in
 from gemmini_kernels._runner.lists import run_list
 from gemmini_kernels._runner.memory import check_memory
 from gemmini_kernels._runner.result import NetworkResult
-from gemmini_sim import Config, GemminiError
+from gemmini_sim import Config, Costs, GemminiError
 from gemmini_sim._host import HazardMode
+from gemmini_sim._report import checked_costs
 
 _SUFFIXES = {".onnx": "onnx", ".mlir": "mlir", ".csv": "csv", ".tsv": "csv"}
 _SNIFFED_BYTES = 1 << 16
@@ -113,20 +114,28 @@ def run_network(
     progress: Progress | None = None,
     workers: int = 1,
     check: bool = False,
+    profile: bool = False,
+    costs: Costs | None = None,
 ) -> NetworkResult:
     """Tune, compile and simulate a network from `load_network`.
 
     `inputs` holds arrays by name; one that is missing is seeded and random. With `values=False` no
     data is allocated. `progress` is called with a stage's name and the fraction of it that is done.
     `workers` is the most processes to use; it changes no result. `check` compares each layer with
-    onnxruntime's.
+    onnxruntime's. `profile` and `costs` are as for a `Machine`.
     """
     if not isinstance(network, Network):
         raise GemminiError(f"run_network takes what load_network gives, not {network!r}")
     if not isinstance(config, Config | None):
         raise GemminiError(f"config is {config!r}; it must be a Config")
     options = Options(
-        config=config or Config(), values=values, budget=budget, hazards=hazards, workers=workers
+        config=config or Config(),
+        values=values,
+        budget=budget,
+        hazards=hazards,
+        workers=workers,
+        profile=profile,
+        costs=checked_costs(costs),
     )
     return run_with(
         network, options, inputs or {}, progress or (lambda stage, done: None), check=check
@@ -199,7 +208,9 @@ def _run_model(
     )
 
     def outputs_of(other: Model) -> Mapping[str, Array]:
-        return _run_model(other, replace(options, trace=False), inputs, progress).outputs
+        return _run_model(
+            other, replace(options, trace=False, profile=False), inputs, progress
+        ).outputs
 
     return checks.checked(model, options.config, inputs, result, outputs_of) if check else result
 

@@ -1,0 +1,165 @@
+"""What a profile suggests: each cause of lost cycles, the tile or line behind it, and a remedy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gemmini_sim._config import Config
+from gemmini_sim._report.profile import Advice, Place
+from gemmini_sim._site import TileSite
+from gemmini_sim._timing.state.profile import Activity, Tally
+
+_RELOADED = 1.9
+"""Less than this can come from the overlap of a convolution's tiles."""
+
+
+class Stretch(NamedTuple):
+    """A tensor in DRAM."""
+
+    name: str
+    address: int
+    size: int
+
+
+class Counted(NamedTuple):
+    tally: Tally
+    place: Place
+    tensor: Stretch | None
+    site: TileSite | None
+
+
+def advise(counted: Sequence[Counted], host: Sequence[Place], config: Config) -> Iterator[Advice]:
+    def groups(activity: Activity, key: Callable[[Counted], Hashable]) -> Iterable[list[Counted]]:
+        """The members of each group, the costliest first."""
+        found: dict[Hashable, list[Counted]] = defaultdict(list)
+        for each in sorted(counted, key=lambda each: -each.tally.cycles):
+            if each.tally.activity == activity:
+                found[each.tally.call, key(each)].append(each)
+        return found.values()
+
+    for activity in (Activity.LOAD, Activity.STORE):
+        for group in groups(activity, lambda each: each.tensor or each.place.where):
+            yield from _moves(group, config)
+    for group in groups(Activity.COMPUTE, lambda each: each.place.where):
+        yield from _computes(group, counted, config)
+    for activity in (Activity.SHARED_BANK, Activity.TAKEN_BANK):
+        for group in groups(activity, lambda each: _pair(each, counted)):
+            yield _conflict(group, counted)
+    for group in groups(Activity.FENCE, lambda each: each.place.where):
+        if (count := _total(group, "commands")) > 1:
+            text = f"the fence {group[0].place.where or 'in the stream'} empties the pipeline"
+            fix = "fence once, after the loop"
+            yield Advice(
+                cycles=_total(group, "gap"), kind="fence", text=f"{text} {count:,} times; {fix}"
+            )
+    yield from _host(host, {each.place.where for each in counted if each.tally.late})
+
+
+def _total(group: Sequence[Counted], field: str) -> int:
+    return sum(getattr(each.tally, field) for each in group)
+
+
+def _named(place: Place, otherwise: str) -> str:
+    return f"{place.tile or otherwise} {place.where}".rstrip()
+
+
+def _moves(group: Sequence[Counted], config: Config) -> Iterator[Advice]:
+    (_, place, tensor, site), cycles, moved = (
+        group[0],
+        _total(group, "cycles"),
+        _total(group, "work"),
+    )
+    touched = max(each.tally.high for each in group) - min(each.tally.low for each in group)
+    times = moved / max(min(tensor.size, touched), 1) if tensor else 0
+    if (
+        tensor
+        and place.activity == "load"
+        and times >= _RELOADED
+        and (not site or site.reloaded_by)
+    ):
+        fix = f"across {site.reloaded_by}" if site else "in the scratchpad, or use larger tiles"
+        text = f"{tensor.name} is loaded {times:.0f} times {place.where}".rstrip()
+        again = round(cycles * (1 - 1 / times))
+        yield Advice(cycles=again, kind="reload", text=f"{text}; keep it {fix}")
+        cycles -= again
+    width, rows = moved // max(_total(group, "rows"), 1), _total(group, "rows")
+    fix = (
+        "send them earlier, among the computes"
+        if place.activity == "load"
+        else "send them among the next computes"
+    )
+    if site:
+        fix = (
+            "give it buffers=2 and pipeline"
+            if not site.has_spare
+            else "pipeline, or use smaller first and last tiles"
+        )
+    if tensor and width < config.dma_bus_bytes:
+        fix = f"each row has only {width} bytes, so move wider tiles"
+    elif tensor and rows < 2 * _total(group, "commands"):
+        fix = "each moves a single row, so move several rows at once"
+    text = f"the array waits for {place.activity}s of {_named(place, 'zeros')}; {fix}"
+    yield Advice(cycles=cycles, kind=place.activity, text=text)
+
+
+def _computes(
+    group: Sequence[Counted], counted: Sequence[Counted], config: Config
+) -> Iterator[Advice]:
+    place, rows, count = group[0].place, _total(group, "rows"), max(_total(group, "commands"), 1)
+    weights, cycles = _total(group, "weights"), _total(group, "cycles")
+    products = (
+        "the products"
+        + (place.tile and f" into {place.tile}")
+        + (place.where and f" {place.where}")
+    )
+    filled = _total(group, "work") / max(rows * config.dim**2, 1)
+    text = f"{products} use {filled:.0%} of the array; make them {config.dim} wide and deep"
+    yield Advice(cycles=round(rows * (1 - filled)), kind="padding", text=text)
+    tile = next((_tile(counted[x.tally.tile]) for x in group if x.tally.tile), "the weights")
+    text = f"{products} wait for preloads of {tile}; multiply more rows by each before changing it"
+    yield Advice(cycles=weights, kind="weights", text=text)
+    fix = (
+        f"they have only {rows / count:.0f} rows each" if 0 < rows < count * config.dim / 2 else ""
+    )
+    text = f"the array fills and drains for {products}; {fix or 'put more of them in a row'}"
+    yield Advice(cycles=cycles - rows - weights, kind="pipeline", text=text)
+
+
+def _tile(writer: Counted) -> str:
+    return writer.place.tile or f"the rows written {writer.place.where or 'earlier'}"
+
+
+def _pair(conflict: Counted, counted: Sequence[Counted]) -> tuple[str, str]:
+    return _tile(counted[conflict.tally.first]), _tile(counted[conflict.tally.second])
+
+
+def _conflict(group: Sequence[Counted], counted: Sequence[Counted]) -> Advice:
+    (one, other), (tally, place, _, site) = _pair(group[0], counted), group[0]
+    numbers = sorted({each.tally.bank for each in group})
+    banks = f"bank{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+    where, how = place.where and f" {place.where}", " with banks=" if site else ""
+    if tally.activity == Activity.SHARED_BANK:
+        both = f"two parts of {one}" if one == other else f"{one} and {other}"
+        text = f"{both} share {banks}{where}; give each its own bank{how}"
+    else:
+        text = f"writes of {other} take {banks} while the array reads {one}{where}"
+        text += f"; put them in another bank{how}"
+    return Advice(cycles=_total(group, "cycles"), kind="bank conflict", text=text)
+
+
+def _host(places: Sequence[Place], sending: set[str]) -> Iterator[Advice]:
+    """One piece of advice for each function, or else each line, which names its costliest line."""
+    groups: dict[str, Counter[Place]] = defaultdict(Counter)
+    for place in (each for each in places if each.where):
+        groups[place.function or place.where][replace(place, cycles=0)] += place.cycles
+    for group in groups.values():
+        ((place, _),) = group.most_common(1)
+        if place.where in sending:
+            text = f"the host sends commands too slowly {place.where}; send fewer and larger ones"
+        elif place.tile:
+            text = f"{place.tile} is computed {place.where}; tensorize it, or move it to the array"
+        else:
+            text = f"the array waits for the host's own code {place.where}"
+            text += "; shorten it, or run it after sending commands"
+        yield Advice(cycles=group.total(), kind="host", text=text)
