@@ -2,10 +2,10 @@
 
 import pytest
 
+import gemmini_compiler as gc
 from gemmini_cli._conv import conv_job
 from gemmini_cli._matmul import matmul_job
 from gemmini_compiler._driver import Pipeline
-from gemmini_compiler._tuning import trials as tuner
 from gemmini_kernels._operators.problem import DEFAULT_BUDGET
 from gemmini_sim import Config
 
@@ -27,7 +27,8 @@ def test_compilation(fastest, figures, name, monkeypatch):
         return job.problem.define(choice, CONFIG)
 
     def search():
-        tuner.search(job.problem.candidates(CONFIG), define, CONFIG, DEFAULT_BUDGET)
+        candidates = job.problem.candidates(CONFIG)
+        gc.tune(define, candidates, CONFIG, budget=DEFAULT_BUDGET, check=False, cache=False)
 
     tuning, compiling = fastest(search, job.compile, rounds=2)
     figures.time(f"tune the {name}", tuning)

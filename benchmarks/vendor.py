@@ -98,8 +98,14 @@ def elf_cycles(module):
 def measure(row, budget, with_elf):
     """Searches afresh: the tuner's cache is neither read nor written."""
     config, problem, started = Config(), problem_of(row["arguments"]), time.process_time()
-    tuned = tuner.search(
-        problem.candidates(config), lambda choice: problem.define(choice, config), config, budget
+    tuned = gc.tune(
+        lambda choice: problem.define(choice, config),
+        problem.candidates(config),
+        config,
+        budget=budget,
+        check=False,
+        cache=False,
+        progress=None,
     )
     seconds, module = time.process_time() - started, problem.define(tuned.choice, config)
     return Layer(

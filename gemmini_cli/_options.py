@@ -89,7 +89,7 @@ def input_files() -> list[Path]:
     context = click.get_current_context()
     files: list[Path] = []
     for parameter in context.command.params:
-        if parameter.type is INPUT or parameter.name in ("preset", "source"):
+        if parameter.type is INPUT or parameter.name in ("preset", "source", "others"):
             given = context.params.get(parameter.name or "") or ()
             files += map(Path, given if isinstance(given, tuple) else [given])
     return files

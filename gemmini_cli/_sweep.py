@@ -11,6 +11,27 @@ from gemmini_cli._matmul import matmul_options
 from gemmini_cli._network_file import network_options
 from gemmini_cli._status import Status
 
+_shown = options.together(
+    click.option(
+        "--max-area",
+        type=float,
+        metavar="MM2",
+        help="Choose the fastest point within this area, and do not simulate larger ones.",
+    ),
+    click.option(
+        "--max-energy", type=float, metavar="JOULES", help="Choose it within this energy."
+    ),
+    options.repeated(
+        "--plot",
+        "--html",
+        "plots",
+        type=options.OUTPUT,
+        metavar="FILE",
+        help="Save the picture, as a page (.html) or a figure (.svg). A sweep saves both beside "
+        "its CSV by default.",
+    ),
+    options.as_json,
+)
 _shared = options.together(
     options.preset(help="The base configuration: a preset, a TOML file or a gemmini_params.h."),
     options.repeated(
@@ -29,16 +50,17 @@ _shared = options.together(
         metavar="FILE.csv",
         help="Save a row for each point. If the file holds part of this sweep, run only the rest.",
     ),
-    click.option(
-        "--plot",
+    options.repeated(
+        "--save",
         type=options.OUTPUT,
-        metavar="FILE.svg",
-        help="Save the Pareto plot of cycles against PEs and SRAM.  [default: beside the CSV]",
+        metavar="FILE",
+        help="Save the best configuration, as TOML, a header (.h) or Chisel (.scala).",
     ),
+    options.costs,
     click.option("--restart", is_flag=True, help="Overwrite the CSV and plot; do not resume."),
     options.workers,
     click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at ADDRESS."),
-    options.as_json,
+    _shown,
 )
 
 
@@ -46,13 +68,13 @@ _shared = options.together(
     "sweep", cls=OperatorOrFile, fallback=lambda _: "net", subcommand_metavar="WORKLOAD ..."
 )
 def sweep() -> None:
-    """Tune and time a workload on a grid of configurations.
+    """Tune and time workloads on a grid of configurations, and choose the best.
 
-    It writes a CSV of the points, and a Pareto plot.
+    It writes a CSV of the points, and a page with their time, energy and area.
 
     \b
     gemmini-sim sweep matmul 512 512 512 --set dim=8,16,32 --set dram_latency=32,100
-    gemmini-sim sweep resnet50 --set dim=16,32 --scheduler ADDRESS
+    gemmini-sim sweep resnet50 mobilenetv2 --set dim=16,32 --set l2_kib=256,512 --max-area 2
 
     For the options, see `gemmini-sim sweep net --help`.
     """
@@ -64,7 +86,9 @@ def _add(kind: str, own_options: options.Decorator) -> None:
 
         return run(kind, given)
 
-    optional = " The word `net` may be left out." * (kind == "net")
+    optional = " The word `net` may be left out, and several networks may be named." * (
+        kind == "net"
+    )
     sweep.command(
         kind,
         cls=SimulatorCommand,
@@ -75,4 +99,17 @@ def _add(kind: str, own_options: options.Decorator) -> None:
 
 _add("matmul", matmul_options)
 _add("conv", conv_options)
-_add("net", network_options)
+_add(
+    "net",
+    options.together(network_options, click.argument("others", nargs=-1, metavar="[FILE]...")),
+)
+
+
+@sweep.command(cls=SimulatorCommand)
+@click.argument("file", type=options.INPUT, metavar="FILE.csv")
+@_shown
+def show(**given: Any) -> Status:
+    """Show a sweep's file, from this release or an earlier one, without running anything."""
+    from gemmini_cli._sweep_run import show
+
+    return show(**given)

@@ -33,10 +33,12 @@ from gemmini_compiler._language.tensors import (
     tanh,
 )
 from gemmini_compiler._runtime.bundle import load_bundle
+from gemmini_compiler._tuning.interface import Tuned, tune
 
 __all__ = [
     "CompileError",
     "ModuleBuilder",
+    "Tuned",
     "build",
     "cast",
     "compute",
@@ -67,4 +69,5 @@ __all__ = [
     "sqrt",
     "sum",
     "tanh",
+    "tune",
 ]

@@ -5,6 +5,7 @@ from gemmini_sim._config.measured import extrapolated_parameters
 from gemmini_sim._config.parameters import (
     ACCUMULATOR_BYTES,
     ELEMENT_BYTES,
+    PARAMETERS,
     Config,
     check_names,
     form_of,
@@ -16,6 +17,7 @@ from gemmini_sim._config.toml import parse_versioned
 __all__ = [
     "ACCUMULATOR_BYTES",
     "ELEMENT_BYTES",
+    "PARAMETERS",
     "Config",
     "check_names",
     "depths_of",

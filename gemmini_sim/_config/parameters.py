@@ -273,13 +273,15 @@ class Config(Frozen, kw_only=True):
         return self.accumulator_banks * self.accumulator_bank_rows
 
 
+PARAMETERS = *fields_of(Config), *CAPACITIES
+
+
 def check_names(names: Iterable[str]) -> None:
-    known = [*fields_of(Config), *CAPACITIES]
-    for name in (each for each in names if each not in known):
+    for name in (each for each in names if each not in PARAMETERS):
         import difflib
 
-        close = difflib.get_close_matches(str(name), known, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"they are {', '.join(known)}"
+        close = difflib.get_close_matches(str(name), PARAMETERS, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"they are {', '.join(PARAMETERS)}"
         raise GemminiError(f"no parameter is called {name!r}; {hint}")
 
 

@@ -2,11 +2,13 @@
 
 from gemmini_sim._report.costs import (
     DEFAULT_TABLE,
+    EVENTS,
     Costs,
     area_of,
     checked_costs,
     columns_of,
     cost_fields,
+    nested,
 )
 from gemmini_sim._report.figures import ESTIMATES
 from gemmini_sim._report.report import (
@@ -20,6 +22,7 @@ from gemmini_sim._report.units import scaled_text, size_text
 __all__ = [
     "DEFAULT_TABLE",
     "ESTIMATES",
+    "EVENTS",
     "Costs",
     "Report",
     "area_of",
@@ -28,6 +31,7 @@ __all__ = [
     "combine_reports",
     "cost_fields",
     "make_report",
+    "nested",
     "scaled_text",
     "size_text",
     "with_host",

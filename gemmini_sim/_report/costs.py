@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,10 @@ from gemmini_sim._frozen import Frozen
 from gemmini_sim._timing.latencies import LINE_BYTES
 
 DEFAULT_TABLE = Path(__file__).with_name("costs.toml")
+EVENTS = (
+    *("macs", "scratchpad_reads", "scratchpad_writes", "accumulator_reads", "accumulator_writes"),
+    *("bus_beats", "l2_lines", "dram_lines", "host_instructions", "busy_cycles", "idle_cycles"),
+)
 _MOST_FILE_BYTES = 1 << 20
 _LARGEST_FIGURE = 1e12
 _TAG_BYTES = 4
@@ -161,15 +166,17 @@ def _leakage_mw(config: Config, costs: Costs) -> float:
 
 
 def cost_fields(
-    config: Config, costs: Costs, cycles: int, events: Mapping[str, int]
+    config: Config, costs: Costs, cycles: int, busy: Mapping[str, int], events: Mapping[str, int]
 ) -> dict[str, Any]:
-    """The figures that a report, a layer and a sweep's row share."""
-    seconds, areas = cycles / (config.clock_mhz * 1e6), area_of(config, costs)
+    """The figures that a report, a layer and a sweep's row share. `busy` is by unit."""
+    hertz, areas = config.clock_mhz * 1e6, area_of(config, costs)
+    seconds = cycles / hertz
     energies = energy_of(config, costs, events, seconds)
     return {
         "seconds": seconds,
         "energy_joules": math.fsum(energies.values()),
         "area_mm2": math.fsum(areas.values()),
+        "seconds_by_component": {unit: count / hertz for unit, count in busy.items()},
         "energy_by_component": energies,
         "area_by_component": areas,
         "events": dict(events),
@@ -183,3 +190,17 @@ def columns_of(row: Mapping[str, Any]) -> dict[str, Any]:
         parts = value.items() if name in _COLUMNS else [("", value)]
         columns |= {_COLUMNS.get(name, name).format(part): each for part, each in parts}
     return columns
+
+
+def nested(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `columns_of`."""
+    row: dict[str, Any] = {}
+    for column, value in columns.items():
+        for name, pattern in _COLUMNS.items():
+            found = re.fullmatch(pattern.format("(.+)"), column)
+            if found and column not in ("energy_joules", "area_mm2"):
+                row.setdefault(name, {})[found[1]] = value
+                break
+        else:
+            row[column] = value
+    return row

@@ -132,12 +132,11 @@ def make_report(
         timed |= {"area_mm2": math.fsum(areas.values()), "area_by_component": areas}
         timed["verdict"] = "unknown, since timing is off"
     else:
-        hertz = config.clock_mhz * 1e6
+        busy = {unit: spent["busy"] for unit, spent in summary.units.items()}
         utilization = summary.macs / (max(summary.cycles, 1) * config.dim**2)
         outside = tuple(extrapolated_parameters(config))
         timed = vars(summary) | {
-            **cost_fields(config, costs, summary.cycles, summary.events),
-            "seconds_by_component": {n: each["busy"] / hertz for n, each in summary.units.items()},
+            **cost_fields(config, costs, summary.cycles, busy, summary.events),
             "extrapolated": bool(outside),
             "extrapolated_parameters": outside,
             "host_function_cycles": host_function_cycles,

@@ -1,4 +1,4 @@
-"""Tuned Gemmini operators on numpy arrays, and a runner for whole networks."""
+"""Tuned Gemmini operators on numpy arrays, a runner for whole networks, and sweeps."""
 
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from gemmini_kernels._runner.result import NetworkResult
     from gemmini_kernels._runner.run import load_network, run_network
     from gemmini_kernels._runner.saving import save_quantized
+    from gemmini_kernels._sweep.driver import sweep
+    from gemmini_kernels._sweep.reader import read_sweep
+    from gemmini_kernels._sweep.result import SweepResult
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
@@ -27,12 +30,16 @@ else:
             "gemmini_kernels._runner.result": "NetworkResult",
             "gemmini_kernels._runner.run": "load_network run_network",
             "gemmini_kernels._runner.saving": "save_quantized",
+            "gemmini_kernels._sweep.driver": "sweep",
+            "gemmini_kernels._sweep.reader": "read_sweep",
+            "gemmini_kernels._sweep.result": "SweepResult",
         },
     )
 del TYPE_CHECKING, lazy_names
 
 __all__ = [
     "NetworkResult",
+    "SweepResult",
     "add",
     "average_pool2d",
     "conv2d",
@@ -42,7 +49,9 @@ __all__ = [
     "load_network",
     "matmul",
     "max_pool2d",
+    "read_sweep",
     "run_network",
     "save_quantized",
     "softmax",
+    "sweep",
 ]

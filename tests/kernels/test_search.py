@@ -1,7 +1,6 @@
 """What the tuner tries after its first candidates, and that all of it is right."""
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -34,27 +33,23 @@ class Toy:
         yield replace(self, varied=True)
 
 
-def toy_search(monkeypatch, candidates, cycles, budget):
-    monkeypatch.setattr(
-        _tuner, "Pipeline", lambda *_, **__: SimpleNamespace(build=lambda choice: choice)
-    )
-    monkeypatch.setattr(_tuner, "cycles_of", cycles)
+def toy_search(candidates, cycles, budget):
     modest = Candidate(Toy("modest", 0), 9000, float("inf"))
-    return _tuner.search([*candidates, modest], lambda choice: choice, CONFIG, budget)
+    return _tuner.search([*candidates, modest], lambda toy: lambda: cycles(toy), CONFIG, budget, id)
 
 
-def test_a_kind_that_its_estimates_flatter_is_given_up(monkeypatch):
+def test_a_kind_that_its_estimates_flatter_is_given_up():
     flattered = [Candidate(Toy("flattered", n), 100 + n) for n in range(30)]
     sound = [Candidate(Toy("sound", n), 160 - n) for n in range(30)]
 
     def cycles(toy):
         return (300 + toy.size if toy.kind == "flattered" else 160 - toy.size) + toy.varied
 
-    tuned = toy_search(monkeypatch, [sound[0], *flattered, *sound[1:]], cycles, 8)
+    tuned = toy_search([sound[0], *flattered, *sound[1:]], cycles, 8)
     assert (tuned.choice, tuned.trials) == (Toy("sound", 29), 8)
 
 
-def test_the_best_is_varied_and_nothing_is_tried_twice_or_below_its_floor(monkeypatch):
+def test_the_best_is_varied_and_nothing_is_tried_twice_or_below_its_floor():
     tried = []
 
     def cycles(toy):
@@ -62,7 +57,7 @@ def test_the_best_is_varied_and_nothing_is_tried_twice_or_below_its_floor(monkey
         return 100 + toy.size - toy.varied
 
     candidates = [Candidate(Toy("a", n), 100, floor=98 + n) for n in range(9)]
-    tuned = toy_search(monkeypatch, candidates, cycles, 16)
+    tuned = toy_search(candidates, cycles, 16)
     assert tried == [Toy("a", 0), Toy("a", 1), Toy("a", 0, varied=True)]
     assert (tuned.choice, tuned.cycles) == (tried[-1], 99)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from gemmini_compiler._tuning import cache
+from gemmini_compiler._tuning import cache, interface
 from gemmini_compiler._tuning import trials as _tuner
 from gemmini_kernels._operators import problem
 from gemmini_kernels._operators.matmul.schedule import Matmul
@@ -25,7 +25,7 @@ def folder(tmp_path, monkeypatch):
 def searches(monkeypatch):
     """Grows by one with each search that the cache did not spare."""
     made, search = [], _tuner.search
-    monkeypatch.setattr(problem, "search", lambda *given: made.append(1) or search(*given))
+    monkeypatch.setattr(interface, "search", lambda *given: made.append(1) or search(*given))
     return made
 
 

@@ -262,6 +262,11 @@ def to_function(schedule: Schedule, arguments: Sequence[Tensor] | None, name: st
     return schedule._to_function(arguments, name)  # noqa: SLF001
 
 
+def unscheduled(schedule: Schedule) -> Schedule:
+    """The same computation, with no step applied."""
+    return Schedule(schedule._outputs)  # noqa: SLF001
+
+
 def create_schedule(*outputs: Tensor) -> Schedule:
     """A schedule of plain loops for `outputs` and every computed tensor that they read."""
     if not outputs:

@@ -3,15 +3,15 @@
 from gemmini_compiler._stamps import source_stamp
 from gemmini_compiler._tuning.cache import cached
 from gemmini_compiler._tuning.progress import Progress, progress_bar
-from gemmini_compiler._tuning.trials import Candidate, Choice, Tuned, search
+from gemmini_compiler._tuning.trials import Candidate, Choice, Found, checked_budget
 
 __all__ = [
     "Candidate",
     "Choice",
+    "Found",
     "Progress",
-    "Tuned",
     "cached",
+    "checked_budget",
     "progress_bar",
-    "search",
     "source_stamp",
 ]

@@ -6,15 +6,15 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 
-from gemmini_compiler._tuning.trials import Choice, Tuned
+from gemmini_compiler._tuning.trials import Choice, Found
 from gemmini_sim._files import cache_directory, write_atomically
 
 _FORMAT = 1
 
 
 def cached(
-    key: str, stamp: str, kind: type[Choice], tune: Callable[[], Tuned[Choice]]
-) -> Tuned[Choice]:
+    key: str, stamp: str, kind: type[Choice], tune: Callable[[], Found[Choice]]
+) -> Found[Choice]:
     """The result of `tune`, cached on disk under `key` and a `stamp` of the source code.
 
     An entry that is damaged, or cannot be written, costs only another search.
@@ -24,7 +24,7 @@ def cached(
     with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
         stored = json.loads(path.read_bytes())
         if stored["digest"] == _digest(name + json.dumps(stored["tuned"])):
-            return Tuned(**stored["tuned"] | {"choice": kind(**stored["tuned"]["choice"])})
+            return Found(**stored["tuned"] | {"choice": kind(**stored["tuned"]["choice"])})
     tuned = tune()
     fields = dataclasses.asdict(tuned)
     entry = {"version": _FORMAT, "key": key, "tuned": fields}

@@ -6,15 +6,15 @@ Nothing here depends on a clock or on chance, so the same search always has the 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
-from gemmini_compiler._driver import Executable, Pipeline
+from gemmini_compiler._driver import Executable
 from gemmini_compiler._errors import CompileError
-from gemmini_compiler._ir.statements import Module
-from gemmini_sim import Config, Machine
+from gemmini_sim import Config, GemminiError, Machine
 
 Choice = TypeVar("Choice")
-"""A frozen dataclass of numbers, strings and booleans."""
+"""Hashable, with its settings as attributes."""
 
 _MOST_COMPUTES = 2_000_000
 """The most computes that all trials together may simulate. A huge layer gets no trial."""
@@ -39,13 +39,15 @@ class Varies(Protocol):
 class Candidate(Generic[Choice]):
     choice: Choice
     estimate: float
-    """In cycles. Trials correct it, so it only matters that similar choices have similar errors."""
+    """In cycles. Trials correct it, so it only matters that similar choices have similar errors.
+    0 for every candidate means that there are no estimates.
+    """
     floor: float = 0
     """A lower bound on its cycles. The candidate is skipped once a trial has reached that."""
 
 
 @dataclass(frozen=True)
-class Tuned(Generic[Choice]):
+class Found(Generic[Choice]):
     choice: Choice
     cycles: int | None
     """From cold caches. None if nothing was simulated."""
@@ -62,33 +64,43 @@ def cycles_of(kernel: Executable) -> int:
     return cycles
 
 
+def checked_budget(budget: int) -> int:
+    if isinstance(budget, bool) or not isinstance(budget, Integral) or budget < 0:
+        raise GemminiError(f"the tuning budget is {budget!r}; it must be a whole number, or 0")
+    return int(budget)
+
+
 def search(
     candidates: Sequence[Candidate[Choice]],
-    define: Callable[[Choice], Module],
+    prepare: Callable[[Choice], Callable[[], int]],
     config: Config,
     budget: int,
-    on_trial: Callable[[int], object] = lambda trials: None,
-) -> Tuned[Choice]:
-    """The fastest of at most `budget` trials. A choice that does not compile uses no trial."""
+    on_trial: Callable[[int], object],
+) -> Found[Choice]:
+    """The fastest of at most `budget` trials.
+
+    `prepare` compiles a choice, and gives a function that times it. A choice that does not compile
+    uses no trial.
+    """
     budget = min(budget, int(_MOST_COMPUTES * config.dim // max(candidates[0].estimate, 1)))
     times: dict[Choice, int] = {}
     refusals: list[CompileError] = []
     for choice in _proposals(candidates, times, budget, config):
         try:
-            kernel = Pipeline(config, checks=False).build(define(choice))
+            trial = prepare(choice)
         except CompileError as refusal:
-            refusals.append(refusal)
+            refusals[:] = [refusal]
             continue
         if budget <= 1:
-            return Tuned(choice, None, 0, len(candidates))
-        times[choice] = cycles_of(kernel)
+            return Found(choice, None, 0, len(candidates))
+        times[choice] = trial()
         on_trial(len(times))
         if len(times) == budget:
             break
     if not times:
         raise refusals[-1]
     best = _best(times)
-    return Tuned(best, times[best], len(times), len(candidates))
+    return Found(best, times[best], len(times), len(candidates))
 
 
 def _best(times: dict[Choice, int]) -> Choice:
@@ -102,16 +114,19 @@ def _proposals(
 ) -> Iterator[Choice]:
     """The choices to try, each once. The caller adds each trial's cycles to `times`."""
     *untried, fallback = candidates
-    untried = untried[: budget + _MOST_REFUSALS]
+    # Without estimates, the order says nothing about which are hopeless.
+    is_ranked = candidates[0].estimate > 0
+    untried = untried[: budget + _MOST_REFUSALS] if is_ranked else untried
     estimates = {each.choice: each.estimate for each in untried}
     proposed: set[Choice] = set()
+    varies_from = 1 - _VARIED if is_ranked else _IN_ORDER
     while True:
         untried = [each for each in untried if each.choice not in proposed]
         others: list[Choice] = []
         if times:
             best = _best(times)
             untried = [each for each in untried if each.floor < times[best]]
-            if isinstance(best, Varies) and (not untried or len(times) >= budget * (1 - _VARIED)):
+            if isinstance(best, Varies) and (not untried or len(times) >= budget * varies_from):
                 others = [each for each in best.variations(config) if each not in proposed]
         if others:
             choice = others[0]
@@ -136,4 +151,4 @@ def _corrected(candidate: Candidate[Choice], errors: dict[Choice, float]) -> flo
     weights = [_LIKENESS ** len(fields - vars(other).items()) for other in errors]
     error = sum(weight * each for weight, each in zip(weights, errors.values(), strict=True))
     error += _PRIOR_WEIGHT * min(errors.values(), default=0)
-    return candidate.estimate * math.exp(error / (sum(weights) + _PRIOR_WEIGHT))
+    return max(candidate.estimate, 1) * math.exp(error / (sum(weights) + _PRIOR_WEIGHT))

@@ -16,7 +16,7 @@ from gemmini_compiler import _ir as ir
 from gemmini_compiler._driver import to_module
 from gemmini_compiler._ir import Buffer, CallKernel, Function, Module, storage
 from gemmini_compiler._language import Tensor
-from gemmini_compiler._tuning import Progress, Tuned
+from gemmini_compiler._tuning import Found, Progress
 from gemmini_kernels._graph.ir import Array
 from gemmini_kernels._graph.options import Options, for_config, in_layer, problems_of
 from gemmini_kernels._graph.program import Memory, Program, Step, Value, new_value, seeded
@@ -59,7 +59,7 @@ def _tune_all(program: Program, options: Options, progress: Progress) -> _Choice
     return {each: (tuned.get(each) or tune(each, config, budget)).choice for each in names}
 
 
-def _tune(problem: Problem[Any], name: str, options: Options, _: Advance) -> Tuned[Any]:
+def _tune(problem: Problem[Any], name: str, options: Options, _: Advance) -> Found[Any]:
     with in_layer(name):
         return tune(problem, options.config, options.budget, quiet=True)
 

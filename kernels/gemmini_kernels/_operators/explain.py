@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gemmini_compiler._tuning import Tuned
+from gemmini_compiler._tuning import Found
 from gemmini_kernels._operators.conv.operator import ConvThenPool
 from gemmini_kernels._operators.conv.schedule import ConvChoice
 from gemmini_kernels._operators.matmul.schedule import MatmulChoice
@@ -29,7 +29,7 @@ Rows = list[tuple[str, str]]
 
 
 def explain_schedule(
-    problem: Problem[Any], tuned: Tuned[Any], config: Config, report: Report
+    problem: Problem[Any], tuned: Found[Any], config: Config, report: Report
 ) -> str:
     """Describe the schedule, the run's distance from the lower bound, and what limits it."""
     describe = _matmul if isinstance(tuned.choice, MatmulChoice) else _conv

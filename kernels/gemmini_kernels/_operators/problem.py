@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, ClassVar, Generic, Self
 
 from numpy.typing import NDArray
 
+import gemmini_compiler as gc
 from gemmini_compiler import _tuning
 from gemmini_compiler._driver import Executable, Pipeline, to_module
 from gemmini_compiler._ir import CallKernel, Function, Module
-from gemmini_compiler._tuning import Candidate, Choice, Tuned, search
-from gemmini_sim import Config, GemminiError, Machine, Report
+from gemmini_compiler._tuning import Candidate, Choice, Found, checked_budget
+from gemmini_sim import Config, Machine, Report
 from gemmini_sim._host import Site
 
 DEFAULT_BUDGET = 16
@@ -71,21 +71,22 @@ def chained(first: Function, second: Function) -> Module:
 
 def tune(
     problem: Problem[Choice], config: Config, budget: int = DEFAULT_BUDGET, *, quiet: bool = False
-) -> Tuned[Choice]:
+) -> Found[Choice]:
     """`budget` is the most schedules to simulate. With 0 or 1 the estimate alone decides."""
-    if isinstance(budget, bool) or not isinstance(budget, Integral) or budget < 0:
-        raise GemminiError(f"the tuning budget is {budget!r}; it must be a whole number, or 0")
-    problem, budget = problem.for_timing(), int(budget)
+    problem, budget = problem.for_timing(), checked_budget(budget)
 
-    def find() -> Tuned[Choice]:
-        def define(choice: Choice) -> Module:
-            return problem.define(choice, config)
-
-        candidates = problem.candidates(config)
-        if quiet:
-            return search(candidates, define, config, budget)
-        with _tuning.progress_bar(stage := f"tuning {problem.name}") as progress:
-            return search(candidates, define, config, budget, lambda n: progress(stage, n / budget))
+    def find() -> Found[Choice]:
+        # The tests check every schedule, and a problem is a quicker key than its code.
+        tuned = gc.tune(
+            lambda choice: problem.define(choice, config),
+            problem.candidates(config),
+            config,
+            budget=budget,
+            check=False,
+            cache=False,
+            progress=None if quiet else f"tuning {problem.name}",
+        )
+        return Found(tuned.choice, tuned.cycles, tuned.trials, tuned.candidates)
 
     return _cached(problem, config, budget, find)
 
@@ -93,7 +94,7 @@ def tune(
 def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
     """Whether `tune` would find its result in the cache."""
 
-    def miss() -> Tuned[Any]:
+    def miss() -> Found[Any]:
         raise LookupError
 
     try:
@@ -104,8 +105,8 @@ def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
 
 
 def _cached(
-    problem: Problem[Choice], config: Config, budget: int, find: Callable[[], Tuned[Choice]]
-) -> Tuned[Choice]:
+    problem: Problem[Choice], config: Config, budget: int, find: Callable[[], Found[Choice]]
+) -> Found[Choice]:
     key = f"{problem!r} {config.replace(clock_mhz=1)!r} {budget}"
     return _tuning.cached(key, sources_stamp(), problem.choice_type, find)
 
@@ -117,7 +118,7 @@ def sources_stamp() -> str:
 
 @dataclass(frozen=True)
 class Compiled(Generic[Choice]):
-    tuned: Tuned[Choice]
+    tuned: Found[Choice]
     kernel: Executable
 
 

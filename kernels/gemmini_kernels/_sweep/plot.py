@@ -1,104 +1,143 @@
-"""The Pareto plot, as SVG: cycles against PEs, and against SRAM."""
+"""A sweep's picture: an HTML page, or its figure alone as SVG."""
 
-import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+import base64
+import hashlib
+from collections.abc import Iterable, Iterator
 from html import escape
-from typing import Any
+from importlib.resources import files
+from pathlib import Path
+
+from gemmini_kernels._sweep import figure
+from gemmini_kernels._sweep.grid import spelled
+from gemmini_kernels._sweep.result import Limits, Row, SweepResult
+from gemmini_sim import GemminiError
+from gemmini_sim._files import open_output
+from gemmini_sim._report import ESTIMATES
 
 MARK = 'class="gemmini-sweep"'
 """Identifies a file as a sweep's plot, which a later sweep may replace."""
-EXTRAPOLATED = "Extrapolated: a parameter is outside the values that were measured on the RTL."
-_PANEL, _LEFT, _RIGHT, _TOP, _BOTTOM = 480, 96, 456, 70, 370
-_LEGEND, _LINE = 450, 18
-_MOST_KEYS, _MOST_TICKS = 30, 8
-_FRONT, _OTHER = "#0b62c4", "#8b949e"
-_Row = dict[str, Any]
-_Scale = Callable[[float], float]
+_MOST_KEYS, _LINE = 30, 18
+_STYLE = (
+    "body{font:15px/1.4 system-ui,sans-serif;color:#1c2128;background:#fff;max-width:60em;"
+    "margin:1em auto;padding:0 1em}svg{width:100%;height:auto}circle,tbody tr{cursor:pointer}"
+    "circle.chosen{stroke:#000;stroke-width:3}tr.chosen{background:#0b62c422}"
+    "table{border-collapse:collapse;font-size:.9em}td,th{padding:.2em .6em;text-align:right;"
+    "border-bottom:1px solid #8884}td:last-child,th:last-child{text-align:left}"
+    "#detail{position:sticky;top:0;background:#f3f5f7;padding:.6em 1em;white-space:pre-wrap;"
+    "min-height:4.2em}"
+)
 
 
-def _scale(values: Sequence[float], first: int, last: int) -> _Scale:
-    """A logarithmic scale that fits `values` closely, since they may lie within a few percent."""
-    low, high = math.log(min(values)), math.log(max(values))
-    margin = (high - low) / 10 or 0.1
-    span = high - low + 2 * margin
-    return lambda value: round(first + (math.log(value) - low + margin) / span * (last - first), 1)
+def check_plot(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm", ".svg", ""):
+        raise GemminiError(f"the plot is HTML or SVG, so it cannot be called {path}")
 
 
-def _round_numbers(low: int, high: int) -> list[int]:
-    """Round tick values, about evenly spaced on a logarithmic axis."""
-    digits = max(2, 2 - math.floor(math.log10(high / low - 1))) if high > low else len(str(low))
-    spaced = (low * (high / low) ** (n / 4) for n in range(5))
-    return sorted({int(float(f"{value:.{digits}g}")) for value in spaced})
+def write_plot(path: Path, result: SweepResult, limits: Limits) -> None:
+    is_page = path.suffix.lower().startswith(".htm")
+    with open_output(path) as stream:
+        stream.write((_page if is_page else _drawing)(result, limits).encode(errors="replace"))
 
 
-def _text(x: float, y: float, words: str, anchor: str = "middle", more: str = "") -> str:
-    words = escape(re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", words))
-    return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}" {more}>{words}</text>'
+def caveats(result: SweepResult, rows: Iterable[Row]) -> Iterator[str]:
+    timed = [row for row in rows if row["status"] == "ok"]
+    if any("seconds" in row for row in timed):
+        yield f"Energy and area are estimates {ESTIMATES}."
+    if any(row["extrapolated"] for row in timed):
+        yield "Extrapolated: a parameter is outside the values that were measured on the RTL."
+    if any(_is_untuned(result, row) for row in timed):
+        yield "Untuned: only the fastest points were tuned, which would save these a few percent."
 
 
-def _axes(costs: list[float], cycles: list[int], x: _Scale, y: _Scale) -> Iterator[str]:
-    labelled = -math.inf
-    for cost in sorted(set(costs)):
-        if x(cost) - labelled >= (_RIGHT - _LEFT) / _MOST_TICKS:
-            labelled = x(cost)
-            yield f'<path d="M{x(cost)} {_TOP}V{_BOTTOM}" stroke="#e3e6ea"/>'
-            yield _text(x(cost), _BOTTOM + 18, f"{cost:,.10g}")
-    for tick in _round_numbers(min(cycles), max(cycles)):
-        yield f'<path d="M{_LEFT} {y(tick)}H{_RIGHT}" stroke="#e3e6ea"/>'
-        yield _text(_LEFT - 6, y(tick) + 4, f"{tick:,}", "end")
-    yield f'<path d="M{_LEFT} {_TOP}V{_BOTTOM}H{_RIGHT}" fill="none" stroke="{_OTHER}"/>'
-    yield _text(_LEFT - 6, _TOP - 10, "cycles", "end")
+def _is_untuned(result: SweepResult, row: Row) -> bool:
+    return bool(result.best and row.get("budget", 0) < result.best.get("budget", 0))
 
 
-def _cycles(row: _Row) -> str:
-    return f"{row['cycles']:,} cycles{' (extrapolated)' if row['extrapolated'] else ''}"
+def cells_of(result: SweepResult, rows: Iterable[Row]) -> Iterator[list[str]]:
+    """A table's headings, and then its rows. The last cell has remarks."""
+    axes = [axis for axis in figure.axes_of(result) if axis.key != "cycles"]
+    yield [*result.parameters, "cycles", "utilisation", *(axis.name for axis in axes), ""]
+    for row in rows:
+        figures = ["-" if row.get(x.key) is None else x.write(row[x.key]) for x in axes]
+        counts, remarks = ["-", "-"], [row["reason"] or "over the area, so not simulated"]
+        if row["status"] == "ok":
+            counts = [f"{row['cycles']:,}", f"{row.get('utilization') or 0:.1%}"]
+            remarks = ["best"] * (row is result.best) + ["Pareto-optimal"] * bool(row["pareto"])
+            remarks += ["untuned"] * _is_untuned(result, row)
+            remarks += [f"extrapolated {x}" for x in row.get("extrapolated_parameters", "").split()]
+        yield [
+            *(spelled(row[key]) for key in result.parameters),
+            *counts,
+            *figures,
+            ", ".join(remarks),
+        ]
 
 
-def _panel(rows: list[_Row], labels: list[str], costs: list[float], name: str) -> Iterator[str]:
-    cycles = [max(row["cycles"], 1) for row in rows]
-    x, y = _scale(costs, _LEFT, _RIGHT), _scale(cycles, _BOTTOM, _TOP)
-    yield from _axes(costs, cycles, x, y)
-    yield _text((_LEFT + _RIGHT) / 2, _BOTTOM + 40, name)
-    steps: list[tuple[float, int]] = []
-    for cost, time in sorted(zip(costs, cycles, strict=True)):
-        if not steps or time < steps[-1][1]:
-            steps.append((cost, time))
-    stairs = "".join(f"H{x(cost)}V{y(time)}" for cost, time in steps)
-    start = f"M{x(steps[0][0])} {y(steps[0][1])}"
-    yield f'<path d="{start}{stairs}H{_RIGHT}" fill="none" stroke="{_FRONT}" stroke-width="1.5"/>'
-    numbered = set()
-    for n in sorted(range(len(rows)), key=lambda n: rows[n]["pareto"]):
-        row, at = rows[n], (x(costs[n]), y(cycles[n]))
-        look = f'r="5" fill="{_FRONT}"' if row["pareto"] else f'r="3.5" fill="{_OTHER}"'
-        look += ' fill-opacity="0.25" stroke="#1c2128"' if row["extrapolated"] else ""
-        tip = escape(f"{labels[n]}: {_cycles(row)}")
-        yield f'<circle cx="{at[0]}" cy="{at[1]}" {look}><title>{tip}</title></circle>'
-        if row["pareto"] and (cell := (at[0] // 16, at[1] // 12)) not in numbered:
-            numbered.add(cell)
-            yield _text(at[0] - 8, at[1] + 14, str(row["point"]), "end", f'fill="{_FRONT}"')
+def _legend(result: SweepResult) -> list[str]:
+    if not any(row["status"] == "ok" for row in result.points):
+        return ["No point was simulated."]
+    costs = "{}, {} and {}".format(*(axis.name for axis in figure.axes_of(result)))
+    return [
+        f"Blue: no other point is as good in {costs}, and better in one. The axes are logarithmic.",
+        "Orange: the fastest point within the limits. Hollow: extrapolated.",
+        *caveats(result, result.points),
+    ]
 
 
-def pareto_plot(title: str, rows: list[_Row], labels: list[str]) -> str:
-    """The SVG text for the legal rows of a finished sweep. `labels` has each row's settings."""
-    panels = {
-        "PEs (dim squared)": [row["pes"] for row in rows],
-        "KiB of SRAM (scratchpad and accumulator)": [row["sram_bytes"] / 1024 for row in rows],
-    }
-    best = [pair for pair in zip(rows, labels, strict=True) if pair[0]["pareto"]]
-    keys = [f"{row['point']}: {label}, {_cycles(row)}" for row, label in best]
-    keys[_MOST_KEYS:] = [f"and {len(keys) - _MOST_KEYS:,} more"] * (len(keys) > _MOST_KEYS)
-    hint = "Blue: no other point is as good in cycles, PEs and SRAM, and better in one."
-    shapes = [_text(20, 30, title, "start", 'font-size="16" font-weight="bold"')]
-    for n, (name, costs) in enumerate(panels.items() if rows else ()):
-        shapes += [f'<g transform="translate({n * _PANEL})">', *_panel(rows, labels, costs, name)]
-        shapes.append("</g>")
-    keys[:0] = [f"Hollow. {EXTRAPOLATED}"] * any(row["extrapolated"] for row in rows)
-    lines = [f"{hint} The axes are logarithmic.", *keys] if rows else ["No point is legal."]
-    shapes += [_text(20, _LEGEND + n * _LINE, line, "start") for n, line in enumerate(lines)]
-    width, height = 2 * _PANEL, _LEGEND + len(lines) * _LINE
+def _svg(shapes: Iterable[str], height: int) -> str:
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" {MARK} width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="#1c2128">\n'
-        '<rect width="100%" height="100%" fill="#fff"/>\n' + "\n".join(shapes) + "\n</svg>\n"
+        f'<svg xmlns="http://www.w3.org/2000/svg" {MARK} width="{figure.WIDTH}" height="{height}" '
+        f'viewBox="0 0 {figure.WIDTH} {height}" font-family="sans-serif" font-size="12" '
+        'fill="#1c2128">\n<rect width="100%" height="100%" fill="#fff"/>\n'
+        + "\n".join(shapes)
+        + "\n</svg>\n"
     )
+
+
+def _drawing(result: SweepResult, limits: Limits) -> str:
+    keys = [figure.described(result, row) for row in result.points if row["pareto"]]
+    keys[_MOST_KEYS:] = [f"and {len(keys) - _MOST_KEYS:,} more"] * (len(keys) > _MOST_KEYS)
+    lines = [*_legend(result), *keys]
+    texts = (figure.text(20, figure.HEIGHT + _LINE * n, x, "start") for n, x in enumerate(lines, 1))
+    return _svg([*figure.shapes(result, limits), *texts], figure.HEIGHT + _LINE * (len(lines) + 1))
+
+
+def _detail(result: SweepResult, row: Row) -> str:
+    if row["status"] != "ok":
+        return ""
+    lines = [f"Point {row['point']}, {figure.described(result, row)}"]
+    for name in ("energy", "area"):
+        parts = row.get(f"{name}_by_component", {})
+        if total := sum(each or 0 for each in parts.values()):
+            shares = (f"{(each or 0) / total:.0%} {key}" for key, each in parts.items())
+            lines.append(f"{name}: {', '.join(shares)}")
+    lines += (f"{each['name']}: {each['cycles']:,} cycles" for each in row.get("workloads", ()))
+    return "\n".join(lines)
+
+
+def _page(result: SweepResult, limits: Limits) -> str:
+    headings, *lines = cells_of(result, result.points)
+
+    def cells(tag: str, texts: list[str]) -> str:
+        return "".join(f"<{tag}>{escape(each)}</{tag}>" for each in texts)
+
+    rows = "\n".join(
+        f'<tr tabindex="0" data-point="{row["point"]}" '
+        f'data-detail="{escape(_detail(result, row) or line[-1])}">{cells("td", line)}</tr>'
+        for row, line in zip(result.points, lines, strict=True)
+    )
+    script = files("gemmini_kernels._sweep").joinpath("page.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    return f"""<!DOCTYPE html>
+<html lang="en" {MARK}><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<title>{escape(result.title)}</title><style>{_STYLE}</style></head><body>
+{_svg(figure.shapes(result, limits), figure.HEIGHT)}
+<div id="detail" aria-live="polite">Point at a dot or a row, or tap it, to see its settings.</div>
+<p>{"<br>".join(map(escape, _legend(result)))}</p>
+<div style="overflow-x:auto"><table><thead><tr>{cells("th", headings)}</tr></thead>
+<tbody>{rows}</tbody></table></div>
+<script>{script}</script></body></html>
+"""

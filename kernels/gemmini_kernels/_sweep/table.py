@@ -1,166 +1,153 @@
-"""A sweep's CSV file, from which an interrupted sweep also resumes."""
+"""A sweep's rows, and the CSV file from which an interrupted sweep also resumes."""
 
-import csv
-import hashlib
-import io
-import re
-from collections.abc import Iterable
-from dataclasses import astuple
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from gemmini_kernels._sweep.grid import Point, spelled, sram_bytes
-from gemmini_kernels._sweep.workload import Outcome
-from gemmini_sim import GemminiError
+from gemmini_kernels._sweep import cells
+from gemmini_kernels._sweep.grid import Point, spelled
+from gemmini_kernels._sweep.result import Limits, Row, SweepResult, result_of
+from gemmini_kernels._sweep.workload import COUNTS, UNITS, Outcome, Workload
+from gemmini_sim import Config, Costs, GemminiError
 from gemmini_sim._config import extrapolated_parameters
-from gemmini_sim._files import open_output, read_text
+from gemmini_sim._files import open_output
+from gemmini_sim._report import EVENTS, area_of, columns_of, cost_fields
 
-VERSION = 1
-_MOST_BYTES = 256 << 20
-_MOST_HEADER = 4096
-_MOST_REASON = 1000
-_MEASURED = "cycles", "macs", "dram_bytes"
-Row = dict[str, Any]
-
-
-def _digest(text: str) -> str:
-    """A short hash. It begins with a letter, so that no spreadsheet takes it for a number."""
-    return "h" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:10]
-
-
-def _as_text(text: str) -> str:
-    """Reduce `text` to one line that a spreadsheet will not run as a formula."""
-    line = " ".join(text.split())[:_MOST_REASON].rstrip()
-    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
-
-
-def _integer(cell: str) -> int | None:
-    """Parse an integer as a spreadsheet may write it. The row's checksum catches a misreading."""
-    digits = re.sub(r"[\s,.']", "", re.sub(r"[.,]0{1,2}$", "", cell))
-    return int(digits) if digits.isdecimal() and len(digits) < 30 else None
+Job = tuple[int, int]
+"""A point and a workload, by their places."""
 
 
 class Table:
-    def __init__(self, path: Path, points: list[Point], workload: str) -> None:
-        """`workload` is text that identifies the workload, such as `Workload.identity`."""
-        self.path, self.points = path, points
-        self.outcomes: dict[int, Outcome] = {}
-        self._name = _digest(f"{workload} {[(each.settings, each.config) for each in points]}")
-        self._columns = list(self._row(0, Outcome()))
+    """With no `path`, the rows are only kept in memory."""
 
-    def resume(self) -> int:
-        """Load an earlier run's rows and return how many are damaged. Refuse any other file."""
-        if not (self.path.is_file() and self.path.stat().st_size):
-            return 0
-        text = read_text(self.path, _MOST_BYTES)
-        header, *lines = self._split(text)
-        columns = [cell.lower() for cell in header]
-        if not {"version", "sweep", "check"} <= set(columns):
-            raise self._refusal("does not begin with the header of a sweep")
-        if added := [each for each in columns if each and each not in self._columns]:
-            raise self._refusal(f"has a column {added[0]!r}, which this sweep does not")
-        changed = 0
-        for cells in lines:
-            row = dict.fromkeys(self._columns, "") | dict(zip(columns, cells, strict=False))
-            if cells is lines[-1] and not text.endswith("\n") and len(cells) < len(columns):
-                break  # It was being written when the sweep was stopped.
-            self._check_origin(row)
-            if any(cell for n, cell in enumerate(cells) if not "".join(columns[n : n + 1])):
-                raise self._refusal("has cells outside its columns")
-            changed += not self._take(row)
-        return changed
+    def __init__(
+        self,
+        path: Path | None,
+        points: list[Point],
+        workloads: Sequence[Workload],
+        budget: int,
+        costs: Costs,
+        limits: Limits,
+    ) -> None:
+        self.path, self.points, self.workloads = path, points, workloads
+        self.costs, self.limits = costs, limits
+        self.outcomes: dict[Job, Outcome] = {}
+        grid = [(each.settings, each.config) for each in points]
+        self._name = cells.digest(
+            f"{[(x.structure, x.version) for x in workloads]} {budget} {grid}"
+        )
+        sample = self._figures(Config(), dict.fromkeys(COUNTS, 1))
+        self._columns = [*columns_of(self._row((0, 0), Outcome()) | sample)]
 
-    def _split(self, text: str) -> list[list[str]]:
-        text = re.sub(r"(?i)\Asep=.\n", "", text.lstrip())
-        header = text.partition("\n")[0][:_MOST_HEADER]
+    def jobs(self, point: int) -> Iterator[Job]:
+        return ((point, workload) for workload in range(len(self.workloads)))
+
+    def is_too_large(self, point: int) -> bool:
+        config = self.points[point].config
+        return config is not None and self._area(config) > self.limits.area
+
+    def _area(self, config: Config) -> float:
+        return math.fsum(area_of(config, self.costs).values())
+
+    def resume(self) -> str:
+        """Load an earlier run's rows, and return a note on the unusable. Refuse other files."""
+        if not (self.path and self.path.is_file() and self.path.stat().st_size):
+            return ""
         try:
-            delimiter = csv.Sniffer().sniff(header, ",;\t").delimiter
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            rows = [[cell.strip() for cell in row] for row in reader]
-        except csv.Error as error:
-            raise self._refusal(f"is not a CSV ({error})") from None
-        return [row for row in rows if any(row)] or [[]]
-
-    def _check_origin(self, row: Row) -> None:
-        if (version := _integer(row["version"])) not in (VERSION, None):
-            raise self._refusal(f"is in version {version} of the format, not {VERSION}")
-        if not row["sweep"]:
-            raise self._refusal("has a row that is not a point")
-        if row["sweep"].lower() != self._name:
+            columns, rows = cells.read_cells(self.path)
+        except GemminiError as error:
+            raise GemminiError(f"{error}; give another -o, or --restart to replace it") from None
+        if added := [each for each in columns if each not in self._columns]:
+            raise self._refusal(f"has a column {added[0]!r}, which this sweep does not")
+        if rows and all(cells.integer(row["version"]) == 1 and self._has(row) for row in rows):
+            return self._set_aside(self.path)
+        if any(row["sweep"].lower() != self._name for row in rows):
             raise self._refusal("is from another workload, grid or version of gemmini-sim")
+        taken = [found for row in rows if (found := cells.intact(row))]
+        self.outcomes = {(n, k): each for n, k, each in taken if each.counts or each.reason}
+        changed = len(rows) - len(taken)
+        return f"{changed:,} of its rows were changed or cut, and will be run again" * bool(changed)
 
-    def _take(self, row: Row) -> bool:
-        number = (_integer(row["point"]) or 0) - 1
-        cycles, macs, dram_bytes = (_integer(row[key]) for key in _MEASURED)
-        outcome = Outcome(cycles, macs, dram_bytes, row["reason"])
-        is_intact = str(row["check"]).lower() == self._checksum(number, outcome)
-        if is_intact:
-            self.outcomes[number] = outcome
-        return is_intact
+    def _has(self, row: cells.Cells) -> bool:
+        """Whether a row has the settings of the point with its number."""
+        number = (cells.integer(row.get("point", "")) or 0) - 1
+        return 0 <= number < len(self.points) and all(
+            row.get(name, "").lower() == spelled(value) or cells.integer(row.get(name, "")) == value
+            for name, value in self.points[number].settings.items()
+        )
+
+    def _set_aside(self, path: Path) -> str:
+        """Version 1 has no counts of events, so its points are run again."""
+        kept = path.with_stem(f"{path.stem}.v1")
+        if not kept.exists():
+            with open_output(kept) as stream:
+                stream.write(path.read_bytes())
+        elif not kept.is_file() or kept.read_bytes() != path.read_bytes():
+            raise self._refusal(f"is of version 1, and would be kept as {kept}, which exists")
+        return f"version 1 has no energies, so it is kept as {kept}, and its points are run again"
 
     def _refusal(self, fault: str) -> GemminiError:
         return GemminiError(f"{self.path} {fault}; give another -o, or --restart to replace it")
 
-    def _checksum(self, number: int, outcome: Outcome) -> str:
-        return _digest(f"{self._name} {number} {astuple(outcome)[:-1]} {_as_text(outcome.reason)}")
-
-    def _row(self, number: int, outcome: Outcome) -> Row:
-        point, (cycles, macs, dram_bytes, reason) = self.points[number], astuple(outcome)
-        pes = point.config.dim**2 if point.config else None
-        outside = extrapolated_parameters(point.config) if cycles and point.config else None
+    def _figures(self, config: Config, counts: Row) -> Row:
+        busy = {unit: counts[f"{unit}_cycles"] for unit in UNITS}
+        events = {event: counts[f"count_{event}"] for event in EVENTS}
+        outside = extrapolated_parameters(config)
         return {
-            "point": number + 1,
-            **{k: _as_text(v) if isinstance(v, str) else v for k, v in point.settings.items()},
-            "status": "illegal" if cycles is None else "ok",
-            "cycles": cycles,
-            "macs": macs,
-            "utilization": round(macs / (cycles * pes), 4) if cycles else None,
-            "dram_bytes": dram_bytes,
-            "pes": pes,
-            "sram_bytes": sram_bytes(point.config) if point.config else None,
-            "pareto": None,
-            "reason": _as_text(reason),
-            "version": VERSION,
-            "sweep": self._name,
-            "check": self._checksum(number, outcome),
-            "extrapolated": None if outside is None else bool(outside),
-            "extrapolated_parameters": " ".join(outside or ()),
+            **{name: count for name, count in counts.items() if not name.startswith("count_")},
+            "utilization": round(counts["macs"] / (max(counts["cycles"], 1) * config.dim**2), 4),
+            "extrapolated": bool(outside),
+            "extrapolated_parameters": " ".join(outside),
+            **cost_fields(config, self.costs, counts["cycles"], busy, events),
         }
 
-    def rows(self) -> list[Row]:
-        """The rows in the grid's order. `pareto` is filled in only once every point has a row."""
-        rows = [self._row(*each) for each in sorted(self.outcomes.items())]
-        if len(rows) == len(self.points):
-            _mark_pareto([row for row in rows if row["status"] == "ok"])
-        return rows
+    def _row(self, job: Job, outcome: Outcome) -> Row:
+        """An empty outcome is that of a point that was skipped."""
+        point, status = self.points[job[0]], "illegal" if outcome.reason else "skipped"
+        row: Row = {
+            "point": job[0] + 1,
+            **point.settings,
+            "status": "ok" if outcome.counts else status,
+        }
+        row |= dict.fromkeys(("cycles", "macs", "utilization", "dram_bytes", "pes", "sram_bytes"))
+        row |= {"pareto": None, "reason": cells.as_text(outcome.reason), "version": cells.VERSION}
+        row |= {"sweep": self._name, "check": cells.checksum(self._name, *job, outcome)}
+        row |= {"extrapolated": None, "extrapolated_parameters": "", "best": None}
+        row |= {"workload": job[1] + 1, "name": self.workloads[job[1]].title}
+        row |= dict.fromkeys(("seconds", "energy_joules", "area_mm2"))
+        if (config := point.config) is not None:
+            sram = round(1024 * (config.scratchpad_kib + config.accumulator_kib))
+            row |= {"pes": config.dim**2, "sram_bytes": sram, "area_mm2": self._area(config)}
+            row |= self._figures(config, dict(outcome.counts)) if outcome.counts else {}
+        return row
+
+    def _rows(self) -> Iterator[Row]:
+        for number, point in enumerate(self.points):
+            for job in self.jobs(number):
+                if job in self.outcomes or not point.config or self.is_too_large(number):
+                    yield self._row(job, self.outcomes.get(job, Outcome(reason=point.reason)))
+
+    def result(self) -> SweepResult:
+        """The result so far. It has a front and a best point only once every point has its rows."""
+        rows = list(self._rows())
+        is_whole = len(rows) == len(self.points) * len(self.workloads)
+        configs = [each.config for each in self.points]
+        return result_of(rows, [*self.points[0].settings], self.limits, configs, is_whole=is_whole)
 
     def save(self) -> None:
-        with open_output(self.path) as stream:
-            stream.write(_lines([self._columns, *(row.values() for row in self.rows())]))
+        if self.path is not None:
+            rows = (row for each in self.result().points for row in each.get("workloads", [each]))
+            header = dict(zip(self._columns, self._columns, strict=True))
+            with open_output(self.path) as stream:
+                stream.write(cells.csv_lines([header, *map(columns_of, rows)], self._columns))
 
-    def add(self, number: int, outcome: Outcome) -> None:
-        """Keep a point, and append it to the file that `save` wrote."""
-        self.outcomes[number] = outcome
+    def add(self, job: Job, outcome: Outcome) -> None:
+        """Keep an outcome, and append it to the file that `save` wrote."""
+        self.outcomes[job] = outcome
+        if self.path is None:
+            return
         try:
             with self.path.open("ab") as stream:
-                stream.write(_lines([self._row(number, outcome).values()]))
+                stream.write(cells.csv_lines([columns_of(self._row(job, outcome))], self._columns))
         except OSError as error:
             raise GemminiError(f"cannot write {self.path}: {error.strerror}") from error
-
-
-def _lines(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    cells = (["" if cell is None else spelled(cell) for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(cells)
-    return text.getvalue().encode(errors="replace")
-
-
-def _mark_pareto(rows: list[Row]) -> None:
-    """A row is optimal if no other is as good in cycles, PEs and SRAM, and better in one."""
-    costs = [(row["cycles"], row["pes"], row["sram_bytes"]) for row in rows]
-    front: set[tuple[int, int, int]] = set()
-    for cost in sorted(set(costs)):
-        if not any(pes <= cost[1] and sram <= cost[2] for _, pes, sram in front):
-            front.add(cost)
-    for row, cost in zip(rows, costs, strict=True):
-        row["pareto"] = cost in front

@@ -3,7 +3,7 @@
 import io
 import pickle
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -17,18 +17,25 @@ from gemmini_kernels._operators.problem import Problem, sources_stamp, tune
 from gemmini_kernels._runner.connected import run_connected
 from gemmini_kernels._runner.lists import run_list
 from gemmini_sim import Config, GemminiError, Machine, Report
+from gemmini_sim._report import EVENTS
 
+UNITS = "host", "load", "execute", "store"
+COUNTS = (
+    *("cycles", "macs", "dram_bytes", "budget"),
+    *(f"{unit}_cycles" for unit in UNITS),
+    *(f"count_{event}" for event in EVENTS),
+)
+"""The columns from which all of a row's others follow."""
 _ONE_AT_A_TIME = threading.Lock()
 """A Dask worker may have several threads, and the JIT is not thread-safe."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The figures of a point, or else why it is illegal."""
+    """The figures of a workload at a point, or else why it has none."""
 
-    cycles: int | None = None
-    macs: int | None = None
-    dram_bytes: int | None = None
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """A number for each of `COUNTS`."""
     reason: str = ""
 
 
@@ -40,22 +47,17 @@ class Workload:
     without its constants' data, or why it has none."""
     structure: str
     """Text that differs between any two workloads whose cycles could differ."""
-    budget: int
     version: str = field(default_factory=sources_stamp)
-
-    @property
-    def identity(self) -> str:
-        return f"{self.structure} {self.budget} {self.version}"
 
 
 def operator_workload(
-    title: str, example: Problem[Any], problem_for: Callable[[Config], Problem[Any]], budget: int
+    title: str, example: Problem[Any], problem_for: Callable[[Config], Problem[Any]]
 ) -> Workload:
     """`problem_for` must pickle. `example` is its result for any one configuration."""
-    return Workload(title, problem_for, repr(example.for_timing()), budget)
+    return Workload(title, problem_for, repr(example.for_timing()))
 
 
-def network_workload(network: Network, configs: Iterable[Config], budget: int) -> Workload:
+def network_workload(network: Network, configs: Iterable[Config]) -> Workload:
     programs: dict[object, bytes | str] = {}
     structures = set()
     for kind, config in {kind_of(each): each for each in configs}.items():
@@ -69,7 +71,7 @@ def network_workload(network: Network, configs: Iterable[Config], budget: int) -
         structures.add(_structure(program))
     if programs and not structures:
         raise GemminiError(str(programs.popitem()[1]))
-    return Workload(network.name, programs, "\n".join(sorted(structures)), budget)
+    return Workload(network.name, programs, "\n".join(sorted(structures)))
 
 
 class _WithoutData(pickle.Pickler):
@@ -93,30 +95,32 @@ def _structure(program: Program) -> str:
     return "\n".join(lines)
 
 
-def measure(workload: Workload, config: Config) -> Outcome:
+def measure(workload: Workload, config: Config, budget: int) -> Outcome:
     """Tune the workload for `config`, and time it without values. This runs on a worker."""
     if workload.version != sources_stamp():
         raise RuntimeError("a worker has another version of gemmini-sim")
     try:
         with _ONE_AT_A_TIME:
-            macs, report = _run(workload, config)
+            macs, report = _run(workload, config, budget)
     except GemminiError as error:
         return Outcome(reason=str(error))
     traffic = report.traffic["dram_read_bytes"] + report.traffic["dram_written_bytes"]
-    return Outcome(report.cycles, macs, traffic)
+    busy, events = (report.units[unit]["busy"] for unit in UNITS), map(report.events.get, EVENTS)
+    counts: list[Any] = [report.cycles, macs, traffic, budget, *busy, *events]
+    return Outcome(dict(zip(COUNTS, counts, strict=True)))
 
 
-def _run(workload: Workload, config: Config) -> tuple[int, Report]:
+def _run(workload: Workload, config: Config, budget: int) -> tuple[int, Report]:
     if isinstance(workload.source, dict):
         if isinstance(pickled := workload.source[kind_of(config)], str):
             raise GemminiError(pickled)
         program = pickle.loads(pickled)
-        options = Options(config=config, values=False, budget=workload.budget, hazards="off")
+        options = Options(config=config, values=False, budget=budget, hazards="off")
         run = run_list if program.is_list else partial(run_connected, inputs={})
         result = run(program, (), options, progress=lambda stage, done: None)
         return result.accelerator_macs, result.report
     problem = workload.source(config)
-    tuned = tune(problem, config, workload.budget, quiet=True)
+    tuned = tune(problem, config, budget, quiet=True)
     machine = Machine(config, hazards="off", values=False)
     Pipeline(config, checks=False).build(problem.define(tuned.choice, config)).run(machine)
     return problem.macs, machine.report()

@@ -125,7 +125,8 @@ class Conv(Product):
         batch, channels, total = len(a), b.shape[1], np.zeros((), a.dtype)
         multiply = np.multiply if channels == 1 else np.matmul
         for tap, pixels in self.slide.under_taps(a, self.fill):
-            weights = b[(..., *tap)].copy().reshape(self.groups, -1, channels)
+            at: tuple[Any, ...] = ..., *tap
+            weights = b[at].copy().reshape(self.groups, -1, channels)
             total = total + multiply(weights, pixels.reshape(batch, self.groups, channels, -1))
         return total.reshape(batch, len(b), *self.slide.places)
 
