@@ -45,7 +45,7 @@ def _heed_interrupts():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _unavailable(reason):
+def unavailable(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
     pytest.skip(reason)
@@ -74,7 +74,7 @@ def build_elf(tmp_path_factory):
     try:
         toolchain = find_toolchain()
     except GemminiError as error:
-        _unavailable(str(error))
+        unavailable(str(error))
 
     def build(text, name="program.c", *, user=False, startup=True, flags=()):
         source = tmp_path_factory.mktemp("elf") / name

@@ -15,9 +15,8 @@ import numpy as np
 import pytest
 
 import gemmini_compiler as gc
+import gemmini_kernels as gk
 from gemmini_cli import main
-from gemmini_kernels._sweep import grid
-from gemmini_kernels._sweep.table import Table
 from gemmini_sim import Config, GemminiError, Machine, replay
 from gemmini_sim._recording import read_recording
 
@@ -140,26 +139,24 @@ def test_later_bundle():
         gc.load_bundle("later.bundle")
 
 
-def test_sweep():
+def test_sweep(capfd):
     path = Path(shutil.copy(FORMATS / "sweep.csv", "."))
-    table = Table(path, grid.points(Config(), {"dim": [8, 12, 16]}), "")
-    # The digest covers the package's sources, so stand in for the release that wrote the file.
-    table._name = next(csv.DictReader(path.read_text().splitlines()))["sweep"]
-    table.resume()
-    assert [row["cycles"] for row in table.rows()] == [1522, None, 1043]
-    table.save()
-    old, *added = zip(*(line.rsplit(",", 2) for line in path.read_text().splitlines()), strict=True)
-    assert list(old) == (FORMATS / "sweep.csv").read_text().splitlines()
-    assert added == [
-        ("extrapolated", "false", "", "false"),
-        ("extrapolated_parameters", "", "", ""),
-    ]
+    points = gk.read_sweep(path).points
+    for point, row in zip(points, csv.DictReader(path.read_text().splitlines()), strict=True):
+        assert {key: "" if point[key] is None else str(point[key]).lower() for key in row} == row
+    assert command("sweep show sweep.csv --plot old.html") == 0
+    assert "1,043" in capfd.readouterr().out
+    assert "dim=16: 1,043, 256, 320 KiB" in Path("old.html").read_text()
+
+    assert command("sweep matmul 32 32 32 --budget 0 --set dim=8,12,16") == 0
+    assert Path("sweep.v1.csv").read_bytes() == (FORMATS / "sweep.csv").read_bytes()
+    assert [point["macs"] for point in gk.read_sweep(path).points] == [32768, None, 32768]
 
 
 def test_later_sweep(capfd):
-    before = Path(edited("sweep.csv", ",1,h", ",2,h")).read_bytes()
+    before = Path(edited("sweep.csv", ",1,h", ",3,h")).read_bytes()
     assert command("sweep matmul 32 32 32 --budget 0 --set dim=8,12,16") == 2
-    assert "is in version 2 of the format, not 1" in capfd.readouterr().err
+    assert "is in version 3 of the format, not 1 or 2" in capfd.readouterr().err
     assert Path("sweep.csv").read_bytes() == before
 
 

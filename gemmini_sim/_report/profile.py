@@ -29,7 +29,8 @@ class Place:
     def where(self) -> str:
         inside = ", ".join(filter(None, [self.function, self.loop and f"loop {self.loop}"]))
         if inside:
-            return f"in {inside}" + (self.line and f" ({self.line})")
+            preposition = "" if inside.startswith(("after ", "before ")) else "in "
+            return f"{preposition}{inside}" + (self.line and f" ({self.line})")
         return self.line and f"at {self.line}"
 
 

@@ -56,6 +56,8 @@ AFTER_FENCE = 3
 WALKER_HIT, WALKER_READ = 1, 4
 """A level of a page-table walk, from the walker's own cache and through the L1. The access that
 missed its TLB is then replayed."""
+DIRTY_VICTIM = 12
+"""Releasing a written line and hearing L2's answer, before a miss goes out."""
 CODE_REFILL = 14
 """Detecting an instruction cache miss and refilling the pipeline, without L2's time."""
 
@@ -84,8 +86,8 @@ FLOAT_ROUND = 18
 BFLOAT16_ROUND = 8
 FLOAT16_ROUND = 20
 """Rounding from float32, in integer instructions."""
-MISS_TO_L2 = 20
-"""A data miss that L2 answers. If L2 misses too, the latency of DRAM is added."""
+MISS_TO_L2 = 12
+"""A data miss that L2 answers. If L2 misses too, DRAM's latency and a line's beats are added."""
 HOST_FUNCTION_CALL = 30
 """The call of a host function, with its arguments' descriptors."""
 EXTERN_ELEMENT = 5

@@ -38,14 +38,25 @@ def advise(counted: Sequence[Counted], host: Sequence[Place], config: Config) ->
                 found[each.tally.call, key(each)].append(each)
         return found.values()
 
-    for activity in (Activity.LOAD, Activity.STORE):
-        for group in groups(activity, lambda each: each.tensor or each.place.where):
-            yield from _moves(group, config)
+    def remaining(group: Sequence[Counted]) -> int:
+        return round(sum(each.tally.cycles * kept.get(id(each), 1) for each in group))
+
+    kept: dict[int, float] = {}
+    taken_banks = [each for each in counted if each.tally.activity == Activity.TAKEN_BANK]
+    moves = (Activity.LOAD, Activity.STORE)
+    for group in (g for kind in moves for g in groups(kind, lambda x: x.tensor or x.place.where)):
+        # Loads that need not happen also need not take the array's banks.
+        if times := _reloads(group):
+            loads = {id(each) for each in group}
+            taken = [x for x in taken_banks if id(counted[x.tally.second]) in loads]
+            yield _reload(group, times, _total([*group, *taken], "cycles"))
+            kept |= {id(each): 1 / times for each in (*group, *taken)}
+        yield _move(group, remaining(group), config)
     for group in groups(Activity.COMPUTE, lambda each: each.place.where):
         yield from _computes(group, counted, config)
     for activity in (Activity.SHARED_BANK, Activity.TAKEN_BANK):
         for group in groups(activity, lambda each: _pair(each, counted)):
-            yield _conflict(group, counted)
+            yield _conflict(group, remaining(group), counted)
     for group in groups(Activity.FENCE, lambda each: each.place.where):
         if (count := _total(group, "commands")) > 1:
             text = f"the fence {group[0].place.where or 'in the stream'} empties the pipeline"
@@ -60,47 +71,39 @@ def _total(group: Sequence[Counted], field: str) -> int:
     return sum(getattr(each.tally, field) for each in group)
 
 
-def _named(place: Place, otherwise: str) -> str:
-    return f"{place.tile or otherwise} {place.where}".rstrip()
-
-
-def _moves(group: Sequence[Counted], config: Config) -> Iterator[Advice]:
-    (_, place, tensor, site), cycles, moved = (
-        group[0],
-        _total(group, "cycles"),
-        _total(group, "work"),
-    )
+def _reloads(group: Sequence[Counted]) -> float:
+    """How many times a tensor is loaded, if keeping it would help, and otherwise 0."""
+    _, place, tensor, site = group[0]
+    if tensor is None or place.activity != "load" or (site and not site.reloaded_by):
+        return 0
     touched = max(each.tally.high for each in group) - min(each.tally.low for each in group)
-    times = moved / max(min(tensor.size, touched), 1) if tensor else 0
-    if (
-        tensor
-        and place.activity == "load"
-        and times >= _RELOADED
-        and (not site or site.reloaded_by)
-    ):
-        fix = f"across {site.reloaded_by}" if site else "in the scratchpad, or use larger tiles"
-        text = f"{tensor.name} is loaded {times:.0f} times {place.where}".rstrip()
-        again = round(cycles * (1 - 1 / times))
-        yield Advice(cycles=again, kind="reload", text=f"{text}; keep it {fix}")
-        cycles -= again
-    width, rows = moved // max(_total(group, "rows"), 1), _total(group, "rows")
-    fix = (
-        "send them earlier, among the computes"
-        if place.activity == "load"
-        else "send them among the next computes"
+    times = _total(group, "work") / max(min(tensor.size, touched), 1)
+    return times if times >= _RELOADED else 0
+
+
+def _reload(group: Sequence[Counted], times: float, cycles: int) -> Advice:
+    _, place, tensor, site = group[0]
+    fix = f"across {site.reloaded_by}" if site else "in the scratchpad, or use larger tiles"
+    text = f"{tensor and tensor.name} is loaded {times:.0f} times {place.where}".rstrip()
+    return Advice(
+        cycles=round(cycles - cycles / times), kind="reload", text=f"{text}; keep it {fix}"
     )
-    if site:
-        fix = (
-            "give it buffers=2 and pipeline"
-            if not site.has_spare
-            else "pipeline, or use smaller first and last tiles"
-        )
-    if tensor and width < config.dma_bus_bytes:
+
+
+def _move(group: Sequence[Counted], cycles: int, config: Config) -> Advice:
+    (_, place, tensor, site), rows = group[0], _total(group, "rows")
+    if tensor and (width := _total(group, "work") // max(rows, 1)) < config.dma_bus_bytes:
         fix = f"each row has only {width} bytes, so move wider tiles"
     elif tensor and rows < 2 * _total(group, "commands"):
         fix = "each moves a single row, so move several rows at once"
-    text = f"the array waits for {place.activity}s of {_named(place, 'zeros')}; {fix}"
-    yield Advice(cycles=cycles, kind=place.activity, text=text)
+    elif site is None:
+        fix = "send them among the computes of another tile"
+    elif site.has_spare:
+        fix = "pipeline them, or make the first and last tiles smaller"
+    else:
+        fix = "give it buffers=2, and pipeline them"
+    text = f"the array waits for {place.activity}s of {place.tile or 'zeros'} {place.where}"
+    return Advice(cycles=cycles, kind=place.activity, text=f"{text.rstrip()}; {fix}")
 
 
 def _computes(
@@ -134,7 +137,7 @@ def _pair(conflict: Counted, counted: Sequence[Counted]) -> tuple[str, str]:
     return _tile(counted[conflict.tally.first]), _tile(counted[conflict.tally.second])
 
 
-def _conflict(group: Sequence[Counted], counted: Sequence[Counted]) -> Advice:
+def _conflict(group: Sequence[Counted], cycles: int, counted: Sequence[Counted]) -> Advice:
     (one, other), (tally, place, _, site) = _pair(group[0], counted), group[0]
     numbers = sorted({each.tally.bank for each in group})
     banks = f"bank{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
@@ -145,7 +148,7 @@ def _conflict(group: Sequence[Counted], counted: Sequence[Counted]) -> Advice:
     else:
         text = f"writes of {other} take {banks} while the array reads {one}{where}"
         text += f"; put them in another bank{how}"
-    return Advice(cycles=_total(group, "cycles"), kind="bank conflict", text=text)
+    return Advice(cycles=cycles, kind="bank conflict", text=text)
 
 
 def _host(places: Sequence[Place], sending: set[str]) -> Iterator[Advice]:

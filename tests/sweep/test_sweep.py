@@ -97,9 +97,9 @@ def as_a_spreadsheet_saves(data):
 @pytest.mark.parametrize(
     ("damage", "kept"),
     [
-        (lambda data: data[:-10], 5),
+        (lambda data: data[:-2], 5),
         (lambda data: data[:-20], 5),
-        (lambda data: data[: data.index(b"power of")], 2),
+        (lambda data: data[: data.index(b"power of")], 4),
         (lambda data: data.replace(b",98304,", b",9.83E+04,", 1), 5),
         (as_a_spreadsheet_saves, 6),
     ],
@@ -137,7 +137,7 @@ def test_an_interrupted_sweep_resumes(command, monkeypatch, stop):
         (str, ("--budget", "0"), "another workload"),
         (lambda text: text.replace("check", "check,mine"), (), "a column 'mine'"),
         (lambda text: text + "my total,12\n", (), "not a point"),
-        (lambda text: text.replace(",1,h", ",2,h"), (), "version 2"),
+        (lambda text: text.replace(",2,h", ",3,h"), (), "version 3"),
         (lambda text: "a,b\n1,2\n", (), "header of a sweep"),
     ],
 )

@@ -12,8 +12,9 @@ from gemmini_compiler._codegen.lanes import Lanes, operations
 from gemmini_compiler._codegen.reductions import around, in_registers
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.dtypes import INDEX
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, INDEX
 from gemmini_compiler._ir.traversal import find, perfect_nest, rewrite_nests, substitute
+from gemmini_sim._riscv.latencies import LINE_BYTES
 
 _LANES = {6: 16, 14: 8}
 """By the most operations in a formula."""
@@ -86,5 +87,16 @@ def _in_lanes(loops: list[x.Var], store: s.Store) -> s.Block:
     def group(first: x.Expr, count: int) -> Lanes:
         return Lanes.of([substitute(e, {var: first + n}) for n in range(count) for e in stores])
 
-    last = (group(x.Const(turns * room), rest),) if rest else ()
-    return around(outer, (*around([turn], (group(turn * room, room),)), *last))
+    inner = [] if whole else _along_lines(outer, var, store)
+    last = around(inner, (group(x.Const(turns * room), rest),)) if rest else ()
+    body = *around([turn, *inner], (group(turn * room, room),)), *last
+    return around([each for each in outer if each not in inner], body)
+
+
+def _along_lines(outer: list[x.Var], var: x.Var, store: s.Store) -> list[x.Var]:
+    """In a transposition, the loop that reads on along the lines that the lanes have fetched."""
+    for load in find(store.value, x.Load):
+        steps = x.linear(x.flatten(load.indices, load.buffer.shape))[0]
+        if abs(steps.get(var, 0)) * ELEMENT_BYTES[load.dtype] >= LINE_BYTES:
+            return [each for each in outer if steps.get(each) == 1 and each.extent > 1][-1:]
+    return []

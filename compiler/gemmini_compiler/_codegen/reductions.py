@@ -13,11 +13,13 @@ from gemmini_compiler._codegen import elements
 from gemmini_compiler._codegen.lanes import Lanes, operations
 from gemmini_compiler._ir import expressions as x
 from gemmini_compiler._ir import statements as s
-from gemmini_compiler._ir.dtypes import is_float
+from gemmini_compiler._ir.dtypes import ELEMENT_BYTES, is_float
 from gemmini_compiler._ir.traversal import find, perfect_nest, substitute, uses
 
 _SIDE, _MOST_TERMS = 4, 4
 """A block's side. It has two sides only if a term has few enough operations to fit in registers."""
+_UNROLLED = 4
+"""The steps of a reduction that share one update of the pointers, and one branch."""
 _LEAST_TERMS = 256
 """A shorter nest would not repay the fetching of more code."""
 
@@ -107,18 +109,47 @@ def _block(
         term, result = substitute(step.value, lane), x.Load(step.buffer, step.indices)
         if step.op == "max" and is_float(dtype):
             # The instruction for a maximum skips NaN, so a flag remembers one without a branch.
-            total, is_number = held(-inf, dtype), held(1, "int64")
+            # A minimum is written as the maximum of negatives, and needs only one negation.
+            original = _negated(term)
+            term, op, start = (term, "max", -inf) if original is None else (original, "min", inf)
+            total, is_number = held(start, dtype), held(1, "int64")
             flag = x.binary("bit_and", is_number, x.Cast(term <= term, "int64"))
-            steps += [s.Store(total.buffer, (), x.Limit("max", term, total))]
+            steps += [s.Store(total.buffer, (), x.Limit(op, term, total))]
             steps += [s.Store(is_number.buffer, (), flag)]
-            value = x.select(is_number > 0, total, nan)
+            value = x.select(is_number > 0, total if original is None else total * -1.0, nan)
+        elif step.op == "max" and ELEMENT_BYTES[dtype] < 8:
+            # A branch would keep the next lane's load from starting.
+            total, wide = held(np.iinfo(dtype).min, "int64"), x.Cast(term, "int64")
+            excess = wide - total
+            sign = x.binary("shift_right", excess, x.as_expr(63, "int64"))
+            steps.append(s.Store(total.buffer, (), wide - x.binary("bit_and", excess, sign)))
+            value = x.Cast(total, dtype)
         else:
             zero = -0.0 if is_float(dtype) else 0
             value = total = held(np.iinfo(dtype).min if step.op == "max" else zero, dtype)
             steps.append(s.Store(total.buffer, (), elements.combined(step.op, total, term)))
         end = replace(finish, value=substitute(finish.value, {result: value}))
         ends.append(substitute(end, lane))
-    body = Lanes.of(starts), *around(axes, (Lanes.of(steps),)), Lanes.of(ends)
+    body = Lanes.of(starts), *_unrolled(axes, steps), Lanes.of(ends)
     for each in starts:
         body = (s.Allocate(each.buffer, body),)
     return body
+
+
+def _negated(term: x.Expr) -> x.Expr | None:
+    match term:
+        case x.Binary("*", value, x.Real(-1.0)):
+            return value
+    return None
+
+
+def _unrolled(axes: list[x.Var], steps: list[s.Store]) -> s.Block:
+    *outer, last = axes
+    is_short = len(operations(elements.expanded(steps[0].value))) <= 2 * _MOST_TERMS
+    if last.extent % _UNROLLED or not is_short:
+        return around(axes, (Lanes.of(steps),))
+    turn = x.Var(last.name, last.extent // _UNROLLED)
+    places = ({last: turn * _UNROLLED + n} for n in range(_UNROLLED))
+    return around(
+        [*outer, turn], tuple(Lanes.of([substitute(e, at) for e in steps]) for at in places)
+    )

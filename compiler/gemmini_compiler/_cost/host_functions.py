@@ -36,8 +36,23 @@ def function_cycles(function: s.Function, config: Config) -> int:
         _lines(each) * visited(function, each) for each in function.workspace + function.constants
     )
     given = sum(_lines(each) * visited(function, each) for each in function.parameters)
-    misses = round(latencies.MISS_TO_L2 * (given + own) + config.dram_latency * own)
+    stored = {each.buffer for each in find(function.body, s.Store)}
+    dirty = sum(
+        _lines(each) * visited(function, each)
+        for each in function.parameters + function.workspace
+        if each in stored
+    )
+    misses = round(
+        latencies.MISS_TO_L2 * (given + own)
+        + latencies.DIRTY_VICTIM * dirty
+        + dram_cycles(config) * own
+    )
     return latencies.HOST_FUNCTION_CALL + misses + _block(interleave(function.body), None)
+
+
+def dram_cycles(config: Config) -> int:
+    """What a miss costs more if L2 lacks the line too."""
+    return config.dram_latency + latencies.LINE_BYTES // config.dram_bus_bytes
 
 
 def extern_cycles(arguments: tuple[x.Buffer, ...]) -> int:
@@ -174,5 +189,5 @@ def _operation(node: x.Expr) -> int:
         case x.Binary("//" | "%" | "*" as op):
             return latencies.MULTIPLY * (2 if node.dtype == INDEX and op == "%" else 1)
         case x.Binary(op):
-            return latencies.DATA_BRANCH if op in ("min", "max") else 1
+            return latencies.MIN_OR_MAX if op in ("min", "max") else 1
     return 0

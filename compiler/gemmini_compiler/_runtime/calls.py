@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmini_compiler._cost.host_functions import dram_cycles
 from gemmini_compiler._errors import CompileError
 from gemmini_compiler._externs import Extern
 from gemmini_compiler._ir.dtypes import storage
@@ -59,7 +60,7 @@ class HostWork:
         waits += sum(access(each, is_store=True) for each in self.writes)
         results = TileSite(self.site.where, tile=", ".join(each.name for each in self.writes))
         simulator.work(
-            self.name, self.cycles + waits, results, waits // simulator.config.dram_latency
+            self.name, self.cycles + waits, results, waits // dram_cycles(simulator.config)
         )
 
     def _view(self, buffer: Buffer, data: NDArray[np.uint8]) -> NDArray[Any]:

@@ -198,10 +198,11 @@ class Executable:
     def _host_work(self, call: s.CallKernel | s.CallPacked) -> calls.HostWork:
         name, arguments = call.name, linkage.arguments_of(call)
         site, dtypes = call.site or Site(f"in {name}"), [each.dtype for each in arguments]
+        latency = host_functions.dram_cycles(self.config)
         if isinstance(call, s.CallPacked):
             extern = self._externs[name]
             cycles = extern.cycles or host_functions.extern_cycles(arguments)
-            prices = dict.fromkeys(arguments, 0 if extern.cycles else self.config.dram_latency)
+            prices = dict.fromkeys(arguments, 0 if extern.cycles else latency)
             run = partial(calls.call_extern, name, extern, dtypes)
             return calls.HostWork(
                 name, arguments, call.inputs, call.outputs, cycles, prices, site, run
@@ -221,7 +222,6 @@ class Executable:
             native.call_packed(name, self._host_address(name), arrays, dtypes, reasons)
 
         cycles = host_functions.function_cycles(function, self.config)
-        latency = self.config.dram_latency
         shares = {given: host_functions.visited(function, formal) for formal, given in pairs}
         costs = {buffer: latency * share for buffer, share in shares.items()}
         return calls.HostWork(name, arguments, reads, writes, cycles, costs, site, compute)

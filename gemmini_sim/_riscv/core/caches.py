@@ -15,15 +15,13 @@ from gemmini_sim._native import (
 from gemmini_sim._riscv.core import blocks, open_lines
 from gemmini_sim._riscv.core.state import EVICTED, LINE_BITS, SETS, WAYS, Hart, decoded_at
 from gemmini_sim._riscv.core.words import shift_right
-from gemmini_sim._riscv.latencies import CODE_REFILL
+from gemmini_sim._riscv.latencies import CODE_REFILL, DIRTY_VICTIM
 from gemmini_sim._timing.directory import next_lfsr
 from gemmini_sim._timing.host import Access
 from gemmini_sim._timing.intervals import splat
 
 DATA_REFILL = 3
 """Cycles from a line's last beat to the end of the access that missed."""
-_WRITE_BACK = 12
-"""Cycles to release a dirty victim and hear L2's answer, before the miss goes out."""
 DIRTY = 1
 DATA_LINES, _CODE_LINES = offset_of(Hart, "data_lines"), offset_of(Hart, "code_lines")
 
@@ -103,7 +101,7 @@ def touch_data(hart: Hart, address: int, is_store: bool) -> int:
         way, evicted = _evict_data(hart, address)
         if evicted & DIRTY:
             _ask_l2(hart, _line_address(evicted), Access.WRITE_BACK)
-            hart.cycle += _WRITE_BACK
+            hart.cycle += DIRTY_VICTIM
         _ask_l2(hart, address, Access.STORE if is_store else Access.LOAD)
         hart.cycle += DATA_REFILL
         hart.data_lines[way] = _tag(address)
