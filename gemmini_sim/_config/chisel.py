@@ -118,12 +118,12 @@ package chipyard
 
 import chisel3._
 import freechips.rocketchip.tile.OpcodeSet
-import gemmini.{{CapacityInMatrices, Dataflow}}
+import gemmini.{{CapacityInMatrices, Dataflow, Float}}
 import org.chipsalliance.cde.config.Config
 
 object GemminiSimArray {{
   private val base = gemmini.{_BASES[settings["element"]]}
-  val config = base.copy(
+  val config = base.copy[{"SInt" if settings["element"] == "int8" else "Float"}, Float, Float](
 {array}  )
 }}
 

@@ -92,7 +92,7 @@ def _hash(setting: str, paths: Iterable[Path]) -> str:
     return digest.hexdigest()[:24]
 
 
-def _remembered(question: object, work: Callable[[], tuple[list[Path], str]]) -> str:
+def remembered(question: object, work: Callable[[], tuple[list[Path], str]]) -> str:
     """The answer of `work`, which is not run again until one of the files that it lists changes."""
     heading = repr((question, __file__, sys.version_info[:2])).encode() + b"\n"
     path = f"{cache_directory()}/stamps/{zlib.crc32(heading):08x}"
@@ -117,7 +117,7 @@ def keys_of(file: str, processor: str) -> list[str]:
         toolchain = f"{sys.version_info[:2]} {processor}"
         return sources + compilers, f"{_hash(checks, sources)} {_hash(toolchain, compilers)}"
 
-    return _remembered((file, checks, processor, sys.prefix), work).split()
+    return remembered((file, checks, processor, sys.prefix), work).split()
 
 
 def hash_of_folder(folder: str) -> str:
@@ -128,4 +128,4 @@ def hash_of_folder(folder: str) -> str:
         # A folder's times change when it gains a file.
         return [*files, *{file.parent for file in files}], _hash("", files)
 
-    return _remembered(folder, work)
+    return remembered(folder, work)

@@ -14,6 +14,7 @@ from gemmini_sim._config import ACCUMULATOR_BYTES, ELEMENT_BYTES, Config, parse_
 from gemmini_sim._errors import GemminiError
 from gemmini_sim._files import read_text
 from gemmini_sim._frozen import Frozen
+from gemmini_sim._native.sources import remembered
 from gemmini_sim._timing.latencies import LINE_BYTES
 
 DEFAULT_TABLE = Path(__file__).with_name("costs.toml")
@@ -84,7 +85,14 @@ def _check_figure(name: str, value: object, known: Mapping[str, float]) -> None:
 
 @cache
 def default_costs() -> Costs:
-    return Costs(_flat(parse_versioned(DEFAULT_TABLE.read_text("utf-8"))))
+    """Kept in the cache, since importing tomllib would slow a short binary's run."""
+
+    def parse() -> tuple[list[Path], str]:
+        figures = _flat(parse_versioned(DEFAULT_TABLE.read_text("utf-8")))
+        return [DEFAULT_TABLE], " ".join(f"{name} {value}" for name, value in figures.items())
+
+    words = remembered(str(DEFAULT_TABLE), parse).split()
+    return Costs(dict(zip(words[::2], map(float, words[1::2]), strict=True)))
 
 
 def checked_costs(costs: Costs | None) -> Costs:

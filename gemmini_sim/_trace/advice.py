@@ -10,6 +10,7 @@ from gemmini_sim._report.profile import Advice, Place
 from gemmini_sim._site import TileSite
 from gemmini_sim._timing.state.profile import Activity, Tally
 
+_MOST_LINES = 3
 _RELOADED = 1.9
 """Less than this can come from the overlap of a convolution's tiles."""
 
@@ -152,13 +153,16 @@ def _conflict(group: Sequence[Counted], cycles: int, counted: Sequence[Counted])
 
 
 def _host(places: Sequence[Place], sending: set[str]) -> Iterator[Advice]:
-    """One piece of advice for each function, or else each line, which names its costliest line."""
-    groups: dict[str, Counter[Place]] = defaultdict(Counter)
+    """One piece of advice for each function, or else each line, which names its costliest lines."""
+    groups: dict[tuple[str, bool], Counter[Place]] = defaultdict(Counter)
     for place in (each for each in places if each.where):
-        groups[place.function or place.where][replace(place, cycles=0)] += place.cycles
-    for group in groups.values():
-        ((place, _),) = group.most_common(1)
-        if place.where in sending:
+        key = place.function or place.where, place.where in sending
+        groups[key][replace(place, cycles=0)] += place.cycles
+    for (_, sends), group in groups.items():
+        (place, most), *others = group.most_common(_MOST_LINES)
+        lines = [place.line, *(each.line for each, cycles in others if 2 * cycles >= most)]
+        place = replace(place, line=", ".join(dict.fromkeys(filter(None, lines))))
+        if sends:
             text = f"the host sends commands too slowly {place.where}; send fewer and larger ones"
         elif place.tile:
             text = f"{place.tile} is computed {place.where}; tensorize it, or move it to the array"

@@ -40,5 +40,5 @@ def test_each_pass_gives_its_file(folder, request):
 
 def test_some_golden_file_covers_each_pass():
     covered = {path.stem for folder in GOLDEN.iterdir() for path in results(folder)}
-    only_refuse = {"refuse_scalar_loops", "check_features"}
-    assert {step.name for step in PASSES} - covered == only_refuse
+    keep_the_text = {"refuse_scalar_loops", "check_features", "name_tiles"}
+    assert {step.name for step in PASSES} - covered == keep_the_text

@@ -84,9 +84,8 @@ def test_the_header_s_macros_round_as_the_hardware_does(build_elf):
 
 
 def test_chisel_has_upstream_s_names_and_units(cli):
-    cli(
-        "config chipyard --set dim=32 --set scratchpad_kib=128 --set accumulator_kib=32 --set tile_rows=2 -o Mine.scala"
-    )
+    sizes = "--set dim=32 --set scratchpad_kib=128 --set accumulator_kib=32 --set tile_rows=2"
+    cli(f"config chipyard {sizes} -o Mine.scala")
     text = Path("Mine.scala").read_text()
     for words in (
         "meshRows = 16,",

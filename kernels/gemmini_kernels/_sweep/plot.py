@@ -22,7 +22,7 @@ _STYLE = (
     "margin:1em auto;padding:0 1em}svg{width:100%;height:auto}circle,tbody tr{cursor:pointer}"
     "circle.chosen{stroke:#000;stroke-width:3}tr.chosen{background:#0b62c422}"
     "table{border-collapse:collapse;font-size:.9em}td,th{padding:.2em .6em;text-align:right;"
-    "border-bottom:1px solid #8884}td:last-child,th:last-child{text-align:left}"
+    "border-bottom:1px solid #8884;white-space:nowrap}td:last-child,th:last-child{text-align:left}"
     "#detail{position:sticky;top:0;background:#f3f5f7;padding:.6em 1em;white-space:pre-wrap;"
     "min-height:4.2em}"
 )
@@ -46,7 +46,7 @@ def caveats(result: SweepResult, rows: Iterable[Row]) -> Iterator[str]:
     if any(row["extrapolated"] for row in timed):
         yield "Extrapolated: a parameter is outside the values that were measured on the RTL."
     if any(_is_untuned(result, row) for row in timed):
-        yield "Untuned: only the fastest points were tuned, which would save these a few percent."
+        yield "Untuned: only the fastest points were tuned, which might save these several percent."
 
 
 def _is_untuned(result: SweepResult, row: Row) -> bool:
