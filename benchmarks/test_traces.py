@@ -46,7 +46,10 @@ def test_a_profile_adds_little_to_a_kernel(fastest, figures):
 
 @pytest.mark.parametrize("source", ["scalar.c", "loop_matmul.c"])
 def test_a_profile_adds_little_to_a_binary(fastest, figures, build_elf, source):
-    runs = (partial(run_elf, build_elf(source, "-g", "-DKIND=mix"), profile=each) for each in (False, True))
+    runs = (
+        partial(run_elf, build_elf(source, "-g", "-DKIND=mix"), profile=each)
+        for each in (False, True)
+    )
     plain, profiled = fastest(*runs, rounds=3, timer=time.perf_counter)
     figures.other(f"a profile of {source}", f"{profiled / plain:.2f} times the run without")
     assert profiled <= 1.2 * plain

@@ -78,7 +78,7 @@ def signature(function):
 def members(owner, names):
     for name in names:
         value = getattr(owner, name)
-        yield f"  .{name}{signature(value) if inspect.isroutine(value) else ''}"
+        yield f"  .{name}{signature(value) if inspect.isroutine(value) and callable(value) else ''}"
 
 
 def describe_node(name, node):

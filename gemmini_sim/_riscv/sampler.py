@@ -7,8 +7,8 @@ from gemmini_sim._report.profile import Place
 from gemmini_sim._riscv.core import Core
 from gemmini_sim._riscv.names import BinaryNames
 
-_SHORTEST_INTERVAL = 32
-_RESOLUTION = 512
+_SHORTEST_INTERVAL = 64
+_RESOLUTION = 256
 """A sample stands for at most one part in this many of the cycles so far."""
 _RETURN_ADDRESS = 1
 

@@ -107,7 +107,10 @@ def note_entry(state: State, entry: Entry, command: Queued) -> None:
     elif entry.kind > Kind.COMPUTE:
         _note_move(state, profile, entry, origin.site, origin.call)
     else:
-        entry.tally = _tally(profile, origin.site, origin.call, Activity.COMPUTE.value, 0, 0, 0)
+        last, site, call = profile.tallies[profile.last_compute], origin.site, origin.call
+        if last.site != site or last.call != call or profile.last_compute == 0:
+            profile.last_compute = _tally(profile, site, call, Activity.COMPUTE.value, 0, 0, 0)
+        entry.tally = profile.last_compute
         entry.first_tile = _owner(state, profile, command.rs1)
         if entry.kind == Kind.PRELOAD:
             _own(state, profile, entry, entry.second, command.rs2)

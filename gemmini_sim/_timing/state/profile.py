@@ -68,6 +68,8 @@ class Profile(Record):
     """Where arrays begin and end in DRAM, in rising order."""
     owner_shift: int
     used: int
+    last_compute: int
+    """The tally of the latest preload or compute, which the next is likely to share."""
     covered: int
     """The cycles before this one have been given out."""
     macs: int
