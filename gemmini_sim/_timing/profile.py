@@ -153,8 +153,10 @@ def note_beginning(state: State, entry: Entry, cycle: int) -> None:
         elif entered > profile.covered:
             profile.tallies[entry.tally].late += entered - profile.covered
             profile.covered = entered
-        cause = entry.waited_for
-        _give(profile, entry.tally if cause == Cause.HOST else profile.latest[cause], cycle)
+        # If stores fill their queue, later computes cannot enter and hide the wait for results.
+        blocks = entry.kind == Kind.STORE and state.front.waits_for >> Unit.STORE & 1 != 0
+        is_own = blocks or entry.waited_for == Cause.HOST
+        _give(profile, entry.tally if is_own else profile.latest[entry.waited_for], cycle)
     if entry.kind > Kind.COMPUTE:
         unit = Unit.LOAD.value if entry.kind == Kind.LOAD else Unit.STORE.value
         if profile.active[unit] == 0:

@@ -165,7 +165,7 @@ def _host(places: Sequence[Place], sending: set[str]) -> Iterator[Advice]:
         if sends:
             text = f"the host sends commands too slowly {place.where}; send fewer and larger ones"
         elif place.tile:
-            text = f"{place.tile} is computed {place.where}; tensorize it, or move it to the array"
+            text = f"the host computes {place.tile} {place.where}; give that work to the array"
         else:
             text = f"the array waits for the host's own code {place.where}"
             text += "; shorten it, or run it after sending commands"

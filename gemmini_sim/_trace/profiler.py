@@ -16,9 +16,8 @@ from gemmini_sim._timing.state.profile import Activity, Tally
 from gemmini_sim._trace.advice import Counted, Stretch, advise
 from gemmini_sim._visibility.messages import Array, CodeSite
 
-_WHERE = re.compile(
-    r"in loop (?P<loop>\S+) \((?P<line>.*)\)|at (?P<at>.*)|(?:in )?(?P<rest>.*)", re.S
-)
+_WHERE = re.compile(r"(?:in loop (\S+)|at (.*)|(?:in )?(.*?))(?: \((.*)\))?", re.S)
+"""A loop, a line or a function, and then perhaps a line."""
 _ACTIVITIES = {
     Activity.LOAD: "load",
     Activity.STORE: "store",
@@ -39,7 +38,7 @@ def place_of(site: Site | None) -> Place:
         return replace(place, function=site.function, line=site.line)
     found = _WHERE.fullmatch(site.where if site else "")
     assert found is not None
-    loop, line, at, rest = found.groups("")
+    loop, at, rest, line = found.groups("")
     tile = site.tile if isinstance(site, TileSite) else ""
     return replace(place, tile=tile, loop=loop, function=rest, line=line or at)
 
@@ -58,6 +57,7 @@ class Profiler:
     def __init__(self, timing: Timing, config: Config) -> None:
         self._timing, self._config, self._counts = timing, config, timing.start_profile()
         self._calls: dict[tuple[str, tuple[tuple[str, Stretch], ...]], int] = {("", ()): 0}
+        self._call: tuple[str, dict[str, Stretch]] = "", {}
         self.alone = Counter[Place]()
         """The host's cycles in long runs of its own code."""
         self.between = Counter[Place]()
@@ -71,12 +71,20 @@ class Profiler:
 
     def enter(self, site: Site | None, tensors: Mapping[str, tuple[str, int, int]]) -> None:
         """Later commands are from this call. `tensors` has each buffer's name, address and size."""
-        arguments = tuple((formal, Stretch(*actual)) for formal, actual in tensors.items())
-        key = place_of(site).function, arguments
-        self._counts.call = self._calls.setdefault(key, len(self._calls))
+        call = place_of(site).function
+        arguments = {
+            own: Stretch(f"{name} of {call}" if call and name == own else name, address, size)
+            for own, (name, address, size) in tensors.items()
+        }
+        self._call = call, arguments
+        self._counts.call = self._calls.setdefault(
+            (call, tuple(arguments.items())), len(self._calls)
+        )
 
     def add_function(self, site: Site, cycles: int) -> None:
-        self.alone[place_of(site)] += cycles
+        place, (call, arguments) = place_of(site), self._call
+        tile = arguments[place.tile].name if place.tile in arguments else place.tile
+        self.alone[replace(place, tile=tile, function=call or place.function)] += cycles
 
     def finished(self, names: Names, cycles: int) -> Profile:
         """The profile of a run of this many cycles. The machine does not advance."""

@@ -17,10 +17,12 @@ import gemmini_compiler as gc
 import gemmini_kernels as gk
 from gemmini_cli import main
 from gemmini_cli._arrays import read_array
+from gemmini_kernels._sweep import Limits, read_sweep, write_plot
 from gemmini_kernels._sweep.grid import points
 from gemmini_kernels._sweep.table import Table
-from gemmini_kernels._sweep.workload import Outcome
+from gemmini_kernels._sweep.workload import COUNTS, Outcome, Workload
 from gemmini_sim import Config, GemminiError, replay
+from gemmini_sim._report import checked_costs
 
 TESTS = Path(__file__).parents[1]
 ODD_WORDS = (
@@ -132,14 +134,20 @@ def test_mlir(survives, tmp_path, name):
 
 
 def test_a_sweep(survives, tmp_path):
-    grid = points(Config(), {"dim": [8, 12, 16]})
-    table = Table(tmp_path / "sweep.csv", grid, "work")
-    table.outcomes = {0: Outcome(90, 8, 7), 1: Outcome(reason="no"), 2: Outcome(50, 8, 7)}
+    grid, work = points(Config(), {"dim": [8, 12, 16]}), [Workload("work", {}, "")]
+    table = Table(tmp_path / "sweep.csv", grid, work, 0, checked_costs(None), Limits())
+    timed = Outcome(dict.fromkeys(COUNTS, 90))
+    table.outcomes = {(0, 0): timed, (1, 0): Outcome(reason="no"), (2, 0): timed}
     table.save()
 
     def resume(path):
-        again = Table(path, grid, "work")
+        again = Table(path, grid, work, 0, table.costs, Limits())
         again.resume()
-        assert again.outcomes.items() <= table.outcomes.items()
+        assert all(table.outcomes[job] == each for job, each in again.outcomes.items())
 
+    def show(path):
+        write_plot(tmp_path / "page.html", read_sweep(path), Limits())
+
+    survives(table.path, show, 300)
+    table.save()
     survives(table.path, resume, 500)

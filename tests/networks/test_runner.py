@@ -154,4 +154,4 @@ def test_no_layer_has_negative_cycles():
     """Later traffic can make earlier commands end sooner than they would have alone."""
     start = Machine().report()
     marks = [replace(start, cycles=cycles) for cycles in (0, 116, 100, 130)]
-    assert [each.cycles for each in shares_between(Config(), marks)] == [100, 0, 30]
+    assert [each.cycles for each in shares_between(Options(config=Config()), marks)] == [100, 0, 30]

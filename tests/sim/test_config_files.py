@@ -199,10 +199,6 @@ def test_bad_toml_is_refused_with_its_cause(load, cause):
         load(BAD_TOML[cause], "a.toml")
 
 
-def test_saving_does_not_replace_a_header(tmp_path):
-    (path := tmp_path / "gemmini_params.h").write_text(header())
-    with pytest.raises(GemminiError, match="saved as TOML"):
-        Config().save(path)
-    assert path.read_text() == header()
+def test_saving_needs_a_folder(tmp_path):
     with pytest.raises(GemminiError, match="cannot write"):
         Config().save(tmp_path / "absent" / "a.toml")

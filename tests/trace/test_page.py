@@ -94,7 +94,18 @@ def test_a_machine_that_ran_nothing_gives_a_page(tmp_path):
 def test_a_notebook_s_card_cannot_restyle_its_page(parse):
     report = timeline(NAME).report
     card = parse(report._repr_html_())
-    assert set(card.tags) <= {"div", "table", "tr", "th", "td", "span", "pre"}
+    assert set(card.tags) <= {
+        "div",
+        "table",
+        "tr",
+        "th",
+        "td",
+        "span",
+        "pre",
+        "caption",
+        "ul",
+        "li",
+    }
     assert card.attributes <= {"style", "title"}
     assert f"{report.cycles:,}" in card.texts["td"]
     assert card.texts["pre"] == [str(hazard) for hazard in report.hazards]

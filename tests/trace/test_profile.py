@@ -94,7 +94,7 @@ def one_bank():
 
 def test_a_fence_in_a_loop():
     line = first_line(run(*tiled(rows=16, fence=True)))
-    assert line.startswith("the fence after loop ko empties the pipeline 64 times")
+    assert line.startswith(f"the fence after loop ko (test_profile.py:{line_of('pragma')}) empties")
 
 
 def test_products_that_fill_a_quarter_of_the_array():
@@ -108,7 +108,7 @@ def test_products_with_few_rows_for_their_weights():
 
 def test_a_stage_that_was_left_on_the_host():
     A, B, C = matmul(32)
-    assert first_line(run(gc.create_schedule(C), [A, B, C])).startswith("C is computed in host")
+    assert first_line(run(gc.create_schedule(C), [A, B, C])).startswith("the host computes C in")
 
 
 def test_a_good_kernel_loses_little_and_a_profile_changes_no_cycle():

@@ -62,7 +62,7 @@ def test_each_command_is_where_timing_had_it(tracks_of, name):
     machine, result = replayed(name)
     tracks, log, report = tracks_of(machine), simulator_of(machine).timing.log(), result.report
     plain = replayed(name, trace=False)[1].report
-    assert replace(report, sim_seconds=0) == replace(plain, sim_seconds=0)
+    assert replace(report, sim_seconds=0, profile=None) == replace(plain, sim_seconds=0)
     for unit, functs in UNITS.items():
         shown = [e for e in tracks[unit] if not e["name"].startswith(("preload", "config"))]
         logged = log[np.isin(log["funct"], functs)]

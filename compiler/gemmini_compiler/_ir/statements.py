@@ -16,6 +16,12 @@ class Stmt:
 Block = tuple[Stmt, ...]
 
 
+class Pragma(str):
+    """The name of a function that a loop calls, with the source line that asked for it."""
+
+    line = ""
+
+
 @dataclass(frozen=True)
 class For(Stmt):
     """Run `body` with `var` in `range(extent)`. The extent is at least 1."""

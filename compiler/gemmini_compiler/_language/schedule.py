@@ -11,7 +11,7 @@ from typing import Any
 from gemmini_compiler._errors import CompileError, identifier, positive
 from gemmini_compiler._intrinsics import lookup
 from gemmini_compiler._ir.expressions import Buffer, Load, Var
-from gemmini_compiler._ir.statements import Function
+from gemmini_compiler._ir.statements import Function, Pragma
 from gemmini_compiler._ir.traversal import find
 from gemmini_compiler._language.functions import lower_plans
 from gemmini_compiler._language.plan import Fuse, Plan, Split, Staging
@@ -180,7 +180,9 @@ class Stage:
         self._position(axis)
         if position not in ("prologue", "epilogue"):
             raise CompileError(f'the pragma is {position!r}; it must be "prologue" or "epilogue"')
-        self._plan.pragmas.append((axis, position, identifier(name)))
+        called = Pragma(identifier(name))
+        called.line = _callers_line()
+        self._plan.pragmas.append((axis, position, called))
 
     def _staging(
         self, at: Var, buffers: int, banks: Sequence[int], move_columns: int | None

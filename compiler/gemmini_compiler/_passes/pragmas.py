@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gemmini_compiler._externs import FENCE, find_extern
-from gemmini_compiler._ir.statements import Block, Call, For, Function, Stmt
+from gemmini_compiler._ir.statements import Block, Call, For, Function, Pragma, Stmt
 from gemmini_compiler._ir.traversal import rewrite
 from gemmini_sim import Config
 from gemmini_sim._host import Site
@@ -19,7 +19,11 @@ def _lower(loop: Stmt) -> Block | None:
     for name in {*loop.prologue, *loop.epilogue} - {FENCE}:
         find_extern(name)
     return (
-        *(Call(name, Site(f"before loop {loop.var.name}")) for name in loop.prologue),
+        *(_call(name, f"before loop {loop.var.name}") for name in loop.prologue),
         replace(loop, prologue=(), epilogue=()),
-        *(Call(name, Site(f"after loop {loop.var.name}")) for name in loop.epilogue),
+        *(_call(name, f"after loop {loop.var.name}") for name in loop.epilogue),
     )
+
+
+def _call(name: str, where: str) -> Call:
+    return Call(str(name), Site(f"{where} ({name.line})" if isinstance(name, Pragma) else where))
