@@ -27,7 +27,7 @@ class TileSite(Site, kw_only=True):
     reloaded_by: str = ""
     """The outermost loop whose iterations load the same part of the tensor again."""
     has_spare: bool = False
-    """Whether the next tile has rows of its own."""
+    """Whether the next tile, if there is one, has rows of its own."""
 
 
 @lru_cache(maxsize=4096)

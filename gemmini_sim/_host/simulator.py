@@ -41,9 +41,9 @@ if TYPE_CHECKING:
 
     from gemmini_sim._dispatch.batches import Follower
     from gemmini_sim._host.tape import Tape
+    from gemmini_sim._profile import Profiler
     from gemmini_sim._recording import Recording
     from gemmini_sim._trace import Timeline, Trace, Tracer
-    from gemmini_sim._trace.profiler import Profiler
 
 HazardMode = Literal["raise", "warn", "stale", "off"]
 
@@ -98,7 +98,7 @@ class Simulator:
         """Called with the host's cycle after each batch of commands."""
         self.profiler: Profiler | None = None
         if profile and self.timing is not None:
-            from gemmini_sim._trace.profiler import Profiler
+            from gemmini_sim._profile import Profiler
 
             self.profiler = Profiler(self.timing, config)
         self._tracer: Tracer | None = None

@@ -68,6 +68,71 @@ def test_apply_scale_is_exact(run, attribute, is_double):
     assert run(text, *arrays)[0].tolist() == expected
 
 
+def test_rounded_quotients(run):
+    a, b = np.int32([7, -7, 7, -7, 6, -6, 0]), np.int32([2, 2, -2, -2, 3, 3, -5])
+    for op, expected in (("floordivsi", a // b), ("ceildivsi", -(-a // b))):
+        text = f"""func.func @f(%a: tensor<7xi32>, %b: tensor<7xi32>) -> tensor<7xi32> {{
+          %r = arith.{op} %a, %b : tensor<7xi32>
+          return %r : tensor<7xi32> }}"""
+        assert_array_equal(run(text, a, b)[0], expected)
+
+
+SEVERAL_RESULTS = """
+func.func @f(%x: tensor<2x3x5xf32>) -> (tensor<2x3xf32>, tensor<3xi64>, tensor<2x3xi64>) {
+  %tops = arith.constant dense<-9.0> : tensor<2x3xf32>
+  %rows = tensor.empty() : tensor<3xi64>
+  %places = arith.constant dense<0> : tensor<2x3xi64>
+  %r:3 = linalg.generic {
+      indexing_maps = [affine_map<(n, y, k) -> (n, y, k)>, affine_map<(n, y, k) -> (n, y)>,
+                       affine_map<(n, y, k) -> (y)>, affine_map<(n, y, k) -> (n, y)>],
+      iterator_types = ["parallel", "parallel", "reduction"]}
+      ins(%x : tensor<2x3x5xf32>)
+      outs(%tops, %rows, %places : tensor<2x3xf32>, tensor<3xi64>, tensor<2x3xi64>) {
+  ^bb0(%in: f32, %top: f32, %row: i64, %place: i64):
+    %y = linalg.index 1 : index
+    %k = linalg.index 2 : index
+    %y64 = arith.index_cast %y : index to i64
+    %k64 = arith.index_cast %k : index to i64
+    %greater = arith.cmpf ogt, %in, %top : f32
+    %new = arith.maximumf %in, %top : f32
+    %best = arith.select %greater, %k64, %place : i64
+    linalg.yield %new, ROW, %best : f32, i64, i64
+  } -> (tensor<2x3xf32>, tensor<3xi64>, tensor<2x3xi64>)
+  return %r#0, %r#1, LAST : tensor<2x3xf32>, tensor<3xi64>, tensor<2x3xi64>
+}"""
+
+
+def test_a_reduction_s_other_results_are_refused_only_if_they_are_needed(run, load):
+    def text(row, last):
+        return SEVERAL_RESULTS.replace("ROW", row).replace("LAST", last)
+
+    tops, rows, *_ = run(text("%y64", "%places"), x := floats(2, 3, 5))
+    assert_array_equal(tops, x.max(2))
+    assert_array_equal(rows, [0, 1, 2])
+    for row, last in (("%y64", "%r#2"), ("%k64", "%places")):
+        with pytest.raises(GemminiError, match=r"line 6: linalg\.generic: its reduction must be"):
+            load(text(row, last))
+
+
+def test_seeded_indices_stay_within_a_table_s_rows(load):
+    text = """func.func @f(%table: tensor<5x40xf32>, %ids: tensor<9xi64>) -> tensor<9x40xf32> {
+      %e = tensor.empty() : tensor<9x40xf32>
+      %r = linalg.generic {
+          indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
+          iterator_types = ["parallel", "parallel"]}
+          ins(%ids : tensor<9xi64>) outs(%e : tensor<9x40xf32>) {
+      ^bb0(%id: i64, %old: f32):
+        %row = arith.index_cast %id : i64 to index
+        %column = linalg.index 1 : index
+        %x = tensor.extract %table[%row, %column] : tensor<5x40xf32>
+        linalg.yield %x : f32
+      } -> tensor<9x40xf32>
+      return %r : tensor<9x40xf32> }"""
+    table = floats(5, 40)
+    rows = gk.run_network(load(text), budget=0, inputs={"table": table}).outputs["result0"]
+    assert all(row.tolist() in table.tolist() for row in rows)
+
+
 def test_slices(run):
     text = """func.func @f(%x: tensor<4x6xf32>, %m: memref<4x6xf32>) -> tensor<8x6xf32> {
       %one = arith.constant 1 : index

@@ -42,7 +42,7 @@ def _site(call: s.Invoke, tiles: _Tiles) -> Site:
     if local is None:
         return call.site
     (alloc, residence), where = tiles[local], (call.site.where, call.site.fence_after)
-    spare = alloc.copy is not None or bool(residence.distinct)
+    spare = alloc.copy is not None or bool(residence.distinct) or not residence.rotating
     moved = [each for each in call.tiles if each.buffer.scope == Scope.DRAM]
     if len(moved) != 1:
         return TileSite(*where, tile=local.name, has_spare=spare)

@@ -50,6 +50,9 @@ def seeded_inputs(model: Model, given: Mapping[str, g.Array]) -> dict[str, g.Arr
     sizes: dict[g.Node, int] = {}
     for node in reversed(model.graph.nodes):
         limits = [(each, sizes[node]) for each in node.inputs if node in sizes]
+        if limits and node.applies("mul") and (pitch := node.inputs[1].number or 0) > 1:
+            # A row's index, on its way to a position in a flattened table.
+            limits = [(node.inputs[0], max(sizes[node] // int(pitch), 1))]
         if isinstance(node.op, g.Gather):
             limits.append((node.inputs[1], node.inputs[0].shape[node.op.axis]))
         for each, size in limits:

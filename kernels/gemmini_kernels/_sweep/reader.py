@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from gemmini_kernels._sweep import cells
-from gemmini_kernels._sweep.result import Limits, Row, SweepResult, costs_of, result_of
+from gemmini_kernels._sweep.result import Limits, Row, SweepResult, costs_of, result_of, utilization
 from gemmini_kernels._sweep.workload import COUNTS
 from gemmini_sim import GemminiError
 from gemmini_sim._config import PARAMETERS
 from gemmini_sim._report import nested
 
 _TEXTS = "status", "reason", "sweep", "check", "name", "extrapolated_parameters"
-_REALS = "seconds", "joules", "mm2", "utilization"
+_REALS = "seconds", "joules", "mm2"
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -42,10 +42,11 @@ def read_sweep(
     workloads = max(counts.values(), default=0)
     whole = [row for (point, _), row in sorted(rows.items()) if counts[point] == workloads]
     try:
-        if not all(
-            cost > 0 for row in whole if row["status"] == "ok" for cost in costs_of(row)[:2]
-        ):
-            raise ValueError
+        for row in (each for each in whole if each["status"] == "ok"):
+            row["utilization"] = utilization(row, row["pes"])
+            time, area, energy = costs_of(row)
+            if time <= 0 or min(area, energy) < 0:
+                raise ValueError
         return result_of(whole, [each for each in columns if each in PARAMETERS], limits)
     except (KeyError, TypeError, ValueError):
         raise GemminiError(

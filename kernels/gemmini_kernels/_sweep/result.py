@@ -69,6 +69,10 @@ def costs_of(row: Row) -> tuple[float, ...]:
     return tuple(row[name] for name in names)
 
 
+def utilization(counts: Mapping[str, int], pes: int) -> float:
+    return round(counts["macs"] / max(counts["cycles"] * pes, 1), 4)
+
+
 def _total(rows: list[Row]) -> Row:
     """One point, from a row for each workload."""
     if len(rows) == 1:
@@ -80,7 +84,7 @@ def _total(rows: list[Row]) -> Row:
         total |= {name: sum(row[name] for row in rows) for name in _ADDED if name in total}
         for name in _ADDED_BY_KEY:
             total[name] = {key: sum(row[name][key] for row in rows) for key in total[name]}
-        total["utilization"] = round(total["macs"] / (max(total["cycles"], 1) * total["pes"]), 4)
+        total["utilization"] = utilization(total, total["pes"])
         total["budget"] = min(row["budget"] for row in rows)
     return total
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gemmini_kernels._sweep import cells
 from gemmini_kernels._sweep.grid import Point, spelled
-from gemmini_kernels._sweep.result import Limits, Row, SweepResult, result_of
+from gemmini_kernels._sweep.result import Limits, Row, SweepResult, result_of, utilization
 from gemmini_kernels._sweep.workload import COUNTS, UNITS, Outcome, Workload
 from gemmini_sim import Config, Costs, GemminiError
 from gemmini_sim._config import extrapolated_parameters
@@ -95,7 +95,7 @@ class Table:
         outside = extrapolated_parameters(config)
         return {
             **{name: count for name, count in counts.items() if not name.startswith("count_")},
-            "utilization": round(counts["macs"] / (max(counts["cycles"], 1) * config.dim**2), 4),
+            "utilization": utilization(counts, config.dim**2),
             "extrapolated": bool(outside),
             "extrapolated_parameters": " ".join(outside),
             **cost_fields(config, self.costs, counts["cycles"], busy, events),

@@ -43,6 +43,10 @@ def translate(
     arguments = _arguments(entry, shapes, suggest, walk)
     given = {name: each.read() for name, each in arguments.items() if each}
     results = walk.call(entry, list(arguments.values()))
+    kept = (each.read() for each in (*results, *arguments.values()) if each)
+    for node in g.ordered([*kept, *walk.printed, *walk.checks, *walk.products]):
+        if node in walk.unsupported:
+            walk.refuse(*walk.unsupported[node])
     if walk.refusals:
         lines = [f"  line {n}: {text}" for n, text in sorted(walk.refusals)]
         more = [f"  and {len(lines) - _MOST_LISTED:,} more"] * (len(lines) > _MOST_LISTED)
@@ -143,6 +147,8 @@ class _Walk:
         self.printed: list[g.Node] = []
         self.checks: list[g.Node] = []
         self.products: list[g.Node] = []
+        self.unsupported: dict[g.Node, tuple[Op, str]] = {}
+        """Stand-ins for results such as the indices that torch computes beside each maximum."""
         self._depth = self._count = 0
 
     def refuse(self, op: Op, reason: object) -> None:
@@ -250,9 +256,13 @@ class _Walk:
         self.checks += checks
         results = []
         for nest, out in zip(nests, operands[-len(nests) :], strict=True):
-            self.destinations.add(nest.out.data)
-            with g.labelled(g.Label(place, linalg.kind_of(op, nest))):
-                data = linalg.result_of(nest)
+            self.destinations.add(old := out.read())
+            if isinstance(nest, linalg.Unsupported):
+                data = g.placeholder("", old.shape, old.dtype)
+                self.unsupported[data] = op, nest
+            else:
+                with g.labelled(g.Label(place, linalg.kind_of(op, nest))):
+                    data = linalg.result_of(nest)
             self.products += (each for each in parts(data) if isinstance(each.op, g.Product))
             if out.type.kind == "memref":
                 out.write(data)

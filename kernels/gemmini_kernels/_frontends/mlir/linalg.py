@@ -7,9 +7,9 @@ from math import inf, nan
 import numpy as np
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from gemmini_compiler._ir import is_float
+from gemmini_compiler._ir import Var, find, is_float
 from gemmini_kernels._frontends.mlir import contractions, scalars
-from gemmini_kernels._frontends.mlir.nests import REDUCTIONS, Access, Nest, accesses
+from gemmini_kernels._frontends.mlir.nests import REDUCTIONS, Access, Nest, accesses, parts
 from gemmini_kernels._frontends.mlir.syntax import Block, Op
 from gemmini_kernels._graph import ir as g
 from gemmini_sim import GemminiError
@@ -71,6 +71,10 @@ NAMES = WITH_BODIES | {
 }
 
 
+class Unsupported(str):
+    """Why a result cannot be computed. It is refused only if the program needs it."""
+
+
 def count_inputs(op: Op) -> int:
     """How many of the operands are `ins`. The rest are `outs`."""
     keys = [key for key in ("operandSegmentSizes", "operand_segment_sizes") if key in op.attributes]
@@ -84,7 +88,7 @@ def count_inputs(op: Op) -> int:
 
 def nests(
     op: Op, operands: Sequence[g.Node], outer: Mapping[str, g.Node]
-) -> tuple[list[Nest], list[g.Node]]:
+) -> tuple[list[Nest | Unsupported], list[g.Node]]:
     """A nest for each result, and the body's checks. `outer` has what the body captures."""
     name, count = op.name.removeprefix("linalg."), count_inputs(op)
     loops, found = accesses(operands, *_maps(op, name, operands, count))
@@ -103,16 +107,38 @@ def nests(
     body = _body(op, count)
     known = dict(zip(body.arguments, elements, strict=False))
     values, checks = scalars.evaluate(body, {**outer, **known}, elements[len(operands) :])
-    result = []
+    result: list[Nest | Unsupported] = []
     for n, out in enumerate(outs):
-        yielded, combine = body.ops[-1].operands[n], None
-        if any(loop.reduces for loop in loops):
-            yielded, combine = _split_reduction(body, yielded, [*known, ""][count + n])
+        yielded = body.ops[-1].operands[n]
         if values[yielded].rank:
             raise GemminiError(f"it yields {yielded}, which is not a scalar")
-        result.append(Nest(loops, reads, out, values[yielded], combine))
-    tests = [(op, g.unbroadcast(result[0].everywhere(test))) for op, test in checks]
+        if not any(loop.reduces for loop in loops):
+            result.append(Nest(loops, reads, out, values[yielded]))
+        elif split := _split_reduction(body, yielded, [*known][count:], n):
+            result.append(Nest(loops, reads, out, values[split[0]], split[1]))
+        elif _is_constant_along_others(
+            values[yielded], reads, out, elements[count : len(operands)]
+        ):
+            own = tuple(loop for loop in loops if loop in out.at)
+            result.append(Nest(own, reads, out, values[yielded]))
+        else:
+            result.append(Unsupported("its reduction must be a sum, a maximum or a minimum"))
+    if not checks:
+        return result, []
+    whole = next((each for each in result if isinstance(each, Nest) and each.loops == loops), None)
+    if whole is None:
+        raise GemminiError("its assertion needs a result that is computed in every loop")
+    tests = [(op, g.unbroadcast(whole.everywhere(test))) for op, test in checks]
     return result, [check for op, test in tests for check in scalars.assertion(op, [test])]
+
+
+def _is_constant_along_others(
+    term: g.Node, reads: Mapping[g.Node, Access], out: Access, olds: Sequence[g.Node]
+) -> bool:
+    """Whether every iteration that writes an element gives it the same value."""
+    used = {term, *(each for node in parts(term) for each in node.inputs)}
+    loops = {loop for x, each in reads.items() if x in used for loop in find(each.at, Var)}
+    return used.isdisjoint(olds) and all(loop in out.at and not loop.reduces for loop in loops)
 
 
 def kind_of(op: Op, nest: Nest) -> str:
@@ -252,11 +278,16 @@ def _body(op: Op, count: int) -> Block:
     return body
 
 
-def _split_reduction(body: Block, yielded: str, own: str) -> tuple[str, str]:
-    """The value that is combined with the result's old element `own`, and by what operation."""
+def _split_reduction(body: Block, yielded: str, olds: list[str], n: int) -> tuple[str, str] | None:
+    """The value that is combined with result n's old element, and by what operation.
+
+    That value must not depend on the old element of any result.
+    """
     last = next((op for op in body.ops if yielded in op.results), None)
-    users = [op for op in body.ops if own in op.operands]
-    ends = users == [last] and sum(yielded in op.operands for op in body.ops) == 1
-    if ends and last and last.name in REDUCTIONS and len(set(last.operands)) == 2:
-        return last.operands[last.operands[0] == own], last.name
-    raise GemminiError("its reduction must be a sum, a maximum or a minimum")
+    if not (last and last.name in REDUCTIONS and olds[n:] and olds[n] in last.operands):
+        return None
+    needed = {term := last.operands[last.operands[0] == olds[n]]}
+    for op in reversed(body.ops):
+        if not needed.isdisjoint(op.results):
+            needed.update(op.operands)
+    return (term, last.name) if needed.isdisjoint(olds) else None

@@ -53,6 +53,14 @@ def _remainder(a: g.Node, b: g.Node) -> g.Node:
     return a - a / b * b
 
 
+def _rounded_quotient(upwards: bool, a: g.Node, b: g.Node) -> g.Node:
+    """Division truncates, which is one step short for inexact quotients of one sign."""
+    rest = _remainder(a, b)
+    is_negative = g.apply("bit_xor", rest, b) < 0
+    steps = (~g.equal(rest, 0) & (~is_negative if upwards else is_negative)).astype(a.dtype)
+    return a / b + steps if upwards else a / b - steps
+
+
 def _shift_in_zeros(a: g.Node, count: g.Node) -> g.Node:
     signs = g.apply("shift_right", np.iinfo(a.dtype).min, count) * 2
     return g.apply("shift_right", a, count) & g.apply("bit_xor", signs, -1)
@@ -110,6 +118,8 @@ BINARY: dict[str, _Function] = {
     "arith.maxui": lambda a, b: g.where(_ranked(a) < _ranked(b), b, a),
     "arith.minui": lambda a, b: g.where(_ranked(a) < _ranked(b), a, b),
     "arith.divui": partial(_as_unsigned, operator.truediv),
+    "arith.floordivsi": partial(_rounded_quotient, False),
+    "arith.ceildivsi": partial(_rounded_quotient, True),
     "arith.remsi": _remainder,
     "arith.remui": partial(_as_unsigned, _remainder),
     "arith.shli": partial(g.apply, "shift_left"),

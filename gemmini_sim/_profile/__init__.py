@@ -9,11 +9,11 @@ from typing import Protocol
 
 from gemmini_sim._config import Config
 from gemmini_sim._native import attach_zeros, bytes_of
+from gemmini_sim._profile.advice import Counted, Stretch, advise
 from gemmini_sim._report.profile import Place, Profile, Tensor, make_profile
 from gemmini_sim._site import Site, TileSite
 from gemmini_sim._timing import Timing
 from gemmini_sim._timing.state.profile import Activity, Tally
-from gemmini_sim._trace.advice import Counted, Stretch, advise
 from gemmini_sim._visibility.messages import Array, CodeSite
 
 _WHERE = re.compile(r"(?:in loop (\S+)|at (.*)|(?:in )?(.*?))(?: \((.*)\))?", re.S)
