@@ -14,6 +14,7 @@ from gemmini_sim._report.profile import Place, Profile, Tensor, make_profile
 from gemmini_sim._site import Site, TileSite
 from gemmini_sim._timing import Timing
 from gemmini_sim._timing.state.profile import Activity, Tally
+from gemmini_sim._timing.state.station import Unit
 from gemmini_sim._visibility.messages import Array, CodeSite
 
 _WHERE = re.compile(r"(?:in loop (\S+)|at (.*)|(?:in )?(.*?))(?: \((.*)\))?", re.S)
@@ -90,6 +91,11 @@ class Profiler:
         """The profile of a run of this many cycles. The machine does not advance."""
         counts = self._timing.finished_profile(self._counts)
         tallies = [counts.tallies[n] for n in range(counts.used + 1)]
+        # A last preload, or a flush, can go on for a moment after the accelerator counts as idle.
+        excess = sum(each.cycles for each in tallies) - cycles
+        for tally in (tallies[counts.latest[Unit.EXECUTE]], *tallies):
+            cut = min(max(excess, 0), tally.cycles)
+            tally.cycles, excess = tally.cycles - cut, excess - cut
         unnamed = list(_unnamed(tallies, names))
         counted = [self._counted(each, names, unnamed) for each in tallies]
         places = [each.place for each in counted]

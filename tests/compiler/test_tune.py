@@ -1,10 +1,13 @@
 """`tune`, on a user's own schedule."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
 import gemmini_compiler as gc
 import gemmini_kernels as gk
+from gemmini_compiler._intrinsics import INTRINSICS
 from gemmini_compiler._passes import commands
 from gemmini_compiler._runtime import cache
 from gemmini_compiler._tuning import interface
@@ -58,6 +61,30 @@ def test_choices_that_do_not_fit_are_skipped_and_only_an_edit_is_simulated_again
     assert len(simulations) == 2
     edited = gc.tune(definer(64, buffers=1), choices, config)
     assert len(simulations) == 2 + edited.trials > 2
+
+
+def test_an_edit_to_a_declared_intrinsic_is_noticed(simulations):
+    source = gc.placeholder((16, 16), "int8", "source")
+    copied = gc.compute((16, 16), lambda i, j: source[i, j], "copied")
+
+    def tuned(loads):
+        def copy(p, result, source):
+            p.config_ld(16)
+            p.config_st(16)
+            for _ in range(loads):
+                p.mvin(source.address, 0)
+            p.mvout(result.address, 0)
+
+        def define(unused):
+            s = gc.create_schedule(copied)
+            s[copied].tensorize(s[copied].axes[0], "copy")
+            return s, [source, copied]
+
+        with patch.dict(INTRINSICS):
+            gc.register_intrinsic("copy", {copied: "dram", source: "dram"}, copy)
+            return gc.tune(define, {"unused": [0]}).cycles
+
+    assert tuned(1) < tuned(9)
 
 
 def test_a_wrong_winner_is_refused(monkeypatch):

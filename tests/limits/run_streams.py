@@ -69,6 +69,10 @@ def run_stream(stream):
     report = machine.report()
     assert str(report)
     assert report.to_dict()
+    if report.profile:
+        cycles = [place.cycles for place in report.profile.places]
+        assert sum(cycles) == report.cycles
+        assert min(cycles, default=1) > 0
     if stream.options["trace"]:
         simulator_of(machine).trace(report)
     return taken

@@ -156,6 +156,7 @@ def make_stream(seed, recorded, compiled):
         "values": random.random() < 0.9,
         "timing": timing,
         "trace": timing and random.random() < 0.03,
+        "profile": timing and len(rows) % 3 == 0,
     }
     host = list(_host_events(random, words, plausible))
     return Stream(family, config, options, np.array(rows, np.uint64).view(np.int64), host)

@@ -10,8 +10,10 @@ from itertools import islice, product
 from math import prod
 from typing import Any
 
+from gemmini_compiler._codegen.linkage import extern_calls
 from gemmini_compiler._driver import Pipeline, to_module
 from gemmini_compiler._errors import CompileError
+from gemmini_compiler._externs import find_extern
 from gemmini_compiler._ir.statements import Module
 from gemmini_compiler._language.schedule import Schedule
 from gemmini_compiler._language.tensors import Tensor
@@ -99,14 +101,15 @@ def _module(definition: Definition) -> Module:
 
 
 def _cached_trial(pipeline: Pipeline, module: Module) -> Callable[[], int]:
-    lowered = pipeline.lower(module)
+    commands = pipeline.to_commands(lowered := pipeline.lower(module))
     # Sites hold line numbers, which an edit elsewhere in the file would change.
-    code = [line for line in str(lowered).splitlines() if not line.startswith("site(")]
-    question = hashlib.sha256(repr((pipeline.config.replace(clock_mhz=1), code)).encode()).digest()
+    code = [line for line in str(commands).splitlines() if not line.startswith("site(")]
+    externs = [(each.cycles, each.fences) for each in map(find_extern, extern_calls(commands))]
+    setting = pipeline.config.replace(clock_mhz=1), code, externs
+    question = hashlib.sha256(repr(setting).encode()).digest()
 
     def simulate() -> bytes:
-        kernel = Executable(lowered, pipeline.to_commands(lowered), pipeline.config)
-        return b"%d" % cycles_of(kernel)
+        return b"%d" % cycles_of(Executable(lowered, commands, pipeline.config))
 
     cycles = int(cached_bytes(b"trial" + question, simulate))
     return lambda: cycles
@@ -127,7 +130,7 @@ def tune(
     `choices` lists the values of each of its keyword arguments. It returns (schedule, arguments) or
     a module, and a choice that raises a `CompileError` is skipped. With `check`, the winner must
     give the values of the unscheduled computation. With `cache`, a trial's cycles are kept on disk
-    under the code that it lowers to. `progress` labels a bar on a terminal.
+    under the commands that it lowers to. `progress` labels a bar on a terminal.
 
     The library's operators give ranked `Candidate`s, whose choice is the only argument of `define`.
     """
