@@ -99,9 +99,9 @@ class Profiler:
         unnamed = list(_unnamed(tallies, names))
         counted = [self._counted(each, names, unnamed) for each in tallies]
         places = [each.place for each in counted]
-        host = self._host(counted, cycles - sum(each.cycles for each in places))
-        advice = advise(counted, host, self._config)
-        return make_profile(cycles, advice, [*places, *host], _tensors(counted))
+        own, others = self._host(counted, cycles - sum(each.cycles for each in places))
+        advice = advise(counted, own, others, self._config)
+        return make_profile(cycles, advice, [*places, *own, *others], _tensors(counted))
 
     def _counted(self, tally: Tally, names: Names, unnamed: Sequence[Stretch]) -> Counted:
         site, (call, arguments) = names.site(tally.site), [*self._calls][tally.call]
@@ -120,15 +120,15 @@ class Profiler:
         )
         return Counted(tally, place, tensor, site if isinstance(site, TileSite) else None)
 
-    def _host(self, counted: Sequence[Counted], cycles: int) -> list[Place]:
-        """Share out the cycles in which the accelerator waited for the host, or had finished."""
+    def _host(self, counted: Sequence[Counted], cycles: int) -> list[list[Place]]:
+        """Share out the host's cycles: those of its own long runs, and then the others."""
         late = Counter[Place]()
         for each in counted:
             late[replace(each.place, cycles=0, activity="host")] += each.tally.late
-        totals = Counter[Place]()
-        for weights in (self.alone, self.between, late, {place_of(None): cycles}):
-            totals += _shares(weights, cycles - totals.total())
-        return [replace(place, cycles=total) for place, total in totals.items()]
+        own, others = _shares(self.alone, cycles), Counter[Place]()
+        for weights in (self.between, late, {place_of(None): cycles}):
+            others += _shares(weights, cycles - own.total() - others.total())
+        return [[replace(x, cycles=n) for x, n in each.items()] for each in (own, others)]
 
 
 def _unnamed(tallies: Sequence[Tally], names: Names) -> Iterator[Stretch]:

@@ -30,7 +30,11 @@ class Counted(NamedTuple):
     site: TileSite | None
 
 
-def advise(counted: Sequence[Counted], host: Sequence[Place], config: Config) -> Iterator[Advice]:
+def advise(
+    counted: Sequence[Counted], own: Sequence[Place], host: Sequence[Place], config: Config
+) -> Iterator[Advice]:
+    """`own` has the host's long runs without a command, and `host` its other cycles."""
+
     def groups(activity: Activity, key: Callable[[Counted], Hashable]) -> Iterable[list[Counted]]:
         """The members of each group, the costliest first."""
         found: dict[Hashable, list[Counted]] = defaultdict(list)
@@ -65,7 +69,9 @@ def advise(counted: Sequence[Counted], host: Sequence[Place], config: Config) ->
             yield Advice(
                 cycles=_total(group, "gap"), kind="fence", text=f"{text} {count:,} times; {fix}"
             )
-    yield from _host(host, {each.place.where for each in counted if each.tally.late})
+    late = {each.place.where for each in counted if each.tally.late}
+    yield from _host([*own, *(each for each in host if each.where not in late)], sends=False)
+    yield from _host([each for each in host if each.where in late], sends=True)
 
 
 def _total(group: Sequence[Counted], field: str) -> int:
@@ -152,13 +158,12 @@ def _conflict(group: Sequence[Counted], cycles: int, counted: Sequence[Counted])
     return Advice(cycles=cycles, kind="bank conflict", text=text)
 
 
-def _host(places: Sequence[Place], sending: set[str]) -> Iterator[Advice]:
+def _host(places: Sequence[Place], *, sends: bool) -> Iterator[Advice]:
     """One piece of advice for each function, or else each line, which names its costliest lines."""
-    groups: dict[tuple[str, bool], Counter[Place]] = defaultdict(Counter)
+    groups: dict[str, Counter[Place]] = defaultdict(Counter)
     for place in (each for each in places if each.where):
-        key = place.function or place.where, place.where in sending
-        groups[key][replace(place, cycles=0)] += place.cycles
-    for (_, sends), group in groups.items():
+        groups[place.function or place.where][replace(place, cycles=0)] += place.cycles
+    for group in groups.values():
         (place, most), *others = group.most_common(_MOST_LINES)
         lines = [place.line, *(each.line for each, cycles in others if 2 * cycles >= most)]
         place = replace(place, line=", ".join(dict.fromkeys(filter(None, lines))))

@@ -148,6 +148,12 @@ def test_a_binary_that_spends_its_time_filling_its_inputs(build_elf):
     assert (report.cycles, report.events) == (plain.cycles, plain.events)
 
 
+def test_without_lines_a_function_s_own_code_is_told_from_its_commands(build_elf):
+    inlined = SOURCE.replace("__attribute__((noinline))", "static inline")
+    report = run_elf(build_elf(inlined, flags=["-DROUNDS=2", "-g0"]), profile=True).report
+    assert first_line(report).startswith("the array waits for the host's own code in main;")
+
+
 def test_a_binary_that_reloads(build_elf, cli, tmp_path):
     path = build_elf(SOURCE, flags=["-DROUNDS=0"])
     line = first_line(run_elf(path, profile=True).report)
