@@ -2,11 +2,10 @@
 
 import pytest
 
-import gemmini_compiler as gc
 from gemmini_cli._conv import conv_job
 from gemmini_cli._matmul import matmul_job
 from gemmini_compiler._driver import Pipeline
-from gemmini_kernels._operators.problem import DEFAULT_BUDGET
+from gemmini_kernels._operators.problem import DEFAULT_BUDGET, search
 from gemmini_sim import Config
 
 CONFIG = Config()
@@ -22,14 +21,8 @@ JOBS = {
 def test_compilation(fastest, figures, name, monkeypatch):
     monkeypatch.setattr(Pipeline, "build_cached", Pipeline.build)
     job = JOBS[name]()
-
-    def define(choice):
-        return job.problem.define(choice, CONFIG)
-
-    def search():
-        candidates = job.problem.candidates(CONFIG)
-        gc.tune(define, candidates, CONFIG, budget=DEFAULT_BUDGET, check=False, cache=False)
-
-    tuning, compiling = fastest(search, job.compile, rounds=2)
+    tuning, compiling = fastest(
+        lambda: search(job.problem, CONFIG, DEFAULT_BUDGET), job.compile, rounds=2
+    )
     figures.time(f"tune the {name}", tuning)
     figures.time(f"compile the {name}, once tuned", compiling)

@@ -20,7 +20,7 @@ from gemmini_compiler._driver import Pipeline
 from gemmini_compiler._tuning import trials as tuner
 from gemmini_kernels._operators.conv.choices import Conv
 from gemmini_kernels._operators.matmul.schedule import Matmul
-from gemmini_kernels._operators.problem import DEFAULT_BUDGET
+from gemmini_kernels._operators.problem import DEFAULT_BUDGET, search
 from gemmini_kernels._operators.windows import Window
 from gemmini_sim import Config, Machine
 from gemmini_sim._host import simulator_of
@@ -98,15 +98,7 @@ def elf_cycles(module):
 def measure(row, budget, with_elf):
     """Searches afresh: the tuner's cache is neither read nor written."""
     config, problem, started = Config(), problem_of(row["arguments"]), time.process_time()
-    tuned = gc.tune(
-        lambda choice: problem.define(choice, config),
-        problem.candidates(config),
-        config,
-        budget=budget,
-        check=False,
-        cache=False,
-        progress=None,
-    )
+    tuned = search(problem, config, budget, quiet=True)
     seconds, module = time.process_time() - started, problem.define(tuned.choice, config)
     return Layer(
         row["recording"].removeprefix("vendor_"),

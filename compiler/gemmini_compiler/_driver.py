@@ -34,7 +34,7 @@ from gemmini_compiler._passes.workspace import lift_workspace, share_workspace
 from gemmini_compiler._plugins import Plugin, load_plugins
 from gemmini_compiler._runtime import native
 from gemmini_compiler._runtime.bundle import bundle_bytes, read_bundle
-from gemmini_compiler._runtime.cache import cached_build
+from gemmini_compiler._runtime.cache import cached_build, config_key
 from gemmini_compiler._runtime.example import seeded_inputs, simulated_example
 from gemmini_compiler._runtime.jit import NativeCode
 from gemmini_compiler._runtime.kernel import Executable, Kernel
@@ -134,9 +134,7 @@ class Pipeline:
             functions = (each for each in commands.functions if each.target == Target.GEMMINI)
             return lowered, commands, {f.name: NativeCode(f, is_kept=True) for f in functions}
 
-        settings = repr(
-            (self.config.replace(clock_mhz=1), self.fences, sorted(self.host), self.checks)
-        )
+        settings = repr((config_key(self.config), self.fences, sorted(self.host), self.checks))
         lowered, commands, code = cached_build(module, settings, parts)
         return Executable(lowered, commands, self.config, self.optimize, code=code)
 

@@ -124,10 +124,8 @@ def area_of(config: Config, costs: Costs) -> dict[str, float]:
     return {name: area / 1e6 for name, area in areas.items()}
 
 
-def energy_of(
-    config: Config, costs: Costs, events: Mapping[str, int], seconds: float
-) -> dict[str, float]:
-    """Each component's joules."""
+def energy_of(config: Config, costs: Costs, events: Mapping[str, int]) -> dict[str, float]:
+    """Each component's joules, apart from leakage."""
     figures, element_bytes = costs.figures, ELEMENT_BYTES[config.element]
 
     def pj(name: str) -> float:
@@ -158,15 +156,11 @@ def energy_of(
         "dram": dram_bytes * pj("dram_byte"),
         "idle": max(idle_pes, 0) * element_bytes * pj("idle_pe_byte"),
     }
-    leakage = {"leakage": _leakage_mw(config, costs) / 1e3 * seconds}
-    return {name: energy / 1e12 for name, energy in energies.items()} | leakage
+    return {name: energy / 1e12 for name, energy in energies.items()}
 
 
-def _leakage_mw(config: Config, costs: Costs) -> float:
-    areas, kib = (
-        area_of(config, costs),
-        config.scratchpad_kib + config.accumulator_kib + config.l2_kib,
-    )
+def _leakage_mw(config: Config, costs: Costs, areas: Mapping[str, float]) -> float:
+    kib = config.scratchpad_kib + config.accumulator_kib + config.l2_kib
     logic = sum(areas[name] for name in ("array", "controllers", "host", "bus"))
     return (
         kib * costs.figures["leakage_mw.sram_kib"] + logic * costs.figures["leakage_mw.logic_mm2"]
@@ -179,7 +173,8 @@ def cost_fields(
     """The figures that a report, a layer and a sweep's row share. `busy` is by unit."""
     hertz, areas = config.clock_mhz * 1e6, area_of(config, costs)
     seconds = cycles / hertz
-    energies = energy_of(config, costs, events, seconds)
+    energies = energy_of(config, costs, events)
+    energies["leakage"] = _leakage_mw(config, costs, areas) / 1e3 * seconds
     return {
         "seconds": seconds,
         "energy_joules": math.fsum(energies.values()),

@@ -8,7 +8,7 @@
 from gemmini_sim._report.panels import Layer, notebook_card
 from gemmini_sim._report.profile import join_profiles
 from gemmini_sim._trace.chrome import write_trace
-from gemmini_sim._trace.page import write_html
+from gemmini_sim._trace.page import page_head, write_html
 from gemmini_sim._trace.timeline import Timeline, make_timeline
 from gemmini_sim._trace.tracer import Trace, Tracer, chain
 
@@ -21,6 +21,7 @@ __all__ = [
     "join_profiles",
     "make_timeline",
     "notebook_card",
+    "page_head",
     "write_html",
     "write_trace",
 ]

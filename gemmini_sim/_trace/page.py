@@ -78,16 +78,21 @@ def _body(timeline: Timeline) -> str:
     )
 
 
+def page_head(title: str, style: str, script: str) -> str:
+    """The head of a page that may load nothing, and may run only `script`."""
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    return f"""<head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<title>{escape(title)}</title><style>{style}</style></head>"""
+
+
 def write_html(path: str | PathLike[str], timeline: Timeline) -> None:
     assets = files("gemmini_sim._trace")
     style, script = ((assets / name).read_text("utf-8") for name in ("page.css", "timeline.js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     page = f"""<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<title>{escape(timeline.title)}</title><style>{style}</style></head>
+<html lang="en">{page_head(timeline.title, style, script)}
 <body>{_body(timeline)}
 <script type="application/json" id="data">{_timeline_data(timeline)}</script>
 <script>{script}</script></body></html>

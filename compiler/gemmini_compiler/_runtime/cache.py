@@ -12,6 +12,7 @@ import numpy as np
 from gemmini_compiler._ir.expressions import Buffer, Var
 from gemmini_compiler._ir.statements import Module
 from gemmini_compiler._stamps import source_stamp
+from gemmini_sim import Config
 from gemmini_sim._files import cache_directory
 from gemmini_sim._host import processor_identity, read_sealed, write_sealed
 
@@ -19,6 +20,11 @@ T = TypeVar("T")
 
 _MOST_BYTES = 256 << 20
 _MOST_ENTRY_BYTES = _MOST_BYTES // 8
+
+
+def config_key(config: Config) -> str:
+    """For a cache's key. It ignores the clock, which changes neither code nor cycles."""
+    return repr(config.replace(clock_mhz=1))
 
 
 def cached_bytes(question: bytes, make: Callable[[], bytes]) -> bytes:

@@ -169,13 +169,14 @@ class Executable:
             table = [places[each] for each in call.arguments]
             table += (statics[each] for each in code.buffers[len(table) :])
             inner_places = dict(zip(code.buffers, table, strict=True))
-            actual = *call.arguments, *code.buffers[len(call.arguments) :]
-            pairs = zip(code.buffers, actual, strict=True)
-            tensors = {own.name: (a.name, inner_places[own], size_of(a)) for own, a in pairs}
 
             def enter() -> None:
-                if simulator.profiler is not None:
-                    simulator.profiler.enter(call.site, tensors)
+                if simulator.profiler is None:
+                    return
+                actual = *call.arguments, *code.buffers[len(call.arguments) :]
+                pairs = zip(code.buffers, actual, strict=True)
+                tensors = {own.name: (a.name, inner_places[own], size_of(a)) for own, a in pairs}
+                simulator.profiler.enter(call.site, tensors)
 
             def inner(callee: linkage.AnyCall) -> None:
                 self._call(machine, on_call, spent, inner_places, callee)

@@ -1,5 +1,6 @@
 """Choosing among schedules by simulating them."""
 
+from gemmini_compiler._runtime.cache import config_key
 from gemmini_compiler._stamps import source_stamp
 from gemmini_compiler._tuning.cache import cached
 from gemmini_compiler._tuning.progress import Progress, progress_bar
@@ -12,6 +13,7 @@ __all__ = [
     "Progress",
     "cached",
     "checked_budget",
+    "config_key",
     "progress_bar",
     "source_stamp",
 ]

@@ -1,6 +1,5 @@
 """`tune`: search a function's choices for its fastest schedule."""
 
-import hashlib
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -17,7 +16,7 @@ from gemmini_compiler._externs import find_extern
 from gemmini_compiler._ir.statements import Module
 from gemmini_compiler._language.schedule import Schedule
 from gemmini_compiler._language.tensors import Tensor
-from gemmini_compiler._runtime.cache import cached_bytes
+from gemmini_compiler._runtime.cache import cached_bytes, config_key
 from gemmini_compiler._runtime.kernel import Executable, Kernel
 from gemmini_compiler._tuning.progress import progress_bar
 from gemmini_compiler._tuning.trials import Candidate, checked_budget, cycles_of, search
@@ -105,8 +104,7 @@ def _cached_trial(pipeline: Pipeline, module: Module) -> Callable[[], int]:
     # Sites hold line numbers, which an edit elsewhere in the file would change.
     code = [line for line in str(commands).splitlines() if not line.startswith("site(")]
     externs = [(each.cycles, each.fences) for each in map(find_extern, extern_calls(commands))]
-    setting = pipeline.config.replace(clock_mhz=1), code, externs
-    question = hashlib.sha256(repr(setting).encode()).digest()
+    question = repr((config_key(pipeline.config), code, externs)).encode()
 
     def simulate() -> bytes:
         return b"%d" % cycles_of(Executable(lowered, commands, pipeline.config))

@@ -69,26 +69,29 @@ def chained(first: Function, second: Function) -> Module:
     return Module((first, second, Function("main", (*operands, result), (between,), calls)))
 
 
+def search(
+    problem: Problem[Choice], config: Config, budget: int, *, quiet: bool = False
+) -> Found[Choice]:
+    """Tune afresh: no cache is read or written."""
+    # The tests check every schedule, and a problem is a quicker cache key than its code.
+    tuned = gc.tune(
+        lambda choice: problem.define(choice, config),
+        problem.candidates(config),
+        config,
+        budget=budget,
+        check=False,
+        cache=False,
+        progress=None if quiet else f"tuning {problem.name}",
+    )
+    return Found(tuned.choice, tuned.cycles, tuned.trials, tuned.candidates)
+
+
 def tune(
     problem: Problem[Choice], config: Config, budget: int = DEFAULT_BUDGET, *, quiet: bool = False
 ) -> Found[Choice]:
     """`budget` is the most schedules to simulate. With 0 or 1 the estimate alone decides."""
     problem, budget = problem.for_timing(), checked_budget(budget)
-
-    def find() -> Found[Choice]:
-        # The tests check every schedule, and a problem is a quicker key than its code.
-        tuned = gc.tune(
-            lambda choice: problem.define(choice, config),
-            problem.candidates(config),
-            config,
-            budget=budget,
-            check=False,
-            cache=False,
-            progress=None if quiet else f"tuning {problem.name}",
-        )
-        return Found(tuned.choice, tuned.cycles, tuned.trials, tuned.candidates)
-
-    return _cached(problem, config, budget, find)
+    return _cached(problem, config, budget, lambda: search(problem, config, budget, quiet=quiet))
 
 
 def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
@@ -107,7 +110,7 @@ def is_tuned(problem: Problem[Any], config: Config, budget: int) -> bool:
 def _cached(
     problem: Problem[Choice], config: Config, budget: int, find: Callable[[], Found[Choice]]
 ) -> Found[Choice]:
-    key = f"{problem!r} {config.replace(clock_mhz=1)!r} {budget}"
+    key = f"{problem!r} {_tuning.config_key(config)} {budget}"
     return _tuning.cached(key, sources_stamp(), problem.choice_type, find)
 
 

@@ -1,7 +1,5 @@
 """A sweep's picture: an HTML page, or its figure alone as SVG."""
 
-import base64
-import hashlib
 from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
@@ -13,6 +11,7 @@ from gemmini_kernels._sweep.result import Limits, Row, SweepResult
 from gemmini_sim import GemminiError
 from gemmini_sim._files import open_output
 from gemmini_sim._report import ESTIMATES
+from gemmini_sim._trace import page_head
 
 MARK = 'class="gemmini-sweep"'
 """Identifies a file as a sweep's plot, which a later sweep may replace."""
@@ -127,13 +126,8 @@ def _page(result: SweepResult, limits: Limits) -> str:
         for row, line in zip(result.points, lines, strict=True)
     )
     script = files("gemmini_kernels._sweep").joinpath("page.js").read_text("utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     return f"""<!DOCTYPE html>
-<html lang="en" {MARK}><head><meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<title>{escape(result.title)}</title><style>{_STYLE}</style></head><body>
+<html lang="en" {MARK}>{page_head(result.title, _STYLE, script)}<body>
 {_svg(figure.shapes(result, limits), figure.HEIGHT)}
 <div id="detail" aria-live="polite">Point at a dot or a row, or tap it, to see its settings.</div>
 <p>{"<br>".join(map(escape, _legend(result)))}</p>
